@@ -1,0 +1,221 @@
+package driver
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Mock is the storage backend of the mock driver. It is safe for concurrent use.
+//
+// The methods that change it behind the driver's back return their effects, for the caller
+// to record.
+type Mock struct {
+	mutex  sync.Mutex
+	config MockConfig
+
+	nodes       map[string]bool
+	volumes     map[string]*mockVolume
+	idsByName   map[string]string
+	usedIDs     map[string]bool
+	attachments []mockAttachment
+	mounts      []mockMount
+	// operations are those in progress, oldest first.
+	operations []*mockOperation
+}
+
+// Volume is a volume that a [Mock] holds.
+type Volume struct {
+	ID string
+	// Name is the name given to CreateVolume.
+	Name  string
+	Bytes int64
+	// Zone is the only topology value that reaches the volume. Empty means all do.
+	Zone string
+	// Creating marks a volume that takes up room but is not usable yet.
+	Creating bool
+}
+
+// Attachment says that a volume is attached to a node.
+type Attachment struct {
+	Volume string
+	// NodeID is the CSI node id.
+	NodeID string
+}
+
+// Mount is a path on a node at which a volume is staged or published. Like a real mount,
+// it stays when its volume is detached or deleted.
+type Mount struct {
+	Volume string
+	// Node is the node's Kubernetes name.
+	Node string
+	Path string
+	// Staging tells a staging path from a target path.
+	Staging bool
+	// Block tells a raw device from a file system.
+	Block    bool
+	ReadOnly bool
+}
+
+// NewMock returns an empty backend. See [MockConfig.Validate] for settings from a user.
+func NewMock(config MockConfig) *Mock {
+	return &Mock{
+		config:    config.clone(),
+		nodes:     map[string]bool{},
+		volumes:   map[string]*mockVolume{},
+		idsByName: map[string]string{},
+		usedIDs:   map[string]bool{},
+	}
+}
+
+// Driver returns the driver of this backend. Starting its Node service adds the node.
+func (m *Mock) Driver() Driver {
+	return Driver{
+		Identity: func(host Host) csi.IdentityServer {
+			return &mockIdentity{mockProcess: mockProcess{m, host}}
+		},
+		Controller: func(host Host) csi.ControllerServer {
+			return &mockController{mockProcess: mockProcess{m, host}}
+		},
+		Node: func(host Host) csi.NodeServer {
+			m.AddNode(host.Node())
+			return &mockNode{mockProcess: mockProcess{m, host}, node: host.Node()}
+		},
+	}
+}
+
+// Name returns the driver's name.
+func (m *Mock) Name() string { return m.settings().name() }
+
+// Configure changes the settings. What exists stays, even if it is now over a limit.
+// The function must not call the Mock.
+func (m *Mock) Configure(change func(*MockConfig)) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	// Handlers may still be reading the old maps.
+	config := m.config.clone()
+	change(&config)
+	m.config = config.clone()
+}
+
+func (m *Mock) settings() MockConfig {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return m.config
+}
+
+// Volumes returns the volumes, sorted by id.
+func (m *Mock) Volumes() []Volume {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	var volumes []Volume
+	for _, volume := range m.volumes {
+		volumes = append(volumes, volume.Volume)
+	}
+	slices.SortFunc(volumes, func(a, b Volume) int { return cmp.Compare(a.ID, b.ID) })
+	return volumes
+}
+
+// Attachments returns the attachments, sorted by volume and node.
+func (m *Mock) Attachments() []Attachment {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	var attachments []Attachment
+	for _, attachment := range m.attachments {
+		attachments = append(attachments, attachment.Attachment)
+	}
+	slices.SortFunc(attachments, func(a, b Attachment) int {
+		return cmp.Or(cmp.Compare(a.Volume, b.Volume), cmp.Compare(a.NodeID, b.NodeID))
+	})
+	return attachments
+}
+
+// Mounts returns the mounts, sorted by volume, node and path.
+func (m *Mock) Mounts() []Mount {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	var mounts []Mount
+	for _, mount := range m.mounts {
+		mounts = append(mounts, mount.Mount)
+	}
+	slices.SortFunc(mounts, func(a, b Mount) int {
+		return cmp.Or(cmp.Compare(a.Volume, b.Volume), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Path, b.Path))
+	})
+	return mounts
+}
+
+// AddVolume adds a volume that was made outside Kubernetes, for a static PersistentVolume.
+// Only its ID is required. It is usable at once, and may exceed the backend's capacity.
+func (m *Mock) AddVolume(volume Volume) ([]trace.Effect, error) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	switch {
+	case volume.ID == "":
+		return nil, errors.New("a volume needs an id")
+	case volume.Bytes < 0:
+		return nil, fmt.Errorf("volume %s has a negative size", volume.ID)
+	case m.volumes[volume.ID] != nil:
+		return nil, fmt.Errorf("driver %s already has a volume %s", m.config.name(), volume.ID)
+	case m.idsByName[volume.Name] != "":
+		return nil, fmt.Errorf("driver %s already has a volume named %s", m.config.name(), volume.Name)
+	}
+	volume.Creating = false
+	return m.store(&mockVolume{Volume: volume}), nil
+}
+
+// RemoveVolume destroys a volume, with its attachments and its operations in progress.
+// Its mounts stay until they are unmounted.
+func (m *Mock) RemoveVolume(id string) ([]trace.Effect, error) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.volumes[id] == nil {
+		return nil, fmt.Errorf("driver %s has no volume %s", m.config.name(), id)
+	}
+	m.abort("the volume was removed", func(key mockKey) bool { return key.volume == id })
+	effects := m.detach(func(a mockAttachment) bool { return a.Volume == id })
+	return append(effects, m.destroy(id)...), nil
+}
+
+// AddNode makes a node known, by its Kubernetes name, so that volumes can attach to it.
+func (m *Mock) AddNode(node string) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.nodes[node] = true
+}
+
+// RemoveNode destroys a node: its mounts vanish, and so do its attachments, unless another
+// node has the same id.
+func (m *Mock) RemoveNode(node string) ([]trace.Effect, error) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	effects, err := m.powerOff(node)
+	if err != nil {
+		return nil, err
+	}
+	delete(m.nodes, node)
+	if id := m.config.nodeID(node); len(m.nodesWithID(id)) == 0 {
+		effects = append(effects, m.detach(func(a mockAttachment) bool { return a.NodeID == id })...)
+	}
+	return effects, nil
+}
+
+// RebootNode makes a node's mounts vanish, finished or not. Its attachments stay.
+func (m *Mock) RebootNode(node string) ([]trace.Effect, error) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return m.powerOff(node)
+}
+
+func (m *Mock) powerOff(node string) ([]trace.Effect, error) {
+	if !m.nodes[node] {
+		return nil, fmt.Errorf("driver %s has no node %s", m.config.name(), node)
+	}
+	m.abort("the node went down", func(key mockKey) bool { return key.node == node })
+	return m.unmount(func(mount mockMount) bool { return mount.Node == node }), nil
+}

@@ -1,0 +1,123 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// mockTokenPrefix starts a list token. The rest is the last id of the page before, so a
+// token stays good when volumes come and go.
+const mockTokenPrefix = "after:"
+
+// mockController is the Controller service. This file has the calls that change nothing.
+type mockController struct {
+	csi.UnimplementedControllerServer
+	mockProcess
+}
+
+func (s *mockController) ControllerGetCapabilities(ctx context.Context, _ *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
+	return mockQuery(ctx, s.mockProcess, "ControllerGetCapabilities", func() (*csi.ControllerGetCapabilitiesResponse, error) {
+		response := &csi.ControllerGetCapabilitiesResponse{}
+		for _, capability := range s.config.controllerCapabilities() {
+			response.Capabilities = append(response.Capabilities, &csi.ControllerServiceCapability{
+				Type: &csi.ControllerServiceCapability_Rpc{Rpc: &csi.ControllerServiceCapability_RPC{Type: capability}},
+			})
+		}
+		return response, nil
+	})
+}
+
+func (s *mockController) ValidateVolumeCapabilities(ctx context.Context, request *csi.ValidateVolumeCapabilitiesRequest) (*csi.ValidateVolumeCapabilitiesResponse, error) {
+	return mockQuery(ctx, s.mockProcess, "ValidateVolumeCapabilities", func() (*csi.ValidateVolumeCapabilitiesResponse, error) {
+		capabilities := request.GetVolumeCapabilities()
+		if err := cmp.Or(requireField("volume_id", request.GetVolumeId()), requireCapabilities(capabilities...)); err != nil {
+			return nil, err
+		}
+		volume, err := s.usable(request.GetVolumeId())
+		if err != nil {
+			return nil, err
+		}
+		response := &csi.ValidateVolumeCapabilitiesResponse{}
+		switch refusal := s.config.supports(capabilities...); {
+		case refusal != nil:
+			response.Message = status.Convert(refusal).Message()
+		case len(request.GetParameters()) > 0 && !maps.Equal(request.GetParameters(), volume.parameters):
+			response.Message = "the volume was created with other parameters"
+		default:
+			response.Confirmed = &csi.ValidateVolumeCapabilitiesResponse_Confirmed{VolumeCapabilities: capabilities, Parameters: request.GetParameters()}
+		}
+		return response, nil
+	})
+}
+
+func (s *mockController) ListVolumes(ctx context.Context, request *csi.ListVolumesRequest) (*csi.ListVolumesResponse, error) {
+	return mockQuery(ctx, s.mockProcess, "ListVolumes", func() (*csi.ListVolumesResponse, error) {
+		after, valid := strings.CutPrefix(request.GetStartingToken(), mockTokenPrefix)
+		if !valid && after != "" {
+			return nil, status.Errorf(codes.Aborted, "starting_token %q is not valid", after)
+		}
+		limit := int(request.GetMaxEntries())
+		if limit < 0 {
+			return nil, status.Error(codes.InvalidArgument, "max_entries is negative")
+		}
+		response := &csi.ListVolumesResponse{}
+		for _, id := range slices.Sorted(maps.Keys(s.volumes)) {
+			if id <= after || s.volumes[id].Creating {
+				continue
+			}
+			if limit > 0 && len(response.Entries) == limit {
+				response.NextToken = mockTokenPrefix + after
+				break
+			}
+			after = id
+			response.Entries = append(response.Entries, &csi.ListVolumesResponse_Entry{
+				Volume: s.describe(s.volumes[id]),
+				Status: &csi.ListVolumesResponse_VolumeStatus{PublishedNodeIds: s.publishedNodes(id)},
+			})
+		}
+		return response, nil
+	})
+}
+
+func (s *mockController) ControllerGetVolume(ctx context.Context, request *csi.ControllerGetVolumeRequest) (*csi.ControllerGetVolumeResponse, error) {
+	return mockQuery(ctx, s.mockProcess, "ControllerGetVolume", func() (*csi.ControllerGetVolumeResponse, error) {
+		volume, err := s.usable(request.GetVolumeId())
+		if err := cmp.Or(requireField("volume_id", request.GetVolumeId()), err); err != nil {
+			return nil, err
+		}
+		return &csi.ControllerGetVolumeResponse{
+			Volume: s.describe(volume),
+			Status: &csi.ControllerGetVolumeResponse_VolumeStatus{PublishedNodeIds: s.publishedNodes(volume.ID)},
+		}, nil
+	})
+}
+
+func (s *mockController) publishedNodes(id string) []string {
+	if !slices.Contains(s.config.controllerCapabilities(), csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES) {
+		return nil
+	}
+	return s.attachedTo(id)
+}
+
+// GetCapacity without a topology answers for the zone that CreateVolume would then use.
+func (s *mockController) GetCapacity(ctx context.Context, request *csi.GetCapacityRequest) (*csi.GetCapacityResponse, error) {
+	return mockQuery(ctx, s.mockProcess, "GetCapacity", func() (*csi.GetCapacityResponse, error) {
+		requirement := &csi.TopologyRequirement{}
+		if topology := request.GetAccessibleTopology(); topology != nil {
+			requirement.Requisite = []*csi.Topology{topology}
+		}
+		// There is no room for a volume that CreateVolume would refuse.
+		response := &csi.GetCapacityResponse{}
+		if zone, err := s.place(requirement); err == nil && s.config.supports(request.GetVolumeCapabilities()...) == nil {
+			response.AvailableCapacity = s.free(zone)
+		}
+		return response, nil
+	})
+}

@@ -1,0 +1,168 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// mockDefaultBytes is the size of a volume for which none is required.
+const mockDefaultBytes = 1 << 30
+
+func (s *mockController) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
+	if err := checkCreateRequest(request); err != nil {
+		return nil, err
+	}
+	var volume mockVolume
+	response := &csi.CreateVolumeResponse{}
+	err := s.perform(ctx, mockTask{
+		method: "CreateVolume",
+		name:   request.GetName(),
+		plan: func() (change mockChange, err error) {
+			existing := s.volumes[s.idsByName[request.GetName()]]
+			switch {
+			case existing == nil:
+				if volume, err = s.design(request); err != nil {
+					return nil, err
+				}
+			case !existing.Creating:
+				response.Volume = s.describe(existing)
+				return nil, s.checkRepeat(existing, request)
+			}
+			// Only this task's own operation sees the volume while it is being created.
+			response.Volume = s.describe(&volume)
+			return func() []trace.Effect { return s.store(&volume) }, nil
+		},
+		begin: func() []trace.Effect {
+			unfinished := volume
+			unfinished.Creating = true
+			return s.store(&unfinished)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return response, nil
+}
+
+func checkCreateRequest(request *csi.CreateVolumeRequest) error {
+	if err := cmp.Or(requireField("name", request.GetName()), requireCapabilities(request.GetVolumeCapabilities()...)); err != nil {
+		return err
+	}
+	required, limit := request.GetCapacityRange().GetRequiredBytes(), request.GetCapacityRange().GetLimitBytes()
+	switch {
+	case required < 0 || limit < 0:
+		return status.Error(codes.InvalidArgument, "capacity_range is negative")
+	case limit > 0 && required > limit:
+		return status.Errorf(codes.OutOfRange, "%d bytes are required, but the limit is %d", required, limit)
+	case request.GetVolumeContentSource() != nil:
+		return status.Error(codes.InvalidArgument, "volume_content_source is not supported")
+	case len(request.GetMutableParameters()) > 0:
+		return status.Error(codes.InvalidArgument, "mutable_parameters is not supported")
+	}
+	return nil
+}
+
+// design decides a new volume's id, size and place.
+func (s *mockController) design(request *csi.CreateVolumeRequest) (mockVolume, error) {
+	if err := s.config.supports(request.GetVolumeCapabilities()...); err != nil {
+		return mockVolume{}, err
+	}
+	zone, err := s.place(request.GetAccessibilityRequirements())
+	if err != nil {
+		return mockVolume{}, err
+	}
+	size := request.GetCapacityRange()
+	bytes := cmp.Or(size.GetRequiredBytes(), min(mockDefaultBytes, cmp.Or(size.GetLimitBytes(), mockDefaultBytes)))
+	if free := s.free(zone); bytes > free {
+		where := ""
+		if zone != "" {
+			where = " in " + zone
+		}
+		return mockVolume{}, status.Errorf(codes.ResourceExhausted, "not enough capacity%s: %d bytes requested, %d free", where, bytes, free)
+	}
+	return mockVolume{
+		Volume:     Volume{ID: s.idFor(request.GetName()), Name: request.GetName(), Bytes: bytes, Zone: zone},
+		parameters: maps.Clone(request.GetParameters()),
+	}, nil
+}
+
+func (s *mockController) place(requirement *csi.TopologyRequirement) (string, error) {
+	if !s.config.local() {
+		return "", nil
+	}
+	if wanted := slices.Concat(requirement.GetPreferred(), requirement.GetRequisite()); len(wanted) > 0 {
+		return s.zoneOf(wanted[0])
+	}
+	if nodes := s.nodeNames(); len(nodes) > 0 {
+		return s.config.zone(nodes[0]), nil
+	}
+	return "", status.Error(codes.ResourceExhausted, "there is no node to make a local volume on")
+}
+
+func (s *mockController) zoneOf(topology *csi.Topology) (string, error) {
+	key := s.config.topologyKey()
+	zone := topology.GetSegments()[key]
+	return zone, requireField("topology key "+key, zone)
+}
+
+// free gives the room that is left in a zone, or in the whole backend for no zone.
+func (s *mockController) free(zone string) int64 {
+	if s.config.Capacity == 0 {
+		return math.MaxInt64
+	}
+	free := s.config.Capacity
+	for _, volume := range s.volumes {
+		if zone == "" || volume.Zone == zone {
+			free = max(0, free-volume.Bytes)
+		}
+	}
+	return free
+}
+
+// checkRepeat refuses a request that the volume of that name does not satisfy.
+func (s *mockController) checkRepeat(volume *mockVolume, request *csi.CreateVolumeRequest) error {
+	size := request.GetCapacityRange()
+	requisite := request.GetAccessibilityRequirements().GetRequisite()
+	hasVolume := func(topology *csi.Topology) bool {
+		return topology.GetSegments()[s.config.topologyKey()] == volume.Zone
+	}
+	switch {
+	case volume.Bytes < size.GetRequiredBytes() || size.GetLimitBytes() > 0 && volume.Bytes > size.GetLimitBytes():
+		return status.Errorf(codes.AlreadyExists, "volume %s exists with a size of %d bytes", volume.Name, volume.Bytes)
+	case !maps.Equal(volume.parameters, request.GetParameters()):
+		return status.Errorf(codes.AlreadyExists, "volume %s exists with other parameters", volume.Name)
+	case volume.Zone != "" && len(requisite) > 0 && !slices.ContainsFunc(requisite, hasVolume):
+		return status.Errorf(codes.AlreadyExists, "volume %s exists in %s", volume.Name, volume.Zone)
+	}
+	return nil
+}
+
+func (s *mockController) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeRequest) (*csi.DeleteVolumeResponse, error) {
+	id := request.GetVolumeId()
+	if err := requireField("volume_id", id); err != nil {
+		return nil, err
+	}
+	err := s.perform(ctx, mockTask{method: "DeleteVolume", key: mockKey{volume: id}, plan: func() (mockChange, error) {
+		if s.volumes[id] == nil {
+			return nil, nil
+		}
+		// Mounts do not count: those on a dead node would keep the volume forever.
+		if nodes := s.attachedTo(id); len(nodes) > 0 {
+			return nil, status.Errorf(codes.FailedPrecondition, "volume %s is attached to node %s", id, nodes[0])
+		}
+		return func() []trace.Effect { return s.destroy(id) }, nil
+	}})
+	if err != nil {
+		return nil, err
+	}
+	return &csi.DeleteVolumeResponse{}, nil
+}

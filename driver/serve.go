@@ -1,0 +1,69 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Serve runs a driver's services on a listener, outside any simulation: pause points let
+// everything pass, and effects are not recorded. The Node service is that of the named
+// node, and is left out if the name is empty.
+//
+// When ctx ends, Serve waits for the handlers and returns nil. It closes the listener.
+func Serve(ctx context.Context, d Driver, node string, listener net.Listener) error {
+	if d.Identity == nil {
+		return errors.Join(errors.New("the driver has no Identity service"), listener.Close())
+	}
+	life, end := context.WithCancel(ctx)
+	defer end()
+
+	server := grpc.NewServer(grpc.WaitForHandlers(true))
+	csi.RegisterIdentityServer(server, d.Identity(socketHost{life, node}))
+	if d.Controller != nil {
+		csi.RegisterControllerServer(server, d.Controller(socketHost{life, ""}))
+	}
+	if d.Node != nil && node != "" {
+		csi.RegisterNodeServer(server, d.Node(socketHost{life, node}))
+	}
+
+	stopped := make(chan struct{})
+	context.AfterFunc(life, func() {
+		server.Stop()
+		close(stopped)
+	})
+	err := server.Serve(listener)
+	end()
+	<-stopped
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("serving the driver on %s: %w", listener.Addr(), err)
+	}
+	return nil
+}
+
+// socketHost is the Host of a driver that runs on a real listener.
+type socketHost struct {
+	life context.Context
+	node string
+}
+
+func (h socketHost) Context() context.Context { return h.life }
+
+func (h socketHost) Node() string { return h.node }
+
+func (h socketHost) Report(trace.Effect) {}
+
+func (h socketHost) Pause(_, _ string) error {
+	if h.life.Err() != nil {
+		return status.Error(codes.Unavailable, "the driver has stopped")
+	}
+	return nil
+}
