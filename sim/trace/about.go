@@ -1,0 +1,162 @@
+package trace
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// About returns the steps that concern an object or those tied to it at any time: a claim,
+// its volume, the volume's attachments and CSI calls, and the pods that use the claim. It
+// keeps the crashes and restarts of the processes involved. The name may be a glob, or
+// empty for every object of the kind.
+//
+// The steps keep their numbers, so in the result step N is not at index N-1.
+func (t Trace) About(ref Ref) Trace {
+	tied := t.tiedTo(ref)
+	concerns := func(other Ref) bool { return tied[other.String()] || ref.covers(other.String()) }
+	var about Trace
+	requests, processes := map[int]bool{}, map[string]bool{}
+	for i := range t {
+		s := &t[i]
+		switch {
+		case concerns(s.Object) || slices.ContainsFunc(s.Changes, func(c Change) bool { return concerns(c.Object) || movesVolume(c, tied) }):
+			requests[s.N], processes[s.Process], processes[s.Peer] = true, true, true
+		case (s.Kind == APIReply || s.Kind == CSIReply) && requests[s.Cause]:
+		case (s.Kind == Crash || s.Kind == Start) && processes[s.Process]:
+		case slices.ContainsFunc(s.Served, func(served Served) bool { return requests[served.Call] }):
+		case slices.ContainsFunc(s.Effects, func(e Effect) bool { return concerns(volumeRef(e.Volume)) }):
+		case slices.ContainsFunc(s.Events, func(e Event) bool { return concerns(e.Object) }):
+		default:
+			continue
+		}
+		about = append(about, *s)
+	}
+	return about
+}
+
+// covers reports whether r, as a pattern, stands for the object whose Ref prints as name.
+func (r Ref) covers(name string) bool {
+	if r.Name == "" {
+		return r.Kind != "" && strings.HasPrefix(name+"/", r.Kind+"/")
+	}
+	matched, _ := path.Match(r.String(), name)
+	return matched || name == r.String()
+}
+
+// tiedTo returns the objects tied to ref, by their printed names. Those do not depend on
+// whether the default namespace is spelled out.
+func (t Trace) tiedTo(ref Ref) map[string]bool {
+	ties := t.ties()
+	tied := map[string]bool{}
+	var visit func(name string)
+	visit = func(name string) {
+		if tied[name] {
+			return
+		}
+		tied[name] = true
+		// A pod's other claims are another story.
+		if !strings.HasPrefix(name, "pod/") || ref.covers(name) {
+			for _, other := range ties[name] {
+				visit(other)
+			}
+		}
+	}
+	for name := range ties {
+		if ref.covers(name) {
+			visit(name)
+		}
+	}
+	return tied
+}
+
+func (t Trace) ties() map[string][]string {
+	ties := map[string][]string{}
+	tie := func(a, b Ref) {
+		if from, to := a.String(), b.String(); a.Name != "" && b.Name != "" && !slices.Contains(ties[from], to) {
+			ties[from], ties[to] = append(ties[from], to), append(ties[to], from)
+		}
+	}
+	for i := range t {
+		s := &t[i]
+		for _, change := range s.Changes {
+			for _, other := range append(references(change.Before), references(change.After)...) {
+				tie(change.Object, other)
+			}
+		}
+		for _, effect := range s.Effects {
+			tie(volumeRef(effect.Name), volumeRef(effect.Volume))
+		}
+		if response, ok := s.Response.(*csi.CreateVolumeResponse); ok {
+			tie(s.Object, volumeRef(response.GetVolume().GetVolumeId()))
+		}
+	}
+	return ties
+}
+
+func references(object runtime.Object) []Ref {
+	switch o := object.(type) {
+	case *corev1.PersistentVolumeClaim:
+		refs := []Ref{{Kind: "pv", Name: o.Spec.VolumeName}}
+		if o.UID != "" {
+			// The provisioner uses this name before any object records it.
+			name := "pvc-" + string(o.UID)
+			refs = append(refs, volumeRef(name), Ref{Kind: "pv", Name: name})
+		}
+		return refs
+	case *corev1.PersistentVolume:
+		if o.Spec.CSI != nil {
+			return []Ref{claimOf(o), volumeRef(o.Spec.CSI.VolumeHandle)}
+		}
+		return []Ref{claimOf(o)}
+	case *storagev1.VolumeAttachment:
+		return []Ref{volumeOf(o)}
+	case *corev1.Pod:
+		return claimsOf(o)
+	}
+	return nil
+}
+
+// movesVolume reports whether a change adds one of the volumes to a node's status, or removes it.
+func movesVolume(c Change, volumes map[string]bool) bool {
+	return len(describeAs(c.Before, c.After, func(was, is *corev1.Node) []string {
+		only := func(names []string) []string {
+			return slices.DeleteFunc(names, func(name string) bool { return !volumes[name] })
+		}
+		return append(difference("", only(volumesAttached(was)), only(volumesAttached(is))),
+			difference("", only(volumesInUse(was)), only(volumesInUse(is)))...)
+	})) > 0
+}
+
+func volumeRef(id string) Ref { return Ref{Kind: "volume", Name: id} }
+
+func claimOf(volume *corev1.PersistentVolume) Ref {
+	if claim := volume.Spec.ClaimRef; claim != nil {
+		return Ref{Kind: "pvc", Namespace: claim.Namespace, Name: claim.Name}
+	}
+	return Ref{}
+}
+
+func volumeOf(attachment *storagev1.VolumeAttachment) Ref {
+	if name := attachment.Spec.Source.PersistentVolumeName; name != nil {
+		return Ref{Kind: "pv", Name: *name}
+	}
+	return Ref{}
+}
+
+func claimsOf(pod *corev1.Pod) []Ref {
+	var claims []Ref
+	for _, volume := range pod.Spec.Volumes {
+		if volume.PersistentVolumeClaim != nil {
+			claims = append(claims, Ref{Kind: "pvc", Namespace: pod.Namespace, Name: volume.PersistentVolumeClaim.ClaimName})
+		} else if volume.Ephemeral != nil {
+			claims = append(claims, Ref{Kind: "pvc", Namespace: pod.Namespace, Name: pod.Name + "-" + volume.Name})
+		}
+	}
+	return claims
+}

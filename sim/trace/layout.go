@@ -1,0 +1,127 @@
+package trace
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	pageWidth      = 130
+	paragraphWidth = 100
+	// A longer cell pushes its own result aside rather than everyone's.
+	maxWhoWidth  = 24
+	maxWhatWidth = 46
+	gap          = "  "
+)
+
+// line is one row of a story, or a paragraph of narration.
+type line struct {
+	step      int
+	time      time.Duration
+	who, what string
+	// result holds phrases. They are joined by commas, and a long row breaks between them.
+	result    []string
+	paragraph string
+}
+
+// layout turns lines into aligned text. Its columns widen as needed and never shrink.
+type layout struct {
+	numbered                bool
+	number, time, who, what int
+	ids                     abbreviations
+	started, afterParagraph bool
+}
+
+// learn takes note of a line's ids. Shown all lines first, a layout shortens each id one way.
+func (p *layout) learn(l line) {
+	p.ids.learn(join(" ", l.who, l.what, strings.Join(l.result, " "), l.paragraph))
+}
+
+func (p *layout) fit(l line) {
+	if l.paragraph != "" {
+		return
+	}
+	p.number = max(p.number, len(strconv.Itoa(l.step)))
+	p.time = max(p.time, len(clock(l.time)))
+	p.who = max(p.who, min(width(p.cell(l.who)), maxWhoWidth))
+	if what := width(p.cell(l.what)); len(l.result) > 0 && what <= maxWhatWidth {
+		p.what = max(p.what, what)
+	}
+}
+
+func (p *layout) cell(text string) string { return p.ids.shorten(oneLine(text)) }
+
+func (p *layout) format(l line) string {
+	isParagraph := l.paragraph != ""
+	var rows []string
+	if p.started && (isParagraph || p.afterParagraph) {
+		rows = append(rows, "")
+	}
+	p.started, p.afterParagraph = true, isParagraph
+	if isParagraph {
+		rows = append(rows, p.paragraph(l.paragraph)...)
+	} else {
+		rows = append(rows, p.row(l)...)
+	}
+	return strings.Join(rows, "\n") + "\n"
+}
+
+// paragraph keeps the author's line breaks, unless a line is too long for the page.
+func (p *layout) paragraph(text string) []string {
+	var rows []string
+	for row := range strings.SplitSeq(strings.TrimSpace(text), "\n") {
+		row = p.ids.shorten(escape(strings.ReplaceAll(strings.TrimRight(row, " \t\r"), "\t", "    "), ""))
+		if width(row) <= pageWidth {
+			rows = append(rows, row)
+		} else {
+			rows = append(rows, wrap(row, paragraphWidth)...)
+		}
+	}
+	return rows
+}
+
+func (p *layout) row(l line) []string {
+	head := fmt.Sprintf("%*s", p.time, clock(l.time)) + gap + pad(p.cell(l.who), p.who) + gap
+	indent := p.time + p.who + 2*len(gap)
+	if p.numbered {
+		head = fmt.Sprintf("%*d", p.number, l.step) + gap + head
+		indent += p.number + len(gap)
+	}
+	if len(l.result) == 0 {
+		return hang(head, indent+len(gap), wrap(p.cell(l.what), pageWidth-indent-len(gap)))
+	}
+	head += pad(p.cell(l.what), p.what) + gap
+	indent += p.what + len(gap)
+	result := p.phrases(l.result, pageWidth-indent)
+	if width(head) > indent && width(head)+width(result[0]) > pageWidth {
+		result = append([]string{""}, result...)
+	}
+	return hang(head, indent, result)
+}
+
+func (p *layout) phrases(phrases []string, columns int) []string {
+	var rows []string
+	for i, phrase := range phrases {
+		phrase = p.cell(phrase)
+		if i < len(phrases)-1 {
+			phrase += ","
+		}
+		if last := len(rows) - 1; last >= 0 && width(rows[last])+1+width(phrase) <= columns {
+			rows[last] += " " + phrase
+		} else {
+			rows = append(rows, wrap(phrase, columns)...)
+		}
+	}
+	return rows
+}
+
+// hang puts head before the first row and indents the others.
+func hang(head string, indent int, rows []string) []string {
+	for i := range rows {
+		rows[i] = strings.TrimRight(head+rows[i], " ")
+		head = strings.Repeat(" ", indent)
+	}
+	return rows
+}

@@ -1,0 +1,259 @@
+package trace
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// noticeable is the delay from which a wait is part of the story.
+const noticeable = time.Second
+
+// plot decides which lines a story has.
+type plot struct {
+	verbose bool
+	out     func(line)
+	retries retries
+
+	// told counts the lines so far, and notes those that were the scenario's commands.
+	told, notes int
+	now         time.Duration
+	// requests holds, by step number, those that still lack a reply or a handler's answer.
+	requests map[int]*request
+	// running is a CSI call whose line waits for its outcome.
+	running *request
+	objects map[Ref]runtime.Object
+	// writes holds what each write did, for a verbose story's watch events.
+	writes map[write][]string
+	// reporting holds the driver processes whose backend is known to report effects.
+	reporting map[string]bool
+	// failures holds each process's last error, which its next Event tends to repeat.
+	failures map[string]string
+	events   map[Event]bool
+}
+
+type write struct {
+	step   int
+	object Ref
+}
+
+// request is an API or CSI request on its way.
+type request struct {
+	step *Step
+	// told and notes are the plot's counts just after the request's last line.
+	told, notes int
+	// answered is set, with answeredAt and failure, once the server or the driver has answered.
+	answered, replied bool
+	answeredAt        time.Duration
+	failure           *Failure
+	shown             bool
+	effects           []Effect
+}
+
+func newPlot(verbose bool, out func(line)) *plot {
+	return &plot{
+		verbose: verbose, out: out,
+		requests: map[int]*request{}, objects: map[Ref]runtime.Object{}, writes: map[write][]string{},
+		reporting: map[string]bool{}, failures: map[string]string{}, events: map[Event]bool{},
+	}
+}
+
+func (p *plot) add(s *Step) {
+	if !s.Setup || p.verbose {
+		p.step(s)
+		p.backend(s)
+		for _, event := range s.Events {
+			p.event(s, event)
+		}
+	}
+	for _, change := range s.Changes {
+		if p.objects[change.Object] = change.After; change.After == nil {
+			delete(p.objects, change.Object)
+			maps.DeleteFunc(p.events, func(event Event, _ bool) bool { return event.Object == change.Object })
+		}
+	}
+	p.now = s.Time
+}
+
+func (p *plot) step(s *Step) {
+	switch s.Kind {
+	case APIRequest:
+		p.apiRequest(s)
+	case CSIRequest:
+		p.csiRequest(s)
+	case APIReply, CSIReply:
+		p.reply(s)
+	case Note:
+		p.note(s)
+	case Watch:
+		if p.verbose || s.troubled() {
+			l := s.line()
+			l.result = append(l.result, p.writes[write{s.Cause, s.Object}]...)
+			p.say(l)
+		}
+	case Pause:
+		if p.verbose || s.troubled() {
+			p.say(s.line())
+		}
+	case Time:
+		if p.verbose && s.Time-p.now >= time.Millisecond {
+			p.say(line{step: s.N, time: s.Time, what: span(s.Time-p.now) + " pass"})
+		}
+	case Crash:
+		p.say(s.line())
+		for number, r := range p.requests {
+			if r.step.Process == s.Process {
+				if r.replied = true; r.answered {
+					delete(p.requests, number)
+				}
+			}
+		}
+	default:
+		p.say(s.line())
+	}
+}
+
+func (p *plot) note(s *Step) {
+	p.notes++
+	if s.Verb != "comment" {
+		p.say(s.line())
+	} else if strings.TrimSpace(s.Detail) != "" {
+		p.say(line{step: s.N, time: s.Time, paragraph: s.Detail})
+	}
+}
+
+func (p *plot) apiRequest(s *Step) {
+	r := &request{step: s, answered: true, answeredAt: s.Time, failure: s.Failure}
+	p.requests[s.N] = r
+	l := s.line()
+	switch {
+	case s.Failure != nil:
+		// After a conflict the difference would be the other writer's, seen backwards.
+		if stored := p.objects[s.Object]; s.Attempted != nil && stored != nil && s.Failure.Code != "Conflict" {
+			l.result = append(attempt(stored, s.Attempted), l.result...)
+		}
+		p.fail(l, s, s.Failure)
+	case repeatsError(s):
+		p.echo(l)
+	case len(s.Changes) > 0 || s.Fault || p.verbose:
+		p.succeed(l, s)
+	default:
+		return
+	}
+	r.shown, r.told, r.notes = true, p.told, p.notes
+	if p.verbose {
+		for _, change := range s.Changes {
+			p.writes[write{s.N, change.Object}] = describeChange(change, s.Verb)
+		}
+	}
+}
+
+// reply tells a reply only if the caller hears something other than the answer that the
+// story has given, or hears it late enough to matter.
+func (p *plot) reply(s *Step) {
+	r := p.requests[s.Cause]
+	if r == nil {
+		if p.verbose || s.troubled() {
+			p.say(s.line())
+		}
+		return
+	}
+	if r.replied = true; r.answered {
+		delete(p.requests, s.Cause)
+	}
+	l := s.line()
+	overtaken := r.shown && p.told > r.told
+	switch delay := s.Time - r.answeredAt; {
+	case s.Failure != nil && (r.failure == nil || *r.failure != *s.Failure):
+		p.fail(l, s, s.Failure)
+	case s.Fault && !r.step.Fault:
+		p.say(l)
+	case overtaken && p.verbose:
+		p.say(l)
+	case overtaken && r.answered && (delay >= noticeable || p.notes > r.notes):
+		l.result = []string{"arrives " + span(delay) + " late"}
+		p.say(l)
+	}
+}
+
+// routineEvents are the Normal Events whose message says only what the lines around them do.
+var routineEvents = []string{
+	"ExternalProvisioning", "Provisioning", "ProvisioningSucceeded", "WaitForFirstConsumer",
+	"Scheduled", "SuccessfulAttachVolume",
+}
+
+func (p *plot) event(s *Step, event Event) {
+	l := line{step: s.N, time: s.Time, who: event.Process, what: "event on " + event.Object.String()}
+	message, failure := plainError(event.Message), p.failures[event.Process]
+	switch {
+	case p.verbose:
+		l.result = []string{event.String()}
+		p.say(l)
+	case event.Type == "Warning":
+		if failure != "" && strings.Contains(event.Message, failure) {
+			message = ""
+		}
+		l.result = []string{join(": ", "Warning "+event.Reason, message)}
+		p.echo(l)
+	case !p.events[event]:
+		p.events[event] = true
+		if slices.Contains(routineEvents, event.Reason) {
+			message = ""
+		}
+		l.result = []string{join(": ", event.Reason, message)}
+		p.say(l)
+	}
+}
+
+// say tells a line, after whatever was held back.
+func (p *plot) say(l line) {
+	p.flush()
+	p.emit(l)
+}
+
+func (p *plot) emit(l line) {
+	p.told++
+	p.out(l)
+}
+
+func (p *plot) succeed(l line, s *Step) {
+	p.say(l)
+	p.retries.forget(s.Process, s.action())
+}
+
+// fail tells the failure of a request, or counts it if it has been told.
+func (p *plot) fail(l line, request *Step, failure *Failure) {
+	p.failures[request.Process] = failure.Message
+	if p.verbose || !p.retries.count(l, request.action(), cmp.Or(failure.Code, "failed")) {
+		p.say(l)
+	}
+}
+
+// echo tells a line that reports a failure rather than being one: a Warning, or an error
+// saved in a status.
+func (p *plot) echo(l line) {
+	if p.verbose || !p.retries.count(l, "", "") {
+		p.say(l)
+	}
+}
+
+func (p *plot) flush() {
+	lines := p.retries.drain()
+	r := p.running
+	if r != nil {
+		l := r.step.line()
+		l.result = append(describeEffects(r.effects, r.step), "in progress …")
+		lines = append(lines, l)
+		slices.SortStableFunc(lines, func(a, b line) int { return a.step - b.step })
+	}
+	for _, l := range lines {
+		p.emit(l)
+	}
+	if r != nil {
+		p.running, r.shown, r.effects = nil, true, nil
+	}
+}

@@ -1,0 +1,75 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// retries remembers the failures that a story has told, and counts their repetitions.
+type retries struct {
+	known map[string]*retry
+	// pending are those that were repeated since the last line.
+	pending []*retry
+}
+
+type retry struct {
+	last  line
+	count int
+	// action and code are empty for a line that only echoes a failure.
+	action, code string
+}
+
+// count reports whether the line repeats an earlier one, and so needs no telling now.
+func (r *retries) count(l line, action, code string) bool {
+	key := join("\x00", l.who, l.what, strings.Join(l.result, "\x00"))
+	known := r.known[key]
+	if known == nil {
+		if r.known == nil {
+			r.known = map[string]*retry{}
+		}
+		r.known[key] = &retry{last: l, action: action, code: code}
+		return false
+	}
+	if known.count == 0 {
+		r.pending = append(r.pending, known)
+	}
+	known.last = l
+	known.count++
+	return true
+}
+
+// forget makes the next failure of an action that has just succeeded news again.
+func (r *retries) forget(process, action string) {
+	for key, known := range r.known {
+		if known.last.who == process && known.action == action {
+			delete(r.known, key)
+		}
+	}
+}
+
+// drain returns a line for each repeated failure, at the time of its last repetition.
+// Echoes go untold where the same process's failures are counted.
+func (r *retries) drain() []line {
+	var lines []line
+	for _, repeated := range r.pending {
+		l := repeated.last
+		if repeated.code == "" && slices.ContainsFunc(r.pending, func(other *retry) bool { return other.code != "" && other.last.who == l.who }) {
+			continue
+		}
+		subject, _, _ := strings.Cut(l.result[0], ": ")
+		if subject = cmp.Or(repeated.code, subject); repeated.count == 1 {
+			l.result = []string{"… once more: " + subject}
+		} else {
+			l.result = []string{fmt.Sprintf("… %d more times: %s", repeated.count, subject)}
+		}
+		lines = append(lines, l)
+	}
+	for _, repeated := range r.pending {
+		repeated.count = 0
+	}
+	r.pending = nil
+	slices.SortStableFunc(lines, func(a, b line) int { return a.step - b.step })
+	return lines
+}
