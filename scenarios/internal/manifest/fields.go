@@ -1,0 +1,200 @@
+package manifest
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/csisim/csisim/internal/suggest"
+)
+
+// hugeExponent matches quantities such as 1e-999999999, which take minutes to round.
+var hugeExponent = regexp.MustCompile(`[eE][-+]?0*[1-9]\d{3}`)
+
+// place is a position in an object, with the Go type that belongs there.
+type place struct {
+	path   path
+	goType reflect.Type
+	parent *place
+}
+
+// checkFields finds the first value that does not fit a Go type. A strict
+// decoder would refuse the same values, but without saying where they are.
+func checkFields(fields map[string]any, goType reflect.Type) *problem {
+	return (&place{goType: indirect(goType)}).check(fields)
+}
+
+func (p *place) enter(at path, goType reflect.Type) *place {
+	return &place{at, indirect(goType), p}
+}
+
+func (p *place) check(value any) *problem {
+	switch kind := p.goType.Kind(); {
+	case value == nil:
+		return nil
+	case reflect.PointerTo(p.goType).Implements(reflect.TypeFor[json.Unmarshaler]()):
+		return p.checkLeaf(value)
+	case kind == reflect.Struct, kind == reflect.Map:
+		return p.checkMapping(value)
+	case kind == reflect.Slice && p.goType.Elem().Kind() != reflect.Uint8:
+		return p.checkList(value)
+	default:
+		return p.checkLeaf(value)
+	}
+}
+
+func (p *place) checkMapping(value any) *problem {
+	mapping, ok := value.(map[string]any)
+	if !ok {
+		return wrongType(p.path, `a mapping ("key: value")`, value)
+	}
+	fields := fieldsOf(p.goType)
+	for _, key := range slices.Sorted(maps.Keys(mapping)) {
+		var next *place
+		switch {
+		case p.goType.Kind() == reflect.Map:
+			next = p.enter(p.path.key(key), p.goType.Elem())
+		case fields[key] != nil:
+			next = p.enter(p.path.field(key), fields[key])
+		default:
+			return problemf(p.path.field(key), "unknown field %q%s", p.path.field(key), p.hint(key))
+		}
+		if found := next.check(mapping[key]); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+func (p *place) checkList(value any) *problem {
+	items, ok := value.([]any)
+	if !ok {
+		return wrongType(p.path, `a list ("- item")`, value)
+	}
+	for i, item := range items {
+		if found := p.enter(p.path.key(strconv.Itoa(i)), p.goType.Elem()).check(item); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+func (p *place) checkLeaf(value any) *problem {
+	const quantity = "a quantity such as 1Gi or 500M"
+	isQuantity := p.goType == reflect.TypeFor[resource.Quantity]()
+	if text, ok := value.(string); ok && isQuantity && hugeExponent.MatchString(text) {
+		return wrongType(p.path, quantity, value)
+	}
+	data, err := json.Marshal(value)
+	if err == nil {
+		err = kubejson.Unmarshal(data, reflect.New(p.goType).Interface())
+	}
+	switch kind := p.goType.Kind(); {
+	case err == nil:
+		return nil
+	case isQuantity:
+		return wrongType(p.path, quantity, value)
+	case p.goType == reflect.TypeFor[metav1.Time]():
+		return wrongType(p.path, "a time such as 2024-05-01T12:00:00Z", value)
+	case kind == reflect.String:
+		return wrongType(p.path, "a string", value)
+	case kind == reflect.Bool:
+		return wrongType(p.path, "true or false", value)
+	case kind == reflect.Int32, kind == reflect.Int64:
+		return wrongType(p.path, fmt.Sprintf("a %d-bit whole number", p.goType.Bits()), value)
+	case kind == reflect.Slice:
+		// The value may be a secret, so it is not repeated.
+		return problemf(p.path, "%s must be base64 text", p.path)
+	default:
+		return problemf(p.path, "%s: %v", p.path, err)
+	}
+}
+
+// hint says what an unknown field of a struct was probably meant to be.
+func (p *place) hint(name string) string {
+	fields := fieldsOf(p.goType)
+	names := slices.Sorted(maps.Keys(fields))
+	if slices.ContainsFunc(names, func(known string) bool { return strings.EqualFold(known, name) }) {
+		return suggest.DidYouMean(name, names)
+	}
+	above := p.parent
+	for above != nil && above.goType.Kind() != reflect.Struct {
+		above = above.parent
+	}
+	if above != nil && fieldsOf(above.goType)[name] != nil {
+		return fmt.Sprintf("; it belongs one level up, at %s: check the indentation", above.path.field(name))
+	}
+	for _, sibling := range names {
+		below := indirect(fields[sibling])
+		if below.Kind() == reflect.Slice {
+			below = indirect(below.Elem())
+		}
+		// Nobody writes a status by hand.
+		if sibling != "status" && fieldsOf(below)[name] != nil {
+			return fmt.Sprintf("%s; it belongs one level down, under %s: check the indentation",
+				suggest.DidYouMean(name, names), p.path.field(sibling))
+		}
+	}
+	return suggest.DidYouMean(name, names)
+}
+
+// fieldsOf gives a struct's fields by their JSON names, and none for other types.
+func fieldsOf(goType reflect.Type) map[string]reflect.Type {
+	if goType.Kind() != reflect.Struct {
+		return nil
+	}
+	fields := map[string]reflect.Type{}
+	for field := range goType.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "" && field.Anonymous {
+			maps.Copy(fields, fieldsOf(indirect(field.Type)))
+		} else if name != "" && name != "-" {
+			fields[name] = field.Type
+		}
+	}
+	return fields
+}
+
+func indirect(goType reflect.Type) reflect.Type {
+	if goType.Kind() == reflect.Pointer {
+		return goType.Elem()
+	}
+	return goType
+}
+
+func wrongType(at path, expected string, value any) *problem {
+	cure := ""
+	switch value.(type) {
+	case bool, int64, float64:
+		if expected == "a string" {
+			cure = "; put it in quotes"
+		}
+	}
+	return problemf(at, "%s must be %s, not %s%s", at, expected, describe(value), cure)
+}
+
+func describe(value any) string {
+	switch value := value.(type) {
+	case nil:
+		return "nothing"
+	case map[string]any:
+		return "a mapping"
+	case []any:
+		return "a list"
+	case string:
+		return fmt.Sprintf("the string %.60q", value)
+	case bool:
+		return fmt.Sprintf("the boolean %t", value)
+	default:
+		return fmt.Sprintf("the number %v", value)
+	}
+}

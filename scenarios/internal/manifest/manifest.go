@@ -1,0 +1,134 @@
+// Package manifest reads Kubernetes objects from YAML and JSON as kubectl does,
+// and reports what is wrong with them as "FILE:LINE: cause".
+//
+// Two parsers read each YAML document. sigs.k8s.io/yaml, which kubectl uses,
+// decides what it means; yaml.v3 keeps the lines, and is trusted for nothing else.
+package manifest
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// MaxSize is the size in bytes of the largest file that is read.
+const MaxSize = 32 << 20
+
+const (
+	maxObjects    = 100_000  // in a file or a folder
+	maxDepth      = 100      // of nested mappings and lists
+	maxAliasBytes = 16 << 20 // that aliases may add to a file
+)
+
+// Source says where data came from.
+type Source struct {
+	File string
+	// Line is the number of lines that precede the data in File.
+	Line int
+}
+
+// errorf reports a cause at a line of the data, counted from 1.
+func (s Source) errorf(line int, format string, arguments ...any) error {
+	return fmt.Errorf("%s:%d: %w", s.File, s.Line+line, fmt.Errorf(format, arguments...))
+}
+
+// Object is one object of a manifest. Runs share it, so copy before changing it.
+type Object struct {
+	// Object has its kind set. It is typed when client-go's scheme knows its
+	// group, and an *unstructured.Unstructured otherwise.
+	runtime.Object
+	// File and Line say where the object starts.
+	File string
+	Line int
+	// JSON holds the fields that the user wrote, and no others.
+	JSON []byte
+
+	node   *yaml.Node
+	offset int // lines of File that precede the node's document
+}
+
+// Parse reads the objects in data, in order, with each List replaced by its
+// items. As with kubectl, data without any object is an error.
+func Parse(data []byte, at Source) ([]Object, error) {
+	var r reader
+	if err := r.read(data, at); err != nil {
+		return nil, err
+	}
+	if len(r.objects) == 0 {
+		return nil, at.errorf(1, "no objects found")
+	}
+	return r.objects, nil
+}
+
+// Load reads a file, or the .yaml, .yml and .json files of a folder in name
+// order. It does not enter subfolders.
+func Load(path string) ([]Object, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return loadFolder(path)
+	}
+	data, err := ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(data, Source{File: path})
+}
+
+func loadFolder(path string) ([]Object, error) {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	var r reader
+	for _, entry := range entries {
+		if entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(entry.Name())) {
+			continue
+		}
+		file := filepath.Join(path, entry.Name())
+		data, err := ReadFile(file)
+		if err != nil {
+			return nil, err
+		}
+		if err := r.read(data, Source{File: file}); err != nil {
+			return nil, err
+		}
+	}
+	if len(r.objects) == 0 {
+		return nil, fmt.Errorf("%s: no objects found in the folder's .yaml, .yml and .json files", path)
+	}
+	return r.objects, nil
+}
+
+// ReadFile is os.ReadFile, but stops just beyond MaxSize, which Decode refuses.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(io.LimitReader(file, MaxSize+1))
+}
+
+// reader collects objects, and counts what they have used of the limits.
+type reader struct {
+	objects    []Object
+	aliasBytes int
+}
+
+func (r *reader) read(data []byte, at Source) error {
+	text, err := Decode(data, at)
+	if err != nil {
+		return err
+	}
+	r.aliasBytes = 0
+	for part := range sections(text, at) {
+		if err := r.readSection(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}

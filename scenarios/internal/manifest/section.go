@@ -1,0 +1,123 @@
+package manifest
+
+import (
+	"bytes"
+	"fmt"
+	"iter"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+	kubeyaml "sigs.k8s.io/yaml"
+)
+
+// section is the text between two separators: one YAML document, or any number
+// of JSON ones.
+type section struct {
+	text []byte
+	at   Source
+}
+
+// document is a value as decoded from JSON, and the node that has its lines.
+type document struct {
+	value any
+	node  *yaml.Node
+}
+
+var (
+	separator = regexp.MustCompile(`^(---|\.\.\.|%YAML [\d.]+)(\s|#|$)`)
+	template  = regexp.MustCompile(`(^|[:-]\s)\s*\{\{`)
+)
+
+// sections splits text before parsing it, as kubectl does, so an anchor does not
+// reach into the next document.
+func sections(text []byte, at Source) iter.Seq[section] {
+	return func(yield func(section) bool) {
+		start, offset, preceding := 0, 0, at.Line
+		for line := range bytes.Lines(text) {
+			if match := separator.FindSubmatch(line); match != nil {
+				if !yield(section{text[start:offset], at}) {
+					return
+				}
+				start, at.Line = offset+len(match[1]), preceding
+			}
+			offset += len(line)
+			preceding++
+		}
+		yield(section{text[start:], at})
+	}
+}
+
+func (r *reader) readSection(s section) error {
+	text := bytes.TrimSpace(s.text)
+	if len(text) == 0 {
+		return nil
+	}
+	if text[0] != '{' {
+		return r.readYAML(s)
+	}
+	values, jsonErr := splitJSON(s)
+	if jsonErr == nil {
+		return r.readJSON(s, values)
+	}
+	// YAML's flow style starts with a brace too.
+	if _, err := parseYAML(s.text); err != nil && bytes.HasPrefix(bytes.TrimSpace(text[1:]), []byte(`"`)) {
+		return jsonErr
+	}
+	return r.readYAML(s)
+}
+
+func (r *reader) readYAML(s section) error {
+	node, err := parseYAML(s.text)
+	if err != nil {
+		return s.syntaxError(err)
+	}
+	if node == nil {
+		return nil
+	}
+	if err := r.checkStructure(s, node); err != nil {
+		return err
+	}
+	data, err := kubeyaml.YAMLToJSON(s.text)
+	if err != nil {
+		return s.errorf(node.Line, "%s", yamlPrefix.ReplaceAllString(err.Error(), ""))
+	}
+	return r.addDocument(s, node, data)
+}
+
+func (r *reader) addDocument(s section, node *yaml.Node, data []byte) error {
+	var value any
+	if err := kubejson.Unmarshal(data, &value); err != nil {
+		return s.errorf(node.Line, "%v", err)
+	}
+	if value == nil {
+		return nil
+	}
+	return r.add(s, document{value, node})
+}
+
+// line gives the text of a line, counted from 1.
+func (s section) line(number int) string {
+	for line := range bytes.Lines(s.text) {
+		if number--; number == 0 {
+			return strings.TrimSuffix(string(line), "\n")
+		}
+	}
+	return ""
+}
+
+// errorf reports a cause, and names anything on its line that is easy to miss
+// and likely to be behind it.
+func (s section) errorf(number int, format string, arguments ...any) error {
+	cause := fmt.Sprintf(format, arguments...)
+	switch line := s.line(number); {
+	case template.MatchString(line):
+		cause += "; this looks like a template, so render it first (helm template)"
+	case strings.Contains(line, "\u00a0"):
+		cause += "; the line has a non-breaking space, so retype its spaces"
+	case strings.ContainsAny(line, "“”‘’"):
+		cause += "; the line has typographic quotes, so retype them as \" or '"
+	}
+	return s.at.errorf(number, "%s", cause)
+}

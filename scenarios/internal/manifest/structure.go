@@ -1,0 +1,85 @@
+package manifest
+
+import "go.yaml.in/yaml/v3"
+
+// nodeBytes is what a node counts for, besides its text, when an alias repeats it.
+const nodeBytes = 32
+
+// extent is the size of a node with its aliases expanded.
+type extent struct{ bytes, depth int }
+
+// structure checks a document before anything expands its aliases.
+type structure struct {
+	section    section
+	aliasBytes *int
+	anchors    map[*yaml.Node]extent
+}
+
+// checkStructure refuses duplicate keys, and documents beyond the limits.
+func (r *reader) checkStructure(s section, root *yaml.Node) error {
+	_, err := structure{s, &r.aliasBytes, map[*yaml.Node]extent{}}.measure(root, 0)
+	return err
+}
+
+func (s section) tooDeep(line int) error {
+	return s.at.errorf(line, "nesting is deeper than the limit of %d levels", maxDepth)
+}
+
+func (c structure) measure(node *yaml.Node, depth int) (extent, error) {
+	if depth > maxDepth {
+		return extent{}, c.section.tooDeep(node.Line)
+	}
+	if node.Kind == yaml.AliasNode {
+		return c.measureAlias(node, depth)
+	}
+	if node.Kind == yaml.MappingNode {
+		if err := c.checkKeys(node, depth); err != nil {
+			return extent{}, err
+		}
+	}
+	total := extent{bytes: nodeBytes + len(node.Value)}
+	for _, child := range node.Content {
+		size, err := c.measure(child, depth+1)
+		if err != nil {
+			return extent{}, err
+		}
+		total = extent{total.bytes + size.bytes, max(total.depth, size.depth+1)}
+	}
+	if node.Anchor != "" {
+		c.anchors[node] = total
+	}
+	return total, nil
+}
+
+func (c structure) measureAlias(node *yaml.Node, depth int) (extent, error) {
+	size, complete := c.anchors[node.Alias]
+	*c.aliasBytes += size.bytes
+	switch {
+	case !complete:
+		return extent{}, c.section.errorf(node.Line, "alias *%s is inside its own anchor", node.Value)
+	case *c.aliasBytes > maxAliasBytes:
+		return extent{}, c.section.errorf(node.Line, "aliases expand beyond the limit of %d MiB", maxAliasBytes>>20)
+	case depth+size.depth > maxDepth:
+		return extent{}, c.section.tooDeep(node.Line)
+	}
+	return size, nil
+}
+
+func (c structure) checkKeys(mapping *yaml.Node, depth int) error {
+	first := map[string]int{}
+	for written := range pairs(mapping) {
+		key := resolve(written)
+		if key.Kind != yaml.ScalarNode {
+			return c.section.errorf(written.Line, "a key must be a string")
+		}
+		if line, seen := first[key.Value]; seen && key.Tag != mergeTag {
+			hint := ""
+			if depth == 0 && (key.Value == "apiVersion" || key.Value == "kind") {
+				hint = "; is a --- line missing between two objects?"
+			}
+			return c.section.errorf(written.Line, "duplicate key %q, first on line %d%s", key.Value, c.section.at.Line+line, hint)
+		}
+		first[key.Value] = written.Line
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"sort"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+var (
+	yamlPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	// colonless matches a line that is no field, list item or comment.
+	colonless = regexp.MustCompile(`^\s*\w([^:]|:\S)*$`)
+)
+
+// parseYAML gives the root of the one document in text, or nil if it is empty.
+func parseYAML(text []byte) (*yaml.Node, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	var root *yaml.Node
+	for {
+		var node yaml.Node
+		switch err := decoder.Decode(&node); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, err
+		case root != nil:
+			return nil, errors.New("a second document starts without a --- line")
+		}
+		root = node.Content[0]
+	}
+}
+
+// failure is a syntax error as the parser words it.
+type failure struct {
+	problem string
+	// line is where the enclosing construct starts, give or take one.
+	line int
+}
+
+func failureOf(text []byte) failure {
+	// The parser reports constructs on the first line differently from others.
+	_, err := parseYAML(append([]byte("\n"), text...))
+	if err == nil {
+		return failure{}
+	}
+	found := failure{problem: yamlPrefix.ReplaceAllString(err.Error(), "")}
+	if match := yamlPrefix.FindStringSubmatch(err.Error()); match != nil {
+		found.line, _ = strconv.Atoi(match[1])
+	}
+	return found
+}
+
+// syntaxError finds the line at fault. The parser names the start of the
+// enclosing block, which may be far above, so look for the fewest lines that
+// fail as the whole text does.
+func (s section) syntaxError(err error) error {
+	const openQuote = "found unexpected end of stream"
+	whole := failureOf(s.text)
+	if whole.problem == "" {
+		return s.errorf(1, "invalid YAML: %v", err)
+	}
+	ends := []int{0}
+	for line := range bytes.Lines(s.text) {
+		ends = append(ends, ends[len(ends)-1]+len(line))
+	}
+	number := sort.Search(len(ends)-1, func(lines int) bool { return failureOf(s.text[:ends[lines]]) == whole })
+	line := s.line(number)
+	indentation := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+
+	if whole.problem == openQuote {
+		return s.errorf(number, "invalid YAML: a quote opens here and is not closed")
+	}
+	// An open quote swallows lines up to the next quote, and fails there.
+	if before := failureOf(s.text[:ends[number-1]]); before.problem == openQuote && !strings.Contains(whole.problem, "escape") {
+		return s.errorf(before.line-1, "invalid YAML: a quote opens here and is not closed")
+	}
+	switch problem := whole.problem; {
+	case strings.HasPrefix(problem, "did not find expected ',' or"):
+		return s.errorf(whole.line, "invalid YAML: a bracket opens here and is not closed, or a comma is missing inside it")
+	case strings.Contains(indentation, "\t"):
+		return s.errorf(number, "invalid YAML: the line is indented with a tab; use spaces")
+	case strings.HasPrefix(problem, "exceeded max depth"):
+		return s.tooDeep(number)
+	case problem == "could not find expected ':'":
+		return s.errorf(number, `invalid YAML: expected "key: value", with a space after the colon`)
+	case strings.HasPrefix(problem, "mapping values are not allowed") && colonless.MatchString(s.line(number-1)):
+		return s.errorf(number-1, `invalid YAML: expected "key: value", with a space after the colon`)
+	case strings.HasPrefix(problem, "mapping values are not allowed"):
+		return s.errorf(number, `invalid YAML: %s; check the indentation, and quote a value that holds ": "`, problem)
+	case problem == "did not find expected key", problem == "did not find expected '-' indicator":
+		return s.errorf(number, "invalid YAML: %s; check the indentation", problem)
+	default:
+		return s.errorf(number, "invalid YAML: %s", problem)
+	}
+}
