@@ -2,6 +2,7 @@ package script
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -27,6 +28,10 @@ func Format(s *Script) ([]byte, error) {
 		archive.Files = append(archive.Files, txtar.File{Name: file.Name, Data: data})
 	}
 	text := txtar.Format(archive)
+	// Near the start, Parse would take a NUL for a sign of UTF-16.
+	if bytes.IndexByte(text, 0) >= 0 {
+		return nil, errors.New("a script cannot hold a NUL character")
+	}
 	if _, err := Parse(s.File, text); err != nil {
 		return nil, fmt.Errorf("the script could not be read back: %w", err)
 	}
