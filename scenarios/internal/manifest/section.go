@@ -114,6 +114,10 @@ func (s section) errorf(number int, format string, arguments ...any) error {
 	switch line := s.line(number); {
 	case template.MatchString(line):
 		cause += "; this looks like a template, so render it first (helm template)"
+	case strings.HasPrefix(line, "```"):
+		cause += "; remove the Markdown code fence"
+	case strings.HasPrefix(strings.TrimSpace(line), "//"):
+		cause += "; neither YAML nor JSON has // comments"
 	case strings.Contains(line, "\u00a0"):
 		cause += "; the line has a non-breaking space, so retype its spaces"
 	case strings.ContainsAny(line, "“”‘’"):

@@ -15,7 +15,7 @@ import (
 var (
 	yamlPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	// colonless matches a line that is no field, list item or comment.
-	colonless = regexp.MustCompile(`^\s*\w([^:]|:\S)*$`)
+	colonless = regexp.MustCompile(`^\s*[\w/]([^:]|:\S)*$`)
 )
 
 // parseYAML gives the root of the one document in text, or nil if it is empty.

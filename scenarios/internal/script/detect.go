@@ -11,8 +11,13 @@ import (
 // separator, a directive, a bracket, an anchor, a tag, a list item or a key.
 var manifestStart = regexp.MustCompile(`^(---|[%{\[&!]|- |["']?[\w./<-]+["']?\s*:|apiVersion\b)`)
 
+// undecided matches lines that may come before either: comments and code fences.
+var undecided = regexp.MustCompile("^($|#|//|```)")
+
 // IsManifest tells bare manifests from a script by their content. It judges
 // broken input too, so that the right reader gets to explain what is wrong.
+// Nothing but comments counts as manifests, whose reader refuses it: an export
+// that failed must not pass as an empty script.
 func IsManifest(data []byte) bool {
 	if text, err := manifest.Decode(data, manifest.Source{}); err == nil {
 		data = text
@@ -22,9 +27,9 @@ func IsManifest(data []byte) bool {
 		if isMarker(line) {
 			return false
 		}
-		if line = bytes.TrimSpace(line); first == nil && len(line) > 0 && line[0] != '#' {
+		if line = bytes.TrimSpace(line); first == nil && !undecided.Match(line) {
 			first = line
 		}
 	}
-	return manifestStart.Match(first)
+	return first == nil || manifestStart.Match(first)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/tools/txtar"
 
@@ -28,9 +29,9 @@ func Format(s *Script) ([]byte, error) {
 		archive.Files = append(archive.Files, txtar.File{Name: file.Name, Data: data})
 	}
 	text := txtar.Format(archive)
-	// Near the start, Parse would take a NUL for a sign of UTF-16.
-	if bytes.IndexByte(text, 0) >= 0 {
-		return nil, errors.New("a script cannot hold a NUL character")
+	// Near the start, Parse could take such bytes for a sign of UTF-16.
+	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		return nil, errors.New("a script can hold only UTF-8 text, without NUL characters")
 	}
 	if _, err := Parse(s.File, text); err != nil {
 		return nil, fmt.Errorf("the script could not be read back: %w", err)

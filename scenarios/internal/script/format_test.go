@@ -44,7 +44,7 @@ func TestFormatRefusesWhatWouldReadBackDifferently(t *testing.T) {
 }
 
 func FuzzWordsRoundTrip(f *testing.F) {
-	for _, seed := range []string{"", "--", "a\r", "\ufeffa", `'"\`, "“\u00a0\n\t#", "\x00", "\xff"} {
+	for _, seed := range []string{"", "--", "a\r", "\ufeffa", `'"\`, "“\u00a0\n\t#", "\x00", "\xff\xfe"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, word string) {

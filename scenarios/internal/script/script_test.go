@@ -113,7 +113,9 @@ func TestIsManifest(t *testing.T) {
 		"-- a.yaml --\nkind: Pod":        false,
 		"apply: a\n-- a --\nkind: Pod":   false,
 		"apply a\n--a--\nkind: Pod":      false,
-		"":                               false,
+		"```yaml\nkind: Pod":             true,
+		"// a\n{}":                       true,
+		"# a\n":                          true,
 	} {
 		assert.Equal(t, want, IsManifest([]byte(text)), text)
 	}
