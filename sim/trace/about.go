@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"path"
 	"slices"
 	"strings"
 
@@ -18,8 +17,9 @@ import (
 //
 // The steps keep their numbers, so in the result step N is not at index N-1.
 func (t Trace) About(ref Ref) Trace {
+	ref = ref.short()
 	tied := t.tiedTo(ref)
-	concerns := func(other Ref) bool { return tied[other.String()] || ref.covers(other.String()) }
+	concerns := func(other Ref) bool { return tied[other.short()] || ref.Matches(other) }
 	var about Trace
 	requests, processes := map[int]bool{}, map[string]bool{}
 	for i := range t {
@@ -40,46 +40,44 @@ func (t Trace) About(ref Ref) Trace {
 	return about
 }
 
-// covers reports whether r, as a pattern, stands for the object whose Ref prints as name.
-func (r Ref) covers(name string) bool {
-	if r.Name == "" {
-		return r.Kind != "" && strings.HasPrefix(name+"/", r.Kind+"/")
+// short leaves out the default namespace, so that both spellings of a Ref are equal.
+func (r Ref) short() Ref {
+	if r.Namespace == "default" {
+		r.Namespace = ""
 	}
-	matched, _ := path.Match(r.String(), name)
-	return matched || name == r.String()
+	return r
 }
 
-// tiedTo returns the objects tied to ref, by their printed names. Those do not depend on
-// whether the default namespace is spelled out.
-func (t Trace) tiedTo(ref Ref) map[string]bool {
+// tiedTo returns the short Refs of the objects tied to those that the pattern covers.
+func (t Trace) tiedTo(pattern Ref) map[Ref]bool {
 	ties := t.ties()
-	tied := map[string]bool{}
-	var visit func(name string)
-	visit = func(name string) {
-		if tied[name] {
+	tied := map[Ref]bool{}
+	var visit func(ref Ref)
+	visit = func(ref Ref) {
+		if tied[ref] {
 			return
 		}
-		tied[name] = true
+		tied[ref] = true
 		// A pod's other claims are another story.
-		if !strings.HasPrefix(name, "pod/") || ref.covers(name) {
-			for _, other := range ties[name] {
+		if ref.Kind != "pod" || pattern.Matches(ref) {
+			for _, other := range ties[ref] {
 				visit(other)
 			}
 		}
 	}
-	for name := range ties {
-		if ref.covers(name) {
-			visit(name)
+	for ref := range ties {
+		if pattern.Matches(ref) {
+			visit(ref)
 		}
 	}
 	return tied
 }
 
-func (t Trace) ties() map[string][]string {
-	ties := map[string][]string{}
+func (t Trace) ties() map[Ref][]Ref {
+	ties := map[Ref][]Ref{}
 	tie := func(a, b Ref) {
-		if from, to := a.String(), b.String(); a.Name != "" && b.Name != "" && !slices.Contains(ties[from], to) {
-			ties[from], ties[to] = append(ties[from], to), append(ties[to], from)
+		if a, b = a.short(), b.short(); a.Name != "" && b.Name != "" && !slices.Contains(ties[a], b) {
+			ties[a], ties[b] = append(ties[a], b), append(ties[b], a)
 		}
 	}
 	for i := range t {
@@ -123,10 +121,10 @@ func references(object runtime.Object) []Ref {
 }
 
 // movesVolume reports whether a change adds one of the volumes to a node's status, or removes it.
-func movesVolume(c Change, volumes map[string]bool) bool {
+func movesVolume(c Change, volumes map[Ref]bool) bool {
 	return len(describeAs(c.Before, c.After, func(was, is *corev1.Node) []string {
 		only := func(names []string) []string {
-			return slices.DeleteFunc(names, func(name string) bool { return !volumes[name] })
+			return slices.DeleteFunc(names, func(name string) bool { return !volumes[volumeRef(strings.TrimPrefix(name, "volume/"))] })
 		}
 		return append(difference("", only(volumesAttached(was)), only(volumesAttached(is))),
 			difference("", only(volumesInUse(was)), only(volumesInUse(is)))...)

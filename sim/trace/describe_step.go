@@ -60,7 +60,7 @@ func (s *Step) line() line {
 		l.result = s.describeChanges()
 	case CSIRequest:
 	case APIReply, CSIReply:
-		l.what = "reply to " + l.what
+		l.what = join(" ", "reply to", s.Verb, s.Object.String())
 		if s.Failure == nil {
 			l.result = []string{"ok"}
 		}
@@ -76,7 +76,9 @@ func (s *Step) line() line {
 	case Crash:
 		l.what = "crashes"
 		if s.Detail != "" {
+			// The Failure says the same, followed by a stack.
 			l.result = []string{s.Detail}
+			return l
 		}
 	case Time:
 		l.what = "time passes"
@@ -107,7 +109,7 @@ func (s *Step) describeChanges() []string {
 		return phrases
 	case s.Version != "":
 		return []string{"at version " + s.Version}
-	case s.Verb == "get" || s.Verb == "list" || s.Verb == "watch":
+	case s.Verb == "get" || s.Verb == "list" || s.Verb == "open-watch":
 		return []string{"ok"}
 	}
 	return []string{"no change"}

@@ -168,7 +168,13 @@ func (p *plot) reply(s *Step) {
 	l := s.line()
 	overtaken := r.shown && p.told > r.told
 	switch delay := s.Time - r.answeredAt; {
-	case s.Failure != nil && (r.failure == nil || *r.failure != *s.Failure):
+	case s.Failure != nil && p.running == r:
+		p.running = nil
+		l = r.step.line()
+		l.result = append(describeEffects(r.effects, r.step), "no answer after "+span(s.Time-r.step.Time), s.Failure.describe(s.Fault))
+		r.shown, r.effects = true, nil
+		p.fail(l, s, s.Failure)
+	case s.Failure != nil && (r.failure == nil || r.failure.Code != s.Failure.Code):
 		p.fail(l, s, s.Failure)
 	case s.Fault && !r.step.Fault:
 		p.say(l)

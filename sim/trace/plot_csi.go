@@ -78,7 +78,7 @@ func (p *plot) served(s *Step, r *request, served Served) {
 	case p.running == r:
 		p.running = nil
 	case r.shown:
-		l = line{step: s.N, time: s.Time, who: call.Peer, what: "ends " + call.action()}
+		l = line{step: s.N, time: s.Time, who: call.Peer, what: join(" ", "ends", call.Verb, call.Object.String())}
 	case served.Failure != nil:
 		l.step, l.time = s.N, s.Time
 	default:
