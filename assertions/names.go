@@ -1,0 +1,171 @@
+package assertions
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// The checks in this file refuse names that no step could ever match.
+
+var apiVerbs = []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection", "open-watch"}
+
+// shortKinds are the kinds that a trace does not call by their lower-case name.
+var shortKinds = map[string]string{
+	"persistentvolume": "pv", "persistentvolumeclaim": "pvc", "storageclass": "sc", "volumeattachment": "va",
+}
+
+func csiMethods() []string {
+	var names []string
+	services := csi.File_csi_proto.Services()
+	for i := range services.Len() {
+		methods := services.Get(i).Methods()
+		for j := range methods.Len() {
+			names = append(names, string(methods.Get(j).Name()))
+		}
+	}
+	return names
+}
+
+func checkMethod(method string) error {
+	if methods := csiMethods(); !slices.Contains(methods, method) {
+		return fmt.Errorf("%q is not a CSI method%s", method, suggest(method, methods))
+	}
+	return nil
+}
+
+func processes(steps trace.Trace) []string {
+	names := map[string]bool{}
+	for i := range steps {
+		names[steps[i].Process], names[steps[i].Peer] = true, true
+		for _, line := range steps[i].Logs {
+			names[line.Process] = true
+		}
+	}
+	delete(names, "")
+	return slices.Sorted(maps.Keys(names))
+}
+
+func noProcess(name string, known []string) error {
+	return fmt.Errorf("no process %q has run%s\nprocesses: %s", name, suggest(name, known), strings.Join(known, ", "))
+}
+
+func checkSelector(steps trace.Trace, selector trace.Selector) error {
+	known := processes(steps)
+	if !slices.ContainsFunc(known, func(name string) bool { return wildcard(selector.Process, name) }) {
+		return noProcess(selector.Process, known)
+	}
+	if err := checkVerb(steps, selector); err != nil {
+		return err
+	}
+	if kind := selector.Object.Kind; slices.Contains(csiMethods(), selector.Verb) && !wildcard(kind, "volume") &&
+		!slices.ContainsFunc(steps, func(s trace.Step) bool { return s.Kind == trace.CSIRequest && wildcard(kind, s.Object.Kind) }) {
+		return fmt.Errorf("a CSI call is about volume/ID, never about a %s", kind)
+	}
+	return checkKind(steps, selector.Object.Kind)
+}
+
+func checkVerb(steps trace.Trace, selector trace.Selector) error {
+	verbs := slices.Concat(apiVerbs, []string{"update-status", "patch-status", "create-binding", "start", "crash"}, csiMethods())
+	for i := range steps {
+		step := &steps[i]
+		if step.Kind != trace.Note && step.Verb != "" && !slices.Contains(verbs, step.Verb) {
+			verbs = append(verbs, step.Verb)
+		}
+		// A driver names its own pause points, so one that was never reached cannot be checked.
+		if step.Peer == selector.Process && unicode.IsLower(rune(selector.Verb[0])) {
+			return nil
+		}
+	}
+	if slices.ContainsFunc(verbs, func(verb string) bool { return wildcard(selector.Verb, verb) }) {
+		return nil
+	}
+	return fmt.Errorf("%q is neither an API verb nor a CSI method%s", selector.Verb, suggest(selector.Verb, verbs))
+}
+
+func checkKind(steps trace.Trace, kind string) error {
+	if short, found := shortKinds[strings.ToLower(kind)]; found {
+		return fmt.Errorf("steps call the kind %q %q", kind, short)
+	}
+	kinds := slices.AppendSeq([]string{"volume"}, maps.Values(shortKinds))
+	matches := func(name string) bool { return wildcard(kind, name) }
+	if slices.ContainsFunc(kinds, matches) || slices.ContainsFunc(steps, func(s trace.Step) bool { return matches(s.Object.Kind) }) {
+		return nil
+	}
+	for known := range scheme.Scheme.AllKnownTypes() {
+		kinds = append(kinds, strings.ToLower(known.Kind))
+	}
+	if slices.ContainsFunc(kinds, matches) {
+		return nil
+	}
+	return fmt.Errorf("no step is about the kind %q%s", kind, suggest(kind, kinds))
+}
+
+// checkExisted refuses a reference to an object that the cluster has never held.
+func checkExisted(c Cluster, text string) (trace.Ref, error) {
+	ref, err := trace.ParseRef(text)
+	if err != nil {
+		return ref, err
+	}
+	if err := checkKind(c.Trace(), ref.Kind); err != nil || ref.Name == "" {
+		return ref, err
+	}
+	var others []string
+	for _, step := range c.Trace() {
+		for _, change := range step.Changes {
+			if ref.Matches(change.Object) {
+				return ref, nil
+			}
+			others = append(others, change.Object.String())
+		}
+	}
+	if objects, err := c.Objects(text); err != nil || len(objects) > 0 {
+		return ref, err
+	}
+	return ref, fmt.Errorf("%s has never existed%s", text, suggest(text, others))
+}
+
+// wildcard matches one word as a selector does.
+func wildcard(pattern, word string) bool {
+	return trace.Ref{Kind: pattern}.Matches(trace.Ref{Kind: word})
+}
+
+// suggest gives "; did you mean …?" if a candidate is within a slip or two of the word.
+func suggest(word string, candidates []string) string {
+	best, limit := "", min(3, len(word)/3+1)
+	for _, candidate := range slices.Sorted(slices.Values(candidates)) {
+		if d := distance(strings.ToLower(word), strings.ToLower(candidate)); d <= limit {
+			best, limit = candidate, d-1
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return fmt.Sprintf("; did you mean %q?", best)
+}
+
+// distance is Levenshtein's.
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

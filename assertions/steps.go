@@ -1,0 +1,132 @@
+package assertions
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Happened asserts that the selector picks some step, whatever its outcome.
+func Happened(c Cluster, selector string) bool {
+	c.Helper()
+	return InOrder(c, selector)
+}
+
+// Never asserts that the selector picks no step.
+func Never(c Cluster, selector string) bool {
+	c.Helper()
+	steps := c.Trace()
+	parsed, err := parseSelector(steps, selector)
+	if !report(c, err) {
+		return false
+	}
+	if n := len(pick(steps, parsed.Matches)); n > 0 {
+		err = failure(fmt.Sprintf("%q happened %s, want never", selector, times(n)), exchanges("found", steps, parsed.Matches))
+	}
+	return report(c, err)
+}
+
+// Failed asserts that a step that the selector picks ended with an API reason such as
+// "Conflict" or a gRPC code such as "Aborted". For a request, both what the server or the
+// driver answered and what the caller heard count. The code "*" stands for any failure.
+func Failed(c Cluster, selector, code string) bool {
+	c.Helper()
+	steps := c.Trace()
+	parsed, err := parseSelector(steps, selector)
+	if !report(c, err) {
+		return false
+	}
+	picked := map[int]bool{}
+	hasCode := func(failure *trace.Failure) bool { return failure != nil && wildcard(code, failure.Code) }
+	for i := range steps {
+		step := &steps[i]
+		if parsed.Matches(step) {
+			picked[step.N] = true
+		}
+		if hasCode(step.Failure) && (picked[step.N] || isReply(step) && picked[step.Cause]) ||
+			slices.ContainsFunc(step.Served, func(served trace.Served) bool { return picked[served.Call] && hasCode(served.Failure) }) {
+			return true
+		}
+	}
+	if len(picked) == 0 {
+		return report(c, neverHappened(steps, parsed))
+	}
+	return report(c, failure(fmt.Sprintf("%q happened %s, but never failed with %s", selector, times(len(picked)), code), exchanges("found", steps, parsed.Matches)))
+}
+
+// InOrder asserts that each selector picks a step after the one before it. Other steps,
+// even ones that the selectors pick, may come before, between and after.
+func InOrder(c Cluster, selectors ...string) bool {
+	c.Helper()
+	return report(c, inOrder(c.Trace(), selectors))
+}
+
+func inOrder(steps trace.Trace, texts []string) error {
+	if len(texts) == 0 {
+		return errors.New("no steps to look for")
+	}
+	selectors := make([]trace.Selector, len(texts))
+	for i, text := range texts {
+		var err error
+		if selectors[i], err = parseSelector(steps, text); err != nil {
+			return err
+		}
+	}
+	next := 0
+	for i, selector := range selectors {
+		found := pick(steps[next:], selector.Matches)
+		if len(found) > 0 {
+			next += found[0] + 1
+			continue
+		}
+		if len(pick(steps, selector.Matches)) == 0 {
+			return neverHappened(steps, selector)
+		}
+		return failure(fmt.Sprintf("%q did not happen after %q (step %d)", texts[i], texts[i-1], steps[next-1].N),
+			exchanges("the order was", steps, func(step *trace.Step) bool {
+				return slices.ContainsFunc(selectors, func(s trace.Selector) bool { return s.Matches(step) })
+			}))
+	}
+	return nil
+}
+
+// neverHappened shows the nearest misses: the process's other objects, else its other verbs.
+func neverHappened(steps trace.Trace, selector trace.Selector) error {
+	headline := fmt.Sprintf("%q never happened", selector)
+	sameVerb := trace.Selector{Process: selector.Process, Verb: selector.Verb}
+	if near := exchanges("found instead", steps, sameVerb.Matches); near != "" {
+		return failure(headline, near)
+	}
+	own := slices.DeleteFunc(slices.Clone(steps), func(step trace.Step) bool {
+		return !wildcard(selector.Process, step.Process) && len(step.Served) == 0 || step.Kind == trace.Note
+	})
+	if near := told("last steps of "+selector.Process, own, false); near != "" {
+		return failure(headline, near)
+	}
+	return failure(headline, lastSteps(steps))
+}
+
+func parseSelector(steps trace.Trace, text string) (trace.Selector, error) {
+	selector, err := trace.ParseSelector(text)
+	if err != nil {
+		return selector, err
+	}
+	if err := checkSelector(steps, selector); err != nil {
+		return selector, fmt.Errorf("%q can match no step: %w", strings.TrimSpace(text), err)
+	}
+	return selector, nil
+}
+
+// pick returns the indexes of the steps that match.
+func pick(steps trace.Trace, matches func(*trace.Step) bool) []int {
+	var indexes []int
+	for i := range steps {
+		if matches(&steps[i]) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
