@@ -1,0 +1,56 @@
+// Package protection models the two controllers of kube-controller-manager that keep storage
+// from being deleted while it is in use: a claim by a pod, and a volume by a claim.
+//
+// Admission puts a finalizer on every new claim and volume, so deleting one only marks it
+// Terminating. These controllers take the finalizer off once the object is unused. They write
+// the whole object with its resourceVersion, so a stale cache costs them a Conflict and a
+// retry, and never undoes another controller's change.
+package protection
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+)
+
+type finalizer string
+
+const (
+	claimFinalizer  finalizer = "kubernetes.io/pvc-protection"
+	volumeFinalizer finalizer = "kubernetes.io/pv-protection"
+)
+
+// blocks reports whether the object is Terminating and waits for this finalizer.
+func (f finalizer) blocks(object metav1.Object) bool {
+	return object.GetDeletionTimestamp() != nil && slices.Contains(object.GetFinalizers(), string(f))
+}
+
+// missingFrom reports whether a live object lacks the finalizer. That is why removing it by
+// hand works only after the deletion: before, it is put back.
+func (f finalizer) missingFrom(object metav1.Object) bool {
+	return object.GetDeletionTimestamp() == nil && !slices.Contains(object.GetFinalizers(), string(f))
+}
+
+func (f finalizer) addTo(object metav1.Object) {
+	object.SetFinalizers(append(object.GetFinalizers(), string(f)))
+}
+
+func (f finalizer) removeFrom(object metav1.Object) {
+	object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(name string) bool { return name == string(f) }))
+}
+
+// watch calls enqueue for each object that may need the finalizer added or removed.
+func (f finalizer) watch(informer cache.SharedInformer, enqueue func(metav1.Object)) {
+	changed := func(changed any) {
+		if object := changed.(metav1.Object); f.blocks(object) || f.missingFrom(object) {
+			enqueue(object)
+		}
+	}
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    changed,
+		UpdateFunc: func(_, object any) { changed(object) },
+	})
+	utilruntime.Must(err)
+}
