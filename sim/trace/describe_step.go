@@ -28,7 +28,7 @@ func (s Step) String() string {
 	default:
 		l.result = append(l.result, describeSuccess(&s, s.Served[i].Response, effects, false)...)
 	}
-	return oneLine(join(": ", join(" ", fmt.Sprintf("#%d", s.N), clock(s.Time), l.who, l.what), strings.Join(l.result, ", ")))
+	return oneLine(join(": ", join(" ", fmt.Sprintf("#%d", s.N), clock(s.Time), l.who, l.what, l.listing), strings.Join(l.result, ", ")))
 }
 
 // String gives "Type Reason: message" on one line.
@@ -83,7 +83,8 @@ func (s *Step) line() line {
 	case Time:
 		l.what = "time passes"
 	case Note:
-		l.who, l.what = cmp.Or(s.Process, "user"), join(" ", l.what, s.Detail)
+		first, rest, _ := strings.Cut(s.Detail, "\n")
+		l.who, l.what, l.listing = cmp.Or(s.Process, "user"), join(" ", l.what, first), rest
 	default:
 		l.what = join(" ", string(s.Kind), l.what, s.Detail)
 	}

@@ -11,9 +11,10 @@ const (
 	pageWidth      = 130
 	paragraphWidth = 100
 	// A longer cell pushes its own result aside rather than everyone's.
-	maxWhoWidth  = 24
-	maxWhatWidth = 46
-	gap          = "  "
+	maxWhoWidth   = 24
+	maxWhatWidth  = 46
+	listingIndent = 16
+	gap           = "  "
 )
 
 // line is one row of a story, or a paragraph of narration.
@@ -24,6 +25,8 @@ type line struct {
 	// result holds phrases. They are joined by commas, and a long row breaks between them.
 	result    []string
 	paragraph string
+	// listing is text to show below the row as it is, such as an object's YAML.
+	listing string
 }
 
 // layout turns lines into aligned text. Its columns widen as needed and never shrink.
@@ -64,6 +67,9 @@ func (p *layout) format(l line) string {
 		rows = append(rows, p.paragraph(l.paragraph)...)
 	} else {
 		rows = append(rows, p.row(l)...)
+	}
+	for row := range strings.Lines(l.listing) {
+		rows = append(rows, strings.Repeat(" ", listingIndent)+escape(strings.TrimRight(row, "\r\n"), ""))
 	}
 	return strings.Join(rows, "\n") + "\n"
 }

@@ -139,6 +139,11 @@ func TestStoryTellsWhatARefusedWriteTried(t *testing.T) {
 	assert.Contains(t, story(t, r.Trace, false), "tries -finalizer b, +finalizer c, Invalid: no new finalizers\n")
 }
 
+func TestStoryKeepsTheShapeOfAListing(t *testing.T) {
+	steps := trace.Trace{{N: 1, Kind: trace.Note, Verb: "get", Detail: "pvc/data\nstatus:\n  phase: Bound"}}
+	assert.Equal(t, "0.000s  user  get pvc/data\n                status:\n                  phase: Bound\n", story(t, steps, false))
+}
+
 func TestShortNamesStayUnambiguous(t *testing.T) {
 	var r run
 	for _, uid := range []string{claimUID, "09a53d4b-1121-4222-8333-444455556666", "f9a53d4b-1111-4222-8333-444455556666"} {
