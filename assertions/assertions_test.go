@@ -97,12 +97,12 @@ func TestFailing(t *testing.T) {
 	fails(assertions.NotLogged(c, "provisioner", "third", "try"), "logged `try` 2 times", "first try")
 
 	// These would pass for the wrong reason.
-	fails(assertions.Gone(c, "pvc/dta"), `pvc/dta has never existed; did you mean "pvc/data"?`)
+	fails(assertions.Gone(c, "pvc/dta"), `pvc/dta has never existed (did you mean "pvc/data"?)`)
 	fails(assertions.NoEvent(c, "pvc/stuk", "*", ""), "has never existed")
 	fails(assertions.Field(c, "pvc/data", ".spec.volumName", ""), `did you mean "volumeName"?`)
 	fails(assertions.Field(c, "pvc/data", ".finalizers", ""), `has no field "finalizers"`)
-	fails(assertions.NotCalled(c, "DeleteVolumes"), `not a CSI method; did you mean "DeleteVolume"?`)
-	fails(assertions.Never(c, "atacher patch pv"), `no process "atacher" has run; did you mean "attacher"?`)
+	fails(assertions.NotCalled(c, "DeleteVolumes"), `not a CSI method (did you mean "DeleteVolume"?)`)
+	fails(assertions.Never(c, "atacher patch pv"), `no process "atacher" has run (did you mean "attacher"?)`)
 	fails(assertions.Never(c, "attacher pach pv"), `did you mean "patch"?`)
 	fails(assertions.Never(c, "attacher patch pvs"), `no step is about the kind "pvs"`)
 	fails(assertions.Never(c, "attacher patch persistentvolume"), `"pv"`)

@@ -137,7 +137,7 @@ func wildcard(pattern, word string) bool {
 	return trace.Ref{Kind: pattern}.Matches(trace.Ref{Kind: word})
 }
 
-// suggest gives "; did you mean …?" if a candidate is within a slip or two of the word.
+// suggest gives " (did you mean …?)" if a candidate is within a slip or two of the word.
 func suggest(word string, candidates []string) string {
 	best, limit := "", min(3, len(word)/3+1)
 	for _, candidate := range slices.Sorted(slices.Values(candidates)) {
@@ -148,7 +148,7 @@ func suggest(word string, candidates []string) string {
 	if best == "" {
 		return ""
 	}
-	return fmt.Sprintf("; did you mean %q?", best)
+	return fmt.Sprintf(" (did you mean %q?)", best)
 }
 
 // distance is Levenshtein's.
