@@ -1,0 +1,141 @@
+// Package provisioner runs the real external-provisioner as a process.
+//
+// Upstream's main package cannot be imported, so this one stands in for it: the same
+// handshake, the same defaults, the same options to the provisioning library.
+package provisioner
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	upstream "github.com/kubernetes-csi/external-provisioner/v6/pkg/controller"
+	snapshotfake "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/fake"
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	storagelisters "k8s.io/client-go/listers/storage/v1"
+	"k8s.io/client-go/util/workqueue"
+	csitranslation "k8s.io/csi-translation-lib"
+	"k8s.io/klog/v2"
+	library "sigs.k8s.io/sig-storage-lib-external-provisioner/v13/controller"
+
+	"github.com/csisim/csisim/controllers/internal/sidecar"
+	"github.com/csisim/csisim/sim"
+)
+
+type flags struct {
+	timeout, retryStart, retryMax               time.Duration
+	workers, uuidLength                         int
+	prefix, defaultFSType                       string
+	strictTopology, immediateTopology           bool
+	extraMetadata, publishReadOnly, preventMode bool
+}
+
+// New gives the main function of a provisioner for the driver in the named process. The
+// arguments are the sidecar's own flags.
+func New(driver string, arguments ...string) (func(*sim.Process), error) {
+	var f flags
+	set := pflag.NewFlagSet("csi-provisioner", pflag.ContinueOnError)
+	set.DurationVar(&f.timeout, "timeout", 10*time.Second, "")
+	set.DurationVar(&f.retryStart, "retry-interval-start", time.Second, "")
+	set.DurationVar(&f.retryMax, "retry-interval-max", 5*time.Minute, "")
+	set.IntVar(&f.workers, "worker-threads", 100, "")
+	set.IntVar(&f.uuidLength, "volume-name-uuid-length", -1, "")
+	set.StringVar(&f.prefix, "volume-name-prefix", "pvc", "")
+	set.StringVar(&f.defaultFSType, "default-fstype", "", "")
+	set.BoolVar(&f.strictTopology, "strict-topology", false, "")
+	set.BoolVar(&f.immediateTopology, "immediate-topology", true, "")
+	set.BoolVar(&f.extraMetadata, "extra-create-metadata", false, "")
+	set.BoolVar(&f.publishReadOnly, "controller-publish-readonly", false, "")
+	set.BoolVar(&f.preventMode, "prevent-volume-mode-conversion", true, "")
+	if err := sidecar.ParseFlags(set, arguments); err != nil {
+		return nil, err
+	}
+	return func(p *sim.Process) { run(p, driver, f) }, nil
+}
+
+func run(p *sim.Process, driver string, f flags) {
+	informers := p.Informers(upstream.ResyncPeriodOfCsiNodeInformer)
+	name, provisioner := newProvisioner(p, driver, f, informers)
+
+	// The library would make these two itself, beyond the world's reach.
+	own := p.Informers(library.DefaultResyncPeriod)
+	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
+	saveLimiter := workqueue.DefaultTypedControllerRateLimiter[string]()
+	options := []func(*library.ProvisionController) error{
+		library.LeaderElection(false),
+		library.FailedProvisionThreshold(0),
+		library.FailedDeleteThreshold(0),
+		library.RateLimiter(limiter),
+		library.Threadiness(f.workers),
+		library.CreateProvisionedPVLimiter(saveLimiter),
+		library.RetryIntervalMax(f.retryMax),
+		library.AddFinalizer(true),
+		library.ClaimsInformer(informers.Core().V1().PersistentVolumeClaims().Informer()),
+		library.VolumesInformer(own.Core().V1().PersistentVolumes().Informer()),
+		library.ClassesInformer(own.Storage().V1().StorageClasses().Informer()),
+	}
+	if plugin := migratedFrom(name); plugin != "" {
+		options = append(options, library.AdditionalProvisionerNames([]string{plugin}))
+	}
+	controller := library.NewProvisionController(p.Context(), p.Client(), name, provisioner, options...)
+	sidecar.GateQueue(p, limiter, controller, "claimQueue")
+	sidecar.GateQueue(p, limiter, controller, "volumeQueue")
+	sidecar.GateQueue(p, saveLimiter, controller, "volumeStore", "queue")
+
+	// The library names itself after the host and a random UUID.
+	component := name + "_csisim"
+	*sidecar.Field[string](p, controller, "component") = component
+	sidecar.Field[corev1.EventSource](p, controller, "eventRecorder", "recorderImpl", "source").Component = component
+
+	if informers.Sync() && own.Sync() {
+		controller.Run(p.Context())
+	}
+}
+
+// newProvisioner shakes hands with the driver, and builds the part that speaks CSI.
+func newProvisioner(p *sim.Process, driver string, f flags, informers *sim.Informers) (string, library.Provisioner) {
+	conn := sidecar.Connect(p, driver, f.timeout)
+	name, err := upstream.GetDriverName(conn, f.timeout)
+	sidecar.Must(p, err, "Error getting CSI driver name")
+	klog.V(2).Infof("Detected CSI driver %s", name)
+	plugin, can, err := upstream.GetDriverCapabilities(conn, f.timeout)
+	sidecar.Must(p, err, "Error getting CSI driver capabilities")
+
+	var attachments storagelisters.VolumeAttachmentLister
+	if can[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {
+		klog.Info("CSI driver supports PUBLISH_UNPUBLISH_VOLUME, watching VolumeAttachments")
+		attachments = informers.Storage().V1().VolumeAttachments().Lister()
+	} else {
+		klog.Info("CSI driver does not support PUBLISH_UNPUBLISH_VOLUME, not watching VolumeAttachments")
+	}
+	var nodes corelisters.NodeLister
+	var csiNodes storagelisters.CSINodeLister
+	var selectedNodes *upstream.InMemoryStore
+	if upstream.SupportsTopology(plugin) {
+		nodes, csiNodes = informers.Core().V1().Nodes().Lister(), informers.Storage().V1().CSINodes().Lister()
+		selectedNodes = upstream.NewInMemoryStore()
+	}
+
+	// Upstream draws the middle part at random.
+	identity := fmt.Sprintf("%d-8081-%s", time.Now().UnixMilli(), name)
+	provisioner := upstream.NewCSIProvisioner(p.Client(), f.timeout, identity, f.prefix, f.uuidLength, conn,
+		snapshotfake.NewSimpleClientset(), name, plugin, can, migratedFrom(name), f.strictTopology, f.immediateTopology,
+		csitranslation.New(), informers.Storage().V1().StorageClasses().Lister(), csiNodes, nodes,
+		informers.Core().V1().PersistentVolumeClaims().Lister(), attachments, nil, f.extraMetadata, f.defaultFSType,
+		nil, f.publishReadOnly, f.preventMode, selectedNodes)
+
+	// Nothing upstream stops this broadcaster, whose goroutines would outlive the world.
+	broadcaster := *sidecar.Field[*watch.Broadcaster](p, provisioner, "eventRecorder", "recorderImpl", "Broadcaster")
+	context.AfterFunc(p.Context(), broadcaster.Shutdown)
+	return name, provisioner
+}
+
+// migratedFrom is the in-tree plugin that a driver replaces, if any.
+func migratedFrom(driver string) string {
+	plugin, _ := csitranslation.New().GetInTreeNameFromCSIName(driver)
+	return plugin
+}

@@ -1,0 +1,126 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/csisim/csisim/sim/apiserver"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// transport makes steps of a process's API calls.
+type transport struct{ process *Process }
+
+func (t transport) Do(ctx context.Context, request apiserver.Request) apiserver.Response {
+	p, w := t.process, t.process.world
+	switch {
+	case p == w.user:
+		return w.Do(request)
+	case p.dead.Load():
+		return apiserver.Response{Err: errDead}
+	case isEventWrite(request):
+		return p.writeEvent(request)
+	}
+
+	var response apiserver.Response
+	sent := &waiting{step: w.describe(request), ticket: newTicket(ctx)}
+	sent.apply = func(fault *trace.Failure) {
+		response = w.handle(&sent.step, request, fault)
+		reply := &waiting{ticket: sent.ticket, step: trace.Step{Kind: trace.APIReply, Verb: sent.step.Verb, Object: sent.step.Object, Cause: sent.step.N}}
+		reply.apply = func(fault *trace.Failure) {
+			if fault != nil {
+				response = apiserver.Response{Err: apiFault(fault)}
+			}
+			reply.step.Failure = apiFailure(response.Err)
+			if list, ok := response.Object.(metav1.ListInterface); ok && request.Verb == apiserver.List {
+				reply.step.Version = list.GetResourceVersion()
+			}
+			close(sent.ticket.done)
+		}
+		p.offer(reply)
+	}
+	if err := p.park(ctx, sent); err != nil {
+		return apiserver.Response{Err: err}
+	}
+	return response
+}
+
+// Do sends a request as the user. A write is one step; a read is free.
+func (w *World) Do(request apiserver.Request) apiserver.Response {
+	if request.Verb == apiserver.Get || request.Verb == apiserver.List {
+		return w.server.Do(request)
+	}
+	w.actions++
+	var response apiserver.Response
+	step := w.describe(request)
+	step.Process = User
+	w.take(&step, func() { response = w.handle(&step, request, nil) })
+	return response
+}
+
+func (w *World) describe(request apiserver.Request) trace.Step {
+	step := trace.Step{Kind: trace.APIRequest, Verb: string(request.Verb)}
+	switch {
+	case request.Verb == apiserver.Watch:
+		step.Verb = "open-watch"
+	case request.Subresource != "":
+		step.Verb += "-" + request.Subresource
+	}
+	step.Object = trace.Ref{Kind: request.Resource.Resource, Namespace: request.Namespace, Name: request.Name}
+	if resource, ok := w.server.ResourceFor(request.Resource); ok {
+		step.Object.Kind = resource.Short
+	}
+	if object, ok := request.Object.(metav1.Object); ok {
+		step.Object.Name = cmp.Or(request.Name, object.GetName(), object.GetGenerateName())
+	}
+	return step
+}
+
+// handle has the server answer a request, and writes the outcome into its step.
+func (w *World) handle(step *trace.Step, request apiserver.Request, fault *trace.Failure) apiserver.Response {
+	var response apiserver.Response
+	if fault != nil {
+		response.Err = apiFault(fault)
+	} else {
+		w.writing.Store(int64(step.N))
+		response = w.server.Do(request)
+	}
+	step.Failure, step.Attempted = apiFailure(response.Err), withoutSecrets(response.Attempted)
+	for _, change := range response.Changes {
+		step.Changes = append(step.Changes, trace.Change{
+			Object: refTo(change.Resource.Short, cmp.Or(change.After, change.Before)),
+			Before: withoutSecrets(change.Before), After: withoutSecrets(change.After),
+		})
+	}
+	return response
+}
+
+func refTo(kind string, object runtime.Object) trace.Ref {
+	ref := trace.Ref{Kind: kind}
+	if accessor, err := meta.Accessor(object); err == nil {
+		ref.Namespace, ref.Name = accessor.GetNamespace(), accessor.GetName()
+	}
+	return ref
+}
+
+const stripped = "***stripped***"
+
+func withoutSecrets(object runtime.Object) runtime.Object {
+	secret, ok := object.(*corev1.Secret)
+	if !ok {
+		return object
+	}
+	secret = secret.DeepCopy()
+	for key := range secret.Data {
+		secret.Data[key] = []byte(stripped)
+	}
+	secret.StringData = nil
+	// kubectl apply keeps a copy of the whole manifest here.
+	delete(secret.Annotations, corev1.LastAppliedConfigAnnotation)
+	return secret
+}

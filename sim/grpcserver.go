@@ -1,0 +1,116 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/test/bufconn"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Calls are small, and a world's buffers are thrown away with it.
+const bufferSize = 4 << 10
+
+// server is a process's gRPC server. Calls go through real gRPC, so that errors and
+// messages reach the caller exactly as they would over a socket.
+type server struct {
+	process *Process
+	conn    *grpc.ClientConn
+	// arriving is the call whose request step is being taken.
+	arriving atomic.Pointer[call]
+}
+
+// Serve answers gRPC calls to this process until it dies.
+func (p *Process) Serve(register func(grpc.ServiceRegistrar)) {
+	s := &server{process: p}
+	listener := bufconn.Listen(bufferSize)
+	served := grpc.NewServer(grpc.UnaryInterceptor(s.handle), grpc.ReadBufferSize(0), grpc.WriteBufferSize(bufferSize), grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(1<<20))
+	register(served)
+	conn, err := grpc.NewClient("passthrough:///bufconn",
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }),
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithIdleTimeout(0), grpc.WithDisableRetry(),
+		grpc.WithReadBufferSize(0), grpc.WithWriteBufferSize(bufferSize), grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(1<<20))
+	if err != nil {
+		p.Exit(err.Error())
+	}
+	s.conn = conn
+	p.server.Store(s)
+	p.Go(func() { _ = served.Serve(listener) })
+	context.AfterFunc(p.ctx, func() {
+		_ = conn.Close()
+		served.Stop()
+	})
+}
+
+func (s *server) handle(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
+	p, arrived := s.process, s.arriving.Swap(nil)
+	defer p.Busy()()
+	ctx, cancel := s.handlerContext(ctx, arrived.ctx)
+	defer cancel()
+	defer func() {
+		if value := recover(); value != nil {
+			p.panicked(value)
+			err = errDead
+		}
+	}()
+	response, err = handler(ctx, request)
+	if !p.dead.Load() {
+		served := trace.Served{Call: arrived.number, Failure: grpcFailure(err)}
+		if message, ok := response.(proto.Message); ok && err == nil {
+			served.Response = proto.Clone(message)
+		}
+		p.world.post(func(m *mail) { m.served = append(m.served, served) })
+	}
+	return response, err
+}
+
+// handlerContext ends as gRPC's own would, but without the race at a deadline between the
+// server's timer and the client's reset, which would make the handler's error vary.
+func (s *server) handlerContext(ctx, caller context.Context) (context.Context, context.CancelFunc) {
+	deadline, limited := caller.Deadline()
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stopTimer := func() {}
+	if limited {
+		ctx, stopTimer = context.WithDeadline(ctx, deadline)
+	}
+	stopCaller := context.AfterFunc(caller, func() {
+		if !limited || time.Now().Before(deadline) {
+			cancel()
+		}
+	})
+	stopServer := context.AfterFunc(s.process.ctx, cancel)
+	return ctx, func() {
+		stopCaller()
+		stopServer()
+		stopTimer()
+		cancel()
+	}
+}
+
+// Pause makes a step of a point inside a gRPC handler. It gives the fault that was injected
+// there, or an error if the process died meanwhile.
+func (p *Process) Pause(point string, about trace.Ref) error {
+	// While it is parked, the handler waits for a step and not for the clock.
+	p.busy.Add(-1)
+	defer p.busy.Add(1)
+	var injected error
+	pause := &waiting{step: trace.Step{Kind: trace.Pause, Verb: point, Object: about}, ticket: newTicket(p.ctx)}
+	pause.apply = func(fault *trace.Failure) {
+		if fault != nil {
+			injected = grpcFault(fault)
+			pause.step.Failure = grpcFailure(injected)
+		}
+		close(pause.ticket.done)
+	}
+	if err := p.park(p.ctx, pause); errors.Is(err, errDead) {
+		return err
+	}
+	return injected
+}

@@ -1,0 +1,140 @@
+package sim
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/informers/apps"
+	"k8s.io/client-go/informers/core"
+	"k8s.io/client-go/informers/internalinterfaces"
+	"k8s.io/client-go/informers/storage"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/csisim/csisim/sim/apiserver"
+	"github.com/csisim/csisim/sim/internal/informer"
+)
+
+// Informers is a shared informer factory whose informers behave the same in every run:
+// handlers are called one at a time, and listers give sorted results.
+type Informers struct {
+	process *Process
+	resync  time.Duration
+	started time.Duration
+	fields  map[reflect.Type]string
+	byType  map[reflect.Type]cache.SharedIndexInformer
+	all     []cache.SharedIndexInformer
+	running int
+}
+
+// Informers makes a factory with a default resync period; zero is none.
+func (p *Process) Informers(resync time.Duration) *Informers {
+	return &Informers{process: p, resync: resync, fields: map[reflect.Type]string{}, byType: map[reflect.Type]cache.SharedIndexInformer{}}
+}
+
+// Core gives the informers of the core group.
+func (f *Informers) Core() core.Interface { return core.New(factory{f}, metav1.NamespaceAll, nil) }
+
+// Storage gives the informers of storage.k8s.io.
+func (f *Informers) Storage() storage.Interface {
+	return storage.New(factory{f}, metav1.NamespaceAll, nil)
+}
+
+// Apps gives the informers of the apps group.
+func (f *Informers) Apps() apps.Interface { return apps.New(factory{f}, metav1.NamespaceAll, nil) }
+
+// Select narrows the informer for a kind, before its first use, by a field selector.
+func (f *Informers) Select(example runtime.Object, fieldSelector string) {
+	f.fields[reflect.TypeOf(example)] = fieldSelector
+}
+
+// For is the informer for the kind of example.
+func (f *Informers) For(example runtime.Object) cache.SharedIndexInformer {
+	kind := reflect.TypeOf(example)
+	if existing := f.byType[kind]; existing != nil {
+		return existing
+	}
+	p := f.process
+	kinds, _, err := scheme.Scheme.ObjectKinds(example)
+	if err != nil {
+		p.Exit(err.Error())
+	}
+	resource, ok := p.world.server.ResourceForKind(kinds[0])
+	if !ok {
+		p.Exit("the API server does not serve " + kinds[0].String())
+	}
+	fields := f.fields[kind]
+	request := func(verb apiserver.Verb, options metav1.ListOptions) apiserver.Request {
+		options.FieldSelector = fields
+		return apiserver.Request{Verb: verb, Resource: resource.GroupVersionResource, ListOptions: options}
+	}
+	made := informer.New(informerClock{p}, resource.Short, f.resync, &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			response := transport{p}.Do(ctx, request(apiserver.List, options))
+			return response.Object, response.Err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return transport{p}.Watch(ctx, request(apiserver.Watch, options))
+		},
+	})
+	f.byType[kind], f.all = made, append(f.all, made)
+	return made
+}
+
+// Start starts the informers that have been asked for and are not running yet.
+func (f *Informers) Start() {
+	if f.running == 0 {
+		f.started = now()
+	}
+	for _, each := range f.all[f.running:] {
+		f.process.Go(func() { each.RunWithContext(f.process.ctx) })
+	}
+	f.running = len(f.all)
+}
+
+// Sync starts the informers and waits for their caches. It reports false if the process died.
+func (f *Informers) Sync() bool {
+	f.Start()
+	for _, each := range f.all {
+		select {
+		case <-each.HasSyncedChecker().Done():
+		case <-f.process.ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// NextResync is the time until the informers next resync.
+func (f *Informers) NextResync() time.Duration {
+	if f.resync == 0 {
+		return 0
+	}
+	return f.resync - (now()-f.started)%f.resync
+}
+
+// factory is the face that client-go's typed informers need.
+type factory struct{ informers *Informers }
+
+func (f factory) Start(<-chan struct{})             { f.informers.Start() }
+func (f factory) InformerName() *cache.InformerName { return nil }
+func (f factory) InformerFor(example runtime.Object, _ internalinterfaces.NewInformerFunc) cache.SharedIndexInformer {
+	return f.informers.For(example)
+}
+
+// informerClock puts an informer's timers among the world's.
+type informerClock struct{ *Process }
+
+func (c informerClock) Every(name string, period time.Duration, f func()) {
+	tick := &timer{at: now() + period, id: timerID{process: c.Process, key: name}, background: true}
+	tick.fire = func() {
+		f()
+		tick.at += period
+		c.world.setTimer(tick)
+	}
+	c.world.setTimer(tick)
+}

@@ -1,0 +1,166 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+)
+
+// queue is client-go's work queue behind a gate. Keys added between two still moments go in
+// sorted, and the world hands them to workers one at a time.
+type queue struct {
+	workqueue.TypedInterface[string]
+	process *Process
+	number  int
+	limiter workqueue.TypedRateLimiter[string]
+	handOut chan string
+	closed  chan struct{}
+	close   sync.Once
+	// listed says that the queue is in World.ready.
+	listed bool
+
+	mu      sync.Mutex
+	added   []string
+	idle    int
+	delayed map[string]*timer
+}
+
+// NewQueue makes a work queue that is shut down with the process. Settle waits for its
+// delayed keys.
+func (p *Process) NewQueue(limiter workqueue.TypedRateLimiter[string]) workqueue.TypedRateLimitingInterface[string] {
+	q := &queue{
+		TypedInterface: workqueue.NewTyped[string](), process: p, number: int(p.queues.Add(1)), limiter: limiter,
+		handOut: make(chan string), closed: make(chan struct{}), delayed: map[string]*timer{},
+	}
+	context.AfterFunc(p.ctx, q.ShutDown)
+	return q
+}
+
+// Work starts workers that call sync for each key, and retry it with back-off if it fails.
+func (p *Process) Work(q workqueue.TypedRateLimitingInterface[string], workers int, sync func(ctx context.Context, key string) error) {
+	for range workers {
+		p.Go(func() {
+			for key, closed := q.Get(); !closed; key, closed = q.Get() {
+				if err := sync(p.ctx, key); err != nil {
+					klog.FromContext(p.ctx).Error(err, "Sync failed, will retry", "key", key)
+					q.AddRateLimited(key)
+				} else {
+					q.Forget(key)
+				}
+				q.Done(key)
+			}
+		})
+	}
+}
+
+func (q *queue) touch() { q.process.world.post(func(m *mail) { m.queues = append(m.queues, q) }) }
+
+func (q *queue) Add(key string) {
+	q.mu.Lock()
+	q.added = append(q.added, key)
+	q.mu.Unlock()
+	q.touch()
+}
+
+func (q *queue) Get() (key string, closed bool) {
+	q.mu.Lock()
+	q.idle++
+	q.mu.Unlock()
+	if q.TypedInterface.Len() > 0 {
+		q.touch()
+	}
+	select {
+	case key := <-q.handOut:
+		return key, false
+	case <-q.closed:
+		return "", true
+	}
+}
+
+// Done puts the key back if it was added meanwhile.
+func (q *queue) Done(key string) {
+	q.TypedInterface.Done(key)
+	q.touch()
+}
+
+func (q *queue) Len() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.TypedInterface.Len() + len(q.added)
+}
+
+func (q *queue) ShutDown() {
+	q.close.Do(func() { close(q.closed) })
+	q.TypedInterface.ShutDown()
+}
+
+// AddAfter keeps only a key's earliest time, as client-go's does.
+func (q *queue) AddAfter(key string, delay time.Duration) {
+	if delay <= 0 {
+		q.Add(key)
+		return
+	}
+	t := &timer{at: now() + delay, id: timerID{q.process, q.number, key}, fire: func() {
+		q.mu.Lock()
+		delete(q.delayed, key)
+		q.mu.Unlock()
+		q.Add(key)
+	}}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if earlier := q.delayed[key]; earlier != nil {
+		if earlier.at <= t.at {
+			return
+		}
+		earlier.cancelled = true
+	}
+	q.delayed[key] = t
+	q.process.world.setTimer(t)
+}
+
+func (q *queue) AddRateLimited(key string)  { q.AddAfter(key, q.limiter.When(key)) }
+func (q *queue) Forget(key string)          { q.limiter.Forget(key) }
+func (q *queue) NumRequeues(key string) int { return q.limiter.NumRequeues(key) }
+
+func (w *World) admitItems(queues []*queue) {
+	slices.SortFunc(queues, func(a, b *queue) int {
+		return cmp.Or(cmp.Compare(a.process.Name(), b.process.Name()), cmp.Compare(a.number, b.number))
+	})
+	for _, q := range queues {
+		q.mu.Lock()
+		slices.Sort(q.added)
+		for _, key := range q.added {
+			q.TypedInterface.Add(key)
+		}
+		q.added = q.added[:0]
+		q.mu.Unlock()
+		if !q.listed {
+			q.listed, w.ready = true, append(w.ready, q)
+		}
+	}
+}
+
+// dispatch gives one key to one idle worker, and reports whether it could.
+func (w *World) dispatch() bool {
+	for len(w.ready) > 0 {
+		q := w.ready[0]
+		q.mu.Lock()
+		able := q.idle > 0 && q.TypedInterface.Len() > 0 && !q.ShuttingDown()
+		if able {
+			q.idle--
+		}
+		q.mu.Unlock()
+		if able {
+			key, _ := q.TypedInterface.Get()
+			q.handOut <- key
+			return true
+		}
+		q.listed, w.ready = false, w.ready[1:]
+	}
+	return false
+}

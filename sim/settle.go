@@ -1,0 +1,174 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+const (
+	// settleBound is the most virtual time that one Settle lets pass.
+	settleBound = 30 * time.Minute
+	// patience is how long retries may bring nothing new before Settle gives up on them.
+	patience = 15 * time.Second
+)
+
+// progress tells new steps from retries that go the same way as before.
+type progress struct {
+	seen map[signature]int
+	// last is the time of the latest new step.
+	last time.Duration
+	// retried holds the timers that have fired since.
+	retried map[timerID]bool
+}
+
+type signature struct {
+	kind          trace.Kind
+	process, verb string
+	object        trace.Ref
+	failure       trace.Failure
+}
+
+func (p *progress) reset() {
+	*p = progress{seen: map[signature]int{}, retried: map[timerID]bool{}, last: now()}
+}
+
+func (p *progress) mark() {
+	p.last = now()
+	clear(p.retried)
+}
+
+func (p *progress) observe(step *trace.Step) {
+	if len(step.Effects) > 0 {
+		p.mark()
+	}
+	if step.Kind == trace.Watch || step.Kind == trace.Time || step.Kind == trace.Note {
+		return
+	}
+	key := signatureOf(step)
+	if p.seen[key]++; p.seen[key] == 1 {
+		p.mark()
+	}
+}
+
+func signatureOf(step *trace.Step) signature {
+	key := signature{kind: step.Kind, process: step.Process, verb: step.Verb, object: step.Object}
+	if step.Failure != nil {
+		key.failure = *step.Failure
+	}
+	return key
+}
+
+// Advance takes steps and moves the clock until d has passed.
+func (w *World) Advance(d time.Duration) { w.Until(d, func() bool { return false }) }
+
+// Until takes steps and moves the clock until done is true, for at most limit. It asks
+// before every step, and reports whether done came true.
+func (w *World) Until(limit time.Duration, done func() bool) bool {
+	end := now() + limit
+	for !done() {
+		if now() >= end {
+			return false
+		}
+		if !w.Step() {
+			w.passTime(end)
+		}
+	}
+	return true
+}
+
+// Settle runs until only held steps, resyncs and retries that fail the same way remain, and
+// describes those retries. It moves the clock no further than known timers need, by at most
+// 30 minutes, and never to the deadline of a held call.
+func (w *World) Settle() (retrying []string) {
+	w.progress.reset()
+	from, bound := len(w.trace), now()+settleBound
+	for now() < bound {
+		if w.Step() {
+			continue
+		}
+		limit := min(bound, w.heldDeadline()-time.Second)
+		next, ok := w.nextWork(limit)
+		if !ok || next > limit || limit <= now() {
+			break
+		}
+		w.passTime(next)
+	}
+	return w.stillFailing(w.trace[from:])
+}
+
+// heldDeadline is when the first held call would time out.
+func (w *World) heldDeadline() time.Duration {
+	first := time.Duration(1<<63 - 1)
+	for _, s := range w.waiting {
+		if s.heldBy != nil && s.ticket != nil && s.ticket.deadline > 0 {
+			first = min(first, s.ticket.deadline)
+		}
+	}
+	return first
+}
+
+// nextWork is the time to which the clock must move for work that is worth waiting for.
+func (w *World) nextWork(limit time.Duration) (at time.Duration, ok bool) {
+	// Busy goroutines wake the world when they finish or park.
+	if slices.ContainsFunc(w.lives, (*Process).working) {
+		return limit, true
+	}
+	for _, t := range w.timers.heap {
+		futile := w.progress.retried[t.id] && t.at > w.progress.last+patience
+		if t.live() && !t.background && !futile && (!ok || t.at < at) {
+			at, ok = t.at, true
+		}
+	}
+	return at, ok
+}
+
+// stillFailing describes the calls whose latest answer is an error that they got before.
+func (w *World) stillFailing(steps trace.Trace) []string {
+	var lines []string
+	answered := map[signature]bool{}
+	for i := range slices.Backward(steps) {
+		step := &steps[i]
+		call := signature{process: step.Process, verb: step.Verb, object: step.Object}
+		if step.Kind != trace.APIReply && step.Kind != trace.CSIReply || answered[call] {
+			continue
+		}
+		answered[call] = true
+		if step.Failure == nil {
+			continue
+		}
+		// A missing object is an answer, and a process without timers has stopped trying.
+		if count := w.progress.seen[signatureOf(step)]; count > 1 && !(step.Verb == "get" && step.Failure.Code == "NotFound") && w.hasRetries(step.Process) {
+			lines = append(lines, fmt.Sprintf("%s %s %s (%s, %d times)", step.Process, step.Verb, step.Object, step.Failure.Code, count))
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func (w *World) hasRetries(process string) bool {
+	return slices.ContainsFunc(w.timers.heap, func(t *timer) bool {
+		return t.live() && !t.background && t.id.process.Name() == process
+	})
+}
+
+// passTime moves the clock to end, or to the first moment at which something happens.
+func (w *World) passTime(end time.Duration) {
+	for before := w.happenings; before == w.happenings && now() < end; {
+		until := end
+		if t := w.timers.next(); t != nil {
+			until = min(until, t.at)
+		}
+		alarm := time.NewTimer(until - now())
+		select {
+		case <-alarm.C:
+		case <-w.inbox.wake:
+			alarm.Stop()
+		}
+		w.quiesce()
+	}
+	w.checkStepLimit()
+	w.record(&trace.Step{Kind: trace.Time, Time: now()})
+}

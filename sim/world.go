@@ -1,0 +1,144 @@
+package sim
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/csisim/csisim/sim/apiserver"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// User is the process name of the scenario's own actions.
+const User = "user"
+
+// stepCost is the virtual time that one step takes.
+const stepCost = time.Millisecond
+
+// World is one run. Its methods belong to the scenario's goroutine.
+type World struct {
+	config Config
+	server *apiserver.Server
+	user   *Process
+	parts  []*part
+	named  map[string]*part
+	lives  []*Process
+
+	inbox inbox
+	// waiting holds the steps that could be taken, oldest first.
+	waiting []*waiting
+	// ready holds the queues that may have an item for an idle worker.
+	ready  []*queue
+	timers timers
+	rules  []*Rule
+	// batch counts the times that the inbox was emptied, and so dates waiting steps.
+	batch atomic.Int64
+	// happenings counts the batches that brought something worth stopping the clock for.
+	happenings int
+	progress   progress
+	setup      bool
+	actions    int
+
+	// aside gathers what is to be recorded with the current step.
+	aside trace.Step
+	// traceMu lets Run read the trace of a world that it had to abandon.
+	traceMu sync.Mutex
+	trace   trace.Trace
+	// writing is the number of the step whose write the server is making.
+	writing   atomic.Int64
+	pulse     atomic.Int64
+	undecided error
+}
+
+func (w *World) begin() {
+	w.server = apiserver.New()
+	w.named = map[string]*part{}
+	w.inbox.wake = make(chan struct{}, 1)
+	w.progress.reset()
+	w.user = w.newProcess(&part{name: User})
+	w.user.adopt()
+}
+
+// end kills every process and lets their goroutines drain.
+func (w *World) end() {
+	for _, p := range w.lives {
+		p.kill()
+	}
+	synctest.Wait()
+	// Sleepers need the clock, which stops with the bubble's last running goroutine.
+	time.Sleep(time.Hour)
+	synctest.Wait()
+	for _, p := range w.lives {
+		owners.Delete(p.label.Load())
+	}
+}
+
+// Server is the API server, for looking at objects without taking a step.
+func (w *World) Server() *apiserver.Server { return w.server }
+
+// Client is the user's client. Each write through it is one step; reads are free.
+func (w *World) Client() kubernetes.Interface { return w.user.Client() }
+
+// Trace is the steps taken so far.
+func (w *World) Trace() trace.Trace { return slices.Clip(w.trace) }
+
+// Now is the virtual time since the world began.
+func (w *World) Now() time.Duration { return now() }
+
+func now() time.Duration { return time.Since(trace.Epoch) }
+
+// Setup runs build with steps taken oldest first and marked as set-up, so that every run of
+// a scenario starts from the same place.
+func (w *World) Setup(build func()) {
+	outer := w.setup
+	w.setup = true
+	defer func() { w.setup = outer }()
+	build()
+}
+
+// Note records something that the scenario says, or does outside the API. It takes no time.
+func (w *World) Note(verb, text string, effects ...trace.Effect) {
+	w.aside.Effects = append(w.aside.Effects, effects...)
+	w.record(&trace.Step{Kind: trace.Note, Process: User, Verb: verb, Detail: text, Time: now()})
+}
+
+// take applies one step, lets everything that follows from it happen, and records it.
+func (w *World) take(step *trace.Step, apply func()) {
+	w.checkStepLimit()
+	step.N, step.Time = len(w.trace)+1, now()
+	apply()
+	w.quiesce()
+	time.Sleep(stepCost)
+	w.quiesce()
+	w.record(step)
+}
+
+func (w *World) record(step *trace.Step) {
+	step.N, step.Setup = len(w.trace)+1, w.setup
+	step.Served, step.Effects, step.Events, step.Logs = w.aside.Served, w.aside.Effects, w.aside.Events, w.aside.Logs
+	w.aside = trace.Step{}
+	w.traceMu.Lock()
+	w.trace = append(w.trace, *step)
+	w.traceMu.Unlock()
+	w.progress.observe(step)
+	if w.config.OnStep != nil {
+		w.config.OnStep(&w.trace[len(w.trace)-1])
+	}
+}
+
+// quiesce returns when nothing can happen without a step or the clock. It wakes one
+// goroutine at a time, which is what makes the inside of a process repeatable.
+func (w *World) quiesce() {
+	for {
+		synctest.Wait()
+		w.pulse.Add(1)
+		w.collect()
+		if !w.fireTimer() && !w.dispatch() {
+			return
+		}
+	}
+}
