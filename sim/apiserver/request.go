@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
 // Verb is an API verb, spelled as in RBAC.
@@ -44,11 +46,14 @@ type Request struct {
 	FieldManager  string
 	// Force takes over conflicting fields in a server-side apply.
 	Force bool
+	// FieldValidation says what a patch's unknown fields cause: Ignore, Warn (the default) or Strict.
+	FieldValidation string
 }
 
 // Response is the outcome of a Request.
 type Response struct {
-	// Object is the caller's own copy. It is nil when Err is set.
+	// Object is the caller's own copy. It is nil when Err is set. A binding, an eviction
+	// and the removal of most kinds outside storage answer with a *metav1.Status.
 	Object runtime.Object
 	// Err is always an API status error.
 	Err error
@@ -75,6 +80,8 @@ type Resource struct {
 	// Short is the name that traces and scripts use: "pv", "pvc", "sc", "va", and
 	// otherwise the lower-case kind.
 	Short string
+
+	rules *kinds.Kind
 }
 
 // Transport carries requests from an adapter to a Server. The engine's makes each a step.

@@ -1,0 +1,136 @@
+package apiserver
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/applyconfigurations"
+	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
+)
+
+// typeConverter parses the schema of every kind, so it waits for the first apply.
+var typeConverter = sync.OnceValue(func() managedfields.TypeConverter {
+	return applyconfigurations.NewTypeConverter(scheme.Scheme)
+})
+
+// apply is server-side apply. before is nil if the object is not there yet.
+func (c *call) apply(before *entry) (kinds.Object, error) {
+	if before == nil && c.Subresource != "" {
+		return nil, apierrors.NewNotFound(c.kind.GroupResource(), c.Name)
+	}
+	applied := &unstructured.Unstructured{Object: map[string]any{}}
+	if err := yaml.Unmarshal(c.Patch, &applied.Object); err != nil {
+		return nil, badRequest("error decoding YAML: %v", err)
+	}
+	live, err := c.liveForApply(before)
+	if err != nil {
+		return nil, err
+	}
+	manager, err := c.fieldManager(c.Subresource)
+	if err != nil {
+		return nil, err
+	}
+	merged, err := manager.Apply(live, applied, c.FieldManager, c.Force)
+	if err != nil {
+		return nil, err
+	}
+	object := merged.(kinds.Object)
+	if before == nil && object.GetUID() != "" {
+		return nil, c.conflict("uid mismatch: the provided object specified UID %s, and no existing object was found", object.GetUID())
+	}
+	if err := c.accept(object); err != nil {
+		return nil, err
+	}
+	if before == nil {
+		object.SetResourceVersion("")
+		return c.insert(object)
+	}
+	return c.overwrite(before, object)
+}
+
+// liveForApply returns a copy of the stored object in which every field has an owner.
+func (c *call) liveForApply(before *entry) (runtime.Object, error) {
+	live := c.live(before)
+	if before == nil || len(live.GetManagedFields()) > 0 {
+		return live, nil
+	}
+	manager, err := c.fieldManager("")
+	if err != nil {
+		return nil, err
+	}
+	// The field manager starts to track only an object that it takes to be new.
+	owned, err := manager.Update(c.live(nil), live, cmp.Or(before.creator, "before-first-apply"))
+	if err != nil {
+		return nil, fmt.Errorf("finding the fields of %s: %w", c.Name, err)
+	}
+	return owned, nil
+}
+
+func (c *call) live(before *entry) kinds.Object {
+	if before == nil {
+		return c.kind.WithTypeMeta(c.kind.New())
+	}
+	return kinds.Copy(c.kind.WithTypeMeta(c.kind.FromStored(before.object)))
+}
+
+// trackUpdate records who owns the fields that a write other than an apply changes, if the object
+// has managedFields at all.
+func (c *call) trackUpdate(before *entry, object kinds.Object) (kinds.Object, error) {
+	if len(object.GetManagedFields()) == 0 && (before == nil || len(before.object.GetManagedFields()) == 0) {
+		return object, nil
+	}
+	manager, err := c.fieldManager(c.Subresource)
+	if err != nil {
+		return nil, err
+	}
+	return manager.UpdateNoErrors(c.live(before), c.kind.WithTypeMeta(object), cmp.Or(c.FieldManager, "unknown")).(kinds.Object), nil
+}
+
+func (c *call) fieldManager(subresource string) (*managedfields.FieldManager, error) {
+	// Nobody comes to own a field that the endpoint ignores.
+	var ignored map[fieldpath.APIVersion]fieldpath.Filter
+	if _, ok := c.kind.Subresources["status"]; ok {
+		part := "status"
+		if subresource == "status" {
+			part = "spec"
+		}
+		ignored = map[fieldpath.APIVersion]fieldpath.Filter{
+			fieldpath.APIVersion(c.kind.GroupVersion().String()): fieldpath.NewExcludeSetFilter(fieldpath.NewSet(fieldpath.MakePathOrDie(part))),
+		}
+	}
+	return managedfields.NewDefaultFieldManager(typeConverter(), scheme.Scheme, defaulter{c.kind}, scheme.Scheme,
+		c.kind.GroupVersionKind(), c.kind.GroupVersion(), subresource, ignored)
+}
+
+type defaulter struct{ kind *kinds.Kind }
+
+func (d defaulter) Default(object runtime.Object) { d.kind.Default(object.(kinds.Object)) }
+
+// keepManagedTimes stops the times in managedFields from turning a no-op into a write.
+func keepManagedTimes(object, old kinds.Object) {
+	managed := object.GetManagedFields()
+	sameButForTime := func(a, b metav1.ManagedFieldsEntry) bool {
+		a.Time = b.Time
+		return equality.Semantic.DeepEqual(a, b)
+	}
+	if len(managed) == 0 || !slices.EqualFunc(managed, old.GetManagedFields(), sameButForTime) {
+		return
+	}
+	object.SetManagedFields(old.GetManagedFields())
+	object.GetObjectKind().SetGroupVersionKind(old.GetObjectKind().GroupVersionKind())
+	if !equality.Semantic.DeepEqual(object, old) {
+		object.SetManagedFields(managed)
+	}
+}

@@ -1,0 +1,134 @@
+package apiserver
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
+)
+
+func (c *call) create() (kinds.Object, error) {
+	object, err := c.body()
+	if err != nil {
+		return nil, err
+	}
+	if object, err = c.trackUpdate(nil, object); err != nil {
+		return nil, err
+	}
+	return c.insert(object)
+}
+
+// body returns the server's own defaulted copy of the request's object.
+func (c *call) body() (kinds.Object, error) {
+	object, ok := c.Object.(kinds.Object)
+	if !ok || !c.kind.Holds(object) {
+		return nil, badRequest("%T cannot be handled as a %s", c.Object, c.kind.Kind)
+	}
+	object = kinds.Copy(object)
+	return object, c.accept(object)
+}
+
+// accept defaults an incoming object and checks that it is the one that the request names.
+func (c *call) accept(object kinds.Object) error {
+	object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	c.kind.Default(object)
+	if c.kind.Namespaced && c.Namespace == "" {
+		return errMethodNotAllowed()
+	}
+	if namespace := object.GetNamespace(); c.kind.Namespaced && namespace != "" && namespace != c.Namespace {
+		return badRequest("the namespace of the provided object does not match the namespace sent on the request")
+	}
+	object.SetNamespace(c.Namespace)
+	if c.Verb != Create && object.GetName() != c.Name {
+		if object.GetName() == "" {
+			return badRequest("the name of the object (%s based on URL) was undeterminable: name must be provided", c.Name)
+		}
+		return badRequest("the name of the object (%s) does not match the name on the URL (%s)", object.GetName(), c.Name)
+	}
+	c.dropRepeatedOwners(object)
+	return nil
+}
+
+func (c *call) dropRepeatedOwners(object kinds.Object) {
+	owners := object.GetOwnerReferences()
+	if len(owners) < 2 {
+		return
+	}
+	var kept []metav1.OwnerReference
+	var repeated []string
+	for _, owner := range owners {
+		if slices.ContainsFunc(kept, func(other metav1.OwnerReference) bool { return reflect.DeepEqual(owner, other) }) {
+			repeated = append(repeated, string(owner.UID))
+		} else {
+			kept = append(kept, owner)
+		}
+	}
+	if len(repeated) > 0 {
+		object.SetOwnerReferences(kept)
+		c.warn(fmt.Sprintf(".metadata.ownerReferences contains duplicate entries; API server dedups owner references in 1.20+, "+
+			"and may reject such requests as early as 1.24; please fix your requests; duplicate UID(s) observed: %v", strings.Join(repeated, ", ")))
+	}
+}
+
+func (c *call) warn(warnings ...string) {
+	c.response.Warnings = append(c.response.Warnings, warnings...)
+}
+
+// insert takes a new object through admission and validation into the store.
+func (c *call) insert(object kinds.Object) (kinds.Object, error) {
+	cluster, names := cluster{c.server}, c.server.names
+	if err := c.kind.AdmitNamespace(cluster, object, true); err != nil {
+		return nil, err
+	}
+	if err := c.kind.AdmitCreate(cluster, object); err != nil {
+		return nil, err
+	}
+
+	directory := c.table.resource.GroupResource().String() + "/" + c.Namespace + "/"
+	prefix, generated := directory+object.GetGenerateName(), 0
+	if object.GetName() == "" && object.GetGenerateName() != "" {
+		for generated = names.prefixes[prefix] + 1; ; generated++ {
+			object.SetName(generatedName(object.GetGenerateName(), generated))
+			if c.table.find(key(c.Namespace, object.GetName())) == nil {
+				break
+			}
+		}
+	}
+	path := directory + object.GetName()
+	object.SetUID(names.uid(path))
+	object.SetCreationTimestamp(metav1.Now())
+	object.SetDeletionTimestamp(nil)
+	object.SetDeletionGracePeriodSeconds(nil)
+	object.SetSelfLink("")
+
+	warnings, err := c.kind.BeforeCreate(cluster, object)
+	if err != nil {
+		return nil, err
+	}
+	c.warn(warnings...)
+	if revision, err := parseRevision(object.GetResourceVersion()); err == nil && revision != 0 && !c.DryRun {
+		return nil, errors.New("resourceVersion should not be set on objects to be created")
+	}
+	if existing := c.table.find(key(c.Namespace, object.GetName())); existing != nil {
+		err := apierrors.NewAlreadyExists(c.kind.GroupResource(), object.GetName())
+		if existing.object.GetDeletionTimestamp() != nil {
+			err.ErrStatus.Message = "object is being deleted: " + err.ErrStatus.Message
+		}
+		return nil, err
+	}
+	if !c.DryRun {
+		names.creations[path]++
+		if generated > 0 {
+			names.prefixes[prefix] = generated
+		}
+	}
+	c.response.Created = true
+	return c.save(nil, object)
+}

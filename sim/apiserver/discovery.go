@@ -1,0 +1,102 @@
+package apiserver
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/discovery"
+	fakediscovery "k8s.io/client-go/discovery/fake"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
+)
+
+// resourceLists describes the catalog as discovery does, a list for each group version.
+func (c *catalog) resourceLists() []*metav1.APIResourceList {
+	var lists []*metav1.APIResourceList
+	for _, resource := range c.resources {
+		groupVersion := resource.GroupVersion().String()
+		if len(lists) == 0 || lists[len(lists)-1].GroupVersion != groupVersion {
+			lists = append(lists, &metav1.APIResourceList{GroupVersion: groupVersion})
+		}
+		list := lists[len(lists)-1]
+		list.APIResources = append(list.APIResources, describe(resource.rules)...)
+	}
+	return lists
+}
+
+func describe(kind *kinds.Kind) []metav1.APIResource {
+	verbs := []string{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"}
+	if kind.GroupVersionResource == kinds.Namespaces {
+		verbs = slices.DeleteFunc(verbs, func(verb string) bool { return Verb(verb) == DeleteCollection })
+	}
+	described := []metav1.APIResource{{
+		Name: kind.Resource, SingularName: strings.ToLower(kind.Kind), Namespaced: kind.Namespaced, Kind: kind.Kind,
+		Verbs: verbs, ShortNames: slices.Clone(kind.ShortNames),
+	}}
+	for _, name := range slices.Sorted(maps.Keys(kind.Subresources)) {
+		body := kind.BodyKind(name)
+		subresource := metav1.APIResource{Name: kind.Resource + "/" + name, Namespaced: kind.Namespaced, Kind: body.Kind, Verbs: slices.Clone(kind.Subresources[name])}
+		if body.Group != kind.Group {
+			subresource.Group, subresource.Version = body.Group, body.Version
+		}
+		described = append(described, subresource)
+	}
+	return described
+}
+
+// discoveryClient is client-go's fake with the answers that it leaves out or gives in map order.
+type discoveryClient struct{ *fakediscovery.FakeDiscovery }
+
+func newDiscoveryClient(c *catalog) discoveryClient {
+	return discoveryClient{&fakediscovery.FakeDiscovery{
+		Fake:               &clienttesting.Fake{Resources: c.resourceLists()},
+		FakedServerVersion: &version.Info{Major: "1", Minor: "34", GitVersion: "v1.34.3+csisim"},
+	}}
+}
+
+func (d discoveryClient) ServerGroups() (*metav1.APIGroupList, error) {
+	return d.ServerGroupsWithContext(context.Background())
+}
+
+func (d discoveryClient) ServerGroupsWithContext(ctx context.Context) (*metav1.APIGroupList, error) {
+	list, err := d.FakeDiscovery.ServerGroupsWithContext(ctx)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(list.Groups, func(a, b metav1.APIGroup) int { return strings.Compare(a.Name, b.Name) })
+	return list, nil
+}
+
+func (d discoveryClient) ServerGroupsAndResources() ([]*metav1.APIGroup, []*metav1.APIResourceList, error) {
+	return discovery.ServerGroupsAndResources(d)
+}
+
+func (d discoveryClient) ServerGroupsAndResourcesWithContext(context.Context) ([]*metav1.APIGroup, []*metav1.APIResourceList, error) {
+	return d.ServerGroupsAndResources()
+}
+
+func (d discoveryClient) ServerPreferredResources() ([]*metav1.APIResourceList, error) {
+	lists, err := discovery.ServerPreferredResources(d)
+	for _, list := range lists {
+		slices.SortFunc(list.APIResources, func(a, b metav1.APIResource) int { return strings.Compare(a.Name, b.Name) })
+	}
+	return lists, err
+}
+
+func (d discoveryClient) ServerPreferredResourcesWithContext(context.Context) ([]*metav1.APIResourceList, error) {
+	return d.ServerPreferredResources()
+}
+
+func (d discoveryClient) ServerPreferredNamespacedResources() ([]*metav1.APIResourceList, error) {
+	lists, err := d.ServerPreferredResources()
+	return discovery.FilteredBy(discovery.ResourcePredicateFunc(func(_ string, r *metav1.APIResource) bool { return r.Namespaced }), lists), err
+}
+
+func (d discoveryClient) ServerPreferredNamespacedResourcesWithContext(context.Context) ([]*metav1.APIResourceList, error) {
+	return d.ServerPreferredNamespacedResources()
+}

@@ -1,0 +1,21 @@
+// Package apiserver is an in-memory Kubernetes API server that answers as kube-apiserver 1.34
+// does with its default feature gates and admission plugins.
+//
+// A [Server] takes a [Request] and answers at once. Clients reach it through an adapter,
+// [Server.Clientset] or [Server.Handler], over a [Transport], which is where a simulation can
+// delay or fail each call.
+//
+// Storage kinds, Pods, Nodes, Namespaces, Secrets, Leases and Events have their real defaults,
+// admission and validation. Other stable kinds are stored under generic rules: metadata
+// validation, generation and the status subresource.
+//
+// It differs from the real server on purpose in these ways:
+//
+//   - UIDs and generated names are hashes, so that they are the same in every schedule.
+//   - Events have their own resourceVersion counter, as with a separate etcd for Events.
+//   - managedFields cost more than the rest of a write, so they are kept only for objects that
+//     arrive with them or are server-side applied. At its first apply, an object's creator is
+//     taken to own every field outside status.
+//   - Pods need no ServiceAccount and get no token volume.
+//   - Admission and reads see the store itself, never a cache that lags behind it.
+package apiserver

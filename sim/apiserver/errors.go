@@ -1,0 +1,56 @@
+package apiserver
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// asStatusError gives any other error the real server's treatment: a 500 without a reason.
+func asStatusError(err error) *apierrors.StatusError {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return status
+	}
+	return failure(http.StatusInternalServerError, metav1.StatusReasonUnknown, err.Error())
+}
+
+func failure(code int32, reason metav1.StatusReason, message string) *apierrors.StatusError {
+	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message}}
+}
+
+// genericFailure has only the stock text for its code, whatever the cause was.
+func genericFailure(code int, message string) error {
+	return apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", message, 0, false)
+}
+
+func errNoSuchPath() error { return genericFailure(http.StatusNotFound, "") }
+
+func errMethodNotAllowed() error { return genericFailure(http.StatusMethodNotAllowed, "") }
+
+func badRequest(format string, arguments ...any) error {
+	return apierrors.NewBadRequest(fmt.Sprintf(format, arguments...))
+}
+
+// invalidOptions is nil when there is no problem.
+func invalidOptions(kind string, problems field.ErrorList) error {
+	if len(problems) == 0 {
+		return nil
+	}
+	return apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: kind}, "", problems)
+}
+
+func (c *call) conflict(format string, arguments ...any) error {
+	return apierrors.NewConflict(c.kind.GroupResource(), c.Name, fmt.Errorf(format, arguments...))
+}
+
+// preconditionFailed is the storage layer's refusal, which reaches clients with its etcd key.
+func (c *call) preconditionFailed(what, wanted, found string) error {
+	return c.conflict("StorageError: invalid object, Code: 4, Key: /registry/%s/%s, ResourceVersion: 0, "+
+		"AdditionalErrorMsg: Precondition failed: %s in precondition: %s, %s in object meta: %s",
+		c.kind.EtcdPrefix(), key(c.Namespace, c.Name), what, wanted, what, found)
+}

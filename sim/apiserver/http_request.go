@@ -1,0 +1,166 @@
+package apiserver
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// maxBodyBytes is the real server's limit.
+const maxBodyBytes = 3 << 20
+
+// parse reads an HTTP request for a resource. The warnings are about its body.
+func (h handler) parse(r *http.Request) (request Request, warnings []string, err error) {
+	resource, err := h.parsePath(r, &request)
+	if err != nil {
+		return request, nil, err
+	}
+	if err := parseQuery(r, &request); err != nil {
+		return request, nil, err
+	}
+	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
+	if err != nil {
+		return request, nil, badRequest("reading the request body: %v", err)
+	}
+	if len(body) > maxBodyBytes {
+		return request, nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", maxBodyBytes))
+	}
+	// A malformed type comes out empty, which nothing below accepts.
+	mediaType, _, _ := mime.ParseMediaType(cmp.Or(r.Header.Get("Content-Type"), runtime.ContentTypeJSON))
+	switch request.Verb {
+	case Create, Update:
+		request.Object, warnings, err = decodeObject(body, mediaType, resource.rules.BodyKind(request.Subresource), request.FieldValidation)
+	case Patch:
+		request.PatchType, request.Patch = types.PatchType(mediaType), body
+	case Delete, DeleteCollection:
+		if len(body) > 0 {
+			request.DeleteOptions, err = decodeDeleteOptions(body, mediaType)
+		}
+		request.DryRun = len(request.DeleteOptions.DryRun) > 0
+	}
+	if request.FieldManager == "" && request.PatchType != types.ApplyYAMLPatchType {
+		program, _, _ := strings.Cut(r.UserAgent(), "/")
+		request.FieldManager = program[:min(len(program), metavalidation.FieldManagerMaxLength)]
+	}
+	return request, warnings, err
+}
+
+// parsePath reads [namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]] and the method.
+func (h handler) parsePath(r *http.Request, request *Request) (*Resource, error) {
+	version := schema.GroupVersion{Group: r.PathValue("group"), Version: r.PathValue("version")}
+	parts := strings.Split(strings.TrimSuffix(r.PathValue("path"), "/"), "/")
+	if len(parts) > 2 && parts[0] == "namespaces" && parts[2] != "status" && parts[2] != "finalize" {
+		request.Namespace, parts = parts[1], parts[2:]
+	}
+	request.Resource = version.WithResource(parts[0])
+	resource, ok := h.server.ResourceFor(request.Resource)
+	if !ok || len(parts) > 3 || !resource.Namespaced && request.Namespace != "" ||
+		resource.Namespaced && request.Namespace == "" && len(parts) > 1 {
+		return nil, errNoSuchPath()
+	}
+	verbs := map[string]Verb{http.MethodGet: List, http.MethodPost: Create, http.MethodDelete: DeleteCollection}
+	if len(parts) > 1 {
+		request.Name = parts[1]
+		verbs = map[string]Verb{http.MethodGet: Get, http.MethodPut: Update, http.MethodPatch: Patch, http.MethodDelete: Delete}
+	}
+	if len(parts) > 2 {
+		request.Subresource, verbs[http.MethodPost] = parts[2], Create
+		if _, ok := resource.rules.Subresources[request.Subresource]; !ok {
+			return nil, errNoSuchPath()
+		}
+	}
+	if request.Verb, ok = verbs[r.Method]; !ok {
+		return nil, errMethodNotAllowed()
+	}
+	return resource, nil
+}
+
+func parseQuery(r *http.Request, request *Request) error {
+	query := r.URL.Query()
+	var write metav1.PatchOptions
+	err := cmp.Or(
+		metav1.Convert_url_Values_To_v1_ListOptions(&query, &request.ListOptions, nil),
+		metav1.Convert_url_Values_To_v1_DeleteOptions(&query, &request.DeleteOptions, nil),
+		metav1.Convert_url_Values_To_v1_PatchOptions(&query, &write, nil),
+	)
+	if err != nil {
+		return apierrors.NewBadRequest(err.Error())
+	}
+	switch request.Verb {
+	case List:
+		if request.ListOptions.Watch {
+			request.Verb = Watch
+		}
+	case Create, Update, Patch:
+		request.DeleteOptions = metav1.DeleteOptions{}
+		request.DryRun, request.Force = len(write.DryRun) > 0, write.Force != nil && *write.Force
+		request.FieldManager, request.FieldValidation = write.FieldManager, write.FieldValidation
+		// The three verbs check the options that they share in the same way.
+		shared := metav1.CreateOptions{DryRun: write.DryRun, FieldManager: write.FieldManager, FieldValidation: write.FieldValidation}
+		name := map[Verb]string{Create: "CreateOptions", Update: "UpdateOptions", Patch: "PatchOptions"}[request.Verb]
+		return invalidOptions(name, metavalidation.ValidateCreateOptions(&shared))
+	}
+	return nil
+}
+
+func serializerFor(mediaType string) (runtime.SerializerInfo, error) {
+	serializer, ok := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), mediaType)
+	if !ok {
+		return serializer, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
+			"the body of the request was in an unknown format - accepted media types include: "+
+				"application/json, application/yaml, application/vnd.kubernetes.protobuf")
+	}
+	return serializer, nil
+}
+
+func decodeObject(body []byte, mediaType string, wanted schema.GroupVersionKind, validation string) (runtime.Object, []string, error) {
+	serializer, err := serializerFor(mediaType)
+	if err != nil {
+		return nil, nil, err
+	}
+	var warnings []string
+	object, found, err := serializer.StrictSerializer.Decode(body, &wanted, nil)
+	if strict, ok := runtime.AsStrictDecodingError(err); ok {
+		warnings, err = judgeFields(validation, strict.Errors())
+	}
+	switch {
+	case err != nil && found != nil && found.Kind != "":
+		return nil, nil, badRequest("%s in version %q cannot be handled as a %s: %v", found.Kind, found.Version, wanted.Kind, err)
+	case err != nil:
+		return nil, nil, badRequest("the object provided is unrecognized (must be of type %s): %v", wanted.Kind, err)
+	case found.Kind != wanted.Kind:
+		return nil, nil, badRequest("%s in version %q cannot be handled as a %s", found.Kind, found.Version, wanted.Kind)
+	case *found != wanted && wanted.Kind != "Eviction":
+		return nil, nil, badRequest("the API version in the data (%s) does not match the expected API version (%s)", found.GroupVersion(), wanted.GroupVersion())
+	}
+	return object, warnings, nil
+}
+
+func decodeDeleteOptions(body []byte, mediaType string) (metav1.DeleteOptions, error) {
+	serializer, err := serializerFor(mediaType)
+	if err != nil {
+		return metav1.DeleteOptions{}, err
+	}
+	// Clients send these under any group's version, known to the scheme or not.
+	var options anyDeleteOptions
+	if _, _, err := serializer.Serializer.Decode(body, nil, &options); err != nil {
+		return metav1.DeleteOptions{}, apierrors.NewBadRequest(err.Error())
+	}
+	return options.DeleteOptions, nil
+}
+
+// anyDeleteOptions is in no scheme, so serializers fill it without looking at its apiVersion.
+type anyDeleteOptions struct {
+	metav1.DeleteOptions `json:",inline"`
+}

@@ -1,0 +1,154 @@
+package kinds
+
+import (
+	"reflect"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// The resources that the server, or another kind's rules, refer to.
+var (
+	Namespaces      = corev1.SchemeGroupVersion.WithResource("namespaces")
+	Events          = corev1.SchemeGroupVersion.WithResource("events")
+	storageClasses  = storagev1.SchemeGroupVersion.WithResource("storageclasses")
+	priorityClasses = schedulingv1.SchemeGroupVersion.WithResource("priorityclasses")
+)
+
+const (
+	namespaced    = true
+	clusterScoped = false
+)
+
+// row is a kind in the table below. Its names are the kind and then its short names.
+type row struct {
+	names      string
+	namespaced bool
+	hooks      hooks
+}
+
+func generic(traits Traits) hooks {
+	traits.recheck = []check{metadataChange, wholeObject}
+	return rules[Object]{Traits: traits}.erase()
+}
+
+// BuiltIn returns the stable kinds that a cluster stores, group by group.
+func BuiltIn() []*Kind {
+	var (
+		plain     = generic(Traits{})
+		versioned = generic(Traits{countsGenerations: true})
+		anyName   = generic(Traits{name: pathSegmentName, CreateOnUpdate: true})
+		all       []*Kind
+	)
+	add := func(group, version string, rows ...row) {
+		for _, r := range rows {
+			all = append(all, r.kind(schema.GroupVersion{Group: group, Version: version}))
+		}
+	}
+	add("", "v1",
+		row{"ConfigMap cm", namespaced, plain},
+		row{"Endpoints ep", namespaced, generic(Traits{CreateOnUpdate: true, etcdPrefix: "services/endpoints"})},
+		row{"Event ev", namespaced, eventRules.erase()},
+		row{"LimitRange limits", namespaced, generic(Traits{CreateOnUpdate: true})},
+		row{"Namespace ns", clusterScoped, namespaceRules.erase()},
+		row{"Node no", clusterScoped, nodeRules.erase()},
+		row{"PersistentVolumeClaim pvc", namespaced, claimRules.erase()},
+		row{"PersistentVolume pv", clusterScoped, volumeRules.erase()},
+		row{"Pod po", namespaced, podRules.erase()},
+		row{"PodTemplate", namespaced, generic(Traits{ReturnDeleted: true})},
+		row{"ReplicationController rc", namespaced, generic(Traits{countsGenerations: true, OrphanByDefault: true, etcdPrefix: "controllers"})},
+		row{"ResourceQuota quota", namespaced, generic(Traits{ReturnDeleted: true})},
+		row{"Secret", namespaced, secretRules.erase()},
+		row{"ServiceAccount sa", namespaced, generic(Traits{ReturnDeleted: true})},
+		row{"Service svc", namespaced, generic(Traits{name: apivalidation.NameIsDNS1035Label, CreateOnUpdate: true, ReturnDeleted: true, etcdPrefix: "services/specs"})})
+	add("apps", "v1",
+		row{"ControllerRevision", namespaced, plain},
+		row{"DaemonSet ds", namespaced, versioned},
+		row{"Deployment deploy", namespaced, deploymentRules.erase()},
+		row{"ReplicaSet rs", namespaced, replicaSetRules.erase()},
+		row{"StatefulSet sts", namespaced, statefulSetRules.erase()})
+	add("storage.k8s.io", "v1",
+		row{"CSIDriver", clusterScoped, csiDriverRules.erase()},
+		row{"CSINode", clusterScoped, csiNodeRules.erase()},
+		row{"CSIStorageCapacity", namespaced, capacityRules.erase()},
+		row{"StorageClass sc", clusterScoped, storageClassRules.erase()},
+		row{"VolumeAttachment", clusterScoped, attachmentRules.erase()},
+		row{"VolumeAttributesClass vac", clusterScoped, attributesClassRules.erase()})
+	add("coordination.k8s.io", "v1", row{"Lease", namespaced, leaseRules.erase()})
+	add("events.k8s.io", "v1", row{"Event ev", namespaced, newEventRules.erase()})
+	add("admissionregistration.k8s.io", "v1",
+		row{"MutatingAdmissionPolicy", clusterScoped, versioned},
+		row{"MutatingAdmissionPolicyBinding", clusterScoped, versioned},
+		row{"MutatingWebhookConfiguration", clusterScoped, plain},
+		row{"ValidatingAdmissionPolicy", clusterScoped, versioned},
+		row{"ValidatingAdmissionPolicyBinding", clusterScoped, versioned},
+		row{"ValidatingWebhookConfiguration", clusterScoped, plain})
+	// The two versions are stored apart: nothing here converts between them.
+	add("autoscaling", "v2", row{"HorizontalPodAutoscaler hpa", namespaced, plain})
+	add("autoscaling", "v1", row{"HorizontalPodAutoscaler hpa", namespaced, plain})
+	add("batch", "v1",
+		row{"CronJob cj", namespaced, versioned},
+		row{"Job", namespaced, generic(Traits{countsGenerations: true, OrphanByDefault: true})})
+	add("certificates.k8s.io", "v1", row{"CertificateSigningRequest csr", clusterScoped, generic(Traits{name: pathSegmentName})})
+	add("discovery.k8s.io", "v1", row{"EndpointSlice", namespaced, plain})
+	add("flowcontrol.apiserver.k8s.io", "v1",
+		row{"FlowSchema", clusterScoped, versioned},
+		row{"PriorityLevelConfiguration", clusterScoped, versioned})
+	add("networking.k8s.io", "v1",
+		row{"IngressClass", clusterScoped, versioned},
+		row{"Ingress ing", namespaced, generic(Traits{countsGenerations: true, etcdPrefix: "ingress"})},
+		row{"IPAddress ip", clusterScoped, generic(Traits{name: pathSegmentName})},
+		row{"NetworkPolicy netpol", namespaced, versioned},
+		row{"ServiceCIDR", clusterScoped, plain})
+	add("node.k8s.io", "v1", row{"RuntimeClass", clusterScoped, plain})
+	add("policy", "v1", row{"PodDisruptionBudget pdb", namespaced, generic(Traits{name: pathSegmentName, countsGenerations: true, ConditionalUpdate: true})})
+	add("rbac.authorization.k8s.io", "v1",
+		row{"ClusterRoleBinding", clusterScoped, anyName},
+		row{"ClusterRole", clusterScoped, anyName},
+		row{"RoleBinding", namespaced, anyName},
+		row{"Role", namespaced, anyName})
+	add("resource.k8s.io", "v1",
+		row{"DeviceClass", clusterScoped, versioned},
+		row{"ResourceClaim", namespaced, plain},
+		row{"ResourceClaimTemplate", namespaced, plain},
+		row{"ResourceSlice", clusterScoped, versioned})
+	add("scheduling.k8s.io", "v1", row{"PriorityClass pc", clusterScoped, plain})
+	return all
+}
+
+func (r row) kind(version schema.GroupVersion) *Kind {
+	names := strings.Fields(r.names)
+	resource, _ := meta.UnsafeGuessKindToResource(version.WithKind(names[0]))
+	types := scheme.Scheme.AllKnownTypes()
+	k := &Kind{
+		GroupVersionResource: resource, Kind: names[0], Namespaced: r.namespaced, ShortNames: names[1:],
+		Subresources: map[string][]string{}, Traits: r.hooks.Traits, hooks: r.hooks,
+		goType: types[version.WithKind(names[0])], listType: types[version.WithKind(names[0]+"List")],
+	}
+	k.spec, k.status = fieldIndex(k.goType, "Spec"), fieldIndex(k.goType, "Status")
+	if k.name == nil {
+		k.name = apivalidation.NameIsDNSSubdomain
+	}
+	// CSINode has had a status only since 1.34.
+	if k.status != nil && k.Kind != "CSINode" {
+		k.Subresources["status"] = []string{"get", "patch", "update"}
+	}
+	switch k.Kind {
+	case "Pod":
+		k.Subresources["binding"], k.Subresources["eviction"] = []string{"create"}, []string{"create"}
+	case "Namespace":
+		k.Subresources["finalize"] = []string{"update"}
+	}
+	return k
+}
+
+func fieldIndex(goType reflect.Type, name string) []int {
+	found, _ := goType.FieldByName(name)
+	return found.Index
+}

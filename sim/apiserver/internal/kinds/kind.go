@@ -1,0 +1,174 @@
+// Package kinds holds what the API server knows about each kind: its names, defaults, admission
+// and validation, as Kubernetes 1.34 has them. Each kind with rules of its own has a file.
+package kinds
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Object is anything that can be stored.
+type Object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// Copy returns a deep copy.
+func Copy(object Object) Object { return object.DeepCopyObject().(Object) }
+
+// Cluster is what rules may know beyond the object in hand. Its objects are read only.
+type Cluster interface {
+	// Get returns a cluster-scoped object, or nil.
+	Get(resource schema.GroupVersionResource, name string) Object
+	List(resource schema.GroupVersionResource) []Object
+	// MutableAllocatableCount is the feature gate MutableCSINodeAllocatableCount.
+	MutableAllocatableCount() bool
+}
+
+// Kind is one served resource. It never changes once built.
+type Kind struct {
+	schema.GroupVersionResource
+	Kind       string
+	Namespaced bool
+	ShortNames []string
+	// Subresources gives the verbs of each subresource.
+	Subresources map[string][]string
+	Traits
+
+	hooks            hooks
+	goType, listType reflect.Type
+	// spec and status are the indexes of those fields in goType, or nil.
+	spec, status []int
+}
+
+// Traits are the switches by which the real server's kinds differ.
+type Traits struct {
+	// ConditionalUpdate refuses an update without a resourceVersion.
+	ConditionalUpdate bool
+	// CreateOnUpdate lets an update create the object.
+	CreateOnUpdate bool
+	// ReturnDeleted answers a removal with the object instead of a Status.
+	ReturnDeleted bool
+	// OrphanByDefault keeps dependents when a deletion names no policy.
+	OrphanByDefault bool
+	// StoredAs is set if the kind is only a view of another resource's objects.
+	StoredAs schema.GroupVersionResource
+
+	// countsGenerations starts metadata.generation at 1 and raises it when the spec changes.
+	countsGenerations bool
+	// keepsInitialStatus accepts a status at creation.
+	keepsInitialStatus bool
+	// name checks a name. The default is a DNS subdomain.
+	name func(name string, prefix bool) []string
+	// anyFinalizer accepts finalizers without a domain.
+	anyFinalizer bool
+	// recheck lists the checks that an update goes through after those common to all kinds.
+	recheck []check
+	// etcdPrefix is set where it is not the resource's name.
+	etcdPrefix string
+}
+
+// GroupVersionKind names the kind.
+func (k *Kind) GroupVersionKind() schema.GroupVersionKind { return k.GroupVersion().WithKind(k.Kind) }
+
+// BodyKind is the kind that a subresource, or the resource itself, takes as a request's body.
+func (k *Kind) BodyKind(subresource string) schema.GroupVersionKind {
+	switch subresource {
+	case "binding":
+		return schema.GroupVersionKind{Version: "v1", Kind: "Binding"}
+	case "eviction":
+		return schema.GroupVersionKind{Group: "policy", Version: "v1", Kind: "Eviction"}
+	}
+	return k.GroupVersionKind()
+}
+
+// EtcdPrefix is the folder under /registry that holds the objects.
+func (k *Kind) EtcdPrefix() string { return cmp.Or(k.etcdPrefix, k.Resource) }
+
+// New returns an empty object.
+func (k *Kind) New() Object { return reflect.New(k.goType).Interface().(Object) }
+
+// Holds reports whether object is of this kind.
+func (k *Kind) Holds(object Object) bool {
+	value := reflect.ValueOf(object)
+	return value.Type() == reflect.PointerTo(k.goType) && !value.IsNil()
+}
+
+// NewList returns a list that shares its items' contents with objects.
+func (k *Kind) NewList(objects []Object, listMeta metav1.ListMeta) (runtime.Object, error) {
+	value := reflect.New(k.listType)
+	value.Elem().FieldByName("ListMeta").Set(reflect.ValueOf(listMeta))
+	items := make([]runtime.Object, len(objects))
+	for i, object := range objects {
+		items[i] = object
+	}
+	list := value.Interface().(runtime.Object)
+	return list, meta.SetList(list, items)
+}
+
+// WithTypeMeta returns a shallow copy that has its apiVersion and kind.
+func (k *Kind) WithTypeMeta(object Object) Object {
+	typed := k.New()
+	reflect.ValueOf(typed).Elem().Set(reflect.ValueOf(object).Elem())
+	typed.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind())
+	return typed
+}
+
+// message is an object with a protobuf encoding, which every built-in kind has.
+type message interface {
+	Marshal() ([]byte, error)
+	Unmarshal([]byte) error
+}
+
+// Encode returns the bytes that etcd would hold.
+func (k *Kind) Encode(object Object) ([]byte, error) { return object.(message).Marshal() }
+
+// Decode reads Encode's bytes. Like the real server it applies defaults on the way out, so the
+// result may not encode to the same bytes: a new claim's first no-op update is a write.
+func (k *Kind) Decode(encoded []byte) (Object, error) {
+	object := k.New()
+	if err := object.(message).Unmarshal(encoded); err != nil {
+		return nil, fmt.Errorf("decoding a stored %s: %w", k.Kind, err)
+	}
+	k.Default(object)
+	return object, nil
+}
+
+// Default fills in what a client left out.
+func (k *Kind) Default(object Object) { k.hooks.defaults(object) }
+
+// ToStored converts an object to the kind that StoredAs names, if any. The two share contents.
+func (k *Kind) ToStored(object Object) Object { return k.hooks.toStored(object) }
+
+// FromStored is the inverse of ToStored.
+func (k *Kind) FromStored(object Object) Object { return k.hooks.fromStored(object) }
+
+// Fields returns the values that field selectors can test.
+func (k *Kind) Fields(object Object) fields.Set {
+	set := k.hooks.fields(object)
+	if set == nil {
+		set = fields.Set{}
+	}
+	set["metadata.name"], set["metadata.namespace"] = object.GetName(), object.GetNamespace()
+	return set
+}
+
+// SelectableField is a fields.TransformFunc that refuses what Fields does not offer.
+func (k *Kind) SelectableField(name, value string) (string, string, error) {
+	empty := k.New()
+	switch {
+	case k.Fields(empty).Has(name):
+		return name, value, nil
+	case k.hooks.fields(empty) == nil:
+		return "", "", fmt.Errorf("%q is not a known field selector: only %q, %q", name, "metadata.name", "metadata.namespace")
+	default:
+		return "", "", fmt.Errorf("field label not supported: %s", name)
+	}
+}

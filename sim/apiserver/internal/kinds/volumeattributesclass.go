@@ -1,0 +1,31 @@
+package kinds
+
+import (
+	"maps"
+
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+var attributesClassRules = rules[*storagev1.VolumeAttributesClass]{
+	Traits: Traits{ReturnDeleted: true, recheck: []check{wholeObject, metadataChange}},
+	admit: func(_ Cluster, class *storagev1.VolumeAttributesClass) error {
+		protect(class, "kubernetes.io/vac-protection")
+		return nil
+	},
+	validate: func(class *storagev1.VolumeAttributesClass) field.ErrorList {
+		var p problems
+		p.provisioner(field.NewPath("driverName"), class.DriverName)
+		p.parameters(class.Parameters)
+		if len(class.Parameters) == 0 {
+			p.required(field.NewPath("parameters"), "must contain at least one key/value pair")
+		}
+		return p.list
+	},
+	validateUpdate: func(_ Cluster, class, old *storagev1.VolumeAttributesClass) field.ErrorList {
+		var p problems
+		p.frozen("driverName", class.DriverName == old.DriverName)
+		p.frozen("parameters", maps.Equal(class.Parameters, old.Parameters))
+		return p.list
+	},
+}

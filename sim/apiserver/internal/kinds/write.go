@@ -1,0 +1,120 @@
+package kinds
+
+import (
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// check is a part of validation that the real server runs again for some kinds' updates. An
+// error's message names each problem once, but its causes have one for every run.
+type check int
+
+const (
+	wholeObject check = iota
+	metadataChange
+)
+
+// AdmitCreate runs the admission plugins that change or refuse a new object.
+func (k *Kind) AdmitCreate(cluster Cluster, object Object) error {
+	return k.hooks.admit(cluster, object)
+}
+
+// BeforeCreate sets the fields that the server decides, and validates the result.
+func (k *Kind) BeforeCreate(cluster Cluster, object Object) (warnings []string, err error) {
+	if k.status != nil && !k.keepsInitialStatus {
+		part(object, k.status).SetZero()
+	}
+	if k.countsGenerations {
+		object.SetGeneration(1)
+	}
+	k.hooks.prepareCreate(cluster, object)
+	problems := slices.Concat(validateMetadata(object, k.Namespaced, k.name), k.validateFinalizerDomains(object),
+		k.hooks.validate(object), k.hooks.validateCreate(object))
+	if len(problems) > 0 {
+		return nil, k.invalid(object, problems)
+	}
+	return k.hooks.warnings(object), nil
+}
+
+// BeforeUpdate puts back what a write to the subresource may not change, and validates the result.
+func (k *Kind) BeforeUpdate(cluster Cluster, subresource string, object, old Object) (warnings []string, err error) {
+	keepSystemMetadata(object, old)
+	var problems field.ErrorList
+	switch subresource {
+	case "":
+		problems = k.checkUpdate(cluster, object, old)
+	case "status":
+		keep(k.spec, object, old)
+		k.hooks.prepareStatus(cluster, object, old)
+		metadata, change := k.checkMetadataUpdate(object, old)
+		problems = slices.Concat(metadata, change, change, k.hooks.validateStatus(cluster, object, old))
+	case "finalize":
+		keep(k.status, object, old)
+		metadata, change := k.checkMetadataUpdate(object, old)
+		problems = slices.Concat(metadata, change, change, k.hooks.validate(object))
+	}
+	if len(problems) > 0 {
+		return nil, k.invalid(object, problems)
+	}
+	if subresource != "" {
+		return nil, nil
+	}
+	return k.hooks.warnings(object), k.hooks.admitUpdate(cluster, object, old)
+}
+
+func (k *Kind) checkUpdate(cluster Cluster, object, old Object) field.ErrorList {
+	keep(k.status, object, old)
+	k.hooks.prepareUpdate(cluster, object, old)
+	if k.countsGenerations && !same(part(object, k.spec).Interface(), part(old, k.spec).Interface()) {
+		object.SetGeneration(old.GetGeneration() + 1)
+	}
+	metadata, change := k.checkMetadataUpdate(object, old)
+	results := map[check]field.ErrorList{metadataChange: change}
+	if slices.Contains(k.recheck, wholeObject) {
+		results[wholeObject] = slices.Concat(metadata, k.validateFinalizerDomains(object), k.hooks.validate(object))
+	}
+	problems := slices.Concat(metadata, change)
+	for _, again := range k.recheck {
+		problems = append(problems, results[again]...)
+	}
+	return append(problems, k.hooks.validateUpdate(cluster, object, old)...)
+}
+
+func keepSystemMetadata(object, old Object) {
+	object.SetGeneration(old.GetGeneration())
+	object.SetCreationTimestamp(old.GetCreationTimestamp())
+	object.SetSelfLink("")
+	if object.GetUID() == "" {
+		object.SetUID(old.GetUID())
+	}
+	if old.GetDeletionTimestamp() != nil {
+		object.SetDeletionTimestamp(old.GetDeletionTimestamp())
+	}
+	if object.GetDeletionGracePeriodSeconds() == nil {
+		object.SetDeletionGracePeriodSeconds(old.GetDeletionGracePeriodSeconds())
+	}
+}
+
+func part(object Object, index []int) reflect.Value {
+	return reflect.ValueOf(object).Elem().FieldByIndex(index)
+}
+
+func keep(index []int, object, old Object) {
+	if index != nil {
+		part(object, index).Set(part(old, index))
+	}
+}
+
+// same ignores the differences that encoding erases: nil or empty, and a quantity's spelling.
+func same[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
+
+func (k *Kind) invalid(object Object, problems field.ErrorList) error {
+	for _, problem := range problems {
+		reword(problem)
+	}
+	return apierrors.NewInvalid(k.GroupVersionKind().GroupKind(), object.GetName(), problems)
+}

@@ -1,0 +1,198 @@
+package apiserver
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/mergepatch"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
+)
+
+const maxPatchOperations = 10000
+
+func init() {
+	// A few copy operations could otherwise double an object until memory runs out.
+	jsonpatch.AccumulatedCopySizeLimit = maxBodyBytes
+}
+
+func (c *call) patch() (kinds.Object, error) {
+	var apply func(kinds.Object) (kinds.Object, error)
+	switch c.PatchType {
+	case types.JSONPatchType:
+		apply = c.jsonPatch
+	case types.MergePatchType:
+		apply = c.mergePatch
+	case types.StrategicMergePatchType:
+		apply = c.strategicPatch
+	case types.ApplyYAMLPatchType:
+	default:
+		return nil, genericFailure(http.StatusUnsupportedMediaType, "415: Unsupported Media Type")
+	}
+	options := metav1.PatchOptions{FieldManager: c.FieldManager, FieldValidation: c.FieldValidation}
+	if c.Force {
+		options.Force = &c.Force
+	}
+	if err := invalidOptions("PatchOptions", metavalidation.ValidatePatchOptions(&options, c.PatchType)); err != nil {
+		return nil, err
+	}
+	before := c.table.find(key(c.Namespace, c.Name))
+	if apply == nil {
+		return c.apply(before)
+	}
+	if before == nil {
+		return nil, apierrors.NewNotFound(c.kind.GroupResource(), c.Name)
+	}
+	object, err := apply(c.kind.WithTypeMeta(c.kind.FromStored(before.object)))
+	if err != nil {
+		return nil, err
+	}
+	if err := c.accept(object); err != nil {
+		return nil, err
+	}
+	if object, err = c.trackUpdate(before, object); err != nil {
+		return nil, err
+	}
+	return c.overwrite(before, object)
+}
+
+func (c *call) jsonPatch(old kinds.Object) (kinds.Object, error) {
+	type operation struct {
+		Op    string          `json:"op"`
+		Path  string          `json:"path"`
+		From  string          `json:"from"`
+		Value json.RawMessage `json:"value"`
+	}
+	var operations []operation
+	unknown, err := strictjson.UnmarshalStrict(c.Patch, &operations)
+	if err != nil {
+		// The real message has the name of the real server's type in it.
+		return nil, badRequest("error decoding patch: %s", strings.ReplaceAll(err.Error(), "apiserver.operation", "handlers.jsonPatchOp"))
+	}
+	for i, problem := range unknown {
+		unknown[i] = fmt.Errorf("json patch %w", problem)
+	}
+	if len(operations) > maxPatchOperations {
+		return nil, apierrors.NewRequestEntityTooLargeError(
+			fmt.Sprintf("The allowed maximum operations in a JSON patch is %d, got %d", maxPatchOperations, len(operations)))
+	}
+	patch, err := jsonpatch.DecodePatch(c.Patch)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	document, err := json.Marshal(old)
+	if err != nil {
+		return nil, err
+	}
+	if document, err = patch.Apply(document); err != nil {
+		return nil, genericFailure(http.StatusUnprocessableEntity, err.Error())
+	}
+	return c.decodePatched(document, unknown)
+}
+
+func (c *call) mergePatch(old kinds.Object) (kinds.Object, error) {
+	repeated, err := strictjson.UnmarshalStrict(c.Patch, &map[string]any{})
+	if err != nil {
+		return nil, badRequest("error decoding patch: %v", err)
+	}
+	document, err := json.Marshal(old)
+	if err != nil {
+		return nil, err
+	}
+	if document, err = jsonpatch.MergePatch(document, c.Patch); err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	return c.decodePatched(document, repeated)
+}
+
+func (c *call) decodePatched(document []byte, strict []error) (kinds.Object, error) {
+	object := c.kind.New()
+	unknown, err := strictjson.UnmarshalStrict(document, object)
+	if err == nil {
+		err = c.checkFields(append(strict, unknown...))
+	}
+	if err != nil {
+		return nil, invalidPatch(string(document), err)
+	}
+	return object, nil
+}
+
+func (c *call) strategicPatch(old kinds.Object) (kinds.Object, error) {
+	patch := map[string]any{}
+	strict, err := strictjson.UnmarshalStrict(c.Patch, &patch)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	document, err := runtime.DefaultUnstructuredConverter.ToUnstructured(old)
+	if err != nil {
+		return nil, err
+	}
+	document, err = strategicpatch.StrategicMergeMapPatch(document, patch, old)
+	switch {
+	case errors.Is(err, mergepatch.ErrNoListOfLists), errors.Is(err, mergepatch.ErrPatchContentNotMatchRetainKeys):
+		return nil, genericFailure(http.StatusUnprocessableEntity, err.Error())
+	case isAny(err, mergepatch.ErrBadJSONDoc, mergepatch.ErrBadPatchFormatForPrimitiveList, mergepatch.ErrBadPatchFormatForRetainKeys,
+		mergepatch.ErrBadPatchFormatForSetElementOrderList, mergepatch.ErrUnsupportedStrategicMergePatchFormat):
+		return nil, apierrors.NewBadRequest(err.Error())
+	case err != nil:
+		return nil, err
+	}
+	object := c.kind.New()
+	err = runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(document, object, true)
+	if unknown, ok := runtime.AsStrictDecodingError(err); ok {
+		strict, err = append(strict, unknown.Errors()...), nil
+	}
+	if err == nil {
+		err = c.checkFields(strict)
+	}
+	if err != nil {
+		return nil, invalidPatch(fmt.Sprintf("%+v", patch), err)
+	}
+	return object, nil
+}
+
+func isAny(err error, targets ...error) bool {
+	for _, target := range targets {
+		if errors.Is(err, target) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *call) checkFields(problems []error) error {
+	warnings, err := judgeFields(c.FieldValidation, problems)
+	c.warn(warnings...)
+	return err
+}
+
+// judgeFields turns unknown and repeated fields into what the request's fieldValidation asks for.
+func judgeFields(validation string, problems []error) (warnings []string, err error) {
+	if len(problems) == 0 || validation == metav1.FieldValidationIgnore {
+		return nil, nil
+	}
+	if validation == metav1.FieldValidationStrict {
+		return nil, runtime.NewStrictDecodingError(problems)
+	}
+	for _, problem := range problems {
+		warnings = append(warnings, problem.Error())
+	}
+	return warnings, nil
+}
+
+func invalidPatch(shown string, err error) error {
+	return apierrors.NewInvalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), shown, err.Error())})
+}

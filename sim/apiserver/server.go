@@ -1,0 +1,190 @@
+package apiserver
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
+)
+
+// Feature is a feature gate that Kubernetes 1.34 leaves off.
+type Feature string
+
+// MutableCSINodeAllocatableCount lets a CSINode's attach limit change, and keeps a CSIDriver's
+// nodeAllocatableUpdatePeriodSeconds and a VolumeAttachment's errorCode.
+const MutableCSINodeAllocatableCount Feature = "MutableCSINodeAllocatableCount"
+
+// Server is one API server with its store. It is safe for concurrent use and starts no goroutines.
+type Server struct {
+	catalog  *catalog
+	features []Feature
+
+	mutex sync.Mutex
+	store store
+	names names
+}
+
+// New returns a server that holds only the namespaces that every cluster starts with.
+func New(features ...Feature) *Server {
+	s := &Server{catalog: builtIn(), features: features, store: newStore(), names: newNames()}
+	for _, name := range []string{metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease, metav1.NamespaceDefault} {
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		if err := s.Do(Request{Verb: Create, Resource: kinds.Namespaces, Object: namespace}).Err; err != nil {
+			panic(fmt.Sprintf("creating namespace %s: %v", name, err))
+		}
+	}
+	return s
+}
+
+// call is one request on its way through the server, under the lock.
+type call struct {
+	Request
+	server   *Server
+	resource *Resource
+	kind     *kinds.Kind
+	table    *table
+	response Response
+}
+
+// Do serves any request but a watch.
+func (s *Server) Do(request Request) Response {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	c, err := s.begin(request)
+	if err != nil {
+		return Response{Err: err}
+	}
+	result, err := c.serve()
+	if err != nil {
+		c.response.Err, c.response.Created = asStatusError(err), false
+		return c.response
+	}
+	c.response.Object, c.response.Attempted = result.DeepCopyObject(), nil
+	return c.response
+}
+
+func (s *Server) begin(request Request) (*call, error) {
+	resource, ok := s.ResourceFor(request.Resource)
+	if !ok {
+		return nil, errNoSuchPath()
+	}
+	if !resource.Namespaced {
+		request.Namespace = ""
+	}
+	request.DryRun = request.DryRun || len(request.DeleteOptions.DryRun) > 0
+	return &call{Request: request, server: s, resource: resource, kind: resource.rules, table: s.tableOf(resource)}, nil
+}
+
+// serve returns an object that may be the store's own.
+func (c *call) serve() (runtime.Object, error) {
+	if c.Subresource != "" {
+		verbs, ok := c.kind.Subresources[c.Subresource]
+		if !ok {
+			return nil, errNoSuchPath()
+		}
+		if !slices.Contains(verbs, string(c.Verb)) {
+			return nil, errMethodNotAllowed()
+		}
+	}
+	switch c.Subresource {
+	case "binding":
+		return c.bind()
+	case "eviction":
+		return c.evict()
+	}
+	switch c.Verb {
+	case Get:
+		return c.get()
+	case List:
+		return c.list()
+	case Create:
+		return c.create()
+	case Update:
+		return c.update()
+	case Patch:
+		return c.patch()
+	case Delete:
+		return c.delete()
+	case DeleteCollection:
+		return c.deleteCollection()
+	default:
+		return nil, errMethodNotAllowed()
+	}
+}
+
+func (c *call) get() (kinds.Object, error) {
+	found := c.table.find(key(c.Namespace, c.Name))
+	if found == nil {
+		return nil, apierrors.NewNotFound(c.kind.GroupResource(), c.Name)
+	}
+	return c.kind.FromStored(found.object), nil
+}
+
+// Objects returns a resource's objects in list order. They are the store's: read only.
+func (s *Server) Objects(resource *Resource) []runtime.Object {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	entries := s.tableOf(resource).entries
+	objects := make([]runtime.Object, len(entries))
+	for i, entry := range entries {
+		objects[i] = resource.rules.FromStored(entry.object)
+	}
+	return objects
+}
+
+// Object returns one object, or nil if there is none. It is the store's: read only.
+func (s *Server) Object(resource *Resource, namespace, name string) runtime.Object {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if !resource.Namespaced {
+		namespace = ""
+	}
+	found := s.tableOf(resource).find(key(namespace, name))
+	if found == nil {
+		return nil
+	}
+	return resource.rules.FromStored(found.object)
+}
+
+func (s *Server) tableOf(resource *Resource) *table {
+	if stored := resource.rules.StoredAs; !stored.Empty() {
+		resource = s.catalog.byResource[stored]
+	}
+	return s.store.table(resource)
+}
+
+// cluster is the server as admission sees it. The caller holds the lock.
+type cluster struct{ *Server }
+
+func (c cluster) Get(resource schema.GroupVersionResource, name string) kinds.Object {
+	if found := c.tableOf(c.catalog.byResource[resource]).find(name); found != nil {
+		return found.object
+	}
+	return nil
+}
+
+func (c cluster) List(resource schema.GroupVersionResource) []kinds.Object {
+	var objects []kinds.Object
+	for _, entry := range c.tableOf(c.catalog.byResource[resource]).entries {
+		objects = append(objects, entry.object)
+	}
+	return objects
+}
+
+func (c cluster) MutableAllocatableCount() bool {
+	return slices.Contains(c.features, MutableCSINodeAllocatableCount)
+}
+
+func success(code int32, details *metav1.StatusDetails) *metav1.Status {
+	return &metav1.Status{Status: metav1.StatusSuccess, Code: code, Details: details}
+}
+
+func created() *metav1.Status { return success(http.StatusCreated, nil) }

@@ -1,0 +1,194 @@
+package apiserver
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
+)
+
+// historyLength is how many of a resource's latest writes a watch can always start behind.
+const historyLength = 1000
+
+// store plays etcd.
+type store struct {
+	tables map[*Resource]*table
+	// Events count apart, so that recording one does not renumber every later write.
+	revision, eventRevision *uint64
+}
+
+func newStore() store {
+	return store{tables: map[*Resource]*table{}, revision: new(uint64(1)), eventRevision: new(uint64(1))}
+}
+
+func (s store) table(resource *Resource) *table {
+	t := s.tables[resource]
+	if t == nil {
+		t = &table{resource: resource, revision: s.revision}
+		if resource.GroupVersionResource == kinds.Events {
+			t.revision = s.eventRevision
+		}
+		s.tables[resource] = t
+	}
+	return t
+}
+
+// table holds one resource's objects.
+type table struct {
+	resource *Resource
+	revision *uint64
+	entries  []*entry // sorted by key
+	history  []write
+	// compacted is the newest revision that history has forgotten.
+	compacted uint64
+	watchers  []*watcher
+}
+
+// entry is one version of an object. It never changes.
+type entry struct {
+	key    string
+	object kinds.Object
+	// encoded is what etcd would hold. A write of the same bytes is no write.
+	encoded []byte
+	// creator is the field manager that created the object.
+	creator string
+}
+
+// write is a change of one key. One of before and after may be nil.
+type write struct {
+	revision      uint64
+	before, after *entry
+}
+
+func key(namespace, name string) string {
+	if namespace == "" {
+		return name
+	}
+	return namespace + "/" + name
+}
+
+func search(entries []*entry, key string) (int, bool) {
+	return slices.BinarySearchFunc(entries, key, func(e *entry, key string) int { return strings.Compare(e.key, key) })
+}
+
+// replace puts after in the place of before.
+func replace(entries []*entry, before, after *entry) []*entry {
+	if before == nil {
+		i, _ := search(entries, after.key)
+		return slices.Insert(entries, i, after)
+	}
+	i, _ := search(entries, before.key)
+	if after == nil {
+		return slices.Delete(entries, i, i+1)
+	}
+	entries[i] = after
+	return entries
+}
+
+func (t *table) find(key string) *entry {
+	if i, ok := search(t.entries, key); ok {
+		return t.entries[i]
+	}
+	return nil
+}
+
+// at returns the entries as of a revision that has not been compacted.
+func (t *table) at(revision uint64) []*entry {
+	later := t.since(revision)
+	if len(later) == 0 {
+		return t.entries
+	}
+	entries := slices.Clone(t.entries)
+	for _, w := range slices.Backward(later) {
+		entries = replace(entries, w.after, w.before)
+	}
+	return entries
+}
+
+func (t *table) since(revision uint64) []write {
+	i := len(t.history)
+	for i > 0 && t.history[i-1].revision > revision {
+		i--
+	}
+	return t.history[i:]
+}
+
+func (t *table) commit(before, after *entry) Change {
+	*t.revision++
+	w := write{revision: *t.revision, before: before, after: after}
+	change := Change{Resource: t.resource}
+	if before != nil {
+		change.Before = before.object
+	}
+	if after != nil {
+		after.object.SetResourceVersion(formatRevision(w.revision))
+		change.After = after.object
+	}
+	t.entries = replace(t.entries, before, after)
+	if len(t.history) == 2*historyLength {
+		t.compacted = t.history[historyLength-1].revision
+		t.history = slices.Delete(t.history, 0, historyLength)
+	}
+	t.history = append(t.history, w)
+	for _, watcher := range t.watchers {
+		watcher.notify(w)
+	}
+	return change
+}
+
+func formatRevision(revision uint64) string { return strconv.FormatUint(revision, 10) }
+
+// save stores object in the place of before, which is nil for a creation, and returns what a
+// reader would now get. As in etcd the object goes through its encoding, which rounds times,
+// spells quantities one way and forgets empty lists.
+func (c *call) save(before *entry, object kinds.Object) (kinds.Object, error) {
+	after, err := c.encode(object)
+	if err != nil {
+		return nil, err
+	}
+	after.creator = c.FieldManager
+	if before != nil {
+		if bytes.Equal(before.encoded, after.encoded) {
+			return c.kind.FromStored(before.object), nil
+		}
+		after.creator = before.creator
+	}
+	if !c.DryRun {
+		c.response.Changes = append(c.response.Changes, c.table.commit(before, after))
+	}
+	return c.kind.FromStored(after.object), nil
+}
+
+func (c *call) encode(object kinds.Object) (*entry, error) {
+	version := object.GetResourceVersion()
+	object.SetResourceVersion("")
+	stored := c.table.resource.rules
+	encoded, err := stored.Encode(c.kind.ToStored(object))
+	object.SetResourceVersion(version)
+	if err != nil {
+		return nil, err
+	}
+	decoded, err := stored.Decode(encoded)
+	if err != nil {
+		return nil, err
+	}
+	decoded.SetResourceVersion(version)
+	return &entry{key: key(object.GetNamespace(), object.GetName()), object: decoded, encoded: encoded}, nil
+}
+
+// remove returns the object's last state, under the revision of its removal.
+func (c *call) remove(before *entry) kinds.Object {
+	if c.DryRun {
+		return c.kind.FromStored(before.object)
+	}
+	c.response.Changes = append(c.response.Changes, c.table.commit(before, nil))
+	return c.kind.FromStored(atRevision(before.object, *c.table.revision))
+}
+
+func atRevision(object kinds.Object, revision uint64) kinds.Object {
+	object = kinds.Copy(object)
+	object.SetResourceVersion(formatRevision(revision))
+	return object
+}

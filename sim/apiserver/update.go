@@ -1,0 +1,93 @@
+package apiserver
+
+import (
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
+)
+
+func (c *call) update() (kinds.Object, error) {
+	object, err := c.body()
+	if err != nil {
+		return nil, err
+	}
+	before := c.table.find(key(c.Namespace, c.Name))
+	if before == nil && (!c.kind.CreateOnUpdate || c.Subresource != "") {
+		return nil, apierrors.NewNotFound(c.kind.GroupResource(), c.Name)
+	}
+	// The body's UID is a precondition for an update, but only a field for a patch.
+	var uid string
+	if before != nil {
+		uid = string(before.object.GetUID())
+	}
+	if wanted := string(object.GetUID()); wanted != "" && wanted != uid {
+		return nil, c.preconditionFailed("UID", wanted, uid)
+	}
+	if object, err = c.trackUpdate(before, object); err != nil {
+		return nil, err
+	}
+	if before == nil {
+		object.SetResourceVersion("")
+		return c.insert(object)
+	}
+	return c.overwrite(before, object)
+}
+
+// overwrite takes a new version of an object through admission and validation into the store.
+func (c *call) overwrite(before *entry, object kinds.Object) (kinds.Object, error) {
+	cluster, old := cluster{c.server}, c.kind.FromStored(before.object)
+	c.response.Attempted = object
+	if err := c.kind.AdmitNamespace(cluster, object, false); err != nil {
+		return nil, err
+	}
+	if err := c.checkResourceVersion(object, old); err != nil {
+		return nil, err
+	}
+	warnings, err := c.kind.BeforeUpdate(cluster, c.Subresource, object, old)
+	if err != nil {
+		return nil, err
+	}
+	c.warn(warnings...)
+
+	if grace := old.GetDeletionGracePeriodSeconds(); old.GetDeletionTimestamp() != nil && (grace == nil || *grace == 0) &&
+		len(object.GetFinalizers()) == 0 && !kinds.HasSpecFinalizers(object) {
+		// The update is never stored. The caller gets it back under the old resourceVersion,
+		// while watchers see the old object go, finalizer and all.
+		unsaved, err := c.encode(object)
+		if err != nil {
+			return nil, err
+		}
+		c.remove(before)
+		return c.kind.FromStored(unsaved.object), nil
+	}
+	keepManagedTimes(object, old)
+	return c.save(before, object)
+}
+
+func (c *call) checkResourceVersion(object, old kinds.Object) error {
+	revision, err := parseRevision(object.GetResourceVersion())
+	switch {
+	case err != nil:
+		return err
+	case revision == 0 && c.kind.ConditionalUpdate:
+		// The real server names the resource here, where it otherwise names the kind.
+		return apierrors.NewInvalid(schema.GroupKind{Group: c.kind.Group, Kind: c.kind.Resource}, c.Name, field.ErrorList{
+			field.Invalid(field.NewPath("metadata", "resourceVersion"), revision, "must be specified for an update"),
+		})
+	case revision != 0 && formatRevision(revision) != old.GetResourceVersion():
+		return c.conflict("the object has been modified; please apply your changes to the latest version and try again")
+	}
+	object.SetResourceVersion(old.GetResourceVersion())
+	return nil
+}
+
+func parseRevision(version string) (uint64, error) {
+	if version == "" {
+		return 0, nil
+	}
+	return strconv.ParseUint(version, 10, 64)
+}

@@ -1,0 +1,92 @@
+package apiserver
+
+import (
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// watcher gets the writes to its selection that come after the selection's revision.
+type watcher struct {
+	selection
+	deliver func(watch.Event)
+}
+
+// Subscribe opens a watch. It calls deliver first for what the request's resourceVersion has
+// missed (an ADDED for each object if that is "" or "0"), and then at each write until stop is
+// called. deliver runs in order under the server's lock, so it must neither block nor call the
+// server or stop. Its objects are the store's: read only.
+//
+// A resourceVersion that the server's bounded history no longer reaches gives a 410 Expired error.
+func (s *Server) Subscribe(request Request, deliver func(watch.Event)) (stop func(), err error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	request.Verb = Watch
+	c, err := s.begin(request)
+	if err != nil {
+		return nil, err
+	}
+	selection, err := c.selection()
+	if err != nil {
+		return nil, err
+	}
+	w, t := &watcher{selection: selection, deliver: deliver}, c.table
+	if err := w.catchUp(t, request.ListOptions); err != nil {
+		return nil, err
+	}
+	t.watchers = append(t.watchers, w)
+	return func() {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		t.watchers = slices.DeleteFunc(t.watchers, func(other *watcher) bool { return other == w })
+	}, nil
+}
+
+func (w *watcher) catchUp(t *table, options metav1.ListOptions) error {
+	initial := w.revision == 0
+	if options.SendInitialEvents != nil {
+		initial = *options.SendInitialEvents
+	}
+	switch {
+	case initial && w.revision > *t.revision:
+		return revisionTooLarge(w.revision, *t.revision)
+	case initial:
+		for _, entry := range t.entries {
+			if w.matches(entry) {
+				w.deliver(watch.Event{Type: watch.Added, Object: w.kind.FromStored(entry.object)})
+			}
+		}
+		if options.SendInitialEvents != nil && options.AllowWatchBookmarks {
+			bookmark := w.kind.New()
+			bookmark.SetResourceVersion(formatRevision(*t.revision))
+			bookmark.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
+			w.deliver(watch.Event{Type: watch.Bookmark, Object: bookmark})
+		}
+	case w.revision == 0:
+	case w.revision < t.compacted:
+		return apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d (%d)", w.revision, t.compacted))
+	default:
+		for _, missed := range t.since(w.revision) {
+			w.notify(missed)
+		}
+	}
+	return nil
+}
+
+func (w *watcher) notify(change write) {
+	if change.revision <= w.revision {
+		return
+	}
+	switch was, is := w.matches(change.before), w.matches(change.after); {
+	case was && is:
+		w.deliver(watch.Event{Type: watch.Modified, Object: w.kind.FromStored(change.after.object)})
+	case is:
+		w.deliver(watch.Event{Type: watch.Added, Object: w.kind.FromStored(change.after.object)})
+	case was:
+		// The watcher learns nothing of a state that it did not select.
+		w.deliver(watch.Event{Type: watch.Deleted, Object: w.kind.FromStored(atRevision(change.before.object, change.revision))})
+	}
+}
