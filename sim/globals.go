@@ -5,6 +5,7 @@ import (
 	"flag"
 	"runtime"
 	"sync"
+	_ "unsafe" // For go:linkname.
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
@@ -35,10 +36,18 @@ var installHooks = sync.OnceValue(func() flag.Value {
 		klog.FromContext(ctx).WithCallDepth(3).WithName("UnhandledError").Error(err, message, values...)
 	}}
 
+	steadyProtoText()
+
 	var flags flag.FlagSet
 	klog.InitFlags(&flags)
 	return flags.Lookup("v").Value
 })
+
+// Protobuf varies the spaces in its text from one binary to the next, and sidecars log that
+// text. Without this, a trace would change under -race.
+//
+//go:linkname steadyProtoText google.golang.org/protobuf/internal/detrand.Disable
+func steadyProtoText()
 
 // outerVerbosity is klog's level from before the current world.
 var outerVerbosity string

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -54,6 +55,9 @@ type logLine struct {
 	goroutine string
 }
 
+// address is a pointer that was printed with %v, which differs from run to run.
+var address = regexp.MustCompile(`\b0x[0-9a-f]{9,12}\b`)
+
 // logWriter takes whole klog lines.
 type logWriter struct{}
 
@@ -65,6 +69,9 @@ func (logWriter) Write(line []byte) (int, error) {
 	header, text, ok := bytes.Cut(line, []byte("] "))
 	if !ok || !p.logging() {
 		return len(line), nil
+	}
+	if bytes.Contains(text, []byte("0x")) {
+		text = address.ReplaceAll(text, []byte("0xc000000000"))
 	}
 	var stack [32]byte
 	goroutine, _, _ := bytes.Cut(stack[:runtime.Stack(stack[:], false)], []byte(" ["))

@@ -1,0 +1,37 @@
+GOLANGCI_LINT ?= golangci-lint
+LATEST := -modfile=go.latest.mod
+
+.PHONY: build demo test test-race test-latest lint bench docs latest
+
+build: ## Build bin/csisim.
+	go build -o bin/csisim ./cmd/csisim
+
+demo: build ## Tell the story of two flows from real sidecar logs.
+	bin/csisim run provisioning
+	bin/csisim run detach
+
+test: ## Run the tests. They need only Go.
+	go test ./...
+
+test-race: ## Run the engine's and the scenarios' tests under the race detector, which needs a C compiler.
+	go test -race -short ./sim ./scenarios
+
+test-latest: ## Run the tests against the newest sidecars.
+	go test $(LATEST) ./...
+
+lint: ## Check formatting, go vet and golangci-lint.
+	@files=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+bench: ## Measure speed and memory.
+	go test -run '^$$' -bench . -benchmem ./scenarios
+
+docs: ## Regenerate the parts of the docs that come from the code.
+	go test ./scenarios -run TestDocs -update
+
+latest: ## Rebuild go.latest.mod from go.mod, with the newest sidecars.
+	cp go.mod go.latest.mod
+	cp go.sum go.latest.sum
+	go get $(LATEST) github.com/kubernetes-csi/external-attacher/v4@latest github.com/kubernetes-csi/external-provisioner/v6@latest
+	go mod tidy $(LATEST)

@@ -1,0 +1,92 @@
+// Command csisim runs the Kubernetes storage control plane in one process, on a virtual clock.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/scenarios"
+)
+
+// The exit statuses, which scripts depend on.
+const (
+	exitPassed    = 0
+	exitFailed    = 1
+	exitBadInput  = 2
+	exitUndecided = 3
+)
+
+// exitError is an error with another status than exitBadInput.
+type exitError struct {
+	error
+	status int
+}
+
+func main() { os.Exit(execute(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+
+func execute(arguments []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:   "csisim",
+		Short: "Run the real CSI sidecars in a simulated cluster, on a virtual clock",
+		Long: "csisim runs the real CSI sidecars and a driver in a simulated cluster, on a virtual clock,\n" +
+			"in an order that a script or a seed decides.\n\n" +
+			"Exit status: 0 passed; 1 a finding or a failed expectation; 2 bad usage or input; 3 undecided.",
+		Example:       "  csisim list\n  csisim run provisioning\n  csisim run my-manifests.yaml",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(listCommand(), runCommand(), versionCommand(), &cobra.Command{
+		Use: "script", Short: "The commands of the script language", Long: scenarios.Reference(),
+	})
+	root.SetFlagErrorFunc(explainFlagError)
+	root.SetArgs(arguments)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	err := root.Execute()
+	if err == nil {
+		return exitPassed
+	}
+	_, _ = fmt.Fprintln(stderr, strings.TrimSpace(err.Error()))
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.status
+	}
+	return exitBadInput
+}
+
+func explainFlagError(command *cobra.Command, err error) error {
+	var known []string
+	command.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, "--"+flag.Name) })
+	_, unknown, _ := strings.Cut(err.Error(), "unknown flag: ")
+	return fmt.Errorf("%w%s; see \"%s --help\"", err, suggest.DidYouMean(unknown, known), command.CommandPath())
+}
+
+// oneScenario checks the arguments of a command that takes NAME|FILE.
+func oneScenario(command *cobra.Command, arguments []string) error {
+	if len(arguments) != 1 {
+		return fmt.Errorf("usage: %s\n\"csisim list\" names the bundled scenarios", command.UseLine())
+	}
+	return nil
+}
+
+// maxStdin is just beyond the size that a scenario may have, so that the reader refuses it.
+const maxStdin = 32<<20 + 1
+
+func load(command *cobra.Command, name string) (*scenarios.Script, error) {
+	if name != "-" {
+		return scenarios.Load(name)
+	}
+	data, err := io.ReadAll(io.LimitReader(command.InOrStdin(), maxStdin))
+	if err != nil {
+		return nil, err
+	}
+	return scenarios.Parse("stdin", data)
+}

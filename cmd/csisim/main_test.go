@@ -1,0 +1,70 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+func csisim(stdin string, arguments ...string) (status int, stdout, stderr string) {
+	var out, errs strings.Builder
+	status = execute(arguments, strings.NewReader(stdin), &out, &errs)
+	return status, out.String(), errs.String()
+}
+
+func TestCommands(t *testing.T) {
+	for _, test := range []struct {
+		line, stdin string
+		status      int
+		says        string
+	}{
+		{"list", "", exitPassed, "(?m)^provisioning +A claim"},
+		{"version", "", exitPassed, `external-attacher +v4\.\d+`},
+		{"help script", "", exitPassed, "hold STEP"},
+		{"run provisioning", "", exitPassed, "provisioner +CreateVolume"},
+		{"run provisioning -v", "", exitPassed, "binder +sees"},
+		{"run provisioning --logs provisioner", "", exitPassed, `^I0101 00:00:00\.\d{6} +1 \w+\.go:\d+\] "Connecting"`},
+		{"run ../../scenarios/testdata/claim.yaml --seed 3", "", exitPassed, "Bound"},
+		{"run -", "expect exists pvc/data", exitFailed, "FAIL: stdin:1: "},
+		{"run -", "setle", exitBadInput, "stdin:1: unknown command"},
+		{"run", "", exitBadInput, "usage: csisim run"},
+		{"run detatch", "", exitBadInput, `did you mean "detach"`},
+		{"run detach --sede 1", "", exitBadInput, `did you mean "--seed"`},
+		{"run detach --logs atacher", "", exitBadInput, `did you mean "attacher"`},
+		{"run detach --trace /no/such/folder/t", "", exitBadInput, "cannot write /no/such/folder/t"},
+		{"rnu", "", exitBadInput, "Did you mean this"},
+	} {
+		status, stdout, stderr := csisim(test.stdin, strings.Fields(test.line)...)
+		assert.Equal(t, test.status, status, "%s: %s", test.line, stderr)
+		assert.Regexp(t, test.says, stdout+stderr, test.line)
+	}
+}
+
+func TestAStallIsUndecided(t *testing.T) {
+	exit, ok := errors.AsType[exitError](verdict(scenarios.Result{Undecided: errors.New("the world stalled")}))
+	require.True(t, ok)
+	assert.Equal(t, exitUndecided, exit.status)
+}
+
+func TestTraceIsAStepALine(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "run.jsonl")
+	status, _, stderr := csisim("", "run", "detach", "--trace", path)
+	require.Equal(t, exitPassed, status, stderr)
+	written, err := os.ReadFile(path)
+	require.NoError(t, err)
+	steps, err := trace.ReadJSON(bytes.NewReader(written))
+	require.NoError(t, err)
+	assert.Len(t, steps, bytes.Count(written, []byte("\n")))
+	var again bytes.Buffer
+	require.NoError(t, steps.WriteJSON(&again))
+	assert.Equal(t, string(written), again.String())
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/internal/wholefile"
+	"github.com/csisim/csisim/scenarios"
+)
+
+type runFlags struct {
+	seed        uint64
+	trace, logs string
+	verbose     bool
+}
+
+func runCommand() *cobra.Command {
+	var flags runFlags
+	command := &cobra.Command{
+		Use:   "run NAME|FILE",
+		Short: "Run a scenario once and tell its story",
+		Long: "Run a scenario once and tell its story.\n\n" +
+			"NAME is a bundled scenario. FILE is a script (see \"csisim help script\"), or manifests to apply\n" +
+			"and settle: a file, a folder, or - for standard input.",
+		Example:   "  csisim run detach\n  csisim run detach --logs attacher\n  csisim run claim.yaml --seed 7 --trace run.jsonl",
+		Args:      oneScenario,
+		ValidArgs: scenarios.Bundled(),
+		RunE: func(command *cobra.Command, arguments []string) error {
+			script, err := load(command, arguments[0])
+			if err != nil {
+				return err
+			}
+			var options []scenarios.Option
+			if command.Flags().Changed("seed") {
+				options = append(options, scenarios.Seed(flags.seed))
+			}
+			result := scenarios.Play(script.Scenario, options...)
+			if result.Leaked != "" {
+				command.PrintErrf("goroutines outlived the run:\n%s\n", result.Leaked)
+			}
+			return errors.Join(verdict(result), flags.print(command.OutOrStdout(), result), flags.save(result))
+		},
+	}
+	command.Flags().Uint64Var(&flags.seed, "seed", 0, "order the steps at random from seed `N`, not oldest first")
+	command.Flags().StringVar(&flags.trace, "trace", "", "write the trace to `FILE` as JSON Lines, a step a line")
+	command.Flags().StringVar(&flags.logs, "logs", "", "print only this `PROCESS`'s log, as klog text at -v=5")
+	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also tell watch deliveries, reads and idle time")
+	return command
+}
+
+func (f runFlags) print(out io.Writer, result scenarios.Result) error {
+	if f.logs == "" {
+		return result.Trace.WriteStory(out, f.verbose)
+	}
+	if !slices.Contains(result.Processes, f.logs) && result.Passed() {
+		return fmt.Errorf("--logs: no process %q%s; there are %s", f.logs, suggest.DidYouMean(f.logs, result.Processes), strings.Join(result.Processes, ", "))
+	}
+	return result.Trace.WriteLogs(out, f.logs)
+}
+
+func (f runFlags) save(result scenarios.Result) error {
+	if f.trace == "" {
+		return nil
+	}
+	return wholefile.Write(f.trace, 0o644, result.Trace.WriteJSON)
+}
+
+func verdict(result scenarios.Result) error {
+	switch {
+	case result.BadInput != nil:
+		return result.BadInput
+	case len(result.Failures) > 0:
+		return exitError{errors.New("FAIL: " + strings.Join(result.Failures, "\nFAIL: ")), exitFailed}
+	case result.Undecided != nil:
+		return exitError{fmt.Errorf("UNDECIDED: %w", result.Undecided), exitUndecided}
+	}
+	return nil
+}

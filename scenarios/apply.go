@@ -1,0 +1,113 @@
+package scenarios
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+
+	"github.com/csisim/csisim/scenarios/internal/manifest"
+	"github.com/csisim/csisim/sim/apiserver"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// ApplyFile creates or updates the objects of a manifest file or folder, as kubectl apply does.
+func (c *Cluster) ApplyFile(path string) {
+	objects, err := manifest.Load(path)
+	c.must(err)
+	c.apply(objects)
+}
+
+// Apply is ApplyFile for YAML or JSON text.
+func (c *Cluster) Apply(manifests string) {
+	objects, err := manifest.Parse([]byte(manifests), manifest.Source{File: "manifest"})
+	c.must(err)
+	c.apply(objects)
+}
+
+// locate gives the request that addresses a manifest's object, without a verb.
+func (c *Cluster) locate(object manifest.Object) (*apiserver.Resource, apiserver.Request) {
+	kind := object.GetObjectKind().GroupVersionKind()
+	resource, ok := c.up().Server().ResourceForKind(kind)
+	if !ok {
+		c.rejectAt(fmt.Sprintf("%s:%d", object.File, object.Line), "%s of %s is not simulated", kind.Kind, kind.GroupVersion())
+	}
+	meta := object.Object.(metav1.Object)
+	request := apiserver.Request{Resource: resource.GroupVersionResource, Name: meta.GetName()}
+	if resource.Namespaced {
+		request.Namespace = cmp.Or(meta.GetNamespace(), metav1.NamespaceDefault)
+	}
+	return resource, request
+}
+
+func (c *Cluster) apply(objects []manifest.Object) {
+	for _, object := range objects {
+		resource, request := c.locate(object)
+		ref := trace.Ref{Kind: resource.Short, Namespace: request.Namespace, Name: request.Name}
+		var err error
+		if current := c.world.Server().Object(resource, ref.Namespace, ref.Name); current == nil {
+			request.Verb, request.Name, request.Object = apiserver.Create, "", object.Object
+		} else {
+			request.Verb = apiserver.Patch
+			request.PatchType, request.Patch, err = threeWayPatch(c.applied[ref], object.JSON, current)
+		}
+		if err == nil {
+			err = c.world.Do(request).Err
+		}
+		if err != nil {
+			c.rejectAt(fmt.Sprintf("%s:%d", object.File, object.LineOf(refusedField(err))), "%w", err)
+		}
+		c.applied[ref] = object.JSON
+	}
+}
+
+// threeWayPatch sets what the manifest says, and removes what only its last version said.
+func threeWayPatch(last, wanted []byte, current runtime.Object) (types.PatchType, []byte, error) {
+	stored, err := json.Marshal(current)
+	if err != nil {
+		return "", nil, err
+	}
+	if _, untyped := current.(*unstructured.Unstructured); untyped {
+		patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(last, wanted, stored)
+		return types.MergePatchType, patch, err
+	}
+	schema, err := strategicpatch.NewPatchMetaFromStruct(current)
+	if err != nil {
+		return "", nil, err
+	}
+	patch, err := strategicpatch.CreateThreeWayMergePatch(last, wanted, stored, schema, true)
+	return types.StrategicMergePatchType, patch, err
+}
+
+func refusedField(err error) string {
+	var refusal apierrors.APIStatus
+	if errors.As(err, &refusal) && refusal.Status().Details != nil && len(refusal.Status().Details.Causes) > 0 {
+		return refusal.Status().Details.Causes[0].Field
+	}
+	return ""
+}
+
+// DeleteFile deletes the objects of a manifest file or folder that still exist.
+func (c *Cluster) DeleteFile(path string) {
+	objects, err := manifest.Load(path)
+	c.must(err)
+	c.deleteAll(objects, metav1.DeleteOptions{})
+}
+
+func (c *Cluster) deleteAll(objects []manifest.Object, options metav1.DeleteOptions) {
+	for _, object := range objects {
+		_, request := c.locate(object)
+		request.Verb, request.DeleteOptions = apiserver.Delete, options
+		if err := c.world.Do(request).Err; !apierrors.IsNotFound(err) {
+			c.must(err)
+		}
+	}
+}

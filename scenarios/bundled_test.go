@@ -1,0 +1,93 @@
+package scenarios_test
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/scenarios"
+)
+
+var seeds = flag.Uint64("seeds", 6, "how many seeds TestSameSeedSameTrace tries on each bundled scenario")
+
+func TestBundledScenariosPass(t *testing.T) {
+	for _, name := range scenarios.Bundled() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			runBundled(t, name)
+		})
+	}
+}
+
+func TestSameSeedSameTrace(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for _, name := range scenarios.Bundled() {
+		t.Run(name, func(t *testing.T) {
+			traceOf := func(seed uint64, cores int) []byte {
+				runtime.GOMAXPROCS(cores)
+				var text bytes.Buffer
+				require.NoError(t, runBundled(t, name, scenarios.Seed(seed)).WriteJSON(&text))
+				require.False(t, t.Failed(), "seed %d", seed)
+				return text.Bytes()
+			}
+			var previous []byte
+			for seed := range *seeds {
+				first, second := traceOf(seed, 1), traceOf(seed, 8)
+				require.Empty(t, firstDifference(first, second), "seed %d", seed)
+				require.NotEmpty(t, firstDifference(first, previous), "seed %d changed nothing", seed)
+				if previous = first; testing.Short() && seed > 0 {
+					break
+				}
+			}
+		})
+	}
+}
+
+func firstDifference(a, b []byte) string {
+	left, right := bytes.Split(a, []byte("\n")), bytes.Split(b, []byte("\n"))
+	for i := range min(len(left), len(right)) {
+		if !bytes.Equal(left[i], right[i]) {
+			return fmt.Sprintf("%s\n%s", left[i], right[i])
+		}
+	}
+	return ""
+}
+
+func BenchmarkBundled(b *testing.B) {
+	for _, name := range scenarios.Bundled() {
+		b.Run(name, func(b *testing.B) {
+			script, err := scenarios.Load(name)
+			require.NoError(b, err)
+			var steps int
+			for b.Loop() {
+				steps = len(scenarios.Run(b, script.Scenario).Trace)
+			}
+			b.ReportMetric(float64(steps), "steps")
+		})
+	}
+}
+
+// BenchmarkGrowth reports what 1,000 runs leave behind.
+func BenchmarkGrowth(b *testing.B) {
+	measure := func(runs int) (goroutines int, heap uint64) {
+		for range runs {
+			runBundled(b, "detach")
+		}
+		// Pools empty over two collections.
+		runtime.GC()
+		runtime.GC()
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return runtime.NumGoroutine(), stats.HeapAlloc
+	}
+	for b.Loop() {
+		goroutinesBefore, heapBefore := measure(20)
+		goroutines, heap := measure(1000)
+		b.ReportMetric(float64(goroutines-goroutinesBefore), "goroutines-gained")
+		b.ReportMetric((float64(heap)-float64(heapBefore))/1024, "heap-KiB-gained")
+	}
+}

@@ -1,0 +1,91 @@
+package scenarios
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Cluster is the simulated cluster of one run. It starts at the first method that needs it,
+// by default with the nodes node-1 and node-2 and the driver mock.csi.io.
+//
+// It is also a testify TestingT. A method that is given bad input ends the scenario. Use a
+// Cluster only from the goroutine of its scenario.
+type Cluster struct {
+	world   *sim.World
+	started bool
+	nodes   []string
+	drivers []*installedDriver
+	// applied holds the last manifest of each object, as kubectl does in an annotation.
+	applied map[trace.Ref][]byte
+	rules   []placedRule
+	// line is FILE:LINE of the running script command, and empty in Go.
+	line   string
+	result *Result
+}
+
+// Client is the user's API client. Each write through it is one step.
+func (c *Cluster) Client() kubernetes.Interface { return c.up().Client() }
+
+// Trace is the steps taken so far.
+func (c *Cluster) Trace() trace.Trace { return c.up().Trace() }
+
+// Say adds a paragraph to the story, as a comment in a script does.
+func (c *Cluster) Say(text string) { c.world.Note("comment", text) }
+
+// Errorf fails the run, and lets the scenario go on.
+func (c *Cluster) Errorf(format string, args ...any) {
+	c.result.Failures = append(c.result.Failures, c.place()+": "+fmt.Sprintf(format, args...))
+}
+
+// FailNow fails the run and ends the scenario.
+func (c *Cluster) FailNow() {
+	if len(c.result.Failures) == 0 {
+		c.Errorf("the scenario gave up")
+	}
+	runtime.Goexit()
+}
+
+// Helper is here for testify. Failures always name the scenario's own line.
+func (c *Cluster) Helper() {}
+
+// fatalf fails the run at once, because the cluster did not do what the scenario needs.
+func (c *Cluster) fatalf(format string, args ...any) {
+	c.Errorf(format, args...)
+	runtime.Goexit()
+}
+
+// rejectf ends the run because the scenario itself is wrong.
+func (c *Cluster) rejectf(format string, args ...any) { c.rejectAt(c.place(), format, args...) }
+
+func (c *Cluster) rejectAt(place, format string, args ...any) {
+	c.result.BadInput = fmt.Errorf("%s: %w", place, fmt.Errorf(format, args...))
+	runtime.Goexit()
+}
+
+func (c *Cluster) must(err error) {
+	if err != nil {
+		c.rejectf("%w", err)
+	}
+}
+
+// place is the line of the scenario that is running.
+func (c *Cluster) place() string {
+	if c.line != "" {
+		return c.line
+	}
+	var callers [32]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
+	for frame, more := frames.Next(); more; frame, more = frames.Next() {
+		ours := strings.HasPrefix(frame.Function, "github.com/csisim/csisim/") && !strings.HasSuffix(frame.File, "_test.go")
+		if !ours && !strings.HasPrefix(frame.Function, "github.com/stretchr/testify/") {
+			return fmt.Sprintf("%s:%d", frame.File[strings.LastIndexByte(frame.File, '/')+1:], frame.Line)
+		}
+	}
+	return "scenario"
+}

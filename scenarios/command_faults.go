@@ -1,0 +1,62 @@
+package scenarios
+
+import (
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+var faultCommands = []command{{
+	name: "hold", arguments: "STEP", min: 2, max: 3, method: "`Hold`",
+	help: "Keeps back every such step until `release`; `step STEP` lets one through. " +
+		"Holding a watch event holds the later ones of that watch too. A hold that never catches a step is an error.",
+	define: func(flags *pflag.FlagSet) compiler {
+		skip, times := defineCounts(flags, 0)
+		return defineStep(flags, func(c *Cluster, step string) { c.Hold(step, Skip(*skip), Times(*times)) })
+	},
+}, {
+	name: "fail", arguments: "STEP", min: 2, max: 3, method: "`Fail`",
+	help: "Makes the next such step fail: a request before its effect, a reply after it. A fault that never fires is an error.",
+	define: func(flags *pflag.FlagSet) compiler {
+		code := flags.String("code", "", "a gRPC code (default Unavailable); for the API InternalError (the default), Timeout, "+
+			"ServiceUnavailable, TooManyRequests, Forbidden or Conflict; for a watch Expired (the default) or Closed")
+		message := flags.String("message", "", "the error's text")
+		skip, times := defineCounts(flags, 1)
+		return defineStep(flags, func(c *Cluster, step string) { c.Fail(step, *code, Skip(*skip), Times(*times), Message(*message)) })
+	},
+}, {
+	name: "release", arguments: "[STEP]", max: 3, method: "`Release`",
+	help:   "Ends the holds and faults that were set with these same words, or with none all of them.",
+	define: func(flags *pflag.FlagSet) compiler { return defineStep(flags, (*Cluster).Release) },
+}, {
+	name: "crash", arguments: "PROCESS", min: 1, max: 1, method: "`Crash`",
+	help:   "Kills a process. Its memory is lost; API objects and the storage backend survive.",
+	define: simply(func(c *Cluster, words []string) { c.Crash(words[0]) }),
+}, {
+	name: "start", arguments: "PROCESS", min: 1, max: 1, method: "`Start`",
+	help:   "Starts a process that has crashed.",
+	define: simply(func(c *Cluster, words []string) { c.Start(words[0]) }),
+}}
+
+func defineCounts(flags *pflag.FlagSet, usualTimes int) (skip, times *int) {
+	return flags.Int("skip", 0, "let this many pass first"), flags.Int("times", usualTimes, "apply to this many; 0 is all")
+}
+
+// defineStep is for a command whose arguments name a step, or are absent.
+func defineStep(flags *pflag.FlagSet, run func(c *Cluster, step string)) compiler {
+	reply := flags.Bool("reply", false, "the reply, not the request")
+	return func(_ *Script, words []string) (action, error) {
+		step := strings.Join(words, " ")
+		if *reply {
+			step += " --reply"
+		}
+		if step != "" {
+			if _, err := trace.ParseSelector(step); err != nil {
+				return nil, err
+			}
+		}
+		return func(c *Cluster) { run(c, step) }, nil
+	}
+}

@@ -1,0 +1,137 @@
+package scenarios
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// placedRule remembers where a hold or fault was set, to blame that line if it never fires.
+type placedRule struct {
+	*sim.Rule
+	place string
+}
+
+// RuleOption narrows a hold or a fault.
+type RuleOption func(*sim.Rule)
+
+// Skip lets the first n matching steps pass.
+func Skip(n int) RuleOption { return func(r *sim.Rule) { r.Skip = n } }
+
+// Times applies to n steps. Zero is all of them, until Release.
+func Times(n int) RuleOption { return func(r *sim.Rule) { r.Times = n } }
+
+// Message sets the text of a fault's error.
+func Message(text string) RuleOption {
+	return func(r *sim.Rule) {
+		if r.Failure != nil {
+			r.Failure.Message = text
+		}
+	}
+}
+
+// Hold keeps back every step that the selector picks, until Release. Holding a watch event
+// holds the later ones of that watch too. A hold that never catches a step is an error.
+func (c *Cluster) Hold(step string, options ...RuleOption) {
+	c.impose("hold", &sim.Rule{Selector: c.selector(step)}, options)
+}
+
+// Fail makes the next step that the selector picks fail: a request before its effect, a
+// reply after it. The code is a gRPC code for a CSI call, a reason such as "Timeout" for an
+// API call, and "Closed" or "Expired" for a watch; empty picks the usual one. A fault that
+// never fires is an error.
+func (c *Cluster) Fail(step, code string, options ...RuleOption) {
+	selector := c.selector(step)
+	var valid []string
+	for _, kind := range kindsOfVerb(selector.Verb) {
+		valid = append(valid, sim.FaultCodes(kind)...)
+	}
+	if code != "" && !slices.Contains(valid, code) {
+		c.rejectf("%s cannot fail with %q%s; the codes are %s", selector.Verb, code, suggest.DidYouMean(code, valid), strings.Join(valid, ", "))
+	}
+	c.impose("fail", &sim.Rule{Selector: selector, Times: 1, Failure: &trace.Failure{Code: code}}, options)
+}
+
+func (c *Cluster) impose(verb string, rule *sim.Rule, options []RuleOption) {
+	for _, option := range options {
+		option(rule)
+	}
+	if rule.Skip < 0 || rule.Times < 0 {
+		c.rejectf("a %s cannot count a negative number of steps", verb)
+	}
+	c.rules = append(c.rules, placedRule{rule, c.place()})
+	text := rule.Selector.String()
+	if rule.Skip > 0 {
+		text += fmt.Sprintf(" --skip %d", rule.Skip)
+	}
+	c.world.Note(verb, text)
+	c.world.Impose(rule)
+}
+
+// Release ends the holds and faults that were set with this selector, or with "" all of them.
+func (c *Cluster) Release(step string) {
+	if step == "" {
+		if !c.up().ReleaseAll() {
+			c.rejectf("there is no hold or fault to release")
+		}
+		c.world.Note("release", "everything")
+		return
+	}
+	selector := c.selector(step)
+	if !c.world.Release(selector) {
+		var set []string
+		for _, rule := range c.rules {
+			if rule.Selector != selector {
+				set = append(set, rule.Selector.String())
+			}
+		}
+		c.rejectf("no hold or fault on %q is in force%s", selector, suggest.DidYouMean(selector.String(), set))
+	}
+	c.world.Note("release", selector.String())
+}
+
+// checkRulesFired keeps a scenario from passing without the situation that it is about.
+func (c *Cluster) checkRulesFired() {
+	for _, rule := range c.rules {
+		if rule.Fired() > 0 || len(c.result.Failures) > 0 {
+			continue
+		}
+		what := "hold"
+		if rule.Failure != nil {
+			what = "fault"
+		}
+		var seen []string
+		for _, step := range c.world.Trace() {
+			taken := trace.Selector{Process: step.Process, Verb: step.Verb, Object: trace.Ref{Kind: step.Object.Kind}, Reply: rule.Selector.Reply}
+			if !step.Setup && step.Process == rule.Selector.Process && taken != rule.Selector {
+				seen = append(seen, taken.String())
+			}
+		}
+		c.rejectAt(rule.place, "the %s on %q never fired%s", what, rule.Selector, suggest.DidYouMean(rule.Selector.String(), seen))
+	}
+}
+
+// Crash kills a process. Its memory is lost, and it stays down until Start.
+func (c *Cluster) Crash(process string) {
+	if c.checkProcess(process); !c.world.Crash(process) {
+		c.rejectf("%s is not running", process)
+	}
+}
+
+// Start starts a process that has crashed.
+func (c *Cluster) Start(process string) {
+	if c.checkProcess(process); !c.world.Start(process) {
+		c.rejectf("%s is already running", process)
+	}
+}
+
+func (c *Cluster) checkProcess(name string) {
+	if all := c.up().Processes(); !slices.Contains(all, name) {
+		c.rejectf("no process %q%s", name, cmp.Or(suggest.DidYouMean(name, all), "; there are "+strings.Join(all, ", ")))
+	}
+}

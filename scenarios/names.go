@@ -1,0 +1,97 @@
+package scenarios
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+
+	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/apiserver"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+var apiVerbs = []string{
+	"get", "list", "open-watch", "create", "update", "patch", "delete", "deletecollection",
+	"update-status", "patch-status", "create-binding", "update-finalize",
+}
+
+var csiMethods = func() (names []string) {
+	for _, service := range []grpc.ServiceDesc{csi.Identity_ServiceDesc, csi.Controller_ServiceDesc, csi.Node_ServiceDesc} {
+		for _, method := range service.Methods {
+			names = append(names, method.MethodName)
+		}
+	}
+	return names
+}()
+
+// kindsOfVerb gives the kinds of step that a verb can stand for. Drivers name their pause
+// points freely, so any other verb is one of those.
+func kindsOfVerb(verb string) []trace.Kind {
+	switch {
+	case hasWildcard(verb):
+		return []trace.Kind{trace.APIRequest, trace.CSIRequest, trace.Watch}
+	case slices.Contains(apiVerbs, verb):
+		return []trace.Kind{trace.APIRequest}
+	case slices.Contains(csiMethods, verb):
+		return []trace.Kind{trace.CSIRequest}
+	case verb == "watch":
+		return []trace.Kind{trace.Watch}
+	case verb == "start" || verb == "crash":
+		return []trace.Kind{trace.Kind(verb)}
+	}
+	return []trace.Kind{trace.Pause}
+}
+
+func hasWildcard(word string) bool { return strings.ContainsAny(word, "*?[") }
+
+// selector reads a step's name and checks each word, since a misspelt one would match nothing.
+func (c *Cluster) selector(text string) trace.Selector {
+	c.up()
+	selector, err := trace.ParseSelector(text)
+	c.must(err)
+	if !hasWildcard(selector.Process) && selector.Process != sim.User {
+		c.checkProcess(selector.Process)
+	}
+	_, role, _ := strings.Cut(selector.Process, "/")
+	isDriver := strings.HasPrefix(selector.Process, "driver") || strings.HasPrefix(role, "driver") || hasWildcard(selector.Process)
+	switch kind := kindsOfVerb(selector.Verb)[0]; {
+	case kind == trace.Pause && !isDriver:
+		c.rejectf("unknown verb %q%s", selector.Verb, suggest.DidYouMean(selector.Verb, slices.Concat(apiVerbs, csiMethods, []string{"watch"})))
+	case kind == trace.CSIRequest && isDriver && !hasWildcard(selector.Process):
+		c.rejectf("a CSI call is named by its caller, as in \"provisioner CreateVolume\", not by %s", selector.Process)
+	case selector.Reply && kind != trace.APIRequest && kind != trace.CSIRequest:
+		c.rejectf("%s has no reply", selector.Verb)
+	}
+	if kind := selector.Object.Kind; kind != "" && kind != "volume" && !hasWildcard(kind) {
+		resource, err := c.resource(kind)
+		c.must(err)
+		selector.Object.Kind = resource.Short
+	}
+	return selector
+}
+
+// spell checks a reference, and gives it with the trace's name for its kind.
+func (c *Cluster) spell(reference string) string {
+	resource, _, err := c.find(reference)
+	c.must(err)
+	if _, rest, named := strings.Cut(reference, "/"); named {
+		return resource.Short + "/" + rest
+	}
+	return resource.Short
+}
+
+func (c *Cluster) resource(kind string) (*apiserver.Resource, error) {
+	server := c.up().Server()
+	if resource, ok := server.Lookup(kind); ok {
+		return resource, nil
+	}
+	var names []string
+	for _, resource := range server.Resources() {
+		names = append(names, resource.Short, strings.ToLower(resource.Kind), resource.Resource)
+	}
+	return nil, fmt.Errorf("unknown kind %q%s", kind, suggest.DidYouMean(kind, names))
+}

@@ -1,0 +1,131 @@
+package scenarios
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/sim/apiserver"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// find gives the store's own objects that a reference covers.
+func (c *Cluster) find(reference string) (*apiserver.Resource, []runtime.Object, error) {
+	ref, err := trace.ParseRef(reference)
+	if err != nil {
+		return nil, nil, err
+	}
+	resource, err := c.resource(ref.Kind)
+	if err != nil {
+		return nil, nil, err
+	}
+	if ref.Kind = resource.Short; ref.Namespace != "" && !resource.Namespaced {
+		return nil, nil, fmt.Errorf("%s: a %s has no namespace", reference, resource.Kind)
+	}
+	if ref.Name != "" && !hasWildcard(ref.Namespace+ref.Name) {
+		if resource.Namespaced {
+			ref.Namespace = cmp.Or(ref.Namespace, metav1.NamespaceDefault)
+		}
+		if object := c.world.Server().Object(resource, ref.Namespace, ref.Name); object != nil {
+			return resource, []runtime.Object{object}, nil
+		}
+		return resource, nil, nil
+	}
+	var found []runtime.Object
+	for _, object := range c.world.Server().Objects(resource) {
+		if ref.Matches(refTo(resource, object)) {
+			found = append(found, object)
+		}
+	}
+	return resource, found, nil
+}
+
+func refTo(resource *apiserver.Resource, object runtime.Object) trace.Ref {
+	meta := object.(metav1.Object)
+	return trace.Ref{Kind: resource.Short, Namespace: meta.GetNamespace(), Name: meta.GetName()}
+}
+
+// Objects gives copies of the objects that a reference such as "pv" or "pod/web-*" covers.
+func (c *Cluster) Objects(reference string) ([]runtime.Object, error) {
+	_, objects, err := c.find(reference)
+	for i, object := range objects {
+		objects[i] = object.DeepCopyObject()
+	}
+	return objects, err
+}
+
+// Object gives a copy of the one object that a reference covers, or nil if there is none.
+func (c *Cluster) Object(reference string) (runtime.Object, error) {
+	objects, err := c.Objects(reference)
+	if len(objects) > 1 {
+		return nil, fmt.Errorf("%s matches %d objects", reference, len(objects))
+	}
+	if len(objects) == 0 {
+		return nil, err
+	}
+	return objects[0], nil
+}
+
+// each sends a request about every object that a reference covers; there must be one.
+func (c *Cluster) each(reference string, request apiserver.Request) {
+	resource, objects, err := c.find(reference)
+	c.must(err)
+	if len(objects) == 0 {
+		var existing []string
+		for _, object := range c.world.Server().Objects(resource) {
+			existing = append(existing, refTo(resource, object).String())
+		}
+		c.fatalf("cannot %s %s: not found%s", request.Verb, reference, suggest.DidYouMean(reference, existing))
+	}
+	for _, object := range objects {
+		ref := refTo(resource, object)
+		request.Resource, request.Namespace, request.Name = resource.GroupVersionResource, ref.Namespace, ref.Name
+		if err := c.world.Do(request).Err; err != nil && !apierrors.IsNotFound(err) {
+			c.rejectf("%w", err)
+		}
+	}
+}
+
+// Delete deletes the objects that a reference covers. It does not wait for them to go.
+func (c *Cluster) Delete(reference string, options ...metav1.DeleteOptions) {
+	request := apiserver.Request{Verb: apiserver.Delete}
+	if len(options) > 0 {
+		request.DeleteOptions = options[0]
+	}
+	c.each(reference, request)
+}
+
+// Patch changes the objects that a reference covers. The patch is JSON or YAML. Name the
+// subresource "status" to change that.
+func (c *Cluster) Patch(reference string, kind types.PatchType, patch string, subresource ...string) {
+	data, err := yaml.YAMLToJSON([]byte(patch))
+	if err != nil {
+		c.rejectf("bad patch: %w", err)
+	}
+	c.each(reference, apiserver.Request{Verb: apiserver.Patch, PatchType: kind, Patch: data, Subresource: strings.Join(subresource, "/")})
+}
+
+// Show puts the objects that a reference covers into the story, as YAML.
+func (c *Cluster) Show(reference string) {
+	resource, objects, err := c.find(reference)
+	c.must(err)
+	if len(objects) == 0 {
+		c.world.Note("get", reference+": none")
+	}
+	for _, object := range objects {
+		if resource.Kind == "Secret" {
+			c.world.Note("get", refTo(resource, object).String()+": not shown")
+			continue
+		}
+		text, err := yaml.Marshal(object)
+		c.must(err)
+		c.world.Note("get", refTo(resource, object).String()+"\n"+strings.TrimSpace(string(text)))
+	}
+}

@@ -1,0 +1,156 @@
+package scenarios
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/scenarios/internal/manifest"
+	"github.com/csisim/csisim/scenarios/internal/script"
+)
+
+//go:embed bundled/*.txtar
+var bundled embed.FS
+
+// Script is a scenario read from a file, checked and ready to run any number of times.
+type Script struct {
+	// Summary is the first sentence of the script's first comment.
+	Summary string
+
+	source   *script.Script
+	folder   string
+	commands []placedAction
+}
+
+type action func(*Cluster)
+
+type placedAction struct {
+	line int
+	run  action
+}
+
+// Bundled names the scenarios that come with csisim.
+func Bundled() []string {
+	files, _ := fs.Glob(bundled, "bundled/*.txtar") // The pattern is well formed.
+	for i, file := range files {
+		files[i] = strings.TrimSuffix(path.Base(file), ".txtar")
+	}
+	slices.Sort(files)
+	return files
+}
+
+// Load reads a bundled scenario by name, or else a script, a file of bare manifests or a
+// folder of them. To read a file that has a bundled scenario's name, write ./NAME.
+func Load(name string) (*Script, error) {
+	if slices.Contains(Bundled(), name) {
+		data, err := bundled.ReadFile("bundled/" + name + ".txtar")
+		if err != nil {
+			return nil, err
+		}
+		return Parse(name+".txtar", data)
+	}
+	info, err := os.Stat(name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s: no such file or bundled scenario%s", name, suggest.DidYouMean(name, Bundled()))
+	case err == nil && info.IsDir():
+		return bareManifests(name)(manifest.Load(name))
+	}
+	data, err := manifest.ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(name, data)
+}
+
+// Parse reads a script or bare manifests. Errors name file, line and cause. Files that the
+// script does not hold are looked for next to it.
+func Parse(file string, data []byte) (*Script, error) {
+	if script.IsManifest(data) {
+		return bareManifests(file)(manifest.Parse(data, manifest.Source{File: file}))
+	}
+	source, err := script.Parse(file, data)
+	if err != nil {
+		return nil, err
+	}
+	s := &Script{source: source, folder: filepath.Dir(file)}
+	acts := false
+	for _, line := range source.Lines {
+		run := action(func(c *Cluster) { c.Say(line.Comment) })
+		if len(line.Words) > 0 {
+			if run, err = s.compile(line.Words); err != nil {
+				var placed placedError
+				if errors.As(err, &placed) {
+					return nil, placed.error
+				}
+				return nil, fmt.Errorf("%s:%d: %w", file, line.Number, err)
+			}
+			acts = true
+		} else if s.Summary == "" {
+			s.Summary, _, _ = strings.Cut(line.Comment+" ", ". ")
+		}
+		s.commands = append(s.commands, placedAction{line.Number, run})
+	}
+	if !acts {
+		return nil, fmt.Errorf("%s:1: there are no commands and no manifests", file)
+	}
+	return s, nil
+}
+
+// bareManifests makes the script that applies manifests and settles.
+func bareManifests(file string) func([]manifest.Object, error) (*Script, error) {
+	return func(objects []manifest.Object, err error) (*Script, error) {
+		if err != nil {
+			return nil, err
+		}
+		run := func(c *Cluster) {
+			c.apply(objects)
+			c.Settle()
+		}
+		return &Script{source: &script.Script{File: file}, commands: []placedAction{{1, run}}}, nil
+	}
+}
+
+// Scenario is the script as a function, for Run or Play or as part of a scenario in Go.
+func (s *Script) Scenario(c *Cluster) {
+	outer := c.line
+	for _, command := range s.commands {
+		c.line = fmt.Sprintf("%s:%d", s.source.File, command.line)
+		command.run(c)
+	}
+	c.line = outer
+}
+
+// placedError already names the file and line at fault, which are not the command's.
+type placedError struct{ error }
+
+// manifests reads a file that a command names.
+func (s *Script) manifests(name string) (objects []manifest.Object, err error) {
+	var held []string
+	for _, file := range s.source.Files {
+		if held = append(held, file.Name); file.Name == name {
+			if objects, err = manifest.Parse(file.Data, manifest.Source{File: s.source.File, Line: file.Line}); err != nil {
+				return nil, placedError{err}
+			}
+			return objects, nil
+		}
+	}
+	beside := name
+	if !filepath.IsAbs(name) {
+		beside = filepath.Join(s.folder, name)
+	}
+	if _, err := os.Stat(beside); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("no file %q in the script or next to it%s", name, suggest.DidYouMean(name, held))
+	}
+	if objects, err = manifest.Load(beside); err != nil {
+		return nil, placedError{err}
+	}
+	return objects, nil
+}

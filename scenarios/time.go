@@ -1,0 +1,89 @@
+package scenarios
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// waitLimit is how much virtual time a wait allows unless told otherwise.
+const waitLimit = 30 * time.Minute
+
+// Step takes the next step that is not held, and reports whether there was one.
+func (c *Cluster) Step() bool { return c.up().Step() }
+
+// Take takes the oldest waiting step that the selector picks, even if it is held. That is
+// how held steps are let through one at a time.
+func (c *Cluster) Take(step string) {
+	if selector := c.selector(step); !c.world.Take(selector) {
+		c.fatalf("no step %q is waiting%s", selector, c.describeWaiting())
+	}
+}
+
+// Until runs up to and including the next step that the selector picks.
+func (c *Cluster) Until(step string) {
+	selector := c.selector(step)
+	next := len(c.world.Trace())
+	if !c.world.Until(waitLimit, func() bool {
+		steps := c.world.Trace()
+		for ; next < len(steps); next++ {
+			if selector.Matches(&steps[next]) {
+				return true
+			}
+		}
+		return false
+	}) {
+		c.fatalf("no step %q in %v%s", selector, waitLimit, c.describeWaiting())
+	}
+}
+
+// Advance moves the clock by d, taking steps as they come.
+func (c *Cluster) Advance(d time.Duration) {
+	if d < 0 {
+		c.rejectf("the clock cannot go back by %v", -d)
+	}
+	c.up().Note("advance", d.String())
+	c.world.Advance(d)
+}
+
+// Settle runs until only held steps, resyncs and retries that fail the same way remain, for
+// at most 30 virtual minutes. It never lets a held call time out; Advance does that. It
+// gives a line for each call that is still being retried.
+func (c *Cluster) Settle() (retrying []string) {
+	retrying = c.up().Settle()
+	for _, call := range retrying {
+		c.world.Note("settle", "still retrying: "+call)
+	}
+	return retrying
+}
+
+// Wait runs until check passes, as in c.Wait(time.Minute, func() { assertions.Gone(c, "pv") }).
+// If it still fails after limit, that failure ends the scenario.
+func (c *Cluster) Wait(limit time.Duration, check func()) {
+	w, earlier := c.up(), slices.Clip(c.result.Failures)
+	if w.Until(limit, func() bool {
+		c.result.Failures = earlier
+		check()
+		return len(c.result.Failures) == len(earlier)
+	}) {
+		return
+	}
+	last := &c.result.Failures[len(c.result.Failures)-1]
+	*last += fmt.Sprintf("\nwaited %v%s", limit, c.describeWaiting())
+	c.FailNow()
+}
+
+func (c *Cluster) describeWaiting() string {
+	var lines []string
+	for _, step := range c.world.Waiting() {
+		reply := step.Kind == trace.APIReply || step.Kind == trace.CSIReply
+		lines = append(lines, trace.Selector{Process: step.Process, Verb: step.Verb, Object: step.Object, Reply: reply}.String())
+	}
+	if len(lines) == 0 {
+		return ""
+	}
+	return "; these steps are waiting:\n  " + strings.Join(lines[:min(len(lines), 10)], "\n  ")
+}
