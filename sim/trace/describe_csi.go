@@ -65,8 +65,12 @@ func (e Effect) describe(call *Step) string {
 	if call != nil && call.Object.Name == e.Volume && e.Op != Created && e.Op != Creating {
 		volume = ""
 	}
-	if call != nil && (nodeID(call.Request) == node || strings.HasSuffix(call.Process, "/"+node)) {
+	if call != nil && strings.HasSuffix(call.Process, "@"+node) {
 		node = ""
+	}
+	// A CSI node id is the driver's choice, and need not look like one.
+	if node != "" && !strings.HasPrefix(node, "node") {
+		node = "node " + node
 	}
 	switch {
 	case node == "":

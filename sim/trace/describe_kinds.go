@@ -30,9 +30,9 @@ func describeNew(object runtime.Object) []string {
 		add("", string(o.Status.Phase))
 		add("", size(o.Spec.Capacity))
 		if o.Spec.CSI != nil {
-			add("is volume/", o.Spec.CSI.VolumeHandle)
+			add("backed by volume/", o.Spec.CSI.VolumeHandle)
 		}
-		add("reserved for ", claimOf(o).String())
+		add("for ", claimOf(o).String())
 	case *storagev1.StorageClass:
 		add("provisioner ", o.Provisioner)
 		if mode := o.VolumeBindingMode; mode != nil && *mode != storagev1.VolumeBindingImmediate {
@@ -42,7 +42,8 @@ func describeNew(object runtime.Object) []string {
 			add("", string(*policy))
 		}
 	case *storagev1.VolumeAttachment:
-		add("asks "+o.Spec.Attacher+" for ", join(" on ", cmp.Or(volumeOf(o).String(), "an inline volume"), o.Spec.NodeName))
+		add("wants ", join(" attached to ", cmp.Or(volumeOf(o).String(), "an inline volume"), o.Spec.NodeName))
+		add("driver ", o.Spec.Attacher)
 	case *corev1.Pod:
 		add("", string(o.Status.Phase))
 		for _, claim := range claimsOf(o) {

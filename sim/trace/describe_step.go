@@ -38,31 +38,22 @@ func (e Event) String() string {
 
 func (s *Step) troubled() bool { return s.Failure != nil || s.Fault }
 
-// action is what a request asks for, such as "create pv/x".
+// action tells one request from another, and is the same for a retry.
 func (s *Step) action() string {
-	action := join(" ", s.Verb, s.Object.String())
-	if s.Object.Name == "" && (s.Kind == CSIRequest || s.Kind == CSIReply) {
-		action = s.Verb
-	}
-	if node := nodeID(s.Request); node != "" && strings.Contains(s.Verb, "Unpublish") {
-		return action + " from " + node
-	} else if node != "" {
-		return action + " to " + node
-	}
-	return action
+	return join(" ", s.Verb, s.Object.String(), nodeID(s.Request))
 }
 
 // line tells as much of a step as can be told without knowing the others.
 func (s *Step) line() line {
-	l := line{step: s.N, time: s.Time, who: s.Process, what: s.action()}
+	l := line{step: s.N, time: s.Time, who: s.Process, what: join(" ", s.Verb, s.Object.String())}
 	switch s.Kind {
 	case APIRequest:
 		l.result = s.describeChanges()
 	case CSIRequest:
 	case APIReply, CSIReply:
-		l.what = join(" ", "reply to", s.Verb, s.Object.String())
-		if s.Failure == nil {
-			l.result = []string{"ok"}
+		if l.result = []string{"hears ok"}; s.Failure != nil {
+			l.result = []string{"hears " + s.Failure.describe(s.Fault)}
+			return l
 		}
 	case Watch:
 		l.what = "sees " + s.Object.String()
@@ -117,8 +108,9 @@ func (s *Step) describeChanges() []string {
 }
 
 func (f *Failure) describe(injected bool) string {
-	text := join(": ", cmp.Or(f.Code, "failed"), plainError(f.Message))
+	text := join(": ", cmp.Or(f.Code, "failed"), plainError(boilerplate.ReplaceAllString(f.Message, "")))
 	if injected {
+		text = strings.TrimSuffix(text, ": injected fault")
 		return "injected " + text
 	}
 	return text
@@ -126,13 +118,13 @@ func (f *Failure) describe(injected bool) string {
 
 var (
 	rpcError = regexp.MustCompile(`rpc error: code = (\w+) desc = `)
-	// boilerplate is the part of an API error that repeats the code and the object.
+	// boilerplate is the part of an error that repeats the code and the object.
 	boilerplate = regexp.MustCompile(`^Operation cannot be fulfilled on \S+ "[^"]*": ` +
 		`|; please apply your changes to the latest version and try again$` +
 		`|^\S+ "[^"]*" (is invalid: (metadata\.finalizers: Forbidden: )?|is forbidden: |not found$|already exists$)` +
-		`|, found new finalizers \[\]string\{.*\}$`)
+		`|^context deadline exceeded$|, found new finalizers \[\]string\{.*\}$`)
 )
 
 func plainError(message string) string {
-	return rpcError.ReplaceAllString(boilerplate.ReplaceAllString(message, ""), "$1: ")
+	return rpcError.ReplaceAllString(message, "$1: ")
 }

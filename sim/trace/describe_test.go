@@ -24,6 +24,9 @@ func TestChangesInPlainWords(t *testing.T) {
 		"-finalizer a, -finalizer b, gone":       write("p", "update", claimRef, newVolume(), nil),
 		"no longer reserved for pvc/data":        update(newVolume(), func(v *corev1.PersistentVolume) { v.Spec.ClaimRef = nil }),
 		"attached":                               update(newAttachment(), func(a *storagev1.VolumeAttachment) { a.Status.Attached = true }),
+		`attach error: pv "x" not found`: update(newAttachment(), func(a *storagev1.VolumeAttachment) {
+			a.Status.AttachError = &storagev1.VolumeError{Message: `pv "x" not found`}
+		}),
 		"scheduled to node-1, Running, ready": update(&corev1.Pod{}, func(p *corev1.Pod) {
 			p.Spec.NodeName, p.Status.Phase = "node-1", corev1.PodRunning
 			p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}

@@ -8,11 +8,11 @@ import (
 )
 
 const (
-	pageWidth      = 130
+	pageWidth      = 132
 	paragraphWidth = 100
 	// A longer cell pushes its own result aside rather than everyone's.
 	maxWhoWidth   = 24
-	maxWhatWidth  = 46
+	maxWhatWidth  = 40
 	listingIndent = 16
 	gap           = "  "
 )
@@ -114,8 +114,10 @@ func (p *layout) phrases(phrases []string, columns int) []string {
 		if i < len(phrases)-1 {
 			phrase += ","
 		}
-		if last := len(rows) - 1; last >= 0 && width(rows[last])+1+width(phrase) <= columns {
-			rows[last] += " " + phrase
+		// A phrase that must be broken anyway may as well start on a row that is still short.
+		last := len(rows) - 1
+		if last >= 0 && (width(rows[last])+1+width(phrase) <= columns || width(phrase) > columns && width(rows[last]) < columns/2) {
+			rows = append(rows[:last], wrap(rows[last]+" "+phrase, columns)...)
 		} else {
 			rows = append(rows, wrap(phrase, columns)...)
 		}

@@ -24,7 +24,7 @@ type plot struct {
 	now         time.Duration
 	// requests holds, by step number, those that still lack a reply or a handler's answer.
 	requests map[int]*request
-	// running is a CSI call whose line waits for its outcome.
+	// running is a CSI call whose line waits for its outcome, or for its reply.
 	running *request
 	objects map[Ref]runtime.Object
 	// writes holds what each write did, for a verbose story's watch events.
@@ -52,6 +52,8 @@ type request struct {
 	failure           *Failure
 	shown             bool
 	effects           []Effect
+	// outcome is the result of a call that is answered but still held back.
+	outcome []string
 }
 
 func newPlot(verbose bool, out func(line)) *plot {
@@ -167,6 +169,16 @@ func (p *plot) reply(s *Step) {
 	}
 	l := s.line()
 	overtaken := r.shown && p.told > r.told
+	if p.running == r && r.answered {
+		if s.Failure != nil && p.retries.knows(l, s.action()) {
+			p.running = nil
+		} else {
+			p.flush()
+		}
+	}
+	if s.Kind == CSIReply && s.Failure == nil {
+		p.retries.forget(s.Process, s.action())
+	}
 	switch delay := s.Time - r.answeredAt; {
 	case s.Failure != nil && p.running == r:
 		p.running = nil
@@ -181,7 +193,9 @@ func (p *plot) reply(s *Step) {
 	case overtaken && p.verbose:
 		p.say(l)
 	case overtaken && r.answered && (delay >= noticeable || p.notes > r.notes):
-		l.result = []string{"arrives " + span(delay) + " late"}
+		if l.result = []string{"hears the reply only now"}; delay >= noticeable {
+			l.result = []string{"hears the reply " + span(delay) + " late"}
+		}
 		p.say(l)
 	}
 }
@@ -197,7 +211,10 @@ func (p *plot) event(s *Step, event Event) {
 	message, failure := plainError(event.Message), p.failures[event.Process]
 	switch {
 	case p.verbose:
-		l.result = []string{event.String()}
+		if l.result = []string{event.String()}; p.events[event] {
+			l.result = []string{join(" ", event.Type, event.Reason), "again"}
+		}
+		p.events[event] = true
 		p.say(l)
 	case event.Type == "Warning":
 		if failure != "" && strings.Contains(event.Message, failure) {
@@ -253,6 +270,9 @@ func (p *plot) flush() {
 	if r != nil {
 		l := r.step.line()
 		l.result = append(describeEffects(r.effects, r.step), "in progress …")
+		if r.answered {
+			l.result = r.outcome
+		}
 		lines = append(lines, l)
 		slices.SortStableFunc(lines, func(a, b line) int { return a.step - b.step })
 	}
@@ -261,5 +281,6 @@ func (p *plot) flush() {
 	}
 	if r != nil {
 		p.running, r.shown, r.effects = nil, true, nil
+		r.told, r.notes = p.told, p.notes
 	}
 }

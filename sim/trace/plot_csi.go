@@ -78,7 +78,7 @@ func (p *plot) served(s *Step, r *request, served Served) {
 	case p.running == r:
 		p.running = nil
 	case r.shown:
-		l = line{step: s.N, time: s.Time, who: call.Peer, what: join(" ", "ends", call.Verb, call.Object.String())}
+		l = line{step: s.N, time: s.Time, who: call.Peer, what: "ends " + l.what}
 	case served.Failure != nil:
 		l.step, l.time = s.N, s.Time
 	default:
@@ -97,9 +97,14 @@ func (p *plot) served(s *Step, r *request, served Served) {
 	if r.replied {
 		l.result = append(l.result, "but "+call.Process+" no longer waits")
 	}
-	if served.Failure != nil && len(r.effects) == 0 {
+	switch {
+	case served.Failure != nil && len(r.effects) == 0:
 		p.fail(l, call, served.Failure)
-	} else {
+	case len(r.effects) == 0 && !r.shown && !p.verbose && p.retries.failed(call.Process, call.action()):
+		// If its reply is lost like the last one, this call is only one more retry.
+		p.running, r.outcome = r, l.result
+		return
+	default:
 		p.succeed(l, call)
 	}
 	r.shown, r.told, r.notes = true, p.told, p.notes

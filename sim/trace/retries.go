@@ -21,9 +21,15 @@ type retry struct {
 	action, code string
 }
 
+func retryKey(l line, action string) string {
+	return join("\x00", l.who, l.what, action, strings.Join(l.result, "\x00"))
+}
+
+func (r *retries) knows(l line, action string) bool { return r.known[retryKey(l, action)] != nil }
+
 // count reports whether the line repeats an earlier one, and so needs no telling now.
 func (r *retries) count(l line, action, code string) bool {
-	key := join("\x00", l.who, l.what, strings.Join(l.result, "\x00"))
+	key := retryKey(l, action)
 	known := r.known[key]
 	if known == nil {
 		if r.known == nil {
@@ -38,6 +44,16 @@ func (r *retries) count(l line, action, code string) bool {
 	known.last = l
 	known.count++
 	return true
+}
+
+// failed reports whether an action has failed since it last succeeded.
+func (r *retries) failed(process, action string) bool {
+	for _, known := range r.known {
+		if known.last.who == process && known.action == action {
+			return true
+		}
+	}
+	return false
 }
 
 // forget makes the next failure of an action that has just succeeded news again.

@@ -35,15 +35,15 @@ func rows(text string) []string {
 func TestStory(t *testing.T) {
 	assert.Equal(t, `A claim gets a volume.
 
-0.003s  user         create pvc/data                             Pending, wants 1Gi
-0.005s  provisioner  event on pvc/data                           Provisioning
-0.008s  provisioner  CreateVolume volume/pvc-09a53d4b            created volume/4, 1Gi
-0.010s  provisioner  create pv/pvc-09a53d4b                      is volume/4, reserved for pvc/data
-0.012s  binder       update-status pvc/data                      Pending → Bound
-0.014s  user         create va/csi-2ed0d9a5                      asks mock.csi.io for pv/pvc-09a53d4b on node-1
-0.016s  attacher     ControllerPublishVolume volume/4 to node-1  ResourceExhausted: attachment limit exceeded
-0.018s  attacher     patch-status va/csi-2ed0d9a5                attach error: ResourceExhausted: attachment limit exceeded
-4.032s  attacher     ControllerPublishVolume volume/4 to node-1  … 4 more times: ResourceExhausted
+0.003s  user         create pvc/data                   Pending, wants 1Gi
+0.005s  provisioner  event on pvc/data                 Provisioning
+0.008s  provisioner  CreateVolume volume/pvc-09a53d4b  created volume/4, 1Gi
+0.010s  provisioner  create pv/pvc-09a53d4b            backed by volume/4, for pvc/data
+0.012s  binder       update-status pvc/data            Pending → Bound
+0.014s  user         create va/csi-2ed0d9a5            wants pv/pvc-09a53d4b attached to node-1, driver mock.csi.io
+0.016s  attacher     ControllerPublishVolume volume/4  ResourceExhausted: attachment limit exceeded
+0.018s  attacher     patch-status va/csi-2ed0d9a5      attach error: ResourceExhausted: attachment limit exceeded
+4.032s  attacher     ControllerPublishVolume volume/4  … 4 more times: ResourceExhausted
 5.036s  user         hold attacher watch pv
 `, story(t, lifecycle(), false))
 }
@@ -57,7 +57,7 @@ func TestVerboseStoryLeavesNothingOut(t *testing.T) {
 }
 
 func TestStoryOfCalls(t *testing.T) {
-	const call = "ControllerPublishVolume volume/4 to node-1"
+	const call = "ControllerPublishVolume volume/4"
 	finish := func(r *run, call int) {
 		r.now += 20 * time.Second
 		r.add(trace.Step{Kind: trace.Time, Served: []trace.Served{{Call: call}}, Effects: []trace.Effect{{Op: trace.Attached, Volume: "4", Node: "node-1"}}})
@@ -70,7 +70,7 @@ func TestStoryOfCalls(t *testing.T) {
 			n := r.add(publish())
 			finish(r, n)
 			r.reply(n, nil)
-		}, []string{"attacher | " + call + " | attached, took 20s"}},
+		}, []string{"attacher | " + call + " | attached to node-1, took 20s"}},
 		"deadline": {func(r *run) {
 			n := r.add(publish())
 			r.now += 15 * time.Second
@@ -78,7 +78,7 @@ func TestStoryOfCalls(t *testing.T) {
 			finish(r, n)
 		}, []string{
 			"attacher | " + call + " | no answer after 15s, DeadlineExceeded",
-			"driver | ends ControllerPublishVolume volume/4 | attached, took 35s, but attacher no longer waits",
+			"driver | ends " + call + " | attached to node-1, took 35s, but attacher no longer waits",
 		}},
 		"overtaken": {func(r *run) {
 			n := r.add(publish())
@@ -87,17 +87,27 @@ func TestStoryOfCalls(t *testing.T) {
 		}, []string{
 			"attacher | " + call + " | in progress …",
 			"binder | crashes | panic: x",
-			"driver | ends ControllerPublishVolume volume/4 | attached, took 20s",
+			"driver | ends " + call + " | attached to node-1, took 20s",
 		}},
 		"lost reply": {func(r *run) {
 			r.call(publish(), trace.Served{})
 			r.last().Failure, r.last().Fault = &trace.Failure{Code: "Unavailable"}, true
-		}, []string{"attacher | " + call + " | ok", "attacher | reply to ControllerPublishVolume volume/4 | injected Unavailable"}},
+		}, []string{"attacher | " + call + " | ok", "attacher | " + call + " | hears injected Unavailable"}},
+		"replies lost again and again": {func(r *run) {
+			for range 4 {
+				r.call(publish(), trace.Served{})
+				r.last().Failure = &trace.Failure{Code: "DeadlineExceeded", Message: "context deadline exceeded"}
+			}
+			r.call(publish(), trace.Served{})
+		}, []string{
+			"attacher | " + call + " | ok", "attacher | " + call + " | hears DeadlineExceeded",
+			"attacher | " + call + " | … 3 more times: DeadlineExceeded", "attacher | " + call + " | ok",
+		}},
 		"held reply": {func(r *run) {
 			n := r.add(write("user", "delete", claimRef, newClaim(), nil))
 			r.add(trace.Step{Kind: trace.Note, Verb: "release"})
 			r.reply(n, nil)
-		}, []string{"user | delete pvc/data | gone", "user | release", "user | reply to delete pvc/data | arrives 2ms late"}},
+		}, []string{"user | delete pvc/data | gone", "user | release", "user | delete pvc/data | hears the reply only now"}},
 		"only a failed handshake": {func(r *run) {
 			probe := trace.Step{Kind: trace.CSIRequest, Process: "attacher", Verb: "Probe"}
 			r.call(probe, trace.Served{Failure: &trace.Failure{Code: "Internal"}})
@@ -164,7 +174,7 @@ func TestLongAndOddTextIsTamed(t *testing.T) {
 	assert.Equal(t, 3*80, strings.Count(text, "word"))
 	assert.NotRegexp(t, "[\x1b\a\u202e\r]", text+r.Trace[1].String())
 	for line := range strings.SplitSeq(text, "\n") {
-		assert.LessOrEqual(t, len([]rune(line)), 130)
+		assert.LessOrEqual(t, len([]rune(line)), 132)
 	}
 }
 
