@@ -34,7 +34,7 @@ func (c *call) apply(before *entry) (kinds.Object, error) {
 	if err := yaml.Unmarshal(c.Patch, &applied.Object); err != nil {
 		return nil, badRequest("error decoding YAML: %v", err)
 	}
-	live, err := c.liveForApply(before)
+	live, err := c.ownedLive(before)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func (c *call) apply(before *entry) (kinds.Object, error) {
 	}
 	object := merged.(kinds.Object)
 	if before == nil && object.GetUID() != "" {
-		return nil, c.conflict("uid mismatch: the provided object specified UID %s, and no existing object was found", object.GetUID())
+		return nil, c.conflict("uid mismatch: the provided object specified uid %s, and no existing object was found", object.GetUID())
 	}
 	if err := c.accept(object); err != nil {
 		return nil, err
@@ -60,8 +60,8 @@ func (c *call) apply(before *entry) (kinds.Object, error) {
 	return c.overwrite(before, object)
 }
 
-// liveForApply returns a copy of the stored object in which every field has an owner.
-func (c *call) liveForApply(before *entry) (runtime.Object, error) {
+// ownedLive returns a copy of the stored object in which every field has an owner.
+func (c *call) ownedLive(before *entry) (runtime.Object, error) {
 	live := c.live(before)
 	if before == nil || len(live.GetManagedFields()) > 0 {
 		return live, nil
@@ -88,14 +88,20 @@ func (c *call) live(before *entry) kinds.Object {
 // trackUpdate records who owns the fields that a write other than an apply changes, if the object
 // has managedFields at all.
 func (c *call) trackUpdate(before *entry, object kinds.Object) (kinds.Object, error) {
-	if len(object.GetManagedFields()) == 0 && (before == nil || len(before.object.GetManagedFields()) == 0) {
+	tracked := len(object.GetManagedFields()) > 0 || before != nil && len(before.object.GetManagedFields()) > 0
+	// A writer comes to own even a field that is then dropped, and that alone makes it a write.
+	if !tracked && !c.kind.SetsGatedField(cluster{c.server}, object) {
 		return object, nil
+	}
+	live, err := c.ownedLive(before)
+	if err != nil {
+		return nil, err
 	}
 	manager, err := c.fieldManager(c.Subresource)
 	if err != nil {
 		return nil, err
 	}
-	return manager.UpdateNoErrors(c.live(before), c.kind.WithTypeMeta(object), cmp.Or(c.FieldManager, "unknown")).(kinds.Object), nil
+	return manager.UpdateNoErrors(live, c.kind.WithTypeMeta(object), cmp.Or(c.FieldManager, "unknown")).(kinds.Object), nil
 }
 
 func (c *call) fieldManager(subresource string) (*managedfields.FieldManager, error) {

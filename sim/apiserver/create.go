@@ -102,6 +102,9 @@ func (c *call) insert(object kinds.Object) (kinds.Object, error) {
 		}
 	}
 	path := directory + object.GetName()
+	if c.DryRun {
+		path += "?dryRun" // Its UID must not be the one that the real object gets later.
+	}
 	object.SetUID(names.uid(path))
 	object.SetCreationTimestamp(metav1.Now())
 	object.SetDeletionTimestamp(nil)

@@ -1,9 +1,11 @@
 package apiserver
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,6 +36,12 @@ func errMethodNotAllowed() error { return genericFailure(http.StatusMethodNotAll
 
 func badRequest(format string, arguments ...any) error {
 	return apierrors.NewBadRequest(fmt.Sprintf(format, arguments...))
+}
+
+// errUnknownConversion names the Go types that the real server has for two kinds.
+func errUnknownConversion(found, wanted schema.GroupVersionKind) error {
+	goPackage, _, _ := strings.Cut(cmp.Or(wanted.Group, "core"), ".")
+	return fmt.Errorf("converting (%s.%s) to (%s.%s): unknown conversion", found.Version, found.Kind, goPackage, wanted.Kind)
 }
 
 // invalidOptions is nil when there is no problem.

@@ -1,8 +1,10 @@
 package apiserver
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -83,8 +85,11 @@ func (h handler) serveWatch(w http.ResponseWriter, r *http.Request, request Requ
 }
 
 func writeEvent(w http.ResponseWriter, event watch.Event) error {
-	setTypeMeta(event.Object)
-	return json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(event.Type), Object: runtime.RawExtension{Object: event.Object}})
+	body, err := encodeJSON(event.Object)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(event.Type), Object: runtime.RawExtension{Raw: body}})
 }
 
 func writeError(w http.ResponseWriter, err error) {
@@ -93,10 +98,24 @@ func writeError(w http.ResponseWriter, err error) {
 }
 
 func writeObject(w http.ResponseWriter, code int, object runtime.Object) {
-	setTypeMeta(object)
+	body, err := encodeJSON(object)
+	if err != nil {
+		writeError(w, err)
+		return
+	}
 	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(object) // A failure means that the client has gone.
+	_, _ = w.Write(append(body, '\n')) // A failure means that the client has gone.
+}
+
+func encodeJSON(object runtime.Object) ([]byte, error) {
+	setTypeMeta(object)
+	body, err := json.Marshal(object)
+	if strings.HasPrefix(object.GetObjectKind().GroupVersionKind().Kind, "CSINode") {
+		// The Go type has gained a status since 1.34, and always prints it.
+		body = bytes.ReplaceAll(body, []byte(`,"status":{}`), nil)
+	}
+	return body, err
 }
 
 func setTypeMeta(object runtime.Object) {

@@ -140,7 +140,7 @@ func decodeObject(body []byte, mediaType string, wanted schema.GroupVersionKind,
 	case err != nil:
 		return nil, nil, badRequest("the object provided is unrecognized (must be of type %s): %v", wanted.Kind, err)
 	case found.Kind != wanted.Kind:
-		return nil, nil, badRequest("%s in version %q cannot be handled as a %s", found.Kind, found.Version, wanted.Kind)
+		return nil, nil, badRequest("%s in version %q cannot be handled as a %s: %v", found.Kind, found.Version, wanted.Kind, errUnknownConversion(*found, wanted))
 	case *found != wanted && wanted.Kind != "Eviction":
 		return nil, nil, badRequest("the API version in the data (%s) does not match the expected API version (%s)", found.GroupVersion(), wanted.GroupVersion())
 	}

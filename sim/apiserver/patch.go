@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/mergepatch"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/kubernetes/scheme"
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
@@ -122,12 +123,26 @@ func (c *call) decodePatched(document []byte, strict []error) (kinds.Object, err
 	object := c.kind.New()
 	unknown, err := strictjson.UnmarshalStrict(document, object)
 	if err == nil {
+		err = c.checkKind(object.GetObjectKind().GroupVersionKind())
+	}
+	if err == nil {
 		err = c.checkFields(append(strict, unknown...))
 	}
 	if err != nil {
 		return nil, invalidPatch(string(document), err)
 	}
 	return object, nil
+}
+
+func (c *call) checkKind(found schema.GroupVersionKind) error {
+	switch wanted := c.kind.GroupVersionKind(); {
+	case found == wanted || found.Kind == "" || found.Version == "":
+		return nil
+	case scheme.Scheme.Recognizes(found):
+		return errUnknownConversion(found, wanted)
+	default:
+		return runtime.NewNotRegisteredErrForKind("pkg/api/legacyscheme/scheme.go:30", found)
+	}
 }
 
 func (c *call) strategicPatch(old kinds.Object) (kinds.Object, error) {

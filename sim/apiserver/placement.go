@@ -3,6 +3,7 @@ package apiserver
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -45,7 +46,7 @@ func (c *call) bind() (runtime.Object, error) {
 		return nil, err
 	}
 	c.response.Created = true
-	return created(), nil
+	return success(http.StatusCreated, nil), nil
 }
 
 // evict serves pods/eviction, which takes a pod off its node. No controller keeps disruption
@@ -84,5 +85,5 @@ func (c *call) evict() (runtime.Object, error) {
 		return nil, err
 	}
 	c.response.Created = true
-	return created(), nil
+	return success(http.StatusCreated, nil), nil
 }

@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"sync"
 
@@ -186,5 +185,3 @@ func (c cluster) MutableAllocatableCount() bool {
 func success(code int32, details *metav1.StatusDetails) *metav1.Status {
 	return &metav1.Status{Status: metav1.StatusSuccess, Code: code, Details: details}
 }
-
-func created() *metav1.Status { return success(http.StatusCreated, nil) }

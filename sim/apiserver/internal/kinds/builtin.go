@@ -38,7 +38,8 @@ func generic(traits Traits) hooks {
 	return rules[Object]{Traits: traits}.erase()
 }
 
-// BuiltIn returns the stable kinds that a cluster stores, group by group.
+// BuiltIn returns the stable kinds in client-go's scheme that a cluster stores, group by group.
+// A few of the generic ones became stable after 1.34.
 func BuiltIn() []*Kind {
 	var (
 		plain     = generic(Traits{})
@@ -95,7 +96,10 @@ func BuiltIn() []*Kind {
 	add("batch", "v1",
 		row{"CronJob cj", namespaced, versioned},
 		row{"Job", namespaced, generic(Traits{countsGenerations: true, OrphanByDefault: true})})
-	add("certificates.k8s.io", "v1", row{"CertificateSigningRequest csr", clusterScoped, generic(Traits{name: pathSegmentName})})
+	add("certificates.k8s.io", "v1",
+		row{"CertificateSigningRequest csr", clusterScoped, generic(Traits{name: pathSegmentName})},
+		row{"ClusterTrustBundle", clusterScoped, generic(Traits{name: pathSegmentName})},
+		row{"PodCertificateRequest", namespaced, plain})
 	add("discovery.k8s.io", "v1", row{"EndpointSlice", namespaced, plain})
 	add("flowcontrol.apiserver.k8s.io", "v1",
 		row{"FlowSchema", clusterScoped, versioned},
@@ -115,10 +119,12 @@ func BuiltIn() []*Kind {
 		row{"Role", namespaced, anyName})
 	add("resource.k8s.io", "v1",
 		row{"DeviceClass", clusterScoped, versioned},
+		row{"DeviceTaintRule", clusterScoped, versioned},
 		row{"ResourceClaim", namespaced, plain},
 		row{"ResourceClaimTemplate", namespaced, plain},
 		row{"ResourceSlice", clusterScoped, versioned})
 	add("scheduling.k8s.io", "v1", row{"PriorityClass pc", clusterScoped, plain})
+	add("storagemigration.k8s.io", "v1", row{"StorageVersionMigration", clusterScoped, plain})
 	return all
 }
 
@@ -135,7 +141,7 @@ func (r row) kind(version schema.GroupVersion) *Kind {
 	if k.name == nil {
 		k.name = apivalidation.NameIsDNSSubdomain
 	}
-	// CSINode has had a status only since 1.34.
+	// CSINode has no status yet in 1.34.
 	if k.status != nil && k.Kind != "CSINode" {
 		k.Subresources["status"] = []string{"get", "patch", "update"}
 	}

@@ -21,6 +21,9 @@ var csiDriverRules = rules[*storagev1.CSIDriver]{
 			spec.VolumeLifecycleModes = []storagev1.VolumeLifecycleMode{storagev1.VolumeLifecyclePersistent}
 		}
 	},
+	gated: func(cluster Cluster, driver *storagev1.CSIDriver) bool {
+		return driver.Spec.NodeAllocatableUpdatePeriodSeconds != nil && !cluster.MutableAllocatableCount()
+	},
 	prepareCreate: dropGatedDriverFields,
 	validate:      validateCSIDriver,
 	prepareUpdate: func(cluster Cluster, driver, old *storagev1.CSIDriver) {

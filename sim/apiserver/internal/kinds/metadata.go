@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -33,8 +34,8 @@ func validateMetadata(object Object, namespaced bool, name apivalidation.Validat
 
 // checkMetadataUpdate returns the problems of the new metadata, and of the change to it.
 func (k *Kind) checkMetadataUpdate(object, old Object) (metadata, change field.ErrorList) {
-	// Most updates leave metadata alone, and matching its keys again would be their main cost.
-	if maps.Equal(object.GetLabels(), old.GetLabels()) && maps.Equal(object.GetAnnotations(), old.GetAnnotations()) &&
+	// Most updates add no key to metadata, and matching its keys again would be their main cost.
+	if maps.Equal(object.GetLabels(), old.GetLabels()) && annotationsStillValid(object.GetAnnotations(), old.GetAnnotations()) &&
 		slices.Equal(object.GetFinalizers(), old.GetFinalizers()) && same(object.GetOwnerReferences(), old.GetOwnerReferences()) &&
 		object.GetUID() == old.GetUID() && object.GetGenerateName() == old.GetGenerateName() &&
 		object.GetDeletionTimestamp() == old.GetDeletionTimestamp() &&
@@ -42,6 +43,15 @@ func (k *Kind) checkMetadataUpdate(object, old Object) (metadata, change field.E
 		return nil, nil
 	}
 	return validateMetadata(object, k.Namespaced, pathSegmentName), ordered(apivalidation.ValidateObjectMetaAccessorUpdate(object, old, metadataPath))
+}
+
+func annotationsStillValid(annotations, old map[string]string) bool {
+	for key := range annotations {
+		if _, known := old[key]; !known && len(validation.IsQualifiedName(strings.ToLower(key))) > 0 {
+			return false
+		}
+	}
+	return apivalidation.ValidateAnnotationsSize(annotations) == nil
 }
 
 func (k *Kind) validateFinalizerDomains(object Object) field.ErrorList {
@@ -70,7 +80,7 @@ func ordered(problems field.ErrorList) field.ErrorList {
 		for end < len(problems) && problems[end].Field == name {
 			end++
 		}
-		if strings.HasSuffix(name, "abels") || strings.HasSuffix(name, "annotations") || strings.HasSuffix(name, "nodeSelector") {
+		if slices.Contains([]string{"labels", "matchLabels", "annotations", "nodeSelector"}, name[strings.LastIndex(name, ".")+1:]) {
 			slices.SortStableFunc(problems[start:end], func(a, b *field.Error) int {
 				first, _ := a.BadValue.(string)
 				second, _ := b.BadValue.(string)

@@ -47,6 +47,7 @@ var nodeRules = rules[*corev1.Node]{
 		if old.Spec.ProviderID != "" && node.Spec.ProviderID != old.Spec.ProviderID {
 			p.forbidden(specPath.Child("providerID"), `node updates may not change providerID except from "" to valid`)
 		}
+		p.taints(node.Spec.Taints)
 		return p.list
 	},
 	validateStatus: func(_ Cluster, node, _ *corev1.Node) field.ErrorList { return validateNodeResources(node) },

@@ -222,7 +222,6 @@ func volumeWarnings(volume *corev1.PersistentVolume) []string {
 		warnings = append(warnings, "spec.persistentVolumeReclaimPolicy: The Recycle reclaim policy is deprecated. "+
 			"Instead, the recommended approach is to use dynamic provisioning.")
 	}
-	warnings = append(warnings, fractionWarning("spec.capacity", spec.Capacity)...)
 	if spec.NodeAffinity != nil && spec.NodeAffinity.Required != nil {
 		for i, term := range spec.NodeAffinity.Required.NodeSelectorTerms {
 			for j, expression := range term.MatchExpressions {
@@ -255,12 +254,4 @@ func classAnnotationWarning(object Object) []string {
 		return nil
 	}
 	return []string{fmt.Sprintf(`metadata.annotations[%s]: deprecated since v1.8; use "storageClassName" attribute instead`, corev1.BetaStorageClassAnnotation)}
-}
-
-// fractionWarning catches "100m" written for "100M".
-func fractionWarning(path string, resources corev1.ResourceList) []string {
-	if size, ok := resources[corev1.ResourceStorage]; ok && size.MilliValue()%1000 != 0 {
-		return []string{fmt.Sprintf("%s[storage]: fractional byte value %q is invalid, must be an integer", path, size.String())}
-	}
-	return nil
 }

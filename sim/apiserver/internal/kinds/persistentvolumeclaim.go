@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -238,4 +239,12 @@ func (p *problems) claimResourceName(path *field.Path, name corev1.ResourceName)
 
 func isNativeResource(name corev1.ResourceName) bool {
 	return !strings.Contains(string(name), "/") || strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
+}
+
+// fractionWarning catches "100m" written for "100M".
+func fractionWarning(path string, resources corev1.ResourceList) []string {
+	if size, ok := resources[corev1.ResourceStorage]; ok && size.MilliValue()%1000 != 0 {
+		return []string{fmt.Sprintf("%s[storage]: fractional byte value %q is invalid, must be an integer", path, size.String())}
+	}
+	return nil
 }

@@ -81,7 +81,7 @@ func (p *problems) toleration(path *field.Path, toleration corev1.Toleration) {
 		p.invalid(operator, toleration.Value, validation.IsValidLabelValue(toleration.Value)...)
 	case corev1.TolerationOpExists:
 		if toleration.Value != "" {
-			p.invalid(operator, toleration, "value must be empty when `operator` is 'Exists'")
+			p.invalid(operator, toleration.Value, "value must be empty when `operator` is 'Exists'")
 		}
 	default:
 		oneOf(p, operator, toleration.Operator, corev1.TolerationOpEqual, corev1.TolerationOpExists)

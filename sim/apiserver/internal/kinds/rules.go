@@ -25,6 +25,8 @@ type rules[T Object] struct {
 	prepareStatus  func(cluster Cluster, object, old T)
 	validateStatus func(cluster Cluster, object, old T) field.ErrorList
 
+	// gated reports whether the object sets a field that the prepare hooks will drop.
+	gated      func(Cluster, T) bool
 	warnings   func(T) []string
 	fields     func(T) fields.Set
 	toStored   func(T) Object
@@ -47,6 +49,7 @@ func (r rules[T]) erase() hooks {
 		admitUpdate:    judge(r.admitUpdate),
 		prepareStatus:  preparer(r.prepareStatus),
 		validateStatus: judge(r.validateStatus),
+		gated:          func(Cluster, Object) bool { return false },
 		warnings:       reader(r.warnings),
 		fields:         reader(r.fields),
 		toStored:       func(object Object) Object { return object },
@@ -60,6 +63,9 @@ func (r rules[T]) erase() hooks {
 	}
 	if r.prepareCreate != nil {
 		h.prepareCreate = func(cluster Cluster, object Object) { r.prepareCreate(cluster, object.(T)) }
+	}
+	if r.gated != nil {
+		h.gated = func(cluster Cluster, object Object) bool { return r.gated(cluster, object.(T)) }
 	}
 	if r.toStored != nil {
 		h.toStored = reader(r.toStored)

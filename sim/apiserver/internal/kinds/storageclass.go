@@ -3,7 +3,6 @@ package kinds
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -85,7 +84,8 @@ func totalBytes(entries map[string]string) (total int) {
 }
 
 func (p *problems) allowedTopologies(path *field.Path, terms []corev1.TopologySelectorTerm) {
-	var earlier []map[string]sets.Set[string]
+	// The real server starts from as many empty terms as there are terms, so an empty term is a duplicate.
+	earlier := make([]map[string]sets.Set[string], len(terms))
 	for i, term := range terms {
 		expressions := path.Index(i).Child("matchLabelExpressions")
 		meaning := map[string]sets.Set[string]{}
@@ -106,8 +106,10 @@ func (p *problems) allowedTopologies(path *field.Path, terms []corev1.TopologySe
 			}
 			meaning[expression.Key] = values
 		}
-		if slices.ContainsFunc(earlier, func(other map[string]sets.Set[string]) bool { return same(meaning, other) }) {
-			p.add(field.Duplicate(expressions, ""))
+		for _, other := range earlier {
+			if same(meaning, other) {
+				p.add(field.Duplicate(expressions, ""))
+			}
 		}
 		earlier = append(earlier, meaning)
 	}

@@ -13,19 +13,21 @@ var attributesClassRules = rules[*storagev1.VolumeAttributesClass]{
 		protect(class, "kubernetes.io/vac-protection")
 		return nil
 	},
-	validate: func(class *storagev1.VolumeAttributesClass) field.ErrorList {
-		var p problems
-		p.provisioner(field.NewPath("driverName"), class.DriverName)
-		p.parameters(class.Parameters)
-		if len(class.Parameters) == 0 {
-			p.required(field.NewPath("parameters"), "must contain at least one key/value pair")
-		}
-		return p.list
-	},
+	validate: validateAttributesClass,
 	validateUpdate: func(_ Cluster, class, old *storagev1.VolumeAttributesClass) field.ErrorList {
 		var p problems
 		p.frozen("driverName", class.DriverName == old.DriverName)
 		p.frozen("parameters", maps.Equal(class.Parameters, old.Parameters))
-		return p.list
+		return append(p.list, validateAttributesClass(class)...)
 	},
+}
+
+func validateAttributesClass(class *storagev1.VolumeAttributesClass) field.ErrorList {
+	var p problems
+	p.provisioner(field.NewPath("driverName"), class.DriverName)
+	p.parameters(class.Parameters)
+	if len(class.Parameters) == 0 {
+		p.required(field.NewPath("parameters"), "must contain at least one key/value pair")
+	}
+	return p.list
 }

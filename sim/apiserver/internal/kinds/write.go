@@ -23,6 +23,11 @@ func (k *Kind) AdmitCreate(cluster Cluster, object Object) error {
 	return k.hooks.admit(cluster, object)
 }
 
+// SetsGatedField reports whether object sets a field whose feature gate is off.
+func (k *Kind) SetsGatedField(cluster Cluster, object Object) bool {
+	return k.hooks.gated(cluster, object)
+}
+
 // BeforeCreate sets the fields that the server decides, and validates the result.
 func (k *Kind) BeforeCreate(cluster Cluster, object Object) (warnings []string, err error) {
 	if k.status != nil && !k.keepsInitialStatus {
@@ -51,11 +56,11 @@ func (k *Kind) BeforeUpdate(cluster Cluster, subresource string, object, old Obj
 		keep(k.spec, object, old)
 		k.hooks.prepareStatus(cluster, object, old)
 		metadata, change := k.checkMetadataUpdate(object, old)
-		problems = slices.Concat(metadata, change, change, k.hooks.validateStatus(cluster, object, old))
+		problems = slices.Concat(metadata, change, change, k.validateFinalizerDomains(object), k.hooks.validateStatus(cluster, object, old))
 	case "finalize":
 		keep(k.status, object, old)
 		metadata, change := k.checkMetadataUpdate(object, old)
-		problems = slices.Concat(metadata, change, change, k.hooks.validate(object))
+		problems = slices.Concat(metadata, change, change, k.validateFinalizerDomains(object), k.hooks.validate(object))
 	}
 	if len(problems) > 0 {
 		return nil, k.invalid(object, problems)
@@ -73,7 +78,7 @@ func (k *Kind) checkUpdate(cluster Cluster, object, old Object) field.ErrorList 
 		object.SetGeneration(old.GetGeneration() + 1)
 	}
 	metadata, change := k.checkMetadataUpdate(object, old)
-	results := map[check]field.ErrorList{metadataChange: change}
+	results := map[check]field.ErrorList{metadataChange: slices.Concat(change, k.validateFinalizerDomains(object))}
 	if slices.Contains(k.recheck, wholeObject) {
 		results[wholeObject] = slices.Concat(metadata, k.validateFinalizerDomains(object), k.hooks.validate(object))
 	}
@@ -116,5 +121,9 @@ func (k *Kind) invalid(object Object, problems field.ErrorList) error {
 	for _, problem := range problems {
 		reword(problem)
 	}
-	return apierrors.NewInvalid(k.GroupVersionKind().GroupKind(), object.GetName(), problems)
+	kind := k.GroupVersionKind().GroupKind()
+	if !k.StoredAs.Empty() {
+		kind.Group = k.StoredAs.Group
+	}
+	return apierrors.NewInvalid(kind, object.GetName(), problems)
 }
