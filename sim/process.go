@@ -15,22 +15,6 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// A process that exits by itself is started again as a container would be.
-const (
-	firstRestartDelay = time.Second
-	crashLoopDelay    = 10 * time.Second
-	maxRestartDelay   = 5 * time.Minute
-)
-
-// part is a named place in the world, filled by one Process after another.
-type part struct {
-	name    string
-	main    func(*Process)
-	current atomic.Pointer[Process]
-	restart *timer
-	delay   time.Duration
-}
-
 // Process is one life of a named part of the world. Its memory dies with it: once it has
 // crashed, its calls fail and leave no trace.
 type Process struct {
@@ -47,79 +31,11 @@ type Process struct {
 	queues  atomic.Int32
 	// busy counts work in progress that is not parked on a step.
 	busy atomic.Int32
+	// onPeerChange is guarded by the inbox's lock.
+	onPeerChange []func(name string)
 
 	exitOnce   sync.Once
 	exitReason trace.Failure
-}
-
-// Add names a process and gives its main function, which runs at every start. The process
-// lives on if main returns.
-func (w *World) Add(name string, main func(*Process)) {
-	if existing := w.named[name]; existing != nil {
-		existing.main = main
-		return
-	}
-	added := &part{name: name, main: main}
-	w.parts = append(w.parts, added)
-	// Processes look each other up while the world is still or they alone are running.
-	w.inbox.mu.Lock()
-	defer w.inbox.mu.Unlock()
-	w.named[name] = added
-}
-
-// Processes lists the names that were added, in that order.
-func (w *World) Processes() []string {
-	names := make([]string, len(w.parts))
-	for i, part := range w.parts {
-		names[i] = part.name
-	}
-	return names
-}
-
-// Running reports whether a process is alive.
-func (w *World) Running(name string) bool { return w.alive(name) != nil }
-
-func (w *World) alive(name string) *Process {
-	w.inbox.mu.Lock()
-	found := w.named[name]
-	w.inbox.mu.Unlock()
-	if found == nil {
-		return nil
-	}
-	if p := found.current.Load(); p != nil && !p.dead.Load() {
-		return p
-	}
-	return nil
-}
-
-// Start starts a process, and reports false if it is unknown or already running.
-func (w *World) Start(name string) bool {
-	found := w.named[name]
-	if found == nil || w.Running(name) {
-		return false
-	}
-	w.take(&trace.Step{Kind: trace.Start, Process: name, Verb: "start"}, func() { w.launch(found) })
-	return true
-}
-
-// Crash kills a process, which stays down until Start. It reports false if it was not running.
-func (w *World) Crash(name string) bool {
-	if found := w.named[name]; found != nil && found.restart != nil {
-		found.restart.cancelled = true
-	}
-	p := w.alive(name)
-	if p != nil {
-		w.take(&trace.Step{Kind: trace.Crash, Process: name, Verb: "crash", Fault: true}, p.kill)
-	}
-	return p != nil
-}
-
-func (w *World) launch(part *part) {
-	if part.restart != nil {
-		part.restart.cancelled = true
-	}
-	p := w.newProcess(part)
-	p.Go(func() { part.main(p) })
 }
 
 func (w *World) newProcess(part *part) *Process {
@@ -191,29 +107,6 @@ func (p *Process) kill() {
 	p.dead.Store(true)
 	p.cancel()
 	p.world.post(func(m *mail) { m.withdrawn = true })
-}
-
-// exitStep records that a process ended by itself, and arranges its next start.
-func (w *World) exitStep(p *Process) *waiting {
-	step := trace.Step{Kind: trace.Crash, Process: p.Name(), Verb: "crash", Detail: firstLine(p.exitReason.Message), Failure: &p.exitReason}
-	return &waiting{step: step, urgent: true, apply: func(*trace.Failure) {
-		part := p.part
-		if part.delay == 0 || now()-p.started > 2*maxRestartDelay {
-			part.delay = firstRestartDelay
-		} else {
-			part.delay = min(max(2*part.delay, crashLoopDelay), maxRestartDelay)
-		}
-		part.restart = &timer{at: now() + part.delay, id: timerID{process: w.user, key: part.name}, fire: func() {
-			start := &waiting{step: trace.Step{Kind: trace.Start, Process: part.name, Verb: "start"}, urgent: true}
-			start.apply = func(*trace.Failure) {
-				if !w.Running(part.name) {
-					w.launch(part)
-				}
-			}
-			w.post(func(m *mail) { m.steps = append(m.steps, start) })
-		}}
-		w.setTimer(part.restart)
-	}}
 }
 
 // Report writes a backend's effect into the trace. A backend outlives its driver, so this
