@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/jsonpath"
+
+	"github.com/csisim/csisim/internal/suggest"
 )
 
 // Field asserts what `kubectl get -o jsonpath=PATH` would print. The braces and the leading
@@ -80,7 +82,7 @@ func checkFields(t reflect.Type, template string) string {
 			}
 		}
 		if next == nil {
-			return fmt.Sprintf("has no field %q in %s%s", name, t.Name(), suggest(name, names))
+			return fmt.Sprintf("has no field %q in %s%s", name, t.Name(), suggest.DidYouMean(name, names))
 		}
 		t = next
 	}

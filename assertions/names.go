@@ -10,6 +10,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -36,7 +37,7 @@ func csiMethods() []string {
 
 func checkMethod(method string) error {
 	if methods := csiMethods(); !slices.Contains(methods, method) {
-		return fmt.Errorf("%q is not a CSI method%s", method, suggest(method, methods))
+		return fmt.Errorf("%q is not a CSI method%s", method, suggest.DidYouMean(method, methods))
 	}
 	return nil
 }
@@ -54,7 +55,7 @@ func processes(steps trace.Trace) []string {
 }
 
 func noProcess(name string, known []string) error {
-	return fmt.Errorf("no process %q has run%s\nprocesses: %s", name, suggest(name, known), strings.Join(known, ", "))
+	return fmt.Errorf("no process %q has run%s\nprocesses: %s", name, suggest.DidYouMean(name, known), strings.Join(known, ", "))
 }
 
 func checkSelector(steps trace.Trace, selector trace.Selector) error {
@@ -87,7 +88,7 @@ func checkVerb(steps trace.Trace, selector trace.Selector) error {
 	if slices.ContainsFunc(verbs, func(verb string) bool { return wildcard(selector.Verb, verb) }) {
 		return nil
 	}
-	return fmt.Errorf("%q is neither an API verb nor a CSI method%s", selector.Verb, suggest(selector.Verb, verbs))
+	return fmt.Errorf("%q is neither an API verb nor a CSI method%s", selector.Verb, suggest.DidYouMean(selector.Verb, verbs))
 }
 
 func checkKind(steps trace.Trace, kind string) error {
@@ -105,7 +106,7 @@ func checkKind(steps trace.Trace, kind string) error {
 	if slices.ContainsFunc(kinds, matches) {
 		return nil
 	}
-	return fmt.Errorf("no step is about the kind %q%s", kind, suggest(kind, kinds))
+	return fmt.Errorf("no step is about the kind %q%s", kind, suggest.DidYouMean(kind, kinds))
 }
 
 // checkExisted refuses a reference to an object that the cluster has never held.
@@ -129,43 +130,10 @@ func checkExisted(c Cluster, text string) (trace.Ref, error) {
 	if objects, err := c.Objects(text); err != nil || len(objects) > 0 {
 		return ref, err
 	}
-	return ref, fmt.Errorf("%s has never existed%s", text, suggest(text, others))
+	return ref, fmt.Errorf("%s has never existed%s", text, suggest.DidYouMean(text, others))
 }
 
 // wildcard matches one word as a selector does.
 func wildcard(pattern, word string) bool {
 	return trace.Ref{Kind: pattern}.Matches(trace.Ref{Kind: word})
-}
-
-// suggest gives " (did you mean …?)" if a candidate is within a slip or two of the word.
-func suggest(word string, candidates []string) string {
-	best, limit := "", min(3, len(word)/3+1)
-	for _, candidate := range slices.Sorted(slices.Values(candidates)) {
-		if d := distance(strings.ToLower(word), strings.ToLower(candidate)); d <= limit {
-			best, limit = candidate, d-1
-		}
-	}
-	if best == "" {
-		return ""
-	}
-	return fmt.Sprintf(" (did you mean %q?)", best)
-}
-
-// distance is Levenshtein's.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

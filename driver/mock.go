@@ -93,6 +93,9 @@ func (m *Mock) Driver() Driver {
 // Name returns the driver's name.
 func (m *Mock) Name() string { return m.settings().name() }
 
+// Attaches reports whether volumes need ControllerPublishVolume.
+func (m *Mock) Attaches() bool { return m.settings().attaches() }
+
 // Configure changes the settings. What exists stays, even if it is now over a limit.
 // The function must not call the Mock.
 func (m *Mock) Configure(change func(*MockConfig)) {

@@ -51,10 +51,11 @@ func (c *Cluster) locate(object manifest.Object) (*apiserver.Resource, apiserver
 func (c *Cluster) apply(objects []manifest.Object) {
 	for _, object := range objects {
 		resource, request := c.locate(object)
+		c.makeWayFor(object.Object)
 		ref := trace.Ref{Kind: resource.Short, Namespace: request.Namespace, Name: request.Name}
 		var err error
 		if current := c.world.Server().Object(resource, ref.Namespace, ref.Name); current == nil {
-			request.Verb, request.Name, request.Object = apiserver.Create, "", object.Object
+			request.Verb, request.Name, request.Object = apiserver.Create, "", object.DeepCopyObject()
 		} else {
 			request.Verb = apiserver.Patch
 			request.PatchType, request.Patch, err = threeWayPatch(c.applied[ref], object.JSON, current)

@@ -3,8 +3,10 @@ package scenarios
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 
+	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/csisim/csisim/sim"
@@ -21,12 +23,20 @@ type Cluster struct {
 	started bool
 	nodes   []string
 	drivers []*installedDriver
+	// adoptProvisioners gives a mock to every driver name that the user's objects ask for.
+	adoptProvisioners bool
+	// unadopted holds the user's objects that adopt has yet to look at.
+	unadopted []k8sruntime.Object
 	// applied holds the last manifest of each object, as kubectl does in an annotation.
 	applied map[trace.Ref][]byte
 	rules   []placedRule
 	// line is FILE:LINE of the running script command, and empty in Go.
 	line   string
 	result *Result
+}
+
+func newCluster(w *sim.World, result *Result) *Cluster {
+	return &Cluster{world: w, nodes: slices.Clone(defaultNodes), applied: map[trace.Ref][]byte{}, result: result}
 }
 
 // Client is the user's API client. Each write through it is one step.

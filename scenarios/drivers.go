@@ -1,7 +1,14 @@
 package scenarios
 
 import (
+	"context"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/csisim/csisim/controllers/attacher"
 	"github.com/csisim/csisim/controllers/provisioner"
@@ -19,6 +26,8 @@ type installedDriver struct {
 	prefix string
 	// flags holds each sidecar's arguments.
 	flags map[string][]string
+	// stockObject says that its CSIDriver is ours, and yields to one in a manifest.
+	stockObject bool
 }
 
 var sidecars = []struct {
@@ -32,15 +41,12 @@ var sidecars = []struct {
 func (d *installedDriver) controllerProcess() string      { return d.prefix + "driver" }
 func (d *installedDriver) nodeProcess(node string) string { return d.prefix + "driver@" + node }
 
-// Mock installs a mock driver with its sidecars, in place of the default one, and gives its
-// backend. The first driver's processes are "driver", "provisioner" and "attacher"; those of
+// Mock installs a mock driver with its sidecars, and gives its backend. Before the cluster
+// starts, it takes the place of the default one. The first driver's processes are "driver", "provisioner" and "attacher"; those of
 // a further one start with its name, as in "other.csi.io/attacher".
 func (c *Cluster) Mock(config driver.MockConfig) *driver.Mock {
 	c.must(config.Validate())
 	mock := driver.NewMock(config)
-	if c.started {
-		c.rejectf("the cluster has already started: install its drivers first")
-	}
 	if c.driverNamed(mock.Name()) != nil {
 		c.rejectf("driver %s is already installed", mock.Name())
 	}
@@ -48,7 +54,9 @@ func (c *Cluster) Mock(config driver.MockConfig) *driver.Mock {
 	if len(c.drivers) > 0 {
 		installed.prefix = installed.name + "/"
 	}
-	c.drivers = append(c.drivers, installed)
+	if c.drivers = append(c.drivers, installed); c.started {
+		c.world.Setup(func() { c.launchDriver(installed) })
+	}
 	return mock
 }
 
@@ -82,6 +90,7 @@ func (c *Cluster) Sidecar(process string, flags ...string) {
 }
 
 func (c *Cluster) launchDriver(d *installedDriver) {
+	c.registerDriver(d)
 	c.launch(d.controllerProcess(), d.Main(""))
 	for _, node := range c.nodes {
 		c.launch(d.nodeProcess(node), d.Main(node))
@@ -90,5 +99,47 @@ func (c *Cluster) launchDriver(d *installedDriver) {
 		main, err := sidecar.build(d.controllerProcess(), d.flags[sidecar.name]...)
 		c.must(err)
 		c.launch(d.prefix+sidecar.name, main)
+	}
+}
+
+// registerDriver creates the CSIDriver that a driver's installation would, unless there is one.
+func (c *Cluster) registerDriver(d *installedDriver) {
+	object := &storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: d.name}, Spec: storagev1.CSIDriverSpec{
+		AttachRequired:       new(d.mock.Attaches()),
+		PodInfoOnMount:       new(true),
+		VolumeLifecycleModes: []storagev1.VolumeLifecycleMode{storagev1.VolumeLifecyclePersistent, storagev1.VolumeLifecycleEphemeral},
+	}}
+	_, err := c.world.Client().StorageV1().CSIDrivers().Create(context.Background(), object, metav1.CreateOptions{})
+	if d.stockObject = err == nil; !apierrors.IsAlreadyExists(err) {
+		c.must(err)
+	}
+}
+
+// makeWayFor removes a stock CSIDriver that a manifest is about to replace, since most of
+// its fields cannot be changed.
+func (c *Cluster) makeWayFor(object runtime.Object) {
+	wanted, ok := object.(*storagev1.CSIDriver)
+	if !ok {
+		return
+	}
+	if d := c.driverNamed(wanted.Name); d != nil && d.stockObject {
+		d.stockObject = false
+		c.world.Setup(func() {
+			_ = c.world.Client().StorageV1().CSIDrivers().Delete(context.Background(), d.name, metav1.DeleteOptions{})
+		})
+	}
+}
+
+// addStaticVolume gives a mock the disk that a user's PersistentVolume points to.
+func (c *Cluster) addStaticVolume(object runtime.Object) {
+	volume, ok := object.(*corev1.PersistentVolume)
+	if !ok || volume.Spec.CSI == nil {
+		return
+	}
+	if d := c.driverNamed(volume.Spec.CSI.Driver); d != nil {
+		size := volume.Spec.Capacity.Storage().DeepCopy()
+		// An error means that the disk is there already.
+		effects, _ := d.mock.AddVolume(driver.Volume{ID: volume.Spec.CSI.VolumeHandle, Bytes: size.Value()})
+		c.world.Report(effects...)
 	}
 }

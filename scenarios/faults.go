@@ -66,6 +66,12 @@ func (c *Cluster) impose(verb string, rule *sim.Rule, options []RuleOption) {
 	}
 	c.rules = append(c.rules, placedRule{rule, c.place()})
 	text := rule.Selector.String()
+	if rule.Failure != nil && rule.Failure.Code != "" {
+		text += " --code " + rule.Failure.Code
+	}
+	if usual := map[string]int{"hold": 0, "fail": 1}[verb]; rule.Times != usual {
+		text += fmt.Sprintf(" --times %d", rule.Times)
+	}
 	if rule.Skip > 0 {
 		text += fmt.Sprintf(" --skip %d", rule.Skip)
 	}

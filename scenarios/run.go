@@ -80,9 +80,11 @@ func Play(scenario func(*Cluster), options ...Option) Result {
 		config.Strategy = sim.Random(sim.Seeded(*chosen.seed))
 	}
 	var result Result
+	var c *Cluster
+	config.OnStep = func(step *trace.Step) { c.observe(step) }
 	run := sim.Run(config, func(w *sim.World) {
 		defer func() { result.Processes = w.Processes() }()
-		c := &Cluster{world: w, nodes: defaultNodes, applied: map[trace.Ref][]byte{}, result: &result}
+		c = newCluster(w, &result)
 		scenario(c)
 		c.finish()
 	})

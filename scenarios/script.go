@@ -111,7 +111,7 @@ func bareManifests(file string) func([]manifest.Object, error) (*Script, error) 
 			return nil, err
 		}
 		run := func(c *Cluster) {
-			c.apply(objects)
+			c.apply(c.prepareFor(objects))
 			c.Settle()
 		}
 		return &Script{source: &script.Script{File: file}, commands: []placedAction{{1, run}}}, nil

@@ -10,6 +10,7 @@ import (
 	"github.com/csisim/csisim/controllers/protection"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
 )
 
 var defaultNodes = []string{"node-1", "node-2"}
@@ -56,6 +57,18 @@ func (c *Cluster) up() *sim.World {
 		c.world.Settle()
 	})
 	return c.world
+}
+
+// observe sees every step, for what the cluster does on its own account.
+func (c *Cluster) observe(step *trace.Step) {
+	for _, change := range step.Changes {
+		if step.Process == sim.User && change.Before == nil {
+			c.addStaticVolume(change.After)
+			if c.adoptProvisioners {
+				c.unadopted = append(c.unadopted, change.After)
+			}
+		}
+	}
 }
 
 func (c *Cluster) launch(name string, main func(*sim.Process)) {

@@ -156,7 +156,8 @@ func (w *World) hasRetries(process string) bool {
 
 // passTime moves the clock to end, or to the first moment at which something happens.
 func (w *World) passTime(end time.Duration) {
-	for before := w.happenings; before == w.happenings && now() < end; {
+	before := w.happenings
+	for before == w.happenings && now() < end {
 		until := end
 		if t := w.timers.next(); t != nil {
 			until = min(until, t.at)
@@ -169,6 +170,8 @@ func (w *World) passTime(end time.Duration) {
 		}
 		w.quiesce()
 	}
-	w.checkStepLimit()
-	w.record(&trace.Step{Kind: trace.Time, Time: now()})
+	if before != w.happenings || len(w.aside.Logs) > 0 {
+		w.checkStepLimit()
+		w.record(&trace.Step{Kind: trace.Time, Time: now()})
+	}
 }

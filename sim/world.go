@@ -55,7 +55,7 @@ type World struct {
 }
 
 func (w *World) begin() {
-	w.server = apiserver.New()
+	w.server = apiserver.New(apiserver.MutableCSINodeAllocatableCount)
 	w.named = map[string]*part{}
 	w.inbox.wake = make(chan struct{}, 1)
 	w.progress.reset()
@@ -101,9 +101,14 @@ func (w *World) Setup(build func()) {
 }
 
 // Note records something that the scenario says, or does outside the API. It takes no time.
-func (w *World) Note(verb, text string, effects ...trace.Effect) {
-	w.aside.Effects = append(w.aside.Effects, effects...)
+func (w *World) Note(verb, text string) {
 	w.record(&trace.Step{Kind: trace.Note, Process: User, Verb: verb, Detail: text, Time: now()})
+}
+
+// Report records what the scenario did to a backend, with the next step. Unlike Note it may
+// be called from Config.OnStep.
+func (w *World) Report(effects ...trace.Effect) {
+	w.aside.Effects = append(w.aside.Effects, effects...)
 }
 
 // take applies one step, lets everything that follows from it happen, and records it.

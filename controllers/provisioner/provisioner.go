@@ -54,7 +54,10 @@ func New(driver string, arguments ...string) (func(*sim.Process), error) {
 	if err := sidecar.ParseFlags(set, arguments); err != nil {
 		return nil, err
 	}
-	return func(p *sim.Process) { run(p, driver, f) }, nil
+	return func(p *sim.Process) {
+		sidecar.SetGates(p, set)
+		run(p, driver, f)
+	}, nil
 }
 
 func run(p *sim.Process, driver string, f flags) {

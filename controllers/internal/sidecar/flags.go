@@ -1,14 +1,19 @@
 package sidecar
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apiserver/pkg/util/feature"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/featuregate"
 
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/sim"
 )
 
 // ParseFlags reads a sidecar's arguments as its Deployment spells them. A flag that the
@@ -18,6 +23,7 @@ func ParseFlags(set *pflag.FlagSet, arguments []string) error {
 	for _, name := range []string{"v", "csi-address", "http-endpoint", "metrics-address", "metrics-path", "logging-format"} {
 		set.String(name, "", "")
 	}
+	set.Var(cliflag.NewMapStringBool(new(map[string]bool)), "feature-gates", "")
 	var known []string
 	set.VisitAll(func(flag *pflag.Flag) { known = append(known, "--"+flag.Name) })
 
@@ -40,6 +46,14 @@ func ParseFlags(set *pflag.FlagSet, arguments []string) error {
 	if set.NArg() > 0 {
 		return fmt.Errorf("%s: unexpected argument %q", set.Name(), set.Arg(0))
 	}
+	if err := feature.DefaultFeatureGate.DeepCopy().SetFromMap(gatesIn(set)); err != nil {
+		return fmt.Errorf("%s: %w", set.Name(), err)
+	}
+	for _, gate := range []string{"CrossNamespaceVolumeDataSource", "ReleaseLeaderElectionOnExit"} {
+		if gatesIn(set)[gate] {
+			return fmt.Errorf("%s: csisim cannot honour the feature gate %s", set.Name(), gate)
+		}
+	}
 	if workers, err := set.GetInt("worker-threads"); err == nil && workers < 1 {
 		return fmt.Errorf("%s: --worker-threads must be greater than zero", set.Name())
 	}
@@ -49,4 +63,22 @@ func ParseFlags(set *pflag.FlagSet, arguments []string) error {
 		}
 	}
 	return nil
+}
+
+func gatesIn(set *pflag.FlagSet) map[string]bool {
+	return *set.Lookup("feature-gates").Value.(*cliflag.MapStringBool).Map
+}
+
+// SetGates applies --feature-gates while the process lives. Gates are global, so for that
+// long they hold for every sidecar that knows them.
+func SetGates(p *sim.Process, set *pflag.FlagSet) {
+	wanted, before := gatesIn(set), map[string]bool{}
+	if len(wanted) == 0 {
+		return
+	}
+	for gate := range wanted {
+		before[gate] = feature.DefaultFeatureGate.Enabled(featuregate.Feature(gate))
+	}
+	Must(p, feature.DefaultMutableFeatureGate.SetFromMap(wanted), "Failed to set feature gates")
+	context.AfterFunc(p.Context(), func() { _ = feature.DefaultMutableFeatureGate.SetFromMap(before) })
 }

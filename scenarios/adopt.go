@@ -1,0 +1,175 @@
+package scenarios
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	csitranslation "k8s.io/csi-translation-lib"
+
+	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/scenarios/internal/manifest"
+)
+
+// Bare manifests were written for some other cluster. This file gives them what they take
+// for granted: their drivers, their topology label and their namespaces.
+
+// prepareFor sets the cluster up for manifests, and gives them as they are to be applied.
+func (c *Cluster) prepareFor(objects []manifest.Object) []manifest.Object {
+	objects = slices.Clone(objects)
+	var plain []runtime.Object
+	for i := range objects {
+		if class, ok := objects[i].Object.(*storagev1.StorageClass); ok {
+			objects[i].Object = c.withCSIProvisioner(class)
+		}
+		plain = append(plain, objects[i].Object)
+	}
+	c.mockDriversOf(plain)
+
+	// Namespaces and drivers come first, wherever they stand in the files.
+	slices.SortStableFunc(objects, func(a, b manifest.Object) int { return applyRank(a.Object) - applyRank(b.Object) })
+	present := map[string]bool{}
+	for _, object := range objects {
+		if namespace, ok := object.Object.(*corev1.Namespace); ok {
+			present[namespace.Name] = true
+		}
+		if _, request := c.locate(object); request.Namespace != "" && !present[request.Namespace] {
+			present[request.Namespace] = true
+			if found, _ := c.Object("namespace/" + request.Namespace); found == nil {
+				// If the name is bad, the object in it is refused, with its line.
+				namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: request.Namespace}}
+				_, _ = c.Client().CoreV1().Namespaces().Create(context.Background(), namespace, metav1.CreateOptions{})
+			}
+		}
+	}
+	return objects
+}
+
+func applyRank(object runtime.Object) int {
+	switch object.(type) {
+	case *corev1.Namespace, *storagev1.CSIDriver, *storagev1.StorageClass:
+		return 0
+	}
+	return 1
+}
+
+// withCSIProvisioner renames a provisioner such as rancher.io/local-path, which no CSI driver can be called.
+func (c *Cluster) withCSIProvisioner(class *storagev1.StorageClass) *storagev1.StorageClass {
+	if !strings.Contains(class.Provisioner, "/") || strings.HasPrefix(class.Provisioner, "kubernetes.io/") {
+		return class
+	}
+	renamed := class.DeepCopy()
+	renamed.Provisioner = strings.ReplaceAll(class.Provisioner, "/", ".")
+	c.Say(fmt.Sprintf("%s is not a CSI driver. A mock driver called %s stands in for it.", class.Provisioner, renamed.Provisioner))
+	return renamed
+}
+
+// adopt installs mocks for the objects that the user has created since the last call.
+func (c *Cluster) adopt() {
+	objects := c.unadopted
+	c.unadopted = nil
+	c.mockDriversOf(objects)
+	for _, object := range objects {
+		c.addStaticVolume(object)
+	}
+}
+
+func (c *Cluster) mockDriversOf(objects []runtime.Object) {
+	key, zones := topologyOf(objects)
+	for _, object := range objects {
+		for _, name := range driversOf(object) {
+			if c.driverNamed(name) != nil || len(name) > 63 || len(validation.IsDNS1123Subdomain(strings.ToLower(name))) > 0 {
+				continue
+			}
+			config := driver.MockConfig{Name: name, TopologyKey: key, Zones: map[string]string{}}
+			for i, node := range c.nodes {
+				if len(zones) > 0 {
+					config.Zones[node] = zones[i%len(zones)]
+				}
+			}
+			config.NoAttach = slices.ContainsFunc(objects, func(other runtime.Object) bool {
+				spec, ok := other.(*storagev1.CSIDriver)
+				return ok && spec.Name == name && spec.Spec.AttachRequired != nil && !*spec.Spec.AttachRequired
+			})
+			c.Mock(config)
+		}
+	}
+}
+
+func driversOf(object runtime.Object) (names []string) {
+	switch object := object.(type) {
+	case *storagev1.StorageClass:
+		if migrated, err := csitranslation.New().GetCSINameFromInTreeName(object.Provisioner); err == nil {
+			return []string{migrated}
+		}
+		return []string{object.Provisioner}
+	case *corev1.PersistentVolume:
+		if object.Spec.CSI != nil {
+			return []string{object.Spec.CSI.Driver}
+		}
+	}
+	for _, volume := range podSpecOf(object).Volumes {
+		if volume.CSI != nil {
+			names = append(names, volume.CSI.Driver)
+		}
+	}
+	return names
+}
+
+func podSpecOf(object runtime.Object) *corev1.PodSpec {
+	switch object := object.(type) {
+	case *corev1.Pod:
+		return &object.Spec
+	case *appsv1.Deployment:
+		return &object.Spec.Template.Spec
+	case *appsv1.StatefulSet:
+		return &object.Spec.Template.Spec
+	}
+	return &corev1.PodSpec{}
+}
+
+// topologyOf finds the first topology label that objects select nodes by, and its values.
+func topologyOf(objects []runtime.Object) (key string, values []string) {
+	consider := func(candidate string, more []string) {
+		if key == "" && strings.HasPrefix(candidate, "topology.") {
+			key = candidate
+		}
+		for _, value := range more {
+			if candidate == key && !slices.Contains(values, value) {
+				values = append(values, value)
+			}
+		}
+	}
+	for _, object := range objects {
+		var selector *corev1.NodeSelector
+		if class, ok := object.(*storagev1.StorageClass); ok {
+			for _, term := range class.AllowedTopologies {
+				for _, expression := range term.MatchLabelExpressions {
+					consider(expression.Key, expression.Values)
+				}
+			}
+		} else if volume, ok := object.(*corev1.PersistentVolume); ok && volume.Spec.NodeAffinity != nil {
+			selector = volume.Spec.NodeAffinity.Required
+		} else if affinity := podSpecOf(object).Affinity; affinity != nil && affinity.NodeAffinity != nil {
+			selector = affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+		}
+		if selector == nil {
+			continue
+		}
+		for _, term := range selector.NodeSelectorTerms {
+			for _, expression := range term.MatchExpressions {
+				if expression.Operator == corev1.NodeSelectorOpIn || expression.Operator == corev1.NodeSelectorOpExists {
+					consider(expression.Key, expression.Values)
+				}
+			}
+		}
+	}
+	return key, values
+}
