@@ -1,0 +1,63 @@
+package scheduler
+
+import (
+	v1 "k8s.io/api/core/v1"
+	schedulingcorev1 "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+)
+
+func (s *scheduler) nodeUnschedulable(pod *v1.Pod) filter {
+	cordon := &v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule}
+	return func(info *nodeInfo) *rejection {
+		if info.node.Spec.Unschedulable && !schedulingcorev1.TolerationsTolerateTaint(s.logger, pod.Spec.Tolerations, cordon, false) {
+			return reject("node(s) were unschedulable")
+		}
+		return nil
+	}
+}
+
+func (s *scheduler) taintToleration(pod *v1.Pod) filter {
+	forbids := func(taint *v1.Taint) bool { return taint.Effect != v1.TaintEffectPreferNoSchedule }
+	return func(info *nodeInfo) *rejection {
+		if _, found := schedulingcorev1.FindMatchingUntoleratedTaint(s.logger, info.node.Spec.Taints, pod.Spec.Tolerations, forbids, false); found {
+			return reject("node(s) had untolerated taint(s)")
+		}
+		return nil
+	}
+}
+
+func nodeAffinity(pod *v1.Pod) filter {
+	required := nodeaffinity.GetRequiredNodeAffinity(pod)
+	return func(info *nodeInfo) *rejection {
+		// A term that does not parse matches nothing.
+		if matches, _ := required.Match(info.node); !matches {
+			return reject("node(s) didn't match Pod's node affinity/selector")
+		}
+		return nil
+	}
+}
+
+// nodeResourcesFit sets no limit on a resource that the node does not report.
+func nodeResourcesFit(pod *v1.Pod) filter {
+	wanted := requestsOf(pod)
+	return func(info *nodeInfo) *rejection {
+		allocatable := info.node.Status.Allocatable
+		var reasons []string
+		tooSmall := false
+		if pods, ok := allocatable[v1.ResourcePods]; ok && int64(len(info.pods)) >= pods.Value() {
+			reasons = append(reasons, "Too many pods")
+		}
+		check := func(name v1.ResourceName, wanted, used, available int64) {
+			if _, ok := allocatable[name]; ok && wanted > 0 && wanted > available-used {
+				reasons = append(reasons, "Insufficient "+string(name))
+				tooSmall = tooSmall || wanted > available
+			}
+		}
+		check(v1.ResourceCPU, wanted.milliCPU, info.requested.milliCPU, allocatable.Cpu().MilliValue())
+		check(v1.ResourceMemory, wanted.memory, info.requested.memory, allocatable.Memory().Value())
+		if reasons == nil {
+			return nil
+		}
+		return &rejection{reasons: reasons, crowded: !tooSmall, topics: []topic{podLeft}}
+	}
+}

@@ -1,0 +1,137 @@
+package scheduler
+
+import (
+	"maps"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/csisim/csisim/sim"
+)
+
+// watch turns the informers' news into changes of the caches, and into topics.
+func (s *scheduler) watch(informers *sim.Informers) {
+	core, storage := informers.Core().V1(), informers.Storage().V1()
+	onChange(core.Pods().Informer(), flushPeriod, s.podChanged)
+	onChange(core.Nodes().Informer(), 0, s.nodeChanged)
+	onChange(core.PersistentVolumeClaims().Informer(), 0, s.claimChanged)
+	onChange(core.PersistentVolumes().Informer(), 0, s.volumeChanged)
+	onChange(storage.StorageClasses().Informer(), 0, func(_, class *storagev1.StorageClass) {
+		if class != nil {
+			s.announce(classChanged)
+		}
+	})
+	onChange(storage.CSINodes().Informer(), 0, func(_, csiNode *storagev1.CSINode) {
+		if csiNode != nil {
+			s.announce(limitsChanged)
+		}
+	})
+	onChange(storage.CSIDrivers().Informer(), 0, func(old, _ *storagev1.CSIDriver) {
+		if old != nil {
+			s.announce(limitsChanged)
+		}
+	})
+	onChange(storage.VolumeAttachments().Informer(), 0, func(_, attachment *storagev1.VolumeAttachment) {
+		if attachment == nil {
+			s.announce(limitsChanged)
+		}
+	})
+}
+
+// onChange calls changed with a nil old for an addition, and a nil current for a deletion.
+func onChange[T any](informer cache.SharedInformer, resync time.Duration, changed func(old, current *T)) {
+	_, err := informer.AddEventHandlerWithResyncPeriod(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { changed(nil, object.(*T)) },
+		UpdateFunc: func(old, object any) { changed(old.(*T), object.(*T)) },
+		DeleteFunc: func(object any) {
+			if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+				object = tombstone.Obj
+			}
+			changed(object.(*T), nil)
+		},
+	}, resync)
+	utilruntime.Must(err)
+}
+
+func (s *scheduler) podChanged(old, pod *v1.Pod) {
+	// After a relist, a pod and its successor of the same name arrive as one update.
+	if old != nil && (pod == nil || pod.UID != old.UID) {
+		s.podDeleted(old)
+		old = nil
+	}
+	if pod == nil {
+		return
+	}
+	key := objectKey(pod.Namespace, pod.Name)
+	switch {
+	case old != nil && old.ResourceVersion == pod.ResourceVersion:
+		s.queue.flush(key)
+	case pod.Spec.NodeName != "":
+		s.queue.forget(key)
+		s.cluster.place(pod, pod.Spec.NodeName)
+		if old != nil && !maps.Equal(old.Labels, pod.Labels) {
+			s.announce(podLeft)
+		}
+	case !schedulable(pod):
+	case old == nil || !schedulable(old):
+		s.queue.active.Add(key)
+	case old.Generation != pod.Generation || !maps.Equal(old.Labels, pod.Labels):
+		s.queue.unpark(key)
+	}
+}
+
+func (s *scheduler) podDeleted(pod *v1.Pod) {
+	key := objectKey(pod.Namespace, pod.Name)
+	s.queue.forget(key)
+	s.announce(podTopic(key))
+	// A binding cycle holds on to the pod's room until it notices.
+	if pod.Spec.NodeName != "" || s.bindings.byKey[bindingKey(pod)] == nil {
+		s.release(pod.UID)
+	}
+}
+
+func (s *scheduler) nodeChanged(old, node *v1.Node) {
+	if node == nil {
+		s.cluster.removeNode(old.Name)
+		s.announce(nodeTopic(old.Name))
+		return
+	}
+	s.cluster.setNode(node)
+	if old == nil || !maps.Equal(old.Labels, node.Labels) || !equality.Semantic.DeepEqual(old.Spec, node.Spec) ||
+		!equality.Semantic.DeepEqual(old.Status.Allocatable, node.Status.Allocatable) {
+		s.announce(nodesChanged, nodeTopic(node.Name))
+	}
+}
+
+func (s *scheduler) claimChanged(old, claim *v1.PersistentVolumeClaim) {
+	if claim == nil {
+		claim = old
+	} else if old != nil && old.ResourceVersion == claim.ResourceVersion {
+		return
+	}
+	s.assumedClaims.drop(claim)
+	s.announce(claimTopic(claim.Namespace, claim.Name))
+}
+
+func (s *scheduler) volumeChanged(old, volume *v1.PersistentVolume) {
+	if old != nil && volume != nil && old.ResourceVersion == volume.ResourceVersion {
+		return
+	}
+	if volume != nil && volume.Spec.ClaimRef == nil {
+		s.announce(volumeFreed)
+	}
+	for _, version := range []*v1.PersistentVolume{old, volume} {
+		if version == nil {
+			continue
+		}
+		s.assumedVolumes.drop(version)
+		s.announce(volumeTopic(version.Name))
+		if claim := version.Spec.ClaimRef; claim != nil {
+			s.announce(claimTopic(claim.Namespace, claim.Name))
+		}
+	}
+}
