@@ -1,44 +1,163 @@
 // Package kubelet models the storage part of a kubelet.
+//
+// Its parts are the real one's, and run side by side as they do there:
+//
+//   - Pod workers admit a pod, look up its volumes, and start its containers once all are mounted.
+//   - The volume manager takes each volume from what is mounted towards what pods want, one
+//     operation at a time. A call whose outcome is unknown leaves the mount uncertain, and an
+//     uncertain mount is both mounted again and unmounted, whichever is asked for.
+//   - The status manager writes pod status, and removes a deleted pod once it has no mounts.
+//   - The plugin manager registers CSI drivers in the Node and the CSINode.
+//
+// The kubelet and the attach-detach controller share a volume through two lists in the Node's
+// status. The kubelet adds the volume to volumesInUse, then looks for it in volumesAttached,
+// and only then mounts. The controller does not detach what is in use.
+//
+// Where the real kubelet polls, this one is woken by the change that the poll would find.
 package kubelet
 
 import (
+	"context"
 	"maps"
 	"slices"
+	"time"
 
-	"github.com/container-storage-interface/spec/lib/go/csi"
-	corev1 "k8s.io/api/core/v1"
+	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	storagelisters "k8s.io/client-go/listers/storage/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
 
 	"github.com/csisim/csisim/sim"
 )
 
-// Run registers a node, and the drivers that run in the named processes on it.
-func Run(p *sim.Process, name string, plugins []string) {
-	ctx := p.Context()
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}}}
-	csiNode := &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	for _, plugin := range plugins {
-		conn := p.Dial(plugin, sim.DialOptions{})
-		identity, err := csi.NewIdentityClient(conn).GetPluginInfo(ctx, &csi.GetPluginInfoRequest{})
-		if err != nil {
-			p.Exit(err.Error())
-		}
-		info, err := csi.NewNodeClient(conn).NodeGetInfo(ctx, &csi.NodeGetInfoRequest{})
-		if err != nil {
-			p.Exit(err.Error())
-		}
-		segments := info.GetAccessibleTopology().GetSegments()
-		maps.Copy(node.Labels, segments)
-		csiNode.Spec.Drivers = append(csiNode.Spec.Drivers, storagev1.CSINodeDriver{
-			Name: identity.GetName(), NodeID: info.GetNodeId(), TopologyKeys: slices.Sorted(maps.Keys(segments)),
-		})
+// kubelet is the memory of one life. It needs no lock, because the world runs one worker at a
+// time. The exception is a crash, which wakes them all: a worker that returns from a call
+// checks its context before it touches anything here or on the machine.
+type kubelet struct {
+	machine  *Machine
+	process  *sim.Process
+	client   kubernetes.Interface
+	recorder record.EventRecorder
+
+	podLister    corelisters.PodLister
+	nodeLister   corelisters.NodeLister
+	driverLister storagelisters.CSIDriverLister
+
+	node    nodeState
+	pods    map[types.UID]*pod
+	podUIDs map[string]types.UID
+	volumes map[v1.UniqueVolumeName]*volume
+	// plugins is by process name. drivers is by driver name, and holds nil for one that has left.
+	plugins map[string]*plugin
+	drivers map[string]*registration
+
+	podWorkers, statusWorkers, volumeWorkers, pluginWorkers, nodeWorker, csiNodeWorker *workers
+}
+
+// Run is the main function of the kubelet's process. It returns when the process ends.
+func (m *Machine) Run(p *sim.Process) {
+	informers := p.Informers(0)
+	informers.Select(&v1.Pod{}, "spec.nodeName="+m.name)
+	informers.Select(&v1.Node{}, "metadata.name="+m.name)
+	pods, nodes, drivers := informers.Core().V1().Pods(), informers.Core().V1().Nodes(), informers.Storage().V1().CSIDrivers()
+	k := &kubelet{
+		machine: m, process: p, client: p.Client(), recorder: p.Recorder("kubelet"),
+		podLister: pods.Lister(), nodeLister: nodes.Lister(), driverLister: drivers.Lister(),
+		pods: map[types.UID]*pod{}, podUIDs: map[string]types.UID{}, volumes: map[v1.UniqueVolumeName]*volume{},
+		plugins: map[string]*plugin{}, drivers: map[string]*registration{},
 	}
-	if _, err := p.Client().CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
-		p.Exit(err.Error())
+	podChanges, nodeChanges := newObserver(p, k.observePod), newObserver(p, k.observeNode)
+	driverChanges, pluginChanges := newObserver(p, k.observeCSIDriver), newObserver(p, k.observePlugin)
+	k.nodeWorker, k.csiNodeWorker = newWorkers(p, k.syncNode), newWorkers(p, k.syncCSINode)
+	k.pluginWorkers, k.podWorkers = newWorkers(p, k.syncPlugin), newWorkers(p, k.syncPod)
+	k.statusWorkers, k.volumeWorkers = newWorkers(p, k.syncStatus), newWorkers(p, k.syncVolume)
+	enqueueChanges(pods.Informer(), podChanges)
+	enqueueChanges(nodes.Informer(), nodeChanges)
+	enqueueChanges(drivers.Informer(), driverChanges)
+	if !informers.Sync() || !k.registerNode(p.Context()) {
+		return
 	}
-	if _, err := p.Client().StorageV1().CSINodes().Create(ctx, csiNode, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
-		p.Exit(err.Error())
+
+	// Every pod is known before any volume is judged to be an orphan.
+	for _, key := range pods.Informer().GetStore().ListKeys() {
+		k.observePod(key)
+	}
+	k.reconstruct()
+	p.OnPeerChange(func(name string) {
+		if slices.Contains(m.plugins(), name) {
+			pluginChanges.add(name)
+		}
+	})
+	for _, name := range m.plugins() {
+		pluginChanges.add(name)
+	}
+	for _, each := range []*workers{
+		podChanges, nodeChanges, driverChanges, pluginChanges,
+		k.nodeWorker, k.csiNodeWorker, k.pluginWorkers, k.podWorkers, k.statusWorkers, k.volumeWorkers,
+	} {
+		each.grow()
+	}
+	<-p.Context().Done()
+}
+
+// newObserver takes news into the kubelet's memory. It makes no calls, so it is never behind.
+func newObserver(p *sim.Process, observe func(key string)) *workers {
+	return newWorkers(p, func(_ context.Context, key string) (time.Duration, error) {
+		observe(key)
+		return 0, nil
+	})
+}
+
+func enqueueChanges(informer cache.SharedInformer, to *workers) {
+	enqueue := func(object any) {
+		key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(object)
+		utilruntime.Must(err)
+		to.add(key)
+	}
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    enqueue,
+		UpdateFunc: func(_, object any) { enqueue(object) },
+		DeleteFunc: enqueue,
+	})
+	utilruntime.Must(err)
+}
+
+// observeCSIDriver wakes all that depends on a CSIDriver's settings.
+func (k *kubelet) observeCSIDriver(driver string) {
+	for name, volume := range k.volumes {
+		if volume.driver == driver {
+			k.volumeWorkers.add(string(name))
+			k.wakePods(volume)
+			k.nodeWorker.add(k.machine.name)
+		}
+	}
+	if registered := k.drivers[driver]; registered != nil {
+		k.scheduleRefresh(registered)
 	}
 }
+
+// csiDriver gives the driver's CSIDriver object, or nil.
+func (k *kubelet) csiDriver(name string) *storagev1.CSIDriver {
+	driver, err := k.driverLister.Get(name)
+	if err != nil {
+		return nil
+	}
+	return driver
+}
+
+// newer gives the later of two versions of an object. Replies run ahead of informers.
+func newer[T metav1.Object](known, seen T) T {
+	if order, err := resourceversion.CompareResourceVersion(seen.GetResourceVersion(), known.GetResourceVersion()); err == nil && order < 0 {
+		return known
+	}
+	return seen
+}
+
+func sortedKeys[K ~string, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }

@@ -1,0 +1,72 @@
+package kubelet
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// syncCSINode lists the registered drivers in the CSINode. Entries that an earlier kubelet
+// wrote stay until their driver registers or leaves.
+func (k *kubelet) syncCSINode(ctx context.Context, name string) (time.Duration, error) {
+	csiNodes := k.client.StorageV1().CSINodes()
+	owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: name, UID: k.node.object.UID}
+	current := k.node.csiNode
+	k.node.csiNode = nil
+	var err error
+	if current == nil {
+		current, err = csiNodes.Get(ctx, name, metav1.GetOptions{})
+	}
+	missing := apierrors.IsNotFound(err)
+	if err == nil && !slices.ContainsFunc(current.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == owner.UID }) {
+		// It belongs to an earlier Node of this name, and the garbage collector is after it.
+		missing, err = true, csiNodes.Delete(ctx, name, metav1.DeleteOptions{})
+	}
+	if ctx.Err() != nil || ignoreNotFound(err) != nil {
+		return 0, err
+	}
+	if missing {
+		current = &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{owner}}}
+	}
+
+	wanted, err := current.DeepCopy(), nil
+	wanted.Spec.Drivers = k.driverEntries(wanted.Spec.Drivers)
+	switch {
+	case missing:
+		current, err = csiNodes.Create(ctx, wanted, metav1.CreateOptions{})
+	case !equality.Semantic.DeepEqual(current.Spec, wanted.Spec):
+		current, err = csiNodes.Update(ctx, wanted, metav1.UpdateOptions{})
+	}
+	if ctx.Err() != nil || err != nil {
+		return 0, err
+	}
+	k.node.csiNode = current
+	return 0, nil
+}
+
+func (k *kubelet) driverEntries(entries []storagev1.CSINodeDriver) []storagev1.CSINodeDriver {
+	for _, name := range sortedKeys(k.drivers) {
+		driver := k.drivers[name]
+		i := slices.IndexFunc(entries, func(entry storagev1.CSINodeDriver) bool { return entry.Name == name })
+		switch {
+		case driver == nil && i >= 0:
+			entries = slices.Delete(entries, i, i+1)
+		case driver == nil || !driver.labelled:
+			// Whoever reads topology keys here must find their labels on the Node.
+		case i < 0:
+			entries = append(entries, driver.entry())
+		case entries[i].NodeID == driver.nodeID && slices.Equal(entries[i].TopologyKeys, sortedKeys(driver.topology)):
+			entries[i] = driver.entry()
+		default:
+			// The API lets such an entry be removed and added again, but not changed.
+			entries = slices.Delete(entries, i, i+1)
+			k.csiNodeWorker.add(k.machine.name)
+		}
+	}
+	return entries
+}

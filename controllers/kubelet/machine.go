@@ -1,0 +1,77 @@
+package kubelet
+
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Machine is a node's disk and containers, which outlive its kubelet.
+type Machine struct {
+	name    string
+	plugins func() []string
+	paths   paths
+
+	containers map[types.UID]*containers
+	// staged and published stand for the vol_data.json files. One is written before the call
+	// that mounts and removed after the call that unmounts, so it says "perhaps mounted".
+	staged    map[v1.UniqueVolumeName]volumeData
+	published map[podVolume]volumeData
+}
+
+// containers are those of one pod. They start together and stop together.
+type containers struct {
+	started, finished time.Time
+	restarts          int32
+}
+
+func (c *containers) running() bool { return c != nil && c.finished.IsZero() }
+
+type podVolume struct {
+	pod    types.UID
+	volume v1.UniqueVolumeName
+}
+
+// volumeData is all that is needed to unmount, when the pod and the PV may be gone.
+type volumeData struct {
+	volumeID
+	path string
+}
+
+// NewMachine returns a machine with an empty disk, for the Node of that name.
+//
+// Plugins lists the process names of the CSI node plugins that are installed on it. The list
+// may grow, but must name a process before that process starts.
+func NewMachine(name string, plugins func() []string) *Machine {
+	return &Machine{
+		name: name, plugins: plugins, paths: paths{root: "/var/lib/kubelet"},
+		containers: map[types.UID]*containers{},
+		staged:     map[v1.UniqueVolumeName]volumeData{},
+		published:  map[podVolume]volumeData{},
+	}
+}
+
+// PowerOff ends the machine's containers, and leaves its files. Crash the kubelet first.
+// Mounts are the drivers' state, so the caller tells their backends that these are gone.
+func (m *Machine) PowerOff() { clear(m.containers) }
+
+// reconstruct takes over what an earlier kubelet left on the machine. Files do not tell
+// whether a call finished, or whether the machine has restarted, so every mount is uncertain:
+// it is mounted again if its pod still runs, and unmounted if not.
+func (k *kubelet) reconstruct() {
+	for uid := range k.machine.containers {
+		if k.pods[uid] == nil {
+			delete(k.machine.containers, uid)
+		}
+	}
+	for _, name := range sortedKeys(k.machine.staged) {
+		k.volumeFor(k.machine.staged[name].volumeID).device = reconstructed
+	}
+	for key, data := range k.machine.published {
+		k.volumeFor(data.volumeID).mountFor(key.pod).state = reconstructed
+	}
+	for name := range k.volumes {
+		k.volumeWorkers.add(string(name))
+	}
+}

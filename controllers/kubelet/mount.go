@@ -1,0 +1,230 @@
+package kubelet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+)
+
+// wording holds the texts in which file systems and block devices differ.
+type wording struct {
+	reason, operation, stage, publish string
+	// The rest are formats for an error.
+	stageClient, stageCapability, stageSecret       string
+	publishClient, publishCapability, publishSecret string
+}
+
+var (
+	filesystemWording = wording{
+		reason: "FailedMount", operation: "MountVolume", stage: "MountDevice", publish: "SetUp",
+		stageClient:       "kubernetes.io/csi: attacher.MountDevice failed to create newCsiDriverClient: %w",
+		stageCapability:   "%w",
+		stageSecret:       "fetching NodeStageSecretRef %s/%s failed: %w",
+		publishClient:     "kubernetes.io/csi: mounter.SetUpAt failed to get CSI client: %w",
+		publishCapability: "kubernetes.io/csi: mounter.SetUpAt failed to check for STAGE_UNSTAGE_VOLUME capability: %w",
+		publishSecret:     "fetching NodePublishSecretRef %s/%s failed: %w",
+	}
+	blockWording = wording{
+		reason: "FailedMapVolume", operation: "MapVolume", stage: "SetUpDevice", publish: "MapPodDevice",
+		stageClient:       "kubernetes.io/csi: blockMapper.SetUpDevice failed to get CSI client: %w",
+		stageCapability:   "kubernetes.io/csi: blockMapper.stageVolumeForBlock failed to check STAGE_UNSTAGE_VOLUME capability: %w",
+		stageSecret:       "failed to get NodeStageSecretRef %s/%s: %w",
+		publishClient:     "kubernetes.io/csi: blockMapper.MapPodDevice failed to get CSI client: %w",
+		publishCapability: "%w",
+		publishSecret:     "kubernetes.io/csi: blockMapper.publishVolumeForBlock failed to get NodePublishSecretRef %s/%s: %w",
+	}
+)
+
+// mounter is one attempt to mount a volume for a pod.
+type mounter struct {
+	*kubelet
+	*volumeSpec
+	volume         *volume
+	pod            *v1.Pod
+	words          wording
+	publishContext map[string]string
+}
+
+// mountVolume stages a volume if need be, and publishes it. Like the real operation, it runs
+// to its end even if the pod is deleted meanwhile.
+func (k *kubelet) mountVolume(ctx context.Context, v *volume, pod *v1.Pod) error {
+	m := &mounter{kubelet: k, volumeSpec: v.mounts[pod.UID].spec, volume: v, pod: pod, words: filesystemWording}
+	if m.block {
+		m.words = blockWording
+	}
+	for _, step := range []struct {
+		name string
+		run  func(context.Context) error
+	}{
+		{"NodeAffinity check", m.checkAffinity},
+		{m.words.publish, m.checkSoleUser},
+		{"WaitForAttach", m.readAttachment},
+		{m.words.stage, m.stage},
+		{m.words.publish, m.publish},
+	} {
+		err := step.run(ctx)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			err = fmt.Errorf("%s.%s failed for volume %q : %w", m.words.operation, step.name, m.specName, err)
+			k.recorder.Event(pod, v1.EventTypeWarning, m.words.reason, err.Error())
+			return err
+		}
+	}
+	if m.block && m.driver != "" {
+		const format = "MapVolume.MapPodDevice succeeded for volume %q %s %q"
+		k.recorder.Eventf(pod, v1.EventTypeNormal, "SuccessfulMountVolume", format, m.specName, "globalMapPath", k.machine.paths.globalMap(m.volumeSpec))
+		k.recorder.Eventf(pod, v1.EventTypeNormal, "SuccessfulMountVolume", format, m.specName, "volumeMapPath", k.machine.paths.podMap(pod.UID))
+	}
+	k.podWorkers.add(string(pod.UID))
+	return nil
+}
+
+func (m *mounter) checkAffinity(context.Context) error {
+	if m.inline {
+		return nil
+	}
+	return storagehelpers.CheckNodeAffinity(m.pv, m.node.object.Labels)
+}
+
+func (m *mounter) checkSoleUser(context.Context) error {
+	if m.inline || !slices.Contains(m.pv.Spec.AccessModes, v1.ReadWriteOncePod) {
+		return nil
+	}
+	for uid, other := range m.volume.mounts {
+		if uid != m.pod.UID && other.state != unmounted {
+			return errors.New("volume uses the ReadWriteOncePod access mode and is already in use by another pod")
+		}
+	}
+	return nil
+}
+
+func (k *kubelet) attachmentName(id volumeID) string {
+	return "csi-" + digest(id.handle, id.driver, k.machine.name)
+}
+
+func (m *mounter) readAttachment(ctx context.Context) error {
+	if !m.attachable(m.volume) {
+		return nil
+	}
+	name := m.attachmentName(m.volumeID)
+	switch attachment, err := m.client.StorageV1().VolumeAttachments().Get(ctx, name, metav1.GetOptions{}); {
+	case err != nil:
+		return fmt.Errorf("volume %v has GET error for volume attachment %v: %w", m.handle, name, err)
+	case attachment.DeletionTimestamp != nil:
+		return errors.New("volume attachment is being deleted")
+	case attachment.Status.Attached:
+		m.publishContext = attachment.Status.AttachmentMetadata
+		return nil
+	case attachment.Status.AttachError != nil:
+		return errors.New(attachment.Status.AttachError.Message)
+	}
+	return fmt.Errorf("volume %v is not attached for volume attachment %v", m.handle, name)
+}
+
+// stage changes what is believed about the device only on the word of NodeStageVolume itself.
+// A failure on the way there says nothing about an earlier attempt.
+func (m *mounter) stage(ctx context.Context) error {
+	if m.driver == "" || m.inline || m.volume.device == mounted {
+		return nil
+	}
+	client, err := m.nodeClient(m.driver)
+	if err != nil {
+		return fmt.Errorf(m.words.stageClient, err)
+	}
+	call, cancel := context.WithTimeout(ctx, csiTimeout)
+	defer cancel()
+	capabilities, err := nodeCapabilities(call, client)
+	if err != nil {
+		return fmt.Errorf(m.words.stageCapability, err)
+	}
+	secrets, err := m.secrets(ctx, m.stageSecret, m.words.stageSecret)
+	if ctx.Err() != nil || err != nil {
+		return err
+	}
+	path := m.machine.paths.staging(m.volumeSpec)
+	m.machine.staged[m.name] = volumeData{m.volumeID, path}
+	if capabilities.stages() {
+		_, err = client.NodeStageVolume(call, &csi.NodeStageVolumeRequest{
+			VolumeId: m.handle, PublishContext: m.publishContext, StagingTargetPath: path,
+			VolumeCapability: m.volumeCapability(capabilities), Secrets: secrets, VolumeContext: m.attributes,
+		})
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	m.volume.retry = backoff{}
+	if m.volume.device = m.volume.device.afterMount(err); m.volume.device == unmounted {
+		delete(m.machine.staged, m.name)
+	}
+	return err
+}
+
+func (m *mounter) publish(ctx context.Context) error {
+	target := m.volume.mounts[m.pod.UID]
+	if m.driver == "" {
+		target.state = mounted
+		return nil
+	}
+	client, err := m.nodeClient(m.driver)
+	if err != nil {
+		return fmt.Errorf(m.words.publishClient, err)
+	}
+	if err := m.checkLifecycleMode(); err != nil {
+		return fmt.Errorf("kubernetes.io/csi: mounter.SetupAt failed to check volume lifecycle mode: %w", err)
+	}
+	request := &csi.NodePublishVolumeRequest{
+		VolumeId: m.handle, PublishContext: m.publishContext, TargetPath: m.machine.paths.target(m.volumeSpec, m.pod.UID),
+		Readonly: m.readOnly, VolumeContext: m.volumeContext(),
+	}
+	call, cancel := context.WithTimeout(ctx, csiTimeout)
+	defer cancel()
+	capabilities, err := nodeCapabilities(call, client)
+	if err != nil {
+		return fmt.Errorf(m.words.publishCapability, err)
+	}
+	request.VolumeCapability = m.volumeCapability(capabilities)
+	if request.Secrets, err = m.secrets(ctx, m.publishSecret, m.words.publishSecret); ctx.Err() != nil || err != nil {
+		return err
+	}
+	// A block volume is given a staging path even by a driver that does not stage.
+	if !m.inline && (m.block || capabilities.stages()) {
+		request.StagingTargetPath = m.machine.paths.staging(m.volumeSpec)
+	}
+	key := podVolume{m.pod.UID, m.name}
+	m.machine.published[key] = volumeData{m.volumeID, request.TargetPath}
+	_, err = client.NodePublishVolume(call, request)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if target.state = target.state.afterMount(err); target.state == unmounted {
+		delete(m.machine.published, key)
+	}
+	return err
+}
+
+// afterMount is the state after NodeStageVolume or NodePublishVolume. A final error is the
+// driver's word that nothing is mounted, even by an earlier call.
+func (s mountState) afterMount(err error) mountState {
+	switch {
+	case err == nil:
+		return mounted
+	case s == reconstructed:
+		return reconstructed
+	}
+	switch status.Code(err) {
+	case codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.ResourceExhausted, codes.Aborted:
+		return uncertain
+	default:
+		return unmounted
+	}
+}

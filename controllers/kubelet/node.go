@@ -1,0 +1,222 @@
+package kubelet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/klog/v2"
+)
+
+const (
+	maxPods = 110
+
+	controllerManagedAnnotation = "volumes.kubernetes.io/controller-managed-attach-detach"
+	nodeIDAnnotation            = "csi.volume.kubernetes.io/nodeid"
+)
+
+type nodeState struct {
+	// object is the latest version seen. It stays when the Node is deleted.
+	object *v1.Node
+	// doubtful is set by a failed write, which may have been stored all the same.
+	doubtful bool
+	// inUse is what volumesInUse is sure to hold.
+	inUse []v1.UniqueVolumeName
+	// described is set once the labels and capacity have been written. They are then the user's to change.
+	described bool
+	// csiNode is the CSINode as last read or written, and nil after a failure.
+	csiNode *storagev1.CSINode
+}
+
+// registerNode creates the Node or adopts it. It runs once, so a Node that is deleted under
+// a running kubelet stays deleted. It reports false if the process died.
+func (k *kubelet) registerNode(ctx context.Context) bool {
+	nodes := k.client.CoreV1().Nodes()
+	node, err := k.nodeLister.Get(k.machine.name)
+	for pause := 200 * time.Millisecond; err != nil; pause = min(2*pause, 7*time.Second) {
+		node = &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: k.machine.name}}
+		describe(node)
+		setReady(node)
+		if node, err = nodes.Create(ctx, node, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+			node, err = nodes.Get(ctx, k.machine.name, metav1.GetOptions{})
+		}
+		if err != nil {
+			klog.FromContext(ctx).Error(err, "Unable to register node with API server")
+			if !k.process.Sleep("register node", pause) {
+				return false
+			}
+		}
+	}
+	k.node.object = node
+	k.nodeWorker.add(node.Name)
+	k.csiNodeWorker.add(node.Name)
+	return ctx.Err() == nil
+}
+
+func describe(node *v1.Node) {
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, controllerManagedAnnotation, "true")
+	for key, value := range map[string]string{
+		v1.LabelHostname: node.Name,
+		v1.LabelOSStable: "linux", "beta.kubernetes.io/os": "linux",
+		v1.LabelArchStable: "amd64", "beta.kubernetes.io/arch": "amd64",
+	} {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
+	}
+	node.Status.Capacity = v1.ResourceList{
+		v1.ResourcePods:   *resource.NewQuantity(maxPods, resource.DecimalSI),
+		v1.ResourceCPU:    resource.MustParse("256"),
+		v1.ResourceMemory: resource.MustParse("1Ti"),
+	}
+	node.Status.Allocatable = node.Status.Capacity.DeepCopy()
+}
+
+// setReady reports whether the node was anything else before.
+func setReady(node *v1.Node) bool {
+	now := metav1.Now().Rfc3339Copy()
+	ready := v1.NodeCondition{
+		Type: v1.NodeReady, Status: v1.ConditionTrue, Reason: "KubeletReady", Message: "kubelet is posting ready status",
+		LastHeartbeatTime: now, LastTransitionTime: now,
+	}
+	switch i := slices.IndexFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeReady }); {
+	case i < 0:
+		node.Status.Conditions = append(node.Status.Conditions, ready)
+	case node.Status.Conditions[i].Status != v1.ConditionTrue:
+		node.Status.Conditions[i] = ready
+	default:
+		return false
+	}
+	return true
+}
+
+func (k *kubelet) observeNode(name string) {
+	if node, err := k.nodeLister.Get(name); err == nil {
+		k.learnNode(node)
+		k.nodeWorker.add(name)
+	}
+}
+
+func (k *kubelet) learnNode(node *v1.Node) {
+	k.node.object = newer(k.node.object, node)
+	k.wakeUnattached()
+}
+
+func (k *kubelet) wakeUnattached() {
+	for name, volume := range k.volumes {
+		if !volume.attached {
+			k.volumeWorkers.add(string(name))
+		}
+	}
+}
+
+// syncNode keeps the Node Ready, and its volumesInUse and its drivers' labels true.
+func (k *kubelet) syncNode(ctx context.Context, name string) (time.Duration, error) {
+	if k.node.doubtful {
+		node, err := k.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if ctx.Err() != nil || err != nil {
+			return 0, ignoreNotFound(err)
+		}
+		k.learnNode(node)
+		k.node.doubtful = false
+	}
+	old, drivers, inUse := k.node.object, maps.Clone(k.drivers), k.volumesInUse()
+	node := old.DeepCopy()
+	if !k.node.described {
+		describe(node)
+	}
+	recovered := setReady(node)
+	node.Status.VolumesInUse = inUse
+	if err := recordDrivers(node, drivers); err != nil {
+		return 0, err
+	}
+	k.node.inUse = slices.DeleteFunc(k.node.inUse, func(name v1.UniqueVolumeName) bool { return !slices.Contains(inUse, name) })
+
+	if !equality.Semantic.DeepEqual(old, node) {
+		patch, err := twoWayPatch(old, node)
+		if err != nil {
+			return 0, err
+		}
+		node, err = k.client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+		if ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
+		if err != nil {
+			k.node.doubtful = true
+			return 0, ignoreNotFound(err)
+		}
+		k.node.object = newer(k.node.object, node)
+	}
+	k.node.described, k.node.inUse = true, slices.Clone(inUse)
+	k.wakeUnattached()
+	if recovered {
+		k.recorder.Eventf(node, v1.EventTypeNormal, "NodeReady", "Node %s status is now: NodeReady", name)
+	}
+	for _, driver := range drivers {
+		if driver != nil && !driver.labelled {
+			driver.labelled = true
+			k.csiNodeWorker.add(name)
+		}
+	}
+	return 0, nil
+}
+
+// volumesInUse lists the attachable volumes that are wanted, or may still be mounted.
+func (k *kubelet) volumesInUse() []v1.UniqueVolumeName {
+	return slices.DeleteFunc(sortedKeys(k.volumes), func(name v1.UniqueVolumeName) bool { return !k.attachable(k.volumes[name]) })
+}
+
+// recordDrivers writes node ids and topology. The labels of a driver that has left stay.
+func recordDrivers(node *v1.Node, drivers map[string]*registration) error {
+	ids := map[string]string{}
+	if text := node.Annotations[nodeIDAnnotation]; text != "" && json.Unmarshal([]byte(text), &ids) != nil || ids == nil {
+		// A damaged annotation must not keep the rest of the Node from being written.
+		ids = map[string]string{}
+	}
+	for _, name := range sortedKeys(drivers) {
+		switch driver := drivers[name]; {
+		case driver == nil:
+			delete(ids, name)
+		case !driver.labelled:
+			ids[name] = driver.nodeID
+			for key, value := range driver.topology {
+				metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
+			}
+		}
+	}
+	if len(ids) == 0 {
+		delete(node.Annotations, nodeIDAnnotation)
+		return nil
+	}
+	text, err := json.Marshal(ids)
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, nodeIDAnnotation, string(text))
+	return err
+}
+
+func twoWayPatch[T *v1.Node | *v1.Pod](old, changed T) ([]byte, error) {
+	before, err := json.Marshal(old)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the old object: %w", err)
+	}
+	after, err := json.Marshal(changed)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the new object: %w", err)
+	}
+	return strategicpatch.CreateTwoWayMergePatch(before, after, old)
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

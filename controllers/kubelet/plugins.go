@@ -1,0 +1,172 @@
+package kubelet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"github.com/csisim/csisim/sim"
+)
+
+// plugin is one life of a node plugin's process.
+type plugin struct {
+	connection *grpc.ClientConn
+	// registered is nil until the plugin has said who it is.
+	registered *registration
+}
+
+// registration is what a driver has told the kubelet about this node.
+type registration struct {
+	name, process string
+	client        csi.NodeClient
+	nodeID        string
+	topology      map[string]string
+	limit         int64
+	// labelled is set once the Node has the driver's labels and id.
+	labelled bool
+
+	period time.Duration
+	// stopRefresh ends the ticker that asks for the limit every period.
+	stopRefresh context.CancelFunc
+	refreshDue  chan struct{}
+}
+
+func (r *registration) entry() storagev1.CSINodeDriver {
+	entry := storagev1.CSINodeDriver{Name: r.name, NodeID: r.nodeID, TopologyKeys: sortedKeys(r.topology)}
+	if r.limit > 0 {
+		entry.Allocatable = &storagev1.VolumeNodeResources{Count: ptr.To(int32(min(r.limit, math.MaxInt32)))}
+	}
+	return entry
+}
+
+// observePlugin stands for the watch on the directory of registration sockets.
+func (k *kubelet) observePlugin(process string) {
+	if old := k.plugins[process]; old != nil && old.registered != nil {
+		old.registered.stopRefresh()
+		k.drivers[old.registered.name] = nil
+		k.nodeWorker.add(k.machine.name)
+		k.csiNodeWorker.add(k.machine.name)
+	}
+	delete(k.plugins, process)
+	if k.process.Listening(process) {
+		k.plugins[process] = &plugin{connection: k.process.Dial(process, sim.DialOptions{})}
+	}
+	k.pluginWorkers.add(process)
+}
+
+func (k *kubelet) syncPlugin(ctx context.Context, process string) (time.Duration, error) {
+	current := k.plugins[process]
+	if current == nil {
+		return 0, nil
+	}
+	if current.registered != nil {
+		select {
+		case <-current.registered.refreshDue:
+			k.refreshLimit(ctx, current.registered)
+		default:
+		}
+		return 0, nil
+	}
+
+	driver, err := introduce(ctx, current.connection)
+	if ctx.Err() != nil || k.plugins[process] != current {
+		return 0, ctx.Err()
+	}
+	if err != nil {
+		return 0, err
+	}
+	for _, key := range sortedKeys(driver.topology) {
+		if label, ok := k.node.object.Labels[key]; ok && label != driver.topology[key] {
+			return 0, fmt.Errorf("detected topology value collision: driver reported %q:%q but existing label is %q:%q", key, driver.topology[key], key, label)
+		}
+	}
+	driver.process, current.registered, k.drivers[driver.name] = process, driver, driver
+	k.scheduleRefresh(driver)
+	k.nodeWorker.add(k.machine.name)
+	return 0, nil
+}
+
+// introduce asks for the driver's name, as node-driver-registrar does, and then about the node.
+func introduce(ctx context.Context, connection *grpc.ClientConn) (*registration, error) {
+	ctx, cancel := context.WithTimeout(ctx, csiTimeout)
+	defer cancel()
+	identity, err := csi.NewIdentityClient(connection).GetPluginInfo(ctx, &csi.GetPluginInfoRequest{})
+	if err != nil {
+		return nil, err
+	}
+	client := csi.NewNodeClient(connection)
+	info, err := client.NodeGetInfo(ctx, &csi.NodeGetInfoRequest{})
+	switch {
+	case err != nil:
+		return nil, err
+	case identity.GetName() == "":
+		return nil, errors.New("driver name is empty")
+	case info.GetNodeId() == "":
+		return nil, errors.New("error adding CSI driver node info: driverNodeID must not be empty")
+	}
+	return &registration{
+		name: identity.GetName(), client: client,
+		nodeID: info.GetNodeId(), topology: info.GetAccessibleTopology().GetSegments(), limit: info.GetMaxVolumesPerNode(),
+		stopRefresh: func() {}, refreshDue: make(chan struct{}, 1),
+	}, nil
+}
+
+// refreshPeriod is zero for a driver whose attach limit never changes.
+func (k *kubelet) refreshPeriod(driver string) time.Duration {
+	if object := k.csiDriver(driver); object != nil {
+		return time.Duration(ptr.Deref(object.Spec.NodeAllocatableUpdatePeriodSeconds, 0)) * time.Second
+	}
+	return 0
+}
+
+// scheduleRefresh uses a plain ticker. The world does not know of it, so settling does not wait for it.
+func (k *kubelet) scheduleRefresh(driver *registration) {
+	period := k.refreshPeriod(driver.name)
+	if period == driver.period {
+		return
+	}
+	driver.stopRefresh()
+	if driver.period = period; period == 0 {
+		return
+	}
+	ctx, stop := context.WithCancel(k.process.Context())
+	driver.stopRefresh = stop
+	k.process.Go(func() {
+		ticker := time.NewTicker(period)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+			}
+			select {
+			case driver.refreshDue <- struct{}{}:
+				k.pluginWorkers.add(driver.process)
+			default:
+			}
+		}
+	})
+}
+
+// refreshLimit reads the attach limit again. A failure waits for the next period.
+func (k *kubelet) refreshLimit(ctx context.Context, driver *registration) {
+	call, cancel := context.WithTimeout(ctx, csiTimeout)
+	defer cancel()
+	switch info, err := driver.client.NodeGetInfo(call, &csi.NodeGetInfoRequest{}); {
+	case ctx.Err() != nil:
+	case err != nil:
+		klog.FromContext(ctx).Error(err, "Failed to update CSIDriver", "driver", driver.name)
+	default:
+		driver.limit = info.GetMaxVolumesPerNode()
+		k.csiNodeWorker.add(k.machine.name)
+	}
+}

@@ -1,0 +1,157 @@
+package kubelet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+)
+
+// syncStatus writes a pod's status. It removes a deleted pod after the terminal phase is
+// written and the volumes are unpublished, without waiting for them to be unstaged.
+func (k *kubelet) syncStatus(ctx context.Context, key string) (time.Duration, error) {
+	uid := types.UID(key)
+	p := k.pods[uid]
+	if p == nil || p.removed || !p.admitted && p.ended == "" {
+		return 0, nil
+	}
+	name, pods := p.object.Name, k.client.CoreV1().Pods(p.object.Namespace)
+	if status := p.status(k.machine.containers[uid]); !equality.Semantic.DeepEqual(status, p.object.Status) {
+		// The UID in the patch keeps it from landing on a later pod of this name.
+		patch, err := twoWayPatch(&v1.Pod{Status: p.object.Status}, &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}, Status: status})
+		if err != nil {
+			return 0, err
+		}
+		written, err := pods.Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+		if ctx.Err() != nil || err != nil {
+			return 0, ignoreNotFound(err)
+		}
+		p.object = newer(p.object, written)
+	}
+	if p.object.DeletionTimestamp == nil || !terminal(p.object.Status.Phase) || p.ended == "" || k.hasMounts(uid) {
+		return 0, nil
+	}
+	err := pods.Delete(ctx, name, metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0), Preconditions: &metav1.Preconditions{UID: &uid}})
+	if ctx.Err() != nil || ignoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+		return 0, err
+	}
+	// A Conflict means a namesake, whose arrival will make us forget this pod, or else is worth a retry.
+	p.removed = !apierrors.IsConflict(err)
+	return 0, ignoreNotFound(err)
+}
+
+// status is the pod's status with the kubelet's part brought up to date.
+func (p *pod) status(c *containers) v1.PodStatus {
+	status, spec := *p.object.Status.DeepCopy(), &p.object.Spec
+	if status.StartTime == nil {
+		status.StartTime = ptr.To(stamp(time.Now()))
+	}
+	switch {
+	case p.ended != "":
+		status.Phase = p.ended
+	case c.running():
+		status.Phase = v1.PodRunning
+	}
+	if p.reason != "" {
+		status.Reason, status.Message = p.reason, p.message
+	}
+	if !p.admitted {
+		return status
+	}
+
+	state := p.containerState(c)
+	status.ContainerStatuses = containerStatuses(spec.Containers, status.ContainerStatuses, state, c)
+	initialized := c != nil || len(spec.InitContainers) == 0
+	if c != nil {
+		state = v1.ContainerState{Terminated: &v1.ContainerStateTerminated{Reason: "Completed", StartedAt: stamp(c.started), FinishedAt: stamp(c.started)}}
+	}
+	status.InitContainerStatuses = containerStatuses(spec.InitContainers, status.InitContainerStatuses, state, c)
+
+	reason, message := "ContainersNotReady", fmt.Sprintf("containers with unready status: %v", containerNames(spec.Containers))
+	switch p.ended {
+	case v1.PodSucceeded:
+		reason, message = "PodCompleted", ""
+	case v1.PodFailed:
+		reason, message = "PodFailed", ""
+	}
+	setCondition(&status, v1.PodReadyToStartContainers, c.running(), "", "")
+	setCondition(&status, v1.PodInitialized, initialized, "ContainersNotInitialized",
+		fmt.Sprintf("containers with incomplete status: %v", containerNames(spec.InitContainers)))
+	setCondition(&status, v1.PodReady, c.running(), reason, message)
+	setCondition(&status, v1.ContainersReady, c.running(), reason, message)
+	setCondition(&status, v1.PodScheduled, true, "", "")
+	return status
+}
+
+func (p *pod) containerState(c *containers) v1.ContainerState {
+	switch {
+	case c.running():
+		return v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: stamp(c.started)}}
+	case c != nil:
+		exit := &v1.ContainerStateTerminated{Reason: "Completed", StartedAt: stamp(c.started), FinishedAt: stamp(c.finished)}
+		if p.ended == v1.PodFailed {
+			exit.ExitCode, exit.Reason = 1, "Error"
+		}
+		return v1.ContainerState{Terminated: exit}
+	case p.ended != "":
+		return v1.ContainerState{Terminated: &v1.ContainerStateTerminated{
+			ExitCode: 137, Reason: "ContainerStatusUnknown", Message: "The container could not be located when the pod was terminated",
+		}}
+	case len(p.object.Spec.InitContainers) > 0:
+		return v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "PodInitializing"}}
+	}
+	return v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "ContainerCreating"}}
+}
+
+func containerStatuses(specs []v1.Container, old []v1.ContainerStatus, state v1.ContainerState, c *containers) []v1.ContainerStatus {
+	var statuses []v1.ContainerStatus
+	for _, container := range specs {
+		status := v1.ContainerStatus{Name: container.Name, Image: container.Image, State: state, Ready: c.running(), Started: ptr.To(state.Running != nil)}
+		if i := slices.IndexFunc(old, func(s v1.ContainerStatus) bool { return s.Name == container.Name }); i >= 0 {
+			status.RestartCount = old[i].RestartCount
+			// A reboot does not change how a container ended.
+			if c == nil && old[i].State.Terminated != nil {
+				status.State = old[i].State
+			}
+		}
+		if c != nil {
+			status.RestartCount = c.restarts
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses
+}
+
+// setCondition uses the reason and the message only if the condition does not hold.
+func setCondition(status *v1.PodStatus, kind v1.PodConditionType, holds bool, reason, message string) {
+	condition := v1.PodCondition{Type: kind, Status: v1.ConditionTrue, LastTransitionTime: stamp(time.Now())}
+	if !holds {
+		condition.Status, condition.Reason, condition.Message = v1.ConditionFalse, reason, message
+	}
+	switch i := slices.IndexFunc(status.Conditions, func(c v1.PodCondition) bool { return c.Type == kind }); {
+	case i < 0:
+		status.Conditions = append(status.Conditions, condition)
+	case status.Conditions[i].Status == condition.Status:
+		status.Conditions[i].Reason, status.Conditions[i].Message = condition.Reason, condition.Message
+	default:
+		status.Conditions[i] = condition
+	}
+}
+
+func containerNames(containers []v1.Container) []string {
+	var names []string
+	for _, container := range containers {
+		names = append(names, container.Name)
+	}
+	return names
+}
+
+// stamp drops what the API would drop, so that a status that was written compares equal.
+func stamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }

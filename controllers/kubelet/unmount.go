@@ -1,0 +1,63 @@
+package kubelet
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// unpublish, like unstage, reads only the machine's files, so it works when the pod, the claim
+// and the PV are gone. Failures of both are logged, and make no Event.
+func (k *kubelet) unpublish(ctx context.Context, v *volume, pod types.UID) error {
+	key, target := podVolume{pod, v.name}, v.mounts[pod]
+	if data, ok := k.machine.published[key]; ok {
+		target.state = uncertain
+		err := k.callDriver(ctx, data.driver, func(ctx context.Context, client csi.NodeClient) error {
+			_, err := client.NodeUnpublishVolume(ctx, &csi.NodeUnpublishVolumeRequest{VolumeId: data.handle, TargetPath: data.path})
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("UnmountVolume.TearDown failed for volume %q pod %q : %w", v.name, pod, err)
+		}
+	}
+	delete(k.machine.published, key)
+	target.state = unmounted
+	return nil
+}
+
+func (k *kubelet) unstage(ctx context.Context, v *volume) error {
+	// If this fails it may still take effect, so the next pod must stage again.
+	if v.device == mounted {
+		v.device = uncertain
+	}
+	data := k.machine.staged[v.name]
+	err := k.callDriver(ctx, data.driver, func(ctx context.Context, client csi.NodeClient) error {
+		capabilities, err := nodeCapabilities(ctx, client)
+		if err == nil && capabilities.stages() {
+			_, err = client.NodeUnstageVolume(ctx, &csi.NodeUnstageVolumeRequest{VolumeId: data.handle, StagingTargetPath: data.path})
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("UnmountDevice failed for volume %q : %w", v.name, err)
+	}
+	delete(k.machine.staged, v.name)
+	v.device = unmounted
+	return nil
+}
+
+// callDriver fails if the kubelet died meanwhile, whatever the driver said.
+func (k *kubelet) callDriver(ctx context.Context, driver string, calls func(context.Context, csi.NodeClient) error) error {
+	client, err := k.nodeClient(driver)
+	if err != nil {
+		return err
+	}
+	limited, cancel := context.WithTimeout(ctx, csiTimeout)
+	defer cancel()
+	if err := calls(limited, client); err != nil {
+		return err
+	}
+	return ctx.Err()
+}

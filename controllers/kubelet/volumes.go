@@ -1,0 +1,164 @@
+package kubelet
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+)
+
+// mountState is what the kubelet believes about a staging path or a target path.
+type mountState int
+
+const (
+	unmounted mountState = iota
+	// uncertain follows a call that may yet take effect, or a failed unmount.
+	uncertain
+	// reconstructed is uncertain too, and a refusal does not clear it: a container may be using the mount.
+	reconstructed
+	mounted
+)
+
+// volume is one that a pod wants, or that may still be mounted.
+type volume struct {
+	volumeID
+	// attached is set once the volume has been found attached, and is not checked again.
+	attached bool
+	device   mountState
+	mounts   map[types.UID]*mount
+	// retry is the back-off of unstaging.
+	retry backoff
+}
+
+// mount is one pod's use of a volume.
+type mount struct {
+	// spec is nil for a reconstructed mount, until its pod's volumes have been looked up.
+	spec                     *volumeSpec
+	state                    mountState
+	mountRetry, unmountRetry backoff
+}
+
+type backoff struct {
+	pause time.Duration
+	until time.Time
+}
+
+// operation is something that a volume needs done.
+type operation struct {
+	retry *backoff
+	run   func(context.Context) error
+}
+
+func (k *kubelet) volumeFor(id volumeID) *volume {
+	if k.volumes[id.name] == nil {
+		k.volumes[id.name] = &volume{volumeID: id, mounts: map[types.UID]*mount{}}
+		k.nodeWorker.add(k.machine.name)
+	}
+	return k.volumes[id.name]
+}
+
+func (v *volume) mountFor(pod types.UID) *mount {
+	if v.mounts[pod] == nil {
+		v.mounts[pod] = &mount{}
+	}
+	return v.mounts[pod]
+}
+
+func (k *kubelet) want(spec *volumeSpec, pod types.UID) *volume {
+	v := k.volumeFor(spec.volumeID)
+	v.mountFor(pod).spec = spec
+	k.volumeWorkers.add(string(v.name))
+	return v
+}
+
+func (k *kubelet) hasMounts(pod types.UID) bool {
+	for _, v := range k.volumes {
+		if v.mounts[pod] != nil {
+			return true
+		}
+	}
+	return false
+}
+
+func (k *kubelet) wakePods(v *volume) {
+	for uid := range v.mounts {
+		k.podWorkers.add(string(uid))
+	}
+}
+
+// attachable is true of a CSI PV unless a CSIDriver says otherwise.
+func (k *kubelet) attachable(v *volume) bool {
+	driver := k.csiDriver(v.driver)
+	return v.driver != "" && !v.inline && (driver == nil || ptr.Deref(driver.Spec.AttachRequired, true))
+}
+
+// verifyAttached reads volumesAttached only from a Node that has the volume in volumesInUse.
+// In the other order the controller could start to detach in between.
+func (k *kubelet) verifyAttached(v *volume) bool {
+	listed := func(attached v1.AttachedVolume) bool { return attached.Name == v.name }
+	return !k.attachable(v) || slices.Contains(k.node.inUse, v.name) && slices.ContainsFunc(k.node.object.Status.VolumesAttached, listed)
+}
+
+// syncVolume runs the volume's first operation that is not backing off.
+func (k *kubelet) syncVolume(ctx context.Context, name string) (again time.Duration, _ error) {
+	v := k.volumes[v1.UniqueVolumeName(name)]
+	if v == nil {
+		return 0, nil
+	}
+	if !v.attached && k.verifyAttached(v) {
+		v.attached = true
+		k.wakePods(v)
+	}
+	for _, next := range k.operations(v) {
+		if left := time.Until(next.retry.until); left > 0 {
+			if again == 0 || left < again {
+				again = left
+			}
+			continue
+		}
+		err := next.run(ctx)
+		if ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
+		if err == nil {
+			*next.retry = backoff{}
+		} else {
+			pause := min(max(2*next.retry.pause, initialBackoff), maximumBackoff)
+			*next.retry = backoff{pause: pause, until: time.Now().Add(pause)}
+			klog.FromContext(ctx).Error(err, "Operation failed", "volume", name, "durationBeforeRetry", pause)
+		}
+		k.volumeWorkers.add(name)
+		return 0, nil
+	}
+	if len(v.mounts) == 0 && v.device == unmounted {
+		delete(k.volumes, v.name)
+		k.nodeWorker.add(k.machine.name)
+	}
+	return again, nil
+}
+
+// operations drops the mounts that are finished with, and lists what is left to do: unmounts
+// first, since a new pod may need the place of an old one.
+func (k *kubelet) operations(v *volume) []operation {
+	var unmounts, mounts []operation
+	for _, uid := range sortedKeys(v.mounts) {
+		m, p := v.mounts[uid], k.pods[uid]
+		switch wanted := p != nil && p.ended == ""; {
+		case !wanted && m.state == unmounted:
+			delete(v.mounts, uid)
+			k.statusWorkers.add(string(uid))
+		case !wanted:
+			unmounts = append(unmounts, operation{&m.unmountRetry, func(ctx context.Context) error { return k.unpublish(ctx, v, uid) }})
+		case m.state != mounted && m.spec != nil && v.attached:
+			mounts = append(mounts, operation{&m.mountRetry, func(ctx context.Context) error { return k.mountVolume(ctx, v, p.object) }})
+		}
+	}
+	if len(v.mounts) == 0 && v.device != unmounted {
+		return []operation{{&v.retry, func(ctx context.Context) error { return k.unstage(ctx, v) }}}
+	}
+	return append(unmounts, mounts...)
+}
