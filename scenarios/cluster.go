@@ -19,10 +19,13 @@ import (
 // It is also a testify TestingT. A method that is given bad input ends the scenario. Use a
 // Cluster only from the goroutine of its scenario.
 type Cluster struct {
-	world   *sim.World
-	started bool
-	nodes   []string
-	drivers []*installedDriver
+	world    *sim.World
+	started  bool
+	nodes    []string
+	machines map[string]*machine
+	drivers  []*installedDriver
+	// hasWorkloads says that the workloads process has been started.
+	hasWorkloads bool
 	// adoptProvisioners gives a mock to every driver name that the user's objects ask for.
 	adoptProvisioners bool
 	// unadopted holds the user's objects that adopt has yet to look at.
@@ -36,7 +39,7 @@ type Cluster struct {
 }
 
 func newCluster(w *sim.World, result *Result) *Cluster {
-	return &Cluster{world: w, nodes: slices.Clone(defaultNodes), applied: map[trace.Ref][]byte{}, result: result}
+	return &Cluster{world: w, nodes: slices.Clone(defaultNodes), machines: map[string]*machine{}, applied: map[trace.Ref][]byte{}, result: result}
 }
 
 // Client is the user's API client. Each write through it is one step.

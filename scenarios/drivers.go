@@ -55,7 +55,10 @@ func (c *Cluster) Mock(config driver.MockConfig) *driver.Mock {
 		installed.prefix = installed.name + "/"
 	}
 	if c.drivers = append(c.drivers, installed); c.started {
-		c.world.Setup(func() { c.launchDriver(installed) })
+		c.world.Setup(func() {
+			c.launchPlugins(installed)
+			c.launchSidecars(installed)
+		})
 	}
 	return mock
 }
@@ -89,12 +92,15 @@ func (c *Cluster) Sidecar(process string, flags ...string) {
 	c.rejectf("no sidecar %q%s", process, suggest.DidYouMean(process, names))
 }
 
-func (c *Cluster) launchDriver(d *installedDriver) {
+func (c *Cluster) launchPlugins(d *installedDriver) {
 	c.registerDriver(d)
 	c.launch(d.controllerProcess(), d.Main(""))
 	for _, node := range c.nodes {
 		c.launch(d.nodeProcess(node), d.Main(node))
 	}
+}
+
+func (c *Cluster) launchSidecars(d *installedDriver) {
 	for _, sidecar := range sidecars {
 		main, err := sidecar.build(d.controllerProcess(), d.flags[sidecar.name]...)
 		c.must(err)

@@ -124,7 +124,8 @@ func (c *Cluster) checkRulesFired() {
 
 // Crash kills a process. Its memory is lost, and it stays down until Start.
 func (c *Cluster) Crash(process string) {
-	if c.checkProcess(process); !c.world.Crash(process) {
+	c.checkProcess(process)
+	if c.wake(process); !c.world.Crash(process) {
 		c.rejectf("%s is not running", process)
 	}
 }

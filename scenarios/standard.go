@@ -3,33 +3,19 @@ package scenarios
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
+	"github.com/csisim/csisim/controllers/attachdetach"
 	"github.com/csisim/csisim/controllers/binder"
-	"github.com/csisim/csisim/controllers/kubelet"
+	"github.com/csisim/csisim/controllers/nodelifecycle"
 	"github.com/csisim/csisim/controllers/protection"
+	"github.com/csisim/csisim/controllers/scheduler"
+	"github.com/csisim/csisim/controllers/workloads"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-var defaultNodes = []string{"node-1", "node-2"}
-
-// Nodes names the nodes that the cluster starts with.
-func (c *Cluster) Nodes(names ...string) {
-	if c.started {
-		c.rejectf("the cluster has already started: name its nodes first")
-	}
-	for i, name := range names {
-		if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
-			c.rejectf("bad node name %q: %s", name, problems[0])
-		}
-		if slices.Contains(names[:i], name) {
-			c.rejectf("node %q is named twice", name)
-		}
-	}
-	c.nodes = slices.Clone(names)
-}
+// workloadsProcess starts only when an object needs it, which keeps plain runs short.
+const workloadsProcess = "workloads"
 
 // up starts the standard cluster, once.
 func (c *Cluster) up() *sim.World {
@@ -41,27 +27,42 @@ func (c *Cluster) up() *sim.World {
 	}
 	c.started = true
 	c.world.Setup(func() {
+		// Nodes register first, so that the others list them once and need not hear each change.
+		for _, d := range c.drivers {
+			c.launchPlugins(d)
+		}
+		for _, node := range c.nodes {
+			c.launchKubelet(node)
+		}
+		c.world.Settle()
+		c.launch("node-controller", func(p *sim.Process) { nodelifecycle.Run(p, c.silent) })
+		c.world.Settle()
 		c.launch("binder", binder.Run)
 		c.launch("pvc-protection", protection.RunClaims)
 		c.launch("pv-protection", protection.RunVolumes)
+		c.launch("attach-detach", attachdetach.Run)
+		c.launch("scheduler", scheduler.Run)
+		c.world.Add(workloadsProcess, workloads.Run)
 		for _, d := range c.drivers {
-			c.launchDriver(d)
-		}
-		for _, node := range c.nodes {
-			var plugins []string
-			for _, d := range c.drivers {
-				plugins = append(plugins, d.nodeProcess(node))
-			}
-			c.launch("kubelet@"+node, func(p *sim.Process) { kubelet.Run(p, node, plugins) })
+			c.launchSidecars(d)
 		}
 		c.world.Settle()
 	})
 	return c.world
 }
 
+func (c *Cluster) launch(name string, main func(*sim.Process)) {
+	c.world.Add(name, main)
+	c.world.Start(name)
+}
+
 // observe sees every step, for what the cluster does on its own account.
 func (c *Cluster) observe(step *trace.Step) {
 	for _, change := range step.Changes {
+		if !c.hasWorkloads && workloads.Needed(change) {
+			c.hasWorkloads = true
+			c.world.StartSoon(workloadsProcess)
+		}
 		if step.Process == sim.User && change.Before == nil {
 			c.addStaticVolume(change.After)
 			if c.adoptProvisioners {
@@ -71,19 +72,29 @@ func (c *Cluster) observe(step *trace.Step) {
 	}
 }
 
-func (c *Cluster) launch(name string, main func(*sim.Process)) {
-	c.world.Add(name, main)
-	c.world.Start(name)
+// wake starts the workloads process early, for a scenario that means to crash it.
+func (c *Cluster) wake(process string) {
+	if process == workloadsProcess && !c.hasWorkloads {
+		c.hasWorkloads = true
+		c.world.Start(process)
+	}
 }
 
-// finish ends a run fairly: holds and faults stop, crashed processes start, and retries
+// finish ends a run fairly: holds and faults stop, whatever is down starts, and retries
 // get their turn.
 func (c *Cluster) finish() {
 	w := c.up()
 	c.checkRulesFired()
-	down := slices.DeleteFunc(w.Processes(), w.Running)
+	down := slices.DeleteFunc(w.Processes(), func(name string) bool {
+		return w.Running(name) || name == workloadsProcess && !c.hasWorkloads
+	})
 	if w.ReleaseAll() || len(down) > 0 {
-		c.Say("The scenario is over: holds and faults stop, and crashed processes start.")
+		c.Say("The scenario is over: holds and faults stop, and whatever is down starts.")
+	}
+	for _, node := range c.nodes {
+		if c.machines[node].off {
+			c.StartNode(node)
+		}
 	}
 	for _, name := range down {
 		w.Start(name)

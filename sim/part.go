@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -27,7 +28,9 @@ type part struct {
 // lives on if main returns.
 func (w *World) Add(name string, main func(*Process)) {
 	if existing := w.named[name]; existing != nil {
-		existing.main = main
+		if existing.main = main; !slices.Contains(w.parts, existing) {
+			w.parts = append(w.parts, existing)
+		}
 		return
 	}
 	added := &part{name: name, main: main}
@@ -36,6 +39,11 @@ func (w *World) Add(name string, main func(*Process)) {
 	w.inbox.mu.Lock()
 	defer w.inbox.mu.Unlock()
 	w.named[name] = added
+}
+
+// Remove forgets a process that has been crashed for good.
+func (w *World) Remove(name string) {
+	w.parts = slices.DeleteFunc(w.parts, func(p *part) bool { return p.name == name })
 }
 
 // Processes lists the names that were added, in that order.

@@ -140,7 +140,7 @@ func (w *World) stillFailing(steps trace.Trace) []string {
 			continue
 		}
 		// A missing object is an answer, and a process without timers has stopped trying.
-		if count := w.progress.seen[signatureOf(step)]; count > 1 && !(step.Verb == "get" && step.Failure.Code == "NotFound") && w.hasRetries(step.Process) {
+		if count := w.progress.seen[signatureOf(step)]; count > 1 && (step.Verb != "get" || step.Failure.Code != "NotFound") && w.hasRetries(step.Process) {
 			lines = append(lines, fmt.Sprintf("%s %s %s (%s, %d times)", step.Process, step.Verb, step.Object, step.Failure.Code, count))
 		}
 	}

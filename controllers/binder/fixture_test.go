@@ -159,7 +159,8 @@ func (c *cluster) patchVolume(name, patch string) {
 
 const noFinalizers = `{"metadata":{"finalizers":null}}`
 
-func (c *cluster) removeClaim(name string) {
+func (c *cluster) removeClaim() {
+	const name = "data"
 	c.t.Helper()
 	assert.NoError(c.t, c.claims.Delete(ctx, name, metav1.DeleteOptions{}))
 	c.patchClaim(name, noFinalizers)

@@ -32,7 +32,7 @@ func TestVolumeOfARecreatedClaimIsNotReleased(t *testing.T) {
 		c.addClaim(newClaim("data", "", "1Gi"))
 		c.Settle()
 		c.Hold(c.step("binder watch pvc"))
-		c.removeClaim("data")
+		c.removeClaim()
 		c.addVolume(provisioned("disk", c.addClaim(newClaim("data", "", "1Gi"))))
 		c.Settle()
 		assert.Equal(t, v1.VolumePending, c.volume("disk").Status.Phase)
@@ -48,7 +48,7 @@ func TestVolumeIsNotReleasedWhileItsClaimCannotBeRead(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.addBoundPair(newVolume("disk", "", "1Gi"))
 		c.Impose(&sim.Rule{Selector: c.step("binder get pvc"), Failure: &trace.Failure{}})
-		c.removeClaim("data")
+		c.removeClaim()
 		c.Settle()
 		assert.Equal(t, v1.VolumeBound, c.volume("disk").Status.Phase)
 
@@ -119,7 +119,7 @@ func TestVolumeOfAClaimDeletedBeforeBindingIsReleasedAtTheResync(t *testing.T) {
 		claim := newClaim("data", "", "2Gi") // more than the volume has, so that it stays unbound
 		c.addVolume(provisioned("disk", c.addClaim(claim)))
 		c.Advance(time.Second)
-		c.removeClaim("data")
+		c.removeClaim()
 		c.Advance(13 * time.Second)
 		assert.Equal(t, v1.VolumePending, c.volume("disk").Status.Phase)
 		c.Settle()
@@ -135,7 +135,7 @@ func TestLateReplyBringsBackADeletedClaim(t *testing.T) {
 		c.Hold(c.step("binder update pvc --reply"))
 		claim := c.addClaim(newClaim("data", "fast", "1Gi"))
 		c.Advance(time.Second)
-		c.removeClaim("data")
+		c.removeClaim()
 		c.Advance(time.Second)
 		c.ReleaseAll()
 		c.Advance(time.Second)

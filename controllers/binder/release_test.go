@@ -41,7 +41,7 @@ func TestReclaimPolicies(t *testing.T) {
 				volume := newVolume("disk", "", "1Gi")
 				volume.Spec.PersistentVolumeSource, volume.Spec.PersistentVolumeReclaimPolicy = test.source, test.policy
 				c.addBoundPair(volume)
-				c.removeClaim("data")
+				c.removeClaim()
 				c.Advance(time.Second)
 				volume = c.volume("disk")
 				assert.Equal(t, test.phase, volume.Status.Phase)
@@ -56,7 +56,7 @@ func TestReclaimPolicies(t *testing.T) {
 func TestReleasedVolumeIsKeptFromANamesakeUntilItsClaimRefIsCleared(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.addBoundPair(newVolume("disk", "", "1Gi"))
-		c.removeClaim("data")
+		c.removeClaim()
 		c.addClaim(newClaim("data", "", "1Gi"))
 		c.Settle()
 		assert.Equal(t, v1.VolumeReleased, c.volume("disk").Status.Phase)

@@ -123,10 +123,11 @@ func newProvisioner(p *sim.Process, driver string, f flags, informers *sim.Infor
 		selectedNodes = upstream.NewInMemoryStore()
 	}
 
+	snapshots := snapshotfake.NewSimpleClientset() //nolint:staticcheck // This package has no NewClientset.
 	// Upstream draws the middle part at random.
 	identity := fmt.Sprintf("%d-8081-%s", time.Now().UnixMilli(), name)
 	provisioner := upstream.NewCSIProvisioner(p.Client(), f.timeout, identity, f.prefix, f.uuidLength, conn,
-		snapshotfake.NewSimpleClientset(), name, plugin, can, migratedFrom(name), f.strictTopology, f.immediateTopology,
+		snapshots, name, plugin, can, migratedFrom(name), f.strictTopology, f.immediateTopology,
 		csitranslation.New(), informers.Storage().V1().StorageClasses().Lister(), csiNodes, nodes,
 		informers.Core().V1().PersistentVolumeClaims().Lister(), attachments, nil, f.extraMetadata, f.defaultFSType,
 		nil, f.publishReadOnly, f.preventMode, selectedNodes)

@@ -55,7 +55,7 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"removed version":  {header("storage.k8s.io/v1beta1", "CSIDriver"), 1, "use apiVersion: storage.k8s.io/v1"},
 		"removed group":    {header("extensions/v1beta1", "Deployment"), 1, "use apiVersion: apps/v1"},
 		"no name":          {edit(claim, "  name: data\n", ""), 3, "metadata.name is missing"},
-		"custom, no name":  {edit(header("example.com/v1", "Widget"), "name", "nmae"), 3, `did you mean "name"?`},
+		"custom, no name":  {edit(header("example.com/v1", "Widget"), "name", "naem"), 3, `did you mean "name"?`},
 		"misspelt field":   {edit(claim, "accessModes", "accessMode"), 8, `unknown field "spec.accessMode" (did you mean "accessModes"?)`},
 		"field in a List":  {list(edit(claim, "requests", "Requests")), 14, `did you mean "requests"?`},
 		"indented too far": {claim + "    storageClassName: a\n", 13, "one level up, at spec.storageClassName"},
