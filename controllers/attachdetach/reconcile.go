@@ -70,7 +70,8 @@ func (c *controller) detachIfUnwanted(ctx context.Context, v *volume, n *node, n
 		}
 		logger.Info("Force detaching a volume that the node still has in use", "outOfService", n.outOfService)
 	}
-	if next.pending(loopAlarm, n.refreshedAt.Add(loopPeriod)) && !n.outOfDate {
+	// Reporting a volume and withdrawing it take two passes, which gives the cache time to catch up.
+	if !n.outOfDate && next.pending(loopAlarm, n.refreshedAt.Add(loopPeriod)) {
 		return nil
 	}
 
