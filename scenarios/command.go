@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	_ "embed" // For the reference.
 	"fmt"
 	"io"
 	"slices"
@@ -80,9 +81,13 @@ func (c command) compile(s *Script, arguments []string) (action, error) {
 
 func (c command) usage() string { return strings.TrimSpace(c.name + " " + c.arguments) }
 
-// Reference describes every command of the script language, as Markdown.
+//go:embed reference.md
+var introduction string
+
+// Reference is the manual of the script language, as Markdown.
 func Reference() string {
 	var text strings.Builder
+	text.WriteString(introduction)
 	for _, command := range commands() {
 		flags := pflag.NewFlagSet(command.name, pflag.ContinueOnError)
 		flags.SortFlags = false

@@ -126,7 +126,7 @@ func defineDelete(flags *pflag.FlagSet) compiler {
 	files := flags.StringArrayP("filename", "f", nil, "delete the objects of a manifest")
 	all := flags.Bool("all", false, "delete every object of the kind")
 	force := flags.Bool("force", false, "remove a pod at once, without waiting for its kubelet")
-	grace := flags.Int64("grace-period", -1, "`seconds` that a pod has to stop")
+	grace := flags.Int64("grace-period", -1, "`seconds` that a pod has to stop; -1 leaves it to the pod")
 	cascade := flags.String("cascade", "background", "background, foreground or orphan")
 	return func(s *Script, arguments []string) (action, error) {
 		objects, err := s.allManifests(*files)

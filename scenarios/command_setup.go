@@ -60,7 +60,7 @@ func defineDriver(flags *pflag.FlagSet) compiler {
 	text("topology-key", "the topology label (default topology.NAME/node)", func(m *driver.MockConfig) *string { return &m.TopologyKey })
 	text("node-id", "one CSI node id for every node (default its name)", func(m *driver.MockConfig) *string { return &m.NodeID })
 	text("vendor-version", "the version that GetPluginInfo reports", func(m *driver.MockConfig) *string { return &m.VendorVersion })
-	flags.StringToStringVar(&given.Zones, "zones", nil, "topology values, as `NODE=ZONE,...` (default the node's name)")
+	flags.StringToStringVar(&given.Zones, "zones", nil, "topology values, as `NODE=ZONE,...`; other nodes have their name")
 	capacity := flags.String("capacity", "0", "the backend's `size`, per zone if local; 0 is unlimited")
 	latency := flags.StringToString("latency", nil, "how long the backend takes, as `METHOD=DURATION,...`")
 	controller := flags.StringSlice("controller-capabilities", nil, "advertise exactly these `NAMES`, as the CSI spec spells or numbers them")

@@ -34,6 +34,9 @@ var incidentals = []struct {
 	{regexp.MustCompile(`"Block"`), `"block"`},
 	{regexp.MustCompile(`"mode":"SINGLE_NODE_MULTI_WRITER"`), `"mode":7`},
 	{attachmentName, "csi-"},
+	// The provisioner has reworded these two Events since v5.1.0.
+	{regexp.MustCompile(`failed to provision volume with StorageClass "sc": `), ""},
+	{regexp.MustCompile(`Normal VolumeDelete (.*), waiting for detach`), "Warning VolumeFailedDelete $1"},
 }
 
 func essentials(text string) string {
@@ -75,7 +78,7 @@ func stored(c *scenarios.Cluster) (all []*unstructured.Unstructured) {
 		for _, object := range objects {
 			switch object := object.(type) {
 			case *corev1.Pod:
-				object.Spec = corev1.PodSpec{Volumes: object.Spec.Volumes, NodeName: object.Spec.NodeName}
+				object.Spec = corev1.PodSpec{Volumes: object.Spec.Volumes, NodeName: object.Spec.NodeName, NodeSelector: object.Spec.NodeSelector}
 			case *corev1.Node:
 				object.Status = corev1.NodeStatus{VolumesAttached: object.Status.VolumesAttached, VolumesInUse: object.Status.VolumesInUse}
 			}
@@ -123,6 +126,9 @@ func (f *flow) compareState(c *scenarios.Cluster, label string, state map[string
 		}
 	}
 	for _, object := range stored(c) {
+		if object.GetDeletionTimestamp() != nil {
+			simulated = append(simulated, object.GetKind()+"/"+object.GetName()+" terminating true")
+		}
 		for field := range maps.Keys(paths[object.GetKind()]) {
 			if value, found, _ := unstructured.NestedFieldNoCopy(object.Object, strings.Split(field, ".")...); found {
 				simulated = append(simulated, object.GetKind()+"/"+object.GetName()+" "+field+" "+canonical(c, value))

@@ -104,10 +104,14 @@ func (f *flow) setUp(c *scenarios.Cluster) *driver.Mock {
 	return backend
 }
 
+// stamping is how long after reading the state the recording stamped a checkpoint, by which
+// time it may have sent the next action.
+const stamping = 0.001
+
 func (f *flow) replay(c *scenarios.Cluster) {
 	actions := slices.Clone(f.Actions)
 	for _, point := range f.Checkpoints {
-		actions = append(actions, flowAction{T: point.T, check: func() { f.compareState(c, point.Label, point.State) }})
+		actions = append(actions, flowAction{T: point.T - stamping, check: func() { f.compareState(c, point.Label, point.State) }})
 	}
 	slices.SortStableFunc(actions, func(a, b flowAction) int { return int(1e6 * (a.T - b.T)) })
 

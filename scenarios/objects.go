@@ -36,7 +36,10 @@ func (c *Cluster) find(reference string) (*apiserver.Resource, []runtime.Object,
 		if object := c.world.Server().Object(resource, ref.Namespace, ref.Name); object != nil {
 			return resource, []runtime.Object{object}, nil
 		}
-		return resource, nil, nil
+		// Only a shortened name can still match.
+		if !ref.Matches(trace.Ref{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name + "0"}) {
+			return resource, nil, nil
+		}
 	}
 	var found []runtime.Object
 	for _, object := range c.world.Server().Objects(resource) {

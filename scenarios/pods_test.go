@@ -41,7 +41,7 @@ func TestTeardownFinishesWhenTheDeviceIsGone(t *testing.T) {
 func TestASubPathCannotLeaveItsVolume(t *testing.T) {
 	for path, cause := range map[string]string{"/etc": "must be a relative path", "a/../../b": "must not contain '..'"} {
 		result := play(strings.Replace(testdata(t, "pod.yaml"), "mountPath: /data", "mountPath: /data, subPath: "+path, 1))
-		assert.ErrorContains(t, result.BadInput, "testdata/s:10: ")
+		assert.ErrorContains(t, result.BadInput, "testdata/s:9: ")
 		assert.ErrorContains(t, result.BadInput, cause)
 	}
 }

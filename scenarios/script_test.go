@@ -81,11 +81,10 @@ func TestAWaitThatTimesOutNamesWhatIsHeld(t *testing.T) {
 }
 
 func TestDocsHaveTheScriptReference(t *testing.T) {
-	const path, heading = "../docs/scripts.md", "## Commands\n\n"
+	const path = "../docs/scripts.md"
 	page, err := os.ReadFile(path)
 	require.NoError(t, err)
-	written, _, _ := strings.Cut(string(page), heading)
-	want := written + heading + scenarios.Reference()
+	want := scenarios.Reference()
 	if *update {
 		require.NoError(t, os.WriteFile(path, []byte(want), 0o644))
 		return

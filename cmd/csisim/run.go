@@ -56,7 +56,11 @@ func runCommand() *cobra.Command {
 
 func (f runFlags) print(out io.Writer, result scenarios.Result) error {
 	if f.logs == "" {
-		return result.Trace.WriteStory(out, f.verbose)
+		err := result.Trace.WriteStory(out, f.verbose)
+		if err == nil && result.Passed() {
+			_, err = fmt.Fprintf(out, "\nPASS: %d steps\n", len(result.Trace))
+		}
+		return err
 	}
 	if !slices.Contains(result.Processes, f.logs) && result.Passed() {
 		return fmt.Errorf("--logs: no process %q%s; there are %s", f.logs, suggest.DidYouMean(f.logs, result.Processes), strings.Join(result.Processes, ", "))

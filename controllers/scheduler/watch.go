@@ -79,7 +79,8 @@ func (s *scheduler) podChanged(old, pod *v1.Pod) {
 	case !schedulable(pod):
 	case old == nil || !schedulable(old):
 		s.queue.active.Add(key)
-	case old.Generation != pod.Generation || !maps.Equal(old.Labels, pod.Labels):
+	// A deletion moves the generation too, so the spec itself is compared.
+	case !equality.Semantic.DeepEqual(old.Spec, pod.Spec) || !maps.Equal(old.Labels, pod.Labels):
 		s.queue.unpark(key)
 	}
 }

@@ -176,7 +176,16 @@ func describePod(was, is *corev1.Pod) []string {
 		}
 		return ""
 	}
+	waiting := func(pod *corev1.Pod) string {
+		for _, container := range pod.Status.ContainerStatuses {
+			if container.State.Waiting != nil {
+				return container.State.Waiting.Reason
+			}
+		}
+		return ""
+	}
 	return []string{
+		setting("", waiting(was), waiting(is), ""),
 		setting("scheduled to ", was.Spec.NodeName, is.Spec.NodeName, ""),
 		setting("", unschedulable(was), unschedulable(is), ""),
 		transition("", was.Status.Phase, is.Status.Phase),

@@ -89,7 +89,11 @@ func (s *Step) line() line {
 
 func (s *Step) describeChanges() []string {
 	var phrases []string
-	for _, change := range s.Changes {
+	for i, change := range s.Changes {
+		// A pod is marked as deleted in the same request that removes it.
+		if i+1 < len(s.Changes) && s.Changes[i+1].Object == change.Object && s.Changes[i+1].After == nil {
+			continue
+		}
 		described := describeChange(change, s.Verb)
 		if change.Object != s.Object {
 			described[0] = change.Object.String() + ": " + described[0]

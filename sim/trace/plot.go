@@ -19,7 +19,7 @@ type plot struct {
 	out     func(line)
 	retries retries
 
-	// told counts the lines so far, and notes those that were the scenario's commands.
+	// told counts the lines so far, and notes those that released something.
 	told, notes int
 	now         time.Duration
 	// requests holds, by step number, those that still lack a reply or a handler's answer.
@@ -120,7 +120,9 @@ func (p *plot) step(s *Step) {
 }
 
 func (p *plot) note(s *Step) {
-	p.notes++
+	if s.Verb == "release" {
+		p.notes++
+	}
 	if s.Verb != "comment" {
 		p.say(s.line())
 	} else if strings.TrimSpace(s.Detail) != "" {

@@ -3,6 +3,7 @@ package trace
 import (
 	"fmt"
 	"path"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -82,8 +83,12 @@ func (r Ref) Matches(other Ref) bool {
 	if r.Namespace == "" && r.Name != "" && other.Namespace != "" && other.Namespace != "default" {
 		return false
 	}
-	return glob(r.Kind, other.Kind) && glob(r.Namespace, other.Namespace) && glob(r.Name, other.Name)
+	return glob(r.Kind, other.Kind) && glob(r.Namespace, other.Namespace) &&
+		(glob(r.Name, other.Name) || strings.HasPrefix(other.Name, r.Name) && shortened.MatchString(r.Name))
 }
+
+// shortened is a generated name as the story prints it.
+var shortened = regexp.MustCompile(`^(pvc|csi)-[0-9a-f]{8}[0-9a-f-]*$`)
 
 func (s Selector) String() string {
 	text := s.Process + " " + s.Verb
