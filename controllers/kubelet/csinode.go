@@ -34,7 +34,7 @@ func (k *kubelet) syncCSINode(ctx context.Context, name string) (time.Duration, 
 		current = &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{owner}}}
 	}
 
-	wanted, err := current.DeepCopy(), nil
+	wanted := current.DeepCopy()
 	wanted.Spec.Drivers = k.driverEntries(wanted.Spec.Drivers)
 	switch {
 	case missing:

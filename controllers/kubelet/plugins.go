@@ -10,6 +10,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
@@ -84,6 +85,10 @@ func (k *kubelet) syncPlugin(ctx context.Context, process string) (time.Duration
 		return 0, err
 	}
 	for _, key := range sortedKeys(driver.topology) {
+		// The API would refuse such a label, and with it every later write of the Node.
+		if problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(driver.topology[key])...); len(problems) > 0 {
+			return 0, fmt.Errorf("topology %q:%q of driver %s is not a valid label: %s", key, driver.topology[key], driver.name, problems[0])
+		}
 		if label, ok := k.node.object.Labels[key]; ok && label != driver.topology[key] {
 			return 0, fmt.Errorf("detected topology value collision: driver reported %q:%q but existing label is %q:%q", key, driver.topology[key], key, label)
 		}
