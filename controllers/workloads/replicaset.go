@@ -80,7 +80,7 @@ func (r *replicaSetController) createPods(ctx context.Context, set *appsv1.Repli
 		expected.creations++
 		pod, err := r.client.CoreV1().Pods(set.Namespace).Create(ctx, r.replicaSets.newPod(set, &set.Spec.Template), metav1.CreateOptions{})
 		if err != nil {
-			if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
+			if apierrors.IsInvalid(err) {
 				expected.creations--
 			} else {
 				expected.doubt()

@@ -98,7 +98,7 @@ func (r *roster) applyRetention(ctx context.Context, pod *v1.Pod, condemned bool
 			owners = append(owners, wanted...)
 		} else if wanted != nil {
 			r.recorder.Eventf(r.set, v1.EventTypeWarning, "ConflictingController",
-				"PersistentVolumeClaim %s has a conflicting OwnerReference that acts as a manging controller, the retention policy is ignored for this claim", claim.Name)
+				"PersistentVolumeClaim %s has a conflicting OwnerReference that acts as a manging controller, the retention policy is ignored for this claim", claim.Name) //nolint:misspell // So says the real Event.
 		}
 		if equality.Semantic.DeepEqual(owners, claim.OwnerReferences) {
 			continue

@@ -1,0 +1,90 @@
+package workloads_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// tour uses every controller in a random order of steps, with trouble before each wait.
+func tour(t *testing.T, seed uint64, trouble func(*cluster, *sim.Choices)) trace.Trace {
+	choices := sim.Seeded(seed)
+	return runWith(t, sim.Random(choices), func(c *cluster) {
+		converge := func() {
+			for acted := true; acted && !t.Failed(); acted = c.tend() {
+				trouble(c, choices)
+				c.Settle()
+				c.ReleaseAll()
+			}
+		}
+		c.namespace = "team"
+		c.create(&v1.Namespace{ObjectMeta: named("team")})
+		c.create(retaining("Delete", "Delete", newStatefulSet(2)))
+		c.create(newDeployment(2))
+		c.create(newEphemeralPod())
+		converge()
+		assert.Len(t, c.writes("pod"), 4, "seed %d", seed)
+
+		c.patch("sts/db", `{"spec":{"replicas":1}}`)
+		c.setImage("sts/db", "two")
+		c.setImage("deploy/web", "two")
+		c.delete("pod/job", background)
+		converge()
+		assert.Equal(t, []string{"two", "two", "two"}, c.images(), "seed %d", seed)
+		assert.Equal(t, []string{"data-db-0"}, c.names("pvc"), "seed %d", seed)
+
+		c.delete("deploy/web", foreground)
+		c.delete("sts/db", orphan)
+		converge()
+		assert.Equal(t, []string{"db-0", "data-db-0"}, append(c.names("pod"), c.names("pvc")...), "seed %d", seed)
+		assert.Empty(t, append(c.names("deploy"), c.names("sts")...), "seed %d", seed)
+
+		c.delete("ns/team", background)
+		converge()
+		assert.NotContains(t, c.names("ns"), "team!", "seed %d", seed)
+	})
+}
+
+func fail(c *cluster, choices *sim.Choices) {
+	for _, reply := range []bool{false, true} {
+		c.Impose(&sim.Rule{Selector: trace.Selector{Process: process, Verb: "*", Reply: reply}, Skip: choices.Intn(30), Times: 2, Failure: &trace.Failure{}})
+	}
+}
+
+func crash(c *cluster, choices *sim.Choices) {
+	for range choices.Intn(100) {
+		c.Step()
+	}
+	if c.Crash(process) {
+		c.Start(process)
+	}
+}
+
+func TestRecoversFromFaults(t *testing.T) {
+	for seed := range uint64(10) {
+		tour(t, seed, fail)
+	}
+}
+
+func TestRecoversFromCrashes(t *testing.T) {
+	for seed := range uint64(10) {
+		tour(t, seed, crash)
+	}
+}
+
+func TestSameSeedSameRun(t *testing.T) {
+	steps := func(seed uint64) (lines []string) {
+		for _, step := range tour(t, seed, fail) {
+			lines = append(lines, fmt.Sprint(step.Time, step.Kind, step.Verb, step.Object, step.Events))
+		}
+		return lines
+	}
+	for seed := range uint64(3) {
+		assert.Equal(t, steps(seed), steps(seed))
+	}
+}
