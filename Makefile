@@ -1,7 +1,7 @@
 GOLANGCI_LINT ?= golangci-lint
 LATEST := -modfile=go.latest.mod
 
-.PHONY: build demo test test-race test-latest lint bench docs latest
+.PHONY: build demo test test-race test-latest lint fidelity bench docs latest
 
 build: ## Build bin/csisim.
 	go build -o bin/csisim ./cmd/csisim
@@ -23,6 +23,10 @@ lint: ## Check formatting, go vet and golangci-lint.
 	@files=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
+
+fidelity: ## Compare the simulator with a real control plane. Pass flags as in FLAGS="--seed 7".
+	go build -o bin/csisim-fidelity ./internal/fidelity
+	bin/csisim-fidelity $(FLAGS)
 
 bench: ## Measure speed and memory.
 	go test -run '^$$' -bench . -benchmem ./scenarios

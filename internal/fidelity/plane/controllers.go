@@ -1,0 +1,94 @@
+package plane
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Controllers holds the settings of kube-controller-manager and kube-scheduler.
+type Controllers struct {
+	// Logs is a folder inside the plane's.
+	Logs string
+	// Resync is the binder's period, which is 15 s in a real cluster.
+	Resync time.Duration
+	// Prefer names the node that a pod should get if the scheduler finds that it fits there.
+	// Without it, the scheduler breaks ties at random.
+	Prefer func(*corev1.Pod) string
+}
+
+// The others have nothing to do with storage, and only slow the start.
+var controllers = []string{
+	"persistentvolume-binder", "persistentvolume-attach-detach", "persistentvolume-protection", "persistentvolumeclaim-protection",
+	"volumeattributesclass-protection", "ephemeral-volume", "statefulset", "deployment", "replicaset", "garbage-collector",
+	"namespace", "serviceaccount", "node-lifecycle", "taint-eviction", "pod-garbage-collector",
+}
+
+const schedulerConfig = `apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection: {kubeconfig: %q}
+leaderElection: {leaderElect: false}
+extenders:
+- {urlPrefix: "http://%s", prioritizeVerb: prioritize, weight: 1000, nodeCacheCapable: true}
+`
+
+// StartControllers runs kube-controller-manager and kube-scheduler until the group stops.
+func (g *Group) StartControllers(config Controllers) error {
+	p := g.plane
+	if err := g.launch(filepath.Join(config.Logs, "kube-controller-manager"), p.programs.paths["kube-controller-manager"],
+		"--kubeconfig="+p.file("kubeconfig"), "--secure-port=0", "--leader-elect=false", "-v=2",
+		"--controllers="+strings.Join(controllers, "-controller,")+"-controller", "--flex-volume-plugin-dir="+p.file("flex"),
+		"--kube-api-qps=500", "--kube-api-burst=500", fmt.Sprint("--pvclaimbinder-sync-period=", config.Resync)); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	extender := &http.Server{Handler: preference(config.Prefer), ReadHeaderTimeout: time.Minute}
+	context.AfterFunc(g.life, func() { _ = extender.Close() })
+	g.running.Go(func() { _ = extender.Serve(listener) }) // It ends with ErrServerClosed.
+	if err := os.WriteFile(p.file("scheduler.yaml"), fmt.Appendf(nil, schedulerConfig, p.file("kubeconfig"), listener.Addr()), 0o600); err != nil {
+		return err
+	}
+	log := filepath.Join(config.Logs, "kube-scheduler")
+	if err := g.launch(log, p.programs.paths["kube-scheduler"], "--config="+p.file("scheduler.yaml"), "--secure-port=0", "-v=2"); err != nil {
+		return err
+	}
+	g.expectLog(log, "Caches populated")
+	g.expectLog(filepath.Join(config.Logs, "kube-controller-manager"), "Starting persistent volume controller")
+	return nil
+}
+
+// preference is a scheduler extender that scores nodes and filters none.
+type preference func(*corev1.Pod) string
+
+func (prefer preference) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var asked struct {
+		Pod       corev1.Pod
+		NodeNames []string
+	}
+	if err := json.NewDecoder(r.Body).Decode(&asked); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	type priority struct {
+		Host  string
+		Score int
+	}
+	scores := []priority{}
+	for _, node := range asked.NodeNames {
+		if prefer != nil && node == prefer(&asked.Pod) {
+			scores = append(scores, priority{node, 10})
+		}
+	}
+	_ = json.NewEncoder(w).Encode(scores) // The scheduler logs a broken answer.
+}

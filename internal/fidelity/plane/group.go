@@ -1,0 +1,85 @@
+package plane
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+)
+
+// Group is programs that stop together, such as all that one scenario needs beyond the API server.
+type Group struct {
+	plane   *Plane
+	life    context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+	// starting holds the checks that Ready waits for.
+	starting []func() error
+}
+
+// Group returns an empty group. Stop it before the plane.
+func (p *Plane) Group() *Group {
+	g := &Group{plane: p}
+	g.life, g.end = context.WithCancel(p.life)
+	return g
+}
+
+// Ready waits until everything in the group is at work.
+func (g *Group) Ready() error {
+	for _, check := range g.starting {
+		if err := g.plane.await("the cluster to start", check); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Stop kills the group's programs and waits for them.
+func (g *Group) Stop() {
+	g.end()
+	g.running.Wait()
+}
+
+// launch starts a program. If it exits by itself, the plane ends, with that as the cause.
+func (g *Group) launch(log, program string, arguments ...string) error {
+	log = filepath.Join(g.plane.logs, log+".log")
+	if err := os.MkdirAll(filepath.Dir(log), 0o755); err != nil {
+		return err
+	}
+	file, err := os.Create(log)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }() // The child has its own descriptor.
+
+	command := mortalCommand(g.life, program, arguments...)
+	command.Stdout, command.Stderr = file, file
+	if err := command.Start(); err != nil {
+		return err
+	}
+	g.running.Go(func() {
+		_ = command.Wait() // Any exit is early unless the group has stopped.
+		g.fail(fmt.Errorf("%s ended early (%s); see %s", filepath.Base(program), command.ProcessState, log))
+	})
+	return nil
+}
+
+// fail ends the plane, unless there is no error or the group was stopping anyway.
+func (g *Group) fail(err error) {
+	if err != nil && g.life.Err() == nil {
+		g.plane.end(err)
+	}
+}
+
+// expectLog makes Ready wait for a line, for programs that have no port to ask.
+func (g *Group) expectLog(log, text string) {
+	g.starting = append(g.starting, func() error {
+		written, err := os.ReadFile(filepath.Join(g.plane.logs, log+".log"))
+		if err == nil && !bytes.Contains(written, []byte(text)) {
+			return fmt.Errorf("%s has not logged %q", log, text)
+		}
+		return err
+	})
+}

@@ -1,0 +1,129 @@
+// Package plane runs a real Kubernetes control plane on loopback, with the real sidecars, a CSI
+// driver on a socket, and a stand-in for each kubelet.
+package plane
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+)
+
+// Plane is etcd and kube-apiserver, and whatever has been started on them.
+type Plane struct {
+	// Config reaches the API server as an administrator, with no rate limit.
+	Config *rest.Config
+	// Client is made from Config.
+	Client kubernetes.Interface
+
+	programs Programs
+	// state holds keys, sockets and etcd's data, and goes when the plane stops.
+	state, logs string
+	life        context.Context
+	end         context.CancelCauseFunc
+	servers     *Group
+}
+
+// Start starts etcd and kube-apiserver, with the ServiceAccount default/default and no controllers.
+// Each program's output goes to a file under logs. Call Stop unless there is an error.
+func Start(ctx context.Context, programs Programs, logs string) (*Plane, error) {
+	state, err := os.MkdirTemp("", "csisim-plane-")
+	if err != nil {
+		return nil, err
+	}
+	p := &Plane{programs: programs, state: state, logs: logs}
+	p.life, p.end = context.WithCancelCause(ctx)
+	p.servers = p.Group()
+	if err := p.start(); err != nil {
+		return nil, errors.Join(err, p.Stop())
+	}
+	return p, nil
+}
+
+// Context ends when the plane stops or one of its programs dies. Its cause says which.
+func (p *Plane) Context() context.Context { return p.life }
+
+// Stop kills etcd and kube-apiserver, waits for them, and removes all but their logs.
+func (p *Plane) Stop() error {
+	p.end(nil)
+	p.servers.Stop()
+	return os.RemoveAll(p.state)
+}
+
+func (p *Plane) file(name string) string { return filepath.Join(p.state, name) }
+
+func (p *Plane) start() error {
+	ports, err := freePorts(3)
+	if err != nil {
+		return err
+	}
+	if err := p.writeCredentials(fmt.Sprintf("https://127.0.0.1:%d", ports[0])); err != nil {
+		return err
+	}
+	etcd, peer := fmt.Sprintf("http://127.0.0.1:%d", ports[1]), fmt.Sprintf("http://127.0.0.1:%d", ports[2])
+	if err := p.servers.launch("etcd", p.programs.paths["etcd"], "--data-dir="+p.file("etcd"), "--unsafe-no-fsync",
+		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
+		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer); err != nil {
+		return err
+	}
+	if err := p.servers.launch("kube-apiserver", p.programs.paths["kube-apiserver"], "--etcd-servers="+etcd,
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprint("--secure-port=", ports[0]),
+		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
+		"--tls-cert-file="+p.file("serving.crt"), "--tls-private-key-file="+p.file("serving.key"),
+		"--token-auth-file="+p.file("tokens.csv"), "--authorization-mode=RBAC", "--allow-privileged",
+		"--service-account-issuer=csisim", "--service-account-key-file="+p.file("serving.key"),
+		"--service-account-signing-key-file="+p.file("serving.key")); err != nil {
+		return err
+	}
+	return p.await("kube-apiserver", func() error {
+		if err := p.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Timeout(5 * time.Second).Do(p.life).Error(); err != nil {
+			return err
+		}
+		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
+		if _, err := p.Client.CoreV1().ServiceAccounts("default").Create(p.life, account, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+		return nil
+	})
+}
+
+func (p *Plane) writeCredentials(address string) error {
+	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	if err != nil {
+		return err
+	}
+	token := rand.Text()
+	kubeconfig := clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"plane": {Server: address, CertificateAuthorityData: certificate}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"admin": {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{"plane": {Cluster: "plane", AuthInfo: "admin"}},
+		CurrentContext: "plane",
+	}
+	if err := errors.Join(
+		cert.WriteCert(p.file("serving.crt"), certificate),
+		keyutil.WriteKey(p.file("serving.key"), key),
+		os.WriteFile(p.file("tokens.csv"), []byte(token+",admin,admin,system:masters\n"), 0o600),
+		clientcmd.WriteToFile(kubeconfig, p.file("kubeconfig")),
+	); err != nil {
+		return err
+	}
+	p.Config = &rest.Config{
+		Host: address, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: certificate},
+		QPS: -1, WarningHandler: rest.NoWarnings{},
+	}
+	p.Client, err = kubernetes.NewForConfig(p.Config)
+	return err
+}

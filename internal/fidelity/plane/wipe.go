@@ -1,0 +1,81 @@
+package plane
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
+)
+
+var wiped = map[string][]string{
+	"":                    {"pods", "persistentvolumeclaims", "persistentvolumes", "nodes", "events", "secrets", "configmaps", "services"},
+	"apps":                {"statefulsets", "deployments", "replicasets", "controllerrevisions"},
+	"coordination.k8s.io": {"leases"},
+	"storage.k8s.io":      {"storageclasses", "volumeattachments", "csinodes", "csidrivers", "csistoragecapacities", "volumeattributesclasses"},
+}
+
+// Wipe removes what scenarios leave behind, finalizers or not, in less time than a new plane
+// takes to start. No group may be running.
+func (p *Plane) Wipe() error {
+	client, err := metadata.NewForConfig(p.Config)
+	if err != nil {
+		return err
+	}
+	for group, resources := range wiped {
+		for _, resource := range resources {
+			if err := p.wipe(client.Resource(schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource})); err != nil {
+				return fmt.Errorf("wiping %s: %w", resource, err)
+			}
+		}
+	}
+	return p.wipeNamespaces()
+}
+
+func (p *Plane) wipe(resource metadata.Getter) error {
+	list, err := resource.List(p.life, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, object := range list.Items {
+		if object.Namespace == metav1.NamespaceSystem || object.Labels["component"] == "apiserver" {
+			continue
+		}
+		client := resource.Namespace(object.Namespace)
+		if len(object.Finalizers) > 0 {
+			_, err = client.Patch(p.life, object.Name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+			if err != nil {
+				return err
+			}
+		}
+		if err := client.Delete(p.life, object.Name, *metav1.NewDeleteOptions(0)); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Plane) wipeNamespaces() error {
+	client := p.Client.CoreV1().Namespaces()
+	list, err := client.List(p.life, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, namespace := range slices.DeleteFunc(list.Items, func(n corev1.Namespace) bool {
+		return n.Name == metav1.NamespaceDefault || strings.HasPrefix(n.Name, "kube-")
+	}) {
+		namespace.ResourceVersion, namespace.Spec.Finalizers = "", nil
+		if _, err := client.Finalize(p.life, &namespace, metav1.UpdateOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		if err := client.Delete(p.life, namespace.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	return nil
+}
