@@ -12,7 +12,7 @@ func Event(c Cluster, ref, reason, message string) bool {
 	c.Helper()
 	matching, all, err := events(c, ref, reason, message)
 	if err == nil && len(matching) == 0 {
-		err = failure(ref+" has no "+describeEvent(reason, message), section("its Events", all), history(c, ref))
+		err = withHistory{failure(ref+" has no "+describeEvent(reason, message), section("its Events", all)), c, ref}
 	}
 	return report(c, err)
 }
@@ -23,7 +23,7 @@ func NoEvent(c Cluster, ref, reason, message string) bool {
 	c.Helper()
 	matching, _, err := events(c, ref, reason, message)
 	if err == nil && len(matching) > 0 {
-		err = failure(ref+" has an unwanted "+describeEvent(reason, message), section("found", matching), history(c, ref))
+		err = withHistory{failure(ref+" has an unwanted "+describeEvent(reason, message), section("found", matching)), c, ref}
 	}
 	return report(c, err)
 }

@@ -26,7 +26,7 @@ func Gone(c Cluster, ref string) bool {
 	switch {
 	case err != nil:
 	case len(objects) > 0:
-		err = failure(ref+" is not gone", section("found", summaries(ref, objects)), history(c, ref))
+		err = withHistory{failure(ref+" is not gone", section("found", summaries(ref, objects))), c, ref}
 	default:
 		_, err = checkExisted(c, ref)
 	}
@@ -38,7 +38,7 @@ func Count(c Cluster, ref string, want int) bool {
 	c.Helper()
 	objects, err := c.Objects(ref)
 	if err == nil && len(objects) != want {
-		err = failure(fmt.Sprintf("found %d of %s, want %d", len(objects), ref, want), section("found", summaries(ref, objects)), history(c, ref))
+		err = withHistory{failure(fmt.Sprintf("found %d of %s, want %d", len(objects), ref, want), section("found", summaries(ref, objects))), c, ref}
 	}
 	return report(c, err)
 }
@@ -108,7 +108,7 @@ func expect(c Cluster, ref string, check func(runtime.Object) string) bool {
 	object, err := find(c, ref)
 	if err == nil {
 		if complaint := check(object); complaint != "" {
-			err = failure(ref+" "+complaint, history(c, ref))
+			err = withHistory{failure(ref + " " + complaint), c, ref}
 		}
 	}
 	return report(c, err)
@@ -124,7 +124,7 @@ func find(c Cluster, ref string) (runtime.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nil, failure(ref+" does not exist", section("found instead", summaries(kind, others)), history(c, ref))
+	return nil, withHistory{failure(ref+" does not exist", section("found instead", summaries(kind, others))), c, ref}
 }
 
 // summaries gives each object's name and state. The reference supplies the kind.

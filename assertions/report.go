@@ -98,3 +98,15 @@ func times(n int) string {
 	}
 	return fmt.Sprintf("%d times", n)
 }
+
+// withHistory tells an object's history only if the failure is read. A wait that polls an
+// assertion throws most failures away.
+type withHistory struct {
+	error
+	cluster Cluster
+	ref     string
+}
+
+func (w withHistory) Error() string {
+	return failure(w.error.Error(), history(w.cluster, w.ref)).Error()
+}

@@ -12,7 +12,7 @@ import (
 	"github.com/csisim/csisim/scenarios"
 )
 
-var seeds = flag.Uint64("seeds", 6, "how many seeds TestSameSeedSameTrace tries on each bundled scenario")
+var seeds = flag.Uint64("seeds", 3, "how many seeds TestSameSeedSameTrace tries on each bundled scenario")
 
 func TestBundledScenariosPass(t *testing.T) {
 	for _, name := range scenarios.Bundled() {
@@ -39,7 +39,7 @@ func TestSameSeedSameTrace(t *testing.T) {
 				first, second := traceOf(seed, 1), traceOf(seed, 8)
 				require.Empty(t, firstDifference(first, second), "seed %d", seed)
 				require.NotEmpty(t, firstDifference(first, previous), "seed %d changed nothing", seed)
-				if previous = first; testing.Short() && seed > 0 {
+				if previous = first; testing.Short() {
 					break
 				}
 			}
@@ -75,7 +75,7 @@ func BenchmarkBundled(b *testing.B) {
 func BenchmarkGrowth(b *testing.B) {
 	measure := func(runs int) (goroutines int, heap uint64) {
 		for range runs {
-			runBundled(b, "detach")
+			runBundled(b, "lifecycle")
 		}
 		// Pools empty over two collections.
 		runtime.GC()

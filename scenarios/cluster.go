@@ -33,6 +33,8 @@ type Cluster struct {
 	// applied holds the last manifest of each object, as kubectl does in an annotation.
 	applied map[trace.Ref][]byte
 	rules   []placedRule
+	// polling says that failures only answer a Wait, in pollFailed.
+	polling, pollFailed bool
 	// line is FILE:LINE of the running script command, and empty in Go.
 	line   string
 	result *Result
@@ -53,12 +55,16 @@ func (c *Cluster) Say(text string) { c.world.Note("comment", text) }
 
 // Errorf fails the run, and lets the scenario go on.
 func (c *Cluster) Errorf(format string, args ...any) {
+	if c.polling {
+		c.pollFailed = true
+		return
+	}
 	c.result.Failures = append(c.result.Failures, c.place()+": "+fmt.Sprintf(format, args...))
 }
 
 // FailNow fails the run and ends the scenario.
 func (c *Cluster) FailNow() {
-	if len(c.result.Failures) == 0 {
+	if c.polling = false; len(c.result.Failures) == 0 {
 		c.Errorf("the scenario gave up")
 	}
 	runtime.Goexit()

@@ -80,7 +80,7 @@ func defineWait(flags *pflag.FlagSet) compiler {
 		check, err := parseCondition(*condition)
 		return eachReference(references, func(c *Cluster, reference string) {
 			reference = c.spell(reference)
-			c.Wait(*limit, func() { check(c, reference) })
+			c.waitFor(reference, *limit, func() { check(c, reference) })
 		}), err
 	}
 }

@@ -61,19 +61,42 @@ func (c *Cluster) Settle() (retrying []string) {
 }
 
 // Wait runs until check passes, as in c.Wait(time.Minute, func() { assertions.Gone(c, "pv") }).
-// If it still fails after limit, that failure ends the scenario.
-func (c *Cluster) Wait(limit time.Duration, check func()) {
-	w, earlier := c.up(), slices.Clip(c.result.Failures)
-	if w.Until(limit, func() bool {
-		c.result.Failures = earlier
-		check()
-		return len(c.result.Failures) == len(earlier)
-	}) {
+// If it still fails after limit, that failure ends the scenario. Use assert in check, not require.
+func (c *Cluster) Wait(limit time.Duration, check func()) { c.waitFor("", limit, check) }
+
+// waitFor is Wait for a check that looks only at the objects that a reference covers, if given.
+func (c *Cluster) waitFor(reference string, limit time.Duration, check func()) {
+	if c.up().Until(limit, c.poll(reference, check)) {
 		return
 	}
-	last := &c.result.Failures[len(c.result.Failures)-1]
-	*last += fmt.Sprintf("\nwaited %v%s", limit, c.describeWaiting())
-	c.FailNow()
+	before := len(c.result.Failures)
+	if check(); len(c.result.Failures) > before {
+		c.result.Failures[len(c.result.Failures)-1] += fmt.Sprintf("\nwaited %v%s", limit, c.describeWaiting())
+		c.FailNow()
+	}
+}
+
+// poll turns assertions into a condition. It asks again only after a step that could change
+// the answer.
+func (c *Cluster) poll(reference string, check func()) func() bool {
+	watched, err := trace.ParseRef(reference)
+	asked := -1
+	return func() bool {
+		steps := c.world.Trace()
+		if asked >= 0 && !slices.ContainsFunc(steps[asked:], func(s trace.Step) bool {
+			if err == nil {
+				return slices.ContainsFunc(s.Changes, func(change trace.Change) bool { return watched.Matches(change.Object) })
+			}
+			return len(s.Changes)+len(s.Events)+len(s.Logs)+len(s.Effects) > 0 || s.Request != nil
+		}) {
+			asked = len(steps)
+			return false
+		}
+		asked, c.polling, c.pollFailed = len(steps), true, false
+		defer func() { c.polling = false }()
+		check()
+		return !c.pollFailed
+	}
 }
 
 func (c *Cluster) describeWaiting() string {
