@@ -44,6 +44,10 @@ func (c *call) apply(before *entry) (kinds.Object, error) {
 	}
 	merged, err := manager.Apply(live, applied, c.FieldManager, c.Force)
 	if err != nil {
+		// The field manager lists conflicts in map order.
+		if details := asStatusError(err).ErrStatus.Details; details != nil {
+			slices.SortStableFunc(details.Causes, func(a, b metav1.StatusCause) int { return cmp.Compare(a.Message, b.Message) })
+		}
 		return nil, err
 	}
 	object := merged.(kinds.Object)
@@ -108,12 +112,15 @@ func (c *call) fieldManager(subresource string) (*managedfields.FieldManager, er
 	// Nobody comes to own a field that the endpoint ignores.
 	var ignored map[fieldpath.APIVersion]fieldpath.Filter
 	if _, ok := c.kind.Subresources["status"]; ok {
-		part := "status"
+		parts := fieldpath.NewSet(fieldpath.MakePathOrDie("status"))
 		if subresource == "status" {
-			part = "spec"
+			parts = fieldpath.NewSet(fieldpath.MakePathOrDie("spec"))
+			if c.kind.Kind == "VolumeAttachment" {
+				parts.Insert(fieldpath.MakePathOrDie("metadata"))
+			}
 		}
 		ignored = map[fieldpath.APIVersion]fieldpath.Filter{
-			fieldpath.APIVersion(c.kind.GroupVersion().String()): fieldpath.NewExcludeSetFilter(fieldpath.NewSet(fieldpath.MakePathOrDie(part))),
+			fieldpath.APIVersion(c.kind.GroupVersion().String()): fieldpath.NewExcludeSetFilter(parts),
 		}
 	}
 	return managedfields.NewDefaultFieldManager(typeConverter(), scheme.Scheme, defaulter{c.kind}, scheme.Scheme,

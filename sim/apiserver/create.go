@@ -107,8 +107,10 @@ func (c *call) insert(object kinds.Object) (kinds.Object, error) {
 	}
 	object.SetUID(names.uid(path))
 	object.SetCreationTimestamp(metav1.Now())
-	object.SetDeletionTimestamp(nil)
-	object.SetDeletionGracePeriodSeconds(nil)
+	if c.Verb != Patch { // The real server does not wipe these when an apply creates the object.
+		object.SetDeletionTimestamp(nil)
+		object.SetDeletionGracePeriodSeconds(nil)
+	}
 	object.SetSelfLink("")
 
 	warnings, err := c.kind.BeforeCreate(cluster, object)
@@ -126,11 +128,9 @@ func (c *call) insert(object kinds.Object) (kinds.Object, error) {
 		}
 		return nil, err
 	}
-	if !c.DryRun {
-		names.creations[path]++
-		if generated > 0 {
-			names.prefixes[prefix] = generated
-		}
+	names.creations[path]++
+	if generated > 0 && !c.DryRun {
+		names.prefixes[prefix] = generated
 	}
 	c.response.Created = true
 	return c.save(nil, object)

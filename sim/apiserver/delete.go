@@ -162,6 +162,9 @@ func (c *call) deleteCollection() (runtime.Object, error) {
 	if c.kind.GroupVersionResource == kinds.Namespaces || c.kind.Namespaced && c.Namespace == "" {
 		return nil, errMethodNotAllowed()
 	}
+	if err := invalidOptions("DeleteOptions", metavalidation.ValidateDeleteOptions(&c.DeleteOptions)); err != nil {
+		return nil, err
+	}
 	objects, listMeta, err := c.page()
 	if err != nil {
 		return nil, err

@@ -58,7 +58,11 @@ func (c *call) conflict(format string, arguments ...any) error {
 
 // preconditionFailed is the storage layer's refusal, which reaches clients with its etcd key.
 func (c *call) preconditionFailed(what, wanted, found string) error {
-	return c.conflict("StorageError: invalid object, Code: 4, Key: /registry/%s/%s, ResourceVersion: 0, "+
+	root := "/registry"
+	if c.DryRun {
+		root = "" // A dry run is refused before the layer that adds it.
+	}
+	return c.conflict("StorageError: invalid object, Code: 4, Key: %s/%s/%s, ResourceVersion: 0, "+
 		"AdditionalErrorMsg: Precondition failed: %s in precondition: %s, %s in object meta: %s",
-		c.kind.EtcdPrefix(), key(c.Namespace, c.Name), what, wanted, what, found)
+		root, c.kind.EtcdPrefix(), key(c.Namespace, c.Name), what, wanted, what, found)
 }

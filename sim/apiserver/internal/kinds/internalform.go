@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/diff"
 )
 
@@ -73,6 +74,7 @@ func toInternal(value reflect.Value) any {
 	return value.Interface()
 }
 
+// member is a field, or with no name an embedded object whose fields show in its place.
 type member struct {
 	name  string
 	value any
@@ -94,6 +96,8 @@ func membersOf(value reflect.Value) members {
 		converted := toInternal(value.FieldByIndex(declared.Index))
 		inner, isObject := converted.(members)
 		switch {
+		case declared.Type == reflect.TypeFor[metav1.ObjectMeta]():
+			all = append(all, member{value: converted})
 		case isObject && declared.Anonymous:
 			all = append(all, inner...)
 		case isObject && declared.Type == reflect.TypeFor[*corev1.PodSecurityContext]():
@@ -110,13 +114,17 @@ func membersOf(value reflect.Value) members {
 }
 
 func (m members) MarshalJSON() ([]byte, error) {
-	parts := make([][]byte, len(m))
-	for i, member := range m {
+	var parts [][]byte
+	for _, member := range m {
 		value, err := json.Marshal(member.value)
 		if err != nil {
 			return nil, err
 		}
-		parts[i] = fmt.Appendf(nil, "%q:%s", member.name, value)
+		if member.name != "" {
+			parts = append(parts, fmt.Appendf(nil, "%q:%s", member.name, value))
+		} else if fields := value[1 : len(value)-1]; len(fields) > 0 {
+			parts = append(parts, fields)
+		}
 	}
 	return fmt.Appendf(nil, "{%s}", bytes.Join(parts, []byte(","))), nil
 }

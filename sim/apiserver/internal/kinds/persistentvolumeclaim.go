@@ -149,7 +149,7 @@ func validateClaimUpdate(_ Cluster, claim, old *corev1.PersistentVolumeClaim) fi
 	oldAnnotation, wasAnnotated := old.Annotations[corev1.BetaStorageClassAnnotation]
 	classSet := oldSpec.StorageClassName == nil && spec.StorageClassName != nil && (!wasAnnotated || *spec.StorageClassName == oldAnnotation)
 	if classSet {
-		oldSpec.StorageClassName = spec.StorageClassName
+		spec.StorageClassName = nil
 	}
 	if movedToField := classSet && wasAnnotated && !annotated; !movedToField {
 		p.immutable(metadataPath.Child("annotations", corev1.BetaStorageClassAnnotation), annotation, oldAnnotation)

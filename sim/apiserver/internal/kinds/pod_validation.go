@@ -104,6 +104,12 @@ func validatePodUpdate(_ Cluster, pod, old *corev1.Pod) field.ErrorList {
 	case same(&pod.Spec, &old.Spec):
 		return nil
 	}
+	for i, container := range pod.Spec.Containers {
+		p.present(specPath.Child("containers").Index(i).Child("image"), container.Image)
+	}
+	for i, container := range pod.Spec.InitContainers {
+		p.present(specPath.Child("initContainers").Index(i).Child("image"), container.Image)
+	}
 	switch path, deadline, was := specPath.Child("activeDeadlineSeconds"), pod.Spec.ActiveDeadlineSeconds, old.Spec.ActiveDeadlineSeconds; {
 	case was != nil && deadline == nil:
 		p.invalid(path, deadline, "must not update from a positive integer to nil value")
@@ -111,10 +117,13 @@ func validatePodUpdate(_ Cluster, pod, old *corev1.Pod) field.ErrorList {
 		p.invalid(path, *deadline, "must be less than or equal to previous value")
 		return p.list
 	}
-	for _, was := range old.Spec.Tolerations {
-		if !slices.ContainsFunc(pod.Spec.Tolerations, func(toleration corev1.Toleration) bool { return toleration.MatchToleration(&was) }) {
-			p.forbidden(specPath.Child("tolerations"), "existing toleration can not be modified except its tolerationSeconds")
-			break
+	if slices.ContainsFunc(old.Spec.Tolerations, func(was corev1.Toleration) bool {
+		return !slices.ContainsFunc(pod.Spec.Tolerations, func(toleration corev1.Toleration) bool { return toleration.MatchToleration(&was) })
+	}) {
+		p.forbidden(specPath.Child("tolerations"), "existing toleration can not be modified except its tolerationSeconds")
+	} else {
+		for i, toleration := range pod.Spec.Tolerations {
+			p.toleration(specPath.Child("tolerations").Index(i), toleration)
 		}
 	}
 	for i, gate := range pod.Spec.SchedulingGates {

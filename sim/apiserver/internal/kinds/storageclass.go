@@ -2,7 +2,7 @@ package kinds
 
 import (
 	"fmt"
-	"maps"
+	"reflect"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +31,8 @@ var storageClassRules = rules[*storagev1.StorageClass]{
 	},
 	validateUpdate: func(_ Cluster, class, old *storagev1.StorageClass) field.ErrorList {
 		var p problems
-		p.frozen("parameters", maps.Equal(class.Parameters, old.Parameters))
+		// To the real server, an empty map is a change from none.
+		p.frozen("parameters", reflect.DeepEqual(class.Parameters, old.Parameters))
 		p.frozen("provisioner", class.Provisioner == old.Provisioner)
 		p.frozen("reclaimPolicy", *class.ReclaimPolicy == *old.ReclaimPolicy)
 		p.immutable(field.NewPath("volumeBindingMode"), class.VolumeBindingMode, old.VolumeBindingMode)

@@ -8,7 +8,7 @@ import (
 )
 
 var attributesClassRules = rules[*storagev1.VolumeAttributesClass]{
-	Traits: Traits{ReturnDeleted: true, recheck: []check{wholeObject, metadataChange}},
+	Traits: Traits{ReturnDeleted: true, recheck: []check{wholeObject, metadataChange, ownRules, wholeObject}},
 	admit: func(_ Cluster, class *storagev1.VolumeAttributesClass) error {
 		protect(class, "kubernetes.io/vac-protection")
 		return nil
@@ -18,7 +18,7 @@ var attributesClassRules = rules[*storagev1.VolumeAttributesClass]{
 		var p problems
 		p.frozen("driverName", class.DriverName == old.DriverName)
 		p.frozen("parameters", maps.Equal(class.Parameters, old.Parameters))
-		return append(p.list, validateAttributesClass(class)...)
+		return p.list
 	},
 }
 

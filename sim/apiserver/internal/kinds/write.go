@@ -16,6 +16,8 @@ type check int
 const (
 	wholeObject check = iota
 	metadataChange
+	// ownRules places the kind's rules for updates, which otherwise come last.
+	ownRules
 )
 
 // AdmitCreate runs the admission plugins that change or refuse a new object.
@@ -82,11 +84,15 @@ func (k *Kind) checkUpdate(cluster Cluster, object, old Object) field.ErrorList 
 	if slices.Contains(k.recheck, wholeObject) {
 		results[wholeObject] = slices.Concat(metadata, k.validateFinalizerDomains(object), k.hooks.validate(object))
 	}
+	results[ownRules] = k.hooks.validateUpdate(cluster, object, old)
 	problems := slices.Concat(metadata, change)
 	for _, again := range k.recheck {
 		problems = append(problems, results[again]...)
 	}
-	return append(problems, k.hooks.validateUpdate(cluster, object, old)...)
+	if !slices.Contains(k.recheck, ownRules) {
+		problems = append(problems, results[ownRules]...)
+	}
+	return problems
 }
 
 func keepSystemMetadata(object, old Object) {
