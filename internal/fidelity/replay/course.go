@@ -86,7 +86,8 @@ func chart(name, marker string, scenario func(*scenarios.Cluster)) (*course, err
 			}
 		}
 		for _, effect := range step.Effects {
-			if effect.Op == trace.Created && (byUser || step.Kind == trace.Note) {
+			// Only a volume that no CreateVolume made has no name.
+			if effect.Op == trace.Created && effect.Name == "" {
 				current.added = append(current.added, effect)
 			}
 		}

@@ -97,7 +97,7 @@ func simplify(text string) (plain string, settings []setting, err error) {
 			if settings, err = configure(settings, words); err != nil {
 				return "", nil, leftOut(fmt.Sprintf("line %d: %v", i+1, err))
 			}
-		case "apply", "delete", "patch", "label", "annotate", "settle":
+		case "apply", "delete", "patch", "label", "annotate", "scale", "taint", "settle":
 			started = true
 		case "wait", "advance":
 			lines[i] = "settle"

@@ -122,6 +122,11 @@ var (
 // facts is an answer without what must differ between two servers.
 func (s *side) facts(answer step) compare.Facts {
 	facts := compare.Facts{"status": strconv.Itoa(answer.Status), "warnings": strings.Join(answer.Warnings, "; ")}
+	// The real server lists the conflicts of an apply in map order.
+	causes, _, _ := unstructured.NestedFieldNoCopy(answer.Response, "details", "causes")
+	if causes, ok := causes.([]any); ok && answer.Status == http.StatusConflict {
+		slices.SortFunc(causes, func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+	}
 	facts.Add("body", answer.Response)
 	if _, list := answer.Response["items"]; list {
 		delete(facts, "body.metadata.resourceVersion") // The real server's own writes move it too.

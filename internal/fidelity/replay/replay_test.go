@@ -1,0 +1,60 @@
+package replay
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/driver"
+)
+
+func TestNamesCarryOverBetweenSides(t *testing.T) {
+	real, simulated := newView(), newView()
+	for _, uid := range []metav1.ObjectMeta{{Name: "data", UID: "real-first"}, {Name: "data", UID: "real-second"}} {
+		real.learn(&corev1.PersistentVolumeClaim{ObjectMeta: uid})
+		uid.UID = "other-" + uid.UID
+		simulated.learn(&corev1.PersistentVolumeClaim{ObjectMeta: uid})
+	}
+	shared := simulated.shared("pv/pvc-other-real-second")
+	assert.Equal(t, "pv/pvc-<data#2>", shared)
+	assert.Equal(t, "pv/pvc-real-second", real.own(shared))
+}
+
+func TestLifecycleIsCutWhereItRests(t *testing.T) {
+	course, _, err := chartScript("../../../scenarios/bundled/lifecycle.txtar")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"node-1", "node-2"}, course.nodes)
+
+	running, last := course.stages[0], course.stages[len(course.stages)-1]
+	assert.Equal(t, "create pvc/data", running.writes[1].summary)
+	assert.Equal(t, "Running", running.facts["pod/web.status.phase"])
+	assert.Equal(t, "pvc-<data#1>", running.facts["pvc/data.spec.volumeName"])
+	assert.Contains(t, running.facts, "backend volume <id of pvc-<data#1>>")
+	assert.NotContains(t, last.facts, "backend volume <id of pvc-<data#1>>")
+	assert.Contains(t, last.facts, "call DeleteVolume <id of pvc-<data#1>> OK.volumeId")
+}
+
+func TestRandomCoursesRepeat(t *testing.T) {
+	first, err := randomCourse(7, 12)
+	require.NoError(t, err)
+	second, err := randomCourse(7, 12)
+	require.NoError(t, err)
+	assert.Len(t, first.stages, 12)
+	assert.Equal(t, first, second)
+}
+
+func TestSimplify(t *testing.T) {
+	plain, settings, err := simplify("driver --local --capacity 1Ki\ndriver b.io\nsidecar b.io/attacher --timeout=1s\nwait pv --for=delete\nexpect gone pv\n-- a --\nhold")
+	require.NoError(t, err)
+	assert.Contains(t, plain, "--timeout=1s\nsettle\n\n-- a --\nhold")
+	assert.Equal(t, []setting{
+		{driver.MockConfig{Local: true, Capacity: 1024}, map[string][]string{}},
+		{driver.MockConfig{Name: "b.io"}, map[string][]string{"attacher": {"--timeout=1s"}}},
+	}, settings)
+
+	_, _, err = simplify("settle\nhold provisioner create pv")
+	assert.Equal(t, leftOut(`a real cluster cannot follow line 2, "hold provisioner create pv"`), err)
+}
