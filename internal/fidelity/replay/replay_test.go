@@ -13,10 +13,10 @@ import (
 
 func TestNamesCarryOverBetweenSides(t *testing.T) {
 	real, simulated := newView(), newView()
-	for _, uid := range []metav1.ObjectMeta{{Name: "data", UID: "real-first"}, {Name: "data", UID: "real-second"}} {
-		real.learn(&corev1.PersistentVolumeClaim{ObjectMeta: uid})
-		uid.UID = "other-" + uid.UID
-		simulated.learn(&corev1.PersistentVolumeClaim{ObjectMeta: uid})
+	for _, meta := range []metav1.ObjectMeta{{Namespace: "default", Name: "data", UID: "real-first"}, {Namespace: "default", Name: "data", UID: "real-second"}} {
+		real.learn(&corev1.PersistentVolumeClaim{ObjectMeta: meta})
+		meta.UID = "other-" + meta.UID
+		simulated.learn(&corev1.PersistentVolumeClaim{ObjectMeta: meta})
 	}
 	shared := simulated.shared("pv/pvc-other-real-second")
 	assert.Equal(t, "pv/pvc-<data#2>", shared)

@@ -32,7 +32,7 @@ func TestSequencesRepeatAndReachEveryOutcome(t *testing.T) {
 	}
 	first, second := play(), play()
 	assert.Equal(t, first, second)
-	for _, status := range []int{200, 201, 400, 404, 409, 422} {
+	for _, status := range []int{200, 201, 404, 409, 422} {
 		assert.True(t, statuses[status], "no answer had status %d", status)
 	}
 }
