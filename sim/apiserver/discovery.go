@@ -15,6 +15,14 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
+// release is the Kubernetes that the server answers as.
+var release = version.Info{Major: "1", Minor: "34", GitVersion: "v1.34.3+csisim"}
+
+// categoryAll holds the kinds that "kubectl get all" lists.
+var categoryAll = []string{
+	"Pod", "ReplicationController", "Service", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet", "HorizontalPodAutoscaler", "CronJob", "Job",
+}
+
 // resourceLists describes the catalog as discovery does, a list for each group version.
 func (c *catalog) resourceLists() []*metav1.APIResourceList {
 	var lists []*metav1.APIResourceList
@@ -38,6 +46,9 @@ func describe(kind *kinds.Kind) []metav1.APIResource {
 		Name: kind.Resource, SingularName: strings.ToLower(kind.Kind), Namespaced: kind.Namespaced, Kind: kind.Kind,
 		Verbs: verbs, ShortNames: slices.Clone(kind.ShortNames),
 	}}
+	if slices.Contains(categoryAll, kind.Kind) {
+		described[0].Categories = []string{"all"}
+	}
 	for _, name := range slices.Sorted(maps.Keys(kind.Subresources)) {
 		body := kind.BodyKind(name)
 		subresource := metav1.APIResource{Name: kind.Resource + "/" + name, Namespaced: kind.Namespaced, Kind: body.Kind, Verbs: slices.Clone(kind.Subresources[name])}
@@ -55,7 +66,7 @@ type discoveryClient struct{ *fakediscovery.FakeDiscovery }
 func newDiscoveryClient(c *catalog) discoveryClient {
 	return discoveryClient{&fakediscovery.FakeDiscovery{
 		Fake:               &clienttesting.Fake{Resources: c.resourceLists()},
-		FakedServerVersion: &version.Info{Major: "1", Minor: "34", GitVersion: "v1.34.3+csisim"},
+		FakedServerVersion: new(release),
 	}}
 }
 

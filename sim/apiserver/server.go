@@ -98,6 +98,8 @@ func (c *call) serve() (runtime.Object, error) {
 		return c.bind()
 	case "eviction":
 		return c.evict()
+	case "scale":
+		return c.scale()
 	}
 	switch c.Verb {
 	case Get:

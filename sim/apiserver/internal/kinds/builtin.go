@@ -148,6 +148,8 @@ func (r row) kind(version schema.GroupVersion) *Kind {
 	switch k.Kind {
 	case "Pod":
 		k.Subresources["binding"], k.Subresources["eviction"] = []string{"create"}, []string{"create"}
+	case "Deployment", "ReplicaSet", "StatefulSet":
+		k.Subresources["scale"] = []string{"get", "patch", "update"}
 	case "Namespace":
 		k.Subresources["finalize"] = []string{"update"}
 	}

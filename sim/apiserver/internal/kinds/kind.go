@@ -85,6 +85,8 @@ func (k *Kind) BodyKind(subresource string) schema.GroupVersionKind {
 		return schema.GroupVersionKind{Version: "v1", Kind: "Binding"}
 	case "eviction":
 		return schema.GroupVersionKind{Group: "policy", Version: "v1", Kind: "Eviction"}
+	case "scale":
+		return Scale.GroupVersionKind()
 	}
 	return k.GroupVersionKind()
 }

@@ -1,0 +1,96 @@
+package apiserver
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/munnerz/goautoneg"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/yaml"
+)
+
+// format is how a client wants its answer.
+type format struct {
+	mediaType string
+	// as is the kind in meta.k8s.io/v1 that stands in for the objects, if any.
+	as string
+}
+
+var plainJSON = format{mediaType: runtime.ContentTypeJSON}
+
+var mediaTypes = []string{runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf}
+
+// negotiate picks the first format in the Accept header that is possible. With its error comes
+// the format to report it in.
+func negotiate(r *http.Request, possible func(format) bool) (format, error) {
+	for _, clause := range goautoneg.ParseAccept(cmp.Or(r.Header.Get("Accept"), "*/*")) {
+		as := clause.Params["as"]
+		if as != "" && (clause.Params["g"] != metav1.GroupName || clause.Params["v"] != "v1") {
+			continue
+		}
+		for _, mediaType := range mediaTypes {
+			asked := clause.Type + "/" + clause.SubType
+			if f := (format{mediaType, as}); (asked == mediaType || asked == "application/*" || asked == "*/*") && possible(f) {
+				return f, nil
+			}
+		}
+	}
+	return plainJSON, failure(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable,
+		"only the following media types are accepted: "+strings.Join(mediaTypes, ", "))
+}
+
+func (f format) writeError(w http.ResponseWriter, err error) {
+	status := asStatusError(err).ErrStatus
+	f.write(w, int(status.Code), &status)
+}
+
+func (f format) write(w http.ResponseWriter, code int, object runtime.Object) {
+	body, err := f.encode(object)
+	if err != nil {
+		plainJSON.writeError(w, err)
+		return
+	}
+	if f.mediaType == runtime.ContentTypeJSON {
+		body = append(body, '\n')
+	}
+	w.Header().Set("Content-Type", f.mediaType)
+	w.WriteHeader(code)
+	_, _ = w.Write(body) // A failure means that the client has gone.
+}
+
+var protobufSerializer = protobuf.NewSerializer(scheme.Scheme, scheme.Scheme)
+
+// encode sets the object's apiVersion and kind, so the object must be the caller's own.
+func (f format) encode(object runtime.Object) ([]byte, error) {
+	setTypeMeta(object)
+	if f.mediaType == runtime.ContentTypeProtobuf {
+		return runtime.Encode(protobufSerializer, object)
+	}
+	body, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	if strings.HasPrefix(object.GetObjectKind().GroupVersionKind().Kind, "CSINode") {
+		// The Go type has gained a status since 1.34, and always prints it.
+		body = bytes.ReplaceAll(body, []byte(`,"status":{}`), nil)
+	}
+	if f.mediaType == runtime.ContentTypeYAML {
+		return yaml.JSONToYAML(body)
+	}
+	return body, nil
+}
+
+func setTypeMeta(object runtime.Object) {
+	if _, ok := object.(*metav1.Status); ok {
+		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{Version: "v1", Kind: "Status"})
+	} else if known, _, err := scheme.Scheme.ObjectKinds(object); err == nil {
+		object.GetObjectKind().SetGroupVersionKind(known[0])
+	}
+}

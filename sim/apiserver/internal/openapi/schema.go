@@ -1,0 +1,111 @@
+package openapi
+
+import (
+	"reflect"
+	"strings"
+
+	"k8s.io/kube-openapi/pkg/util"
+)
+
+// definition is a JSON schema, in the subset that both versions of OpenAPI share.
+type definition struct {
+	Ref                  string                 `json:"$ref,omitempty"`
+	AllOf                []*definition          `json:"allOf,omitempty"`
+	Description          string                 `json:"description,omitempty"`
+	Type                 string                 `json:"type,omitempty"`
+	Format               string                 `json:"format,omitempty"`
+	Items                *definition            `json:"items,omitempty"`
+	Properties           map[string]*definition `json:"properties,omitempty"`
+	AdditionalProperties *definition            `json:"additionalProperties,omitempty"`
+	PatchStrategy        string                 `json:"x-kubernetes-patch-strategy,omitempty"`
+	PatchMergeKey        string                 `json:"x-kubernetes-patch-merge-key,omitempty"`
+	Kinds                []kindName             `json:"x-kubernetes-group-version-kind,omitempty"`
+}
+
+type kindName struct {
+	Group   string `json:"group"`
+	Version string `json:"version"`
+	Kind    string `json:"kind"`
+}
+
+// definitions collects the schemas of Go types, by name.
+type definitions struct {
+	v3     bool
+	byName map[string]*definition
+}
+
+func nameOf(goType reflect.Type) string {
+	return util.ToRESTFriendlyName(goType.PkgPath() + "." + goType.Name())
+}
+
+func (d definitions) of(goType reflect.Type) *definition {
+	switch goType.Kind() {
+	case reflect.Pointer:
+		return d.of(goType.Elem())
+	case reflect.Struct:
+		d.define(goType)
+		if d.v3 {
+			return &definition{Ref: "#/components/schemas/" + nameOf(goType)}
+		}
+		return &definition{Ref: "#/definitions/" + nameOf(goType)}
+	case reflect.Map:
+		return &definition{Type: "object", AdditionalProperties: d.of(goType.Elem())}
+	case reflect.Slice:
+		if goType.Elem().Kind() == reflect.Uint8 {
+			return &definition{Type: "string", Format: "byte"}
+		}
+		return &definition{Type: "array", Items: d.of(goType.Elem())}
+	case reflect.Bool:
+		return &definition{Type: "boolean"}
+	case reflect.Int32, reflect.Int64:
+		return &definition{Type: "integer", Format: goType.Kind().String()}
+	default:
+		return &definition{Type: "string"}
+	}
+}
+
+// scalar is a struct that is written as one value, such as a quantity or a time.
+type scalar interface {
+	OpenAPISchemaType() []string
+	OpenAPISchemaFormat() string
+}
+
+func (d definitions) define(goType reflect.Type) {
+	if d.byName[nameOf(goType)] != nil {
+		return
+	}
+	defined := &definition{Type: "object", Description: docsOf(goType)[""], Properties: map[string]*definition{}}
+	d.byName[nameOf(goType)] = defined
+	if value, ok := reflect.New(goType).Interface().(scalar); ok {
+		defined.Type, defined.Format = value.OpenAPISchemaType()[0], value.OpenAPISchemaFormat()
+		return
+	}
+	d.addFields(defined, goType)
+}
+
+func (d definitions) addFields(defined *definition, goType reflect.Type) {
+	docs := docsOf(goType)
+	for field := range goType.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch {
+		case name == "" && field.Anonymous:
+			d.addFields(defined, field.Type)
+		case name != "" && name != "-":
+			property := d.of(field.Type)
+			if d.v3 && property.Ref != "" {
+				// Version 3 ignores whatever stands beside a reference.
+				property = &definition{AllOf: []*definition{property}}
+			}
+			property.Description = docs[name]
+			property.PatchStrategy, property.PatchMergeKey = field.Tag.Get("patchStrategy"), field.Tag.Get("patchMergeKey")
+			defined.Properties[name] = property
+		}
+	}
+}
+
+func docsOf(goType reflect.Type) map[string]string {
+	if documented, ok := reflect.New(goType).Interface().(interface{ SwaggerDoc() map[string]string }); ok {
+		return documented.SwaggerDoc()
+	}
+	return nil
+}
