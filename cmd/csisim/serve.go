@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/sim/apiserver"
+)
+
+type serveFlags struct {
+	kubeconfig    string
+	speed         float64
+	bare, verbose bool
+}
+
+func serveCommand() *cobra.Command {
+	var flags serveFlags
+	command := &cobra.Command{
+		Use:   "serve --kubeconfig FILE [NAME|FILE]",
+		Short: "Serve the cluster to kubectl, and tell its story as it happens",
+		Long: "Serve the cluster on loopback, and tell its story as it happens.\n\n" +
+			"The kubeconfig appears once the cluster is ready, and goes when it stops. A scenario, as for\n" +
+			"\"csisim run\", runs first; its holds, faults and crashes stay in force.",
+		Example:   "  csisim serve --kubeconfig sim.yaml\n  kubectl --kubeconfig sim.yaml apply -f claim.yaml",
+		ValidArgs: scenarios.Bundled(),
+		RunE: func(command *cobra.Command, arguments []string) error {
+			if err := flags.check(command, arguments); err != nil {
+				return err
+			}
+			config := scenarios.ServeConfig{Speed: flags.speed, Story: command.OutOrStdout(), Verbose: flags.verbose}
+			if len(arguments) > 0 {
+				script, err := load(command, arguments[0])
+				if err != nil {
+					return err
+				}
+				config.Scenario = script.Scenario
+			}
+			return flags.serve(command, config)
+		},
+	}
+	command.Flags().StringVar(&flags.kubeconfig, "kubeconfig", "", "write the address and credentials to `FILE`")
+	command.Flags().BoolVar(&flags.bare, "bare", false, "serve the API server alone, with no nodes or controllers")
+	command.Flags().Float64Var(&flags.speed, "speed", 1, "run virtual time `X` times as fast as the wall clock")
+	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also tell watch deliveries, reads and idle time")
+	return command
+}
+
+func (f serveFlags) check(command *cobra.Command, arguments []string) error {
+	switch {
+	case f.kubeconfig == "" || len(arguments) > 1:
+		return fmt.Errorf("usage: %s", command.UseLine())
+	case f.speed == 0:
+		return errors.New("--speed 0 would stop the cluster")
+	case f.bare && (len(arguments) > 0 || f.speed != 1 || f.verbose):
+		return errors.New("--bare has no controllers, virtual clock or story, so it takes no scenario, --speed or --verbose")
+	}
+	return checkReplaceable(f.kubeconfig)
+}
+
+func (f serveFlags) serve(command *cobra.Command, config scenarios.ServeConfig) (err error) {
+	// SIGHUP and SIGPIPE too, or a closed terminal or pipe would leave the kubeconfig behind.
+	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	signal.Ignore(syscall.SIGPIPE)
+	// A second signal kills, should the first not be enough.
+	context.AfterFunc(ctx, stop)
+
+	endpoint, err := listen()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, removeKubeconfig(f.kubeconfig, endpoint), endpoint.close()) }()
+	config.Ready = func(api http.Handler) error {
+		endpoint.serve(api, stop)
+		if err := writeKubeconfig(f.kubeconfig, endpoint); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintf(config.Story, "Serving on %s until Ctrl-C. Try: kubectl --kubeconfig %s get namespaces,nodes\n", endpoint.url(), f.kubeconfig)
+		return err
+	}
+	if !f.bare {
+		result, err := scenarios.Serve(ctx, config)
+		return errors.Join(verdict(result), err)
+	}
+	server := apiserver.New()
+	if err := config.Ready(server.Handler(server.Transport())); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return nil
+}
