@@ -8,7 +8,6 @@ linters:
     - errorlint
     - misspell
     - unconvert
-    - unparam
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // MockConfig holds the settings of a [Mock]. The zero value is a driver that attaches and
@@ -60,6 +61,10 @@ type MockConfig struct {
 // Validate reports the first setting that makes no sense.
 func (c MockConfig) Validate() error {
 	switch {
+	case len(c.name()) > 63 || len(validation.IsDNS1123Subdomain(strings.ToLower(c.name()))) > 0:
+		return fmt.Errorf("%q cannot name a CSI driver: want a domain name of at most 63 characters", c.Name)
+	case len(validation.IsQualifiedName(strings.ToLower(c.topologyKey()))) > 0:
+		return fmt.Errorf("topology key %q is not a label key", c.topologyKey())
 	case c.Capacity < 0:
 		return fmt.Errorf("capacity %d is negative", c.Capacity)
 	case c.AttachLimit < 0:

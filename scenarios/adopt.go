@@ -3,6 +3,7 @@ package scenarios
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,7 +12,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/validation"
 	csitranslation "k8s.io/csi-translation-lib"
 
 	"github.com/csisim/csisim/driver"
@@ -60,13 +60,18 @@ func applyRank(object runtime.Object) int {
 	return 1
 }
 
-// withCSIProvisioner renames a provisioner such as rancher.io/local-path, which no CSI driver can be called.
+// withCSIProvisioner renames an in-tree provisioner, or one such as rancher.io/local-path,
+// which no CSI driver can be called.
 func (c *Cluster) withCSIProvisioner(class *storagev1.StorageClass) *storagev1.StorageClass {
-	if !strings.Contains(class.Provisioner, "/") || strings.HasPrefix(class.Provisioner, "kubernetes.io/") {
+	renamed := class.DeepCopy()
+	if migrated, err := csitranslation.New().GetCSINameFromInTreeName(class.Provisioner); err == nil {
+		renamed.Provisioner = migrated
+	} else if !strings.HasPrefix(class.Provisioner, "kubernetes.io/") {
+		renamed.Provisioner = strings.ReplaceAll(class.Provisioner, "/", ".")
+	}
+	if renamed.Provisioner == class.Provisioner {
 		return class
 	}
-	renamed := class.DeepCopy()
-	renamed.Provisioner = strings.ReplaceAll(class.Provisioner, "/", ".")
 	c.Say(fmt.Sprintf("%s is not a CSI driver. A mock driver called %s stands in for it.", class.Provisioner, renamed.Provisioner))
 	return renamed
 }
@@ -85,10 +90,10 @@ func (c *Cluster) mockDriversOf(objects []runtime.Object) {
 	key, zones := topologyOf(objects)
 	for _, object := range objects {
 		for _, name := range driversOf(object) {
-			if c.driverNamed(name) != nil || len(name) > 63 || len(validation.IsDNS1123Subdomain(strings.ToLower(name))) > 0 {
+			config := driver.MockConfig{Name: name, TopologyKey: key, Zones: map[string]string{}}
+			if name == "" || c.driverNamed(name) != nil || config.Validate() != nil {
 				continue
 			}
-			config := driver.MockConfig{Name: name, TopologyKey: key, Zones: map[string]string{}}
 			for i, node := range c.nodes {
 				if len(zones) > 0 {
 					config.Zones[node] = zones[i%len(zones)]
@@ -106,9 +111,6 @@ func (c *Cluster) mockDriversOf(objects []runtime.Object) {
 func driversOf(object runtime.Object) (names []string) {
 	switch object := object.(type) {
 	case *storagev1.StorageClass:
-		if migrated, err := csitranslation.New().GetCSINameFromInTreeName(object.Provisioner); err == nil {
-			return []string{migrated}
-		}
 		return []string{object.Provisioner}
 	case *corev1.PersistentVolume:
 		if object.Spec.CSI != nil {
@@ -148,6 +150,10 @@ func topologyOf(objects []runtime.Object) (key string, values []string) {
 		}
 	}
 	for _, object := range objects {
+		labels := podSpecOf(object).NodeSelector
+		for _, label := range slices.Sorted(maps.Keys(labels)) {
+			consider(label, []string{labels[label]})
+		}
 		var selector *corev1.NodeSelector
 		if class, ok := object.(*storagev1.StorageClass); ok {
 			for _, term := range class.AllowedTopologies {

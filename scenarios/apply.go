@@ -61,7 +61,7 @@ func (c *Cluster) apply(objects []manifest.Object) {
 			request.PatchType, request.Patch, err = threeWayPatch(c.applied[ref], object.JSON, current)
 		}
 		if err == nil {
-			err = c.world.Do(request).Err
+			err = c.write(request)
 		}
 		if err != nil {
 			c.rejectAt(fmt.Sprintf("%s:%d", object.File, object.LineOf(refusedField(err))), "%w", err)
@@ -107,7 +107,7 @@ func (c *Cluster) deleteAll(objects []manifest.Object, options metav1.DeleteOpti
 	for _, object := range objects {
 		_, request := c.locate(object)
 		request.Verb, request.DeleteOptions = apiserver.Delete, options
-		if err := c.world.Do(request).Err; !apierrors.IsNotFound(err) {
+		if err := c.write(request); !apierrors.IsNotFound(err) {
 			c.must(err)
 		}
 	}

@@ -41,7 +41,7 @@ var nodeCommands = []command{{
 				err = errors.New("scale needs --replicas N")
 			}
 			patch := fmt.Sprintf(`{"spec": {"replicas": %d}}`, *replicas)
-			return eachReference(references, func(c *Cluster, reference string) { c.Patch(reference, types.MergePatchType, patch) }), err
+			return eachReference(references, func(c *Cluster, reference string) { c.Patch(reference, types.MergePatchType, patch, "scale") }), err
 		}
 	},
 }}

@@ -28,7 +28,7 @@ var setupCommands = []command{{
 	define: defineDriver,
 }, {
 	name: "sidecar", arguments: "PROCESS FLAG...", min: 2, max: many, raw: true, method: "`Sidecar`",
-	help:   "Sets a sidecar's flags, spelled as in its Deployment, such as `sidecar provisioner --timeout=60s`. They count from its next start.",
+	help:   "Sets a sidecar's flags, spelled as in its Deployment, such as `sidecar provisioner --timeout=60s`. A sidecar that is running restarts.",
 	define: simply(func(c *Cluster, words []string) { c.Sidecar(words[0], words[1:]...) }),
 }}
 

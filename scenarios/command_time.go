@@ -18,7 +18,7 @@ var timeCommands = []command{{
 		"It moves the clock by at most 30 minutes, and never lets a held call time out.",
 	define: simply(func(c *Cluster, _ []string) { c.Settle() }),
 }, {
-	name: "advance", arguments: "DURATION", min: 1, max: 1, method: "`Advance`",
+	name: "advance", arguments: "DURATION", min: 1, max: 1, raw: true, method: "`Advance`",
 	help: "Moves the clock by a span such as `10s` or `6m`, taking steps as they come.",
 	define: func(*pflag.FlagSet) compiler {
 		return func(_ *Script, arguments []string) (action, error) {

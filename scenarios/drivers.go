@@ -70,7 +70,7 @@ func (c *Cluster) driverNamed(name string) *installedDriver {
 	return nil
 }
 
-// Sidecar sets a sidecar's flags, spelled as in its Deployment. They count from its next start.
+// Sidecar sets a sidecar's flags, spelled as in its Deployment. A sidecar that is running restarts.
 func (c *Cluster) Sidecar(process string, flags ...string) {
 	if len(c.drivers) == 0 {
 		c.Mock(driver.MockConfig{})
@@ -85,6 +85,9 @@ func (c *Cluster) Sidecar(process string, flags ...string) {
 			c.must(err)
 			if d.flags[sidecar.name] = flags; c.started {
 				c.world.Add(process, main)
+				if c.world.Crash(process) {
+					c.world.Start(process)
+				}
 			}
 			return
 		}

@@ -118,7 +118,11 @@ func (c *Cluster) checkRulesFired() {
 				seen = append(seen, taken.String())
 			}
 		}
-		c.rejectAt(rule.place, "the %s on %q never fired%s", what, rule.Selector, suggest.DidYouMean(rule.Selector.String(), seen))
+		hint := suggest.DidYouMean(rule.Selector.String(), seen)
+		if kindsOfVerb(rule.Selector.Verb)[0] == trace.Pause {
+			hint = cmp.Or(hint, "; a mock driver pauses only with --pause-points or --latency")
+		}
+		c.rejectAt(rule.place, "the %s on %q never fired%s", what, rule.Selector, hint)
 	}
 }
 
@@ -132,13 +136,20 @@ func (c *Cluster) Crash(process string) {
 
 // Start starts a process that has crashed.
 func (c *Cluster) Start(process string) {
-	if c.checkProcess(process); !c.world.Start(process) {
+	c.checkProcess(process)
+	if _, node, ok := strings.Cut(process, "@"); ok && c.machines[node].off {
+		c.rejectf("%s cannot start while its machine is stopped: start node %s", process, node)
+	}
+	if c.hasWorkloads = c.hasWorkloads || process == workloadsProcess; !c.world.Start(process) {
 		c.rejectf("%s is already running", process)
 	}
 }
 
 func (c *Cluster) checkProcess(name string) {
 	if all := c.up().Processes(); !slices.Contains(all, name) {
+		if short, ok := strings.CutPrefix(name, c.drivers[0].name+"/"); ok {
+			c.rejectf("no process %q: the first driver's processes have no prefix (did you mean %q?)", name, short)
+		}
 		c.rejectf("no process %q%s", name, cmp.Or(suggest.DidYouMean(name, all), "; there are "+strings.Join(all, ", ")))
 	}
 }

@@ -90,7 +90,7 @@ func (c *Cluster) each(reference string, request apiserver.Request) {
 	for _, object := range objects {
 		ref := refTo(resource, object)
 		request.Resource, request.Namespace, request.Name = resource.GroupVersionResource, ref.Namespace, ref.Name
-		if err := c.world.Do(request).Err; err != nil && !apierrors.IsNotFound(err) {
+		if err := c.write(request); err != nil && !apierrors.IsNotFound(err) {
 			c.rejectf("%w", err)
 		}
 	}

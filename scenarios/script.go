@@ -113,6 +113,7 @@ func bareManifests(file string) func([]manifest.Object, error) (*Script, error) 
 		run := func(c *Cluster) {
 			c.apply(c.prepareFor(objects))
 			c.Settle()
+			c.sumUp()
 		}
 		return &Script{source: &script.Script{File: file}, commands: []placedAction{{1, run}}}, nil
 	}

@@ -55,6 +55,8 @@ func TestBadInputNamesFileLineAndCause(t *testing.T) {
 		"expect called CreateVolume once":          `s:1: "once" is not a count`,
 		"expect called CreateVolme 0":              `s:1: unknown CSI method "CreateVolme" (did you mean "CreateVolume"?)`,
 		"expect log attacher (":                    `s:1: error parsing regexp`,
+		"node stop node-1\nstart kubelet@node-1":   `s:2: kubelet@node-1 cannot start while its machine is stopped`,
+		"driver --topology-key 'a b'":              `s:1: topology key "a b" is not a label key`,
 		"delete pvc":                               `s:1: name what to delete`,
 		"settle\nnodes a":                          `s:2: the cluster has already started`,
 		"driver --latency CreateVolme=1s":          `s:1: latency for unknown method "CreateVolme"`,

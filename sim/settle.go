@@ -139,8 +139,8 @@ func (w *World) stillFailing(steps trace.Trace) []string {
 		if step.Failure == nil {
 			continue
 		}
-		// A missing object is an answer, and a process without timers has stopped trying.
-		if count := w.progress.seen[signatureOf(step)]; count > 1 && (step.Verb != "get" || step.Failure.Code != "NotFound") && w.hasRetries(step.Process) {
+		// A missing object is an answer, and without a timer nothing will try again.
+		if count := w.progress.seen[signatureOf(step)]; count > 1 && (step.Verb != "get" || step.Failure.Code != "NotFound") && w.hasRetries() {
 			lines = append(lines, fmt.Sprintf("%s %s %s (%s, %d times)", step.Process, step.Verb, step.Object, step.Failure.Code, count))
 		}
 	}
@@ -148,9 +148,9 @@ func (w *World) stillFailing(steps trace.Trace) []string {
 	return lines
 }
 
-func (w *World) hasRetries(process string) bool {
+func (w *World) hasRetries() bool {
 	return slices.ContainsFunc(w.timers.heap, func(t *timer) bool {
-		return t.live() && !t.background && t.id.process.Name() == process
+		return t.live() && !t.background
 	})
 }
 

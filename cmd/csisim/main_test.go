@@ -41,6 +41,8 @@ func TestCommands(t *testing.T) {
 		{"run detach --sede 1", "", exitBadInput, `did you mean "--seed"`},
 		{"run detach --logs atacher", "", exitBadInput, `did you mean "attacher"`},
 		{"run detach --trace /no/such/folder/t", "", exitBadInput, "cannot write /no/such/folder/t"},
+		{"run ../../scenarios/testdata/pod.yaml", "", exitPassed, `pod/web is Pending: FailedScheduling: .*"data" not found`},
+		{"run -", "{apiVersion: batch/v1, kind: Job, metadata: {name: once}}", exitPassed, "job/once: its pods are not simulated"},
 		{"rnu", "", exitBadInput, "Did you mean this"},
 	} {
 		status, stdout, stderr := csisim(test.stdin, strings.Fields(test.line)...)
@@ -67,4 +69,12 @@ func TestTraceIsAStepALine(t *testing.T) {
 	var again bytes.Buffer
 	require.NoError(t, steps.WriteJSON(&again))
 	assert.Equal(t, string(written), again.String())
+}
+
+func TestATraceNeverOverwritesItsScenario(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "script")
+	require.NoError(t, os.WriteFile(path, []byte("settle\n"), 0o644))
+	status, _, stderr := csisim("", "run", path, "--trace", path)
+	assert.Equal(t, exitBadInput, status)
+	assert.Contains(t, stderr, "would overwrite")
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -36,6 +37,9 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if sameFile(arguments[0], flags.trace) {
+				return fmt.Errorf("--trace %s would overwrite the scenario", flags.trace)
+			}
 			var options []scenarios.Option
 			if command.Flags().Changed("seed") {
 				options = append(options, scenarios.Seed(flags.seed))
@@ -44,7 +48,10 @@ func runCommand() *cobra.Command {
 			if result.Leaked != "" {
 				command.PrintErrf("goroutines outlived the run:\n%s\n", result.Leaked)
 			}
-			return errors.Join(verdict(result), flags.print(command.OutOrStdout(), result), flags.save(result))
+			if err := flags.save(result); err != nil {
+				return errors.Join(verdict(result), err)
+			}
+			return errors.Join(verdict(result), flags.print(command.OutOrStdout(), result))
 		},
 	}
 	command.Flags().Uint64Var(&flags.seed, "seed", 0, "order the steps at random from seed `N`, not oldest first")
@@ -85,4 +92,10 @@ func verdict(result scenarios.Result) error {
 		return exitError{fmt.Errorf("UNDECIDED: %w", result.Undecided), exitUndecided}
 	}
 	return nil
+}
+
+func sameFile(a, b string) bool {
+	first, err := os.Stat(a)
+	second, other := os.Stat(b)
+	return err == nil && other == nil && os.SameFile(first, second)
 }

@@ -1,0 +1,115 @@
+package scenarios
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	csitranslation "k8s.io/csi-translation-lib"
+
+	"github.com/csisim/csisim/sim/apiserver"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// write sends a request as the user, and passes on what kubectl would warn of and what the
+// simulation will ignore.
+func (c *Cluster) write(request apiserver.Request) error {
+	response := c.world.Do(request)
+	for _, warning := range response.Warnings {
+		c.world.Note("warning", warning)
+	}
+	for _, change := range response.Changes {
+		if what := notSimulated(change.Before, change.After); what != "" {
+			c.world.Note("warning", fmt.Sprintf("%s: %s not simulated", refTo(change.Resource, change.After), what))
+		}
+	}
+	return response.Err
+}
+
+// notSimulated names what a write asks for that a real cluster would act on and this one will not.
+func notSimulated(before, after runtime.Object) string {
+	if claim, ok := after.(*corev1.PersistentVolumeClaim); ok && before != nil {
+		was := before.(*corev1.PersistentVolumeClaim)
+		if !was.Spec.Resources.Requests.Storage().Equal(*claim.Spec.Resources.Requests.Storage()) {
+			return "expansion is"
+		}
+	}
+	if before != nil {
+		return ""
+	}
+	switch object := after.(type) {
+	case *appsv1.DaemonSet, *batchv1.Job, *batchv1.CronJob:
+		return "its pods are"
+	case *corev1.PersistentVolumeClaim:
+		if object.Spec.DataSourceRef != nil {
+			return "snapshots, clones and populators are"
+		}
+	case *storagev1.CSIDriver:
+		if object.Spec.StorageCapacity != nil && *object.Spec.StorageCapacity {
+			return "storage capacity is"
+		}
+	case *storagev1.StorageClass:
+		if csitranslation.New().IsMigratableIntreePluginByName(object.Provisioner) {
+			return "attaching and mounting in-tree volumes is"
+		}
+	case *corev1.PersistentVolume:
+		if csitranslation.New().IsPVMigratable(object) {
+			return "attaching and mounting in-tree volumes is"
+		}
+	}
+	return ""
+}
+
+// sumUp tells where each claim and pod stands, with the last warning of those that are not there yet.
+func (c *Cluster) sumUp() {
+	var lines []string
+	for _, kind := range []string{"pvc", "pod"} {
+		resource, objects, err := c.find(kind)
+		c.must(err)
+		for _, object := range objects {
+			ref := refTo(resource, object)
+			state, done := stateOf(object)
+			if event := c.lastEvent(ref); !done && event != nil {
+				state += ": " + event.Reason + ": " + event.Message
+			}
+			lines = append(lines, ref.String()+" is "+state)
+		}
+	}
+	if len(lines) > 0 {
+		c.world.Note("get", "pvc,pod\n"+strings.Join(lines, "\n"))
+	}
+}
+
+func stateOf(object runtime.Object) (state string, done bool) {
+	if object.(metav1.Object).GetDeletionTimestamp() != nil {
+		return "Terminating", false
+	}
+	if claim, ok := object.(*corev1.PersistentVolumeClaim); ok {
+		return string(claim.Status.Phase), claim.Status.Phase == corev1.ClaimBound
+	}
+	pod := object.(*corev1.Pod)
+	if pod.Spec.NodeName == "" {
+		return string(pod.Status.Phase), false
+	}
+	return string(pod.Status.Phase) + " on " + pod.Spec.NodeName, pod.Status.Phase == corev1.PodRunning
+}
+
+// lastEvent is an object's last Warning, or if it had none its last Event.
+func (c *Cluster) lastEvent(ref trace.Ref) (last *trace.Event) {
+	for _, step := range slices.Backward(c.world.Trace()) {
+		for _, event := range step.Events {
+			if event.Object == ref && event.Type == corev1.EventTypeWarning {
+				return &event
+			} else if event.Object == ref && last == nil {
+				last = &event
+			}
+		}
+	}
+	return last
+}
