@@ -80,6 +80,8 @@ type Step struct {
 	// Events are the Kubernetes Events that were recorded.
 	Events []Event
 	Logs   []LogLine
+	// Mutations are cached objects that were found changed in place.
+	Mutations []Mutation
 }
 
 // Ref names an API object, or what a CSI call is about.
@@ -164,6 +166,13 @@ type Event struct {
 	Type    string
 	Reason  string
 	Message string
+}
+
+// Mutation says that a process changed an object in its informer's cache, which it shares
+// with its other workers.
+type Mutation struct {
+	Process string
+	Object  Ref
 }
 
 // LogLine is one line of a process's log.

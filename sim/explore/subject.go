@@ -1,0 +1,44 @@
+package explore
+
+import (
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Subject is what a campaign searches: a function from a stream of choices to an outcome.
+type Subject interface {
+	// Run gives the same outcome whenever it is given the same choices.
+	Run(choices *sim.Choices) Outcome
+	// Sweep lists the streams that put one crash or one lost reply at each step of the
+	// fault-free run, for sim.Replay. It is empty without faults or without a fixed workload.
+	Sweep() [][]uint32
+	// Reproduce shrinks the run with these choices to a short script that shows the finding.
+	// It takes seconds, and gives its best so far soon after stop is closed.
+	Reproduce(choices []uint32, finding trace.Finding, stop <-chan struct{}) (Reproduction, error)
+}
+
+// Outcome is what came of one run.
+type Outcome struct {
+	Trace    trace.Trace
+	Findings []trace.Finding
+	// Inapplicable says why the scenario could not be followed in this order, if it could not:
+	// for one, a step that it waits for never came. It is no failure.
+	Inapplicable string
+	// Undecided is a stall or the step limit.
+	Undecided error
+	// BadInput is a mistake in the scenario, which ends the campaign.
+	BadInput error
+	// Faults counts the faults that fired, by kind, such as "CSI reply lost".
+	Faults map[string]int
+}
+
+// Reproduction is a finding with a script that shows it.
+type Reproduction struct {
+	// Finding is as the script's run has it.
+	Finding trace.Finding
+	Script  []byte
+	// Commands counts the script's commands.
+	Commands int
+	// Steps tells the finding's steps, as lines of the story.
+	Steps string
+}

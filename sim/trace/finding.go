@@ -1,0 +1,32 @@
+package trace
+
+// Finding is something wrong that a check saw in a trace.
+type Finding struct {
+	// Check is the name of the check, such as "volume-leak".
+	Check string
+	// Blame is "driver", "backend", "kubernetes", a sidecar such as "provisioner", or the
+	// name of a user's process.
+	Blame string
+	// Known is the name of the public upstream bug whose cause the trace shows, if any.
+	Known string
+	// Warning marks something wasteful that breaks no rule.
+	Warning bool
+	// Cause is a few words that are the same whenever this goes wrong in the same way. They
+	// name no object, so that findings can be grouped.
+	Cause string
+	// Message says in plain words what broke.
+	Message string
+	// Steps are the numbers of the few steps that led to it, in order.
+	Steps []int
+}
+
+// Group is equal for findings with one cause.
+func (f Finding) Group() string {
+	if f.Known != "" {
+		return f.Check + "/" + f.Known
+	}
+	return f.Check + "/" + f.Blame + "/" + f.Cause
+}
+
+// Fails reports whether the finding fails a run. Known bugs and warnings do only if strict.
+func (f Finding) Fails(strict bool) bool { return strict || f.Known == "" && !f.Warning }
