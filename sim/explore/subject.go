@@ -21,6 +21,9 @@ type Subject interface {
 type Outcome struct {
 	Trace    trace.Trace
 	Findings []trace.Finding
+	// Expected names the checks of the scenario's "expect finding" lines that this run reached.
+	// Their findings pass, and the campaign fails unless some run has one of each.
+	Expected []string
 	// Inapplicable says why the scenario could not be followed in this order, if it could not:
 	// for one, a step that it waits for never came. It is no failure.
 	Inapplicable string
