@@ -1,7 +1,7 @@
 GOLANGCI_LINT ?= golangci-lint
 LATEST := -modfile=go.latest.mod
 
-.PHONY: build demo test test-race test-latest lint fidelity bench docs latest
+.PHONY: build demo test test-race test-latest test-kubectl lint fidelity bench docs latest
 
 build: ## Build bin/csisim.
 	go build -o bin/csisim ./cmd/csisim
@@ -18,6 +18,10 @@ test-race: ## Run the engine's and the scenarios' tests under the race detector,
 
 test-latest: ## Run the tests against the newest sidecars.
 	go test $(LATEST) ./...
+
+test-kubectl: ## Drive csisim serve with the kubectl on PATH.
+	@command -v kubectl >/dev/null || { echo "test-kubectl needs kubectl on PATH"; exit 1; }
+	go test -count=1 -tags kubectl -run TestKubectl ./cmd/csisim
 
 lint: ## Check formatting, go vet and golangci-lint.
 	@files=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -93,6 +94,8 @@ func (c *call) live(before *entry) kinds.Object {
 // has managedFields at all.
 func (c *call) trackUpdate(before *entry, object kinds.Object) (kinds.Object, error) {
 	tracked := len(object.GetManagedFields()) > 0 || before != nil && len(before.object.GetManagedFields()) > 0
+	// kubectl's first server-side apply removes whatever its client-side apply is said to own.
+	tracked = tracked || before == nil && strings.HasPrefix(c.FieldManager, "kubectl")
 	// A writer comes to own even a field that is then dropped, and that alone makes it a write.
 	if !tracked && !c.kind.SetsGatedField(cluster{c.server}, object) {
 		return object, nil
