@@ -1,0 +1,148 @@
+package workload
+
+import (
+	"fmt"
+	"slices"
+)
+
+const (
+	readWriteOnce    = "ReadWriteOnce"
+	readWriteOncePod = "ReadWriteOncePod"
+	readWriteMany    = "ReadWriteMany"
+)
+
+// cast is the objects of a workload. All its volumes have one class and one shape.
+type cast struct {
+	delayed, retain bool
+	accessMode      string
+	block           bool
+	// static offers a ready-made volume to the claims.
+	static bool
+
+	claims []string
+	pods   []pod
+	owner  *owner
+}
+
+type pod struct {
+	name              string
+	claims            []string
+	ephemeral, inline bool
+	// node, if set, is the only one that the pod may run on.
+	node string
+}
+
+// owner is a StatefulSet or a Deployment.
+type owner struct {
+	stateful                bool
+	replicas                int
+	whenDeleted, whenScaled string
+	strategy                string
+}
+
+func (o *owner) reference() string {
+	if o.stateful {
+		return "sts/db"
+	}
+	return "deployment/web"
+}
+
+func (c *cast) hasPods() bool { return len(c.pods) > 0 || c.owner != nil }
+
+func (c *cast) needsClass() bool {
+	return len(c.claims) > 0 || c.owner != nil || slices.ContainsFunc(c.pods, func(p pod) bool { return p.ephemeral })
+}
+
+func (g *generator) drawCast() {
+	g.accessMode = []string{readWriteOnce, readWriteOncePod, readWriteMany}[g.weighted(76, 10, 14)]
+	g.block, g.retain = g.choices.OneIn(8), g.choices.OneIn(8)
+	switch g.weighted(51, 33, 5, 3, 5, 3) {
+	case 0:
+		g.drawClaims(g.weighted(84, 13, 3) + 1)
+		g.drawPods(g.weighted(76, 20, 4) + 1)
+	case 1:
+		g.drawClaims(g.weighted(80, 15, 5) + 1)
+	case 2:
+		g.pods = []pod{{name: "p1", ephemeral: true}}
+	case 3:
+		g.drawClaims(g.weighted(70, 30))
+		g.pods = []pod{{name: "p1", claims: g.claims, inline: true}}
+	case 4:
+		g.owner = &owner{
+			stateful: true, replicas: g.weighted(75, 25) + 1,
+			whenDeleted: pick(g, "Retain", "Delete"), whenScaled: pick(g, "Retain", "Delete"),
+		}
+	case 5:
+		g.drawClaims(1)
+		g.owner = &owner{replicas: 1, strategy: pick(g, "RollingUpdate", "Recreate")}
+		if g.accessMode == readWriteOncePod {
+			// A rolling update would wait for ever for its second pod.
+			g.owner.strategy = "Recreate"
+		}
+	}
+	// Without a consumer, a claim that waits for one does nothing.
+	g.delayed = g.hasPods() && g.choices.OneIn(3)
+	g.static = len(g.claims) > 0 && g.choices.OneIn(10)
+}
+
+func (g *generator) drawClaims(count int) {
+	for i := range count {
+		g.claims = append(g.claims, fmt.Sprintf("c%d", i+1))
+	}
+}
+
+// drawPods deals the claims out. Spare pods share a claim, and spare claims share a pod.
+func (g *generator) drawPods(count int) {
+	for i := range count {
+		p := pod{name: fmt.Sprintf("p%d", i+1), claims: []string{g.claims[i%len(g.claims)]}}
+		if spare := i + count; spare < len(g.claims) {
+			p.claims = append(p.claims, g.claims[spare])
+		}
+		g.pods = append(g.pods, p)
+	}
+}
+
+func (g *generator) drawDriver() {
+	flag := func(odds int, text string) bool {
+		drawn := g.choices.OneIn(odds)
+		if drawn {
+			g.driverFlags = append(g.driverFlags, text)
+		}
+		return drawn
+	}
+	// A ready-made volume has no zone, and a local one cannot be shared between nodes.
+	if !g.static && g.accessMode != readWriteMany {
+		flag(10, "--local")
+	}
+	// One latency of each pair is within its caller's timeout, and one beyond it.
+	latencies := [][2]string{{"CreateVolume=2s", "CreateVolume=12s"}, {"DeleteVolume=2s", "DeleteVolume=12s"}}
+	if g.hasPods() {
+		attaches := !flag(10, "--no-attach")
+		if attaches {
+			latencies = append(latencies,
+				[2]string{"ControllerPublishVolume=2s", "ControllerPublishVolume=18s"},
+				[2]string{"ControllerUnpublishVolume=2s", "ControllerUnpublishVolume=18s"})
+			if len(g.pods) > 1 || g.owner != nil {
+				flag(4, fmt.Sprintf("--attach-limit %d", g.mostClaimsOfAPod()))
+			}
+		}
+		if !flag(10, "--no-stage") {
+			latencies = append(latencies, [2]string{pick(g, "NodeStageVolume=2s", "NodeUnstageVolume=2s"), "NodeStageVolume=125s"})
+		}
+		// Without attachments, nothing would keep a single-node volume off a second node.
+		if len(g.pods) > 1 && (attaches || g.accessMode != readWriteOnce) {
+			g.twoNodes = g.choices.OneIn(2)
+		}
+	}
+	if g.choices.OneIn(6) {
+		g.driverFlags = append(g.driverFlags, "--latency "+pick(g, latencies...)[g.choices.Intn(2)])
+	}
+}
+
+func (c *cast) mostClaimsOfAPod() int {
+	most := 1
+	for _, p := range c.pods {
+		most = max(most, len(p.claims))
+	}
+	return most
+}
