@@ -1,0 +1,79 @@
+package explore
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// Merge joins the reports of a campaign's shards, or of several seeds. It refuses reports on
+// different subjects, and any that would count a run twice. They are taken to have run side by
+// side, so Seconds is the longest, and States the most, of any.
+func Merge(reports ...*Report) (*Report, error) {
+	merged := &Report{Findings: []Finding{}, Merged: true}
+	for _, r := range reports {
+		if err := merged.admit(r); err != nil {
+			return nil, err
+		}
+		merged.Runs += r.Runs
+		merged.Diverged += r.Diverged
+		merged.Replays += r.Replays
+		merged.Undecided += r.Undecided
+		merged.Lost += r.Lost
+		merged.Inapplicable += r.Inapplicable
+		merged.Seconds, merged.States = max(merged.Seconds, r.Seconds), max(merged.States, r.States)
+		merged.Strict, merged.Interrupted = merged.Strict || r.Strict, merged.Interrupted || r.Interrupted
+		merged.addExercise(r.Faults, r.Calls)
+		merged.addExpected(r.Expected)
+		for _, reason := range sortedKeys(r.Reasons) {
+			merged.addReason(reason, r.Reasons[reason])
+		}
+		for _, trouble := range r.Troubles {
+			merged.addTrouble(trouble)
+		}
+		for _, finding := range r.Findings {
+			merged.addFinding(finding)
+		}
+	}
+	slices.SortStableFunc(merged.Findings, earlier)
+	merged.judge()
+	return merged, nil
+}
+
+func (r *Report) admit(other *Report) error {
+	if r.Name != "" && other.Name != "" && r.Name != other.Name {
+		return fmt.Errorf("a report on %q does not belong with one on %q", other.Name, r.Name)
+	}
+	r.Name = cmp.Or(r.Name, other.Name)
+	for _, part := range other.Parts {
+		for _, had := range r.Parts {
+			if had.Seed == part.Seed && (had.Shard == part.Shard || had.Shard.Of != part.Shard.Of) {
+				return fmt.Errorf("shard %s of seed %d repeats runs of shard %s", part.Shard, part.Seed, had.Shard)
+			}
+		}
+		r.Parts = append(r.Parts, part)
+	}
+	return nil
+}
+
+func (r *Report) addFinding(finding Finding) {
+	at := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.plain().Group() == finding.plain().Group() })
+	if at < 0 {
+		r.Findings = append(r.Findings, finding)
+		return
+	}
+	first, second := r.Findings[at], finding
+	if earlier(second, first) < 0 {
+		first, second = second, first
+	}
+	first.Count += second.Count
+	if first.File == "" && second.File != "" {
+		first.File, first.Script, first.Commands, first.Problem = second.File, second.Script, second.Commands, ""
+		first.Message, first.Steps = second.Message, second.Steps
+	}
+	r.Findings[at] = first
+}
+
+func earlier(a, b Finding) int {
+	return cmp.Or(cmp.Compare(a.FirstRun, b.FirstRun), cmp.Compare(a.Seed, b.Seed))
+}

@@ -1,0 +1,183 @@
+package explore
+
+import (
+	"cmp"
+	"encoding/json"
+	"io"
+	"slices"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Report is what a campaign found and what it exercised.
+type Report struct {
+	Runs int `json:"runs"`
+	// Diverged counts the replays that differed from their run.
+	Diverged int `json:"diverged"`
+	// Findings has one for each group, in the order of discovery.
+	Findings []Finding `json:"findings"`
+
+	Name   string `json:"name,omitempty"`
+	Parts  []Part `json:"parts,omitempty"`
+	Strict bool   `json:"strict,omitempty"`
+	Merged bool   `json:"merged,omitempty"`
+	// Interrupted means that the campaign's context ended it.
+	Interrupted bool    `json:"interrupted,omitempty"`
+	Seconds     float64 `json:"seconds"`
+	// States is a lower bound on the abstract states that were reached.
+	States  int `json:"states"`
+	Replays int `json:"replays"`
+	// Undecided counts the runs that stalled or hit the step limit, and Lost those that killed
+	// two workers. Troubles has the first few of them, and of the runs that diverged.
+	Undecided int       `json:"undecided"`
+	Lost      int       `json:"lost"`
+	Troubles  []Trouble `json:"troubles,omitempty"`
+	// Inapplicable counts the runs that could not follow the scenario, and Reasons says why.
+	Inapplicable int            `json:"inapplicable"`
+	Reasons      map[string]int `json:"reasons,omitempty"`
+	// Expected names the checks of the "expect finding" lines that some run reached.
+	Expected []string `json:"expected,omitempty"`
+	// Faults counts the faults that fired, and Calls the drivers' answers by method and code.
+	Faults map[string]int            `json:"faults,omitempty"`
+	Calls  map[string]map[string]int `json:"calls,omitempty"`
+}
+
+// Part names runs that a report covers.
+type Part struct {
+	Seed  uint64 `json:"seed"`
+	Shard Shard  `json:"shard"`
+}
+
+// Trouble is a run that leaves a campaign undecided.
+type Trouble struct {
+	// Kind is "diverged", "undecided" or "lost".
+	Kind    string `json:"kind"`
+	Seed    uint64 `json:"seed"`
+	Run     int    `json:"run"`
+	Message string `json:"message"`
+}
+
+// Finding is a group of findings with one cause.
+type Finding struct {
+	Check string `json:"check"`
+	Blame string `json:"blame"`
+	// Known marks a public upstream bug, which Bug names.
+	Known bool `json:"known"`
+	// Count is the number of runs that had it. FirstRun counts from 1, among the runs of Seed.
+	Count    int `json:"count"`
+	FirstRun int `json:"firstRun"`
+	// File is where Script was saved, if it was.
+	File string `json:"file"`
+
+	Seed     uint64 `json:"seed"`
+	Bug      string `json:"bug,omitempty"`
+	Warning  bool   `json:"warning,omitempty"`
+	Expected bool   `json:"expected,omitempty"`
+	Fails    bool   `json:"fails"`
+	Cause    string `json:"cause"`
+	Message  string `json:"message"`
+	// Steps, Commands and Script are those of its Reproduction, if it was shrunk.
+	Steps    string `json:"steps,omitempty"`
+	Commands int    `json:"commands,omitempty"`
+	Script   []byte `json:"-"`
+	// Problem says why it could not be confirmed, shrunk or saved.
+	Problem string `json:"problem,omitempty"`
+}
+
+func (f *Finding) plain() trace.Finding {
+	known := f.Bug
+	if f.Known {
+		known = cmp.Or(known, f.Check)
+	}
+	return trace.Finding{Check: f.Check, Blame: f.Blame, Known: known, Warning: f.Warning, Cause: f.Cause}
+}
+
+// take records what came of shrinking.
+func (f *Finding) take(r result) {
+	if problem := cmp.Or(r.Lost, r.Unshrunk); problem != "" {
+		f.Problem = "shrinking failed: " + problem
+		return
+	}
+	shrunk := r.Reproduction
+	f.Message, f.Steps, f.Commands, f.Script = cmp.Or(shrunk.Finding.Message, f.Message), shrunk.Steps, shrunk.Commands, shrunk.Script
+}
+
+// Verdict is what a report comes to.
+type Verdict int
+
+// The verdicts.
+const (
+	Passed Verdict = iota
+	// Failed is a finding that fails, or an expected finding that no run had.
+	Failed
+	// Undecided is no failure, but trouble, no run that could follow the scenario, or a merge
+	// that lacks a shard.
+	Undecided
+)
+
+// Verdict judges the report.
+func (r *Report) Verdict() Verdict {
+	switch {
+	case slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Fails }), len(r.unmet()) > 0 && r.whole():
+		return Failed
+	case r.Diverged+r.Undecided+r.Lost > 0, r.missing() != "":
+		return Undecided
+	case r.Inapplicable == r.Runs && (r.Runs > 0 || r.Interrupted):
+		return Undecided
+	case len(r.unmet()) > 0 && r.Interrupted:
+		return Undecided
+	}
+	return Passed
+}
+
+func (r *Report) fails(finding trace.Finding) bool {
+	return r.Strict || finding.Fails(false) && !slices.Contains(r.Expected, finding.Check)
+}
+
+// judge comes last, because any run may be the first to reach an "expect finding" line.
+func (r *Report) judge() {
+	for i := range r.Findings {
+		f := &r.Findings[i]
+		f.Expected, f.Fails = slices.Contains(r.Expected, f.Check), r.fails(f.plain())
+	}
+}
+
+// unmet names the expected checks of which no run had a finding.
+func (r *Report) unmet() []string {
+	return slices.DeleteFunc(slices.Clone(r.Expected), func(check string) bool {
+		return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Check == check })
+	})
+}
+
+// whole is false if runs that the report lacks might yet have an expected finding.
+func (r *Report) whole() bool {
+	_, lacks := r.lacking()
+	return !lacks && !r.Interrupted
+}
+
+// lacking finds a shard that belongs with the report's but is not among them.
+func (r *Report) lacking() (Part, bool) {
+	for _, part := range r.Parts {
+		next := Part{part.Seed, Shard{(part.Shard.Index + 1) % max(part.Shard.Of, 1), part.Shard.Of}}
+		if !slices.Contains(r.Parts, next) {
+			return next, true
+		}
+	}
+	return Part{}, false
+}
+
+// missing names a shard that a merge lacks. A shard on its own misses nothing.
+func (r *Report) missing() string {
+	if part, lacks := r.lacking(); lacks && r.Merged {
+		return part.Shard.String()
+	}
+	return ""
+}
+
+// WriteJSON writes the report as one JSON object, which encoding/json reads back for Merge.
+func (r *Report) WriteJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(r)
+}

@@ -1,0 +1,75 @@
+package explore
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/csisim/csisim/internal/wholefile"
+)
+
+// Save writes the finding's script into a directory, which it makes if need be, and sets File.
+// A different script of the same name stays: this one gets a number.
+func (f *Finding) Save(directory string) error {
+	if len(f.Script) == 0 {
+		return fmt.Errorf("%s has no script to save", f.Check)
+	}
+	if err := os.MkdirAll(directory, 0o755); err != nil {
+		return err
+	}
+	name := slug(f.Check + " " + cmp.Or(f.Bug, f.Cause))
+	for number := 1; ; number++ {
+		path := filepath.Join(directory, name+".txtar")
+		if number > 1 {
+			path = filepath.Join(directory, fmt.Sprintf("%s-%d.txtar", name, number))
+		}
+		err := create(path, f.Script)
+		if err == nil || errors.Is(err, fs.ErrExist) && holds(path, f.Script) {
+			f.File = path
+			return nil
+		}
+		if !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+}
+
+// create claims the name before it writes, since shards may share a directory.
+func create(path string, script []byte) error {
+	claim, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(claim.Close(), wholefile.Write(path, 0o644, func(w io.Writer) error {
+		_, err := w.Write(script)
+		return err
+	}))
+	if err != nil {
+		_ = os.Remove(path) // The first error says more.
+	}
+	return err
+}
+
+func holds(path string, script []byte) bool {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(script)) {
+		return false
+	}
+	data, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(data, script)
+}
+
+var notInSlug = regexp.MustCompile(`[^a-z0-9]+`)
+
+const longestSlug = 80
+
+func slug(text string) string {
+	text = strings.TrimLeft(notInSlug.ReplaceAllString(strings.ToLower(text), "-"), "-")
+	return cmp.Or(strings.TrimRight(text[:min(len(text), longestSlug)], "-"), "finding")
+}

@@ -1,0 +1,192 @@
+package explore
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// WriteText writes the report for people. repeat words the command that shows a finding again,
+// or gives "" if there is none; it may be nil.
+func (r *Report) WriteText(w io.Writer, repeat func(Finding) string) error {
+	var p page
+	for _, f := range r.Findings {
+		if f.Fails {
+			p.failing(f, repeat)
+		}
+	}
+	for _, f := range r.Findings {
+		if !f.Fails {
+			p.passing(f)
+		}
+	}
+	p.gap()
+	p.doubts(r)
+	p.gap()
+	p.summary(r)
+	_, err := io.WriteString(w, p.String())
+	return err
+}
+
+type page struct{ strings.Builder }
+
+// line adds one line. Messages quote users' text, which must not steer a terminal.
+func (p *page) line(format string, values ...any) {
+	for _, r := range fmt.Sprintf(format, values...) {
+		if unicode.IsGraphic(r) || r == '\t' {
+			p.WriteRune(r)
+		} else {
+			p.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	p.WriteByte('\n')
+}
+
+func (p *page) indented(text string) {
+	for line := range strings.Lines(text) {
+		p.line("%s", strings.TrimRight("  "+line, " \n"))
+	}
+}
+
+func (p *page) gap() {
+	if p.Len() > 0 && !strings.HasSuffix(p.String(), "\n\n") {
+		p.WriteByte('\n')
+	}
+}
+
+func (p *page) failing(f Finding, repeat func(Finding) string) {
+	p.line("FAIL %s (%s)", title(f), frequency(f))
+	p.indented(f.Message)
+	p.line("  Blame: %s", f.Blame)
+	if f.Steps != "" {
+		p.gap()
+		p.indented(f.Steps)
+		p.gap()
+	}
+	if f.Problem != "" {
+		p.indented(problem(f))
+	}
+	if repeat != nil {
+		if command := repeat(f); command != "" {
+			p.line("  Repeat: %s", command)
+		}
+	}
+	p.gap()
+}
+
+func (p *page) passing(f Finding) {
+	label, rest := "warning", ""
+	if f.Expected {
+		label = "expected"
+	} else if f.Known {
+		label = "known"
+	}
+	if f.File != "" {
+		rest = ": " + f.File
+	} else if f.Problem != "" {
+		rest = ". " + strings.Join(strings.Fields(problem(f)), " ")
+	}
+	p.line("%s %s (blame: %s; %s)%s", label, title(f), f.Blame, frequency(f), rest)
+}
+
+func title(f Finding) string {
+	if f.Bug != "" {
+		return f.Check + ": " + f.Bug
+	}
+	return strings.TrimSuffix(f.Check+": "+f.Cause, ": ")
+}
+
+func frequency(f Finding) string {
+	return fmt.Sprintf("%s, first in run %d", several(f.Count, "run"), f.FirstRun)
+}
+
+func problem(f Finding) string {
+	return fmt.Sprintf("No script was saved for run %d of seed %d: %s", f.FirstRun, f.Seed, f.Problem)
+}
+
+// doubts tells of everything but findings that keeps a report from being a clean pass.
+func (p *page) doubts(r *Report) {
+	for _, check := range r.unmet() {
+		if r.whole() {
+			p.line("FAIL the scenario expects a finding of %s, and no run had one", check)
+		} else {
+			p.line("The scenario expects a finding of %s. None of these runs had one, but they are not the whole campaign.", check)
+		}
+	}
+	told := map[string]bool{}
+	for _, trouble := range r.Troubles {
+		first, rest, _ := strings.Cut(trouble.Message, "\n")
+		p.line("%s run %d of seed %d: %s", strings.ToUpper(trouble.Kind), trouble.Run, trouble.Seed, first)
+		// The rest is a stack, and one of those is enough.
+		if rest != "" && !told[trouble.Kind] {
+			told[trouble.Kind] = true
+			p.indented(rest)
+		}
+	}
+	if r.Inapplicable*2 > r.Runs {
+		commonest := ""
+		for _, reason := range sortedKeys(r.Reasons) {
+			if r.Reasons[reason] > r.Reasons[commonest] {
+				commonest = reason
+			}
+		}
+		p.line("%d of %s could not follow the scenario. The commonest reason, in %d:", r.Inapplicable, several(r.Runs, "run"), r.Reasons[commonest])
+		p.indented(commonest)
+	}
+	if shard := r.missing(); shard != "" {
+		p.line("The report of shard %s is missing.", shard)
+	}
+	if r.Interrupted {
+		p.line("The campaign was interrupted.")
+	}
+}
+
+func (p *page) summary(r *Report) {
+	p.line("Faults fired: %s", counts(r.Faults))
+	if len(r.Calls) == 0 {
+		p.line("CSI calls served: none")
+	} else {
+		p.line("CSI calls served:")
+	}
+	width := 0
+	for method := range r.Calls {
+		width = max(width, len(method))
+	}
+	for _, method := range sortedKeys(r.Calls) {
+		p.line("  %-*s  %s", width, method, counts(r.Calls[method]))
+	}
+	p.gap()
+
+	runs := several(r.Runs, "run")
+	if r.Seconds > 0 {
+		runs += fmt.Sprintf(" in %.1fs (%.1f/s)", r.Seconds, float64(r.Runs)/r.Seconds)
+	}
+	parts := []string{runs, several(r.States, "state"), fmt.Sprintf("%d replayed", r.Replays), fmt.Sprintf("%d diverged", r.Diverged)}
+	for i, count := range []int{r.Undecided, r.Lost, r.Inapplicable} {
+		if count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, []string{"undecided", "lost", "inapplicable"}[i]))
+		}
+	}
+	word := map[Verdict]string{Passed: "PASS", Failed: "FAIL", Undecided: "UNDECIDED"}[r.Verdict()]
+	p.line("%s: %s, %s", word, strings.Join(parts, ", "), several(len(r.Findings), "finding"))
+}
+
+func counts(byName map[string]int) string {
+	if len(byName) == 0 {
+		return "none"
+	}
+	var parts []string
+	for _, name := range sortedKeys(byName) {
+		parts = append(parts, fmt.Sprintf("%s %d", name, byName[name]))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func several(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}
