@@ -17,6 +17,7 @@ type Report struct {
 	// Findings has one for each group, in the order of discovery.
 	Findings []Finding `json:"findings"`
 
+	// Name and Strict are the campaign's. Merged marks the result of Merge.
 	Name   string `json:"name,omitempty"`
 	Parts  []Part `json:"parts,omitempty"`
 	Strict bool   `json:"strict,omitempty"`
@@ -111,7 +112,7 @@ const (
 	// Failed is a finding that fails, or an expected finding that no run had.
 	Failed
 	// Undecided is no failure, but trouble, no run that could follow the scenario, or a merge
-	// that lacks a shard.
+	// that lacks a shard or part of one.
 	Undecided
 )
 
@@ -124,7 +125,7 @@ func (r *Report) Verdict() Verdict {
 		return Undecided
 	case r.Inapplicable == r.Runs && (r.Runs > 0 || r.Interrupted):
 		return Undecided
-	case len(r.unmet()) > 0 && r.Interrupted:
+	case r.Interrupted && (r.Merged || len(r.unmet()) > 0):
 		return Undecided
 	}
 	return Passed

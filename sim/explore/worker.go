@@ -68,6 +68,10 @@ func (w *remote) do(ctx context.Context, t task) (result, error) {
 		}
 		r, err := w.link.exchange(ctx, t)
 		if err == nil {
+			// A stalled world may leave a goroutine spinning, which would slow every later run.
+			if r.Undecided != "" {
+				w.close()
+			}
 			return r, nil
 		}
 		death = cmp.Or(w.link.Close(), err)
@@ -99,6 +103,7 @@ func (w *remote) start() (err error) {
 func (w *remote) close() {
 	if w.link != nil {
 		_ = w.link.Close() // It has given all of its results.
+		w.link = nil
 	}
 }
 

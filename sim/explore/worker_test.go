@@ -1,0 +1,116 @@
+package explore
+
+import (
+	"encoding/gob"
+	"io"
+	"math/rand/v2"
+	"net"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+func TestJobsDoNotChangeTheReport(t *testing.T) {
+	uneven := toy{sweep: [][]uint32{{4, 4}, {1}}, run: func(choices *sim.Choices) Outcome {
+		time.Sleep(rand.N(time.Second))
+		return dice(choices)
+	}}
+	for _, campaign := range []Campaign{{}, {Guided: true}, {Guided: true, Shard: Shard{1, 2}}, {StopWhen: func(f trace.Finding) bool { return f.Warning }}} {
+		campaign.Subject, campaign.Seed, campaign.Runs, campaign.Out = uneven, 3, 600, t.TempDir()
+		synctest.Test(t, func(t *testing.T) {
+			one := mustRun(t, campaign)
+			campaign.Spawn, campaign.Jobs = serving(uneven), 5
+			assert.NotEmpty(t, one.Findings)
+			assert.Equal(t, one, mustRun(t, campaign))
+		})
+	}
+}
+
+func TestTheSearchGoesOnWhileAWorkerShrinks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		subject := toy{
+			run:       func(*sim.Choices) Outcome { time.Sleep(time.Second); return Outcome{Findings: []trace.Finding{leak}} },
+			reproduce: func(<-chan struct{}) error { time.Sleep(100 * time.Second); return nil },
+		}
+		report, err := Campaign{Subject: subject, Runs: 200, Guided: true, Spawn: serving(subject), Jobs: 2}.Run(t.Context())
+		require.NoError(t, err)
+		assert.InDelta(t, (200+10+100)/2, report.Seconds, 3, "virtual seconds of runs, replays and shrinking, over two workers")
+	})
+}
+
+func TestAWorkersDeathLosesNothing(t *testing.T) {
+	campaign := Campaign{Subject: toy{run: dice}, Seed: 1, Runs: 200}
+	want := mustRun(t, campaign)
+	var runs, shrinks atomic.Int32
+	campaign.Jobs, campaign.Spawn = 2, spawner(func(die func()) Subject {
+		return toy{
+			run: func(choices *sim.Choices) Outcome {
+				if runs.Add(1) == 5 {
+					die()
+				}
+				return dice(choices)
+			},
+			reproduce: func(<-chan struct{}) error {
+				if shrinks.Add(1) == 1 {
+					die()
+				}
+				return nil
+			},
+		}
+	})
+	assert.Equal(t, want, mustRun(t, campaign))
+	assert.EqualValues(t, 2, shrinks.Load())
+}
+
+func TestARunThatKillsTwoWorkersIsNamed(t *testing.T) {
+	deadly := spawner(func(die func()) Subject {
+		return toy{run: func(choices *sim.Choices) Outcome {
+			if choices.Intn(1<<30) == 1 {
+				die()
+			}
+			return Outcome{}
+		}}
+	})
+	report := mustRun(t, Campaign{Subject: toy{sweep: [][]uint32{{1}}}, Runs: 30, Jobs: 2, Spawn: deadly})
+	assert.Equal(t, 30, report.Runs)
+	assert.Equal(t, 1, report.Lost)
+	assert.Equal(t, Undecided, report.Verdict())
+	assert.Contains(t, text(t, report), "LOST run 4 of seed 0: it killed 2 workers")
+}
+
+func TestAWorkerIsReplacedAfterAStall(t *testing.T) {
+	var started atomic.Int32
+	stalls := always(Outcome{Undecided: errToy})
+	report := mustRun(t, Campaign{Subject: stalls, Runs: 3, Spawn: spawner(func(func()) Subject { started.Add(1); return stalls })})
+	assert.Equal(t, 3, report.Undecided)
+	assert.EqualValues(t, 3, started.Load())
+}
+
+func TestAWorkerThatCannotStartEndsTheCampaign(t *testing.T) {
+	mute := func() (io.ReadWriteCloser, error) {
+		near, far := net.Pipe()
+		return near, far.Close()
+	}
+	for _, spawn := range []func() (io.ReadWriteCloser, error){mute, func() (io.ReadWriteCloser, error) { return nil, errToy }} {
+		_, err := Campaign{Subject: toy{}, Jobs: 2, Spawn: spawn}.Run(t.Context())
+		assert.ErrorContains(t, err, "cannot start a worker")
+	}
+}
+
+func TestServeEndsWithItsInputEvenDuringARun(t *testing.T) {
+	in, tasks := io.Pipe()
+	go func() { assert.NoError(t, gob.NewEncoder(tasks).Encode(task{Run: 1})) }()
+	endless := toy{run: func(*sim.Choices) Outcome {
+		_ = tasks.Close()
+		<-t.Context().Done()
+		return Outcome{}
+	}}
+	assert.NoError(t, Serve(endless, in, io.Discard))
+}
