@@ -1,0 +1,156 @@
+package assertions
+
+import (
+	"slices"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Check describes one invariant.
+type Check struct {
+	// Name is what a Finding's Check holds.
+	Name string
+	// Rule lists the ids of the CSI rules behind it, as docs/checks.md explains them.
+	Rule string
+	// Summary says what must hold.
+	Summary string
+}
+
+// invariant is a Check with the moments at which it looks. Each hook sees the ledger as it
+// was just before the thing that it is given, except for step and rest.
+type invariant struct {
+	Check
+	request func(*ledger, *call)
+	served  func(*ledger, *call)
+	effect  func(*ledger, transition)
+	write   func(*ledger, *trace.Change)
+	step    func(*ledger, *trace.Step)
+	rest    func(*ledger)
+	// undecided says why a driver's part of the trace cannot decide the check, if so.
+	undecided func(*driverLedger) string
+}
+
+// invariants lists the checks of a driver's own conduct first, so that what follows from
+// its mistake in the same step is already laid at its door.
+var invariants = []*invariant{
+	&earlySuccess, &falseFinalError, &duplicateVolume, &notIdempotent, &specViolation,
+	&volumeLoss, &volumeLeak, &attachmentMismatch, &multiAttach, &attachLimit, &callOrder, &mountLeak, &stuck,
+	&foreignFinalizer, &repeatedCall, &panicked, &cacheMutated, &endState,
+}
+
+// Checks lists every check.
+func Checks() []Check {
+	checks := make([]Check, len(invariants))
+	for i, each := range invariants {
+		checks[i] = each.Check
+	}
+	return checks
+}
+
+// Audit replays a trace and gives what is wrong in it, in the order in which it came to
+// light, with at most one finding for each group and object. Set atRest if the trace ends
+// with faults stopped and every retry given its turn: only then is the end state judged.
+func Audit(steps trace.Trace, atRest bool) []trace.Finding {
+	l := replay(steps, invariants)
+	if atRest {
+		l.judgeRest()
+	}
+	return l.findings
+}
+
+// Unchecked gives, by name, the checks that this trace cannot decide, and why. Such a check
+// still reports what the calls alone prove, but its silence means nothing.
+func Unchecked(steps trace.Trace) map[string]string {
+	reasons := map[string]string{}
+	l := replay(steps, nil)
+	for _, each := range invariants {
+		for _, d := range l.drivers {
+			if each.undecided == nil {
+				break
+			}
+			if why := each.undecided(d); why != "" {
+				reasons[each.Name] = "driver " + d.name + " " + why
+				break
+			}
+		}
+	}
+	return reasons
+}
+
+// Who can be blamed, besides a user's own process.
+const (
+	blameDriver      = "driver"
+	blameProvisioner = "provisioner"
+	blameAttacher    = "attacher"
+	blameKubernetes  = "kubernetes"
+	blameUser        = "user"
+)
+
+// incident is a finding in the making, with what the recognisers of known bugs look at.
+type incident struct {
+	blame, cause, message string
+	steps                 []int
+	warning               bool
+	// object tells apart the findings of one group.
+	object string
+
+	family *family
+	disk   *disk
+	slot   *slot
+	call   *call
+	volume *volumeRecord
+	// finalizers is the list that a write asked for.
+	finalizers []string
+	// registered is when the driver came into the CSINode of node.
+	node       string
+	registered int
+
+	// spoils are the layers of the family in which this mistake of a driver misleads Kubernetes.
+	spoils layers
+	// follows are the layers in which such a mistake would explain this incident.
+	follows layers
+}
+
+type filedKey struct{ group, object string }
+
+// maxSteps keeps a finding's steps few enough to read.
+const maxSteps = 8
+
+// file turns an incident into a finding of the check that is running.
+func (l *ledger) file(i incident) {
+	finding := trace.Finding{Check: l.running.Name, Blame: i.blame, Warning: i.warning, Cause: i.cause, Message: i.message, Steps: i.steps}
+	switch mistake := i.family.mistakeIn(i.follows); {
+	case mistake == nil:
+		finding.Known = l.recognise(&i)
+	case mistake.injected:
+		finding.Blame, finding.Warning = blameUser, true
+		finding.Cause += ", after an injected final error"
+		finding.Message += " An injected error had told the caller that nothing was there."
+		finding.Steps = append(finding.Steps, mistake.step)
+	case i.blame != blameDriver:
+		finding.Blame = blameDriver
+		finding.Cause += ", after " + mistake.check
+		finding.Message += " This follows from the driver's mistake: " + mistake.cause + "."
+		finding.Steps = append(finding.Steps, mistake.step)
+	}
+	if i.spoils != 0 {
+		i.family.mistakes = append(i.family.mistakes, driverMistake{layers: i.spoils, check: finding.Check, cause: i.cause, step: l.now.N})
+	}
+	key := filedKey{finding.Group(), i.object}
+	if slices.Contains(l.filed, key) {
+		return
+	}
+	l.filed = append(l.filed, key)
+	finding.Steps = fewSteps(finding.Steps)
+	l.findings = append(l.findings, finding)
+}
+
+// fewSteps sorts step numbers and drops zeros, which stand for steps that never happened.
+func fewSteps(steps []int) []int {
+	steps = slices.DeleteFunc(slices.Clone(steps), func(n int) bool { return n <= 0 })
+	slices.Sort(steps)
+	if steps = slices.Compact(steps); len(steps) > maxSteps {
+		steps = slices.Delete(steps, maxSteps/2, len(steps)-maxSteps/2)
+	}
+	return steps
+}

@@ -1,0 +1,29 @@
+package assertions
+
+import "fmt"
+
+var duplicateVolume = invariant{
+	Check:  Check{Name: "duplicate-volume", Rule: "D1, D11", Summary: "One CreateVolume name has at most one live volume."},
+	effect: oneDiskPerName,
+}
+
+func oneDiskPerName(l *ledger, t transition) {
+	if t.layer != volumeLayer || t.undo {
+		return
+	}
+	f := t.disk.family
+	for _, other := range f.disks {
+		if other == t.disk || other.made == 0 || other.askedSince(other.made, true) != nil {
+			continue
+		}
+		steps := []int{other.made, l.now.N}
+		if last := f.creates.askedSince(0, false); last != nil {
+			steps = append(steps, earlierAttempt(last), last.sent)
+		}
+		l.file(incident{
+			blame: blameDriver, cause: "a repeated CreateVolume made a second volume", object: f.name, family: f, spoils: volumeLayer, steps: steps,
+			message: fmt.Sprintf("CreateVolume of %s made volume %s while its volume %s still existed. A retry must resume the first attempt.",
+				f.name, t.disk.id, other.id),
+		})
+	}
+}

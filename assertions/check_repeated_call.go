@@ -1,0 +1,43 @@
+package assertions
+
+import (
+	"fmt"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+var repeatedCall = invariant{
+	Check:   Check{Name: "repeated-call", Rule: "O8", Summary: "A caller does not repeat a call whose success it has heard. Only a warning: the spec allows repeats."},
+	request: callsOnce,
+}
+
+func callsOnce(l *ledger, c *call) {
+	first := c.slot.lastOK
+	if first == nil || first.undo != c.undo || first.heard == 0 || l.at(first.heard).Failure != nil || first != c.slot.calls[len(c.slot.calls)-1] {
+		return
+	}
+	caller := c.request.Process
+	if first.request.Process != caller || c.slot.outside >= first.sent || !sameRequest(first, c) {
+		return
+	}
+	// A new VolumeAttachment is a new question, and so is a volume that was made again.
+	if a := c.slot.attachment; a != nil && a.created > first.sent {
+		return
+	}
+	if c.layer == volumeLayer && c.family.lastCall(func(other *call) bool {
+		return other.layer == volumeLayer && other.undo != c.undo && other.sent > first.sent
+	}) != nil {
+		return
+	}
+	// A caller that died, or could not record the success, has to ask again.
+	if l.firstAfter(first.heard, func(s *trace.Step) bool {
+		return s.Process == caller && (s.Kind == trace.Crash || s.Kind == trace.APIReply && s.Failure != nil)
+	}) > 0 {
+		return
+	}
+	l.file(incident{
+		blame: blameOf(caller), warning: true, cause: c.verb() + " was repeated after a success", object: c.key(), call: c,
+		message: fmt.Sprintf("%s called %s of %s again after it had heard OK. A driver must tolerate that.", caller, c.verb(), c.subject()),
+		steps:   []int{first.sent, first.heard, c.sent},
+	})
+}

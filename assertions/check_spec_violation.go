@@ -1,0 +1,156 @@
+package assertions
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+var specViolation = invariant{
+	Check: Check{
+		Name: "spec-violation", Rule: "D2-D7, D9, D10, D15, K2",
+		Summary: "A driver's answers have the fields and the error codes that the CSI spec asks for.",
+	},
+	served: answerFollowsSpec, step: errorsAreWellFormed,
+}
+
+func answerFollowsSpec(l *ledger, c *call) {
+	var cause, detail string
+	var spoils layers
+	switch {
+	case c.refusal != nil:
+		cause, detail = wrongCode(l, c)
+	case c.creates():
+		cause, detail = wrongVolume(c)
+		spoils = volumeLayer
+	case c.direction == direction{attachLayer, false} && c.slot.disk.gone() && c.slot.disk.deleted < c.sent && c.family.creates.askedSince(c.slot.disk.deleted, false) == nil:
+		cause, detail = "accepted a deleted volume", "returned OK for a volume that was deleted. It must return NotFound (D5)"
+	}
+	if cause != "" {
+		l.file(incident{
+			blame: blameDriver, cause: c.verb() + " " + cause, object: c.key(), family: c.family, spoils: spoils,
+			message: fmt.Sprintf("%s of %s %s.", c.verb(), c.subject(), detail), steps: append(c.steps(), c.slot.changed),
+		})
+	}
+	if c.succeeded() {
+		overlapsAreGraceful(l, c)
+	}
+}
+
+func wrongVolume(c *call) (cause, detail string) {
+	request, volume := c.request.Request.(*csi.CreateVolumeRequest), c.created()
+	size, wanted := volume.GetCapacityBytes(), request.GetCapacityRange()
+	switch other := c.family.driver.byID[volume.GetVolumeId()]; {
+	case volume.GetVolumeId() == "":
+		return "returned no volume id", "returned OK without a volume_id (D2)"
+	case other != nil && other.made > 0 && other.family != c.family && other.family.name != "" && other.askedSince(other.made, true) == nil:
+		return "returned another volume's id", fmt.Sprintf("returned the id %s, which belongs to %s (D2)", other.id, other.family.name)
+	case size != 0 && size < wanted.GetRequiredBytes():
+		return "returned too small a volume", fmt.Sprintf("returned %d bytes where %d were required, so the provisioner deletes it (D3)", size, wanted.GetRequiredBytes())
+	case wanted.GetLimitBytes() > 0 && size > wanted.GetLimitBytes():
+		return "returned too large a volume", fmt.Sprintf("returned %d bytes where the limit was %d (D3)", size, wanted.GetLimitBytes())
+	case request.GetVolumeContentSource() != nil && volume.GetContentSource() == nil:
+		return "left out content_source", "left content_source out of its answer, so the provisioner deletes the volume (K2)"
+	case !meetsTopology(volume.GetAccessibleTopology(), request.GetAccessibilityRequirements().GetRequisite()):
+		return "missed the requisite topology", "returned a volume that none of the requisite topologies can reach (D3)"
+	}
+	return "", ""
+}
+
+// meetsTopology lets a volume be described by coarser or finer keys than the request.
+func meetsTopology(accessible, requisite []*csi.Topology) bool {
+	return len(accessible) == 0 || len(requisite) == 0 || slices.ContainsFunc(accessible, func(a *csi.Topology) bool {
+		return slices.ContainsFunc(requisite, func(r *csi.Topology) bool {
+			for key, value := range a.GetSegments() {
+				if wanted, ok := r.GetSegments()[key]; ok && wanted != value {
+					return false
+				}
+			}
+			return true
+		})
+	})
+}
+
+// wrongCode judges a refusal for which the spec names another answer.
+func wrongCode(l *ledger, c *call) (cause, detail string) {
+	code, s, d := c.refusal.Code, c.slot, c.family.driver
+	if c.creates() || !c.refusedFinally() || code == "Unimplemented" || l.provoked(c) || c.repeats() != nil {
+		return "", ""
+	}
+	k := s.disk
+	vague := code == "Internal" || code == "Unknown"
+	absent := s.made == 0 && s.changed < c.sent && (d.reports&s.layer != 0 || s.possible() == nil || s.outside > s.possible().sent)
+	elsewhere := k.find(attachLayer, func(other *slot) bool { return other != s && other.standing() })
+	switch {
+	case c.layer == volumeLayer && (code == "NotFound" || k.gone() && vague):
+		return "failed for a missing volume", "returned " + code + ". A volume that does not exist must give OK (D4)"
+	case c.layer == volumeLayer && vague && elsewhere != nil:
+		return "gave the wrong code for a volume in use", "returned " + code + " while " + elsewhere.String() + ". It must return FailedPrecondition (D4)"
+	case c.layer == volumeLayer, code == "PermissionDenied", code == "Unauthenticated":
+	case c.undo && c.layer == attachLayer && absent:
+		return "failed with nothing to detach", "returned " + code + " though it is not attached to " + s.node + ". It must return OK (D6, D7)"
+	case c.undo && absent && (code != "NotFound" || k.made > 0):
+		return "failed with nothing to unmount", "returned " + code + " though nothing is mounted there. It must return OK (D9)"
+	case c.undo || c.layer != attachLayer || !vague || s.made > 0:
+	case k.gone():
+		return "gave the wrong code for a missing volume", "returned " + code + " for a volume that was deleted. It must return NotFound (D5)"
+	case elsewhere != nil && c.singleNode():
+		return "gave the wrong code for a volume held elsewhere", "returned " + code + " while " + elsewhere.String() + ". It must return FailedPrecondition (D5)"
+	case l.isFull(d, s.node):
+		return "gave the wrong code for a full node", "returned " + code + " while " + s.node + " was at its limit. It must return ResourceExhausted (D5)"
+	}
+	return "", ""
+}
+
+func (l *ledger) isFull(d *driverLedger, node string) bool {
+	limit, attached := limitIn(l.node(node).csiNode, d.name), 0
+	for _, k := range d.disks {
+		if k.find(attachLayer, func(s *slot) bool { return s.node == node && s.standing() }) != nil {
+			attached++
+		}
+	}
+	return limit > 0 && attached >= limit
+}
+
+// overlapsAreGraceful looks back from a success at the retries that were refused meanwhile.
+// Where the caller forgets on a final code, false-final-error has the case.
+func overlapsAreGraceful(l *ledger, c *call) {
+	for _, retry := range c.slot.calls {
+		if retry.sent <= c.sent || retry.direction != c.direction || !retry.refusedFinally() || retry.forgets(retry.refusal.Code) {
+			continue
+		}
+		if retry.ended < c.ended && !l.disturbed(retry) && sameRequest(retry, c) {
+			l.file(incident{
+				blame: blameDriver, cause: c.verb() + " gave a final code to an overlapping call", object: c.key(), steps: append(c.steps(), retry.steps()...),
+				message: fmt.Sprintf("%s of %s returned %s while the same request was still being served. It should return Aborted (D10).",
+					c.verb(), c.subject(), retry.refusal.Code),
+			})
+		}
+	}
+}
+
+// errorsAreWellFormed covers every method, not only those of the lifecycle.
+func errorsAreWellFormed(l *ledger, step *trace.Step) {
+	for _, served := range step.Served {
+		var flaw string
+		switch {
+		case served.Failure == nil:
+			continue
+		case strings.HasPrefix(served.Failure.Code, "Code("):
+			flaw = "an error code that gRPC does not define"
+		case served.Failure.Message == "":
+			flaw = "an error without a message"
+		default:
+			continue
+		}
+		request := l.at(served.Call)
+		l.file(incident{
+			blame: blameDriver, cause: request.Verb + " returned " + flaw, object: request.Object.Name, steps: []int{served.Call, step.N},
+			message: fmt.Sprintf("%s returned %s (%s), which breaks D15.", request.Verb, flaw, served.Failure.Code),
+		})
+	}
+}

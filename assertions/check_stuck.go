@@ -1,0 +1,148 @@
+package assertions
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Each object is judged only on its own next move. One that waits for another says nothing,
+// since that other is judged in its turn, and so a chain is reported once, at its root.
+var stuck = invariant{
+	Check: Check{
+		Name: "stuck", Rule: "D4, D6, D7, D11",
+		Summary: "What is free to go is gone, and claims and pods that can be satisfied are Bound and Running.",
+	},
+	rest: func(l *ledger) {
+		for _, c := range l.open {
+			if l.now.Time-c.request.Time >= neverAnswered {
+				l.file(incident{
+					blame: blameDriver, cause: c.verb() + " never returns", object: c.key(), steps: []int{c.sent, c.heard},
+					message: fmt.Sprintf("%s of %s has not returned in %v.", c.verb(), c.subject(), (l.now.Time - c.request.Time).Round(time.Minute)),
+				})
+			}
+		}
+		for _, a := range l.attachments.all {
+			attachmentMoves(l, a)
+		}
+		for _, v := range l.volumes.all {
+			volumeMoves(l, v)
+		}
+		for _, c := range l.claims.all {
+			claimMoves(l, c)
+		}
+		for _, p := range l.pods.all {
+			podMoves(l, p)
+		}
+	},
+}
+
+// neverAnswered is ten times the most patient caller's deadline.
+const neverAnswered = 20 * time.Minute
+
+// waiter is an object that is not where it should be.
+type waiter struct {
+	*ledger
+	*life
+	// state completes "OBJECT stays ...".
+	state  string
+	family *family
+}
+
+// heldUp files the root of a chain.
+func (w waiter) heldUp(blame, cause, detail string, steps ...int) {
+	i := incident{
+		blame: blame, cause: "a " + w.ref.Kind + " stays " + w.state + ": " + cause, object: w.ref.String(), family: w.family, follows: allLayers,
+		message: fmt.Sprintf("%s stays %s. %s", w.ref, w.state, detail), steps: append(steps, w.created, w.deleted, w.written),
+	}
+	if blame == blameDriver {
+		i.follows = 0
+	}
+	if w.ref.Kind == "pv" {
+		i.volume = w.volumes.named("", w.ref.Name)
+	}
+	w.file(i)
+}
+
+// waitsFor reports whether the calls for a slot explain the wait, and files it if the driver is wrong.
+func (w waiter) waitsFor(s *slot, undo bool) bool {
+	if w.busy(w.family) {
+		return true
+	}
+	if len(s.calls) == 0 {
+		return false
+	}
+	last := s.calls[len(s.calls)-1]
+	if last.undo != undo || last.sent < w.created {
+		return false
+	}
+	if c := w.keepsRefusing(s, undo); c != nil {
+		if mistake := w.family.mistakeIn(allLayers); !w.mayRefuse(c) || mistake != nil && !mistake.injected {
+			w.heldUp(blameDriver, c.verb()+" keeps failing with "+c.refusal.Code, c.keepsFailing(), c.steps()...)
+		}
+		return true
+	}
+	// Callers put off their retry for long after some final codes, whoever made them up.
+	heard := w.at(last.heard).Failure
+	return heard != nil && last.isFinal(heard.Code)
+}
+
+// keepsRefusing gives a slot's last call, if the driver failed it and the one before for no
+// reason that the trace shows.
+func (l *ledger) keepsRefusing(s *slot, undo bool) *call {
+	if len(s.calls) < 2 {
+		return nil
+	}
+	latest := s.calls[len(s.calls)-2:]
+	if slices.ContainsFunc(latest, func(c *call) bool { return c.undo != undo || c.refusal == nil || l.provoked(c) }) {
+		return nil
+	}
+	return latest[1]
+}
+
+func (c *call) keepsFailing() string {
+	return fmt.Sprintf("%s of %s keeps failing with %s: %q.", c.verb(), c.subject(), c.refusal.Code, c.refusal.Message)
+}
+
+// mayRefuse reports whether a driver can be right to give this answer for ever.
+func (l *ledger) mayRefuse(c *call) bool {
+	switch code := c.refusal.Code; code {
+	case "Unimplemented", "PermissionDenied", "Unauthenticated":
+		return true
+	case "FailedPrecondition":
+		// What is still in use is the root, and is judged by itself.
+		return !c.undo || c.slot.disk.find(allLayers&^(c.layer<<1-1), func(s *slot) bool { return s.made > 0 }) != nil
+	case "AlreadyExists":
+		return c.conflicts()
+	case "InvalidArgument", "OutOfRange", "NotFound", "ResourceExhausted":
+		return !c.undo
+	}
+	return false
+}
+
+// explained reports whether a controller has said why it cannot go on, since the last call
+// for the object. Such a reason lies with the user: a missing Secret, a bad parameter.
+func (w waiter) explained(calls []*call) bool {
+	since := w.created - 1
+	if len(calls) > 0 {
+		last := calls[len(calls)-1]
+		since = max(since, last.sent, last.heard)
+	}
+	_, at := w.lastWarning(w.ref, since)
+	return at > 0
+}
+
+// refusedCreation gives the latest attempt to create an object, if the API server found it invalid.
+func (l *ledger) refusedCreation(object trace.Ref) *trace.Step {
+	for n := l.now.N; n > 0; n-- {
+		if s := l.at(n); s.Kind == trace.APIRequest && s.Object == object && s.Verb == "create" {
+			if s.Failure != nil && s.Failure.Code == "Invalid" {
+				return s
+			}
+			break
+		}
+	}
+	return nil
+}

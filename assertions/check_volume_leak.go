@@ -1,0 +1,122 @@
+package assertions
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+var volumeLeak = invariant{
+	Check: Check{Name: "volume-leak", Rule: "O11", Summary: "Each volume that CreateVolume made has a PersistentVolume, or was retained on purpose."},
+	rest: func(l *ledger) {
+		for _, d := range l.drivers {
+			for _, k := range d.disks {
+				if k.made > 0 && k.family.name != "" && !k.aliased && !l.busy(k.family) {
+					findLeak(l, k)
+				}
+			}
+		}
+	},
+}
+
+func findLeak(l *ledger, k *disk) {
+	f, v := k.family, k.volume
+	if v != nil && v.removed == 0 {
+		return
+	}
+	i := incident{blame: blameProvisioner, object: k.key(), family: f, disk: k, follows: volumeLayer, steps: []int{k.made}}
+	if i.call = k.creator(); i.call != nil {
+		i.steps = append(i.steps, i.call.sent)
+	}
+	c := l.claimOf(f)
+	if c != nil {
+		i.steps = append(i.steps, c.removed)
+	}
+	var how string
+	// Some drivers give a volume that is made again the id of its predecessor, whose PersistentVolume was not its own.
+	if v != nil && (v.created >= k.made || k.deleted < v.created) {
+		if v.everRetain || v.forced {
+			return
+		}
+		i.volume, i.steps = v, append(i.steps, v.deleted, v.removed)
+		i.cause, how = "its PersistentVolume went without the volume", v.ref.String()+" is gone"
+		if asked := k.askedSince(k.made, true); asked != nil {
+			i.steps = append(i.steps, asked.steps()...)
+		}
+	} else {
+		// While the claim waits, its name still leads to the volume.
+		if c != nil && c.removed == 0 && c.Spec.VolumeName == "" {
+			return
+		}
+		var step int
+		i.cause, how, step = whyNeverSaved(l, &i, c)
+		i.steps = append(i.steps, step)
+	}
+	i.message = fmt.Sprintf("Volume %s, made for %s, is still in the backend and nothing will delete it: %s.", k.id, f.name, how)
+	l.file(i)
+}
+
+// creator gives the first CreateVolume that can have made the disk.
+func (k *disk) creator() *call {
+	since := 0
+	for _, other := range k.family.disks {
+		if other.deleted <= k.made {
+			since = max(since, other.deleted)
+		}
+	}
+	calls := k.family.creates.calls
+	if at := slices.IndexFunc(calls, func(c *call) bool { return c.runningAt(since) && !c.refusedFinally() }); at >= 0 && calls[at].sent <= k.made {
+		return calls[at]
+	}
+	return k.family.creates.askedSince(0, false)
+}
+
+func whyNeverSaved(l *ledger, i *incident, c *claimRecord) (cause, how string, step int) {
+	if step = l.refusedAsExisting(i.disk); step > 0 {
+		i.steps = append(i.steps, l.earlierDeletion(i.disk))
+		return "another volume had the PersistentVolume's name", "saving its PersistentVolume got AlreadyExists, which the provisioner takes for success", step
+	}
+	if step = l.provisionerDeath(i); step > 0 {
+		return "the provisioner died before saving a PersistentVolume", "the provisioner died before it saved a PersistentVolume", step
+	}
+	last := i.family.lastCall((*call).creates)
+	if last != nil {
+		step = last.heard
+	}
+	switch {
+	case c != nil && c.Spec.StorageClassName != nil && l.classes[*c.Spec.StorageClassName] == nil:
+		return "the class went while provisioning was unfinished", "its StorageClass was deleted before CreateVolume had been answered", step
+	case last != nil && last.refusedFinally():
+		return "the provisioner gave up after " + last.refusal.Code, "the provisioner gave up when a retry got " + last.refusal.Code, step
+	case l.at(step).Failure != nil:
+		return "the provisioner stopped retrying an unfinished CreateVolume", "the provisioner stopped retrying before it had an answer", step
+	}
+	return "the provisioner never saved a PersistentVolume", "the provisioner never saved a PersistentVolume for it", step
+}
+
+// refusedAsExisting gives the step at which the disk's PersistentVolume met another of its name.
+func (l *ledger) refusedAsExisting(k *disk) int {
+	return l.firstAfter(k.made, func(s *trace.Step) bool {
+		return s.Kind == trace.APIRequest && s.Verb == "create" && s.Object == trace.Ref{Kind: "pv", Name: k.family.name} &&
+			s.Failure != nil && s.Failure.Code == "AlreadyExists"
+	})
+}
+
+// earlierDeletion gives the step at which DeleteVolume removed a disk of the same name before this one came.
+func (l *ledger) earlierDeletion(k *disk) int {
+	for _, other := range k.family.disks {
+		if other.deleted > 0 && other.deleted <= k.made && other.askedSince(0, true) != nil {
+			return other.deleted
+		}
+	}
+	return 0
+}
+
+// provisionerDeath gives the first crash of the provisioner after it asked for a leaked disk.
+func (l *ledger) provisionerDeath(i *incident) int {
+	if i.call == nil {
+		return 0
+	}
+	return l.crashAfter(i.call.sent, i.call.request.Process)
+}

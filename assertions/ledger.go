@@ -1,0 +1,159 @@
+package assertions
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// ledger is what a trace has shown so far: API objects, storage backends and CSI calls.
+// Step numbers stand for moments, and zero for never. What is ranged over is a slice, so
+// that findings come in the same order every time.
+type ledger struct {
+	steps trace.Trace
+	now   *trace.Step
+	apiLedger
+	drivers []*driverLedger
+	// calls holds the lifecycle calls by the number of their request.
+	calls map[int]*call
+	// open are the calls whose handler is running.
+	open []*call
+
+	checks   []*invariant
+	running  *invariant
+	findings []trace.Finding
+	filed    []filedKey
+}
+
+func replay(steps trace.Trace, checks []*invariant) *ledger {
+	l := &ledger{steps: steps, now: &trace.Step{}, checks: checks, calls: map[int]*call{}, apiLedger: newAPILedger()}
+	l.surveyDrivers()
+	for i := range steps {
+		l.take(&steps[i])
+	}
+	return l
+}
+
+// take books a step's parts in the order in which they must have happened.
+func (l *ledger) take(step *trace.Step) {
+	l.now = step
+	switch step.Kind {
+	case trace.CSIRequest:
+		l.bookRequest(step)
+	case trace.CSIReply:
+		l.bookReply(step)
+	case trace.Crash:
+		l.bookCrash(step)
+	case trace.Start:
+		if node, ok := strings.CutPrefix(step.Process, "kubelet@"); ok {
+			l.node(node).kubelet = true
+		}
+	case trace.Note:
+		if action, node, ok := nodeAction(step); ok && (action == "stop" || action == "delete") {
+			l.bookPowerOff(node, action == "delete")
+		}
+	}
+	for i := range step.Changes {
+		for _, l.running = range l.checks {
+			if l.running.write != nil {
+				l.running.write(l, &step.Changes[i])
+			}
+		}
+		l.bookChange(&step.Changes[i])
+	}
+	for _, effect := range step.Effects {
+		l.bookEffect(effect)
+	}
+	for _, served := range step.Served {
+		l.bookServed(served)
+	}
+	if step.Failure != nil || len(step.Changes)+len(step.Mutations)+len(step.Served) > 0 {
+		for _, l.running = range l.checks {
+			if l.running.step != nil {
+				l.running.step(l, step)
+			}
+		}
+	}
+}
+
+func (l *ledger) judgeRest() {
+	for _, l.running = range l.checks {
+		if l.running.rest != nil {
+			l.running.rest(l)
+		}
+	}
+}
+
+func nodeAction(step *trace.Step) (action, node string, ok bool) {
+	if step.Kind != trace.Note || step.Verb != "node" {
+		return "", "", false
+	}
+	return strings.Cut(step.Detail, " ")
+}
+
+// at gives a step by its number, and an empty one for a number that the trace lacks.
+func (l *ledger) at(n int) *trace.Step {
+	if n < 1 || n > len(l.steps) {
+		return &trace.Step{}
+	}
+	return &l.steps[n-1]
+}
+
+// firstAfter gives the number of the first matching step after n and up to the present.
+func (l *ledger) firstAfter(n int, match func(*trace.Step) bool) int {
+	for n++; n <= l.now.N; n++ {
+		if match(l.at(n)) {
+			return n
+		}
+	}
+	return 0
+}
+
+// crashAfter gives the first death of a process after step n.
+func (l *ledger) crashAfter(n int, process string) int {
+	return l.firstAfter(n, func(s *trace.Step) bool { return s.Kind == trace.Crash && s.Process == process })
+}
+
+// heardOf gives the step that brought a write to a process's cache, by a watch or a list.
+func (l *ledger) heardOf(process string, write int) int {
+	changes := l.at(write).Changes
+	if len(changes) == 0 {
+		return 0
+	}
+	return l.firstAfter(write, func(s *trace.Step) bool {
+		if s.Process != process || s.Object.Kind != changes[0].Object.Kind || s.Cause < write || s.Failure != nil {
+			return false
+		}
+		return s.Kind == trace.Watch || s.Kind == trace.APIReply && s.Verb == "list"
+	})
+}
+
+// lastWarning gives the latest Warning Event about an object after step n, and its step.
+func (l *ledger) lastWarning(object trace.Ref, n int) (trace.Event, int) {
+	for at := l.now.N; at > n; at-- {
+		for _, event := range slices.Backward(l.at(at).Events) {
+			if event.Type == "Warning" && event.Object == object {
+				return event, at
+			}
+		}
+	}
+	return trace.Event{}, 0
+}
+
+// roleOf drops the driver and the node from a process's name.
+func roleOf(process string) string {
+	role, _, _ := strings.Cut(process[strings.LastIndexByte(process, '/')+1:], "@")
+	return role
+}
+
+// blameOf says who answers for what a process does.
+func blameOf(process string) string {
+	switch role := roleOf(process); role {
+	case blameDriver, blameProvisioner, blameAttacher:
+		return role
+	case "binder", "pvc-protection", "pv-protection", "attach-detach", "node-controller", "workloads", "scheduler", "kubelet":
+		return blameKubernetes
+	}
+	return process
+}

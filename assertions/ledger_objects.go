@@ -1,0 +1,291 @@
+package assertions
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// life is the course of one API object. A name that is used again starts another.
+type life struct {
+	ref trace.Ref
+	// deleted is when its deletion was asked for, and removed when it went.
+	created, written, deleted, removed int
+	// forced says that the user took a finalizer off it.
+	forced bool
+}
+
+type claimRecord struct {
+	life
+	*corev1.PersistentVolumeClaim
+}
+
+type volumeRecord struct {
+	life
+	*corev1.PersistentVolume
+	// disk is nil unless it belongs to an installed driver.
+	disk *disk
+	// These say which reclaim policies it has ever had.
+	everRetain, everDelete bool
+	released               int
+}
+
+type podRecord struct {
+	life
+	*corev1.Pod
+	// placed is when it got its node, and ended when it was first deleted or finished.
+	placed, ended int
+}
+
+type attachmentRecord struct {
+	life
+	*storagev1.VolumeAttachment
+	volume *volumeRecord
+	// slot is nil if its disk or node cannot be followed.
+	slot *slot
+	// failed is when its status first showed an error.
+	failed int
+}
+
+type nodeRecord struct {
+	// object is nil while there is no Node.
+	object  *corev1.Node
+	csiNode *storagev1.CSINode
+	kubelet bool
+	// troubled is the last time it was seen missing or out of service, and unready not Ready.
+	// Both include the write that ended that state.
+	troubled, unready int
+}
+
+// apiLedger holds every life of the objects that storage depends on.
+type apiLedger struct {
+	claims      lives[claimRecord]
+	volumes     lives[volumeRecord]
+	pods        lives[podRecord]
+	attachments lives[attachmentRecord]
+	classes     map[string]*storagev1.StorageClass
+	csiDrivers  map[string]*storagev1.CSIDriver
+	nodes       map[string]*nodeRecord
+}
+
+// lives keeps records in order of creation, and the latest of each name.
+type lives[Record any] struct {
+	all    []*Record
+	latest map[types.NamespacedName]*Record
+}
+
+func (l *lives[Record]) named(namespace, name string) *Record {
+	return l.latest[types.NamespacedName{Namespace: namespace, Name: name}]
+}
+
+func (l *lives[Record]) of(change *trace.Change) *Record {
+	record := l.named(change.Object.Namespace, change.Object.Name)
+	if record == nil || change.Before == nil {
+		if record = new(Record); l.latest == nil {
+			l.latest = map[types.NamespacedName]*Record{}
+		}
+		l.all = append(l.all, record)
+		l.latest[types.NamespacedName{Namespace: change.Object.Namespace, Name: change.Object.Name}] = record
+	}
+	return record
+}
+
+func newAPILedger() apiLedger {
+	return apiLedger{classes: map[string]*storagev1.StorageClass{}, csiDrivers: map[string]*storagev1.CSIDriver{}, nodes: map[string]*nodeRecord{}}
+}
+
+func (l *apiLedger) node(name string) *nodeRecord {
+	if l.nodes[name] == nil {
+		l.nodes[name] = &nodeRecord{}
+	}
+	return l.nodes[name]
+}
+
+func (f *life) book(step *trace.Step, change *trace.Change, latest metav1.Object) {
+	f.ref, f.created, f.written = change.Object, cmp.Or(f.created, step.N), step.N
+	if change.After == nil {
+		f.removed = step.N
+	}
+	if f.deleted == 0 && (change.After == nil || latest.GetDeletionTimestamp() != nil) {
+		f.deleted = step.N
+	}
+	if step.Process == blameUser && len(finalizersOf(change.After)) < len(finalizersOf(change.Before)) {
+		f.forced = true
+	}
+}
+
+func finalizersOf(object runtime.Object) []string {
+	if object, ok := object.(metav1.Object); ok {
+		return object.GetFinalizers()
+	}
+	return nil
+}
+
+func (l *ledger) bookChange(change *trace.Change) {
+	name := change.Object.Name
+	switch object := cmp.Or(change.After, change.Before).(type) {
+	case *corev1.PersistentVolumeClaim:
+		record := l.claims.of(change)
+		record.PersistentVolumeClaim = object
+		record.book(l.now, change, object)
+	case *corev1.PersistentVolume:
+		l.bookVolume(change, object)
+	case *corev1.Pod:
+		record := l.pods.of(change)
+		record.Pod = object
+		record.book(l.now, change, object)
+		if record.placed == 0 && object.Spec.NodeName != "" {
+			record.placed = l.now.N
+		}
+		if record.ended == 0 && (record.deleted > 0 || record.finished()) {
+			record.ended = l.now.N
+		}
+	case *storagev1.VolumeAttachment:
+		l.bookAttachment(change, object)
+	case *corev1.Node:
+		node := l.node(name)
+		before := node.object
+		node.object, _ = change.After.(*corev1.Node)
+		if before != nil && outOfService(before) || node.object == nil || outOfService(object) || before == nil && node.troubled > 0 {
+			node.troubled = l.now.N
+		}
+		if before != nil && !isReady(before) || !isReady(object) {
+			node.unready = l.now.N
+		}
+	case *storagev1.CSINode:
+		l.node(name).csiNode, _ = change.After.(*storagev1.CSINode)
+	case *storagev1.StorageClass:
+		l.classes[name], _ = change.After.(*storagev1.StorageClass)
+	case *storagev1.CSIDriver:
+		l.csiDrivers[name], _ = change.After.(*storagev1.CSIDriver)
+	}
+}
+
+func (l *ledger) bookVolume(change *trace.Change, object *corev1.PersistentVolume) {
+	record := l.volumes.of(change)
+	record.PersistentVolume = object
+	record.book(l.now, change, object)
+	deletes := object.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
+	record.everDelete, record.everRetain = record.everDelete || deletes, record.everRetain || !deletes
+	if record.released == 0 && object.Status.Phase == corev1.VolumeReleased {
+		record.released = l.now.N
+	}
+	if k := l.diskOf(object); record.disk == nil && k != nil {
+		k.aliased = k.aliased || k.volume != nil && k.volume.removed == 0
+		record.disk, k.volume = k, record
+	}
+}
+
+func (l *ledger) diskOf(volume *corev1.PersistentVolume) *disk {
+	if source := volume.Spec.CSI; source != nil {
+		if d := l.driverNamed(source.Driver); d != nil {
+			return d.disk(source.VolumeHandle, "")
+		}
+	}
+	return nil
+}
+
+func (l *ledger) bookAttachment(change *trace.Change, object *storagev1.VolumeAttachment) {
+	record := l.attachments.of(change)
+	record.VolumeAttachment = object
+	record.book(l.now, change, object)
+	if record.failed == 0 && (object.Status.AttachError != nil || object.Status.DetachError != nil) {
+		record.failed = l.now.N
+	}
+	if name := object.Spec.Source.PersistentVolumeName; record.volume == nil && name != nil {
+		record.volume = l.volumes.named("", *name)
+	}
+	if v := record.volume; record.slot == nil && v != nil && v.disk != nil && !v.disk.family.driver.blurred {
+		record.slot = v.disk.slotAt(attachLayer, object.Spec.NodeName, "")
+		record.slot.attachment = record
+	}
+}
+
+func isReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func outOfService(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
+}
+
+// byUser reports whether the scenario itself took step n.
+func (l *ledger) byUser(n int) bool { return l.at(n).Process == blameUser }
+
+// attachRequired is true of a driver that has no CSIDriver object.
+func (l *ledger) attachRequired(driver string) bool {
+	object := l.csiDrivers[driver]
+	return object == nil || object.Spec.AttachRequired == nil || *object.Spec.AttachRequired
+}
+
+// liveClaim gives the claim of a volume's claimRef, unless it is gone or has another volume.
+func (l *ledger) liveClaim(volume *corev1.PersistentVolume) *claimRecord {
+	ref := volume.Spec.ClaimRef
+	if ref == nil {
+		return nil
+	}
+	c := l.claims.named(ref.Namespace, ref.Name)
+	if c == nil || c.removed > 0 || c.UID != ref.UID || c.Spec.VolumeName != "" && c.Spec.VolumeName != volume.Name {
+		return nil
+	}
+	return c
+}
+
+// isFor reports whether the provisioner derived the family's name from a claim's UID, whole or cut short.
+func (f *family) isFor(uid types.UID) bool {
+	tail := f.name[strings.LastIndexByte(f.name, '-')+1:]
+	return uid != "" && (strings.HasSuffix(f.name, string(uid)) || tail != "" && strings.HasPrefix(strings.ReplaceAll(string(uid), "-", ""), tail))
+}
+
+// claimOf gives the claim that a family was made for, or nil.
+func (l *ledger) claimOf(f *family) *claimRecord {
+	if at := slices.IndexFunc(l.claims.all, func(c *claimRecord) bool { return f.isFor(c.UID) }); at >= 0 {
+		return l.claims.all[at]
+	}
+	return nil
+}
+
+func (p *podRecord) finished() bool {
+	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
+}
+
+func (p *podRecord) claimNames() (names []string) {
+	for i := range p.Spec.Volumes {
+		if volume := &p.Spec.Volumes[i]; volume.PersistentVolumeClaim != nil {
+			names = append(names, volume.PersistentVolumeClaim.ClaimName)
+		} else if volume.Ephemeral != nil {
+			names = append(names, p.Name+"-"+volume.Name)
+		}
+	}
+	return names
+}
+
+func (p *podRecord) uses(namespace, name string) bool {
+	return p.Namespace == namespace && slices.Contains(p.claimNames(), name)
+}
+
+// mayUse reports whether a pod names a claim that has ever had the disk.
+func (l *ledger) mayUse(p *podRecord, k *disk) bool {
+	return slices.ContainsFunc(l.claims.all, func(c *claimRecord) bool {
+		return p.uses(c.Namespace, c.Name) && slices.ContainsFunc(l.volumes.all, func(v *volumeRecord) bool {
+			return v.disk == k && v.Name == c.Spec.VolumeName
+		})
+	})
+}
+
+// wantedOn reports whether a pod that is still on the node may need the disk.
+func (l *ledger) wantedOn(node string, k *disk) bool {
+	return slices.ContainsFunc(l.pods.all, func(p *podRecord) bool {
+		return p.removed == 0 && p.Spec.NodeName == node && (!p.finished() || p.deleted > 0) && l.mayUse(p, k)
+	})
+}
