@@ -1,7 +1,7 @@
 GOLANGCI_LINT ?= golangci-lint
 LATEST := -modfile=go.latest.mod
 
-.PHONY: build demo test test-race test-latest test-kubectl lint fidelity bench docs latest
+.PHONY: build demo fuzz test test-race test-latest test-kubectl lint fidelity bench docs latest
 
 build: ## Build bin/csisim.
 	go build -o bin/csisim ./cmd/csisim
@@ -9,6 +9,10 @@ build: ## Build bin/csisim.
 demo: build ## Tell the story of two flows from real sidecar logs.
 	bin/csisim run provisioning
 	bin/csisim run detach
+
+fuzz: build ## Search for races for about a minute. Pass flags as in FLAGS="--seed 7 --jobs 4".
+	bin/csisim explore lifecycle --time 20s --out findings $(FLAGS)
+	bin/csisim explore generated --time 30s --out findings $(FLAGS)
 
 test: ## Run the tests. They need only Go.
 	go test ./...

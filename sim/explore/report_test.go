@@ -48,6 +48,11 @@ FAIL: 2 runs in 0.5s (4.0/s), 2 states, 1 replayed, 0 diverged, 3 findings
 `, text(t, report))
 }
 
+func TestLongCountsWrap(t *testing.T) {
+	a, b := strings.Repeat("a", 50), strings.Repeat("b", 50)
+	assert.Contains(t, text(t, &Report{Faults: map[string]int{a: 1, b: 2, "c": 3}}), "Faults fired: "+a+" 1,\n              "+b+" 2, c 3\n")
+}
+
 func TestJSONHasThePromisedKeys(t *testing.T) {
 	keys := func(outcome Outcome) (top map[string]json.RawMessage) {
 		var out bytes.Buffer

@@ -1,6 +1,7 @@
 package explore
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -144,7 +145,7 @@ func (p *page) doubts(r *Report) {
 }
 
 func (p *page) summary(r *Report) {
-	p.line("Faults fired: %s", counts(r.Faults))
+	p.counts("Faults fired: ", r.Faults)
 	if len(r.Calls) == 0 {
 		p.line("CSI calls served: none")
 	} else {
@@ -155,7 +156,7 @@ func (p *page) summary(r *Report) {
 		width = max(width, len(method))
 	}
 	for _, method := range sortedKeys(r.Calls) {
-		p.line("  %-*s  %s", width, method, counts(r.Calls[method]))
+		p.counts(fmt.Sprintf("  %-*s  ", width, method), r.Calls[method])
 	}
 	p.gap()
 
@@ -173,15 +174,24 @@ func (p *page) summary(r *Report) {
 	p.line("%s: %s, %s", word, strings.Join(parts, ", "), several(len(r.Findings), "finding"))
 }
 
-func counts(byName map[string]int) string {
-	if len(byName) == 0 {
-		return "none"
-	}
-	var parts []string
+const columns = 100
+
+// counts lists names with their counts after a label, on as many lines as that takes.
+func (p *page) counts(label string, byName map[string]int) {
+	list := ""
 	for _, name := range sortedKeys(byName) {
-		parts = append(parts, fmt.Sprintf("%s %d", name, byName[name]))
+		item := fmt.Sprintf("%s %d", name, byName[name])
+		switch {
+		case list == "":
+			list = item
+		case len(label)+len(list)+len(item)+len(", ,") > columns:
+			p.line("%s%s,", label, list)
+			label, list = strings.Repeat(" ", len(label)), item
+		default:
+			list += ", " + item
+		}
 	}
-	return strings.Join(parts, ", ")
+	p.line("%s%s", label, cmp.Or(list, "none"))
 }
 
 func several(count int, noun string) string {

@@ -1,0 +1,212 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/sim/explore"
+)
+
+type exploreFlags struct {
+	campaign       explore.Campaign
+	shard          string
+	noFaults, json bool
+}
+
+const (
+	defaultRuns = 200
+	// mostJobs catches a slip of the finger before it fills the machine with processes.
+	mostJobs = 1024
+)
+
+func exploreCommand() *cobra.Command {
+	var flags exploreFlags
+	command := &cobra.Command{
+		Use:   "explore NAME|FILE",
+		Short: "Search a scenario's orders and faults for races",
+		Long: "Run a scenario many times, in different orders and with faults, and save a short script for\n" +
+			"each kind of finding. \"csisim run\" replays those scripts.\n\n" +
+			"NAME is a bundled scenario, or \"generated\" for users who act at random. FILE is a script, or\n" +
+			"manifests to apply and delete again: a file, a folder, or - for standard input.\n" +
+			"Ctrl-C stops the search and reports what it found. A second one kills it.",
+		Example: "  csisim explore lifecycle\n  csisim explore claim.yaml --runs 1000 --no-faults\n" +
+			"  csisim explore generated --time 10m --jobs 8\n  csisim explore generated --runs 100000 --shard 0/4 --json > shard-0.json",
+		Args:      oneScenario,
+		ValidArgs: append(scenarios.Bundled(), generated),
+		RunE: func(command *cobra.Command, arguments []string) error {
+			if err := flags.check(command); err != nil {
+				return err
+			}
+			return flags.explore(command, arguments[0])
+		},
+	}
+	set, c := command.Flags(), &flags.campaign
+	set.IntVar(&c.Runs, "runs", 0, fmt.Sprintf("stop after run `N`, counted over all shards (default %d, unless there is a --time)", defaultRuns))
+	set.Uint64Var(&c.Seed, "seed", 1, "draw every run from seed `N`")
+	set.DurationVar(&c.Time, "time", 0, "stop searching after `D`, such as 90s or 10m")
+	set.IntVar(&c.Jobs, "jobs", 1, "use `N` worker processes; the findings are the same")
+	set.StringVar(&flags.shard, "shard", "", "take only part `I/N` of the runs, with I from 0; see \"csisim merge\"")
+	set.BoolVar(&flags.noFaults, "no-faults", false, "vary only the order of steps")
+	set.BoolVar(&c.Guided, "guided", false, "spend some runs on variations of runs that reached a new state")
+	set.BoolVar(&c.ReplayAll, "replay-all", false, "replay every run to see that it repeats, not one in 20")
+	set.BoolVar(&c.Strict, "strict", false, "fail on known bugs, expected findings and warnings too")
+	set.StringVar(&c.Out, "out", "csisim-findings", "save the findings' scripts in `DIR`; \"\" saves none")
+	set.BoolVar(&flags.json, "json", false, "print the report as JSON")
+	return command
+}
+
+func (f *exploreFlags) check(command *cobra.Command) (err error) {
+	c, given := &f.campaign, command.Flags().Changed
+	switch {
+	case given("runs") && c.Runs < 1:
+		return fmt.Errorf("--runs %d: it must be at least 1", c.Runs)
+	case given("time") && c.Time <= 0:
+		return fmt.Errorf("--time %s: it must be more than 0", c.Time)
+	case c.Jobs < 1 || c.Jobs > mostJobs:
+		return fmt.Errorf("--jobs %d: it must be from 1 to %d", c.Jobs, mostJobs)
+	case !given("runs") && !given("time"):
+		c.Runs = defaultRuns
+	}
+	if given("shard") {
+		if c.Shard, err = parseShard(f.shard); err != nil {
+			return err
+		}
+	}
+	// Better now than after an hour's search.
+	if info, err := os.Stat(c.Out); err == nil && !info.IsDir() {
+		return fmt.Errorf("--out %s: it is not a directory", c.Out)
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("--out: %w", err)
+	}
+	return nil
+}
+
+func parseShard(text string) (explore.Shard, error) {
+	before, after, _ := strings.Cut(text, "/")
+	index, err := strconv.ParseUint(before, 10, 20)
+	of, other := strconv.ParseUint(after, 10, 20)
+	switch {
+	case err != nil || other != nil || of == 0:
+		return explore.Shard{}, fmt.Errorf("--shard %q: write it as I/N, such as 0/4", text)
+	case index >= of:
+		return explore.Shard{}, fmt.Errorf("--shard %s: shards count from 0, so the last is %d/%d", text, of-1, of)
+	}
+	return explore.Shard{Index: int(index), Of: int(of)}, nil
+}
+
+func (f *exploreFlags) explore(command *cobra.Command, name string) error {
+	from, err := readSource(command.InOrStdin(), name, f.noFaults)
+	if err != nil {
+		return err
+	}
+	c := f.campaign
+	if c.Subject, err = subjectOf(from); err != nil {
+		return err
+	}
+	if c.Name = name; f.noFaults {
+		c.Name += " --no-faults"
+	}
+	if c.Jobs > 1 {
+		c.Spawn = from.spawn
+	} else {
+		defer tuneForWorlds()()
+	}
+
+	// The signals are let go before the campaign hears of the first, so that the next one kills.
+	signalled, release := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	defer release()
+	ctx, stop := context.WithCancel(command.Context())
+	defer stop()
+	context.AfterFunc(signalled, func() {
+		release()
+		stop()
+	})
+
+	meter := newMeter(command.ErrOrStderr())
+	c.Progress = meter.show
+	report, err := c.Run(ctx)
+	meter.clear()
+	if err != nil && (report == nil || len(report.Findings) == 0) {
+		return err
+	}
+	printed := printReport(command, report, f.json, func(finding explore.Finding) string {
+		if finding.File != "" {
+			return replayCommand(finding)
+		}
+		return f.searchCommand(name, finding.FirstRun)
+	})
+	if err != nil {
+		return err
+	}
+	return printed
+}
+
+// searchCommand repeats the campaign as far as a run.
+func (f *exploreFlags) searchCommand(name string, run int) string {
+	line := fmt.Sprintf("csisim explore %s --seed %d --runs %d", shellWord(name), f.campaign.Seed, run)
+	if f.shard != "" {
+		line += " --shard " + f.campaign.Shard.String()
+	}
+	for i, set := range []bool{f.noFaults, f.campaign.Guided, f.campaign.Strict} {
+		if set {
+			line += " " + []string{"--no-faults", "--guided", "--strict"}[i]
+		}
+	}
+	return line
+}
+
+func replayCommand(finding explore.Finding) string {
+	if finding.File == "" {
+		return ""
+	}
+	return "csisim run " + shellWord(finding.File)
+}
+
+var plainWord = regexp.MustCompile(`^[\w./+:@%,=-]+$`)
+
+// shellWord makes a path safe to paste as an argument.
+func shellWord(path string) string {
+	if len(path) > 1 && path[0] == '-' {
+		path = "./" + path
+	}
+	if plainWord.MatchString(path) {
+		return path
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+}
+
+// printReport prints a report, and gives its verdict as an error.
+func printReport(command *cobra.Command, report *explore.Report, json bool, repeat func(explore.Finding) string) error {
+	var err error
+	if json {
+		err = report.WriteJSON(command.OutOrStdout())
+	} else {
+		err = report.WriteText(command.OutOrStdout(), repeat)
+	}
+	var failing []string
+	for _, finding := range report.Findings {
+		if finding.Fails {
+			failing = append(failing, strconv.Quote(finding.Check))
+		}
+	}
+	switch verdict := report.Verdict(); {
+	case verdict == explore.Failed && len(failing) == 0:
+		return errors.Join(exitError{errors.New("csisim: no run had a finding that the scenario expects"), exitFailed}, err)
+	case verdict == explore.Failed:
+		return errors.Join(exitError{errors.New("csisim: found " + strings.Join(failing, ", ")), exitFailed}, err)
+	case verdict == explore.Undecided:
+		return errors.Join(exitError{errors.New("csisim: the campaign is undecided"), exitUndecided}, err)
+	}
+	return err
+}

@@ -1,0 +1,22 @@
+package main
+
+import (
+	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/sim/explore"
+)
+
+// subjectOf is a variable so that tests can search a toy, in worker processes too.
+var subjectOf = func(from source) (explore.Subject, error) {
+	script, err := from.script()
+	if err != nil {
+		return nil, err
+	}
+	var options []scenarios.Option
+	if from.NoFaults {
+		options = append(options, scenarios.NoFaults())
+	}
+	if script == nil {
+		return scenarios.Generated(options...), nil
+	}
+	return script.Subject(options...), nil
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/explore"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// TestMain lets the test binary stand in for csisim, as a worker and as a campaign to signal.
+func TestMain(m *testing.M) {
+	fromScenario := subjectOf
+	subjectOf = func(from source) (explore.Subject, error) {
+		if kind, ok := strings.CutPrefix(string(from.Data), "toy "); ok {
+			return toy(kind), nil
+		}
+		return fromScenario(from)
+	}
+	if len(os.Args) > 1 && (os.Args[1] == workerName || os.Args[1] == "explore") {
+		main()
+	}
+	os.Exit(m.Run())
+}
+
+// toy is the subject of a file that holds "toy KIND". It costs nothing to run.
+type toy string
+
+func (t toy) Sweep() [][]uint32 { return [][]uint32{{999_999}} }
+
+func (t toy) Run(choices *sim.Choices) (outcome explore.Outcome) {
+	throw := choices.Intn(1_000_000)
+	switch {
+	case t == "deadly" && throw == 999_999:
+		os.Exit(7)
+	case t == "stalls":
+		outcome.Undecided = errors.New("the world stalled")
+	case t == "mistaken":
+		outcome.BadInput = errors.New("stdin:3: no such process")
+	case throw%3 == 0:
+		outcome.Findings = []trace.Finding{{Check: "double-delete", Blame: "provisioner", Known: "deletes-twice"}}
+	case throw%10 == 0 && (t == "leaks" || t == "patient" || t == "deaf"):
+		outcome.Findings = []trace.Finding{{Check: "volume-leak", Blame: "driver", Cause: "forgot it", Message: "a volume leaked"}}
+	}
+	return outcome
+}
+
+func (t toy) Reproduce(choices []uint32, finding trace.Finding, stop <-chan struct{}) (explore.Reproduction, error) {
+	if finding.Known == "" && (t == "patient" || t == "deaf") {
+		fmt.Fprintln(os.Stderr, "shrinking")
+		<-stop
+		fmt.Fprintln(os.Stderr, "stopped")
+		if t == "deaf" {
+			select {}
+		}
+	}
+	return explore.Reproduction{Finding: finding, Script: fmt.Appendln(nil, choices)}, nil
+}

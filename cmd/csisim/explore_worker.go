@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bufio"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/sim/explore"
+)
+
+const (
+	generated  = "generated"
+	workerName = "explore-worker"
+)
+
+// source is what a subject is made from. A file is read once and sent to each worker, because
+// a pipe can be read only once, and a file can be edited during a campaign.
+type source struct {
+	Name     string
+	Read     bool
+	Data     []byte
+	NoFaults bool
+}
+
+func readSource(stdin io.Reader, name string, noFaults bool) (source, error) {
+	from, in := source{Name: name, NoFaults: noFaults}, stdin
+	if name == "-" {
+		from.Name = "stdin"
+	} else {
+		if info, err := os.Stat(name); err != nil || info.IsDir() || name == generated || slices.Contains(scenarios.Bundled(), name) {
+			return from, nil // scenarios.Load knows what to say or do.
+		}
+		file, err := os.Open(name)
+		if err != nil {
+			return from, err
+		}
+		defer func() { _ = file.Close() }()
+		in = file
+	}
+	data, err := io.ReadAll(io.LimitReader(in, maxStdin))
+	if len(data) == maxStdin {
+		return from, fmt.Errorf("%s: it is larger than %d MiB", from.Name, maxStdin>>20)
+	}
+	from.Read, from.Data = true, data
+	return from, err
+}
+
+// script is nil for generated workloads.
+func (s source) script() (*scenarios.Script, error) {
+	switch {
+	case s.Read:
+		return scenarios.Parse(s.Name, s.Data)
+	case s.Name == generated:
+		return nil, nil
+	}
+	return scenarios.Load(s.Name)
+}
+
+// tuneForWorlds suits the runtime to one world at a time, whose goroutines take turns and whose
+// garbage dies young.
+func tuneForWorlds() (restore func()) {
+	processors, percent := runtime.GOMAXPROCS(1), debug.SetGCPercent(400)
+	return func() {
+		runtime.GOMAXPROCS(processors)
+		debug.SetGCPercent(percent)
+	}
+}
+
+// workerProcess is the near end of a worker.
+type workerProcess struct {
+	io.Reader
+	io.WriteCloser
+	process *exec.Cmd
+}
+
+func (s source) spawn() (io.ReadWriteCloser, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	w := &workerProcess{process: exec.Command(self, workerName)}
+	w.process.Stderr = os.Stderr
+	if w.WriteCloser, err = w.process.StdinPipe(); err != nil {
+		return nil, err
+	}
+	if w.Reader, err = w.process.StdoutPipe(); err != nil {
+		return nil, err
+	}
+	if err := w.process.Start(); err != nil {
+		return nil, err
+	}
+	if err := gob.NewEncoder(w).Encode(s); err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
+	return w, nil
+}
+
+func (w *workerProcess) Close() error {
+	_ = w.process.Process.Kill() // It may be dead already, and then Wait says how.
+	return w.process.Wait()
+}
+
+// workerCommand ends when its standard input does, which is at the latest when its parent dies.
+func workerCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: workerName, Hidden: true, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			// Ctrl-C reaches the whole process group, and what it means is for the parent to say.
+			signal.Ignore(os.Interrupt)
+			defer tuneForWorlds()()
+			// A stray print must not land among the results.
+			in, out := bufio.NewReader(command.InOrStdin()), command.OutOrStdout()
+			os.Stdout = os.Stderr
+			var from source
+			if err := gob.NewDecoder(in).Decode(&from); err != nil {
+				return fmt.Errorf("%s is for \"csisim explore --jobs\" to start: %w", workerName, err)
+			}
+			subject, err := subjectOf(from)
+			if err != nil {
+				return err
+			}
+			return explore.Serve(subject, in, out)
+		},
+	}
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/csisim/csisim/sim/explore"
+)
+
+func mergeCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "merge REPORT.json...",
+		Short: "Join the reports of a campaign's shards",
+		Long: "Join the reports that \"csisim explore --json\" printed for the shards of a campaign, or for\n" +
+			"several seeds. The exit status is that of the whole; a missing shard leaves it undecided.",
+		Example: "  csisim merge shard-*.json",
+		RunE: func(command *cobra.Command, files []string) error {
+			if len(files) == 0 {
+				return fmt.Errorf("usage: %s", command.UseLine())
+			}
+			merged := &explore.Report{}
+			for _, file := range files {
+				report, err := readReport(file)
+				if err != nil {
+					return err
+				}
+				if merged, err = explore.Merge(merged, report); err != nil {
+					return fmt.Errorf("%s: %w", file, err)
+				}
+			}
+			return printReport(command, merged, asJSON, replayCommand)
+		},
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
+	return command
+}
+
+const largestReport = 64 << 20
+
+func readReport(name string) (*explore.Report, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, largestReport))
+	if err != nil {
+		return nil, err
+	}
+	report := &explore.Report{Runs: -1}
+	err = json.Unmarshal(data, report)
+	var offset int64
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		offset = syntax.Offset
+	} else if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		offset = mistyped.Offset
+	} else if err == nil && (report.Runs < 0 || report.Findings == nil) {
+		err = errors.New(`it needs "runs" and "findings"`)
+	}
+	if err != nil {
+		line := 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n"))
+		return nil, fmt.Errorf("%s:%d: not a report of \"csisim explore --json\": %w", name, line, err)
+	}
+	return report, nil
+}
