@@ -115,12 +115,12 @@ func (w *workerProcess) Close() error {
 func workerCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: workerName, Hidden: true, Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
+		RunE: func(*cobra.Command, []string) error {
 			// Ctrl-C reaches the whole process group, and what it means is for the parent to say.
 			signal.Ignore(os.Interrupt)
 			defer tuneForWorlds()()
 			// A stray print must not land among the results.
-			in, out := bufio.NewReader(command.InOrStdin()), command.OutOrStdout()
+			in, out := bufio.NewReader(polledStdin()), os.Stdout
 			os.Stdout = os.Stderr
 			var from source
 			if err := gob.NewDecoder(in).Decode(&from); err != nil {
