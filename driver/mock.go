@@ -14,11 +14,11 @@ import (
 
 // Mock is the storage backend of the mock driver. It is safe for concurrent use.
 //
-// The methods that change it behind the driver's back return their effects, for the caller
-// to record.
+// Some methods change it behind the driver's back. In a cluster, their effects are in the trace.
 type Mock struct {
-	mutex  sync.Mutex
-	config MockConfig
+	mutex    sync.Mutex
+	config   MockConfig
+	observer func(...trace.Effect)
 
 	nodes       map[string]bool
 	volumes     map[string]*mockVolume
@@ -67,6 +67,7 @@ type Mount struct {
 func NewMock(config MockConfig) *Mock {
 	return &Mock{
 		config:    config.clone(),
+		observer:  func(...trace.Effect) {},
 		nodes:     map[string]bool{},
 		volumes:   map[string]*mockVolume{},
 		idsByName: map[string]string{},
@@ -88,6 +89,14 @@ func (m *Mock) Driver() Driver {
 			return &mockNode{mockProcess: mockProcess{m, host}, node: host.Node()}
 		},
 	}
+}
+
+// Observe passes on the effects of changes that are made behind the driver's back. The function
+// must not call the Mock.
+func (m *Mock) Observe(observer func(...trace.Effect)) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.observer = observer
 }
 
 // Name returns the driver's name.
@@ -155,34 +164,36 @@ func (m *Mock) Mounts() []Mount {
 
 // AddVolume adds a volume that was made outside Kubernetes, for a static PersistentVolume.
 // Only its ID is required. It is usable at once, and may exceed the backend's capacity.
-func (m *Mock) AddVolume(volume Volume) ([]trace.Effect, error) {
+func (m *Mock) AddVolume(volume Volume) error {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	switch {
 	case volume.ID == "":
-		return nil, errors.New("a volume needs an id")
+		return errors.New("a volume needs an id")
 	case volume.Bytes < 0:
-		return nil, fmt.Errorf("volume %s has a negative size", volume.ID)
+		return fmt.Errorf("volume %s has a negative size", volume.ID)
 	case m.volumes[volume.ID] != nil:
-		return nil, fmt.Errorf("driver %s already has a volume %s", m.config.name(), volume.ID)
+		return fmt.Errorf("driver %s already has a volume %s", m.config.name(), volume.ID)
 	case m.idsByName[volume.Name] != "":
-		return nil, fmt.Errorf("driver %s already has a volume named %s", m.config.name(), volume.Name)
+		return fmt.Errorf("driver %s already has a volume named %s", m.config.name(), volume.Name)
 	}
 	volume.Creating = false
-	return m.store(&mockVolume{Volume: volume}), nil
+	m.observer(m.store(&mockVolume{Volume: volume})...)
+	return nil
 }
 
 // RemoveVolume destroys a volume, with its attachments and its operations in progress.
 // Its mounts stay until they are unmounted.
-func (m *Mock) RemoveVolume(id string) ([]trace.Effect, error) {
+func (m *Mock) RemoveVolume(id string) error {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	if m.volumes[id] == nil {
-		return nil, fmt.Errorf("driver %s has no volume %s", m.config.name(), id)
+		return fmt.Errorf("driver %s has no volume %s", m.config.name(), id)
 	}
 	m.abort("the volume was removed", func(key mockKey) bool { return key.volume == id })
 	effects := m.detach(func(a mockAttachment) bool { return a.Volume == id })
-	return append(effects, m.destroy(id)...), nil
+	m.observer(append(effects, m.destroy(id)...)...)
+	return nil
 }
 
 // AddNode makes a node known, by its Kubernetes name, so that volumes can attach to it.
@@ -194,31 +205,31 @@ func (m *Mock) AddNode(node string) {
 
 // RemoveNode destroys a node: its mounts vanish, and so do its attachments, unless another
 // node has the same id.
-func (m *Mock) RemoveNode(node string) ([]trace.Effect, error) {
+func (m *Mock) RemoveNode(node string) error {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	effects, err := m.powerOff(node)
-	if err != nil {
-		return nil, err
+	if err := m.powerOff(node); err != nil {
+		return err
 	}
 	delete(m.nodes, node)
 	if id := m.config.nodeID(node); len(m.nodesWithID(id)) == 0 {
-		effects = append(effects, m.detach(func(a mockAttachment) bool { return a.NodeID == id })...)
+		m.observer(m.detach(func(a mockAttachment) bool { return a.NodeID == id })...)
 	}
-	return effects, nil
+	return nil
 }
 
 // RebootNode makes a node's mounts vanish, finished or not. Its attachments stay.
-func (m *Mock) RebootNode(node string) ([]trace.Effect, error) {
+func (m *Mock) RebootNode(node string) error {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	return m.powerOff(node)
 }
 
-func (m *Mock) powerOff(node string) ([]trace.Effect, error) {
+func (m *Mock) powerOff(node string) error {
 	if !m.nodes[node] {
-		return nil, fmt.Errorf("driver %s has no node %s", m.config.name(), node)
+		return fmt.Errorf("driver %s has no node %s", m.config.name(), node)
 	}
 	m.abort("the node went down", func(key mockKey) bool { return key.node == node })
-	return m.unmount(func(mount mockMount) bool { return mount.Node == node }), nil
+	m.observer(m.unmount(func(mount mockMount) bool { return mount.Node == node })...)
+	return nil
 }

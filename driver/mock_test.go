@@ -27,7 +27,7 @@ func TestMockIDsAreStableAndNeverReused(t *testing.T) {
 		assert.NotEqual(t, id, r.mustCreate("data"))
 	})
 	withRig(t, driver.MockConfig{}, func(t *testing.T, r *rig) {
-		require.NoError(t, errorOf(r.AddVolume(driver.Volume{ID: id})))
+		require.NoError(t, r.AddVolume(driver.Volume{ID: id}))
 		assert.NotEqual(t, id, r.mustCreate("data"))
 	})
 }
@@ -143,18 +143,19 @@ func TestMockInlineVolume(t *testing.T) {
 
 func TestMockTearsDownAfterALoss(t *testing.T) {
 	for _, test := range []struct {
-		lose func(*rig) ([]trace.Effect, error)
+		lose func(*rig) error
 		want []trace.Op
 	}{
-		{func(r *rig) ([]trace.Effect, error) { return r.RemoveVolume("1") }, []trace.Op{trace.Detached, trace.Deleted}},
-		{func(r *rig) ([]trace.Effect, error) { return r.RebootNode("node-1") }, []trace.Op{trace.Unpublished, trace.Unstaged}},
-		{func(r *rig) ([]trace.Effect, error) { return r.RemoveNode("node-1") }, []trace.Op{trace.Unpublished, trace.Unstaged, trace.Detached}},
+		{func(r *rig) error { return r.RemoveVolume("1") }, []trace.Op{trace.Detached, trace.Deleted}},
+		{func(r *rig) error { return r.RebootNode("node-1") }, []trace.Op{trace.Unpublished, trace.Unstaged}},
+		{func(r *rig) error { return r.RemoveNode("node-1") }, []trace.Op{trace.Unpublished, trace.Unstaged, trace.Detached}},
 	} {
 		withRig(t, driver.MockConfig{FirstVolumeID: 1}, func(t *testing.T, r *rig) {
 			r.mustMount()
 			r.drain()
-			effects, err := test.lose(r)
-			require.NoError(t, err)
+			var effects []trace.Effect
+			r.Observe(func(more ...trace.Effect) { effects = append(effects, more...) })
+			require.NoError(t, test.lose(r))
 			assert.Equal(t, test.want, opsOf(effects))
 			for _, stage := range mockLife[4:] {
 				require.NoError(t, stage.call(r), stage.method)
@@ -226,9 +227,9 @@ func TestMockRefusesBadInput(t *testing.T) {
 	require.ErrorContains(t, driver.MockConfig{Local: true, NoTopology: true}.Validate(), "no topology")
 
 	backend := driver.NewMock(driver.MockConfig{})
-	require.NoError(t, errorOf(backend.AddVolume(driver.Volume{ID: "disk"})))
-	require.ErrorContains(t, errorOf(backend.AddVolume(driver.Volume{ID: "disk"})), "already has a volume disk")
-	require.ErrorContains(t, errorOf(backend.AddVolume(driver.Volume{})), "needs an id")
-	require.ErrorContains(t, errorOf(backend.RemoveVolume("other")), "has no volume other")
-	require.ErrorContains(t, errorOf(backend.RemoveNode("node-9")), "has no node node-9")
+	require.NoError(t, backend.AddVolume(driver.Volume{ID: "disk"}))
+	require.ErrorContains(t, backend.AddVolume(driver.Volume{ID: "disk"}), "already has a volume disk")
+	require.ErrorContains(t, backend.AddVolume(driver.Volume{}), "needs an id")
+	require.ErrorContains(t, backend.RemoveVolume("other"), "has no volume other")
+	require.ErrorContains(t, backend.RemoveNode("node-9"), "has no node node-9")
 }

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,7 +28,10 @@ func (c *Cluster) prepareFor(objects []manifest.Object) []manifest.Object {
 	var plain []runtime.Object
 	for i := range objects {
 		if class, ok := objects[i].Object.(*storagev1.StorageClass); ok {
-			objects[i].Object = c.withCSIProvisioner(class)
+			if renamed := c.withCSIProvisioner(class); renamed != class {
+				objects[i].Object = renamed
+				objects[i].JSON, _ = json.Marshal(renamed) // API types always encode.
+			}
 		}
 		plain = append(plain, objects[i].Object)
 	}

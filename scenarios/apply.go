@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
 	"github.com/csisim/csisim/scenarios/internal/manifest"
+	"github.com/csisim/csisim/scenarios/internal/schedule"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -51,22 +52,27 @@ func (c *Cluster) locate(object manifest.Object) (*apiserver.Resource, apiserver
 func (c *Cluster) apply(objects []manifest.Object) {
 	for _, object := range objects {
 		resource, request := c.locate(object)
-		c.makeWayFor(object.Object)
 		ref := trace.Ref{Kind: resource.Short, Namespace: request.Namespace, Name: request.Name}
-		var err error
-		if current := c.world.Server().Object(resource, ref.Namespace, ref.Name); current == nil {
-			request.Verb, request.Name, request.Object = apiserver.Create, "", object.DeepCopyObject()
-		} else {
-			request.Verb = apiserver.Patch
-			request.PatchType, request.Patch, err = threeWayPatch(c.applied[ref], object.JSON, current)
-		}
-		if err == nil {
-			err = c.write(request)
-		}
-		if err != nil {
-			c.rejectAt(fmt.Sprintf("%s:%d", object.File, object.LineOf(refusedField(err))), "%w", err)
-		}
-		c.applied[ref] = object.JSON
+		named := ref
+		named.Name = cmp.Or(ref.Name, object.Object.(metav1.Object).GetGenerateName())
+		c.act(schedule.WritePrefix+named.String(), func() schedule.Command {
+			c.makeWayFor(object.Object)
+			var err error
+			if current := c.world.Server().Object(resource, ref.Namespace, ref.Name); current == nil {
+				request.Verb, request.Name, request.Object = apiserver.Create, "", object.DeepCopyObject()
+			} else {
+				request.Verb = apiserver.Patch
+				request.PatchType, request.Patch, err = threeWayPatch(c.applied[ref], object.JSON, current)
+			}
+			if err == nil {
+				err = c.write(request)
+			}
+			if err != nil {
+				c.rejectAt(fmt.Sprintf("%s:%d", object.File, object.LineOf(refusedField(err))), "%w", err)
+			}
+			c.applied[ref] = object.JSON
+			return applyCommand(named, object.JSON)
+		})
 	}
 }
 

@@ -35,9 +35,14 @@ type Cluster struct {
 	rules   []placedRule
 	// polling says that failures only answer a Wait, in pollFailed.
 	polling, pollFailed bool
-	// line is FILE:LINE of the running script command, and empty in Go.
+	// line is FILE:LINE of the running script command, and words its text. Both are empty in Go.
 	line   string
+	words  []string
 	result *Result
+	client kubernetes.Interface
+
+	exploring
+	judging
 }
 
 func newCluster(w *sim.World, result *Result) *Cluster {
@@ -45,7 +50,12 @@ func newCluster(w *sim.World, result *Result) *Cluster {
 }
 
 // Client is the user's API client. Each write through it is one step.
-func (c *Cluster) Client() kubernetes.Interface { return c.up().Client() }
+func (c *Cluster) Client() kubernetes.Interface {
+	if c.client == nil {
+		c.client = c.up().Server().Clientset(userTransport{c.world.Server().Transport(), c})
+	}
+	return c.client
+}
 
 // Trace is the steps taken so far.
 func (c *Cluster) Trace() trace.Trace { return c.up().Trace() }
@@ -60,6 +70,9 @@ func (c *Cluster) Errorf(format string, args ...any) {
 		return
 	}
 	c.result.Failures = append(c.result.Failures, c.place()+": "+fmt.Sprintf(format, args...))
+	if c.failedAt == "" {
+		c.failedAt, c.failedWords = c.place(), c.words
+	}
 }
 
 // FailNow fails the run and ends the scenario.
@@ -75,7 +88,10 @@ func (c *Cluster) Helper() {}
 
 // fatalf fails the run at once, because the cluster did not do what the scenario needs.
 func (c *Cluster) fatalf(format string, args ...any) {
-	c.Errorf(format, args...)
+	c.gaveUp = fmt.Errorf("%s: %w", c.place(), fmt.Errorf(format, args...))
+	if !c.scheduled() {
+		c.Errorf(format, args...)
+	}
 	runtime.Goexit()
 }
 
@@ -83,7 +99,10 @@ func (c *Cluster) fatalf(format string, args ...any) {
 func (c *Cluster) rejectf(format string, args ...any) { c.rejectAt(c.place(), format, args...) }
 
 func (c *Cluster) rejectAt(place, format string, args ...any) {
-	c.result.BadInput = fmt.Errorf("%s: %w", place, fmt.Errorf(format, args...))
+	// What suits one order of events, or one version of a sidecar, may not suit another.
+	if c.gaveUp = fmt.Errorf("%s: %w", place, fmt.Errorf(format, args...)); !c.scheduled() {
+		c.result.BadInput = c.gaveUp
+	}
 	runtime.Goexit()
 }
 

@@ -48,6 +48,7 @@ var expectations = []expectation{
 	{"order STEP STEP...", "The steps, each in quotes, were taken in this order.", func(c *Cluster, a []string) bool { return assertions.InOrder(c, c.steps(a)...) }},
 	{"log PROCESS REGEXP...", "The process logged matching lines in this order.", func(c *Cluster, a []string) bool { return assertions.Logged(c, a[0], a[1:]...) }},
 	{"no-log PROCESS REGEXP...", "The process logged no matching line.", func(c *Cluster, a []string) bool { return assertions.NotLogged(c, a[0], a[1:]...) }},
+	{"finding CHECK", "When the run is over, the check has a finding, which then does not fail it.", func(c *Cluster, a []string) bool { c.ExpectFinding(a[0]); return true }},
 }
 
 var argumentChecks = map[string]func(string) error{
@@ -112,7 +113,9 @@ func compileExpect(_ *Script, words []string) (action, error) {
 					c.rejectf("unknown CSI method %q%s", arguments[0], suggest.DidYouMean(arguments[0], csiMethods))
 				}
 			}
-			if !e.check(c, arguments) {
+			if c.follower.Running() && usage[0] != "finding" {
+				c.awaitExpectation(usage[0], arguments, func() bool { return e.check(c, arguments) })
+			} else if !e.check(c, arguments) {
 				c.FailNow()
 			}
 		}, nil

@@ -41,7 +41,7 @@ var objectCommands = []command{{
 		subresource := flags.String("subresource", "", "status, to change that")
 		return func(_ *Script, arguments []string) (action, error) {
 			references, err := read(arguments)
-			patchType, ok := map[string]types.PatchType{"strategic": types.StrategicMergePatchType, "merge": types.MergePatchType, "json": types.JSONPatchType}[*kind]
+			patchType, ok := patchTypes[*kind]
 			switch {
 			case !ok:
 				err = fmt.Errorf("--type is strategic, merge or json, not %q", *kind)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -103,13 +104,57 @@ func defineDriver(flags *pflag.FlagSet) compiler {
 				c.Mock(given)
 				return
 			}
-			installed.mock.Configure(func(config *driver.MockConfig) {
-				for _, flag := range changed {
-					copies[flag](config)
-				}
+			c.actAs(c.words, func() {
+				installed.mock.Configure(func(config *driver.MockConfig) {
+					for _, flag := range changed {
+						copies[flag](config)
+					}
+				})
 			})
 		}, given.Validate()
 	}
+}
+
+// mockWords is the driver command that installs a mock.
+func mockWords(config driver.MockConfig) []string {
+	words := []string{"driver", driver.NewMock(config).Name()}
+	for flag, on := range map[string]bool{
+		"no-attach": config.NoAttach, "no-stage": config.NoStage, "no-block": config.NoBlock, "no-topology": config.NoTopology,
+		"local": config.Local, "pause-points": config.PausePoints,
+	} {
+		if on {
+			words = append(words, "--"+flag)
+		}
+	}
+	for flag, value := range map[string]string{
+		"attach-limit": strconv.Itoa(config.AttachLimit), "advertised-limit": strconv.Itoa(config.AdvertisedLimit),
+		"first-volume-id": strconv.Itoa(config.FirstVolumeID), "capacity": strconv.FormatInt(config.Capacity, 10),
+		"topology-key": config.TopologyKey, "node-id": config.NodeID, "vendor-version": config.VendorVersion,
+		"zones": pairs(config.Zones), "latency": pairs(config.Latency),
+		"controller-capabilities": list(config.ControllerCapabilities), "plugin-capabilities": list(config.PluginCapabilities),
+	} {
+		if value != "" && value != "0" {
+			words = append(words, "--"+flag+"="+value)
+		}
+	}
+	slices.Sort(words[2:])
+	return words
+}
+
+func pairs[Value string | time.Duration](values map[string]Value) string {
+	var texts []string
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		texts = append(texts, fmt.Sprint(key, "=", values[key]))
+	}
+	return strings.Join(texts, ",")
+}
+
+func list[Value fmt.Stringer](values []Value) string {
+	var texts []string
+	for _, value := range values {
+		texts = append(texts, value.String())
+	}
+	return strings.Join(texts, ",")
 }
 
 func capabilities[Type ~int32](names []string, values map[string]int32) (types []Type, err error) {

@@ -50,7 +50,16 @@ func parseDuration(text string) (time.Duration, error) {
 
 func defineStepCommand(flags *pflag.FlagSet) compiler {
 	take := defineStep(flags, (*Cluster).Take)
+	all := flags.Bool("all", false, "take steps until none is free; unlike settle, wait for no timer")
 	return func(s *Script, arguments []string) (action, error) {
+		if *all && len(arguments) > 0 {
+			return nil, errors.New("step --all takes no arguments")
+		} else if *all {
+			return func(c *Cluster) {
+				for c.Step() {
+				}
+			}, nil
+		}
 		if len(arguments) > 1 {
 			return take(s, arguments)
 		}

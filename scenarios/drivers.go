@@ -15,6 +15,7 @@ import (
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
 )
 
 // installedDriver is a driver with its sidecars.
@@ -44,9 +45,15 @@ func (d *installedDriver) nodeProcess(node string) string { return d.prefix + "d
 // Mock installs a mock driver with its sidecars, and gives its backend. Before the cluster
 // starts, it takes the place of the default one. The first driver's processes are "driver", "provisioner" and "attacher"; those of
 // a further one start with its name, as in "other.csi.io/attacher".
-func (c *Cluster) Mock(config driver.MockConfig) *driver.Mock {
+func (c *Cluster) Mock(config driver.MockConfig) (mock *driver.Mock) {
+	c.actAs(mockWords(config), func() { mock = c.installMock(config) })
+	return mock
+}
+
+func (c *Cluster) installMock(config driver.MockConfig) *driver.Mock {
 	c.must(config.Validate())
 	mock := driver.NewMock(config)
+	mock.Observe(c.noteEffects)
 	if c.driverNamed(mock.Name()) != nil {
 		c.rejectf("driver %s is already installed", mock.Name())
 	}
@@ -72,8 +79,12 @@ func (c *Cluster) driverNamed(name string) *installedDriver {
 
 // Sidecar sets a sidecar's flags, spelled as in its Deployment. A sidecar that is running restarts.
 func (c *Cluster) Sidecar(process string, flags ...string) {
+	c.actAs(append([]string{"sidecar", process}, flags...), func() { c.setFlags(process, flags) })
+}
+
+func (c *Cluster) setFlags(process string, flags []string) {
 	if len(c.drivers) == 0 {
-		c.Mock(driver.MockConfig{})
+		c.installMock(driver.MockConfig{})
 	}
 	var names []string
 	for _, d := range c.drivers {
@@ -139,6 +150,15 @@ func (c *Cluster) makeWayFor(object runtime.Object) {
 	}
 }
 
+// noteEffects records what the scenario does to a backend. Within an action, that action's step
+// or note tells of it.
+func (c *Cluster) noteEffects(effects ...trace.Effect) {
+	// A static volume's disk is added while its step is being recorded.
+	if c.world.Report(effects...); !c.acting && len(effects) > 0 && effects[0].Op != trace.Created {
+		c.world.Note("backend", "changed from outside")
+	}
+}
+
 // addStaticVolume gives a mock the disk that a user's PersistentVolume points to.
 func (c *Cluster) addStaticVolume(object runtime.Object) {
 	volume, ok := object.(*corev1.PersistentVolume)
@@ -148,7 +168,6 @@ func (c *Cluster) addStaticVolume(object runtime.Object) {
 	if d := c.driverNamed(volume.Spec.CSI.Driver); d != nil {
 		size := volume.Spec.Capacity.Storage().DeepCopy()
 		// An error means that the disk is there already.
-		effects, _ := d.mock.AddVolume(driver.Volume{ID: volume.Spec.CSI.VolumeHandle, Bytes: size.Value()})
-		c.world.Report(effects...)
+		_ = d.mock.AddVolume(driver.Volume{ID: volume.Spec.CSI.VolumeHandle, Bytes: size.Value()})
 	}
 }

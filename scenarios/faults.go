@@ -15,6 +15,8 @@ import (
 type placedRule struct {
 	*sim.Rule
 	place string
+	// followed marks the rules of a scenario that is being explored, which its schedule leaves alone.
+	followed bool
 }
 
 // RuleOption narrows a hold or a fault.
@@ -64,7 +66,7 @@ func (c *Cluster) impose(verb string, rule *sim.Rule, options []RuleOption) {
 	if rule.Skip < 0 || rule.Times < 0 {
 		c.rejectf("a %s cannot count a negative number of steps", verb)
 	}
-	c.rules = append(c.rules, placedRule{rule, c.place()})
+	c.rules = append(c.rules, placedRule{rule, c.place(), c.follower.Running()})
 	text := rule.Selector.String()
 	if rule.Failure != nil && rule.Failure.Code != "" {
 		text += " --code " + rule.Failure.Code
@@ -82,14 +84,15 @@ func (c *Cluster) impose(verb string, rule *sim.Rule, options []RuleOption) {
 // Release ends the holds and faults that were set with this selector, or with "" all of them.
 func (c *Cluster) Release(step string) {
 	if step == "" {
-		if !c.up().ReleaseAll() {
+		if !c.up().Lift(c.ownRule()) && c.recorded == "" {
 			c.rejectf("there is no hold or fault to release")
 		}
 		c.world.Note("release", "everything")
 		return
 	}
 	selector := c.selector(step)
-	if !c.world.Release(selector) {
+	own := c.ownRule()
+	if !c.world.Lift(func(r *sim.Rule) bool { return r.Selector == selector && own(r) }) {
 		var set []string
 		for _, rule := range c.rules {
 			if rule.Selector != selector {
@@ -101,10 +104,18 @@ func (c *Cluster) Release(step string) {
 	c.world.Note("release", selector.String())
 }
 
+// ownRule tells the caller's rules from those of the scenario or the schedule that it shares the run with.
+func (c *Cluster) ownRule() func(*sim.Rule) bool {
+	following := c.follower.Running()
+	return func(rule *sim.Rule) bool {
+		return following == slices.ContainsFunc(c.rules, func(r placedRule) bool { return r.Rule == rule && r.followed })
+	}
+}
+
 // checkRulesFired keeps a scenario from passing without the situation that it is about.
 func (c *Cluster) checkRulesFired() {
 	for _, rule := range c.rules {
-		if rule.Fired() > 0 || len(c.result.Failures) > 0 {
+		if rule.Fired() > 0 || rule.followed || len(c.result.Failures) > 0 {
 			continue
 		}
 		what := "hold"
@@ -129,14 +140,20 @@ func (c *Cluster) checkRulesFired() {
 // Crash kills a process. Its memory is lost, and it stays down until Start.
 func (c *Cluster) Crash(process string) {
 	c.checkProcess(process)
-	if c.wake(process); !c.world.Crash(process) {
-		c.rejectf("%s is not running", process)
-	}
+	c.actAs([]string{"crash", process}, func() {
+		if c.wake(process); !c.world.Crash(process) {
+			c.rejectf("%s is not running", process)
+		}
+	})
 }
 
 // Start starts a process that has crashed.
 func (c *Cluster) Start(process string) {
 	c.checkProcess(process)
+	c.actAs([]string{"start", process}, func() { c.start(process) })
+}
+
+func (c *Cluster) start(process string) {
 	if _, node, ok := strings.Cut(process, "@"); ok && c.machines[node].off {
 		c.rejectf("%s cannot start while its machine is stopped: start node %s", process, node)
 	}

@@ -53,7 +53,8 @@ func (c *Cluster) selector(text string) trace.Selector {
 	c.up()
 	selector, err := trace.ParseSelector(text)
 	c.must(err)
-	if !hasWildcard(selector.Process) && selector.Process != sim.User {
+	// A saved failure may name a process of a node that is added later.
+	if !hasWildcard(selector.Process) && selector.Process != sim.User && c.recorded == "" {
 		c.checkProcess(selector.Process)
 	}
 	_, role, _ := strings.Cut(selector.Process, "/")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/csisim/csisim/controllers/kubelet"
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/scenarios/internal/schedule"
 )
 
 var defaultNodes = []string{"node-1", "node-2"}
@@ -27,13 +28,15 @@ func kubeletProcess(node string) string { return "kubelet@" + node }
 
 // Nodes names the nodes that the cluster starts with.
 func (c *Cluster) Nodes(names ...string) {
-	if c.started {
-		c.rejectf("the cluster has already started: name its nodes first, or add one")
-	}
-	c.nodes = nil
-	for _, name := range names {
-		c.nameNode(name)
-	}
+	c.actAs(append([]string{"nodes"}, names...), func() {
+		if c.started {
+			c.rejectf("the cluster has already started: name its nodes first, or add one")
+		}
+		c.nodes = nil
+		for _, name := range names {
+			c.nameNode(name)
+		}
+	})
 }
 
 func (c *Cluster) nameNode(name string) {
@@ -73,8 +76,14 @@ func (c *Cluster) machine(node string) *machine {
 }
 
 // AddNode starts a new machine, whose kubelet registers it.
-func (c *Cluster) AddNode(name string) {
+func (c *Cluster) AddNode(name string) { c.actOnNode("add", name, c.addNode) }
+
+func (c *Cluster) actOnNode(verb, name string, do func(name string)) {
 	c.up()
+	c.actAs([]string{"node", verb, name}, func() { do(name) })
+}
+
+func (c *Cluster) addNode(name string) {
 	c.nameNode(name)
 	c.world.Note("node", "add "+name)
 	for _, d := range c.drivers {
@@ -85,7 +94,9 @@ func (c *Cluster) AddNode(name string) {
 
 // StopNode cuts a machine's power: its kubelet, plugins, containers and mounts are gone,
 // while its disks stay attached. The control plane notices after 50 seconds.
-func (c *Cluster) StopNode(name string) {
+func (c *Cluster) StopNode(name string) { c.actOnNode("stop", name, c.stopNode) }
+
+func (c *Cluster) stopNode(name string) {
 	if c.machine(name).off {
 		c.rejectf("node %s is already stopped", name)
 	}
@@ -100,14 +111,14 @@ func (c *Cluster) powerOff(name string) {
 	c.machines[name].off = true
 	c.machines[name].PowerOff()
 	for _, d := range c.drivers {
-		effects, err := d.mock.RebootNode(name)
-		c.must(err)
-		c.world.Report(effects...)
+		c.must(d.mock.RebootNode(name))
 	}
 }
 
 // StartNode boots a machine that was stopped.
-func (c *Cluster) StartNode(name string) {
+func (c *Cluster) StartNode(name string) { c.actOnNode("start", name, c.powerOn) }
+
+func (c *Cluster) powerOn(name string) {
 	if !c.machine(name).off {
 		c.rejectf("node %s is not stopped", name)
 	}
@@ -120,13 +131,13 @@ func (c *Cluster) StartNode(name string) {
 
 // DeleteNode destroys a machine, which frees its disks, and deletes its Node. To delete
 // only the object, use Delete.
-func (c *Cluster) DeleteNode(name string) {
+func (c *Cluster) DeleteNode(name string) { c.actOnNode("delete", name, c.destroyNode) }
+
+func (c *Cluster) destroyNode(name string) {
 	c.machine(name)
 	c.powerOff(name)
 	for _, d := range c.drivers {
-		effects, err := d.mock.RemoveNode(name)
-		c.must(err)
-		c.world.Report(effects...)
+		c.must(d.mock.RemoveNode(name))
 	}
 	c.world.Note("node", "delete "+name)
 	for _, process := range append(c.pluginsOn(name), kubeletProcess(name)) {
@@ -157,11 +168,16 @@ func (c *Cluster) Untaint(node, key string) {
 }
 
 func (c *Cluster) editTaints(name string, edit func([]corev1.Taint) []corev1.Taint) {
-	node, err := c.Client().CoreV1().Nodes().Get(context.Background(), name, metav1.GetOptions{})
-	if err != nil {
-		c.fatalf("%v%s", err, suggest.DidYouMean(name, c.nodes))
-	}
-	patch, err := json.Marshal(map[string]map[string][]corev1.Taint{"spec": {"taints": edit(node.Spec.Taints)}})
-	c.must(err)
-	c.Patch("node/"+name, types.MergePatchType, string(patch))
+	c.up()
+	// The taints are read in the same turn as they are written.
+	c.act(schedule.WritePrefix+"node/"+name, func() schedule.Command {
+		node, err := c.Client().CoreV1().Nodes().Get(context.Background(), name, metav1.GetOptions{})
+		if err != nil {
+			c.fatalf("%v%s", err, suggest.DidYouMean(name, c.nodes))
+		}
+		patch, err := json.Marshal(map[string]map[string][]corev1.Taint{"spec": {"taints": edit(node.Spec.Taints)}})
+		c.must(err)
+		c.Patch("node/"+name, types.MergePatchType, string(patch))
+		return schedule.Command{Words: []string{"patch", "node/" + name, "--type", "merge", "-p", string(patch)}}
+	})
 }

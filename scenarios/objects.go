@@ -80,7 +80,17 @@ func (c *Cluster) Object(reference string) (runtime.Object, error) {
 func (c *Cluster) each(reference string, request apiserver.Request) {
 	resource, objects, err := c.find(reference)
 	c.must(err)
-	if len(objects) == 0 {
+	if len(objects) == 0 && c.follower.Running() {
+		// A controller may be about to make it.
+		c.awaitRest(func() bool { _, objects, _ = c.find(reference); return len(objects) > 0 })
+	} else if ref, _ := trace.ParseRef(reference); len(objects) == 0 && c.scheduled() && ref.Name != "" && !hasWildcard(reference) {
+		// The saved run was too late as well.
+		request.Resource, request.Name = resource.GroupVersionResource, ref.Name
+		if resource.Namespaced {
+			request.Namespace = cmp.Or(ref.Namespace, metav1.NamespaceDefault)
+		}
+		c.send(request)
+	} else if len(objects) == 0 {
 		var existing []string
 		for _, object := range c.world.Server().Objects(resource) {
 			existing = append(existing, refTo(resource, object).String())

@@ -28,8 +28,7 @@ func TestTeardownFinishesWhenTheDeviceIsGone(t *testing.T) {
 		c.Wait(time.Minute, func() { assertions.PodRunning(c, "web") })
 		require.Len(c, backend.Mounts(), 2)
 
-		_, err := backend.RemoveVolume(backend.Volumes()[0].ID)
-		require.NoError(c, err)
+		require.NoError(c, backend.RemoveVolume(backend.Volumes()[0].ID))
 		c.DeleteFile("testdata/pod.yaml")
 		c.Delete("pvc/data")
 		assert.Empty(c, c.Settle())

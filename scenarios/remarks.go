@@ -20,7 +20,7 @@ import (
 // write sends a request as the user, and passes on what kubectl would warn of and what the
 // simulation will ignore.
 func (c *Cluster) write(request apiserver.Request) error {
-	response := c.world.Do(request)
+	response := c.send(request)
 	for _, warning := range response.Warnings {
 		c.world.Note("warning", warning)
 	}
@@ -28,6 +28,10 @@ func (c *Cluster) write(request apiserver.Request) error {
 		if what := notSimulated(change.Before, change.After); what != "" {
 			c.world.Note("warning", fmt.Sprintf("%s: %s not simulated", refTo(change.Resource, change.After), what))
 		}
+	}
+	// In another order of events, a kubectl user would shrug and go on.
+	if c.scheduled() {
+		return nil
 	}
 	return response.Err
 }

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/scenarios/internal/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -15,9 +17,11 @@ type Result struct {
 	Processes []string
 	// Failures are the expectations that did not hold, each starting with its file and line.
 	Failures []string
+	// Findings are what the checks saw. Those that fail the run are among the Failures too.
+	Findings []trace.Finding
 	// BadInput is a mistake in the scenario itself.
 	BadInput error
-	// Undecided is set if the world stalled or never came to rest.
+	// Undecided is set if the world stalled or never came to rest, or a saved failure no longer applies.
 	Undecided error
 	// Leaked holds the stacks of goroutines that outlived the run.
 	Leaked string
@@ -30,22 +34,44 @@ func (r Result) Passed() bool { return len(r.Failures) == 0 && r.BadInput == nil
 type Option func(*settings)
 
 type settings struct {
-	seed *uint64
+	seed             *uint64
+	strict, noFaults bool
+	runs             int
+	order            schedule.Order
 }
 
+func settingsOf(options []Option) (chosen settings) {
+	for _, option := range options {
+		option(&chosen)
+	}
+	return chosen
+}
+
+// Strict makes known bugs, warnings and expected findings fail too.
+func Strict() Option { return func(s *settings) { s.strict = true } }
+
 // Seed orders the steps at random. The same seed gives the same run. Without one, the
-// oldest step goes first.
+// oldest step goes first. For a search, it is the seed of the campaign.
 func Seed(seed uint64) Option { return func(s *settings) { s.seed = &seed } }
 
 // Run runs a scenario once, and fails the test if it fails. It is safe in parallel tests.
 func Run(t testing.TB, scenario func(*Cluster), options ...Option) Result {
 	t.Helper()
 	result := Play(scenario, options...)
+	tellResult(t, result)
+	return result
+}
+
+func tellResult(t testing.TB, result Result) {
+	t.Helper()
 	if result.Leaked != "" {
 		t.Logf("goroutines outlived the run; they should end with their process's context:\n%s", result.Leaked)
 	}
 	if result.Passed() {
-		return result
+		for _, finding := range result.Findings {
+			t.Log(finding)
+		}
+		return
 	}
 	var story strings.Builder
 	_ = result.Trace.WriteStory(&story, false) // A Builder takes every write.
@@ -58,7 +84,6 @@ func Run(t testing.TB, scenario func(*Cluster), options ...Option) Result {
 			t.Error(err)
 		}
 	}
-	return result
 }
 
 func lastLines(text string, count int) string {
@@ -71,23 +96,31 @@ func lastLines(text string, count int) string {
 
 // Play runs a scenario once outside a test, and leaves the judging to the caller.
 func Play(scenario func(*Cluster), options ...Option) Result {
-	var chosen settings
-	for _, option := range options {
-		option(&chosen)
-	}
+	chosen := settingsOf(options)
 	var config sim.Config
 	if chosen.seed != nil {
 		config.Strategy = sim.Random(sim.Seeded(*chosen.seed))
 	}
-	var result Result
-	var c *Cluster
-	config.OnStep = func(step *trace.Step) { c.observe(step) }
-	run := sim.Run(config, func(w *sim.World) {
-		defer func() { result.Processes = w.Processes() }()
-		c = newCluster(w, &result)
+	return perform(config, func(c *Cluster) {
 		scenario(c)
 		c.finish()
+	}).judge(chosen.strict)
+}
+
+// perform makes one run, and gives its cluster for what it has noted.
+func perform(config sim.Config, drive func(*Cluster)) *Cluster {
+	var result Result
+	c := newCluster(nil, &result)
+	config.OnStep, config.OnWait = c.observe, c.noteWait
+	run := sim.Run(config, func(w *sim.World) {
+		c.world = w
+		defer func() { result.Processes = w.Processes() }()
+		drive(c)
 	})
 	result.Trace, result.Undecided, result.Leaked = run.Trace, run.Undecided, run.Leaked
-	return result
+	c.record.Trace = run.Trace
+	if !c.audited && result.BadInput == nil {
+		result.Findings = append(result.Findings, assertions.Audit(run.Trace, false)...)
+	}
+	return c
 }

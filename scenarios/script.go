@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -27,13 +28,20 @@ type Script struct {
 	source   *script.Script
 	folder   string
 	commands []placedAction
+	// bare holds the objects of bare manifests.
+	bare []manifest.Object
+	// recorded holds the versions that a saved failure was made with.
+	recorded string
+	// parsed remembers the objects of the script's files, by their text.
+	parsed map[string][]manifest.Object
 }
 
 type action func(*Cluster)
 
 type placedAction struct {
-	line int
-	run  action
+	line  int
+	words []string
+	run   action
 }
 
 // Bundled names the scenarios that come with csisim.
@@ -76,11 +84,20 @@ func Parse(file string, data []byte) (*Script, error) {
 	if script.IsManifest(data) {
 		return bareManifests(file)(manifest.Parse(data, manifest.Source{File: file}))
 	}
+	return parseScript(file, data, map[string][]manifest.Object{})
+}
+
+func parseScript(file string, data []byte, parsed map[string][]manifest.Object) (*Script, error) {
 	source, err := script.Parse(file, data)
 	if err != nil {
 		return nil, err
 	}
-	s := &Script{source: source, folder: filepath.Dir(file)}
+	s := &Script{source: source, folder: filepath.Dir(file), parsed: parsed}
+	for _, held := range source.Files {
+		if held.Name == versionsFile {
+			s.recorded = string(held.Data)
+		}
+	}
 	acts := false
 	for _, line := range source.Lines {
 		run := action(func(c *Cluster) { c.Say(line.Comment) })
@@ -96,7 +113,7 @@ func Parse(file string, data []byte) (*Script, error) {
 		} else if s.Summary == "" {
 			s.Summary, _, _ = strings.Cut(line.Comment+" ", ". ")
 		}
-		s.commands = append(s.commands, placedAction{line.Number, run})
+		s.commands = append(s.commands, placedAction{line.Number, line.Words, run})
 	}
 	if !acts {
 		return nil, fmt.Errorf("%s:1: there are no commands and no manifests", file)
@@ -115,18 +132,19 @@ func bareManifests(file string) func([]manifest.Object, error) (*Script, error) 
 			c.Settle()
 			c.sumUp()
 		}
-		return &Script{source: &script.Script{File: file}, commands: []placedAction{{1, run}}}, nil
+		return &Script{source: &script.Script{File: file}, commands: []placedAction{{line: 1, run: run}}, bare: objects}, nil
 	}
 }
 
 // Scenario is the script as a function, for Run or Play or as part of a scenario in Go.
 func (s *Script) Scenario(c *Cluster) {
 	outer := c.line
+	c.recorded = cmp.Or(s.recorded, c.recorded)
 	for _, command := range s.commands {
-		c.line = fmt.Sprintf("%s:%d", s.source.File, command.line)
+		c.line, c.words = fmt.Sprintf("%s:%d", s.source.File, command.line), command.words
 		command.run(c)
 	}
-	c.line = outer
+	c.line, c.words = outer, nil
 }
 
 // placedError already names the file and line at fault, which are not the command's.
@@ -137,9 +155,13 @@ func (s *Script) manifests(name string) (objects []manifest.Object, err error) {
 	var held []string
 	for _, file := range s.source.Files {
 		if held = append(held, file.Name); file.Name == name {
+			if objects = s.parsed[string(file.Data)]; objects != nil {
+				return objects, nil
+			}
 			if objects, err = manifest.Parse(file.Data, manifest.Source{File: s.source.File, Line: file.Line}); err != nil {
 				return nil, placedError{err}
 			}
+			s.parsed[string(file.Data)] = objects
 			return objects, nil
 		}
 	}

@@ -23,7 +23,7 @@ func (c *Cluster) up() *sim.World {
 		return c.world
 	}
 	if len(c.drivers) == 0 {
-		c.Mock(driver.MockConfig{})
+		c.installMock(driver.MockConfig{})
 	}
 	c.started = true
 	c.world.Setup(func() {
@@ -70,6 +70,10 @@ func (c *Cluster) observe(step *trace.Step) {
 			}
 		}
 	}
+	c.checkAlways(step)
+	if c.overlaid && !c.acting {
+		c.resume(c.follower.Poll)
+	}
 }
 
 // wake starts the workloads process early, for a scenario that means to crash it.
@@ -85,6 +89,7 @@ func (c *Cluster) wake(process string) {
 func (c *Cluster) finish() {
 	w := c.up()
 	c.checkRulesFired()
+	c.record.End = len(w.Trace())
 	down := slices.DeleteFunc(w.Processes(), func(name string) bool {
 		return w.Running(name) || name == workloadsProcess && !c.hasWorkloads
 	})
@@ -93,11 +98,12 @@ func (c *Cluster) finish() {
 	}
 	for _, node := range c.nodes {
 		if c.machines[node].off {
-			c.StartNode(node)
+			c.powerOn(node)
 		}
 	}
 	for _, name := range down {
 		w.Start(name)
 	}
 	w.Settle()
+	c.audit()
 }

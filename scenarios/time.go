@@ -13,12 +13,21 @@ import (
 const waitLimit = 30 * time.Minute
 
 // Step takes the next step that is not held, and reports whether there was one.
-func (c *Cluster) Step() bool { return c.up().Step() }
+func (c *Cluster) Step() bool {
+	if c.follower.Running() {
+		return c.awaitStep()
+	}
+	return c.up().Step()
+}
 
 // Take takes the oldest waiting step that the selector picks, even if it is held. That is
 // how held steps are let through one at a time.
 func (c *Cluster) Take(step string) {
-	if selector := c.selector(step); !c.world.Take(selector) {
+	selector, take := c.selector(step), c.world.Take
+	if c.follower.Running() {
+		take = c.awaitTaken
+	}
+	if !take(selector) {
 		c.fatalf("no step %q is waiting%s", selector, c.describeWaiting())
 	}
 }
@@ -27,10 +36,14 @@ func (c *Cluster) Take(step string) {
 func (c *Cluster) Until(step string) {
 	selector := c.selector(step)
 	next := len(c.world.Trace())
-	if !c.world.Until(waitLimit, func() bool {
+	if c.follower.Running() {
+		// The step may have slipped in between the scenario's last few actions.
+		next = c.lastWait
+	}
+	if !c.until(waitLimit, func() bool {
 		steps := c.world.Trace()
 		for ; next < len(steps); next++ {
-			if selector.Matches(&steps[next]) {
+			if !steps[next].Setup && selector.Matches(&steps[next]) {
 				return true
 			}
 		}
@@ -46,13 +59,17 @@ func (c *Cluster) Advance(d time.Duration) {
 		c.rejectf("the clock cannot go back by %v", -d)
 	}
 	c.up().Note("advance", d.String())
-	c.world.Advance(d)
+	c.until(d, func() bool { return false })
 }
 
 // Settle runs until only held steps, resyncs and retries that fail the same way remain, for
 // at most 30 virtual minutes. It never lets a held call time out; Advance does that. It
 // gives a line for each call that is still being retried.
 func (c *Cluster) Settle() (retrying []string) {
+	if c.follower.Running() {
+		c.awaitRest(func() bool { return false })
+		return nil
+	}
 	retrying = c.up().Settle()
 	for _, call := range retrying {
 		c.world.Note("settle", "still retrying: "+call)
@@ -66,7 +83,10 @@ func (c *Cluster) Wait(limit time.Duration, check func()) { c.waitFor("", limit,
 
 // waitFor is Wait for a check that looks only at the objects that a reference covers, if given.
 func (c *Cluster) waitFor(reference string, limit time.Duration, check func()) {
-	if c.up().Until(limit, c.poll(reference, check)) {
+	if c.up(); c.follower.Running() {
+		limit = max(limit, exploredWait)
+	}
+	if c.until(limit, c.poll(reference, check)) {
 		return
 	}
 	before := len(c.result.Failures)
@@ -102,8 +122,7 @@ func (c *Cluster) poll(reference string, check func()) func() bool {
 func (c *Cluster) describeWaiting() string {
 	var lines []string
 	for _, step := range c.world.Waiting() {
-		reply := step.Kind == trace.APIReply || step.Kind == trace.CSIReply
-		lines = append(lines, trace.Selector{Process: step.Process, Verb: step.Verb, Object: step.Object, Reply: reply}.String())
+		lines = append(lines, step.Selector().String())
 	}
 	if len(lines) == 0 {
 		return ""

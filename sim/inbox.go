@@ -18,15 +18,16 @@ type inbox struct {
 }
 
 type mail struct {
-	steps   []*waiting
-	watches []*stream
-	queues  []*queue
-	timers  []*timer
-	served  []trace.Served
-	effects []trace.Effect
-	events  []trace.Event
-	logs    []logLine
-	exits   []*Process
+	steps     []*waiting
+	watches   []*stream
+	queues    []*queue
+	timers    []*timer
+	served    []trace.Served
+	effects   []trace.Effect
+	events    []trace.Event
+	logs      []logLine
+	exits     []*Process
+	mutations []trace.Mutation
 	// withdrawn says that some waiting step has lost its caller.
 	withdrawn bool
 	// rested says that a process has finished something that kept it busy.
@@ -82,6 +83,10 @@ func (w *World) collect() {
 		return cmp.Or(cmp.Compare(a.Process, b.Process), compareRefs(a.Object, b.Object),
 			cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Message, b.Message))
 	})
+	slices.SortFunc(got.mutations, func(a, b trace.Mutation) int {
+		return cmp.Or(cmp.Compare(a.Process, b.Process), compareRefs(a.Object, b.Object))
+	})
+	w.aside.Mutations = append(w.aside.Mutations, got.mutations...)
 	w.aside.Served = append(w.aside.Served, got.served...)
 	w.aside.Effects = append(w.aside.Effects, got.effects...)
 	w.aside.Events = append(w.aside.Events, got.events...)

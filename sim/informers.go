@@ -29,6 +29,7 @@ type Informers struct {
 	byType  map[reflect.Type]cache.SharedIndexInformer
 	all     []cache.SharedIndexInformer
 	running int
+	guarded bool
 }
 
 // Informers makes a factory with a default resync period; zero is none.
@@ -81,6 +82,9 @@ func (f *Informers) For(example runtime.Object) cache.SharedIndexInformer {
 			return transport{p}.Watch(ctx, request(apiserver.Watch, options))
 		},
 	})
+	if f.guarded {
+		p.guard(made, resource.Short)
+	}
 	f.byType[kind], f.all = made, append(f.all, made)
 	return made
 }

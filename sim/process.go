@@ -31,7 +31,8 @@ type Process struct {
 	queues  atomic.Int32
 	// busy counts work in progress that is not parked on a step.
 	busy atomic.Int32
-	// onPeerChange is guarded by the inbox's lock.
+	// onPeerChange and cacheChecks are guarded by the inbox's lock.
+	cacheChecks  []func()
 	onPeerChange []func(name string)
 
 	exitOnce   sync.Once

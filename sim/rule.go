@@ -41,8 +41,8 @@ func (w *World) Impose(rule *Rule) {
 		return
 	}
 	for _, s := range w.waiting {
-		if s.heldBy == nil && rule.applies(s) {
-			s.heldBy = rule
+		if rule.applies(s) {
+			s.heldBy = append(s.heldBy, rule)
 		}
 	}
 }
@@ -53,28 +53,26 @@ func (w *World) Hold(selector trace.Selector) { w.Impose(&Rule{Selector: selecto
 // Release ends the holds and faults with exactly this selector, and reports whether there
 // were any.
 func (w *World) Release(selector trace.Selector) bool {
-	return w.lift(func(r *Rule) bool { return r.Selector == selector })
+	return w.Lift(func(r *Rule) bool { return r.Selector == selector })
 }
 
 // ReleaseAll ends every hold and fault, and reports whether there were any.
-func (w *World) ReleaseAll() bool { return w.lift(func(*Rule) bool { return true }) }
+func (w *World) ReleaseAll() bool { return w.Lift(func(*Rule) bool { return true }) }
 
-func (w *World) lift(which func(*Rule) bool) bool {
+// Lift ends some holds and faults, and reports whether there were any.
+func (w *World) Lift(which func(*Rule) bool) bool {
 	before := len(w.rules)
 	w.rules = slices.DeleteFunc(w.rules, which)
 	for _, s := range w.waiting {
-		if s.heldBy != nil && which(s.heldBy) {
-			s.heldBy = nil
-		}
+		s.heldBy = slices.DeleteFunc(s.heldBy, which)
 	}
 	return len(w.rules) < before
 }
 
 func (w *World) applyHolds(s *waiting) {
 	for _, rule := range w.rules {
-		// Every hold sees the step, so that each one's Skip counts the same steps.
-		if rule.Failure == nil && rule.applies(s) && s.heldBy == nil {
-			s.heldBy = rule
+		if rule.Failure == nil && rule.applies(s) {
+			s.heldBy = append(s.heldBy, rule)
 		}
 	}
 }
@@ -82,11 +80,11 @@ func (w *World) applyHolds(s *waiting) {
 func (w *World) faultFor(s *waiting) *trace.Failure {
 	var fault *trace.Failure
 	for _, rule := range w.rules {
-		if rule.Failure != nil && canFail(&s.step, rule.Failure.Code) && rule.applies(s) && fault == nil {
+		if rule.Failure != nil && rule.Selector.Matches(&s.step) && canFail(&s.step, rule.Failure.Code) && rule.applies(s) && fault == nil {
 			fault = rule.Failure
 			if rule.Times > 0 {
 				// The fault will run out, so retries are worth waiting for.
-				w.progress.mark()
+				w.markProgress()
 			}
 		}
 	}

@@ -22,6 +22,9 @@ type Config struct {
 	MaxSteps int
 	// OnStep sees each step once it is recorded, while the world is still.
 	OnStep func(*trace.Step)
+	// OnWait sees each step that a hold could catch, as it starts to wait. The step gets its
+	// number if it is ever taken.
+	OnWait func(*trace.Step)
 }
 
 // Result is what is left of a run.

@@ -89,9 +89,8 @@ func (w *World) Settle() (retrying []string) {
 		if w.Step() {
 			continue
 		}
-		limit := min(bound, w.heldDeadline()-time.Second)
-		next, ok := w.nextWork(limit)
-		if !ok || next > limit || limit <= now() {
+		next, settled := w.restsUntil(&w.progress, bound)
+		if settled {
 			break
 		}
 		w.passTime(next)
@@ -99,11 +98,23 @@ func (w *World) Settle() (retrying []string) {
 	return w.stillFailing(w.trace[from:])
 }
 
+// restsUntil judges a world with no free step: it has settled, or it has work at a later time.
+func (w *World) restsUntil(p *progress, bound time.Duration) (next time.Duration, settled bool) {
+	limit := min(bound, w.heldDeadline()-time.Second)
+	next, ok := w.nextWork(p, limit)
+	return next, !ok || next > limit || limit <= now()
+}
+
+func (w *World) markProgress() {
+	w.progress.mark()
+	w.bystander.mark()
+}
+
 // heldDeadline is when the first held call would time out.
 func (w *World) heldDeadline() time.Duration {
 	first := time.Duration(1<<63 - 1)
 	for _, s := range w.waiting {
-		if s.heldBy != nil && s.ticket != nil && s.ticket.deadline > 0 {
+		if len(s.heldBy) > 0 && s.ticket != nil && s.ticket.deadline > 0 {
 			first = min(first, s.ticket.deadline)
 		}
 	}
@@ -111,13 +122,13 @@ func (w *World) heldDeadline() time.Duration {
 }
 
 // nextWork is the time to which the clock must move for work that is worth waiting for.
-func (w *World) nextWork(limit time.Duration) (at time.Duration, ok bool) {
+func (w *World) nextWork(p *progress, limit time.Duration) (at time.Duration, ok bool) {
 	// Busy goroutines wake the world when they finish or park.
 	if slices.ContainsFunc(w.lives, (*Process).working) {
 		return limit, true
 	}
 	for _, t := range w.timers.heap {
-		futile := w.progress.retried[t.id] && t.at > w.progress.last+patience
+		futile := p.retried[t.id] && t.at > p.last+patience
 		if t.live() && !t.background && !futile && (!ok || t.at < at) {
 			at, ok = t.at, true
 		}

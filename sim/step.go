@@ -26,7 +26,7 @@ type waiting struct {
 	apply func(fault *trace.Failure)
 	// urgent steps have already happened, as a deadline has. Nothing holds or reorders them.
 	urgent bool
-	heldBy *Rule
+	heldBy []*Rule
 }
 
 // ticket is a goroutine parked on a step.
@@ -83,7 +83,9 @@ func (s *waiting) abandoned() bool {
 	return s.process != nil && s.process.dead.Load() || s.ticket != nil && s.ticket.withdrawn.Load()
 }
 
-func (s *waiting) free() bool { return s.heldBy == nil && (s.ready == nil || s.ready()) }
+func (s *waiting) free() bool { return len(s.heldBy) == 0 && s.possible() }
+
+func (s *waiting) possible() bool { return s.ready == nil || s.ready() }
 
 // admit puts new steps in their place by age, and among equals by a key that does not
 // depend on which goroutine came first.
@@ -100,6 +102,9 @@ func (w *World) admit(steps []*waiting) {
 		at := sort.Search(len(w.waiting), func(i int) bool { return w.waiting[i].born > s.born })
 		w.waiting = slices.Insert(w.waiting, at, s)
 		w.applyHolds(s)
+		if w.config.OnWait != nil && !s.urgent && !w.setup {
+			w.config.OnWait(&s.step)
+		}
 	}
 }
 
@@ -124,20 +129,22 @@ func (w *World) Step() bool {
 	if w.config.Strategy == nil || w.setup || w.waiting[first].urgent {
 		w.takeWaiting(first)
 	} else {
-		w.consult(first)
+		w.consult()
 	}
 	return true
 }
 
 // Take takes the oldest waiting step that the selector picks, even a held one.
 func (w *World) Take(selector trace.Selector) bool {
-	at := slices.IndexFunc(w.waiting, func(s *waiting) bool {
-		return selector.Matches(&s.step) && (s.ready == nil || s.ready())
-	})
+	at := w.oldest(selector)
 	if at >= 0 {
 		w.takeWaiting(at)
 	}
 	return at >= 0
+}
+
+func (w *World) oldest(selector trace.Selector) int {
+	return slices.IndexFunc(w.waiting, func(s *waiting) bool { return selector.Matches(&s.step) && s.possible() })
 }
 
 // Waiting lists the steps that could be taken, oldest first, held ones included.
@@ -149,14 +156,16 @@ func (w *World) Waiting() []trace.Step {
 	return steps
 }
 
-func (w *World) takeWaiting(at int) {
+func (w *World) takeWaiting(at int) { w.takeWith(at, nil) }
+
+func (w *World) takeWith(at int, fault *trace.Failure) {
 	s := w.waiting[at]
 	if at == 0 {
 		w.waiting[0], w.waiting = nil, w.waiting[1:]
 	} else {
 		w.waiting = slices.Delete(w.waiting, at, at+1)
 	}
-	fault := w.faultFor(s)
+	fault = cmp.Or(w.faultFor(s), fault)
 	s.step.Fault = fault != nil
 	w.take(&s.step, func() { s.apply(fault) })
 }

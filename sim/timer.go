@@ -78,7 +78,7 @@ func (w *World) fireTimer() bool {
 	}
 	heap.Pop(&w.timers)
 	if !t.background {
-		w.progress.retried[t.id] = true
+		w.progress.retried[t.id], w.bystander.retried[t.id] = true, true
 	}
 	t.fire()
 	return true

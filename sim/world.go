@@ -39,9 +39,10 @@ type World struct {
 	batch atomic.Int64
 	// happenings counts the batches that brought something worth stopping the clock for.
 	happenings int
-	progress   progress
-	setup      bool
-	actions    int
+	// progress belongs to the latest Settle, and bystander to the latest Settling.
+	progress, bystander progress
+	setup               bool
+	actions             int
 
 	// aside gathers what is to be recorded with the current step.
 	aside trace.Step
@@ -60,6 +61,7 @@ func (w *World) begin() {
 	w.trace = make(trace.Trace, 0, 512)
 	w.inbox.wake = make(chan struct{}, 1)
 	w.progress.reset()
+	w.bystander.reset()
 	w.user = w.newProcess(&part{name: User})
 	w.user.adopt()
 }
@@ -126,11 +128,12 @@ func (w *World) take(step *trace.Step, apply func()) {
 func (w *World) record(step *trace.Step) {
 	step.N, step.Setup = len(w.trace)+1, w.setup
 	step.Served, step.Effects, step.Events, step.Logs = w.aside.Served, w.aside.Effects, w.aside.Events, w.aside.Logs
-	w.aside = trace.Step{}
+	step.Mutations, w.aside = w.aside.Mutations, trace.Step{}
 	w.traceMu.Lock()
 	w.trace = append(w.trace, *step)
 	w.traceMu.Unlock()
 	w.progress.observe(step)
+	w.bystander.observe(step)
 	if w.config.OnStep != nil {
 		w.config.OnStep(&w.trace[len(w.trace)-1])
 	}

@@ -16,9 +16,9 @@ import (
 )
 
 type runFlags struct {
-	seed        uint64
-	trace, logs string
-	verbose     bool
+	seed            uint64
+	trace, logs     string
+	verbose, strict bool
 }
 
 func runCommand() *cobra.Command {
@@ -44,6 +44,9 @@ func runCommand() *cobra.Command {
 			if command.Flags().Changed("seed") {
 				options = append(options, scenarios.Seed(flags.seed))
 			}
+			if flags.strict {
+				options = append(options, scenarios.Strict())
+			}
 			result := scenarios.Play(script.Scenario, options...)
 			if result.Leaked != "" {
 				command.PrintErrf("goroutines outlived the run:\n%s\n", result.Leaked)
@@ -57,6 +60,7 @@ func runCommand() *cobra.Command {
 	command.Flags().Uint64Var(&flags.seed, "seed", 0, "order the steps at random from seed `N`, not oldest first")
 	command.Flags().StringVar(&flags.trace, "trace", "", "write the trace to `FILE` as JSON Lines, a step a line")
 	command.Flags().StringVar(&flags.logs, "logs", "", "print only this `PROCESS`'s log, as klog text at -v=5")
+	command.Flags().BoolVar(&flags.strict, "strict", false, "fail on known bugs, warnings and expected findings too")
 	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also tell watch deliveries, reads and idle time")
 	return command
 }
@@ -65,7 +69,11 @@ func (f runFlags) print(out io.Writer, result scenarios.Result) error {
 	if f.logs == "" {
 		err := result.Trace.WriteStory(out, f.verbose)
 		if err == nil && result.Passed() {
-			_, err = fmt.Fprintf(out, "\nPASS: %d steps\n", len(result.Trace))
+			var findings strings.Builder
+			for _, finding := range result.Findings {
+				fmt.Fprintln(&findings, finding)
+			}
+			_, err = fmt.Fprintf(out, "\n%sPASS: %d steps\n", &findings, len(result.Trace))
 		}
 		return err
 	}

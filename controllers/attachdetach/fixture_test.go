@@ -109,7 +109,7 @@ func (c *cluster) unmount(node string) {
 
 // addVolume makes a backend volume, a PersistentVolume and a bound claim, all of one name.
 func (c *cluster) addVolume(name string, mode v1.PersistentVolumeAccessMode, owners ...metav1.OwnerReference) {
-	c.ok(c.backend.AddVolume(driver.Volume{ID: name}))
+	c.ok(nil, c.backend.AddVolume(driver.Volume{ID: name}))
 	size, modes := v1.ResourceList{v1.ResourceStorage: resource.MustParse("1Gi")}, []v1.PersistentVolumeAccessMode{mode}
 	claims := c.core.PersistentVolumeClaims("default")
 	claim, err := claims.Create(ctx, &v1.PersistentVolumeClaim{

@@ -63,7 +63,7 @@ func run(p *sim.Process, driver string, f flags) {
 	logger.V(2).Info("CSI driver name")
 
 	can := capabilities(p, logger, conn)
-	informers := p.Informers(f.resync)
+	informers := p.Informers(f.resync).Guarded()
 	volumes, attachments := informers.Core().V1().PersistentVolumes(), informers.Storage().V1().VolumeAttachments()
 	handler := controller.NewTrivialHandler(p.Client())
 	if can[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {

@@ -103,7 +103,7 @@ func (c *cluster) addVolume(changes ...func(*v1.PersistentVolume)) {
 
 func (c *cluster) addVolumeFor(meta metav1.ObjectMeta, changes ...func(*v1.PersistentVolume)) {
 	c.t.Helper()
-	c.ok(c.backend.AddVolume(driver.Volume{ID: "disk"}))
+	c.ok(nil, c.backend.AddVolume(driver.Volume{ID: "disk"}))
 	size, modes := v1.ResourceList{v1.ResourceStorage: resource.MustParse("1Gi")}, []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce}
 	claims := c.Client().CoreV1().PersistentVolumeClaims("default")
 	claim, err := claims.Create(ctx, &v1.PersistentVolumeClaim{ObjectMeta: meta, Spec: v1.PersistentVolumeClaimSpec{

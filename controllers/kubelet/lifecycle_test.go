@@ -98,7 +98,7 @@ func TestTeardown(t *testing.T) {
 		{"succeeded", "Succeeded", finish("Succeeded")},
 		{"failed", "Failed", finish("Failed")},
 		{"device gone", "gone", func(c *cluster) {
-			c.ok(c.backend.RemoveVolume("disk"))
+			c.ok(nil, c.backend.RemoveVolume("disk"))
 			c.deletePod("app")
 		}},
 	} {

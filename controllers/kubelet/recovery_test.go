@@ -141,7 +141,7 @@ func TestReboot(t *testing.T) {
 			})
 			c.Crash("kubelet")
 			c.machine.PowerOff()
-			c.ok(c.backend.RebootNode(node))
+			c.ok(nil, c.backend.RebootNode(node))
 			c.restartKubelet()
 			if policy == v1.RestartPolicyNever {
 				assert.Equal(t, "Failed", c.state("app"))

@@ -61,11 +61,11 @@ func New(driver string, arguments ...string) (func(*sim.Process), error) {
 }
 
 func run(p *sim.Process, driver string, f flags) {
-	informers := p.Informers(upstream.ResyncPeriodOfCsiNodeInformer)
+	informers := p.Informers(upstream.ResyncPeriodOfCsiNodeInformer).Guarded()
 	name, provisioner := newProvisioner(p, driver, f, informers)
 
 	// The library would make these two itself, beyond the world's reach.
-	own := p.Informers(library.DefaultResyncPeriod)
+	own := p.Informers(library.DefaultResyncPeriod).Guarded()
 	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
 	saveLimiter := workqueue.DefaultTypedControllerRateLimiter[string]()
 	options := []func(*library.ProvisionController) error{
@@ -86,6 +86,7 @@ func run(p *sim.Process, driver string, f flags) {
 	}
 	controller := library.NewProvisionController(p.Context(), p.Client(), name, provisioner, options...)
 	sidecar.GateQueue(p, limiter, controller, "claimQueue")
+	sweepOnDemand(p, controller)
 	sidecar.GateQueue(p, limiter, controller, "volumeQueue")
 	sidecar.GateQueue(p, saveLimiter, controller, "volumeStore", "queue")
 

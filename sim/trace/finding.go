@@ -28,5 +28,16 @@ func (f Finding) Group() string {
 	return f.Check + "/" + f.Blame + "/" + f.Cause
 }
 
+// String tells the finding in one line.
+func (f Finding) String() string {
+	label := "blame: " + f.Blame
+	if f.Known != "" {
+		label = "known bug " + f.Known + ", " + label
+	} else if f.Warning {
+		label = "warning, " + label
+	}
+	return f.Check + " (" + label + "): " + f.Message
+}
+
 // Fails reports whether the finding fails a run. Known bugs and warnings do only if strict.
 func (f Finding) Fails(strict bool) bool { return strict || f.Known == "" && !f.Warning }

@@ -89,6 +89,9 @@ func (d *decoder) step(wire *wireStep) Step {
 	for _, event := range wire.Events {
 		s.Events = append(s.Events, Event{event.Process, Ref(event.Object), event.Type, event.Reason, event.Message})
 	}
+	for _, mutation := range wire.Mutations {
+		s.Mutations = append(s.Mutations, Mutation{mutation.Process, Ref(mutation.Object)})
+	}
 	for _, log := range wire.Logs {
 		s.Logs = append(s.Logs, LogLine{time.Duration(log.TimeNanos), log.Process, log.Error, log.Source, log.Text})
 	}

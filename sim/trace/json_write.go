@@ -62,6 +62,9 @@ func (e *encoder) step(s *Step) wireStep {
 	for _, event := range s.Events {
 		wire.Events = append(wire.Events, wireEvent{event.Process, wireRef(event.Object), event.Type, event.Reason, event.Message})
 	}
+	for _, mutation := range s.Mutations {
+		wire.Mutations = append(wire.Mutations, wireMutation{mutation.Process, wireRef(mutation.Object)})
+	}
 	for _, log := range s.Logs {
 		wire.Logs = append(wire.Logs, wireLogLine{int64(log.Time), log.Process, log.Error, log.Source, log.Text})
 	}

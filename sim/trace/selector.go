@@ -52,6 +52,22 @@ func ParseSelector(text string) (Selector, error) {
 	return selector, nil
 }
 
+// Selector names the step, and the others of its process, verb and object.
+func (s *Step) Selector() Selector {
+	selector := Selector{Process: s.Process, Verb: s.Verb, Object: s.Object.short(), Reply: s.Kind == APIReply || s.Kind == CSIReply}
+	// A volume's id can hold anything, and a selector's text cannot.
+	selector.Object.Name = strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || strings.ContainsRune(`/*[\`, r) {
+			return '?'
+		}
+		return r
+	}, selector.Object.Name)
+	if selector.Object.Name == "" {
+		selector.Object.Namespace = ""
+	}
+	return selector
+}
+
 // ParseRef reads KIND, KIND/NAME or KIND/NAMESPACE/NAME.
 func ParseRef(text string) (Ref, error) {
 	parts := strings.Split(text, "/")

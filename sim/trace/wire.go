@@ -32,6 +32,7 @@ type wireStep struct {
 	Effects   []wireEffect    `json:"effects,omitempty"`
 	Events    []wireEvent     `json:"events,omitempty"`
 	Logs      []wireLogLine   `json:"logs,omitempty"`
+	Mutations []wireMutation  `json:"mutations,omitempty"`
 }
 
 type wireRef struct {
@@ -87,6 +88,11 @@ type wireEvent struct {
 	Type    string  `json:"type,omitempty"`
 	Reason  string  `json:"reason,omitempty"`
 	Message string  `json:"message,omitempty"`
+}
+
+type wireMutation struct {
+	Process string  `json:"process"`
+	Object  wireRef `json:"object"`
 }
 
 type wireLogLine struct {

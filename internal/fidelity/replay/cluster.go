@@ -92,7 +92,7 @@ func (c *cluster) addVolumes(added []trace.Effect) error {
 			if mock.Name() != effect.Driver {
 				continue
 			}
-			if _, err := mock.AddVolume(driver.Volume{ID: effect.Volume, Name: effect.Name}); err != nil {
+			if err := mock.AddVolume(driver.Volume{ID: effect.Volume, Name: effect.Name}); err != nil {
 				return err
 			}
 		}

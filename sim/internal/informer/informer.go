@@ -31,6 +31,7 @@ type informer struct {
 	source cache.ListerWatcherWithContext
 	resync time.Duration
 	store  sortedIndexer
+	guard  *guard
 	synced chan struct{}
 	// resyncDue tells the loop that some handler's due flag is set.
 	resyncDue chan struct{}

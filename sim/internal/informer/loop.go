@@ -158,6 +158,7 @@ func (i *informer) apply(change watch.EventType, received runtime.Object) (err e
 	if err := i.store.Update(object); err != nil {
 		return err
 	}
+	i.guard.replace(object, true)
 	for _, handler := range i.currentHandlers() {
 		if known {
 			handler.OnUpdate(old, object)
@@ -172,6 +173,7 @@ func (i *informer) remove(object any) error {
 	if err := i.store.Delete(object); err != nil {
 		return err
 	}
+	i.guard.replace(object, false)
 	for _, handler := range i.currentHandlers() {
 		handler.OnDelete(object)
 	}

@@ -1,0 +1,134 @@
+package scenarios
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/explore"
+)
+
+const defaultRuns = 100
+
+// Runs sets how many runs Explore makes. The default is 100.
+func Runs(n int) Option { return func(s *settings) { s.runs = n } }
+
+// Explore runs a scenario many times, in different orders and with faults, and fails the test if
+// any run has a finding or a failed assertion. The scenario's actions land at any point that its
+// waits allow, so it must keep its state within one call.
+//
+// A failure is shrunk to a script and saved under testdata/csisim/TESTNAME. From then on it is run
+// first, and the search is left out while it still fails. The environment variables CSISIM_RUNS and
+// CSISIM_SEED take the place of Runs and Seed, for a longer search.
+func Explore(t testing.TB, scenario func(*Cluster), options ...Option) *explore.Report {
+	t.Helper()
+	s := nativeSubject(scenario, options)
+	if !s.rerunSaved(t) {
+		return nil
+	}
+	report, err := s.campaign(t).Run(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	tellReport(t, report, t.Name())
+	return report
+}
+
+func nativeSubject(scenario func(*Cluster), options []Option) *subject {
+	s := newSubject(options, func(*sim.Choices) func(*Cluster) { return scenario })
+	s.native, s.logs = true, true
+	return s
+}
+
+func (s *subject) campaign(t testing.TB) explore.Campaign {
+	t.Helper()
+	setting := func(name string, otherwise uint64) uint64 {
+		text := os.Getenv(name)
+		if text == "" {
+			return otherwise
+		}
+		n, err := strconv.ParseUint(text, 10, 63)
+		if err != nil || n == 0 {
+			t.Fatalf("%s=%s is not a positive number", name, text)
+		}
+		return n
+	}
+	if s.runs < 0 {
+		t.Fatalf("a search cannot make %d runs", s.runs)
+	}
+	return explore.Campaign{
+		Subject: s, Strict: s.strict,
+		Seed: setting("CSISIM_SEED", *cmp.Or(s.seed, new(uint64(1)))), Runs: int(setting("CSISIM_RUNS", uint64(cmp.Or(s.runs, defaultRuns)))),
+	}
+}
+
+// tellReport saves the findings that fail, and gives the test its verdict.
+func tellReport(t testing.TB, report *explore.Report, test string) {
+	t.Helper()
+	for i := range report.Findings {
+		if finding := &report.Findings[i]; finding.Fails && finding.Script != nil {
+			if err := finding.Save(savedFolder(test)); err != nil {
+				t.Errorf("%v; the script is:\n%s", err, finding.Script)
+			}
+		}
+	}
+	var text strings.Builder
+	_ = report.WriteText(&text, func(explore.Finding) string { return goTest(test) }) // A Builder takes every write.
+	if report.Verdict() == explore.Passed {
+		t.Log("\n" + text.String())
+	} else {
+		t.Error("\n" + text.String())
+	}
+}
+
+func goTest(name string) string {
+	parts := strings.Split(name, "/")
+	for i, part := range parts {
+		parts[i] = "^" + regexp.QuoteMeta(part) + "$"
+	}
+	return "go test -run '" + strings.ReplaceAll(strings.Join(parts, "/"), "'", `'\''`) + "'"
+}
+
+var unsafeInName = regexp.MustCompile(`[^\pL\pN_-]+`)
+
+func savedFolder(test string) string {
+	return filepath.Join("testdata", "csisim", unsafeInName.ReplaceAllString(test, "-"))
+}
+
+// rerunSaved runs the scenario under each failure that was saved for the test, and reports whether all pass.
+func (s *subject) rerunSaved(t testing.TB) (passed bool) {
+	t.Helper()
+	files, _ := filepath.Glob(filepath.Join(savedFolder(t.Name()), "*.txtar")) // The pattern is well formed.
+	passed = true
+	for _, file := range files {
+		saved, err := Load(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		run := explored{reference: s.plain().result.Trace}
+		run.Cluster = perform(s.config(), func(c *Cluster) {
+			c.follow(s.scenario(nil), func() { saved.Scenario(c) }, schedule.Plain())
+		})
+		if len(run.result.Failures) == 0 {
+			run.result.Findings = run.findings()
+		}
+		// One run of the search may have the expected finding, and this need not be it.
+		run.audited = false
+		switch result := run.judge(s.strict); {
+		case len(result.Failures) > 0 || run.result.Undecided != nil:
+			t.Errorf("the saved failure %s still fails", file)
+			tellResult(t, result)
+			passed = false
+		case result.Undecided != nil:
+			// That is what a fix often does, and the search that follows decides.
+			t.Logf("%s is undecided: %v", file, result.Undecided)
+		}
+	}
+	return passed
+}

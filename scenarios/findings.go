@@ -1,0 +1,172 @@
+package scenarios
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// slowestRecovery is just over the provisioner's resync, which is longer than any back-off.
+const slowestRecovery = 16 * time.Minute
+
+// judging is what a Cluster knows of its run's verdict.
+type judging struct {
+	checks []userCheck
+	// expected holds the place of each ExpectFinding, by check.
+	expected map[string]string
+	audited  bool
+	// failedAt is the place of the first failure, and failedWords its command.
+	failedAt    string
+	failedWords []string
+}
+
+type userCheck struct {
+	name           string
+	check          func() error
+	atRest, broken bool
+}
+
+// Always adds a check of your own, which must give no error after any step that changes an
+// object or a backend. It may look at the cluster but not act on it.
+func (c *Cluster) Always(name string, check func() error) {
+	c.addCheck(userCheck{name: name, check: check})
+}
+
+// AtRest adds a check of your own, which must give no error once the scenario is over, faults
+// have stopped and every retry has had its turn.
+func (c *Cluster) AtRest(name string, check func() error) {
+	c.addCheck(userCheck{name: name, check: check, atRest: true})
+}
+
+func (c *Cluster) addCheck(check userCheck) {
+	if check.name == "" || check.name == expectationCheck || slices.Contains(c.checkNames(), check.name) {
+		c.rejectf("a check needs a name of its own, not %q", check.name)
+	}
+	c.checks = append(c.checks, check)
+}
+
+func (c *Cluster) checkNames() (names []string) {
+	for _, check := range assertions.Checks() {
+		names = append(names, check.Name)
+	}
+	for _, check := range c.checks {
+		names = append(names, check.name)
+	}
+	return names
+}
+
+// ExpectFinding fails the run unless the check has a finding by its end, and lets that finding
+// pass. In a search, one run must have it.
+func (c *Cluster) ExpectFinding(check string) {
+	if names := c.checkNames(); !slices.Contains(names, check) {
+		c.rejectf("no check %q%s; there are %s", check, suggest.DidYouMean(check, names), strings.Join(names, ", "))
+	}
+	if c.expected == nil {
+		c.expected = map[string]string{}
+	}
+	c.expected[check] = c.place()
+}
+
+func (c *Cluster) checkAlways(step *trace.Step) {
+	if step.Setup || len(step.Changes)+len(step.Effects) == 0 {
+		return
+	}
+	for i := range c.checks {
+		if check := &c.checks[i]; !check.atRest && !check.broken {
+			if err := check.check(); err != nil {
+				check.broken = true
+				c.result.Findings = append(c.result.Findings, trace.Finding{
+					Check: check.name, Blame: blameFor(step), Cause: strings.TrimSpace(step.Verb + " " + step.Object.Kind), Message: err.Error(), Steps: []int{step.N},
+				})
+			}
+		}
+	}
+}
+
+func blameFor(step *trace.Step) string {
+	if step.Process == "" {
+		return "backend"
+	}
+	role, _, _ := strings.Cut(step.Process, "@")
+	return role
+}
+
+// audit judges a run that has come to rest.
+func (c *Cluster) audit() {
+	c.world.CheckCaches()
+	atRest := func() []trace.Finding {
+		findings := assertions.Audit(c.world.Trace(), true)
+		for _, check := range c.checks {
+			if !check.atRest {
+				continue
+			}
+			if err := check.check(); err != nil {
+				findings = append(findings, trace.Finding{Check: check.name, Blame: "scenario", Cause: "at rest", Message: err.Error(), Steps: lastChanges(c.world.Trace())})
+			}
+		}
+		return findings
+	}
+	findings := atRest()
+	// Waiting costs time, so the clock passes every back-off only if that could change the verdict.
+	if len(findings) > 0 && len(findings) > len(assertions.Audit(c.world.Trace(), false)) {
+		c.world.Advance(slowestRecovery)
+		c.world.Settle()
+		findings = atRest()
+	}
+	c.result.Findings, c.audited = append(c.result.Findings, findings...), true
+}
+
+// lastChanges numbers the last few steps that changed something or were faults.
+func lastChanges(steps trace.Trace) (numbers []int) {
+	for i := range steps {
+		if step := &steps[i]; !step.Setup && (len(step.Changes) > 0 || step.Fault) {
+			numbers = append(numbers, step.N)
+		}
+	}
+	return numbers[max(len(numbers)-8, 0):]
+}
+
+// judge gives the result of a single run, in which findings are failures.
+func (c *Cluster) judge(strict bool) Result {
+	result := *c.result
+	for _, finding := range result.Findings {
+		if strict || finding.Fails(false) && c.expected[finding.Check] == "" {
+			result.Failures = append(result.Failures, finding.String()+"\n"+strings.TrimRight(tellSteps(result.Trace, finding.Steps), "\n"))
+		}
+	}
+	for _, check := range c.checkNames() {
+		found := slices.ContainsFunc(result.Findings, func(f trace.Finding) bool { return f.Check == check })
+		if place := c.expected[check]; place != "" && c.audited && !found {
+			result.Failures = append(result.Failures, fmt.Sprintf("%s: the run has no %s finding", place, check))
+		}
+	}
+	if c.gaveUp != nil && c.scheduled() && result.Undecided == nil {
+		result.Undecided = fmt.Errorf("the saved failure no longer applies: %w%s", c.gaveUp, changedVersions(c.recorded))
+	}
+	return result
+}
+
+// tellSteps gives the story of some steps, each with its request and its answer.
+func tellSteps(steps trace.Trace, numbers []int) string {
+	wanted := map[int]bool{}
+	for _, n := range numbers {
+		if wanted[n] = true; steps[n-1].Kind == trace.APIReply || steps[n-1].Kind == trace.CSIReply {
+			wanted[steps[n-1].Cause] = true
+		}
+	}
+	var kept trace.Trace
+	for _, step := range steps {
+		if wanted[step.N] || slices.ContainsFunc(step.Served, func(served trace.Served) bool { return wanted[served.Call] }) {
+			step.Events = nil
+			kept = append(kept, step)
+		}
+	}
+	var story strings.Builder
+	_ = kept.WriteStory(&story, true) // A Builder takes every write.
+	return story.String()
+}

@@ -1,0 +1,65 @@
+package scenarios
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/explore"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Fuzz is Explore for go test -fuzz, whose engine then decides the choices of each run. Without
+// -fuzz it runs the saved failures and a few seeds.
+func Fuzz(f *testing.F, scenario func(*Cluster), options ...Option) {
+	f.Helper()
+	s := nativeSubject(scenario, options)
+	if !s.rerunSaved(f) {
+		return
+	}
+	for seed := range uint64(8) {
+		f.Add(seed, []byte(nil))
+	}
+	// The engine minimizes a failing input by running it again and again.
+	name, told := f.Name(), map[string]string{}
+	f.Fuzz(func(t *testing.T, seed uint64, first []byte) {
+		given := make([]uint32, len(first))
+		for i, choice := range first {
+			given[i] = uint32(choice)
+		}
+		choices := sim.Branch(given, seed)
+		outcome := s.Run(choices)
+		if err := cmp.Or(outcome.BadInput, outcome.Undecided); err != nil {
+			t.Fatal(err)
+		}
+		for _, finding := range outcome.Findings {
+			if s.strict || finding.Fails(false) && !slices.Contains(outcome.Expected, finding.Check) {
+				if told[finding.Group()] == "" {
+					told[finding.Group()] = s.saveFuzzed(name, choices.Made(), finding)
+				}
+				t.Fatal(told[finding.Group()])
+			}
+		}
+	})
+}
+
+// fuzzPatience is below the ten seconds after which go test takes a fuzz function for hung.
+const fuzzPatience = 5 * time.Second
+
+func (s *subject) saveFuzzed(test string, choices []uint32, finding trace.Finding) string {
+	ctx, cancel := context.WithTimeout(context.Background(), fuzzPatience)
+	defer cancel()
+	shrunk, err := s.Reproduce(choices, finding, ctx.Done())
+	saved := explore.Finding{Check: finding.Check, Bug: finding.Known, Cause: finding.Cause, Script: shrunk.Script}
+	if err == nil {
+		err = saved.Save(savedFolder(test))
+	}
+	if err != nil {
+		return fmt.Sprintf("%s\nIt could not be saved: %v", finding, err)
+	}
+	return fmt.Sprintf("%s\n%sSaved as %s. To repeat it: %s", shrunk.Finding, shrunk.Steps, saved.File, goTest(test))
+}

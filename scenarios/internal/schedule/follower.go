@@ -1,0 +1,112 @@
+// Package schedule decides what happens when in an explored run, and turns a run that went
+// wrong into a short script.
+//
+// The scenario is a [Follower]: it says what it wants to do or is waiting for, and takes no
+// steps. In a search, [Direct] takes them, with an order and faults drawn from the run's choices.
+// [Shrink] then pins every step of that run in its place, and removes the pins that do not matter.
+package schedule
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"time"
+)
+
+// Follower runs a scenario as a coroutine. It is not iter.Pull, because a scenario that fails
+// leaves by Goexit, which must not end the run.
+type Follower struct {
+	scenario      func()
+	resume, yield chan struct{}
+
+	started, running, done, stopped bool
+	wants                           string
+	wake                            time.Duration
+	panicked                        error
+}
+
+// Follow prepares a scenario. The first Poll starts it.
+func Follow(scenario func()) *Follower {
+	return &Follower{scenario: scenario, resume: make(chan struct{}), yield: make(chan struct{})}
+}
+
+// Running reports whether the caller is the scenario.
+func (f *Follower) Running() bool { return f != nil && f.running }
+
+// Wants names the action that the scenario is ready to do, if any.
+func (f *Follower) Wants() string { return f.wants }
+
+// Turn blocks the scenario until it may do an action.
+func (f *Follower) Turn(action string) {
+	f.wants = action
+	f.pause()
+}
+
+// Await blocks the scenario until it is done waiting. If it is not, wake is the time at which to
+// ask again even if nothing has happened.
+func (f *Follower) Await(ask func() (wake time.Duration, done bool)) {
+	for {
+		var done bool
+		if f.wake, done = ask(); done {
+			return
+		}
+		f.pause()
+	}
+}
+
+func (f *Follower) pause() {
+	if !f.stopped {
+		f.yield <- struct{}{}
+		<-f.resume
+	}
+	if f.stopped {
+		runtime.Goexit()
+	}
+}
+
+// Poll lets a waiting scenario look at the world, and go on up to its next action.
+func (f *Follower) Poll() {
+	if f.wants == "" {
+		f.switchTo()
+	}
+}
+
+// Grant lets the scenario do the action that it wants.
+func (f *Follower) Grant() {
+	f.wants = ""
+	f.switchTo()
+}
+
+// Stop ends the scenario where it is.
+func (f *Follower) Stop() {
+	if f.stopped = true; f.started {
+		f.Grant()
+	}
+}
+
+func (f *Follower) switchTo() {
+	if f.done || f.running {
+		return
+	}
+	if f.running = true; f.started {
+		f.resume <- struct{}{}
+	} else {
+		f.started = true
+		go f.run()
+	}
+	<-f.yield
+	if f.running = false; f.panicked != nil {
+		panic(f.panicked)
+	}
+}
+
+func (f *Follower) run() {
+	defer func() {
+		if value := recover(); value != nil {
+			f.panicked = fmt.Errorf("%v\n\n%s", value, debug.Stack())
+		}
+		f.done = true
+		f.yield <- struct{}{}
+	}()
+	f.scenario()
+}

@@ -1,0 +1,271 @@
+package schedule
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// line is a command of the script that is being polished.
+type line struct {
+	Command
+	// selector is set for a hold, a fail or a step, and follows Words[0].
+	selector    trace.Selector
+	skip, times int
+	byUser      bool
+}
+
+func say(words ...string) line { return line{Command: Command{Words: words}} }
+
+func (l line) is(verb string) bool { return l.Words[0] == verb }
+
+func (l line) command() Command {
+	if l.selector.Process == "" {
+		return l.Command
+	}
+	words := slices.Concat(l.Words[:1], strings.Fields(l.selector.String()), l.Words[1:])
+	if l.skip > 0 {
+		words = append(words, "--skip", strconv.Itoa(l.skip))
+	}
+	if l.times > 0 {
+		words = append(words, "--times", strconv.Itoa(l.times))
+	}
+	return Command{Words: words}
+}
+
+// linesOf says in commands exactly what plan.play does.
+func linesOf(p plan) []line {
+	var early, rules, rest []line
+	drain := say("step", "--all")
+	for _, it := range p {
+		named := func(words ...string) line { return line{Command: Command{Words: words}, selector: it.selector} }
+		switch it.kind {
+		case pin, block:
+			hold := named("hold")
+			hold.skip, hold.times = it.skip, 1
+			if rules = append(rules, hold); it.kind == pin {
+				rest = append(rest, drain, named("step"))
+			}
+		case fault:
+			fail := named("fail", "--code", it.failure.Code)
+			fail.skip = it.skip
+			rules = append(rules, fail)
+		case pause:
+			rest = append(rest, drain, say("advance", it.span.String()))
+		case deed:
+			if l := (line{Command: it.deed.Command, byUser: it.deed.ByUser}); it.deed.Early {
+				early = append(early, l)
+			} else {
+				rest = append(rest, drain, l)
+			}
+		}
+	}
+	return slices.Concat(early, rules, rest, []line{drain})
+}
+
+// draft is a script that is known to go wrong.
+type draft struct {
+	*Shrinker
+	lines  []line
+	record *Record
+	// starts holds the length of the trace at each line.
+	starts []int
+}
+
+// offer keeps lines if they still go wrong.
+func (d *draft) offer(lines []line) bool {
+	if d.record != nil && d.spent() {
+		return false
+	}
+	var starts []int
+	record, ok := d.try(func(stage Stage) {
+		for _, l := range lines {
+			starts = append(starts, len(stage.World.Trace()))
+			stage.Do(l.command())
+		}
+	})
+	if ok {
+		d.lines, d.record, d.starts = lines, record, starts
+	}
+	return ok
+}
+
+func (d *draft) replace(from, to int, with ...line) bool {
+	return d.offer(slices.Concat(d.lines[:from], with, d.lines[to:]))
+}
+
+// polish turns a plan into the script that a person would have written.
+func (s *Shrinker) polish(p plan) ([]Command, error) {
+	d := &draft{Shrinker: s}
+	if !d.offer(linesOf(p)) {
+		return nil, errors.New("the shrunk run, as a script, does not go wrong again")
+	}
+	s.tries = min(s.tries, maxTries*2/3)
+	d.dropLines()
+	d.moveRules()
+	for before := len(d.lines) + 1; len(d.lines) < before; {
+		before = len(d.lines)
+		d.simplify()
+		d.dropLines()
+		d.useUntil()
+	}
+	d.merge()
+	d.shortenNames()
+	var commands []Command
+	for _, l := range d.lines {
+		commands = append(commands, l.command())
+	}
+	return commands, nil
+}
+
+func (d *draft) dropLines() {
+	for i := len(d.lines) - 1; i >= 0; i-- {
+		if !d.KeepUser || !d.lines[i].byUser {
+			d.replace(i, i+1)
+		}
+	}
+}
+
+// moveRules puts each hold and fault just before the command in which it fires, where it has fewer steps to skip.
+func (d *draft) moveRules() {
+	for i := len(d.lines) - 1; i >= 0; i-- {
+		rule := d.lines[i]
+		if !rule.is("hold") && !rule.is("fail") {
+			continue
+		}
+		// A hold counts steps as they arise, and a fault as they are taken.
+		var moments []int
+		var steps []*trace.Step
+		for _, wait := range d.record.Waits {
+			if wait.Step.Selector() == rule.selector && (rule.is("hold") || wait.Step.N > 0) {
+				moments, steps = append(moments, wait.From), append(steps, wait.Step)
+				if rule.is("fail") {
+					moments[len(moments)-1] = wait.Step.N - 1
+				}
+			}
+		}
+		if rule.skip >= len(steps) {
+			continue
+		}
+		to := i
+		for to+1 < len(d.lines) && d.starts[to+1] <= moments[rule.skip] {
+			to++
+		}
+		for _, step := range steps[:rule.skip] {
+			if step.N <= d.starts[to] {
+				rule.skip--
+			}
+		}
+		if to > i+1 {
+			d.offer(slices.Concat(d.lines[:i], d.lines[i+1:to], []line{rule}, d.lines[to:]))
+		}
+	}
+}
+
+func (d *draft) simplify() {
+	for i := range d.lines {
+		l := d.lines[i]
+		switch {
+		case l.is("step") && l.selector.Process == "":
+			d.replace(i, i+1, say("settle"))
+		case l.is("advance") && !d.replace(i, i+1, say("settle")):
+			span, _ := time.ParseDuration(l.Words[1]) // linesOf wrote it.
+			for _, unit := range []time.Duration{time.Minute, 10 * time.Second, time.Second} {
+				if round := (span + unit - 1).Truncate(unit); round == span || span > unit/2 && d.replace(i, i+1, say("advance", round.String())) {
+					break
+				}
+			}
+		case l.is("hold"):
+			if l.times = 0; d.lines[i].times > 0 {
+				d.replace(i, i+1, l)
+			}
+			if l = d.lines[i]; l.skip > 0 {
+				l.skip = 0
+				d.replace(i, i+1, l)
+			}
+		}
+	}
+}
+
+// useUntil says "run up to here" in place of "hold what comes next, and settle".
+func (d *draft) useUntil() {
+	for i := len(d.lines) - 2; i >= 0; i-- {
+		if i >= len(d.lines) || !d.lines[i].is("hold") {
+			continue
+		}
+		held := d.lines[i].selector
+		wait := i + slices.IndexFunc(d.lines[i:], func(l line) bool { return l.is("settle") || l.is("step") && l.selector.Process == "" })
+		if wait < i {
+			continue
+		}
+		first := slices.IndexFunc(d.record.Waits, func(w Wait) bool {
+			return w.Step.Selector() == held && w.From >= d.starts[wait] && (w.Step.N == 0 || wait+1 == len(d.lines) || w.Step.N > d.starts[wait+1])
+		})
+		if first < 0 || d.record.Waits[first].From >= len(d.record.Trace) {
+			continue
+		}
+		cause := &d.record.Trace[d.record.Waits[first].From]
+		if cause.Kind == trace.Time || cause.Kind == trace.Note {
+			continue
+		}
+		until := say("until")
+		until.selector = cause.Selector()
+		rest := slices.DeleteFunc(slices.Clone(d.lines[wait+1:]), func(l line) bool { return l.is("step") && l.selector == held })
+		d.offer(slices.Concat(d.lines[:i], d.lines[i+1:wait], []line{until}, rest))
+	}
+}
+
+// merge joins neighbours that one command can say.
+func (d *draft) merge() {
+	for i := len(d.lines) - 1; i > 0; i-- {
+		a, b := d.lines[i-1], d.lines[i]
+		flagged := slices.ContainsFunc(slices.Concat(a.Words, b.Words), func(word string) bool { return strings.HasPrefix(word, "-") })
+		switch {
+		case a.Words[0] != b.Words[0] || flagged:
+		case a.is("apply") || a.is("delete"):
+			a.Command = Command{slices.Concat(a.Words, b.Words[1:]), slices.Concat(a.Manifests, b.Manifests)}
+			d.replace(i-1, i+1, a)
+		case a.is("advance"):
+			first, _ := time.ParseDuration(a.Words[1])
+			second, _ := time.ParseDuration(b.Words[1])
+			d.replace(i-1, i+1, say("advance", (first+second).String()))
+		}
+	}
+}
+
+var generatedName = regexp.MustCompile(`^(pvc|csi)-[0-9a-f]{8}`)
+
+// shortenNames leaves out an object's name where its kind says enough, and cuts generated names as the story does.
+func (d *draft) shortenNames() {
+	var tried []trace.Ref
+	for _, l := range slices.Clone(d.lines) {
+		object := l.selector.Object
+		if object.Name == "" || slices.Contains(tried, object) {
+			continue
+		}
+		tried = append(tried, object)
+		shorter := []trace.Ref{{Kind: object.Kind}}
+		if object.Kind == "volume" {
+			shorter[0].Kind = ""
+		}
+		if short := generatedName.FindString(object.Name); short != "" {
+			shorter = append(shorter, trace.Ref{Kind: object.Kind, Name: short})
+		}
+		for _, name := range shorter {
+			lines := slices.Clone(d.lines)
+			for i := range lines {
+				if lines[i].selector.Object == object {
+					lines[i].selector.Object = name
+				}
+			}
+			if d.offer(lines) {
+				break
+			}
+		}
+	}
+}

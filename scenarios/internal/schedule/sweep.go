@@ -1,0 +1,68 @@
+package schedule
+
+import (
+	"time"
+
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// single is one fault at one step of the plain run.
+type single struct {
+	fault singleFault
+	step  int
+}
+
+type singleFault int
+
+const (
+	crashProcess singleFault = iota
+	crashPeer
+	loseReply
+	singleFaults
+)
+
+const (
+	// sweepMark is a first choice that a random stream hardly ever makes.
+	sweepMark     = 1<<20 - 1
+	sweepDowntime = 10 * time.Second
+)
+
+func drawSingle(choices *sim.Choices) *single {
+	if choices.Intn(sweepMark+1) != sweepMark {
+		return nil
+	}
+	return &single{singleFault(choices.Intn(int(singleFaults))), choices.Intn(sweepMark)}
+}
+
+// Sweep gives the choices that put one crash, or one lost reply, at each step of the plain run.
+func Sweep(plain *Record) (streams [][]uint32) {
+	for i, step := range plain.taken() {
+		add := func(fault singleFault) { streams = append(streams, []uint32{sweepMark, uint32(fault), uint32(i + 1)}) }
+		add(crashProcess)
+		if step.Kind == trace.CSIRequest {
+			add(crashPeer)
+		}
+		if step.Kind == trace.APIReply || step.Kind == trace.CSIReply {
+			add(loseReply)
+		}
+	}
+	return streams
+}
+
+func (d *director) takeSwept(step *trace.Step) {
+	due := d.taken == d.single.step
+	switch {
+	case due && d.single.fault == loseReply && step.Kind == trace.APIReply:
+		d.fail("API error after commit", step, "Timeout")
+	case due && d.single.fault == loseReply && step.Kind == trace.CSIReply:
+		d.fail("CSI reply lost", step, "Unavailable")
+	default:
+		d.World.TakeFree(step, nil)
+		if due && d.single.fault == crashProcess {
+			d.crash(step.Process, sweepDowntime)
+		} else if due && d.single.fault == crashPeer {
+			d.crash(step.Peer, sweepDowntime)
+		}
+	}
+}

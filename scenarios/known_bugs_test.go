@@ -1,0 +1,124 @@
+package scenarios_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/explore"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+type knownBug struct {
+	name, input string
+	within      int
+	options     []scenarios.Option
+}
+
+var knownBugs = []knownBug{
+	{"attacher-stale-finalizer-patch", "lifecycle", 20, nil},
+	{"double-delete-volume", "testdata/claim.yaml", 20, nil},
+	{"leak-timeout-restart", "testdata/claim.yaml", 200, nil},
+	{"leak-recreate-after-delete", "testdata/claim.yaml", 1000, []scenarios.Option{scenarios.NoFaults()}},
+}
+
+// only hides the other bugs, so that they are not shrunk too.
+type only struct {
+	explore.Subject
+	bug string
+}
+
+func (o only) Run(choices *sim.Choices) explore.Outcome {
+	outcome := o.Subject.Run(choices)
+	outcome.Findings = slices.DeleteFunc(outcome.Findings, func(f trace.Finding) bool { return f.Known != o.bug })
+	return outcome
+}
+
+func (bug knownBug) search(t testing.TB, campaign explore.Campaign, options ...scenarios.Option) *explore.Report {
+	script, err := scenarios.Load(bug.input)
+	require.NoError(t, err)
+	campaign.Subject = only{script.Subject(append(options, bug.options...)...), bug.name}
+	report, err := campaign.Run(t.Context())
+	require.NoError(t, err)
+	require.Zero(t, report.Diverged)
+	return report
+}
+
+// first searches up to the first run that has the bug, and shrinks that.
+func (bug knownBug) first(t testing.TB, seed uint64) []explore.Finding {
+	return bug.search(t, explore.Campaign{Seed: seed, Runs: bug.within, Strict: true, StopWhen: func(trace.Finding) bool { return true }}).Findings
+}
+
+func TestKnownBugsAreFoundShrunkAndReplayed(t *testing.T) {
+	for _, bug := range knownBugs {
+		if testing.Short() && bug.within > 20 {
+			continue
+		}
+		t.Run(bug.name, func(t *testing.T) {
+			found := bug.first(t, 1)
+			if bug.input == "lifecycle" && attacherVersion(t) != "v4.11.0" {
+				require.Empty(t, found)
+				return
+			}
+			require.Len(t, found, 1)
+			require.Empty(t, found[0].Problem)
+			assert.LessOrEqual(t, found[0].Commands, 15, "%s", found[0].Script)
+
+			saved, err := scenarios.Parse("saved.txtar", found[0].Script)
+			require.NoError(t, err)
+			result := scenarios.Run(t, saved.Scenario)
+			assert.True(t, slices.ContainsFunc(result.Findings, func(f trace.Finding) bool { return f.Known == bug.name }), "%s", found[0].Script)
+			assert.False(t, scenarios.Play(saved.Scenario, scenarios.Strict()).Passed())
+		})
+	}
+}
+
+// BenchmarkKnownBugs reports, over ten starting seeds, how soon each bug is found and how short its script gets.
+func BenchmarkKnownBugs(b *testing.B) {
+	for _, bug := range knownBugs {
+		b.Run(bug.name, func(b *testing.B) {
+			var runs, commands []int
+			for seed := range uint64(10) {
+				for _, found := range bug.first(b, seed+1) {
+					require.Empty(b, found.Problem)
+					runs, commands = append(runs, found.FirstRun), append(commands, found.Commands)
+				}
+			}
+			if b.ReportMetric(float64(len(runs)), "seeds-of-10"); len(runs) > 0 {
+				slices.Sort(runs)
+				b.ReportMetric(float64(runs[len(runs)/2]), "median-run")
+				b.ReportMetric(float64(slices.Max(runs)), "last-run")
+				b.ReportMetric(float64(slices.Max(commands)), "most-commands")
+			}
+		})
+	}
+}
+
+// BenchmarkStrategies reports how many of 1,000 runs have each bug, for each way of searching.
+func BenchmarkStrategies(b *testing.B) {
+	for _, bug := range knownBugs {
+		for _, strategy := range []struct {
+			name   string
+			order  schedule.Order
+			guided bool
+		}{
+			{"uniform", schedule.Uniform, false}, {"priorities", schedule.Priorities, false}, {"starvation", schedule.Starvation, false},
+			{"mixed", schedule.Mixed, false}, {"guided", schedule.Mixed, true},
+		} {
+			b.Run(bug.name+"/"+strategy.name, func(b *testing.B) {
+				report := bug.search(b, explore.Campaign{Seed: 1, Runs: 1000, Guided: strategy.guided}, scenarios.OnlyOrder(strategy.order))
+				hits := 0
+				for _, found := range report.Findings {
+					hits += found.Count
+				}
+				b.ReportMetric(float64(hits), "hits")
+				b.ReportMetric(float64(report.States), "states")
+			})
+		}
+	}
+}

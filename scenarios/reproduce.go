@@ -1,0 +1,129 @@
+package scenarios
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/explore"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan struct{}) (explore.Reproduction, error) {
+	original := s.explore(sim.Replay(choices))
+	// Only the scenario can say whether its expectations hold, or that the user did the same things.
+	judgedByScenario := wanted.Check == expectationCheck || wanted.Check == endStateCheck
+	attempt := func(drive func(*Cluster)) (explored, trace.Finding, bool) {
+		run := explored{reference: original.reference}
+		run.Cluster = perform(s.config(), func(c *Cluster) {
+			if c.recorded = versions(); s.native || judgedByScenario {
+				c.follow(original.scenario, func() { drive(c) }, schedule.Plain())
+				return
+			}
+			drive(c)
+			c.finish()
+		})
+		for _, finding := range run.findings() {
+			if finding.Group() == wanted.Group() && run.gaveUp == nil && run.result.Undecided == nil {
+				return run, finding, true
+			}
+		}
+		return run, trace.Finding{}, false
+	}
+	shrinker := schedule.Shrinker{KeepUser: judgedByScenario && !s.native, Stop: stop, Try: func(drive func(schedule.Stage)) (*schedule.Record, bool) {
+		run, _, found := attempt(func(c *Cluster) { drive(c.stage()) })
+		return &run.record, found
+	}}
+	commands, err := shrinker.Shrink(&original.record)
+	if err != nil {
+		return explore.Reproduction{}, err
+	}
+
+	// What counts is the script as it is read back.
+	text, err := savedScript(wanted, commands)
+	if err != nil {
+		return explore.Reproduction{}, err
+	}
+	saved, err := Parse("saved", text)
+	if err != nil {
+		return explore.Reproduction{}, err
+	}
+	run, finding, found := attempt(saved.Scenario)
+	if !found {
+		return explore.Reproduction{}, cmp.Or(run.gaveUp, errors.New("the saved script does not go wrong again"))
+	}
+	if shrinker.KeepUser {
+		commands = append(commands, run.ending(commands)...)
+	}
+	text, err = savedScript(finding, commands)
+	return explore.Reproduction{Finding: finding, Script: text, Commands: len(commands), Steps: tellSteps(run.result.Trace, finding.Steps)}, err
+}
+
+// ending lets a script fail by itself where only the scenario under it could tell: the trouble
+// ends, and then comes what should have held.
+func (run explored) ending(commands []schedule.Command) (more []schedule.Command) {
+	say := func(words ...string) { more = append(more, schedule.Command{Words: words}) }
+	if slices.ContainsFunc(commands, func(c schedule.Command) bool { return c.Words[0] == "hold" }) {
+		say("release")
+	}
+	outages := map[string]bool{}
+	for _, command := range commands {
+		byUser := func(d schedule.Deed) bool { return d.ByUser && slices.Equal(d.Words, command.Words) }
+		if !slices.ContainsFunc(run.record.Deeds, byUser) {
+			noteOutage(outages, command.Words)
+		}
+	}
+	for _, command := range slices.Sorted(maps.Keys(outages)) {
+		say(strings.Fields(command)...)
+	}
+	if say("settle"); run.failedWords != nil {
+		say(run.failedWords...)
+		return more
+	}
+	got, want := phasesAtEnd(run.result.Trace), phasesAtEnd(run.reference)
+	for _, kind := range []string{"pvc", "pod", "pv"} {
+		if len(got[kind]) != len(want[kind]) {
+			say("expect", "count", kind, strconv.Itoa(len(want[kind])))
+		}
+		for _, name := range slices.Sorted(maps.Keys(want[kind])) {
+			if phase, there := got[kind][name]; there && phase != want[kind][name] {
+				say("expect", "phase", name, want[kind][name])
+			}
+		}
+	}
+	return more
+}
+
+// phasesAtEnd gives the phases of the claims, pods and volumes that a run left, by kind and reference.
+func phasesAtEnd(steps trace.Trace) map[string]map[string]string {
+	phases := map[string]map[string]string{"pvc": {}, "pod": {}, "pv": {}}
+	for i := range steps {
+		for _, change := range steps[i].Changes {
+			if kind := phases[change.Object.Kind]; change.After == nil {
+				delete(kind, change.Object.String())
+			} else if kind != nil {
+				kind[change.Object.String()] = phaseOf(change.After)
+			}
+		}
+	}
+	return phases
+}
+
+func phaseOf(object runtime.Object) string {
+	switch object := object.(type) {
+	case *corev1.PersistentVolumeClaim:
+		return string(object.Status.Phase)
+	case *corev1.PersistentVolume:
+		return string(object.Status.Phase)
+	default:
+		return string(object.(*corev1.Pod).Status.Phase)
+	}
+}

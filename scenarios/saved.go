@@ -1,0 +1,83 @@
+package scenarios
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/csisim/csisim/internal/version"
+	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/scenarios/internal/script"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// versionsFile is the file of a script that marks it as a saved failure.
+const versionsFile = "versions"
+
+func versions() string {
+	var text strings.Builder
+	for _, part := range version.All() {
+		fmt.Fprintln(&text, part.Name, part.Version)
+	}
+	return text.String()
+}
+
+// changedVersions names the parts that were different when a failure was saved.
+func changedVersions(recorded string) (text string) {
+	for _, part := range version.All() {
+		for line := range strings.Lines(recorded) {
+			if was, ok := strings.CutPrefix(strings.TrimSpace(line), part.Name+" "); ok && was != part.Version {
+				text += fmt.Sprintf("\nit was saved with %s %s, and this is %s", part.Name, was, part.Version)
+			}
+		}
+	}
+	return text
+}
+
+func savedScript(finding trace.Finding, commands []schedule.Command) ([]byte, error) {
+	headline, _, _ := strings.Cut(finding.String(), "\n")
+	saved := &script.Script{File: "saved", Lines: []script.Line{{Comment: wrap(headline, 116)}}}
+	for _, command := range commands {
+		words := slices.Clone(command.Words)
+		for i, data := range command.Manifests {
+			text, err := yaml.JSONToYAML(data)
+			if err != nil {
+				return nil, err
+			}
+			words[i+1] = addFile(saved, strings.ReplaceAll(words[i+1], "/", "-"), text)
+		}
+		saved.Lines = append(saved.Lines, script.Line{Words: words})
+	}
+	saved.Files = append(saved.Files, script.File{Name: versionsFile, Data: []byte(versions())})
+	return script.Format(saved)
+}
+
+// addFile gives the name under which a script holds a text.
+func addFile(saved *script.Script, stem string, text []byte) string {
+	name := stem + ".yaml"
+	for number := 2; ; number++ {
+		at := slices.IndexFunc(saved.Files, func(file script.File) bool { return file.Name == name })
+		if at < 0 {
+			saved.Files = append(saved.Files, script.File{Name: name, Data: text})
+		}
+		if at < 0 || bytes.Equal(saved.Files[at].Data, text) {
+			return name
+		}
+		name = fmt.Sprintf("%s-%d.yaml", stem, number)
+	}
+}
+
+func wrap(text string, width int) string {
+	lines := []string{""}
+	for word := range strings.FieldsSeq(text) {
+		if last := &lines[len(lines)-1]; *last == "" || len(*last)+len(word) < width {
+			*last = strings.TrimSpace(*last + " " + word)
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,180 @@
+package scenarios
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/scenarios/internal/manifest"
+	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/scenarios/internal/workload"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/explore"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// The checks that a search makes itself.
+const (
+	expectationCheck = "expectation"
+	endStateCheck    = "end-state"
+)
+
+// NoFaults makes a search vary only the order of steps.
+func NoFaults() Option { return func(s *settings) { s.noFaults = true } }
+
+// subject is a scenario, or a family of them, as a function of a run's choices.
+type subject struct {
+	settings
+	scenario func(*sim.Choices) func(*Cluster)
+	// generated scenarios differ from run to run, and native ones are Go that no script can replace.
+	generated, native bool
+	logs              bool
+	// plain is the run without faults, oldest step first. mistake is what is wrong with the scenario.
+	plain   func() *Cluster
+	mistake func() error
+}
+
+func newSubject(options []Option, scenario func(*sim.Choices) func(*Cluster)) *subject {
+	s := &subject{settings: settingsOf(options), scenario: scenario}
+	s.plain = sync.OnceValue(func() *Cluster { return s.follow(scenario(sim.Replay(nil)), schedule.Plain()) })
+	s.mistake = sync.OnceValue(func() error {
+		return perform(s.config(), func(c *Cluster) {
+			scenario(sim.Replay(nil))(c)
+			c.checkRulesFired()
+		}).gaveUp
+	})
+	return s
+}
+
+// Subject is the script as something for an explore.Campaign to search. Bare manifests are
+// applied, and deleted again.
+func (s *Script) Subject(options ...Option) explore.Subject {
+	searched := newSubject(options, func(choices *sim.Choices) func(*Cluster) {
+		if s.bare == nil {
+			return s.Scenario
+		}
+		return applyAndDelete(s.source.File, s.bare, choices)
+	})
+	searched.logs = slices.ContainsFunc(s.commands, func(command placedAction) bool {
+		return len(command.words) > 1 && command.words[0] == "expect" && strings.HasSuffix(command.words[1], "log")
+	})
+	return searched
+}
+
+func applyAndDelete(file string, objects []manifest.Object, choices *sim.Choices) func(*Cluster) {
+	var doomed []manifest.Object
+	for _, object := range objects {
+		switch object.Object.(type) {
+		// Without these, deletion may rightly fail.
+		case *storagev1.CSIDriver, *corev1.Secret, *corev1.Node:
+			continue
+		// These are seldom deleted, and end a run early if they are.
+		case *storagev1.StorageClass, *corev1.Namespace:
+			if !choices.OneIn(8) {
+				continue
+			}
+		}
+		doomed = slices.Insert(doomed, choices.Intn(len(doomed)+1), object)
+	}
+	patient := choices.Intn(4) == 0
+	return func(c *Cluster) {
+		c.line = file + ":1"
+		if c.apply(c.prepareFor(objects)); patient {
+			c.Settle()
+		}
+		c.deleteAll(doomed, metav1.DeleteOptions{})
+	}
+}
+
+// Generated is a subject whose runs each make up their own user: claims and pods that come, move
+// and go in any order, and nodes that are replaced.
+func Generated(options ...Option) explore.Subject {
+	var mutex sync.Mutex
+	parsed := map[string][]manifest.Object{}
+	s := newSubject(options, func(choices *sim.Choices) func(*Cluster) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		script, err := parseScript("generated", workload.Generate(choices), parsed)
+		if err != nil {
+			panic(err) // The generator's tests rule this out.
+		}
+		return script.Scenario
+	})
+	s.generated = true
+	return s
+}
+
+func (s *subject) config() sim.Config { return sim.Config{Quiet: !s.logs} }
+
+func (s *subject) follow(scenario func(*Cluster), recipe schedule.Recipe) *Cluster {
+	return perform(s.config(), func(c *Cluster) { c.follow(scenario, nil, recipe) })
+}
+
+// explored is a run of a search.
+type explored struct {
+	*Cluster
+	scenario func(*Cluster)
+	// reference is the plain run of the same scenario, if it was made.
+	reference trace.Trace
+}
+
+func (s *subject) explore(choices *sim.Choices) explored {
+	recipe := schedule.Draw(choices, s.order, !s.noFaults)
+	run := explored{scenario: s.scenario(choices)}
+	if !s.generated {
+		run.reference = s.plain().result.Trace
+	} else if choices.OneIn(16) {
+		// It doubles the cost of the run.
+		run.reference = s.follow(run.scenario, schedule.Plain()).result.Trace
+	}
+	run.Cluster = s.follow(run.scenario, recipe)
+	return run
+}
+
+// findings adds to the checks' findings those that only a search can have.
+func (run explored) findings() []trace.Finding {
+	result := run.result
+	switch {
+	// The pods of a lost node may rightly be gone, or elsewhere.
+	case len(result.Failures) > 0 && run.faults[schedule.NodeLoss] == 0:
+		message, _, _ := strings.Cut(result.Failures[0], "\nlast steps")
+		return append(result.Findings, trace.Finding{
+			Check: expectationCheck, Blame: "scenario", Cause: run.failedAt, Message: message, Steps: lastChanges(result.Trace),
+		})
+	case len(result.Failures)+len(result.Findings) == 0 && run.gaveUp == nil && run.audited && run.reference != nil:
+		return assertions.SameEnd(result.Trace, run.reference)
+	}
+	return result.Findings
+}
+
+func (s *subject) Run(choices *sim.Choices) explore.Outcome {
+	if !s.generated && s.mistake() != nil {
+		return explore.Outcome{BadInput: s.mistake()}
+	}
+	run := s.explore(choices)
+	outcome := explore.Outcome{
+		Trace: run.result.Trace, Findings: run.findings(), Expected: slices.Sorted(maps.Keys(run.expected)),
+		Undecided: run.result.Undecided, Faults: run.faults,
+	}
+	if run.gaveUp != nil {
+		reason, _, _ := strings.Cut(run.gaveUp.Error(), ";")
+		outcome.Inapplicable = reason
+	} else if len(run.result.Failures) > 0 && run.faults[schedule.NodeLoss] > 0 {
+		outcome.Inapplicable = cmp.Or(run.failedAt, "an expectation") + " did not hold after a node was lost"
+	}
+	return outcome
+}
+
+func (s *subject) Sweep() [][]uint32 {
+	if s.generated || s.noFaults || s.mistake() != nil {
+		return nil
+	}
+	return schedule.Sweep(&s.plain().record)
+}

@@ -1,0 +1,37 @@
+package sim
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/csisim/csisim/sim/internal/informer"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Guarded makes the factory's informers report cached objects that are changed in place. A
+// change is noticed when the object is replaced, or by CheckCaches.
+func (f *Informers) Guarded() *Informers {
+	f.guarded = true
+	return f
+}
+
+func (p *Process) guard(guarded cache.SharedIndexInformer, kind string) {
+	check := informer.Guard(guarded, func(object runtime.Object) {
+		p.world.post(func(m *mail) {
+			m.mutations = append(m.mutations, trace.Mutation{Process: p.Name(), Object: refTo(kind, object)})
+		})
+	})
+	p.world.post(func(*mail) { p.cacheChecks = append(p.cacheChecks, check) })
+}
+
+// CheckCaches records the objects in guarded caches that have been changed in place.
+func (w *World) CheckCaches() {
+	for _, p := range w.lives {
+		for _, check := range p.cacheChecks {
+			check()
+		}
+	}
+	if w.quiesce(); len(w.aside.Mutations) > 0 {
+		w.record(&trace.Step{Kind: trace.Time, Time: now()})
+	}
+}
