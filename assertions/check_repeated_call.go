@@ -20,8 +20,11 @@ func callsOnce(l *ledger, c *call) {
 	if first.request.Process != caller || c.slot.outside >= first.sent || !sameRequest(first, c) {
 		return
 	}
-	// A new VolumeAttachment is a new question, and so is a volume that was made again.
+	// A new VolumeAttachment is a new question, and so is a volume whose object or disk has come or gone since.
 	if a := c.slot.attachment; a != nil && a.created > first.sent {
+		return
+	}
+	if v := l.volumes.named("", c.family.name); c.creates() && v != nil && v.removed > first.sent {
 		return
 	}
 	if c.layer == volumeLayer && c.family.lastCall(func(other *call) bool {

@@ -109,7 +109,7 @@ func wrongCode(l *ledger, c *call) (cause, detail string) {
 func (l *ledger) isFull(d *driverLedger, node string) bool {
 	limit, attached := limitIn(l.node(node).csiNode, d.name), 0
 	for _, k := range d.disks {
-		if k.find(attachLayer, func(s *slot) bool { return s.node == node && s.standing() }) != nil {
+		if k.find(attachLayer, func(s *slot) bool { return s.node == node && s.made > 0 }) != nil {
 			attached++
 		}
 	}

@@ -84,9 +84,23 @@ func (w waiter) waitsFor(s *slot, undo bool) bool {
 		}
 		return true
 	}
-	// Callers put off their retry for long after some final codes, whoever made them up.
 	heard := w.at(last.heard).Failure
+	if end := w.at(last.ended); end.Kind == trace.Crash && end.Failure != nil && !last.served {
+		w.heldUp(blameDriver, last.verb()+" kills the driver", fmt.Sprintf("%s dies whenever it serves %s.", end.Process, last.verb()), last.steps()...)
+		return true
+	}
+	if n := len(s.calls); n > 1 && w.succeededLate(last) && w.succeededLate(s.calls[n-2]) {
+		w.heldUp(blameDriver, last.verb()+" always outlasts its deadline",
+			last.verb()+" succeeds, but even a repeat takes longer than its caller waits.", last.sent, last.heard, last.ended)
+		return true
+	}
+	// Callers put off their retry for long after some final codes, whoever made them up.
 	return heard != nil && last.isFinal(heard.Code)
+}
+
+func (l *ledger) succeededLate(c *call) bool {
+	reply := l.at(c.heard)
+	return c.succeeded() && c.ended > c.heard && reply.Failure != nil && !reply.Fault
 }
 
 // keepsRefusing gives a slot's last call, if the driver failed it and the one before for no

@@ -40,7 +40,11 @@ func attachmentMoves(l *ledger, a *attachmentRecord) {
 		})
 		if mounted == nil && !l.busy(w.family) && l.node(s.node).kubelet && l.attachRequired(a.Spec.Attacher) {
 			w.state = "in place"
-			w.heldUp(blameKubernetes, "no pod needs it", fmt.Sprintf("No pod on %s needs volume %s, but nothing detaches it.", s.node, s.disk.id))
+			cause, restart := "no pod needs it", l.crashAfter(a.created, "attach-detach")
+			if a.volume.removed > 0 {
+				cause += " and its PersistentVolume is gone"
+			}
+			w.heldUp(blameKubernetes, cause, fmt.Sprintf("No pod on %s needs volume %s, but nothing detaches it.", s.node, s.disk.id), a.volume.removed, restart)
 		}
 		for _, m := range s.disk.slots {
 			if m.layer&mountLayers != 0 && m.node == s.node && !m.standing() {
@@ -117,12 +121,22 @@ func claimMoves(l *ledger, c *claimRecord) {
 	case c.deleted > 0:
 		inUse := slices.ContainsFunc(l.pods.all, func(p *podRecord) bool { return p.removed == 0 && p.placed > 0 && p.uses(c.Namespace, c.Name) })
 		if !inUse && hasFinalizerOf(c.Finalizers, "pvc-protection") {
-			w.heldUp(blameKubernetes, "pvc-protection keeps its finalizer", "No pod uses it, but kubernetes.io/pvc-protection is still on it.")
+			w.heldUp(blameKubernetes, "pvc-protection keeps its finalizer", "No pod uses it, but kubernetes.io/pvc-protection is still on it.", l.lastUser(c)...)
 		}
 	case c.Status.Phase == corev1.ClaimPending:
 		w.state = "Pending"
 		pendingClaimMoves(w, c)
 	}
+}
+
+// lastUser gives the steps at which the latest pod to name a claim was placed and removed.
+func (l *ledger) lastUser(c *claimRecord) []int {
+	for _, p := range slices.Backward(l.pods.all) {
+		if p.placed > 0 && p.uses(c.Namespace, c.Name) {
+			return []int{p.placed, p.removed}
+		}
+	}
+	return nil
 }
 
 func pendingClaimMoves(w waiter, c *claimRecord) {

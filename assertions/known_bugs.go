@@ -22,6 +22,8 @@ const attachTimeout = 2 * time.Minute
 var knownBugs = []knownBug{
 	{"attacher-stale-finalizer-patch", "foreign-finalizer", blameAttacher, showsStalePatch},
 	{"double-delete-volume", "repeated-call", blameProvisioner, showsDoubleDelete},
+	{"double-create-volume", "repeated-call", blameProvisioner, showsDoubleCreate},
+	{"double-publish", "repeated-call", blameAttacher, showsDoublePublish},
 	{"leak-recreate-after-delete", "volume-leak", blameProvisioner, showsRecreation},
 	{"leak-timeout-restart", "volume-leak", blameProvisioner, showsForgottenCreate},
 	{"adc-uncertain-multi-attach", "multi-attach", blameKubernetes, showsUncertainAttachment},
@@ -55,6 +57,30 @@ func showsStalePatch(l *ledger, i *incident) bool {
 func showsDoubleDelete(_ *ledger, i *incident) bool {
 	c := i.call
 	return c.direction == direction{volumeLayer, true} && c.slot.disk.volume != nil && c.slot.disk.volume.deleted > 0
+}
+
+// The provisioner took up the claim again before its cache had the PersistentVolume that it had saved.
+func showsDoubleCreate(l *ledger, i *incident) bool {
+	v := l.volumes.named("", i.call.family.name)
+	return i.call.creates() && v != nil && l.lagsOwnWrite(v.created)
+}
+
+// The attacher took up the VolumeAttachment again before its cache had the status that it had written.
+func showsDoublePublish(l *ledger, i *incident) bool {
+	c := i.call
+	if c.direction != (direction{attachLayer, false}) || c.slot.attachment == nil {
+		return false
+	}
+	return l.lagsOwnWrite(l.firstAfter(c.slot.lastOK.heard, func(s *trace.Step) bool {
+		return s.Kind == trace.APIRequest && s.Process == c.request.Process && s.Verb == "patch-status" && s.Object == c.slot.attachment.ref
+	}))
+}
+
+// lagsOwnWrite reports whether a writer had its answer before its cache had the write.
+func (l *ledger) lagsOwnWrite(write int) bool {
+	answered := l.firstAfter(write, func(s *trace.Step) bool { return s.Kind == trace.APIReply && s.Cause == write })
+	heard := l.heardOf(l.at(write).Process, write)
+	return write > 0 && answered > 0 && (heard == 0 || heard > answered)
 }
 
 // The name was created again after DeleteVolume, and the old PersistentVolume was in the way of the new one.
