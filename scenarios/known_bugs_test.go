@@ -122,3 +122,17 @@ func BenchmarkStrategies(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkExplore(b *testing.B) {
+	lifecycle, err := scenarios.Load("lifecycle")
+	require.NoError(b, err)
+	for name, subject := range map[string]explore.Subject{"lifecycle": lifecycle.Subject(), "generated": scenarios.Generated()} {
+		b.Run(name, func(b *testing.B) {
+			var runs, steps uint64
+			for ; b.Loop(); runs++ {
+				steps += uint64(len(subject.Run(sim.Seeded(runs)).Trace))
+			}
+			b.ReportMetric(float64(steps/runs), "steps")
+		})
+	}
+}

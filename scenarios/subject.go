@@ -83,7 +83,7 @@ func applyAndDelete(file string, objects []manifest.Object, choices *sim.Choices
 		}
 		doomed = slices.Insert(doomed, choices.Intn(len(doomed)+1), object)
 	}
-	patient := choices.Intn(4) == 0
+	patient := choices.OneIn(8)
 	return func(c *Cluster) {
 		c.line = file + ":1"
 		if c.apply(c.prepareFor(objects)); patient {

@@ -113,3 +113,35 @@ func TestAnInformerDoesNotSpinOnBrokenWatches(t *testing.T) {
 		assert.InDelta(t, 10, count(steps, "reader open-watch"), 6, code)
 	}
 }
+
+func TestAGuardedCacheReportsChangesInPlace(t *testing.T) {
+	result := sim.Run(sim.Config{}, func(w *sim.World) {
+		w.Add("careless", func(p *sim.Process) {
+			informers := p.Informers(0).Guarded()
+			_, err := informers.For(&corev1.ConfigMap{}).AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(object any) {
+				if added := object.(*corev1.ConfigMap); added.Name != "untouched" {
+					added.Labels = map[string]string{"seen": "yes"}
+				}
+			}})
+			assert.NoError(t, err)
+			informers.Start()
+		})
+		w.Start("careless")
+		maps := w.Client().CoreV1().ConfigMaps("default")
+		for _, name := range []string{"deleted", "kept", "untouched"} {
+			_, err := maps.Create(context.Background(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+			assert.NoError(t, err)
+		}
+		w.Settle()
+		assert.NoError(t, maps.Delete(context.Background(), "deleted", metav1.DeleteOptions{}))
+		w.Settle()
+		w.CheckCaches()
+	})
+	var changed []string
+	for _, step := range result.Trace {
+		for _, mutation := range step.Mutations {
+			changed = append(changed, mutation.Process+" "+mutation.Object.String())
+		}
+	}
+	assert.Equal(t, []string{"careless configmap/deleted", "careless configmap/kept"}, changed)
+}

@@ -75,10 +75,12 @@ func priorities(choices *sim.Choices) picker {
 	}
 }
 
-// starvation takes the oldest step, but now and then leaves its stream out for a span of steps.
+// starvation now and then leaves a stream out for a span of steps. Of the others it takes the
+// oldest step or, in some runs, any.
 func starvation(choices *sim.Choices) picker {
 	until, taken := map[stream]int{}, 0
-	rarity := draw(choices, 5, 12, 30)
+	rarity := draw(choices, 6, 20, 60)
+	shuffled := !choices.OneIn(4)
 	called := map[trace.Selector]bool{}
 	span := func(step *trace.Step) int {
 		// Calls to a driver are few and often at the heart of a race, the repeated ones most of all.
@@ -96,7 +98,13 @@ func starvation(choices *sim.Choices) picker {
 	}
 	return func(free []*trace.Step) (int, bool) {
 		taken++
-		for i, step := range free {
+		first := 0
+		if shuffled {
+			first = choices.Intn(len(free))
+		}
+		for i := range free {
+			i = (first + i) % len(free)
+			step := free[i]
 			if _, starved := until[streamOf(step)]; !starved {
 				until[streamOf(step)] = taken + span(step)
 			}
@@ -105,14 +113,18 @@ func starvation(choices *sim.Choices) picker {
 			}
 			delete(until, streamOf(step))
 			// A late call does most harm just after a rival.
-			for _, late := range free[:i] {
-				if rivals(late, step) && !choices.OneIn(3) {
+			for _, late := range free {
+				if until[streamOf(late)] > taken && rivals(late, step) && !choices.OneIn(3) {
 					until[streamOf(late)] = 0
 				}
 			}
 			return i, false
 		}
-		chosen := choices.Intn(len(free))
+		// Only starved steps are left. Mostly the youngest goes, so that the oldest waits really long.
+		chosen := len(free) - 1
+		if choices.OneIn(8) {
+			chosen = choices.Intn(len(free))
+		}
 		if !choices.OneIn(3) {
 			delete(until, streamOf(free[chosen]))
 		}
