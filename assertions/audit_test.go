@@ -104,6 +104,14 @@ func TestRealRuns(t *testing.T) {
 	}
 }
 
+func TestLeakNamesItsCause(t *testing.T) {
+	steps := play(t, "driver --latency CreateVolume=15s; apply class.yaml data.yaml; advance 5s; apply static.yaml; annotate pvc/data sync=1; advance 1m")
+	findings := assertions.Audit(steps, true)
+	require.Len(t, findings, 1)
+	assert.Equal(t, "the claim took another volume while provisioning was unfinished", findings[0].Cause)
+	assert.NotEqual(t, "leak-timeout-restart", findings[0].Known)
+}
+
 func TestRepeatedCall(t *testing.T) {
 	repeats := func(commands string) (known []string) {
 		for _, f := range assertions.Audit(play(t, commands), true) {

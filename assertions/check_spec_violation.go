@@ -27,7 +27,7 @@ func answerFollowsSpec(l *ledger, c *call) {
 	case c.creates():
 		cause, detail = wrongVolume(c)
 		spoils = volumeLayer
-	case c.direction == direction{attachLayer, false} && c.slot.disk.gone() && c.slot.disk.deleted < c.sent && c.family.creates.askedSince(c.slot.disk.deleted, false) == nil:
+	case c.direction == direction{attachLayer, false} && c.slot.disk.goneBefore(c.sent):
 		cause, detail = "accepted a deleted volume", "returned OK for a volume that was deleted. It must return NotFound (D5)"
 	}
 	if cause != "" {
@@ -39,6 +39,11 @@ func answerFollowsSpec(l *ledger, c *call) {
 	if c.succeeded() {
 		overlapsAreGraceful(l, c)
 	}
+}
+
+// goneBefore reports whether the disk was deleted before step n, and nobody has asked for it since.
+func (k *disk) goneBefore(n int) bool {
+	return k.gone() && k.deleted < n && k.family.creates.askedSince(k.deleted, false) == nil
 }
 
 func wrongVolume(c *call) (cause, detail string) {

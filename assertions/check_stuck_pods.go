@@ -131,7 +131,8 @@ func (w waiter) waitsForAttach(p *podRecord, k *disk) bool {
 			return strings.HasSuffix(string(v.Name), "^"+k.id)
 		})
 		if !listed && !k.attachedElsewhere(node) {
-			w.heldUp(blameKubernetes, "its node is not told of the attachment", fmt.Sprintf("%s says attached, but node %s does not list the volume.", a.ref, node), a.written)
+			w.heldUp(blameKubernetes, "its node is not told of the attachment",
+				fmt.Sprintf("%s says attached, but node %s does not list the volume.", a.ref, node), a.written)
 		}
 		return !listed
 	}

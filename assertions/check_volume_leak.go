@@ -85,6 +85,9 @@ func whyNeverSaved(l *ledger, i *incident, c *claimRecord) (cause, how string, s
 		step = last.heard
 	}
 	switch {
+	case c != nil && c.Spec.VolumeName != "" && c.Spec.VolumeName != i.family.name:
+		i.steps = append(i.steps, c.bound)
+		return "the claim took another volume while provisioning was unfinished", "its claim was bound to pv/" + c.Spec.VolumeName + ", which ended the retries", step
 	case c != nil && c.Spec.StorageClassName != nil && l.classes[*c.Spec.StorageClassName] == nil:
 		return "the class went while provisioning was unfinished", "its StorageClass was deleted before CreateVolume had been answered", step
 	case last != nil && last.refusedFinally():

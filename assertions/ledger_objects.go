@@ -26,6 +26,8 @@ type life struct {
 type claimRecord struct {
 	life
 	*corev1.PersistentVolumeClaim
+	// bound is when it got a volume's name.
+	bound int
 }
 
 type volumeRecord struct {
@@ -136,6 +138,9 @@ func (l *ledger) bookChange(change *trace.Change) {
 		record := l.claims.of(change)
 		record.PersistentVolumeClaim = object
 		record.book(l.now, change, object)
+		if record.bound == 0 && object.Spec.VolumeName != "" {
+			record.bound = l.now.N
+		}
 	case *corev1.PersistentVolume:
 		l.bookVolume(change, object)
 	case *corev1.Pod:
