@@ -208,6 +208,7 @@ func TestBundledScenariosPassWhenExplored(t *testing.T) {
 			require.NoError(t, err)
 			assert.Empty(t, failing(report))
 			assert.Empty(t, report.Troubles)
+			assert.Empty(t, script.Subject().Run(sim.Replay(nil)).Inapplicable, "the plain order can follow the scenario")
 		})
 	}
 }

@@ -171,11 +171,10 @@ func (c *Cluster) until(limit time.Duration, done func() bool) (came bool) {
 func (c *Cluster) awaitRest(sooner func() bool) {
 	settling := c.up().Settling(c.ownRule())
 	c.await(func() (time.Duration, bool) {
-		if len(c.outages) > 0 {
-			return c.world.Now() + exploredWait, sooner()
+		if done := sooner(); done || len(c.outages) > 0 {
+			return c.world.Now() + exploredWait, done
 		}
-		next, settled := settling()
-		return next, sooner() || settled
+		return settling()
 	})
 }
 
