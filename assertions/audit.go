@@ -99,6 +99,9 @@ type incident struct {
 	slot   *slot
 	call   *call
 	volume *volumeRecord
+	// claim and attachment are the object that is stuck, if it is one of those.
+	claim      *claimRecord
+	attachment *attachmentRecord
 	// finalizers is the list that a write asked for.
 	finalizers []string
 	// registered is when the driver came into the CSINode of node.

@@ -27,6 +27,9 @@ func callsOnce(l *ledger, c *call) {
 	if v := l.volumes.named("", c.family.name); c.creates() && v != nil && v.removed > first.sent {
 		return
 	}
+	if k := c.slot.disk; c.layer == volumeLayer && c.undo && k.volume != nil && k.volume.created > first.sent {
+		return
+	}
 	if c.layer == volumeLayer && c.family.lastCall(func(other *call) bool {
 		return other.layer == volumeLayer && other.undo != c.undo && other.sent > first.sent
 	}) != nil {

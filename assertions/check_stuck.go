@@ -60,8 +60,13 @@ func (w waiter) heldUp(blame, cause, detail string, steps ...int) {
 	if blame == blameDriver {
 		i.follows = 0
 	}
-	if w.ref.Kind == "pv" {
+	switch w.ref.Kind {
+	case "pv":
 		i.volume = w.volumes.named("", w.ref.Name)
+	case "pvc":
+		i.claim = w.claims.named(w.ref.Namespace, w.ref.Name)
+	case "va":
+		i.attachment = w.attachments.named("", w.ref.Name)
 	}
 	w.file(i)
 }

@@ -88,7 +88,7 @@ func whyNeverSaved(l *ledger, i *incident, c *claimRecord) (cause, how string, s
 	case c != nil && c.Spec.VolumeName != "" && c.Spec.VolumeName != i.family.name:
 		i.steps = append(i.steps, c.bound)
 		return "the claim took another volume while provisioning was unfinished", "its claim was bound to pv/" + c.Spec.VolumeName + ", which ended the retries", step
-	case c != nil && c.Spec.StorageClassName != nil && l.classes[*c.Spec.StorageClassName] == nil:
+	case c != nil && l.lostClass(c):
 		return "the class went while provisioning was unfinished", "its StorageClass was deleted before CreateVolume had been answered", step
 	case last != nil && last.refusedFinally():
 		return "the provisioner gave up after " + last.refusal.Code, "the provisioner gave up when a retry got " + last.refusal.Code, step
@@ -96,6 +96,10 @@ func whyNeverSaved(l *ledger, i *incident, c *claimRecord) (cause, how string, s
 		return "the provisioner stopped retrying an unfinished CreateVolume", "the provisioner stopped retrying before it had an answer", step
 	}
 	return "the provisioner never saved a PersistentVolume", "the provisioner never saved a PersistentVolume for it", step
+}
+
+func (l *ledger) lostClass(c *claimRecord) bool {
+	return c.Spec.StorageClassName != nil && l.classes[*c.Spec.StorageClassName] == nil
 }
 
 // refusedAsExisting gives the step at which the disk's PersistentVolume met another of its name.

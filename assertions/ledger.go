@@ -115,6 +115,25 @@ func (l *ledger) crashAfter(n int, process string) int {
 	return l.firstAfter(n, func(s *trace.Step) bool { return s.Kind == trace.Crash && s.Process == process })
 }
 
+// lastCrash gives the latest death of a process.
+func (l *ledger) lastCrash(process string) (last int) {
+	for n := l.crashAfter(0, process); n > 0; n = l.crashAfter(n, process) {
+		last = n
+	}
+	return last
+}
+
+// syncedAfter gives the step at which the process that died at a step had filled its caches again.
+func (l *ledger) syncedAfter(crash int) (synced int) {
+	listed := map[string]bool{}
+	for n := crash; n <= l.now.N; n++ {
+		if s := l.at(n); s.Kind == trace.APIReply && s.Verb == "list" && s.Process == l.at(crash).Process && s.Failure == nil && !listed[s.Object.Kind] {
+			listed[s.Object.Kind], synced = true, n
+		}
+	}
+	return synced
+}
+
 // heardOf gives the step that brought a write to a process's cache, by a watch or a list.
 func (l *ledger) heardOf(process string, write int) int {
 	changes := l.at(write).Changes

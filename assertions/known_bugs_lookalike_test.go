@@ -1,0 +1,110 @@
+package assertions_test
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+var claimRef = trace.Ref{Kind: "pvc", Namespace: "default", Name: "data"}
+
+// heard is a call whose caller gets the answer.
+func (b *tape) heard(text, code string, ops ...trace.Op) {
+	n := len(b.steps) + 1
+	b.call(text, code, ops...)
+	b.add(trace.Step{Kind: trace.CSIReply, Process: b.steps[n-1].Process, Cause: n, Failure: b.steps[len(b.steps)-1].Served[0].Failure})
+}
+
+// tell delivers the latest write to a process.
+func (b *tape) tell(process string) {
+	b.add(trace.Step{Kind: trace.Watch, Process: process, Object: b.steps[len(b.steps)-1].Object, Cause: len(b.steps)})
+}
+
+func (b *tape) list(process, kind string) {
+	request := trace.Step{Kind: trace.APIRequest, Process: process, Verb: "list", Object: trace.Ref{Kind: kind}}
+	request.Cause = b.add(request)
+	request.Kind = trace.APIReply
+	b.add(request)
+}
+
+func (b *tape) editClaim(edit func(*corev1.PersistentVolumeClaim)) {
+	claim := b.objects[claimRef].DeepCopyObject().(*corev1.PersistentVolumeClaim)
+	edit(claim)
+	b.put("user", "pvc", claim)
+}
+
+// The scripts in scenarios/testdata/findings show each known bug. Here the same symptom has another cause, and must fail.
+func TestLookalikesAreNotKnown(t *testing.T) {
+	boundElsewhere := func(code string) func(*tape) {
+		return func(b *tape) {
+			b.heard("CreateVolume", code, trace.Created)
+			b.editClaim(func(c *corev1.PersistentVolumeClaim) { c.Spec.VolumeName = "static" })
+			b.tell("provisioner")
+		}
+	}
+	classGone := func(code string) func(*tape) {
+		return func(b *tape) {
+			b.heard("CreateVolume", code, trace.Created)
+			b.dropClaim()
+			b.remove("user", "sc", "class")
+		}
+	}
+	keptClaim := func(watched bool) func(*tape) {
+		return func(b *tape) {
+			b.bound()
+			if b.pod("a"); watched {
+				b.tell("pvc-protection")
+			}
+			b.editClaim(func(c *corev1.PersistentVolumeClaim) {
+				c.DeletionTimestamp, c.Finalizers = &metav1.Time{}, []string{"kubernetes.io/pvc-protection"}
+			})
+			b.list("pvc-protection", "pod")
+			b.dropPod()
+		}
+	}
+	orphan := func(restartFirst bool) func(*tape) {
+		return func(b *tape) {
+			b.attaching()
+			b.dropPod()
+			b.release()
+			b.call("DeleteVolume", "OK", trace.Deleted)
+			if b.add(trace.Step{Kind: trace.Crash, Process: "attach-detach"}); restartFirst {
+				b.list("attach-detach", "pv")
+			}
+			b.remove("provisioner", "pv", "pvc-1")
+			b.list("attach-detach", "pv")
+		}
+	}
+	runTapes(t, []tapeCase{
+		{"bound elsewhere in doubt", boundElsewhere("Aborted"), "volume-leak provisioner leak-bound-elsewhere"},
+		{"bound elsewhere after an OK", boundElsewhere("OK"), "volume-leak provisioner"},
+		{"the class goes in doubt", classGone("Aborted"), "volume-leak provisioner leak-class-deleted"},
+		{"the class goes after an OK", classGone("OK"), "volume-leak provisioner"},
+		{"a pod that was never watched", keptClaim(false), "stuck kubernetes pvc-protection-missed-pod"},
+		{"a pod that was watched", keptClaim(true), "stuck kubernetes"},
+		{"the volume goes before the restart", orphan(false), "stuck kubernetes adc-restart-pv-gone"},
+		{"the volume goes after the restart", orphan(true), "stuck kubernetes"},
+	})
+}
+
+func TestNamesakeIsNoRepeat(t *testing.T) {
+	deleteTwice := func(savedAgain bool) func(*tape) {
+		return func(b *tape) {
+			b.bound()
+			b.release()
+			if b.heard("DeleteVolume", "OK", trace.Deleted); savedAgain {
+				b.remove("provisioner", "pv", "pvc-1")
+				b.volume(corev1.VolumeReleased, corev1.PersistentVolumeReclaimDelete)
+			}
+			b.heard("DeleteVolume", "OK")
+			b.remove("provisioner", "pv", "pvc-1")
+		}
+	}
+	runTapes(t, []tapeCase{
+		{"one PersistentVolume", deleteTwice(false), "repeated-call provisioner"},
+		{"a second one for the same volume", deleteTwice(true), ""},
+	})
+}
