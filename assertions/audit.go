@@ -35,7 +35,7 @@ type invariant struct {
 var invariants = []*invariant{
 	&earlySuccess, &falseFinalError, &duplicateVolume, &notIdempotent, &specViolation,
 	&volumeLoss, &volumeLeak, &attachmentMismatch, &multiAttach, &attachLimit, &callOrder, &mountLeak, &stuck,
-	&foreignFinalizer, &repeatedCall, &panicked, &cacheMutated, &endState,
+	&foreignFinalizer, &repeatedCall, &noAnswer, &panicked, &cacheMutated, &endState,
 }
 
 // Checks lists every check.

@@ -1,22 +1,84 @@
 package driver
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
 
 	"github.com/csisim/csisim/sim/trace"
 )
 
 // Driver is a CSI driver as a set of factories. They are called at every start of one of
 // its processes, so what they return is lost in a crash. What they share, the storage
-// backend, survives.
+// backend, survives. Only Controller or Node is required.
 type Driver struct {
+	// Identity may be nil if what the other factories return is an IdentityServer too.
 	Identity func(Host) csi.IdentityServer
 	// Controller is nil for a driver with no Controller service.
 	Controller func(Host) csi.ControllerServer
-	// Node is called once per node. It is nil for a driver with no Node service.
+	// Node is called once per node. If it is nil, a cluster supplies one that mounts nothing.
 	Node func(Host) csi.NodeServer
+	// NodeInfo is what that stand-in says of a node. By default its id is its name, with no topology.
+	NodeInfo func(node string) *csi.NodeGetInfoResponse
+	// Interceptors are those of the driver's gRPC server, outermost first.
+	Interceptors []grpc.UnaryServerInterceptor
+
+	// Overlap lets calls run side by side, as they do in a real cluster. Without it all the
+	// driver's processes together get one call at a time, which is safe for code that holds a
+	// mutex while it sleeps or pauses.
+	Overlap bool
+	// NoDirectories saves making staging and target paths real, for a driver that never looks at them.
+	NoDirectories bool
+
+	// Backend gives the true state of the storage, so that the driver's answers can be checked against
+	// it. It is called after every step. What it never lists, such as mounts, is not checked.
+	Backend func() State
+	// LoseNode tells the backend that a machine has lost power, and with it its mounts, or has
+	// been destroyed. If there is a Node service, a search loses nodes only when this is set.
+	LoseNode func(node string, destroyed bool)
+	// Close is called when the run is over.
+	Close func() error
+}
+
+// State is what a storage backend holds. Volumes need only their ID.
+type State struct {
+	Volumes     []Volume
+	Attachments []Attachment
+	Mounts      []Mount
+}
+
+// services makes the servers of one process: the controller's, a node's, or both.
+func (d Driver) services(controller, node Host) (register func(grpc.ServiceRegistrar), err error) {
+	var controllerServer csi.ControllerServer
+	var nodeServer csi.NodeServer
+	if controller != nil && d.Controller != nil {
+		controllerServer = d.Controller(controller)
+	}
+	if node != nil && d.Node != nil {
+		nodeServer = d.Node(node)
+	}
+	identity, ok := controllerServer.(csi.IdentityServer)
+	if !ok {
+		identity, _ = nodeServer.(csi.IdentityServer)
+	}
+	if d.Identity != nil {
+		identity = d.Identity(cmp.Or(node, controller))
+	}
+	if identity == nil {
+		return nil, errors.New("the driver has no Identity service")
+	}
+	return func(server grpc.ServiceRegistrar) {
+		csi.RegisterIdentityServer(server, identity)
+		if controllerServer != nil {
+			csi.RegisterControllerServer(server, controllerServer)
+		}
+		if nodeServer != nil {
+			csi.RegisterNodeServer(server, nodeServer)
+		}
+	}, nil
 }
 
 // Host is what a driver's process can ask of the place where it runs: a simulated
@@ -26,10 +88,9 @@ type Host interface {
 	Context() context.Context
 	// Node is the Kubernetes name of the node, and empty for the controller.
 	Node() string
-	// Pause is a point inside the backend at which a script or a seed may hold the
-	// driver or fail it. It returns the injected gRPC error, or an error if the process
-	// died meanwhile. Hold no lock across it.
+	// Pause is like the function Pause, for backend work that outlives the process: if that
+	// dies meanwhile, it returns an error.
 	Pause(point, volume string) error
-	// Report writes a change of the backend's true state into the trace.
+	// Report writes a change of the backend's true state into the trace, in place of Driver.Backend.
 	Report(effect trace.Effect)
 }

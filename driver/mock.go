@@ -30,7 +30,7 @@ type Mock struct {
 	operations []*mockOperation
 }
 
-// Volume is a volume that a [Mock] holds.
+// Volume is a volume that a backend holds.
 type Volume struct {
 	ID string
 	// Name is the name given to CreateVolume.
@@ -87,6 +87,15 @@ func (m *Mock) Driver() Driver {
 		Node: func(host Host) csi.NodeServer {
 			m.AddNode(host.Node())
 			return &mockNode{mockProcess: mockProcess{m, host}, node: host.Node()}
+		},
+		Overlap: true, NoDirectories: true,
+		// The only error is a node on which the driver has never run.
+		LoseNode: func(node string, destroyed bool) {
+			if destroyed {
+				_ = m.RemoveNode(node)
+			} else {
+				_ = m.RebootNode(node)
+			}
 		},
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -20,27 +19,26 @@ import (
 //
 // When ctx ends, Serve waits for the handlers and returns nil. It closes the listener.
 func Serve(ctx context.Context, d Driver, node string, listener net.Listener) error {
-	if d.Identity == nil {
-		return errors.Join(errors.New("the driver has no Identity service"), listener.Close())
-	}
 	life, end := context.WithCancel(ctx)
 	defer end()
 
-	server := grpc.NewServer(grpc.WaitForHandlers(true))
-	csi.RegisterIdentityServer(server, d.Identity(socketHost{life, node}))
-	if d.Controller != nil {
-		csi.RegisterControllerServer(server, d.Controller(socketHost{life, ""}))
+	var nodeHost Host
+	if node != "" {
+		nodeHost = socketHost{life, node}
 	}
-	if d.Node != nil && node != "" {
-		csi.RegisterNodeServer(server, d.Node(socketHost{life, node}))
+	register, err := d.services(socketHost{life, ""}, nodeHost)
+	if err != nil {
+		return errors.Join(err, listener.Close())
 	}
+	server := grpc.NewServer(grpc.WaitForHandlers(true), grpc.ChainUnaryInterceptor(d.Interceptors...))
+	register(server)
 
 	stopped := make(chan struct{})
 	context.AfterFunc(life, func() {
 		server.Stop()
 		close(stopped)
 	})
-	err := server.Serve(listener)
+	err = server.Serve(listener)
 	end()
 	<-stopped
 	if err != nil && ctx.Err() == nil {

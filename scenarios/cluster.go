@@ -40,6 +40,8 @@ type Cluster struct {
 	words  []string
 	result *Result
 	client kubernetes.Interface
+	// closers are called once the world has ended.
+	closers []func() error
 
 	exploring
 	judging

@@ -104,6 +104,13 @@ func defineDriver(flags *pflag.FlagSet) compiler {
 				c.Mock(given)
 				return
 			}
+			if installed.mock == nil {
+				// A saved failure names the user's driver, which its test has installed.
+				if len(changed) > 0 {
+					c.rejectf("%s is not a mock, and has no settings", name)
+				}
+				return
+			}
 			c.actAs(c.words, func() {
 				installed.mock.Configure(func(config *driver.MockConfig) {
 					for _, flag := range changed {

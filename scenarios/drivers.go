@@ -14,14 +14,16 @@ import (
 	"github.com/csisim/csisim/controllers/provisioner"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/scenarios/internal/hosting"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 // installedDriver is a driver with its sidecars.
 type installedDriver struct {
-	driver.Driver
+	*hosting.Driver
 	name string
+	// mock is nil for a user's driver.
 	mock *driver.Mock
 	// prefix starts the names of its processes. The first driver has none.
 	prefix string
@@ -54,20 +56,42 @@ func (c *Cluster) installMock(config driver.MockConfig) *driver.Mock {
 	c.must(config.Validate())
 	mock := driver.NewMock(config)
 	mock.Observe(c.noteEffects)
-	if c.driverNamed(mock.Name()) != nil {
-		c.rejectf("driver %s is already installed", mock.Name())
+	c.install(&installedDriver{Driver: hosting.OfMock(mock), mock: mock})
+	return mock
+}
+
+// Install installs a driver of your own with its sidecars, as Mock does. Make its backend anew
+// for each run, inside the scenario.
+func (c *Cluster) Install(d driver.Driver) {
+	hosted, err := hosting.New(c.world, d)
+	c.must(err)
+	c.closers = append(c.closers, hosted.Close)
+	c.actAs([]string{"driver", hosted.Name}, func() { c.install(&installedDriver{Driver: hosted}) })
+}
+
+func (c *Cluster) install(d *installedDriver) {
+	if d.name, d.flags = d.Name, map[string][]string{}; c.driverNamed(d.name) != nil {
+		c.rejectf("driver %s is already installed", d.name)
 	}
-	installed := &installedDriver{Driver: mock.Driver(), name: mock.Name(), mock: mock, flags: map[string][]string{}}
 	if len(c.drivers) > 0 {
-		installed.prefix = installed.name + "/"
+		d.prefix = d.name + "/"
 	}
-	if c.drivers = append(c.drivers, installed); c.started {
+	if c.drivers = append(c.drivers, d); c.started {
 		c.world.Setup(func() {
-			c.launchPlugins(installed)
-			c.launchSidecars(installed)
+			c.launchPlugins(d)
+			c.launchSidecars(d)
 		})
 	}
-	return mock
+}
+
+// ChangeBackend calls a function that changes a driver's storage behind its back, as an
+// administrator might. The driver is not blamed for what its Backend then shows.
+func (c *Cluster) ChangeBackend(change func()) {
+	c.up()
+	change()
+	for _, d := range c.drivers {
+		c.noteEffects(d.Changes()...)
+	}
 }
 
 func (c *Cluster) driverNamed(name string) *installedDriver {
@@ -116,6 +140,9 @@ func (c *Cluster) launchPlugins(d *installedDriver) {
 
 func (c *Cluster) launchSidecars(d *installedDriver) {
 	for _, sidecar := range sidecars {
+		if sidecar.name == "provisioner" && !d.Provisions {
+			continue
+		}
 		main, err := sidecar.build(d.controllerProcess(), d.flags[sidecar.name]...)
 		c.must(err)
 		c.launch(d.prefix+sidecar.name, main)
@@ -125,7 +152,7 @@ func (c *Cluster) launchSidecars(d *installedDriver) {
 // registerDriver creates the CSIDriver that a driver's installation would, unless there is one.
 func (c *Cluster) registerDriver(d *installedDriver) {
 	object := &storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: d.name}, Spec: storagev1.CSIDriverSpec{
-		AttachRequired:       new(d.mock.Attaches()),
+		AttachRequired:       new(d.Attaches()),
 		PodInfoOnMount:       new(true),
 		VolumeLifecycleModes: []storagev1.VolumeLifecycleMode{storagev1.VolumeLifecyclePersistent, storagev1.VolumeLifecycleEphemeral},
 	}}
@@ -154,7 +181,7 @@ func (c *Cluster) makeWayFor(object runtime.Object) {
 // or note tells of it.
 func (c *Cluster) noteEffects(effects ...trace.Effect) {
 	// A static volume's disk is added while its step is being recorded.
-	if c.world.Report(effects...); !c.acting && len(effects) > 0 && effects[0].Op != trace.Created {
+	if c.world.Report(effects...); !c.acting && len(effects) > 0 && (effects[0].Op != trace.Created || effects[0].Name != "") {
 		c.world.Note("backend", "changed from outside")
 	}
 }
@@ -165,7 +192,7 @@ func (c *Cluster) addStaticVolume(object runtime.Object) {
 	if !ok || volume.Spec.CSI == nil {
 		return
 	}
-	if d := c.driverNamed(volume.Spec.CSI.Driver); d != nil {
+	if d := c.driverNamed(volume.Spec.CSI.Driver); d != nil && d.mock != nil {
 		size := volume.Spec.Capacity.Storage().DeepCopy()
 		// An error means that the disk is there already.
 		_ = d.mock.AddVolume(driver.Volume{ID: volume.Spec.CSI.VolumeHandle, Bytes: size.Value()})

@@ -112,7 +112,7 @@ func (s *subject) rerunSaved(t testing.TB) (passed bool) {
 			t.Fatal(err)
 		}
 		run := explored{reference: s.plain().result.Trace}
-		run.Cluster = perform(s.config(), func(c *Cluster) {
+		run.Cluster = s.perform(s.config(), func(c *Cluster) {
 			c.follow(s.scenario(nil), func() { saved.Scenario(c) }, schedule.Plain())
 		})
 		if len(run.result.Failures) == 0 {

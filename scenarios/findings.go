@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -120,6 +121,24 @@ func (c *Cluster) audit() {
 	}
 	c.result.Findings, c.audited = append(c.result.Findings, findings...), true
 }
+
+// close cleans up after a run, and reports what it left behind.
+func (c *Cluster) close() {
+	for _, closer := range c.closers {
+		if err := closer(); err != nil {
+			c.result.Findings = append(c.result.Findings, trace.Finding{Check: "cleanup", Blame: "driver", Cause: "could not clean up", Message: err.Error()})
+		}
+	}
+	if origin := goroutineOrigin.FindStringSubmatch(c.result.Leaked); origin != nil {
+		c.result.Findings = append(c.result.Findings, trace.Finding{
+			Check: "goroutine-leak", Blame: "scenario", Warning: true, Cause: "started by " + origin[1],
+			Message: "A goroutine that " + origin[1] + " started outlived the run, and would have lived through a crash too. " +
+				"End it when its process's context ends: Host.Context for a driver.",
+		})
+	}
+}
+
+var goroutineOrigin = regexp.MustCompile(`(?m)^created by (\S+)`)
 
 // lastChanges numbers the last few steps that changed something or were faults.
 func lastChanges(steps trace.Trace) (numbers []int) {

@@ -81,12 +81,17 @@ func (c *Cluster) follow(scenario func(*Cluster), script func(), recipe schedule
 func (c *Cluster) stage() schedule.Stage {
 	return schedule.Stage{
 		World: c.world, User: c.follower, Up: func() { c.up() }, Do: c.do,
+		CanLoseNodes: func() bool {
+			return !slices.ContainsFunc(c.drivers, func(d *installedDriver) bool { return !d.CanLoseNodes() })
+		},
 		Nodes: func() []string {
 			return slices.DeleteFunc(slices.Clone(c.nodes), func(node string) bool { return c.machines[node].off })
 		},
 		Mocks: func() (names []string) {
 			for _, d := range c.drivers {
-				names = append(names, d.name)
+				if d.mock != nil {
+					names = append(names, d.name)
+				}
 			}
 			return names
 		},

@@ -111,7 +111,7 @@ func (c *Cluster) powerOff(name string) {
 	c.machines[name].off = true
 	c.machines[name].PowerOff()
 	for _, d := range c.drivers {
-		c.must(d.mock.RebootNode(name))
+		c.world.Report(d.LoseNode(name, false)...)
 	}
 }
 
@@ -137,7 +137,7 @@ func (c *Cluster) destroyNode(name string) {
 	c.machine(name)
 	c.powerOff(name)
 	for _, d := range c.drivers {
-		c.must(d.mock.RemoveNode(name))
+		c.world.Report(d.LoseNode(name, true)...)
 	}
 	c.world.Note("node", "delete "+name)
 	for _, process := range append(c.pluginsOn(name), kubeletProcess(name)) {

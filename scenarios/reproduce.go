@@ -23,7 +23,7 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	judgedByScenario := wanted.Check == expectationCheck || wanted.Check == endStateCheck
 	attempt := func(drive func(*Cluster)) (explored, trace.Finding, bool) {
 		run := explored{reference: original.reference}
-		run.Cluster = perform(s.config(), func(c *Cluster) {
+		run.Cluster = s.perform(s.config(), func(c *Cluster) {
 			if c.recorded = versions(); s.native || judgedByScenario {
 				c.follow(original.scenario, func() { drive(c) }, schedule.Plain())
 				return

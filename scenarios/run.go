@@ -38,6 +38,8 @@ type settings struct {
 	strict, noFaults bool
 	runs             int
 	order            schedule.Order
+	before           func(*Cluster)
+	junit            string
 }
 
 func settingsOf(options []Option) (chosen settings) {
@@ -46,6 +48,10 @@ func settingsOf(options []Option) (chosen settings) {
 	}
 	return chosen
 }
+
+// Before runs a function ahead of the scenario in every run, such as one that installs a driver
+// for a script. What it does is not part of a saved failure.
+func Before(prepare func(*Cluster)) Option { return func(s *settings) { s.before = prepare } }
 
 // Strict makes known bugs, warnings and expected findings fail too.
 func Strict() Option { return func(s *settings) { s.strict = true } }
@@ -65,7 +71,7 @@ func Run(t testing.TB, scenario func(*Cluster), options ...Option) Result {
 func tellResult(t testing.TB, result Result) {
 	t.Helper()
 	if result.Leaked != "" {
-		t.Logf("goroutines outlived the run; they should end with their process's context:\n%s", result.Leaked)
+		t.Logf("goroutines outlived the run:\n%s", result.Leaked)
 	}
 	if result.Passed() {
 		for _, finding := range result.Findings {
@@ -101,24 +107,29 @@ func Play(scenario func(*Cluster), options ...Option) Result {
 	if chosen.seed != nil {
 		config.Strategy = sim.Random(sim.Seeded(*chosen.seed))
 	}
-	return perform(config, func(c *Cluster) {
+	return chosen.perform(config, func(c *Cluster) {
 		scenario(c)
 		c.finish()
 	}).judge(chosen.strict)
 }
 
 // perform makes one run, and gives its cluster for what it has noted.
-func perform(config sim.Config, drive func(*Cluster)) *Cluster {
+func (s settings) perform(config sim.Config, drive func(*Cluster)) *Cluster {
 	var result Result
 	c := newCluster(nil, &result)
 	config.OnStep, config.OnWait = c.observe, c.noteWait
 	run := sim.Run(config, func(w *sim.World) {
 		c.world = w
 		defer func() { result.Processes = w.Processes() }()
+		if s.before != nil {
+			s.before(c)
+			c.record = schedule.Record{}
+		}
 		drive(c)
 	})
 	result.Trace, result.Undecided, result.Leaked = run.Trace, run.Undecided, run.Leaked
 	c.record.Trace = run.Trace
+	c.close()
 	if !c.audited && result.BadInput == nil {
 		result.Findings = append(result.Findings, assertions.Audit(run.Trace, false)...)
 	}

@@ -126,6 +126,7 @@ func (s *service) run(today time.Time) Result {
 		s.follow(c, narrator)
 	})
 	result.Trace, result.Undecided, result.Leaked = run.Trace, run.Undecided, run.Leaked
+	c.close()
 	return result
 }
 

@@ -45,7 +45,7 @@ func newSubject(options []Option, scenario func(*sim.Choices) func(*Cluster)) *s
 	s := &subject{settings: settingsOf(options), scenario: scenario}
 	s.plain = sync.OnceValue(func() *Cluster { return s.follow(scenario(sim.Replay(nil)), schedule.Plain()) })
 	s.mistake = sync.OnceValue(func() error {
-		return perform(s.config(), func(c *Cluster) {
+		return s.perform(s.config(), func(c *Cluster) {
 			scenario(sim.Replay(nil))(c)
 			c.checkRulesFired()
 		}).gaveUp
@@ -114,7 +114,7 @@ func Generated(options ...Option) explore.Subject {
 func (s *subject) config() sim.Config { return sim.Config{Quiet: !s.logs} }
 
 func (s *subject) follow(scenario func(*Cluster), recipe schedule.Recipe) *Cluster {
-	return perform(s.config(), func(c *Cluster) { c.follow(scenario, nil, recipe) })
+	return s.perform(s.config(), func(c *Cluster) { c.follow(scenario, nil, recipe) })
 }
 
 // explored is a run of a search.

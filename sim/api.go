@@ -92,6 +92,7 @@ func (w *World) handle(step *trace.Step, request apiserver.Request, fault *trace
 	}
 	step.Failure, step.Attempted = apiFailure(response.Err), withoutSecrets(response.Attempted)
 	for _, change := range response.Changes {
+		w.hideSecret(change.After)
 		step.Changes = append(step.Changes, trace.Change{
 			Object: refTo(change.Resource.Short, cmp.Or(change.After, change.Before)),
 			Before: withoutSecrets(change.Before), After: withoutSecrets(change.After),

@@ -30,7 +30,7 @@ func (d deleter) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeRequ
 // the result.
 func call(w *sim.World, handle func(context.Context, *csi.DeleteVolumeRequest) error) *error {
 	launch(w, "driver", func(p *sim.Process) {
-		p.Serve(func(server grpc.ServiceRegistrar) { csi.RegisterControllerServer(server, deleter{handle: handle}) })
+		p.Serve(func(server grpc.ServiceRegistrar) { csi.RegisterControllerServer(server, deleter{handle: handle}) }, sim.ServeOptions{})
 	})
 	heard := new(errors.New("no answer yet"))
 	launch(w, "caller", func(p *sim.Process) {

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
 
@@ -23,15 +24,24 @@ const bufferSize = 4 << 10
 type server struct {
 	process *Process
 	conn    *grpc.ClientConn
+	turn    chan struct{}
 	// arriving is the call whose request step is being taken.
 	arriving atomic.Pointer[call]
 }
 
+// ServeOptions say how a process behaves as a gRPC server.
+type ServeOptions struct {
+	Interceptors []grpc.UnaryServerInterceptor
+	// Turn, if set, is a channel with room for one. The servers that share it handle one call at a time.
+	Turn chan struct{}
+}
+
 // Serve answers gRPC calls to this process until it dies.
-func (p *Process) Serve(register func(grpc.ServiceRegistrar)) {
-	s := &server{process: p}
+func (p *Process) Serve(register func(grpc.ServiceRegistrar), options ServeOptions) {
+	s := &server{process: p, turn: options.Turn}
 	listener := bufconn.Listen(bufferSize)
-	served := grpc.NewServer(grpc.UnaryInterceptor(s.handle), grpc.ReadBufferSize(0), grpc.WriteBufferSize(bufferSize), grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(1<<20))
+	served := grpc.NewServer(grpc.UnaryInterceptor(s.handle), grpc.ChainUnaryInterceptor(options.Interceptors...),
+		grpc.ReadBufferSize(0), grpc.WriteBufferSize(bufferSize), grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(1<<20))
 	register(served)
 	conn, err := grpc.NewClient("passthrough:///bufconn",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }),
@@ -51,9 +61,16 @@ func (p *Process) Serve(register func(grpc.ServiceRegistrar)) {
 
 func (s *server) handle(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
 	p, arrived := s.process, s.arriving.Swap(nil)
-	defer p.Busy()()
 	ctx, cancel := s.handlerContext(ctx, arrived.ctx)
 	defer cancel()
+	if s.turn != nil {
+		if err := s.awaitTurn(ctx); err != nil {
+			s.report(arrived, nil, err)
+			return nil, err
+		}
+		defer func() { <-s.turn }()
+	}
+	defer p.Busy()()
 	defer func() {
 		if value := recover(); value != nil {
 			p.panicked(value)
@@ -61,14 +78,38 @@ func (s *server) handle(ctx context.Context, request any, _ *grpc.UnaryServerInf
 		}
 	}()
 	response, err = handler(ctx, request)
-	if !p.dead.Load() {
-		served := trace.Served{Call: arrived.number, Failure: grpcFailure(err)}
-		if message, ok := response.(proto.Message); ok && err == nil {
-			served.Response = proto.Clone(message)
-		}
-		p.world.post(func(m *mail) { m.served = append(m.served, served) })
-	}
+	err = p.world.hidden.scrubError(err)
+	s.report(arrived, response, err)
 	return response, err
+}
+
+func (s *server) report(arrived *call, response any, err error) {
+	if s.process.dead.Load() {
+		return
+	}
+	served := trace.Served{Call: arrived.number, Failure: grpcFailure(err)}
+	if message, ok := response.(proto.Message); ok && err == nil {
+		served.Response = proto.Clone(message)
+	}
+	s.process.world.post(func(m *mail) { m.served = append(m.served, served) })
+}
+
+// awaitTurn drops a call that its caller gives up on first, since it would land after its own retry.
+func (s *server) awaitTurn(ctx context.Context) error {
+	deadline, limited := ctx.Deadline()
+	late := func() bool { return limited && !time.Now().Before(deadline) }
+	select {
+	case s.turn <- struct{}{}:
+		if !late() && ctx.Err() == nil && !s.process.dead.Load() {
+			return nil
+		}
+		<-s.turn
+	case <-ctx.Done():
+	}
+	if late() {
+		return status.FromContextError(context.DeadlineExceeded).Err()
+	}
+	return status.FromContextError(context.Canceled).Err()
 }
 
 // handlerContext ends as gRPC's own would, but without the race at a deadline between the

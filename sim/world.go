@@ -46,6 +46,9 @@ type World struct {
 
 	// aside gathers what is to be recorded with the current step.
 	aside trace.Step
+	// probes find out what backends have done.
+	probes []func() []trace.Effect
+	hidden hidden
 	// traceMu lets Run read the trace of a world that it had to abandon.
 	traceMu sync.Mutex
 	trace   trace.Trace
@@ -114,6 +117,9 @@ func (w *World) Report(effects ...trace.Effect) {
 	w.aside.Effects = append(w.aside.Effects, effects...)
 }
 
+// Probe asks, after each step but a note, what a backend that does not report has done.
+func (w *World) Probe(changes func() []trace.Effect) { w.probes = append(w.probes, changes) }
+
 // take applies one step, lets everything that follows from it happen, and records it.
 func (w *World) take(step *trace.Step, apply func()) {
 	w.checkStepLimit()
@@ -127,8 +133,14 @@ func (w *World) take(step *trace.Step, apply func()) {
 
 func (w *World) record(step *trace.Step) {
 	step.N, step.Setup = len(w.trace)+1, w.setup
+	for _, changes := range w.probes {
+		if step.Kind != trace.Note {
+			w.Report(changes()...)
+		}
+	}
 	step.Served, step.Effects, step.Events, step.Logs = w.aside.Served, w.aside.Effects, w.aside.Events, w.aside.Logs
 	step.Mutations, w.aside = w.aside.Mutations, trace.Step{}
+	w.hidden.scrub(step)
 	w.traceMu.Lock()
 	w.trace = append(w.trace, *step)
 	w.traceMu.Unlock()

@@ -55,7 +55,7 @@ func runWith(t testing.TB, config sim.Config, test func(c *cluster)) trace.Trace
 		c := &cluster{World: w, t: t, core: w.Client().CoreV1(), backend: driver.NewMock(driver.MockConfig{})}
 		sidecar, err := attacher.New("driver")
 		assert.NoError(t, err)
-		w.Add("driver", c.backend.Driver().Main(""))
+		w.Add("driver", c.backend.Driver().Main("", nil))
 		w.Add("attacher", sidecar)
 		w.Add(process, attachdetach.Run)
 		c.addNode("a")

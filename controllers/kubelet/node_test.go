@@ -43,7 +43,7 @@ func TestRegistration(t *testing.T) {
 		assert.Contains(t, c.node().Labels, topologyKey)
 
 		c.plugins = append(c.plugins, "late")
-		c.Add("late", driver.NewMock(driver.MockConfig{Name: "late.csi.io"}).Driver().Main(node))
+		c.Add("late", driver.NewMock(driver.MockConfig{Name: "late.csi.io"}).Driver().Main(node, nil))
 		c.Start("late")
 		c.Start("plugin")
 		c.Settle()

@@ -20,6 +20,7 @@ type Stage struct {
 	Do func(Command)
 	// Nodes names the machines that are on, and Mocks the mock drivers.
 	Nodes, Mocks func() []string
+	CanLoseNodes func() bool
 }
 
 // Recipe is what a run draws before its workload, so that a sweep's streams suit any scenario.

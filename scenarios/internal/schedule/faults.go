@@ -131,7 +131,7 @@ func (d *director) strike(step *trace.Step) {
 		}
 		// A kubelet that is away for longer takes its node with it.
 		d.crash(victim, draw(c, 0, time.Second, 5*time.Second, 30*time.Second))
-	} else if d.chance(d.mix.node) && len(d.Nodes()) > 0 {
+	} else if d.chance(d.mix.node) && d.CanLoseNodes() && len(d.Nodes()) > 0 {
 		d.loseNode(draw(c, d.Nodes()...))
 	}
 }

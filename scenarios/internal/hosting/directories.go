@@ -1,0 +1,88 @@
+package hosting
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/csisim/csisim/sim"
+)
+
+// directories makes the kubelet's paths real. The kubelet and the trace keep /var/lib/kubelet, which
+// is the same in every run; only the driver sees the temporary folder in front of it.
+type directories struct {
+	world *sim.World
+	root  string
+}
+
+// on gives the interceptor for a node. It makes and removes what a kubelet would.
+func (d *directories) on(node string) grpc.UnaryServerInterceptor {
+	var err error
+	if d.root == "" {
+		if d.root, err = os.MkdirTemp("", "csisim-"); err == nil {
+			// Mount tables list real paths.
+			d.root, err = filepath.EvalSymlinks(d.root)
+		}
+	}
+	root := filepath.Join(d.root, node)
+	if err == nil {
+		d.world.Hide(root, "")
+	}
+	real := func(path *string) string {
+		if *path != "" {
+			*path = filepath.Join(root, *path)
+		}
+		return *path
+	}
+	return func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+		var needed, freed string
+		switch r := request.(type) {
+		case *csi.NodeStageVolumeRequest:
+			needed = real(&r.StagingTargetPath)
+		case *csi.NodePublishVolumeRequest:
+			real(&r.StagingTargetPath)
+			// The target itself is the driver's to make.
+			needed = filepath.Dir(real(&r.TargetPath))
+		case *csi.NodeUnpublishVolumeRequest:
+			freed = real(&r.TargetPath)
+		case *csi.NodeUnstageVolumeRequest:
+			freed = real(&r.StagingTargetPath)
+		}
+		failure := err
+		if failure == nil && needed != "" {
+			failure = os.MkdirAll(needed, 0o750)
+		}
+		if failure != nil {
+			return nil, status.Errorf(codes.Internal, "csisim could not make the kubelet's directory: %v", failure)
+		}
+		response, failure := handler(ctx, request)
+		if failure == nil && freed != "" {
+			_ = os.Remove(freed) // The driver may have removed it.
+		}
+		return response, failure
+	}
+}
+
+// remove leaves the folder if anything is mounted in it, since removing that would empty a volume.
+func (d *directories) remove() error {
+	if d.root == "" {
+		return nil
+	}
+	mounts, err := os.ReadFile("/proc/self/mounts")
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("%s is left, because it may hold mounts: %w", d.root, err)
+	}
+	escaped := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`).Replace(d.root)
+	if strings.Contains(string(mounts), " "+escaped+"/") {
+		return fmt.Errorf("%s is left, because something is still mounted in it", d.root)
+	}
+	return os.RemoveAll(d.root)
+}
