@@ -34,7 +34,7 @@ func RunClaims(p *sim.Process) {
 		waiting:    map[string]sets.Set[string]{},
 	}
 	claimFinalizer.watch(claims.Informer(), func(claim metav1.Object) { c.enqueue(claim.GetNamespace(), claim.GetName()) })
-	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: c.podUpdated, DeleteFunc: c.podDeleted})
+	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: c.podSeen, UpdateFunc: c.podUpdated, DeleteFunc: c.podDeleted})
 	utilruntime.Must(err)
 	if !informers.Sync() {
 		return
@@ -72,7 +72,12 @@ func (c *claimController) podUpdated(before, after any) {
 	if old.UID != pod.UID {
 		c.enqueueClaimsOf(old)
 	}
-	if shutDown(pod) {
+	c.podSeen(pod)
+}
+
+// An unscheduled pod may be the successor of one whose deletion was missed.
+func (c *claimController) podSeen(object any) {
+	if pod := object.(*v1.Pod); pod.Spec.NodeName == "" || shutDown(pod) {
 		c.enqueueClaimsOf(pod)
 	}
 }

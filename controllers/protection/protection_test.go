@@ -196,6 +196,25 @@ func TestPodDeletedWhileTheWatchWasBrokenFreesItsClaim(t *testing.T) {
 	})
 }
 
+func TestPodThatWasNeverCachedKeepsItsClaimUntilAnotherComes(t *testing.T) {
+	run(t, func(c *cluster) {
+		c.addClaim("data")
+		c.Hold(podWatch)
+		c.addPod(newPod("node-1", "data"))
+		c.deleteClaim("data")
+		assert.True(t, c.survives("data"))
+
+		c.deletePod(0)
+		c.ReleaseAll()
+		c.Impose(&sim.Rule{Selector: podWatch, Times: 1, Failure: &trace.Failure{Code: "Expired"}})
+		c.Advance(time.Minute)
+		assert.True(t, c.survives("data"), "the flaw that the model keeps")
+
+		c.addPod(newPod("", "data"))
+		assert.False(t, c.survives("data"))
+	})
+}
+
 func TestClaimIsKeptWhilePodsCannotBeListed(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.addClaim("data")
