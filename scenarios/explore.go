@@ -9,14 +9,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/csisim/csisim/scenarios/internal/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 )
 
 const defaultRuns = 100
 
-// Runs sets how many runs Explore makes. The default is 100.
+// Runs sets how many runs a search makes. The default is 100 for Explore and 500 for TestDriver.
 func Runs(n int) Option { return func(s *settings) { s.runs = n } }
 
 // Explore runs a scenario many times, in different orders and with faults, and fails the test if
@@ -32,7 +31,7 @@ func Explore(t testing.TB, scenario func(*Cluster), options ...Option) *explore.
 	if !s.rerunSaved(t) {
 		return nil
 	}
-	report, err := s.campaign(t).Run(t.Context())
+	report, err := s.campaign(t, defaultRuns).Run(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,7 +45,7 @@ func nativeSubject(scenario func(*Cluster), options []Option) *subject {
 	return s
 }
 
-func (s *subject) campaign(t testing.TB) explore.Campaign {
+func (s *subject) campaign(t testing.TB, usualRuns int) explore.Campaign {
 	t.Helper()
 	setting := func(name string, otherwise uint64) uint64 {
 		text := os.Getenv(name)
@@ -64,7 +63,7 @@ func (s *subject) campaign(t testing.TB) explore.Campaign {
 	}
 	return explore.Campaign{
 		Subject: s, Strict: s.strict,
-		Seed: setting("CSISIM_SEED", *cmp.Or(s.seed, new(uint64(1)))), Runs: int(setting("CSISIM_RUNS", uint64(cmp.Or(s.runs, defaultRuns)))),
+		Seed: setting("CSISIM_SEED", *cmp.Or(s.seed, new(uint64(1)))), Runs: int(setting("CSISIM_RUNS", uint64(cmp.Or(s.runs, usualRuns)))),
 	}
 }
 
@@ -111,10 +110,12 @@ func (s *subject) rerunSaved(t testing.TB) (passed bool) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		run := explored{reference: s.plain().result.Trace}
-		run.Cluster = s.perform(s.config(), func(c *Cluster) {
-			c.follow(s.scenario(nil), func() { saved.Scenario(c) }, schedule.Plain())
-		})
+		var run explored
+		var under func(*Cluster)
+		if s.native {
+			run.reference, under = s.plain().result.Trace, s.scenario(nil)
+		}
+		run.Cluster = s.replay(under, saved.Scenario)
 		if len(run.result.Failures) == 0 {
 			run.result.Findings = run.findings()
 		}

@@ -21,16 +21,12 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	original := s.explore(sim.Replay(choices))
 	// Only the scenario can say whether its expectations hold, or that the user did the same things.
 	judgedByScenario := wanted.Check == expectationCheck || wanted.Check == endStateCheck
+	var under func(*Cluster)
+	if s.native || judgedByScenario {
+		under = original.scenario
+	}
 	attempt := func(drive func(*Cluster)) (explored, trace.Finding, bool) {
-		run := explored{reference: original.reference}
-		run.Cluster = s.perform(s.config(), func(c *Cluster) {
-			if c.recorded = versions(); s.native || judgedByScenario {
-				c.follow(original.scenario, func() { drive(c) }, schedule.Plain())
-				return
-			}
-			drive(c)
-			c.finish()
-		})
+		run := explored{Cluster: s.replay(under, drive), reference: original.reference}
 		for _, finding := range run.findings() {
 			if finding.Group() == wanted.Group() && run.gaveUp == nil && run.result.Undecided == nil {
 				return run, finding, true
@@ -65,6 +61,18 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	}
 	text, err = savedScript(finding, commands)
 	return explore.Reproduction{Finding: finding, Script: text, Commands: len(commands), Steps: tellSteps(run.result.Trace, finding.Steps)}, err
+}
+
+// replay runs a saved failure: by itself, or laid over the scenario that is given.
+func (s *subject) replay(under, saved func(*Cluster)) *Cluster {
+	return s.perform(s.config(), func(c *Cluster) {
+		if c.recorded = versions(); under != nil {
+			c.follow(under, func() { saved(c) }, schedule.Plain())
+			return
+		}
+		saved(c)
+		c.finish()
+	})
 }
 
 // ending lets a script fail by itself where only the scenario under it could tell: the trouble

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"sigs.k8s.io/yaml"
 
@@ -17,13 +18,13 @@ import (
 // versionsFile is the file of a script that marks it as a saved failure.
 const versionsFile = "versions"
 
-func versions() string {
+var versions = sync.OnceValue(func() string {
 	var text strings.Builder
 	for _, part := range version.All() {
 		fmt.Fprintln(&text, part.Name, part.Version)
 	}
 	return text.String()
-}
+})
 
 // changedVersions names the parts that were different when a failure was saved.
 func changedVersions(recorded string) (text string) {

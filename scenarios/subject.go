@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -35,7 +36,9 @@ type subject struct {
 	scenario func(*sim.Choices) func(*Cluster)
 	// generated scenarios differ from run to run, and native ones are Go that no script can replace.
 	generated, native bool
-	logs              bool
+	// The waits of stock workloads only pace them, and the checks alone judge the driver.
+	stock bool
+	logs  bool
 	// plain is the run without faults, oldest step first. mistake is what is wrong with the scenario.
 	plain   func() *Cluster
 	mistake func() error
@@ -135,6 +138,9 @@ func (s *subject) explore(choices *sim.Choices) explored {
 		run.reference = s.follow(run.scenario, schedule.Plain()).result.Trace
 	}
 	run.Cluster = s.follow(run.scenario, recipe)
+	if s.stock && len(run.result.Failures) > 0 {
+		run.gaveUp, run.result.Failures = fmt.Errorf("%s did not come true", run.failedAt), nil
+	}
 	return run
 }
 

@@ -21,12 +21,16 @@ func install(c *scenarios.Cluster) {
 	c.ApplyFile("testdata/class.yaml")
 }
 
+func TestSuite(t *testing.T) {
+	scenarios.TestDriver(t, install, scenarios.Runs(50))
+}
+
 func TestRaces(t *testing.T) {
 	scenarios.Explore(t, func(c *scenarios.Cluster) {
 		install(c)
 		c.ApplyFile("testdata/app.yaml")
 		c.DeleteFile("testdata/app.yaml")
-	})
+	}, scenarios.Runs(20))
 }
 
 func TestTheCloudFailsAfterItHasMadeTheDisk(t *testing.T) {

@@ -23,15 +23,16 @@ type Driver struct {
 	Provisions bool
 	Attaches   func() bool
 
-	plain       driver.Driver
-	turn        chan struct{}
-	directories *directories
-	backend     *backend
+	plain         driver.Driver
+	turn          chan struct{}
+	directories   *directories
+	backend       *backend
+	standInMounts mountList
 }
 
-// OfMock hosts a mock, which needs no asking and whose settings may change.
-func OfMock(mock *driver.Mock) *Driver {
-	return &Driver{Name: mock.Name(), Provisions: true, Attaches: mock.Attaches, plain: mock.Driver()}
+// OfMock hosts a driver on a mock backend, which needs no asking and whose settings may change.
+func OfMock(mock *driver.Mock, plain driver.Driver) *Driver {
+	return &Driver{Name: mock.Name(), Provisions: true, Attaches: mock.Attaches, plain: plain}
 }
 
 // New hosts a user's driver.
@@ -153,8 +154,12 @@ func (d *Driver) Main(node string) func(*sim.Process) {
 	hosted := d.plain
 	switch {
 	case node == "" && hosted.Controller == nil && hosted.Identity == nil, node != "" && hosted.Node == nil:
-		s := standIn{name: d.Name, node: node, info: hosted.NodeInfo}
-		return driver.Driver{Identity: func(driver.Host) csi.IdentityServer { return s }, Node: func(driver.Host) csi.NodeServer { return s }}.Main(node, nil)
+		at := func(host driver.Host) standIn {
+			return standIn{name: d.Name, node: node, info: hosted.NodeInfo, host: host, mounts: &d.standInMounts}
+		}
+		return driver.Driver{
+			Identity: func(host driver.Host) csi.IdentityServer { return at(host) }, Node: func(host driver.Host) csi.NodeServer { return at(host) },
+		}.Main(node, nil)
 	case node == "" && d.backend != nil:
 		hosted.Interceptors = slices.Insert(slices.Clone(hosted.Interceptors), 0, d.backend.noteName)
 	case node != "" && d.directories != nil:
@@ -162,6 +167,9 @@ func (d *Driver) Main(node string) func(*sim.Process) {
 	}
 	return hosted.Main(node, d.turn)
 }
+
+// HasNode reports whether the node plugin is the driver's own.
+func (d *Driver) HasNode() bool { return d.plain.Node != nil }
 
 // CanLoseNodes reports whether the backend would understand a machine's loss.
 func (d *Driver) CanLoseNodes() bool { return d.plain.LoseNode != nil || d.plain.Node == nil }
@@ -171,7 +179,7 @@ func (d *Driver) LoseNode(node string, destroyed bool) []trace.Effect {
 	if d.plain.LoseNode != nil {
 		d.plain.LoseNode(node, destroyed)
 	}
-	return d.Changes()
+	return append(d.standInMounts.drop(func(mount trace.Effect) bool { return mount.Node == node }), d.Changes()...)
 }
 
 // Changes gives what has happened in the backend since it was last looked at.

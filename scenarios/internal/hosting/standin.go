@@ -2,16 +2,44 @@ package hosting
 
 import (
 	"context"
+	"slices"
+	"sync"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+
+	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/sim/trace"
 )
 
-// standIn is the node plugin of a driver that has none. It mounts nothing, and says that it has.
+// standIn is the node plugin of a driver that has none. Its mounts are only a list.
 type standIn struct {
 	csi.UnimplementedIdentityServer
 	csi.UnimplementedNodeServer
 	name, node string
 	info       func(node string) *csi.NodeGetInfoResponse
+	host       driver.Host
+	mounts     *mountList
+}
+
+// mountList outlives the stand-in's process, as mounts do.
+type mountList struct {
+	mutex  sync.Mutex
+	mounts []trace.Effect
+}
+
+// drop removes some mounts, and gives the effects of that.
+func (l *mountList) drop(which func(trace.Effect) bool) (effects []trace.Effect) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.mounts = slices.DeleteFunc(l.mounts, func(mount trace.Effect) bool {
+		if !which(mount) {
+			return false
+		}
+		mount.Op = trace.Unpublished
+		effects = append(effects, mount)
+		return true
+	})
+	return effects
 }
 
 func (s standIn) GetPluginInfo(context.Context, *csi.GetPluginInfoRequest) (*csi.GetPluginInfoResponse, error) {
@@ -37,10 +65,20 @@ func (standIn) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilitiesRequ
 	return &csi.NodeGetCapabilitiesResponse{}, nil
 }
 
-func (standIn) NodePublishVolume(context.Context, *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
+func (s standIn) NodePublishVolume(_ context.Context, r *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
+	mount := trace.Effect{Driver: s.name, Op: trace.Published, Volume: r.GetVolumeId(), Node: s.node, Path: r.GetTargetPath()}
+	s.mounts.mutex.Lock()
+	defer s.mounts.mutex.Unlock()
+	if !slices.Contains(s.mounts.mounts, mount) {
+		s.mounts.mounts = append(s.mounts.mounts, mount)
+		s.host.Report(mount)
+	}
 	return &csi.NodePublishVolumeResponse{}, nil
 }
 
-func (standIn) NodeUnpublishVolume(context.Context, *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
+func (s standIn) NodeUnpublishVolume(_ context.Context, r *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
+	for _, effect := range s.mounts.drop(func(mount trace.Effect) bool { return mount.Node == s.node && mount.Path == r.GetTargetPath() }) {
+		s.host.Report(effect)
+	}
 	return &csi.NodeUnpublishVolumeResponse{}, nil
 }

@@ -19,6 +19,8 @@ const (
 	crashProcess singleFault = iota
 	crashPeer
 	loseReply
+	outlastDeadline
+	failBackend
 	singleFaults
 )
 
@@ -50,6 +52,22 @@ func Sweep(plain *Record) (streams [][]uint32) {
 	return streams
 }
 
+// SweepCalls gives the choices that put each fault that concerns a driver at each of its calls
+// and pause points in the plain run.
+func SweepCalls(plain *Record) (streams [][]uint32) {
+	faults := map[trace.Kind][]singleFault{
+		trace.CSIRequest: {crashPeer}, trace.CSIReply: {loseReply}, trace.Pause: {crashProcess, outlastDeadline, failBackend},
+	}
+	for i, step := range plain.taken() {
+		for _, fault := range faults[step.Kind] {
+			if step.Object.Name != "" {
+				streams = append(streams, []uint32{sweepMark, uint32(fault), uint32(i + 1)})
+			}
+		}
+	}
+	return streams
+}
+
 func (d *director) takeSwept(step *trace.Step) {
 	due := d.taken == d.single.step
 	switch {
@@ -57,6 +75,10 @@ func (d *director) takeSwept(step *trace.Step) {
 		d.fail("API error after commit", step, "Timeout")
 	case due && d.single.fault == loseReply && step.Kind == trace.CSIReply:
 		d.fail("CSI reply lost", step, "Unavailable")
+	case due && d.single.fault == outlastDeadline:
+		d.lag("deadline passed while the handler went on", step, 125*time.Second)
+	case due && d.single.fault == failBackend && step.Kind == trace.Pause:
+		d.fail("backend error", step, "Internal")
 	default:
 		d.World.TakeFree(step, nil)
 		if due && d.single.fault == crashProcess {

@@ -1,0 +1,230 @@
+package scenarios
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/scenarios/internal/manifest"
+	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/explore"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// suiteFiles holds the stock workloads, as scripts, and the manifests that they share.
+//
+//go:embed suite
+var suiteFiles embed.FS
+
+// basicWorkload is the one that every driver must get through.
+const basicWorkload = "lifecycle"
+
+// Suite takes a driver through every stock workload that it can do, in any order and with faults.
+type Suite struct {
+	subject *subject
+	// prepare is the part of each scenario that comes before its workload.
+	prepare func(*Cluster)
+	survey  func() *survey
+}
+
+// survey is what one plain run of each workload shows of a driver.
+type survey struct {
+	able []*Script
+	// plain is the run of the basic workload.
+	plain *schedule.Record
+	// unable and unchecked give reasons, by workload and by check.
+	unable, unchecked map[string]string
+	mistake           error
+}
+
+// NewSuite makes the suite for the first driver that setup installs. If the driver needs
+// parameters or secrets, setup also applies a StorageClass, which the workloads' classes copy.
+func NewSuite(setup func(*Cluster), options ...Option) *Suite {
+	earlier := settingsOf(options).before
+	return newSuite(func(*Cluster) {}, append(slices.Clip(options), Before(func(c *Cluster) {
+		if earlier != nil {
+			earlier(c)
+		}
+		c.world.Setup(func() {
+			setup(c)
+			c.addSuiteClasses()
+			c.Settle()
+		})
+	})))
+}
+
+// Suite is NewSuite with the script, or its manifests, as the setup. Saved failures include it.
+func (s *Script) Suite(options ...Option) *Suite {
+	return newSuite(func(c *Cluster) {
+		if c.line = s.source.File + ":1"; s.bare != nil {
+			c.apply(c.prepareFor(s.bare))
+		} else {
+			s.Scenario(c)
+		}
+		c.addSuiteClasses()
+	}, options)
+}
+
+func newSuite(prepare func(*Cluster), options []Option) *Suite {
+	s := &Suite{prepare: prepare}
+	s.survey = sync.OnceValue(s.makeSurvey)
+	s.subject = newSubject(options, func(choices *sim.Choices) func(*Cluster) {
+		able := s.survey().able
+		return s.scenarioOf(able[choices.Intn(len(able))])
+	})
+	s.subject.generated, s.subject.stock = true, true
+	return s
+}
+
+func (s *Suite) scenarioOf(workload *Script) func(*Cluster) {
+	return func(c *Cluster) {
+		s.prepare(c)
+		if slices.ContainsFunc(workload.commands, func(a placedAction) bool { return len(a.words) > 0 && a.words[0] == "node" }) && !c.stage().CanLoseNodes() {
+			c.fatalf("the driver has no LoseNode")
+		}
+		workload.Scenario(c)
+	}
+}
+
+// addSuiteClasses makes the classes that the workloads name, from the user's.
+func (c *Cluster) addSuiteClasses() {
+	classes, err := c.Client().StorageV1().StorageClasses().List(context.Background(), metav1.ListOptions{})
+	c.must(err)
+	model := storagev1.StorageClass{Provisioner: c.drivers[0].name}
+	if at := slices.IndexFunc(classes.Items, func(class storagev1.StorageClass) bool { return class.Provisioner == model.Provisioner }); at >= 0 {
+		model = classes.Items[at]
+	} else if len(classes.Items) > 0 {
+		c.rejectf("StorageClass %s is for %s, but the driver is %s", classes.Items[0].Name, classes.Items[0].Provisioner, model.Provisioner)
+	}
+	for _, name := range []string{"suite", "suite-late", "suite-retain"} {
+		class := model.DeepCopy()
+		class.ObjectMeta, class.ReclaimPolicy, class.VolumeBindingMode = metav1.ObjectMeta{Name: name}, nil, nil
+		if name == "suite-late" {
+			class.VolumeBindingMode = new(storagev1.VolumeBindingWaitForFirstConsumer)
+		} else if name == "suite-retain" {
+			class.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain)
+		}
+		_, err := c.Client().StorageV1().StorageClasses().Create(context.Background(), class, metav1.CreateOptions{})
+		c.must(err)
+	}
+}
+
+// stockWorkloads has the basic one first, which is what a stream of zeros chooses.
+var stockWorkloads = sync.OnceValue(func() (workloads []*Script) {
+	// The files are embedded, and a test runs each.
+	scripts, _ := fs.Glob(suiteFiles, "suite/*.txtar")
+	manifests, _ := fs.Glob(suiteFiles, "suite/*.yaml")
+	parsed := map[string][]manifest.Object{}
+	for _, file := range scripts {
+		text, _ := suiteFiles.ReadFile(file)
+		for _, shared := range manifests {
+			data, _ := suiteFiles.ReadFile(shared)
+			text = fmt.Appendf(text, "-- %s --\n%s", path.Base(shared), data)
+		}
+		workload, err := parseScript(strings.TrimSuffix(path.Base(file), ".txtar"), text, parsed)
+		if err != nil {
+			panic(err)
+		}
+		if workloads = append(workloads, workload); workload.source.File == basicWorkload {
+			last := len(workloads) - 1
+			workloads[0], workloads[last] = workloads[last], workloads[0]
+		}
+	}
+	return workloads
+})
+
+func (s *Suite) makeSurvey() *survey {
+	found := &survey{unable: map[string]string{}, unchecked: map[string]string{}}
+	asked := map[string]bool{}
+	for _, workload := range stockWorkloads() {
+		name := workload.source.File
+		c := s.subject.follow(s.scenarioOf(workload), schedule.Plain())
+		obstacle := c.obstacle()
+		// A workload that fails through the driver's fault is no missing capability.
+		if slices.ContainsFunc(c.result.Findings, func(f trace.Finding) bool { return f.Fails(false) && f.Blame == "driver" }) || c.result.Undecided != nil {
+			obstacle = nil
+		}
+		switch {
+		case obstacle != nil && name == basicWorkload:
+			found.mistake = fmt.Errorf("the driver does not get through one claim and one pod, without faults: %w", obstacle)
+			return found
+		case obstacle != nil:
+			found.unable[name] = obstacle.Error()
+			continue
+		case name == basicWorkload:
+			found.plain = &c.record
+		}
+		found.able = append(found.able, workload)
+		maps.Copy(found.unchecked, assertions.Unchecked(c.result.Trace))
+		for i := range c.result.Trace {
+			if step := &c.result.Trace[i]; step.Kind == trace.CSIRequest && (!strings.Contains(step.Peer, "@") || c.drivers[0].HasNode()) {
+				asked[step.Verb] = true
+			}
+		}
+	}
+	for method, checks := range map[string][]string{
+		"ControllerPublishVolume": {"attachment-mismatch", "multi-attach", "attach-limit"}, "NodePublishVolume": {"mount-leak"},
+	} {
+		for _, check := range checks {
+			if !asked[method] {
+				found.unchecked[check] = "the driver has no " + method
+			}
+		}
+	}
+	return found
+}
+
+// obstacle says in one line what kept a run from following its scenario, if anything.
+func (c *Cluster) obstacle() error {
+	if err := cmp.Or(c.result.BadInput, c.gaveUp); err != nil || len(c.result.Failures) == 0 {
+		return err
+	}
+	// A claim's trouble is the cause of its pod's.
+	for _, kind := range []string{"pvc", "pod"} {
+		for _, step := range slices.Backward(c.result.Trace) {
+			for _, event := range step.Events {
+				if event.Object.Kind == kind && event.Type == corev1.EventTypeWarning {
+					return fmt.Errorf("%s: %s: %s", event.Object, event.Reason, event.Message)
+				}
+			}
+		}
+	}
+	headline, _, _ := strings.Cut(c.result.Failures[0], "\n")
+	return errors.New(headline)
+}
+
+// Subject is the suite as something for an explore.Campaign to search.
+func (s *Suite) Subject() explore.Subject { return suiteSubject{s.subject, s.survey} }
+
+type suiteSubject struct {
+	*subject
+	survey func() *survey
+}
+
+func (s suiteSubject) Run(choices *sim.Choices) explore.Outcome {
+	if err := s.survey().mistake; err != nil {
+		return explore.Outcome{BadInput: err}
+	}
+	return s.subject.Run(choices)
+}
+
+func (s suiteSubject) Sweep() [][]uint32 {
+	if s.noFaults || s.survey().mistake != nil {
+		return nil
+	}
+	return schedule.SweepCalls(s.survey().plain)
+}

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data}
+spec:
+  storageClassName: suite-retain
+  accessModes: [ReadWriteOnce]
+  resources: {requests: {storage: 1Gi}}

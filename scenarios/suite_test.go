@@ -1,0 +1,74 @@
+package scenarios_test
+
+import (
+	"context"
+	"encoding/xml"
+	"os"
+	"testing"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/sim"
+)
+
+func TestTheSuiteFitsItselfToTheDriver(t *testing.T) {
+	told := &spy{TB: t}
+	scenarios.TestDriver(told, func(c *scenarios.Cluster) {
+		c.Mock(driver.MockConfig{NoAttach: true, NoBlock: true, Local: true})
+	}, scenarios.Runs(4))
+	assert.False(t, told.failed, "%s", &told.said)
+	for _, line := range []string{
+		`volume-leak +pass`, `multi-attach +not checked +the driver has no ControllerPublishVolume`,
+		`Workloads: .*lifecycle`, `Left out block: pvc/data: ProvisioningFailed`, `Left out (move|many-nodes): pod/web-\d: FailedScheduling`,
+	} {
+		assert.Regexp(t, line, told.said.String())
+	}
+}
+
+func TestTheSuiteSavesAFailureAndWritesJUnit(t *testing.T) {
+	t.Chdir(t.TempDir())
+	setup := func(c *scenarios.Cluster) {
+		deleted := false
+		c.Install(intercepted(func(_ context.Context, _ *csi.DeleteVolumeRequest, handle func() (any, error)) (any, error) {
+			if deleted {
+				return nil, status.Error(codes.NotFound, "no such <volume>")
+			}
+			deleted = true
+			return handle()
+		}))
+	}
+	first := &spy{TB: t}
+	scenarios.TestDriver(first, setup, scenarios.Runs(3), scenarios.JUnit("junit.xml"))
+	require.True(t, first.failed)
+	assert.Regexp(t, `spec-violation +FAIL .*blame: driver`, first.said.String())
+
+	data, err := os.ReadFile("junit.xml")
+	require.NoError(t, err)
+	var junit struct {
+		Failures int      `xml:"failures,attr"`
+		Failed   []string `xml:"testcase>failure"`
+	}
+	require.NoError(t, xml.Unmarshal(data, &junit))
+	require.NotEmpty(t, junit.Failed)
+	assert.Len(t, junit.Failed, junit.Failures)
+	assert.Contains(t, junit.Failed[0], "DeleteVolume")
+
+	second := &spy{TB: t}
+	scenarios.TestDriver(second, setup, scenarios.Runs(1))
+	assert.Contains(t, second.said.String(), "still fails")
+}
+
+func TestTheSuiteSaysWhyADriverGetsNowhere(t *testing.T) {
+	suite := scenarios.NewSuite(func(c *scenarios.Cluster) {
+		c.Install(intercepted(func(context.Context, *csi.CreateVolumeRequest, func() (any, error)) (any, error) {
+			return nil, status.Error(codes.InvalidArgument, "the parameter pool is missing")
+		}))
+	})
+	assert.ErrorContains(t, suite.Subject().Run(sim.Seeded(1)).BadInput, "the parameter pool is missing")
+}
