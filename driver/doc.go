@@ -15,7 +15,8 @@
 // Tests read its state with [Mock.Volumes], [Mock.Attachments] and [Mock.Mounts], and
 // change it behind Kubernetes' back with methods such as [Mock.RemoveVolume]. There is no
 // file system: a mount is a record of a path. An inline ephemeral volume is only a mount.
-// Snapshots, clones and expansion are not implemented.
+// A volume's data is a tag, which a clone inherits. Snapshots and expansion are not implemented.
+// Package faulty has variants of the mock with the bugs of real drivers.
 //
 // # Slow operations
 //

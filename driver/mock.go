@@ -40,6 +40,8 @@ type Volume struct {
 	Zone string
 	// Creating marks a volume that takes up room but is not usable yet.
 	Creating bool
+	// Content stands for a mock volume's data. A new volume has its own id, and a clone what its source had.
+	Content string
 }
 
 // Attachment says that a volume is attached to a node.
@@ -186,8 +188,20 @@ func (m *Mock) AddVolume(volume Volume) error {
 	case m.idsByName[volume.Name] != "":
 		return fmt.Errorf("driver %s already has a volume named %s", m.config.name(), volume.Name)
 	}
-	volume.Creating = false
+	volume.Creating, volume.Content = false, cmp.Or(volume.Content, volume.ID)
 	m.observer(m.store(&mockVolume{Volume: volume})...)
+	return nil
+}
+
+// Write replaces a volume's Content, as a pod might.
+func (m *Mock) Write(id, content string) error {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	volume, err := m.usable(id)
+	if err != nil {
+		return fmt.Errorf("driver %s has no volume %s", m.config.name(), id)
+	}
+	volume.Content = content
 	return nil
 }
 
@@ -203,6 +217,13 @@ func (m *Mock) RemoveVolume(id string) error {
 	effects := m.detach(func(a mockAttachment) bool { return a.Volume == id })
 	m.observer(append(effects, m.destroy(id)...)...)
 	return nil
+}
+
+// HasNode reports whether a node with this CSI node id exists.
+func (m *Mock) HasNode(nodeID string) bool {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return len(m.nodesWithID(nodeID)) > 0
 }
 
 // AddNode makes a node known, by its Kubernetes name, so that volumes can attach to it.

@@ -12,18 +12,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// MockConfig holds the settings of a [Mock]. The zero value is a driver that attaches and
-// stages volumes, which every node can reach, at once and without limit.
+// MockConfig holds the settings of a [Mock]. The zero value is a driver that attaches, stages
+// and clones volumes, which every node can reach, at once and without limit.
 type MockConfig struct {
 	// Name is the driver's name. The default is "mock.csi.io".
 	Name string
 	// VendorVersion is what GetPluginInfo reports. The default is "v1.0.0".
 	VendorVersion string
 
-	// NoAttach, NoStage, NoBlock and NoTopology each take a capability away.
-	NoAttach, NoStage, NoBlock, NoTopology bool
+	// NoAttach, NoStage, NoBlock, NoClone and NoTopology each take a capability away.
+	NoAttach, NoStage, NoBlock, NoClone, NoTopology bool
 	// ControllerCapabilities, unless nil, is advertised as it stands, implemented or not.
-	// It overrides NoAttach.
+	// It overrides NoAttach and NoClone.
 	ControllerCapabilities []csi.ControllerServiceCapability_RPC_Type
 	// PluginCapabilities, unless nil, is advertised as it stands, implemented or not.
 	// It overrides NoTopology.
@@ -127,6 +127,9 @@ func (c MockConfig) controllerCapabilities() []csi.ControllerServiceCapability_R
 	if !c.NoAttach {
 		capabilities = append(capabilities, csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME)
 	}
+	if !c.NoClone {
+		capabilities = append(capabilities, csi.ControllerServiceCapability_RPC_CLONE_VOLUME)
+	}
 	return append(capabilities,
 		csi.ControllerServiceCapability_RPC_LIST_VOLUMES,
 		csi.ControllerServiceCapability_RPC_GET_CAPACITY,
@@ -143,4 +146,8 @@ func (c MockConfig) local() bool { return c.Local && c.hasTopology() }
 
 func (c MockConfig) attaches() bool {
 	return slices.Contains(c.controllerCapabilities(), csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME)
+}
+
+func (c MockConfig) clones() bool {
+	return slices.Contains(c.controllerCapabilities(), csi.ControllerServiceCapability_RPC_CLONE_VOLUME)
 }

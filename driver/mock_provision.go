@@ -63,8 +63,8 @@ func checkCreateRequest(request *csi.CreateVolumeRequest) error {
 		return status.Error(codes.InvalidArgument, "capacity_range is negative")
 	case limit > 0 && required > limit:
 		return status.Errorf(codes.OutOfRange, "%d bytes are required, but the limit is %d", required, limit)
-	case request.GetVolumeContentSource() != nil:
-		return status.Error(codes.InvalidArgument, "volume_content_source is not supported")
+	case request.GetVolumeContentSource() != nil && sourceOf(request) == "":
+		return status.Error(codes.InvalidArgument, "volume_content_source names no volume, and snapshots are not supported")
 	case len(request.GetMutableParameters()) > 0:
 		return status.Error(codes.InvalidArgument, "mutable_parameters is not supported")
 	}
@@ -76,12 +76,20 @@ func (s *mockController) design(request *csi.CreateVolumeRequest) (mockVolume, e
 	if err := s.config.supports(request.GetVolumeCapabilities()...); err != nil {
 		return mockVolume{}, err
 	}
+	id, size := s.idFor(request.GetName()), request.GetCapacityRange()
+	content, usual := id, int64(mockDefaultBytes)
+	if sourceOf(request) != "" {
+		source, err := s.cloneSource(request)
+		if err != nil {
+			return mockVolume{}, err
+		}
+		content, usual = source.Content, source.Bytes
+	}
 	zone, err := s.place(request.GetAccessibilityRequirements())
 	if err != nil {
 		return mockVolume{}, err
 	}
-	size := request.GetCapacityRange()
-	bytes := cmp.Or(size.GetRequiredBytes(), min(mockDefaultBytes, cmp.Or(size.GetLimitBytes(), mockDefaultBytes)))
+	bytes := cmp.Or(size.GetRequiredBytes(), min(usual, cmp.Or(size.GetLimitBytes(), usual)))
 	if free := s.free(zone); bytes > free {
 		where := ""
 		if zone != "" {
@@ -90,8 +98,9 @@ func (s *mockController) design(request *csi.CreateVolumeRequest) (mockVolume, e
 		return mockVolume{}, status.Errorf(codes.ResourceExhausted, "not enough capacity%s: %d bytes requested, %d free", where, bytes, free)
 	}
 	return mockVolume{
-		Volume:     Volume{ID: s.idFor(request.GetName()), Name: request.GetName(), Bytes: bytes, Zone: zone},
+		Volume:     Volume{ID: id, Name: request.GetName(), Bytes: bytes, Zone: zone, Content: content},
 		parameters: maps.Clone(request.GetParameters()),
+		source:     sourceOf(request),
 	}, nil
 }
 
@@ -140,6 +149,8 @@ func (s *mockController) checkRepeat(volume *mockVolume, request *csi.CreateVolu
 		return status.Errorf(codes.AlreadyExists, "volume %s exists with a size of %d bytes", volume.Name, volume.Bytes)
 	case !maps.Equal(volume.parameters, request.GetParameters()):
 		return status.Errorf(codes.AlreadyExists, "volume %s exists with other parameters", volume.Name)
+	case volume.source != sourceOf(request):
+		return status.Errorf(codes.AlreadyExists, "volume %s exists with another source", volume.Name)
 	case volume.Zone != "" && len(requisite) > 0 && !slices.ContainsFunc(requisite, hasVolume):
 		return status.Errorf(codes.AlreadyExists, "volume %s exists in %s", volume.Name, volume.Zone)
 	}
@@ -158,6 +169,9 @@ func (s *mockController) DeleteVolume(ctx context.Context, request *csi.DeleteVo
 		// Mounts do not count: those on a dead node would keep the volume forever.
 		if nodes := s.attachedTo(id); len(nodes) > 0 {
 			return nil, status.Errorf(codes.FailedPrecondition, "volume %s is attached to node %s", id, nodes[0])
+		}
+		if s.beingCloned(id) {
+			return nil, status.Errorf(codes.FailedPrecondition, "volume %s is being cloned", id)
 		}
 		return func() []trace.Effect { return s.destroy(id) }, nil
 	}})

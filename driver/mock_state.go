@@ -20,6 +20,8 @@ import (
 type mockVolume struct {
 	Volume
 	parameters map[string]string
+	// source is the id of the volume that it is a clone of.
+	source string
 }
 
 type mockAttachment struct {
@@ -66,6 +68,11 @@ func (m *Mock) describe(volume *mockVolume) *csi.Volume {
 	described := &csi.Volume{VolumeId: volume.ID, CapacityBytes: volume.Bytes}
 	if volume.Zone != "" && m.config.hasTopology() {
 		described.AccessibleTopology = []*csi.Topology{m.config.topology(volume.Zone)}
+	}
+	if volume.source != "" {
+		described.ContentSource = &csi.VolumeContentSource{
+			Type: &csi.VolumeContentSource_Volume{Volume: &csi.VolumeContentSource_VolumeSource{VolumeId: volume.source}},
+		}
 	}
 	return described
 }

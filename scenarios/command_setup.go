@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/driver/faulty"
 	"github.com/csisim/csisim/internal/suggest"
 )
 
@@ -22,10 +23,11 @@ var setupCommands = []command{{
 	help:   "Names the nodes that the cluster starts with, in place of node-1 and node-2. It must come before the first command that needs the cluster.",
 	define: simply(func(c *Cluster, names []string) { c.Nodes(names...) }),
 }, {
-	name: "driver", arguments: "[NAME]", max: 1, method: "`Mock`, and `Configure` on its result",
+	name: "driver", arguments: "[NAME]", max: 1, method: "`Mock` or `Faulty`, and `Configure` on the result",
 	help: "Installs a mock driver with its sidecars, in place of the default mock.csi.io. " +
 		"The processes of a second driver start with its name, as in `other.csi.io/attacher`. " +
-		"For a driver that is already installed, it changes the given settings.",
+		"For a driver that is already installed, it changes the given settings. " +
+		"[Driver bugs](driver-bugs.md) lists the names for `--bug`.",
 	define: defineDriver,
 }, {
 	name: "sidecar", arguments: "PROCESS FLAG...", min: 2, max: many, raw: true, method: "`Sidecar`",
@@ -49,9 +51,11 @@ func defineDriver(flags *pflag.FlagSet) compiler {
 		flags.StringVar(field(&given), name, "", help)
 		copies[name] = func(to *driver.MockConfig) { *field(to) = *field(&given) }
 	}
+	bugName := flags.String("bug", "", "give the driver this real driver's bug, by `NAME`")
 	boolean("no-attach", "no ControllerPublishVolume", func(m *driver.MockConfig) *bool { return &m.NoAttach })
 	boolean("no-stage", "no NodeStageVolume", func(m *driver.MockConfig) *bool { return &m.NoStage })
 	boolean("no-block", "refuse Block volumes", func(m *driver.MockConfig) *bool { return &m.NoBlock })
+	boolean("no-clone", "refuse to clone volumes", func(m *driver.MockConfig) *bool { return &m.NoClone })
 	boolean("no-topology", "report no topology", func(m *driver.MockConfig) *bool { return &m.NoTopology })
 	boolean("local", "a volume is reachable only from the zone it was made in", func(m *driver.MockConfig) *bool { return &m.Local })
 	boolean("pause-points", "make a step of each backend operation, such as \"driver creating\"", func(m *driver.MockConfig) *bool { return &m.PausePoints })
@@ -92,17 +96,33 @@ func defineDriver(flags *pflag.FlagSet) compiler {
 		if given.PluginCapabilities, err = capabilities[csi.PluginCapability_Service_Type](*plugin, csi.PluginCapability_Service_Type_value); err != nil {
 			return nil, err
 		}
+		var bug faulty.Bug
+		if flags.Changed("bug") {
+			if bug, err = faulty.Named(*bugName); err != nil {
+				return nil, err
+			}
+		}
 		var changed []string
-		flags.Visit(func(flag *pflag.Flag) { changed = append(changed, flag.Name) })
+		flags.Visit(func(flag *pflag.Flag) {
+			if copies[flag.Name] != nil {
+				changed = append(changed, flag.Name)
+			}
+		})
 		return func(c *Cluster) {
 			name := given.Name
 			if len(c.drivers) > 0 {
 				name = cmp.Or(name, c.drivers[0].name)
 			}
 			installed := c.driverNamed(name)
-			if installed == nil {
+			switch {
+			case installed == nil && bug.Name == "":
 				c.Mock(given)
 				return
+			case installed == nil:
+				c.Faulty(bug, given)
+				return
+			case bug.Name != "" && bug.Name != installed.bug:
+				c.rejectf("driver %s is already installed, and cannot be given a bug now", name)
 			}
 			if installed.mock == nil {
 				// A saved failure names the user's driver, which its test has installed.
@@ -127,7 +147,7 @@ func mockWords(config driver.MockConfig) []string {
 	words := []string{"driver", driver.NewMock(config).Name()}
 	for flag, on := range map[string]bool{
 		"no-attach": config.NoAttach, "no-stage": config.NoStage, "no-block": config.NoBlock, "no-topology": config.NoTopology,
-		"local": config.Local, "pause-points": config.PausePoints,
+		"no-clone": config.NoClone, "local": config.Local, "pause-points": config.PausePoints,
 	} {
 		if on {
 			words = append(words, "--"+flag)

@@ -13,6 +13,7 @@ import (
 	"github.com/csisim/csisim/controllers/attacher"
 	"github.com/csisim/csisim/controllers/provisioner"
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/driver/faulty"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/scenarios/internal/hosting"
 	"github.com/csisim/csisim/sim"
@@ -25,6 +26,8 @@ type installedDriver struct {
 	name string
 	// mock is nil for a user's driver.
 	mock *driver.Mock
+	// bug names the mock's bug, if it has one.
+	bug string
 	// prefix starts the names of its processes. The first driver has none.
 	prefix string
 	// flags holds each sidecar's arguments.
@@ -52,11 +55,23 @@ func (c *Cluster) Mock(config driver.MockConfig) (mock *driver.Mock) {
 	return mock
 }
 
+// Faulty is Mock with one of the bugs of package faulty.
+func (c *Cluster) Faulty(bug faulty.Bug, config driver.MockConfig) (mock *driver.Mock) {
+	_, err := faulty.Named(bug.Name)
+	c.must(err)
+	c.actAs(slices.Insert(mockWords(config), 2, "--bug="+bug.Name), func() { mock = c.installVariant(config, bug) })
+	return mock
+}
+
 func (c *Cluster) installMock(config driver.MockConfig) *driver.Mock {
+	return c.installVariant(config, faulty.Bug{})
+}
+
+func (c *Cluster) installVariant(config driver.MockConfig, bug faulty.Bug) *driver.Mock {
 	c.must(config.Validate())
 	mock := driver.NewMock(config)
 	mock.Observe(c.noteEffects)
-	c.install(&installedDriver{Driver: hosting.OfMock(mock), mock: mock})
+	c.install(&installedDriver{Driver: hosting.OfMock(mock, bug.DriverOf(mock)), mock: mock, bug: bug.Name})
 	return mock
 }
 

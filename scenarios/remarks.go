@@ -51,8 +51,8 @@ func notSimulated(before, after runtime.Object) string {
 	case *appsv1.DaemonSet, *batchv1.Job, *batchv1.CronJob:
 		return "its pods are"
 	case *corev1.PersistentVolumeClaim:
-		if object.Spec.DataSourceRef != nil {
-			return "snapshots, clones and populators are"
+		if source := object.Spec.DataSourceRef; source != nil && source.Kind != "PersistentVolumeClaim" {
+			return "snapshots and populators are"
 		}
 	case *storagev1.CSIDriver:
 		if object.Spec.StorageCapacity != nil && *object.Spec.StorageCapacity {

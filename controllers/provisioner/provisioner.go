@@ -6,10 +6,12 @@ package provisioner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	"github.com/kubernetes-csi/csi-lib-utils/rpc"
 	upstream "github.com/kubernetes-csi/external-provisioner/v6/pkg/controller"
 	snapshotfake "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/fake"
 	"github.com/spf13/pflag"
@@ -28,7 +30,7 @@ import (
 
 type flags struct {
 	timeout, retryStart, retryMax               time.Duration
-	workers, uuidLength                         int
+	workers, cloneWorkers, uuidLength           int
 	prefix, defaultFSType                       string
 	strictTopology, immediateTopology           bool
 	extraMetadata, publishReadOnly, preventMode bool
@@ -43,6 +45,7 @@ func New(driver string, arguments ...string) (func(*sim.Process), error) {
 	set.DurationVar(&f.retryStart, "retry-interval-start", time.Second, "")
 	set.DurationVar(&f.retryMax, "retry-interval-max", 5*time.Minute, "")
 	set.IntVar(&f.workers, "worker-threads", 100, "")
+	set.IntVar(&f.cloneWorkers, "cloning-protection-threads", 1, "")
 	set.IntVar(&f.uuidLength, "volume-name-uuid-length", -1, "")
 	set.StringVar(&f.prefix, "volume-name-prefix", "pvc", "")
 	set.StringVar(&f.defaultFSType, "default-fstype", "", "")
@@ -54,6 +57,9 @@ func New(driver string, arguments ...string) (func(*sim.Process), error) {
 	if err := sidecar.ParseFlags(set, arguments); err != nil {
 		return nil, err
 	}
+	if f.cloneWorkers < 0 {
+		return nil, errors.New("csi-provisioner: --cloning-protection-threads cannot be negative")
+	}
 	return func(p *sim.Process) {
 		sidecar.SetGates(p, set)
 		run(p, driver, f)
@@ -62,7 +68,7 @@ func New(driver string, arguments ...string) (func(*sim.Process), error) {
 
 func run(p *sim.Process, driver string, f flags) {
 	informers := p.Informers(upstream.ResyncPeriodOfCsiNodeInformer).Guarded()
-	name, provisioner := newProvisioner(p, driver, f, informers)
+	name, can, provisioner := newProvisioner(p, driver, f, informers)
 
 	// The library would make these two itself, beyond the world's reach.
 	own := p.Informers(library.DefaultResyncPeriod).Guarded()
@@ -95,13 +101,22 @@ func run(p *sim.Process, driver string, f flags) {
 	*sidecar.Field[string](p, controller, "component") = component
 	sidecar.Field[corev1.EventSource](p, controller, "eventRecorder", "recorderImpl", "source").Component = component
 
-	if informers.Sync() && own.Sync() {
-		controller.Run(p.Context())
+	// This is nil for a driver that does not clone.
+	claims := informers.Core().V1().PersistentVolumeClaims()
+	cloneQueue := p.NewQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax))
+	cloneProtection := upstream.NewCloningProtectionController(p.Client(), claims.Lister(), claims.Informer(), cloneQueue, can)
+
+	if !informers.Sync() || !own.Sync() {
+		return
 	}
+	if cloneProtection != nil {
+		p.Go(func() { cloneProtection.Run(p.Context(), f.cloneWorkers, nil) })
+	}
+	controller.Run(p.Context())
 }
 
 // newProvisioner shakes hands with the driver, and builds the part that speaks CSI.
-func newProvisioner(p *sim.Process, driver string, f flags, informers *sim.Informers) (string, library.Provisioner) {
+func newProvisioner(p *sim.Process, driver string, f flags, informers *sim.Informers) (string, rpc.ControllerCapabilitySet, library.Provisioner) {
 	conn := sidecar.Connect(p, driver, f.timeout)
 	name, err := upstream.GetDriverName(conn, f.timeout)
 	sidecar.Must(p, err, "Error getting CSI driver name")
@@ -136,7 +151,7 @@ func newProvisioner(p *sim.Process, driver string, f flags, informers *sim.Infor
 	// Nothing upstream stops this broadcaster, whose goroutines would outlive the world.
 	broadcaster := *sidecar.Field[*watch.Broadcaster](p, provisioner, "eventRecorder", "recorderImpl", "Broadcaster")
 	context.AfterFunc(p.Context(), broadcaster.Shutdown)
-	return name, provisioner
+	return name, can, provisioner
 }
 
 // migratedFrom is the in-tree plugin that a driver replaces, if any.
