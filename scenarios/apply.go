@@ -43,6 +43,10 @@ func (c *Cluster) locate(object manifest.Object) (*apiserver.Resource, apiserver
 	}
 	meta := object.Object.(metav1.Object)
 	request := apiserver.Request{Resource: resource.GroupVersionResource, Name: meta.GetName()}
+	if resource.Custom {
+		// As with kubectl. The manifest's reader has done this for the kinds that it knows.
+		request.FieldValidation = metav1.FieldValidationStrict
+	}
 	if resource.Namespaced {
 		request.Namespace = cmp.Or(meta.GetNamespace(), metav1.NamespaceDefault)
 	}
@@ -50,7 +54,7 @@ func (c *Cluster) locate(object manifest.Object) (*apiserver.Resource, apiserver
 }
 
 func (c *Cluster) apply(objects []manifest.Object) {
-	for _, object := range objects {
+	for _, object := range c.endpoint.fit(c, objects) {
 		resource, request := c.locate(object)
 		ref := trace.Ref{Kind: resource.Short, Namespace: request.Namespace, Name: request.Name}
 		named := ref

@@ -19,11 +19,14 @@ import (
 // It is also a testify TestingT. A method that is given bad input ends the scenario. Use a
 // Cluster only from the goroutine of its scenario.
 type Cluster struct {
-	world    *sim.World
-	started  bool
-	nodes    []string
-	machines map[string]*machine
-	drivers  []*installedDriver
+	world       *sim.World
+	started     bool
+	nodes       []string
+	machines    map[string]*machine
+	drivers     []*installedDriver
+	controllers []controller
+	// endpoint is nil unless the driver is on a socket.
+	endpoint *endpointRun
 	// hasWorkloads says that the workloads process has been started.
 	hasWorkloads bool
 	// adoptProvisioners gives a mock to every driver name that the user's objects ask for.

@@ -18,6 +18,9 @@ const defaultRuns = 100
 // Runs sets how many runs a search makes. The default is 100 for Explore and 500 for TestDriver.
 func Runs(n int) Option { return func(s *settings) { s.runs = n } }
 
+// ReplayAll makes a search repeat every run, not one in 20, to see that the code under test has no randomness of its own.
+func ReplayAll() Option { return func(s *settings) { s.replayAll = true } }
+
 // Explore runs a scenario many times, in different orders and with faults, and fails the test if
 // any run has a finding or a failed assertion. The scenario's actions land at any point that its
 // waits allow, so it must keep its state within one call.
@@ -62,7 +65,7 @@ func (s *subject) campaign(t testing.TB, usualRuns int) explore.Campaign {
 		t.Fatalf("a search cannot make %d runs", s.runs)
 	}
 	return explore.Campaign{
-		Subject: s, Strict: s.strict,
+		Subject: s, Strict: s.strict, ReplayAll: s.replayAll,
 		Seed: setting("CSISIM_SEED", *cmp.Or(s.seed, new(uint64(1)))), Runs: int(setting("CSISIM_RUNS", uint64(cmp.Or(s.runs, usualRuns)))),
 	}
 }

@@ -36,9 +36,11 @@ type Option func(*settings)
 type settings struct {
 	seed             *uint64
 	strict, noFaults bool
+	replayAll        bool
 	runs             int
 	order            schedule.Order
 	before           func(*Cluster)
+	endpoint         *Endpoint
 	junit            string
 }
 
@@ -113,6 +115,16 @@ func Play(scenario func(*Cluster), options ...Option) Result {
 	}).judge(chosen.strict)
 }
 
+func (s settings) prepare(c *Cluster) {
+	if s.endpoint != nil {
+		s.endpoint.install(c)
+	}
+	if s.before != nil {
+		s.before(c)
+		c.record = schedule.Record{}
+	}
+}
+
 // perform makes one run, and gives its cluster for what it has noted.
 func (s settings) perform(config sim.Config, drive func(*Cluster)) *Cluster {
 	var result Result
@@ -121,16 +133,14 @@ func (s settings) perform(config sim.Config, drive func(*Cluster)) *Cluster {
 	run := sim.Run(config, func(w *sim.World) {
 		c.world = w
 		defer func() { result.Processes = w.Processes() }()
-		if s.before != nil {
-			s.before(c)
-			c.record = schedule.Record{}
-		}
+		s.prepare(c)
 		drive(c)
 	})
 	result.Trace, result.Undecided, result.Leaked = run.Trace, run.Undecided, run.Leaked
 	c.record.Trace = run.Trace
+	void := c.endpoint.voidOnTrouble(c)
 	c.close()
-	if !c.audited && result.BadInput == nil {
+	if !void && !c.audited && result.BadInput == nil {
 		result.Findings = append(result.Findings, assertions.Audit(run.Trace, false)...)
 	}
 	return c

@@ -46,7 +46,9 @@ func (c *Cluster) up() *sim.World {
 		for _, d := range c.drivers {
 			c.launchSidecars(d)
 		}
+		c.launchControllers()
 		c.world.Settle()
+		c.endpoint.start(c)
 	})
 	return c.world
 }
@@ -70,6 +72,7 @@ func (c *Cluster) observe(step *trace.Step) {
 			}
 		}
 	}
+	c.endpoint.stopOnTrouble(c)
 	c.checkAlways(step)
 	if c.overlaid && !c.acting {
 		c.resume(c.follower.Poll)

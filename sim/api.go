@@ -89,6 +89,7 @@ func (w *World) handle(step *trace.Step, request apiserver.Request, fault *trace
 	} else {
 		w.writing.Store(int64(step.N))
 		response = w.server.Do(request)
+		w.announceDefinitions(response.Changes)
 	}
 	step.Failure, step.Attempted = apiFailure(response.Err), withoutSecrets(response.Attempted)
 	for _, change := range response.Changes {

@@ -62,4 +62,9 @@ func captureGlobals(logs bool) {
 	_ = verbosity.Set(level)
 }
 
-func releaseGlobals() { _ = installHooks().Set(outerVerbosity) }
+func releaseGlobals() {
+	_ = installHooks().Set(outerVerbosity)
+	if restoreProgram != nil {
+		restoreProgram()
+	}
+}

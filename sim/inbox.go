@@ -21,6 +21,7 @@ type mail struct {
 	steps     []*waiting
 	watches   []*stream
 	queues    []*queue
+	turns     []turn
 	timers    []*timer
 	served    []trace.Served
 	effects   []trace.Effect
@@ -74,6 +75,7 @@ func (w *World) collect() {
 	w.admit(got.steps)
 	w.admitItems(got.queues)
 	w.admitTimers(got.timers)
+	w.turns = append(w.turns, got.turns...)
 
 	slices.SortFunc(got.served, func(a, b trace.Served) int { return cmp.Compare(a.Call, b.Call) })
 	slices.SortStableFunc(got.effects, func(a, b trace.Effect) int {

@@ -5,8 +5,11 @@ import (
 	"reflect"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers/apps"
 	"k8s.io/client-go/informers/core"
@@ -26,15 +29,21 @@ type Informers struct {
 	resync  time.Duration
 	started time.Duration
 	fields  map[reflect.Type]string
-	byType  map[reflect.Type]cache.SharedIndexInformer
+	byType  map[informerKey]cache.SharedIndexInformer
 	all     []cache.SharedIndexInformer
 	running int
 	guarded bool
 }
 
+type informerKey struct {
+	goType reflect.Type
+	// named tells unstructured kinds apart.
+	named schema.GroupVersionKind
+}
+
 // Informers makes a factory with a default resync period; zero is none.
 func (p *Process) Informers(resync time.Duration) *Informers {
-	return &Informers{process: p, resync: resync, fields: map[reflect.Type]string{}, byType: map[reflect.Type]cache.SharedIndexInformer{}}
+	return &Informers{process: p, resync: resync, fields: map[reflect.Type]string{}, byType: map[informerKey]cache.SharedIndexInformer{}}
 }
 
 // Core gives the informers of the core group.
@@ -53,9 +62,12 @@ func (f *Informers) Select(example runtime.Object, fieldSelector string) {
 	f.fields[reflect.TypeOf(example)] = fieldSelector
 }
 
-// For is the informer for the kind of example.
+// For is the informer for the kind of example, which for a custom kind is unstructured.
 func (f *Informers) For(example runtime.Object) cache.SharedIndexInformer {
-	kind := reflect.TypeOf(example)
+	kind := informerKey{reflect.TypeOf(example), example.GetObjectKind().GroupVersionKind()}
+	if _, untyped := example.(runtime.Unstructured); !untyped {
+		kind.named = schema.GroupVersionKind{}
+	}
 	if existing := f.byType[kind]; existing != nil {
 		return existing
 	}
@@ -68,7 +80,7 @@ func (f *Informers) For(example runtime.Object) cache.SharedIndexInformer {
 	if !ok {
 		p.Exit("the API server does not serve " + kinds[0].String())
 	}
-	fields := f.fields[kind]
+	fields := f.fields[kind.goType]
 	request := func(verb apiserver.Verb, options metav1.ListOptions) apiserver.Request {
 		options.FieldSelector = fields
 		return apiserver.Request{Verb: verb, Resource: resource.GroupVersionResource, ListOptions: options}
@@ -76,6 +88,9 @@ func (f *Informers) For(example runtime.Object) cache.SharedIndexInformer {
 	made := informer.New(informerClock{p}, resource.Short, f.resync, &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			response := transport{p}.Do(ctx, request(apiserver.List, options))
+			if resource.Custom && apierrors.IsNotFound(response.Err) {
+				return &unstructured.UnstructuredList{}, nil // Its objects went with its definition.
+			}
 			return response.Object, response.Err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {

@@ -27,23 +27,37 @@ func (s logSink) Init(logr.RuntimeInfo) {}
 
 func (s logSink) Enabled(level int) bool {
 	if p := owner(); p != nil {
-		return level <= 5 && p.logging()
+		// At 5, controller-runtime counts its reconciles, and prints its queue every ten seconds.
+		return (level < 5 || level == 5 && p.foreign.Load() == nil) && p.logging()
 	}
 	return klog.V(klog.Level(level)).Enabled()
 }
 
 func (s logSink) Info(level int, message string, values ...any) {
+	// controller-runtime picks this at random.
+	if at := slices.IndexFunc(values, func(key any) bool { return key == "resyncPeriod" }); at >= 0 && at+1 < len(values) && foreignOwner() != nil {
+		values = slices.Concat(values[:at], values[at+2:])
+	}
 	s.text.Info(level, message, values...)
 }
 
 func (s logSink) Error(err error, message string, values ...any) {
+	if p := foreignOwner(); p != nil {
+		p.foreign.Load().failed()
+	}
 	if p := owner(); p == nil || p.logging() {
 		s.text.Error(err, message, values...)
 	}
 }
 
-func (s logSink) WithValues(values ...any) logr.LogSink { return logSink{s.text.WithValues(values...)} }
-func (s logSink) WithName(name string) logr.LogSink     { return logSink{s.text.WithName(name)} }
+func (s logSink) WithValues(values ...any) logr.LogSink {
+	if p := foreignOwner(); p != nil {
+		values = p.steer(values)
+	}
+	return logSink{s.text.WithValues(values...)}
+}
+
+func (s logSink) WithName(name string) logr.LogSink { return logSink{s.text.WithName(name)} }
 func (s logSink) WithCallDepth(depth int) logr.LogSink {
 	return logSink{s.text.(logr.CallDepthLogSink).WithCallDepth(depth)}
 }
@@ -57,6 +71,9 @@ type logLine struct {
 
 // address is a pointer that was printed with %v, which differs from run to run.
 var address = regexp.MustCompile(`\b0x[0-9a-f]{9,12}\b`)
+
+// traceID is the random number in the report of a slow list.
+var traceID = regexp.MustCompile(`Trace\[\d+\]`)
 
 // logWriter takes whole klog lines.
 type logWriter struct{}
@@ -72,6 +89,9 @@ func (logWriter) Write(line []byte) (int, error) {
 	}
 	if bytes.Contains(text, []byte("0x")) {
 		text = address.ReplaceAll(text, []byte("0xc000000000"))
+	}
+	if bytes.HasPrefix(text, []byte("Trace[")) {
+		text = traceID.ReplaceAll(text, []byte("Trace[0]"))
 	}
 	var stack [32]byte
 	goroutine, _, _ := bytes.Cut(stack[:runtime.Stack(stack[:], false)], []byte(" ["))

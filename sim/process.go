@@ -35,6 +35,10 @@ type Process struct {
 	cacheChecks  []func()
 	onPeerChange []func(name string)
 
+	onDiscoveryChange atomic.Pointer[func()]
+	// foreign is set if the process runs a user's controller.
+	foreign atomic.Pointer[foreign]
+
 	exitOnce   sync.Once
 	exitReason trace.Failure
 }

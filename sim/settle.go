@@ -40,15 +40,17 @@ func (p *progress) mark() {
 	clear(p.retried)
 }
 
-func (p *progress) observe(step *trace.Step) {
+func (p *progress) observe(step *trace.Step, foreign bool) {
 	if len(step.Effects) > 0 {
 		p.mark()
 	}
 	if step.Kind == trace.Watch || step.Kind == trace.Time || step.Kind == trace.Note {
 		return
 	}
+	// A foreign process may be working through states on a timer. A Lease only says that it is alive.
+	rewrite := foreign && len(step.Changes) > 0 && step.Object.Kind != "lease"
 	key := signatureOf(step)
-	if p.seen[key]++; p.seen[key] == 1 {
+	if p.seen[key]++; p.seen[key] == 1 || rewrite && p.seen[key] <= rewrites {
 		p.mark()
 	}
 }
@@ -133,6 +135,9 @@ func (w *World) nextWork(p *progress, limit time.Duration) (at time.Duration, ok
 			at, ok = t.at, true
 		}
 	}
+	if until := min(w.foreignWork(p), limit); until > now() && (!ok || until < at) {
+		return until, true
+	}
 	return at, ok
 }
 
@@ -160,7 +165,7 @@ func (w *World) stillFailing(steps trace.Trace) []string {
 }
 
 func (w *World) hasRetries() bool {
-	return slices.ContainsFunc(w.timers.heap, func(t *timer) bool {
+	return slices.ContainsFunc(w.lives, (*Process).foreignRetries) || slices.ContainsFunc(w.timers.heap, func(t *timer) bool {
 		return t.live() && !t.background
 	})
 }

@@ -33,6 +33,7 @@ type World struct {
 	waiting []*waiting
 	// ready holds the queues that may have an item for an idle worker.
 	ready  []*queue
+	turns  []turn
 	timers timers
 	rules  []*Rule
 	// batch counts the times that the inbox was emptied, and so dates waiting steps.
@@ -55,6 +56,7 @@ type World struct {
 	// writing is the number of the step whose write the server is making.
 	writing   atomic.Int64
 	pulse     atomic.Int64
+	errands   errands
 	undecided error
 }
 
@@ -144,8 +146,9 @@ func (w *World) record(step *trace.Step) {
 	w.traceMu.Lock()
 	w.trace = append(w.trace, *step)
 	w.traceMu.Unlock()
-	w.progress.observe(step)
-	w.bystander.observe(step)
+	foreign := len(step.Changes) > 0 && w.isForeign(step.Process)
+	w.progress.observe(step, foreign)
+	w.bystander.observe(step, foreign)
 	if w.config.OnStep != nil {
 		w.config.OnStep(&w.trace[len(w.trace)-1])
 	}
@@ -158,7 +161,7 @@ func (w *World) quiesce() {
 		synctest.Wait()
 		w.pulse.Add(1)
 		w.collect()
-		if !w.fireTimer() && !w.dispatch() {
+		if !w.fireTimer() && !w.grantTurn() && !w.dispatch() {
 			return
 		}
 	}

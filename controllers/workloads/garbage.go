@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
+
+	"github.com/csisim/csisim/sim"
 )
 
 // garbageCollector deletes objects whose owners are gone, and serves the finalizers of orphan
@@ -26,17 +28,43 @@ type item struct {
 	kind *kind
 }
 
-func addGarbageCollector(c *cluster) {
+func addGarbageCollector(c *cluster, informers *sim.Informers) {
 	g := &garbageCollector{c, map[*kind]*loop{}}
 	for _, k := range c.watched {
-		g.loops[k] = c.newLoop(func(_ context.Context, key string) error {
-			if object := k.cached(key); object != nil {
-				return ignoreNotFound(g.sync(item{object, k}))
-			}
-			return nil
-		})
-		k.onChange(func(old, current metav1.Object) { g.changed(k, old, current) })
+		g.follow(k)
 	}
+	discovery := c.newLoop(func(context.Context, string) error {
+		if err := c.discover(); err != nil {
+			return err
+		}
+		for _, k := range c.watchCustomKinds(informers) {
+			g.follow(k)
+			c.process.Work(g.loops[k].queue, workers, g.loops[k].process)
+			// An owner that was out of reach may be missing.
+			for _, other := range c.watched {
+				for _, object := range other.informer.GetStore().List() {
+					if dependent := object.(metav1.Object); slices.ContainsFunc(dependent.GetOwnerReferences(), k.isKindOf) {
+						g.loops[other].add(dependent)
+					}
+				}
+			}
+		}
+		informers.Start()
+		return nil
+	})
+	c.process.OnDiscoveryChange(func() { discovery.queue.Add("kinds") })
+}
+
+func (k *kind) isKindOf(owner metav1.OwnerReference) bool { return owner.Kind == k.Kind }
+
+func (g *garbageCollector) follow(k *kind) {
+	g.loops[k] = g.newLoop(func(_ context.Context, key string) error {
+		if object := k.cached(key); object != nil {
+			return ignoreNotFound(g.sync(item{object, k}))
+		}
+		return nil
+	})
+	k.onChange(func(old, current metav1.Object) { g.changed(k, old, current) })
 }
 
 func orphaning(object metav1.Object) bool {

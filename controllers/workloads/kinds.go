@@ -13,6 +13,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -43,6 +44,8 @@ type kind struct {
 	client     invoker
 	// informer is nil unless the kind is watched.
 	informer cache.SharedIndexInformer
+	// announced says that the namespace controller hears of removals.
+	announced bool
 }
 
 func (c *cluster) discover() error {
@@ -60,7 +63,8 @@ func (c *cluster) discover() error {
 			return err
 		}
 		for _, resource := range list.APIResources {
-			if !strings.Contains(resource.Name, "/") {
+			known := slices.ContainsFunc(c.kinds, func(k *kind) bool { return k.GroupVersionKind == version.WithKind(resource.Kind) })
+			if !strings.Contains(resource.Name, "/") && !known {
 				c.kinds = append(c.kinds, &kind{
 					GroupVersionKind: version.WithKind(resource.Kind), resource: version.WithResource(resource.Name),
 					namespaced: resource.Namespaced, client: client,
@@ -68,6 +72,8 @@ func (c *cluster) discover() error {
 			}
 		}
 	}
+	// A sweep of a namespace may be going through the old list.
+	c.kinds = slices.Clone(c.kinds)
 	slices.SortFunc(c.kinds, func(a, b *kind) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Kind, b.Kind))
 	})
@@ -79,11 +85,7 @@ func (c *cluster) watchKinds(informers *sim.Informers) {
 	watch := func(example runtime.Object) *kind {
 		names, _, err := scheme.Scheme.ObjectKinds(example)
 		utilruntime.Must(err)
-		k := c.kindNamed(names[0])
-		k.informer = informers.For(example)
-		utilruntime.Must(k.informer.AddIndexers(cache.Indexers{byOwner: ownerUIDs, uncontrolled: namespaceIfUncontrolled}))
-		c.watched = append(c.watched, k)
-		return k
+		return c.watch(c.kindNamed(names[0]), informers.For(example))
 	}
 	c.pods, c.claims, c.namespaces = watch(&v1.Pod{}), watch(&v1.PersistentVolumeClaim{}), watch(&v1.Namespace{})
 	c.statefulSets, c.revisions = watch(&appsv1.StatefulSet{}), watch(&appsv1.ControllerRevision{})
@@ -97,9 +99,31 @@ func (c *cluster) watchKinds(informers *sim.Informers) {
 	}
 }
 
-// kindNamed is nil for a kind that is not served.
+func (c *cluster) watch(k *kind, informer cache.SharedIndexInformer) *kind {
+	k.informer = informer
+	utilruntime.Must(k.informer.AddIndexers(cache.Indexers{byOwner: ownerUIDs, uncontrolled: namespaceIfUncontrolled}))
+	c.watched = append(c.watched, k)
+	return k
+}
+
+// watchCustomKinds gives those that it had not been watching.
+func (c *cluster) watchCustomKinds(informers *sim.Informers) (added []*kind) {
+	for _, name := range c.process.CustomKinds() {
+		if k := c.kindNamed(name); k.informer == nil {
+			example := &unstructured.Unstructured{}
+			example.SetGroupVersionKind(name)
+			added = append(added, c.watch(k, informers.For(example)))
+		}
+	}
+	return added
+}
+
+// kindNamed is nil for a kind that has never been served. The version that is watched stands for the others.
 func (c *cluster) kindNamed(name schema.GroupVersionKind) *kind {
 	if i := slices.IndexFunc(c.kinds, func(k *kind) bool { return k.GroupVersionKind == name }); i >= 0 {
+		if watched := slices.IndexFunc(c.watched, func(k *kind) bool { return k.GroupKind() == name.GroupKind() }); watched >= 0 {
+			return c.watched[watched]
+		}
 		return c.kinds[i]
 	}
 	return nil
@@ -184,7 +208,7 @@ func (k *kind) get(namespace, name string) (metav1.Object, error) {
 func (k *kind) list(namespace string) ([]metav1.Object, error) {
 	list, err := k.client.Invokes(clienttesting.NewListAction(k.resource, k.GroupVersionKind, namespace, metav1.ListOptions{}), nil)
 	if err != nil {
-		return nil, err
+		return nil, ignoreNotFound(err) // A definition may have gone since discovery.
 	}
 	var objects []metav1.Object
 	err = meta.EachListItem(list, func(object runtime.Object) error {

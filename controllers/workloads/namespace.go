@@ -41,6 +41,7 @@ func addNamespaceController(c *cluster) {
 		}
 	})
 	for _, k := range c.watched {
+		k.announced = true
 		k.onChange(func(old, current metav1.Object) {
 			if current != nil {
 				return
@@ -120,7 +121,7 @@ func (r *remains) sweep(k *kind, namespace string) error {
 		for _, finalizer := range object.GetFinalizers() {
 			r.finalizers[finalizer]++
 		}
-		r.unwatched = r.unwatched || k.informer == nil || k.cached(keyOf(object)) == nil
+		r.unwatched = r.unwatched || !k.announced || k.cached(keyOf(object)) == nil
 	}
 	return err
 }

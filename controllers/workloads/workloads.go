@@ -43,12 +43,13 @@ func Run(p *sim.Process) {
 	}
 	informers := p.Informers(0)
 	c.watchKinds(informers)
+	c.watchCustomKinds(informers)
 
 	addStatefulSetController(c)
 	addDeploymentController(c)
 	addReplicaSetController(c)
 	addEphemeralController(c)
-	addGarbageCollector(c)
+	addGarbageCollector(c, informers)
 	addNamespaceController(c)
 	if !informers.Sync() {
 		return

@@ -52,6 +52,11 @@ func (c *call) apply(before *entry) (kinds.Object, error) {
 		return nil, err
 	}
 	object := merged.(kinds.Object)
+	if c.kind.Untyped != nil {
+		if _, err := c.kind.Prune(object); err != nil {
+			return nil, apierrors.NewBadRequest(err.Error())
+		}
+	}
 	if before == nil && object.GetUID() != "" {
 		return nil, c.conflict("uid mismatch: the provided object specified uid %s, and no existing object was found", object.GetUID())
 	}
@@ -118,7 +123,7 @@ func (c *call) fieldManager(subresource string) (*managedfields.FieldManager, er
 		parts := fieldpath.NewSet(fieldpath.MakePathOrDie("status"))
 		if subresource == "status" {
 			parts = fieldpath.NewSet(fieldpath.MakePathOrDie("spec"))
-			if c.kind.Kind == "VolumeAttachment" {
+			if c.kind.Kind == "VolumeAttachment" || c.kind.Untyped != nil {
 				parts.Insert(fieldpath.MakePathOrDie("metadata"))
 			}
 		}
@@ -126,13 +131,21 @@ func (c *call) fieldManager(subresource string) (*managedfields.FieldManager, er
 			fieldpath.APIVersion(c.kind.GroupVersion().String()): fieldpath.NewExcludeSetFilter(parts),
 		}
 	}
+	if c.kind.Untyped != nil {
+		return untypedFieldManager(c.kind, subresource, ignored)
+	}
 	return managedfields.NewDefaultFieldManager(typeConverter(), scheme.Scheme, defaulter{c.kind}, scheme.Scheme,
 		c.kind.GroupVersionKind(), c.kind.GroupVersion(), subresource, ignored)
 }
 
 type defaulter struct{ kind *kinds.Kind }
 
-func (d defaulter) Default(object runtime.Object) { d.kind.Default(object.(kinds.Object)) }
+func (d defaulter) Default(object runtime.Object) {
+	// A definition may be malformed until it has been pruned, and is defaulted after that.
+	if d.kind.GroupVersionResource != kinds.Definitions {
+		d.kind.Default(object.(kinds.Object))
+	}
+}
 
 // keepManagedTimes stops the times in managedFields from turning a no-op into a write.
 func keepManagedTimes(object, old kinds.Object) {

@@ -30,7 +30,7 @@ type clientset struct {
 }
 
 func (c *clientset) Discovery() discovery.DiscoveryInterfaces {
-	return newDiscoveryClient(c.server.catalog)
+	return newDiscoveryClient(c.server.catalog.Load())
 }
 
 // release gives up the mutex that the fake holds around a reactor, until the result is called. A

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
@@ -27,6 +28,9 @@ func (c *call) create() (kinds.Object, error) {
 
 // body returns the server's own defaulted copy of the request's object.
 func (c *call) body() (kinds.Object, error) {
+	if c.kind.Untyped != nil {
+		return c.untypedBody()
+	}
 	object, ok := c.Object.(kinds.Object)
 	if !ok || !c.kind.Holds(object) {
 		return nil, badRequest("%T cannot be handled as a %s", c.Object, c.kind.Kind)
@@ -35,9 +39,36 @@ func (c *call) body() (kinds.Object, error) {
 	return object, c.accept(object)
 }
 
+func (c *call) untypedBody() (kinds.Object, error) {
+	object, err := c.kind.Unstructure(c.Object)
+	if err != nil {
+		return nil, badRequest("%T cannot be handled as a %s: %v", c.Object, c.kind.Kind, err)
+	}
+	found := object.GetObjectKind().GroupVersionKind()
+	if err := c.prune(object, nil); err != nil {
+		return nil, badRequest("%s in version %q cannot be handled as a %s: %v", found.Kind, found.Version, c.kind.Kind, err)
+	}
+	return object, c.accept(object)
+}
+
+// prune drops an untyped object's unknown fields, and judges them with the problems that decoding found.
+func (c *call) prune(object kinds.Object, problems []error) error {
+	unknown, err := c.kind.Prune(object)
+	if err != nil {
+		return err
+	}
+	return c.checkFields(append(problems, unknown...))
+}
+
 // accept defaults an incoming object and checks that it is the one that the request names.
 func (c *call) accept(object kinds.Object) error {
-	object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	if c.kind.Untyped == nil {
+		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	} else if found := object.GetObjectKind().GroupVersionKind(); found.Kind != c.kind.Kind {
+		return apierrors.NewInvalid(found.GroupKind(), object.GetName(), field.ErrorList{field.Invalid(field.NewPath("kind"), found.Kind, "must be "+c.kind.Kind)})
+	} else if found.GroupVersion() != c.kind.GroupVersion() {
+		return badRequest("the API version in the data (%s) does not match the expected API version (%s)", found.GroupVersion(), c.kind.GroupVersion())
+	}
 	c.kind.Default(object)
 	if c.kind.Namespaced && c.Namespace == "" {
 		return errMethodNotAllowed()

@@ -35,6 +35,11 @@ func (c *call) delete() (runtime.Object, error) {
 		return c.save(before, namespace)
 	}
 
+	if c.kind.GroupVersionResource == kinds.Definitions && object.GetDeletionTimestamp() == nil {
+		kinds.EditDefinition(object, terminateDefinition)
+		return c.save(before, object)
+	}
+
 	graceful := false
 	if pod, ok := object.(*corev1.Pod); ok {
 		var waiting bool

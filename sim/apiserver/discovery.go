@@ -28,10 +28,11 @@ func (c *catalog) resourceLists() []*metav1.APIResourceList {
 	var lists []*metav1.APIResourceList
 	for _, resource := range c.resources {
 		groupVersion := resource.GroupVersion().String()
-		if len(lists) == 0 || lists[len(lists)-1].GroupVersion != groupVersion {
-			lists = append(lists, &metav1.APIResourceList{GroupVersion: groupVersion})
+		at := slices.IndexFunc(lists, func(list *metav1.APIResourceList) bool { return list.GroupVersion == groupVersion })
+		if at < 0 {
+			at, lists = len(lists), append(lists, &metav1.APIResourceList{GroupVersion: groupVersion})
 		}
-		list := lists[len(lists)-1]
+		list := lists[at]
 		list.APIResources = append(list.APIResources, describe(resource.rules)...)
 	}
 	return lists
@@ -42,11 +43,16 @@ func describe(kind *kinds.Kind) []metav1.APIResource {
 	if kind.GroupVersionResource == kinds.Namespaces {
 		verbs = slices.DeleteFunc(verbs, func(verb string) bool { return Verb(verb) == DeleteCollection })
 	}
+	if kind.Untyped != nil && kind.GroupVersionResource != kinds.Definitions {
+		verbs = []string{"delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"}
+	}
 	described := []metav1.APIResource{{
-		Name: kind.Resource, SingularName: strings.ToLower(kind.Kind), Namespaced: kind.Namespaced, Kind: kind.Kind,
+		Name: kind.Resource, SingularName: singularOf(kind), Namespaced: kind.Namespaced, Kind: kind.Kind,
 		Verbs: verbs, ShortNames: slices.Clone(kind.ShortNames),
 	}}
-	if slices.Contains(categoryAll, kind.Kind) {
+	if kind.Untyped != nil {
+		described[0].Categories = slices.Clone(kind.Untyped.Names.Categories)
+	} else if slices.Contains(categoryAll, kind.Kind) {
 		described[0].Categories = []string{"all"}
 	}
 	for _, name := range slices.Sorted(maps.Keys(kind.Subresources)) {

@@ -7,7 +7,8 @@
 //
 // Storage kinds, Pods, Nodes, Namespaces, Secrets, Leases and Events have their real defaults,
 // admission and validation. Other stable kinds are stored under generic rules: metadata
-// validation, generation and the status subresource.
+// validation, generation and the status subresource. A CustomResourceDefinition makes its kind
+// served, with the defaults, pruning and value checks of its schema.
 //
 // It differs from the real server on purpose in these ways:
 //
@@ -16,6 +17,8 @@
 //   - managedFields cost more than the rest of a write, so they are kept only for objects that
 //     arrive with them or are server-side applied. At its first apply, an object's creator is
 //     taken to own every field outside status.
+//   - A definition is established, and a deleted one emptied, within the request that writes it.
+//     Its CEL rules, conversion webhook and scale subresource are ignored.
 //   - Pods need no ServiceAccount and get no token volume.
 //   - Admission and reads see the store itself, never a cache that lags behind it.
 package apiserver

@@ -4,12 +4,13 @@ import (
 	"encoding/json"
 	"net/http"
 	"runtime"
+	"slices"
 	"strings"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 	"github.com/csisim/csisim/sim/apiserver/internal/openapi"
@@ -30,62 +31,101 @@ func (h handler) routeDescriptions(mux *http.ServeMux) {
 		return json.Marshal(info)
 	}))
 
-	var groups []metav1.APIGroup
-	for _, list := range h.server.catalog.resourceLists() {
-		version := schema.FromAPIVersionAndKind(list.GroupVersion, "").GroupVersion()
-		get("/"+openapi.Path(version), description(list))
-		if version.Group == "" {
-			get("/api", description(&metav1.APIVersions{Versions: []string{version.Version}}))
-			continue
-		}
-		entry := metav1.GroupVersionForDiscovery{GroupVersion: list.GroupVersion, Version: version.Version}
-		if len(groups) == 0 || groups[len(groups)-1].Name != version.Group {
-			groups = append(groups, metav1.APIGroup{Name: version.Group, PreferredVersion: entry})
-		}
-		group := &groups[len(groups)-1]
-		group.Versions = append(group.Versions, entry)
+	// These look at the catalog for each request, since definitions come and go.
+	get("/api", description(&metav1.APIVersions{Versions: []string{"v1"}}))
+	get("/apis", func(w http.ResponseWriter, r *http.Request) {
+		description(&metav1.APIGroupList{Groups: h.server.catalog.Load().groups()})(w, r)
+	})
+	get("/apis/{group}", func(w http.ResponseWriter, r *http.Request) {
+		describeOne(w, r, h.server.catalog.Load().groups(), func(group metav1.APIGroup) (k8sruntime.Object, bool) {
+			return &group, group.Name == r.PathValue("group")
+		})
+	})
+	for _, path := range []string{"/api/{version}", "/apis/{group}/{version}"} {
+		get(path, func(w http.ResponseWriter, r *http.Request) {
+			describeOne(w, r, h.server.catalog.Load().resourceLists(), func(list *metav1.APIResourceList) (k8sruntime.Object, bool) {
+				return list, list.GroupVersion == versionOf(r).String()
+			})
+		})
+		mux.HandleFunc("GET /openapi/v3"+path, h.serveOpenAPIV3)
 	}
-	get("/apis", description(&metav1.APIGroupList{Groups: groups}))
-	for _, group := range groups {
-		get("/apis/"+group.Name, description(&group))
-	}
-	h.routeOpenAPI(mux)
+	mux.HandleFunc("GET /openapi/v3", h.serveOpenAPIIndex)
+	mux.HandleFunc("GET /openapi/v2", h.serveOpenAPIV2)
 }
 
-func (h handler) routeOpenAPI(mux *http.ServeMux) {
-	var all []*kinds.Kind
-	byPath := map[string][]*kinds.Kind{}
-	for _, resource := range h.server.catalog.resources {
-		path := openapi.Path(resource.GroupVersion())
-		all, byPath[path] = append(all, resource.rules), append(byPath[path], resource.rules)
+func versionOf(r *http.Request) schema.GroupVersion {
+	return schema.GroupVersion{Group: r.PathValue("group"), Version: r.PathValue("version")}
+}
+
+func describeOne[T any](w http.ResponseWriter, r *http.Request, all []T, asked func(T) (k8sruntime.Object, bool)) {
+	for _, each := range all {
+		if object, ok := asked(each); ok {
+			description(object)(w, r)
+			return
+		}
 	}
+	plainJSON.writeError(w, errNoSuchPath())
+}
+
+// groups lists the named groups, each with its best version first.
+func (c *catalog) groups() []metav1.APIGroup {
+	var groups []metav1.APIGroup
+	for _, resource := range c.resources {
+		at := slices.IndexFunc(groups, func(group metav1.APIGroup) bool { return group.Name == resource.Group })
+		if at < 0 {
+			at, groups = len(groups), append(groups, metav1.APIGroup{Name: resource.Group})
+		}
+		group, entry := &groups[at], metav1.GroupVersionForDiscovery{GroupVersion: resource.GroupVersion().String(), Version: resource.Version}
+		if !slices.Contains(group.Versions, entry) {
+			group.Versions = append(group.Versions, entry)
+			slices.SortFunc(group.Versions, func(a, b metav1.GroupVersionForDiscovery) int {
+				return version.CompareKubeAwareVersionStrings(b.Version, a.Version)
+			})
+			group.PreferredVersion = group.Versions[0]
+		}
+	}
+	return groups[1:] // The core group is under /api.
+}
+
+func (h handler) serveOpenAPIIndex(w http.ResponseWriter, r *http.Request) {
 	type link struct {
 		URL string `json:"serverRelativeURL"`
 	}
 	index := map[string]link{}
-	for path, served := range byPath {
+	for _, resource := range h.server.Resources() {
+		path := openapi.Path(resource.GroupVersion())
 		index[path] = link{"/openapi/v3/" + path}
-		mux.Handle("GET "+index[path].URL, document(k8sruntime.ContentTypeJSON, func() ([]byte, error) { return openapi.V3(served, release.GitVersion) }))
 	}
-	mux.Handle("GET /openapi/v3", document(k8sruntime.ContentTypeJSON, func() ([]byte, error) {
-		return json.Marshal(map[string]map[string]link{"paths": index})
-	}))
-
-	// kubectl still needs version 2 to check the items of a List.
-	text := document(k8sruntime.ContentTypeJSON, func() ([]byte, error) { return openapi.V2(all, release.GitVersion) })
-	binary := document("application/com.github.proto-openapi.spec.v2.v1.0+protobuf", func() ([]byte, error) { return openapi.V2Protobuf(all, release.GitVersion) })
-	mux.HandleFunc("GET /openapi/v2", func(w http.ResponseWriter, r *http.Request) {
-		if strings.Contains(r.Header.Get("Accept"), "+protobuf") {
-			binary(w, r)
-		} else {
-			text(w, r)
-		}
-	})
+	document(k8sruntime.ContentTypeJSON, func() ([]byte, error) { return json.Marshal(map[string]map[string]link{"paths": index}) })(w, r)
 }
 
-// document serves bytes that are built when they are first asked for.
+func (h handler) serveOpenAPIV3(w http.ResponseWriter, r *http.Request) {
+	served := slices.DeleteFunc(h.kinds(), func(kind *kinds.Kind) bool { return kind.GroupVersion() != versionOf(r) })
+	if len(served) == 0 {
+		plainJSON.writeError(w, errNoSuchPath())
+		return
+	}
+	document(k8sruntime.ContentTypeJSON, func() ([]byte, error) { return openapi.V3(served, release.GitVersion) })(w, r)
+}
+
+// serveOpenAPIV2 is for kubectl, which still needs version 2 to check the items of a List.
+func (h handler) serveOpenAPIV2(w http.ResponseWriter, r *http.Request) {
+	contentType, build := k8sruntime.ContentTypeJSON, openapi.V2
+	if strings.Contains(r.Header.Get("Accept"), "+protobuf") {
+		contentType, build = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf", openapi.V2Protobuf
+	}
+	document(contentType, func() ([]byte, error) { return build(h.kinds(), release.GitVersion) })(w, r)
+}
+
+func (h handler) kinds() (all []*kinds.Kind) {
+	for _, resource := range h.server.Resources() {
+		all = append(all, resource.rules)
+	}
+	return all
+}
+
+// document serves bytes that are built when they are asked for.
 func document(contentType string, build func() ([]byte, error)) http.HandlerFunc {
-	build = sync.OnceValues(build)
 	return func(w http.ResponseWriter, _ *http.Request) {
 		body, err := build()
 		if err != nil {

@@ -77,7 +77,7 @@ func (f format) encode(object runtime.Object) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if strings.HasPrefix(object.GetObjectKind().GroupVersionKind().Kind, "CSINode") {
+	if kind := object.GetObjectKind().GroupVersionKind(); kind.Group == "storage.k8s.io" && strings.HasPrefix(kind.Kind, "CSINode") {
 		// The Go type has gained a status since 1.34, and always prints it.
 		body = bytes.ReplaceAll(body, []byte(`,"status":{}`), nil)
 	}

@@ -15,6 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/yaml"
+
+	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
 // maxBodyBytes is the real server's limit.
@@ -40,7 +43,11 @@ func (h handler) parse(r *http.Request) (request Request, warnings []string, err
 	mediaType, _, _ := mime.ParseMediaType(cmp.Or(r.Header.Get("Content-Type"), runtime.ContentTypeJSON))
 	switch request.Verb {
 	case Create, Update:
-		request.Object, warnings, err = decodeObject(body, mediaType, resource.rules.BodyKind(request.Subresource), request.FieldValidation)
+		if resource.rules.Untyped != nil {
+			request.Object, err = decodeUntyped(body, mediaType, resource)
+		} else {
+			request.Object, warnings, err = decodeObject(body, mediaType, resource.rules.BodyKind(request.Subresource), request.FieldValidation)
+		}
 	case Patch:
 		request.PatchType, request.Patch = types.PatchType(mediaType), body
 	case Delete, DeleteCollection:
@@ -58,12 +65,11 @@ func (h handler) parse(r *http.Request) (request Request, warnings []string, err
 
 // parsePath reads [namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]] and the method.
 func (h handler) parsePath(r *http.Request, request *Request) (*Resource, error) {
-	version := schema.GroupVersion{Group: r.PathValue("group"), Version: r.PathValue("version")}
 	parts := strings.Split(strings.TrimSuffix(r.PathValue("path"), "/"), "/")
 	if len(parts) > 2 && parts[0] == "namespaces" && parts[2] != "status" && parts[2] != "finalize" {
 		request.Namespace, parts = parts[1], parts[2:]
 	}
-	request.Resource = version.WithResource(parts[0])
+	request.Resource = versionOf(r).WithResource(parts[0])
 	resource, ok := h.server.ResourceFor(request.Resource)
 	if !ok || len(parts) > 3 || !resource.Namespaced && request.Namespace != "" ||
 		resource.Namespaced && request.Namespace == "" && len(parts) > 1 {
@@ -145,6 +151,28 @@ func decodeObject(body []byte, mediaType string, wanted schema.GroupVersionKind,
 		return nil, nil, badRequest("the API version in the data (%s) does not match the expected API version (%s)", found.GroupVersion(), wanted.GroupVersion())
 	}
 	return object, warnings, nil
+}
+
+// decodeUntyped leaves unknown fields to the server, which has the schema.
+func decodeUntyped(body []byte, mediaType string, resource *Resource) (object runtime.Object, err error) {
+	switch {
+	case mediaType == runtime.ContentTypeProtobuf && !resource.Custom:
+		object = &kinds.Definition{}
+		_, _, err = protobufSerializer.Decode(body, nil, object)
+	case mediaType == runtime.ContentTypeYAML:
+		if body, err = yaml.YAMLToJSON(body); err == nil {
+			object, err = resource.rules.Unmarshal(body)
+		}
+	case mediaType == runtime.ContentTypeJSON:
+		object, err = resource.rules.Unmarshal(body)
+	default:
+		return nil, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
+			"the body of the request was in an unknown format - accepted media types include: application/json, application/yaml")
+	}
+	if err != nil {
+		return nil, badRequest("the object provided is unrecognized (must be of type %s): %v", resource.Kind, err)
+	}
+	return object, nil
 }
 
 func decodeDeleteOptions(body []byte, mediaType string) (metav1.DeleteOptions, error) {

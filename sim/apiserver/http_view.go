@@ -40,6 +40,9 @@ func (h handler) viewFor(r *http.Request, request Request) (*view, error) {
 		if request.Verb == Watch && f.mediaType == runtime.ContentTypeYAML {
 			return false
 		}
+		if v.kind != nil && v.kind.Untyped != nil && f.mediaType == runtime.ContentTypeProtobuf && f.as == "" {
+			return false
+		}
 		return f.as == "" || f.as == asTable && f.mediaType != runtime.ContentTypeProtobuf ||
 			f.as == asMetadata && !many || f.as == asMetadataList && many
 	})
@@ -77,6 +80,9 @@ func (v *view) show(object runtime.Object) (runtime.Object, error) {
 func (v *view) table(items []runtime.Object, listMeta metav1.ListMeta) (*metav1.Table, error) {
 	// Both kinds of Event have the stored one's columns.
 	layout, now := tables.For(v.kind.ToStored(v.kind.New())), v.now()
+	if v.kind.Untyped != nil && v.kind.GroupVersionResource != kinds.Definitions {
+		layout = tables.Custom(v.kind.Untyped.Columns)
+	}
 	if len(items) == 1 && !v.kind.Holds(items[0].(kinds.Object)) {
 		v.kind, layout = kinds.Scale, tables.For(items[0])
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -31,6 +32,10 @@ func init() {
 }
 
 func (c *call) patch() (kinds.Object, error) {
+	if c.resource.Custom && !slices.Contains([]types.PatchType{types.JSONPatchType, types.MergePatchType, types.ApplyYAMLPatchType}, c.PatchType) {
+		return nil, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType, "the body of the request was in an unknown format - "+
+			"accepted media types include: application/json-patch+json, application/merge-patch+json, application/apply-patch+yaml")
+	}
 	var apply func(kinds.Object) (kinds.Object, error)
 	switch c.PatchType {
 	case types.JSONPatchType:
@@ -120,6 +125,16 @@ func (c *call) mergePatch(old kinds.Object) (kinds.Object, error) {
 }
 
 func (c *call) decodePatched(document []byte, strict []error) (kinds.Object, error) {
+	if c.kind.Untyped != nil {
+		object, err := c.kind.Unmarshal(document)
+		if err == nil {
+			err = c.prune(object, strict)
+		}
+		if err != nil {
+			return nil, invalidPatch(string(document), err)
+		}
+		return object, nil
+	}
 	object := c.kind.New()
 	unknown, err := strictjson.UnmarshalStrict(document, object)
 	if err == nil {
@@ -155,7 +170,11 @@ func (c *call) strategicPatch(old kinds.Object) (kinds.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	document, err = strategicpatch.StrategicMergeMapPatch(document, patch, old)
+	shape := old
+	if c.kind.GroupVersionResource == kinds.Definitions {
+		shape = &kinds.Definition{}
+	}
+	document, err = strategicpatch.StrategicMergeMapPatch(document, patch, shape)
 	switch {
 	case errors.Is(err, mergepatch.ErrNoListOfLists), errors.Is(err, mergepatch.ErrPatchContentNotMatchRetainKeys):
 		return nil, genericFailure(http.StatusUnprocessableEntity, err.Error())
@@ -164,6 +183,13 @@ func (c *call) strategicPatch(old kinds.Object) (kinds.Object, error) {
 		return nil, apierrors.NewBadRequest(err.Error())
 	case err != nil:
 		return nil, err
+	}
+	if c.kind.Untyped != nil {
+		patched, err := json.Marshal(document)
+		if err != nil {
+			return nil, err
+		}
+		return c.decodePatched(patched, strict)
 	}
 	object := c.kind.New()
 	err = runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(document, object, true)

@@ -46,7 +46,7 @@ type Request struct {
 	FieldManager  string
 	// Force takes over conflicting fields in a server-side apply.
 	Force bool
-	// FieldValidation says what a patch's unknown fields cause: Ignore, Warn (the default) or Strict.
+	// FieldValidation says what unknown fields in a patch or a custom object cause: Ignore, Warn (the default) or Strict.
 	FieldValidation string
 }
 
@@ -80,6 +80,9 @@ type Resource struct {
 	// Short is the name that traces and scripts use: "pv", "pvc", "sc", "va", and
 	// otherwise the lower-case kind.
 	Short string
+	// Custom says that a CustomResourceDefinition defines it. Its objects are unstructured. If another
+	// resource has its lower-case kind as a name, its Short name ends in its group.
+	Custom bool
 
 	rules *kinds.Kind
 }

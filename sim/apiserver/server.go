@@ -1,9 +1,11 @@
 package apiserver
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,7 +25,7 @@ const MutableCSINodeAllocatableCount Feature = "MutableCSINodeAllocatableCount"
 
 // Server is one API server with its store. It is safe for concurrent use and starts no goroutines.
 type Server struct {
-	catalog  *catalog
+	catalog  atomic.Pointer[catalog]
 	features []Feature
 
 	mutex sync.Mutex
@@ -33,7 +35,8 @@ type Server struct {
 
 // New returns a server that holds only the namespaces that every cluster starts with.
 func New(features ...Feature) *Server {
-	s := &Server{catalog: builtIn(), features: features, store: newStore(), names: newNames()}
+	s := &Server{features: features, store: newStore(), names: newNames()}
+	s.catalog.Store(builtIn())
 	for _, name := range []string{metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease, metav1.NamespaceDefault} {
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
 		if err := s.Do(Request{Verb: Create, Resource: kinds.Namespaces, Object: namespace}).Err; err != nil {
@@ -62,6 +65,9 @@ func (s *Server) Do(request Request) Response {
 		return Response{Err: err}
 	}
 	result, err := c.serve()
+	if err == nil {
+		err = c.tendDefinitions()
+	}
 	if err != nil {
 		c.response.Err, c.response.Created = asStatusError(err), false
 		return c.response
@@ -157,7 +163,10 @@ func (s *Server) Object(resource *Resource, namespace, name string) runtime.Obje
 
 func (s *Server) tableOf(resource *Resource) *table {
 	if stored := resource.rules.StoredAs; !stored.Empty() {
-		resource = s.catalog.byResource[stored]
+		resource = builtIn().byResource[stored]
+	}
+	if resource.Custom {
+		resource = cmp.Or(s.catalog.Load().stored[resource.GroupResource()], resource)
 	}
 	return s.store.table(resource)
 }
@@ -166,7 +175,7 @@ func (s *Server) tableOf(resource *Resource) *table {
 type cluster struct{ *Server }
 
 func (c cluster) Get(resource schema.GroupVersionResource, name string) kinds.Object {
-	if found := c.tableOf(c.catalog.byResource[resource]).find(name); found != nil {
+	if found := c.tableOf(builtIn().byResource[resource]).find(name); found != nil {
 		return found.object
 	}
 	return nil
@@ -174,7 +183,7 @@ func (c cluster) Get(resource schema.GroupVersionResource, name string) kinds.Ob
 
 func (c cluster) List(resource schema.GroupVersionResource) []kinds.Object {
 	var objects []kinds.Object
-	for _, entry := range c.tableOf(c.catalog.byResource[resource]).entries {
+	for _, entry := range c.tableOf(builtIn().byResource[resource]).entries {
 		objects = append(objects, entry.object)
 	}
 	return objects

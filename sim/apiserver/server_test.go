@@ -157,7 +157,7 @@ func TestEveryResourceCanBeListed(t *testing.T) {
 	for _, served := range server.Resources() {
 		response := server.Do(apiserver.Request{Verb: apiserver.List, Resource: served.GroupVersionResource})
 		require.NoError(t, response.Err, served.Kind)
-		assert.Contains(t, fmt.Sprintf("%T", response.Object), served.Kind+"List")
+		assert.Contains(t, fmt.Sprintf("%T %s", response.Object, response.Object.GetObjectKind().GroupVersionKind().Kind), served.Kind+"List")
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
@@ -14,24 +16,29 @@ const historyLength = 1000
 
 // store plays etcd.
 type store struct {
-	tables map[*Resource]*table
+	tables map[schema.GroupVersionResource]*table
 	// Events count apart, so that recording one does not renumber every later write.
 	revision, eventRevision *uint64
 }
 
 func newStore() store {
-	return store{tables: map[*Resource]*table{}, revision: new(uint64(1)), eventRevision: new(uint64(1))}
+	return store{tables: map[schema.GroupVersionResource]*table{}, revision: new(uint64(1)), eventRevision: new(uint64(1))}
 }
 
 func (s store) table(resource *Resource) *table {
-	t := s.tables[resource]
+	name := resource.GroupVersionResource
+	if resource.Custom {
+		name.Version = "" // The objects outlast a change of the definition, and of its storage version.
+	}
+	t := s.tables[name]
 	if t == nil {
-		t = &table{resource: resource, revision: s.revision}
+		t = &table{revision: s.revision}
 		if resource.GroupVersionResource == kinds.Events {
 			t.revision = s.eventRevision
 		}
-		s.tables[resource] = t
+		s.tables[name] = t
 	}
+	t.resource = resource
 	return t
 }
 

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
@@ -50,6 +51,8 @@ func describeNew(object runtime.Object) []string {
 			add("uses ", claim.String())
 		}
 		add("on ", o.Spec.NodeName)
+	case *unstructured.Unstructured:
+		facts = describeNewCustom(o)
 	case *storagev1.CSINode:
 		facts = listed("driver", driversOf(o))
 	}
@@ -61,7 +64,7 @@ func describeFields(before, after runtime.Object) []string {
 	return slices.Concat(
 		describeAs(before, after, describeClaim), describeAs(before, after, describeVolume),
 		describeAs(before, after, describeAttachment), describeAs(before, after, describePod),
-		describeAs(before, after, describeNode),
+		describeAs(before, after, describeNode), describeAs(before, after, describeCustom),
 		describeAs(before, after, func(was, is *storagev1.CSINode) []string {
 			return difference("driver", driversOf(was), driversOf(is))
 		}),

@@ -2,16 +2,24 @@ package informer
 
 import (
 	"bytes"
+	"encoding/json"
+	"reflect"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 )
 
-// encodable objects can be compared by their protobuf form, which is much cheaper than a deep copy and comparison.
-type encodable interface {
-	runtime.Object
-	Marshal() ([]byte, error)
+// formOf is what an object is compared by, which is much cheaper than a deep copy and comparison.
+func formOf(object runtime.Object) (form []byte) {
+	// A custom type inherits a Marshal from its ObjectMeta, which would leave out the rest.
+	if message, ok := object.(interface{ Marshal() ([]byte, error) }); ok && strings.HasPrefix(reflect.TypeOf(object).Elem().PkgPath(), "k8s.io/api/") {
+		form, _ = message.Marshal()
+	} else {
+		form, _ = json.Marshal(object)
+	}
+	return form
 }
 
 // guard remembers each cached object as it arrived.
@@ -22,7 +30,7 @@ type guard struct {
 }
 
 type arrival struct {
-	object encodable
+	object runtime.Object
 	form   []byte
 }
 
@@ -42,7 +50,7 @@ func Guard(made cache.SharedIndexInformer, changed func(runtime.Object)) (check 
 
 func (g *guard) check(key string) {
 	if before, ok := g.arrived[key]; ok {
-		if form, _ := before.object.Marshal(); !bytes.Equal(form, before.form) {
+		if !bytes.Equal(formOf(before.object), before.form) {
 			g.changed(before.object)
 			delete(g.arrived, key)
 		}
@@ -58,8 +66,7 @@ func (g *guard) replace(object any, present bool) {
 	defer g.mu.Unlock()
 	g.check(key)
 	delete(g.arrived, key)
-	if typed, ok := object.(encodable); ok && present {
-		form, _ := typed.Marshal()
-		g.arrived[key] = arrival{typed, form}
+	if typed, ok := object.(runtime.Object); ok && present {
+		g.arrived[key] = arrival{typed, formOf(typed)}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 )
@@ -32,7 +33,10 @@ type informer struct {
 	resync time.Duration
 	store  sortedIndexer
 	guard  *guard
-	synced chan struct{}
+	// pace, if set, is called before the handlers hear of each change. deferred holds what they are yet to hear of a list.
+	pace     func()
+	deferred *[]func(cache.ResourceEventHandler)
+	synced   chan struct{}
 	// resyncDue tells the loop that some handler's due flag is set.
 	resyncDue chan struct{}
 	stopped   atomic.Bool
@@ -60,6 +64,29 @@ func New(clock Clock, name string, resync time.Duration, source cache.ListerWatc
 	}
 }
 
+// Pace makes an informer from New, before it starts, call wait before its handlers hear of each
+// change. They hear of a list only once all of it is in the cache.
+func Pace(made cache.SharedIndexInformer, wait func()) { made.(*informer).pace = wait }
+
+func (i *informer) tell(handlers []*registration, news func(cache.ResourceEventHandler)) {
+	if i.pace != nil && len(handlers) > 0 {
+		defer utilruntime.HandleCrash()
+		i.pace()
+	}
+	for _, handler := range handlers {
+		news(handler)
+	}
+}
+
+// announce is for the informer's own goroutine.
+func (i *informer) announce(news func(cache.ResourceEventHandler)) {
+	if i.deferred != nil {
+		*i.deferred = append(*i.deferred, news)
+	} else {
+		i.tell(i.currentHandlers(), news)
+	}
+}
+
 func (i *informer) AddEventHandler(handler cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
 	return i.AddEventHandlerWithResyncPeriod(handler, i.resync)
 }
@@ -83,7 +110,7 @@ func (i *informer) AddEventHandlerWithResyncPeriod(handler cache.ResourceEventHa
 	if started {
 		added.scheduleResync()
 		for _, object := range i.store.List() {
-			handler.OnAdd(object, true)
+			i.tell([]*registration{added}, func(h cache.ResourceEventHandler) { h.OnAdd(object, true) })
 		}
 	}
 	return added, nil

@@ -78,6 +78,11 @@ func (i *informer) list(ctx context.Context) error {
 		}
 		listed[key] = true
 	}
+	var deferred []func(cache.ResourceEventHandler)
+	if i.pace != nil {
+		i.deferred = &deferred
+		defer func() { i.deferred = nil }()
+	}
 	for _, key := range i.store.ListKeys() {
 		if last, _, _ := i.store.GetByKey(key); !listed[key] {
 			if err := i.remove(cache.DeletedFinalStateUnknown{Key: key, Obj: last}); err != nil {
@@ -91,6 +96,10 @@ func (i *informer) list(ctx context.Context) error {
 		}
 	}
 	i.reached(list)
+	handlers := i.currentHandlers()
+	for _, news := range deferred {
+		i.tell(handlers, news)
+	}
 	if !i.HasSynced() {
 		close(i.synced)
 	}
@@ -159,13 +168,13 @@ func (i *informer) apply(change watch.EventType, received runtime.Object) (err e
 		return err
 	}
 	i.guard.replace(object, true)
-	for _, handler := range i.currentHandlers() {
+	i.announce(func(handler cache.ResourceEventHandler) {
 		if known {
 			handler.OnUpdate(old, object)
 		} else {
 			handler.OnAdd(object, !i.HasSynced())
 		}
-	}
+	})
 	return nil
 }
 
@@ -174,9 +183,7 @@ func (i *informer) remove(object any) error {
 		return err
 	}
 	i.guard.replace(object, false)
-	for _, handler := range i.currentHandlers() {
-		handler.OnDelete(object)
-	}
+	i.announce(func(handler cache.ResourceEventHandler) { handler.OnDelete(object) })
 	return nil
 }
 
@@ -184,7 +191,7 @@ func (i *informer) resyncHandlers() {
 	for _, handler := range i.currentHandlers() {
 		if handler.due.Swap(false) {
 			for _, object := range i.store.List() {
-				handler.OnUpdate(object, object)
+				i.tell([]*registration{handler}, func(h cache.ResourceEventHandler) { h.OnUpdate(object, object) })
 			}
 		}
 	}

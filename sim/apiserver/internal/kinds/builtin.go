@@ -38,8 +38,8 @@ func generic(traits Traits) hooks {
 	return rules[Object]{Traits: traits}.erase()
 }
 
-// BuiltIn returns the stable kinds in client-go's scheme that a cluster stores, group by group.
-// A few of the generic ones became stable after 1.34.
+// BuiltIn returns the stable kinds in client-go's scheme that a cluster stores, group by group, and
+// CustomResourceDefinition. A few of the generic ones became stable after 1.34.
 func BuiltIn() []*Kind {
 	var (
 		plain     = generic(Traits{})
@@ -125,7 +125,7 @@ func BuiltIn() []*Kind {
 		row{"ResourceSlice", clusterScoped, versioned})
 	add("scheduling.k8s.io", "v1", row{"PriorityClass pc", clusterScoped, plain})
 	add("storagemigration.k8s.io", "v1", row{"StorageVersionMigration", clusterScoped, plain})
-	return all
+	return append(all, definitionKind())
 }
 
 func (r row) kind(version schema.GroupVersion) *Kind {

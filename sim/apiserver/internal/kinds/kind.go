@@ -41,6 +41,8 @@ type Kind struct {
 	// Subresources gives the verbs of each subresource.
 	Subresources map[string][]string
 	Traits
+	// Untyped is set for CustomResourceDefinitions, and the kinds that they define.
+	Untyped *Untyped
 
 	hooks            hooks
 	goType, listType reflect.Type
@@ -95,7 +97,12 @@ func (k *Kind) BodyKind(subresource string) schema.GroupVersionKind {
 func (k *Kind) EtcdPrefix() string { return cmp.Or(k.etcdPrefix, k.Resource) }
 
 // New returns an empty object.
-func (k *Kind) New() Object { return reflect.New(k.goType).Interface().(Object) }
+func (k *Kind) New() Object {
+	if k.Untyped != nil {
+		return k.newUntyped()
+	}
+	return reflect.New(k.goType).Interface().(Object)
+}
 
 // Holds reports whether object is of this kind.
 func (k *Kind) Holds(object Object) bool {
@@ -105,6 +112,9 @@ func (k *Kind) Holds(object Object) bool {
 
 // NewList returns a list that shares its items' contents with objects.
 func (k *Kind) NewList(objects []Object, listMeta metav1.ListMeta) (runtime.Object, error) {
+	if k.Untyped != nil {
+		return k.newUntypedList(objects, listMeta), nil
+	}
 	value := reflect.New(k.listType)
 	value.Elem().FieldByName("ListMeta").Set(reflect.ValueOf(listMeta))
 	items := make([]runtime.Object, len(objects))
@@ -115,8 +125,11 @@ func (k *Kind) NewList(objects []Object, listMeta metav1.ListMeta) (runtime.Obje
 	return list, meta.SetList(list, items)
 }
 
-// WithTypeMeta returns a shallow copy that has its apiVersion and kind.
+// WithTypeMeta returns a copy, which may be shallow, that has its apiVersion and kind.
 func (k *Kind) WithTypeMeta(object Object) Object {
+	if k.Untyped != nil {
+		return Copy(object)
+	}
 	typed := k.New()
 	reflect.ValueOf(typed).Elem().Set(reflect.ValueOf(object).Elem())
 	typed.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind())
@@ -130,11 +143,19 @@ type message interface {
 }
 
 // Encode returns the bytes that etcd would hold.
-func (k *Kind) Encode(object Object) ([]byte, error) { return object.(message).Marshal() }
+func (k *Kind) Encode(object Object) ([]byte, error) {
+	if k.Untyped != nil {
+		return k.encodeUntyped(object)
+	}
+	return object.(message).Marshal()
+}
 
 // Decode reads Encode's bytes. Like the real server it applies defaults on the way out, so the
 // result may not encode to the same bytes: a new claim's first no-op update is a write.
 func (k *Kind) Decode(encoded []byte) (Object, error) {
+	if k.Untyped != nil {
+		return k.decodeUntyped(encoded)
+	}
 	object := k.New()
 	if err := object.(message).Unmarshal(encoded); err != nil {
 		return nil, fmt.Errorf("decoding a stored %s: %w", k.Kind, err)

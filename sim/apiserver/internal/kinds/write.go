@@ -44,7 +44,7 @@ func (k *Kind) BeforeCreate(cluster Cluster, object Object) (warnings []string, 
 	if len(problems) > 0 {
 		return nil, k.invalid(object, problems)
 	}
-	return k.hooks.warnings(object), nil
+	return append(k.hooks.warnings(object), k.finalizerWarnings(object, nil)...), nil
 }
 
 // BeforeUpdate puts back what a write to the subresource may not change, and validates the result.
@@ -70,7 +70,7 @@ func (k *Kind) BeforeUpdate(cluster Cluster, subresource string, object, old Obj
 	if subresource != "" {
 		return nil, nil
 	}
-	return k.hooks.warnings(object), k.hooks.admitUpdate(cluster, object, old)
+	return append(k.hooks.warnings(object), k.finalizerWarnings(object, old.GetFinalizers())...), k.hooks.admitUpdate(cluster, object, old)
 }
 
 func (k *Kind) checkUpdate(cluster Cluster, object, old Object) field.ErrorList {

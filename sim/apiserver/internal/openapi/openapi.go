@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/kube-openapi/pkg/util"
 
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
@@ -98,8 +99,14 @@ func describe(served []*kinds.Kind, v3 bool) (map[string]pathItem, map[string]*d
 	paths, schemas := map[string]pathItem{}, definitions{v3: v3, byName: map[string]*definition{}}
 	for _, kind := range served {
 		goType, name := reflect.TypeOf(kind.New()).Elem(), kindName(kind.GroupVersionKind())
-		schemas.define(goType)
-		schemas.byName[nameOf(goType)].Kinds = []kindName{name}
+		key := nameOf(goType)
+		if kind.Untyped == nil {
+			schemas.define(goType)
+		} else {
+			key = util.ToRESTFriendlyName(kind.GroupVersion().String() + "." + kind.Kind)
+			schemas.byName[key] = schemas.ofUntyped(kind.Untyped.Schema)
+		}
+		schemas.byName[key].Kinds = []kindName{name}
 
 		patch := operation{
 			Kind: name, Responses: map[string]response{"200": {"OK"}},
@@ -108,6 +115,9 @@ func describe(served []*kinds.Kind, v3 bool) (map[string]pathItem, map[string]*d
 				{Name: "name", In: "path", Required: true},
 			},
 			Consumes: []types.PatchType{types.JSONPatchType, types.MergePatchType, types.StrategicMergePatchType, types.ApplyYAMLPatchType},
+		}
+		if kind.Untyped != nil {
+			patch.Consumes = []types.PatchType{types.JSONPatchType, types.MergePatchType, types.ApplyYAMLPatchType}
 		}
 		var scope string
 		if kind.Namespaced {

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"strings"
 
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/kube-openapi/pkg/util"
 )
 
@@ -62,6 +63,24 @@ func (d definitions) of(goType reflect.Type) *definition {
 	default:
 		return &definition{Type: "string"}
 	}
+}
+
+// ofUntyped describes a custom kind. Version 2 gets no fields, or kubectl would refuse those that the schema leaves open.
+func (d definitions) ofUntyped(schema *structuralschema.Structural) *definition {
+	if schema == nil || !d.v3 {
+		return &definition{Type: "object"}
+	}
+	defined := &definition{Type: schema.Type, Description: schema.Description, Properties: map[string]*definition{}}
+	for name, property := range schema.Properties {
+		defined.Properties[name] = d.ofUntyped(&property)
+	}
+	if schema.Items != nil {
+		defined.Items = d.ofUntyped(schema.Items)
+	}
+	if schema.AdditionalProperties != nil {
+		defined.AdditionalProperties = d.ofUntyped(schema.AdditionalProperties.Structural)
+	}
+	return defined
 }
 
 // scalar is a struct that is written as one value, such as a quantity or a time.

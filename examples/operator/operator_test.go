@@ -1,0 +1,88 @@
+package operator_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+
+	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/examples/operator"
+	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/sim"
+)
+
+func TestDatabase(t *testing.T) {
+	scenarios.Run(t, func(c *scenarios.Cluster) {
+		c.ApplyFile("testdata/install.yaml")
+		c.Controller("operator", func(ctx context.Context, config *rest.Config) error {
+			manager, err := ctrl.NewManager(config, ctrl.Options{Scheme: operator.Scheme})
+			if err != nil {
+				return err
+			}
+			if err := (operator.Reconciler{}).SetupWithManager(manager); err != nil {
+				return err
+			}
+			return manager.Start(ctx)
+		})
+		c.ApplyFile("testdata/orders.yaml")
+		c.Settle()
+		assertions.Phase(c, "database/orders", "Ready")
+	})
+}
+
+func TestCrashAfterTheClaim(t *testing.T) {
+	scenarios.Run(t, func(c *scenarios.Cluster) {
+		install(c, operator.Reconciler{}, repeatable)
+		c.ApplyFile("testdata/orders.yaml")
+		c.Until("operator create pvc")
+		c.Crash("operator")
+		c.Start("operator")
+		c.Settle()
+		assertions.Count(c, "pvc", 1)
+		assertions.Logged(c, "operator", "Creating the claim")
+	})
+}
+
+func TestSearch(t *testing.T) {
+	scenarios.Explore(t, lifecycle(operator.Reconciler{}, repeatable), scenarios.Runs(50))
+}
+
+var repeatable = ctrl.Options{Scheme: operator.Scheme, Cache: cache.Options{NewInformer: sim.NewInformer}}
+
+func lifecycle(reconciler operator.Reconciler, options ctrl.Options) func(*scenarios.Cluster) {
+	return func(c *scenarios.Cluster) {
+		install(c, reconciler, options)
+		c.Always("one-claim", func() error { return atMost(c, 1, "pvc") })
+		c.AtRest("cleaned-up", func() error { return atMost(c, 0, "pvc") })
+		c.ApplyFile("testdata/orders.yaml")
+		c.Wait(time.Minute, func() { assertions.Phase(c, "database/orders", "Ready") })
+		c.Delete("database/orders")
+	}
+}
+
+func atMost(c *scenarios.Cluster, most int, kind string) error {
+	objects, err := c.Objects(kind)
+	if len(objects) > most {
+		return fmt.Errorf("found %d of %s, want at most %d", len(objects), kind, most)
+	}
+	return err
+}
+
+func install(c *scenarios.Cluster, reconciler operator.Reconciler, options ctrl.Options) {
+	c.ApplyFile("testdata/install.yaml")
+	c.Controller("operator", func(ctx context.Context, config *rest.Config) error {
+		manager, err := ctrl.NewManager(config, options)
+		if err != nil {
+			return err
+		}
+		if err := reconciler.SetupWithManager(manager); err != nil {
+			return err
+		}
+		return manager.Start(ctx)
+	})
+}

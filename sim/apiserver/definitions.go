@@ -1,0 +1,175 @@
+package apiserver
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
+)
+
+// The real server has controllers that accept a definition's names, establish it, and empty it
+// before it goes. Here their writes follow at once, within the request that calls for them.
+
+type condition = apiextensionsv1.CustomResourceDefinitionCondition
+
+// tendDefinitions does what a request's writes leave for those controllers.
+func (c *call) tendDefinitions() error {
+	if c.kind.Untyped == nil || len(c.response.Changes) == 0 {
+		return nil
+	}
+	removed := slices.ContainsFunc(c.response.Changes, func(change Change) bool { return change.After == nil })
+	if c.resource.Custom && !removed {
+		return nil
+	}
+	tend, err := c.server.begin(Request{Verb: Update, Resource: kinds.Definitions})
+	if err != nil {
+		return err
+	}
+	defer func() { c.response.Changes = append(c.response.Changes, tend.response.Changes...) }()
+	// Removals come first, since they free names.
+	for _, entry := range slices.Clone(tend.table.entries) {
+		if slices.Contains(entry.object.GetFinalizers(), apiextensionsv1.CustomResourceCleanupFinalizer) && entry.object.GetDeletionTimestamp() != nil {
+			if err := tend.empty(entry); err != nil {
+				return err
+			}
+		}
+	}
+	if c.resource.Custom && len(tend.response.Changes) == 0 {
+		return nil
+	}
+	for _, entry := range slices.Clone(tend.table.entries) {
+		object := kinds.Copy(entry.object)
+		kinds.EditDefinition(object, func(definition *kinds.Definition) { establish(definition, tend.definitions()) })
+		if _, err := tend.save(entry, object); err != nil {
+			return err
+		}
+	}
+	return c.server.serve(tend.definitions())
+}
+
+func (c *call) definitions() (all []*kinds.Definition) {
+	for _, entry := range c.table.entries {
+		all = append(all, kinds.AsDefinition(entry.object))
+	}
+	return all
+}
+
+// serve makes the catalog that of these definitions.
+func (s *Server) serve(definitions []*kinds.Definition) error {
+	next := catalogWith(definitions)
+	s.catalog.Store(next)
+	// The real server prunes and defaults on the way out of etcd, so a new schema shows at once.
+	for _, resource := range next.stored {
+		t := s.tableOf(resource)
+		for i, old := range t.entries {
+			object, err := resource.rules.Decode(old.encoded)
+			if err != nil {
+				return err
+			}
+			object.SetResourceVersion(old.object.GetResourceVersion())
+			t.entries[i] = &entry{key: old.key, object: object, encoded: old.encoded, creator: old.creator}
+		}
+	}
+	return nil
+}
+
+// establish accepts each name that no other definition in the group has.
+func establish(definition *kinds.Definition, all []*kinds.Definition) {
+	var resources, kindNames []string
+	for _, other := range all {
+		if names := other.Status.AcceptedNames; other.Spec.Group == definition.Spec.Group && other.Name != definition.Name {
+			resources = append(append(resources, names.Plural, names.Singular), names.ShortNames...)
+			kindNames = append(kindNames, names.Kind, names.ListKind)
+		}
+	}
+	verdict := condition{Type: apiextensionsv1.NamesAccepted, Status: apiextensionsv1.ConditionTrue, Reason: "NoConflicts", Message: "no conflicts found"}
+	free := func(reason string, taken []string, names ...string) bool {
+		at := slices.IndexFunc(names, func(name string) bool { return slices.Contains(taken, name) })
+		if at >= 0 {
+			verdict.Status, verdict.Reason, verdict.Message = apiextensionsv1.ConditionFalse, reason, fmt.Sprintf("%q is already in use", names[at])
+		}
+		return at < 0
+	}
+	wanted, accepted := definition.Spec.Names, &definition.Status.AcceptedNames
+	if free("PluralConflict", resources, wanted.Plural) {
+		accepted.Plural = wanted.Plural
+	}
+	if free("SingularConflict", resources, wanted.Singular) {
+		accepted.Singular = wanted.Singular
+	}
+	if free("ShortNamesConflict", resources, wanted.ShortNames...) {
+		accepted.ShortNames = wanted.ShortNames
+	}
+	if free("KindConflict", kindNames, wanted.Kind) {
+		accepted.Kind = wanted.Kind
+	}
+	if free("ListKindConflict", kindNames, wanted.ListKind) {
+		accepted.ListKind = wanted.ListKind
+	}
+	accepted.Categories = wanted.Categories
+	setCondition(definition, verdict)
+
+	if verdict.Status == apiextensionsv1.ConditionTrue {
+		setCondition(definition, condition{
+			Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionTrue, Reason: "InitialNamesAccepted", Message: "the initial names have been accepted",
+		})
+	} else if !apihelpers.IsCRDConditionTrue(definition, apiextensionsv1.Established) {
+		setCondition(definition, condition{
+			Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionFalse, Reason: "NotAccepted", Message: "not all names are accepted",
+		})
+	}
+}
+
+func setCondition(definition *kinds.Definition, wanted condition) {
+	if !apihelpers.IsCRDConditionEquivalent(apihelpers.FindCRDCondition(definition, wanted.Type), &wanted) {
+		apihelpers.SetCRDCondition(definition, wanted)
+	}
+}
+
+// terminateDefinition is the first deletion of a definition, which only marks it.
+func terminateDefinition(definition *kinds.Definition) {
+	definition.DeletionTimestamp = new(metav1.Now())
+	if !apihelpers.CRDHasFinalizer(definition, apiextensionsv1.CustomResourceCleanupFinalizer) {
+		definition.Finalizers = append(definition.Finalizers, apiextensionsv1.CustomResourceCleanupFinalizer)
+	}
+	setCondition(definition, condition{
+		Type: apiextensionsv1.Terminating, Status: apiextensionsv1.ConditionTrue,
+		Reason: "InstanceDeletionPending", Message: "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon",
+	})
+}
+
+// empty deletes the objects of a definition, and lets it go once they are gone.
+func (c *call) empty(terminating *entry) error {
+	definition, left := kinds.AsDefinition(terminating.object), 0
+	if resource := c.server.catalog.Load().stored[groupResourceOf(definition)]; resource != nil {
+		sweep := &call{server: c.server, resource: resource, kind: resource.rules, table: c.server.tableOf(resource)}
+		for _, instance := range slices.Clone(sweep.table.entries) {
+			sweep.Request = Request{Verb: Delete, Namespace: instance.object.GetNamespace(), Name: instance.object.GetName()}
+			if _, err := sweep.delete(); err != nil {
+				return err
+			}
+		}
+		c.response.Changes, left = append(c.response.Changes, sweep.response.Changes...), len(sweep.table.entries)
+	}
+	state := condition{
+		Type: apiextensionsv1.Terminating, Status: apiextensionsv1.ConditionTrue, Reason: "InstanceDeletionInProgress", Message: "CustomResource deletion is in progress",
+	}
+	object := kinds.Copy(terminating.object)
+	kinds.EditDefinition(object, func(definition *kinds.Definition) {
+		if left == 0 {
+			state.Status, state.Reason, state.Message = apiextensionsv1.ConditionFalse, "InstanceDeletionCompleted", "removed all instances"
+			apihelpers.CRDRemoveFinalizer(definition, apiextensionsv1.CustomResourceCleanupFinalizer)
+		}
+		setCondition(definition, state)
+	})
+	if len(object.GetFinalizers()) == 0 {
+		c.remove(terminating)
+		return nil
+	}
+	_, err := c.save(terminating, object)
+	return err
+}

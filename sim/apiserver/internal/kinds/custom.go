@@ -1,0 +1,166 @@
+package kinds
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Untyped is what a kind without a Go type has in its place. Its objects are unstructured, and
+// always carry their apiVersion and kind.
+type Untyped struct {
+	Names   apiextensionsv1.CustomResourceDefinitionNames
+	Schema  *structuralschema.Structural
+	Columns []apiextensionsv1.CustomResourceColumnDefinition
+	// Versions are all those in which the kind's objects may have been written.
+	Versions []string
+}
+
+// Custom returns the kind that one version of a valid definition describes.
+func Custom(definition *Definition, version apiextensionsv1.CustomResourceDefinitionVersion) *Kind {
+	structural, _ := structuralOf(version.Schema.OpenAPIV3Schema) // Validation has been through this.
+	c := custom{
+		schema: structural, selectable: version.SelectableFields, hasStatus: version.Subresources != nil && version.Subresources.Status != nil,
+	}
+	untyped := &Untyped{Names: definition.Status.AcceptedNames, Schema: structural, Columns: version.AdditionalPrinterColumns}
+	for _, each := range definition.Spec.Versions {
+		untyped.Versions = append(untyped.Versions, each.Name)
+	}
+	served := schema.GroupVersion{Group: definition.Spec.Group, Version: version.Name}
+	k := untypedKind(served, untyped, rules[*unstructured.Unstructured]{
+		Traits:   Traits{ConditionalUpdate: true, anyFinalizer: true, recheck: []check{metadataChange}, etcdPrefix: served.Group + "/" + untyped.Names.Plural},
+		defaults: func(object *unstructured.Unstructured) { applyDefaults(object.Object, structural) },
+		admit: func(_ Cluster, object *unstructured.Unstructured) error {
+			return admitInstance(definition, object)
+		},
+		prepareCreate: c.prepareCreate, validate: c.validate,
+		prepareUpdate: c.prepareUpdate, validateUpdate: c.validateUpdate,
+		prepareStatus: c.prepareStatus, validateStatus: c.validateUpdate,
+		fields:   c.fields,
+		toStored: func(object *unstructured.Unstructured) Object { return object },
+		// Versions differ only in name, as with the conversion strategy None.
+		fromStored: func(object Object) *unstructured.Unstructured { return inVersion(object, served) },
+	}.erase())
+	k.Namespaced = definition.Spec.Scope == apiextensionsv1.NamespaceScoped
+	if c.hasStatus {
+		k.Subresources["status"] = []string{"get", "patch", "update"}
+	}
+	return k
+}
+
+func untypedKind(version schema.GroupVersion, untyped *Untyped, hooks hooks) *Kind {
+	k := &Kind{
+		GroupVersionResource: version.WithResource(untyped.Names.Plural), Kind: untyped.Names.Kind, ShortNames: untyped.Names.ShortNames,
+		Subresources: map[string][]string{}, Traits: hooks.Traits, Untyped: untyped, hooks: hooks,
+		goType: reflect.TypeFor[unstructured.Unstructured](),
+	}
+	k.name = apivalidation.NameIsDNSSubdomain
+	return k
+}
+
+// inVersion shares all but the apiVersion with object.
+func inVersion(object Object, version schema.GroupVersion) *unstructured.Unstructured {
+	converted := object.(*unstructured.Unstructured)
+	if converted.GetAPIVersion() != version.String() {
+		converted = &unstructured.Unstructured{Object: maps.Clone(converted.Object)}
+		converted.SetAPIVersion(version.String())
+	}
+	return converted
+}
+
+// custom holds the rules that a definition gives to its objects.
+type custom struct {
+	schema     *structuralschema.Structural
+	selectable []apiextensionsv1.SelectableField
+	hasStatus  bool
+}
+
+func (c custom) prepareCreate(_ Cluster, object *unstructured.Unstructured) {
+	if c.hasStatus {
+		delete(object.Object, "status")
+	}
+	object.SetGeneration(1)
+}
+
+// prepareUpdate counts a change of anything but metadata, so of the status too if that is no subresource.
+func (c custom) prepareUpdate(_ Cluster, object, old *unstructured.Unstructured) {
+	if c.hasStatus {
+		copyField("status", object, old)
+	}
+	content := maps.Clone(object.Object)
+	content["metadata"] = old.Object["metadata"]
+	if !same(content, old.Object) {
+		object.SetGeneration(old.GetGeneration() + 1)
+	}
+}
+
+// prepareStatus puts back all but the status, even the metadata.
+func (custom) prepareStatus(_ Cluster, object, old *unstructured.Unstructured) {
+	written := *object
+	*object = *old.DeepCopy()
+	object.SetManagedFields(written.GetManagedFields())
+	copyField("status", object, &written)
+}
+
+func copyField(name string, to, from *unstructured.Unstructured) {
+	if value, ok := from.Object[name]; ok {
+		to.Object[name] = value
+	} else {
+		delete(to.Object, name)
+	}
+}
+
+func (c custom) validate(object *unstructured.Unstructured) field.ErrorList {
+	return validateValues(object.Object, c.schema)
+}
+
+// validateUpdate lets an invalid value stay as it is, so that a stricter schema does not freeze old objects.
+func (c custom) validateUpdate(_ Cluster, object, old *unstructured.Unstructured) field.ErrorList {
+	problems := c.validate(object)
+	if len(problems) == 0 {
+		return nil
+	}
+	inherited := c.validate(old)
+	return slices.DeleteFunc(problems, func(problem *field.Error) bool {
+		return slices.ContainsFunc(inherited, func(other *field.Error) bool { return problem.Error() == other.Error() })
+	})
+}
+
+func (c custom) fields(object *unstructured.Unstructured) fields.Set {
+	set := fields.Set{}
+	for _, selectable := range c.selectable {
+		name := strings.TrimPrefix(selectable.JSONPath, ".")
+		value, _, _ := unstructured.NestedFieldNoCopy(object.Object, strings.Split(name, ".")...)
+		if set[name] = ""; value != nil {
+			set[name] = fmt.Sprint(value)
+		}
+	}
+	return set
+}
+
+// finalizerWarnings is what the server says about new finalizers of a custom object that built-in kinds would refuse.
+func (k *Kind) finalizerWarnings(object Object, old []string) (warnings []string) {
+	if k.Untyped == nil || k.GroupVersionResource == Definitions {
+		return nil
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(object.GetFinalizers()))) {
+		if !slices.Contains(old, name) && len(validateFinalizerDomain(metadataPath, name)) > 0 {
+			advice := "prefer a domain-qualified finalizer name"
+			if strings.Contains(name, ".") {
+				advice += " including a path (/)"
+			}
+			warnings = append(warnings, fmt.Sprintf("metadata.finalizers: %q: %s to avoid accidental conflicts with other finalizer writers", name, advice))
+		}
+	}
+	return warnings
+}
