@@ -24,7 +24,7 @@ import (
 
 // prepareFor sets the cluster up for manifests, and gives them as they are to be applied.
 func (c *Cluster) prepareFor(objects []manifest.Object) []manifest.Object {
-	objects = slices.Clone(objects)
+	objects = slices.Clone(c.endpoint.fit(c, objects))
 	var plain []runtime.Object
 	for i := range objects {
 		if class, ok := objects[i].Object.(*storagev1.StorageClass); ok {
@@ -83,7 +83,10 @@ func (c *Cluster) withCSIProvisioner(class *storagev1.StorageClass) *storagev1.S
 // adopt installs mocks for the objects that the user has created since the last call.
 func (c *Cluster) adopt() {
 	objects := c.unadopted
-	c.unadopted = nil
+	if c.unadopted = nil; c.endpoint != nil {
+		c.endpoint.warn(c, objects)
+		return
+	}
 	c.mockDriversOf(objects)
 	for _, object := range objects {
 		c.addStaticVolume(object)

@@ -109,6 +109,11 @@ func defineDriver(flags *pflag.FlagSet) compiler {
 			}
 		})
 		return func(c *Cluster) {
+			if flags.NFlag() > 0 {
+				c.endpoint.checkNoMock(c)
+			} else if c.endpoint != nil && given.Name == defaultMock {
+				return
+			}
 			name := given.Name
 			if len(c.drivers) > 0 {
 				name = cmp.Or(name, c.drivers[0].name)

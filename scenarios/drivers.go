@@ -85,6 +85,9 @@ func (c *Cluster) Install(d driver.Driver) {
 }
 
 func (c *Cluster) install(d *installedDriver) {
+	if len(c.drivers) > 0 {
+		c.endpoint.checkNoMock(c)
+	}
 	if d.name, d.flags = d.Name, map[string][]string{}; c.driverNamed(d.name) != nil {
 		c.rejectf("driver %s is already installed", d.name)
 	}
@@ -180,6 +183,7 @@ func (c *Cluster) registerDriver(d *installedDriver) {
 // makeWayFor removes a stock CSIDriver that a manifest is about to replace, since most of
 // its fields cannot be changed.
 func (c *Cluster) makeWayFor(object runtime.Object) {
+	c.endpoint.makeWayFor(c, object)
 	wanted, ok := object.(*storagev1.CSIDriver)
 	if !ok {
 		return

@@ -47,6 +47,7 @@ func (c *Cluster) nameNode(name string) {
 	if slices.Contains(c.nodes, name) {
 		c.rejectf("there is already a node %q", name)
 	}
+	c.endpoint.seat(c, name)
 	c.nodes = append(c.nodes, name)
 }
 
@@ -105,6 +106,7 @@ func (c *Cluster) stopNode(name string) {
 }
 
 func (c *Cluster) powerOff(name string) {
+	c.endpoint.checkPowerOff(c)
 	for _, process := range append([]string{kubeletProcess(name)}, c.pluginsOn(name)...) {
 		c.world.Crash(process)
 	}

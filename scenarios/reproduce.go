@@ -17,6 +17,9 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
+// realTries bounds shrinking where each try makes real volumes.
+const realTries = 40
+
 func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan struct{}) (explore.Reproduction, error) {
 	original := s.explore(sim.Replay(choices))
 	// Only the scenario can say whether its expectations hold, or that the user did the same things.
@@ -38,7 +41,13 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 		run, _, found := attempt(func(c *Cluster) { drive(c.stage()) })
 		return &run.record, found
 	}}
+	if s.endpoint != nil {
+		shrinker.MaxTries = realTries
+	}
 	commands, err := shrinker.Shrink(&original.record)
+	if s.endpoint != nil {
+		err = cmp.Or(s.endpoint.conn.Trouble(), err)
+	}
 	if err != nil {
 		return explore.Reproduction{}, err
 	}

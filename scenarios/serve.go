@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -32,6 +33,8 @@ const (
 type ServeConfig struct {
 	// Scenario runs first, if set. Its holds, faults and crashes stay in force.
 	Scenario func(*Cluster)
+	// Endpoint, if set, is the only driver.
+	Endpoint *Endpoint
 	// Speed is how much faster than the wall clock virtual time runs, from 0.001 to
 	// 100,000. Zero means 1.
 	Speed float64
@@ -114,6 +117,9 @@ func (s *service) run(today time.Time) Result {
 		// kubectl works out some ages by its own clock.
 		w.Advance(offset)
 		c = newCluster(w, &result)
+		if s.Endpoint != nil {
+			s.Endpoint.install(c)
+		}
 		if s.Scenario != nil {
 			s.Scenario(c)
 		}
@@ -126,6 +132,10 @@ func (s *service) run(today time.Time) Result {
 		s.follow(c, narrator)
 	})
 	result.Trace, result.Undecided, result.Leaked = run.Trace, run.Undecided, run.Leaked
+	// An interruption is how a service ends.
+	if c.endpoint.voidOnTrouble(c) && errors.Is(result.Undecided, context.Canceled) {
+		result.Undecided = nil
+	}
 	c.close()
 	return result
 }

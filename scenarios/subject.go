@@ -2,6 +2,8 @@ package scenarios
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -101,10 +103,16 @@ func applyAndDelete(file string, objects []manifest.Object, choices *sim.Choices
 func Generated(options ...Option) explore.Subject {
 	var mutex sync.Mutex
 	parsed := map[string][]manifest.Object{}
+	generate := workload.Generate
+	if e := settingsOf(options).endpoint; e != nil {
+		generate = func(choices *sim.Choices) []byte {
+			return workload.GenerateForAny(choices, len(e.nodes), e.controllerOnly)
+		}
+	}
 	s := newSubject(options, func(choices *sim.Choices) func(*Cluster) {
 		mutex.Lock()
 		defer mutex.Unlock()
-		script, err := parseScript("generated", workload.Generate(choices), parsed)
+		script, err := parseScript("generated", generate(choices), parsed)
 		if err != nil {
 			panic(err) // The generator's tests rule this out.
 		}
@@ -174,6 +182,12 @@ func (s *subject) Run(choices *sim.Choices) explore.Outcome {
 		outcome.Inapplicable = reason
 	} else if len(run.result.Failures) > 0 && run.faults[schedule.NodeLoss] > 0 {
 		outcome.Inapplicable = cmp.Or(run.failedAt, "an expectation") + " did not hold after a node was lost"
+	}
+	if s.endpoint != nil {
+		outcome.Unrepeatable, outcome.Last, outcome.BadInput = true, s.endpoint.conn.Trouble() != nil, run.result.BadInput
+		if errors.Is(outcome.Undecided, context.Canceled) {
+			outcome.Undecided, outcome.Inapplicable = nil, "it was interrupted"
+		}
 	}
 	return outcome
 }

@@ -22,9 +22,26 @@ const (
 
 var bubbleInHeader = regexp.MustCompile(`synctest bubble \d+\b`)
 
+// errands are done by the watchdog, which cannot take them for a stall while it does. Their channels
+// are made outside the bubble, so that a goroutine that waits for one keeps the clock from moving.
+type errands struct {
+	asked chan func()
+	done  chan struct{}
+}
+
+func newErrands() errands { return errands{make(chan func()), make(chan struct{})} }
+
+// Outside calls a function on the real clock, where it may do I/O. No step is taken and no virtual
+// time passes until it returns, however long that is. It must not touch the world's channels or timers.
+// Any goroutine of the world may call it.
+func (w *World) Outside(errand func()) {
+	w.errands.asked <- errand
+	<-w.errands.done
+}
+
 // inBubble runs body on a virtual clock, while a watchdog on the real one checks that pulse
 // keeps moving. A stalled bubble cannot be ended, so it is left behind.
-func inBubble(pulse *atomic.Int64, body func()) (leaked string, stall error) {
+func inBubble(pulse *atomic.Int64, outside errands, body func()) (leaked string, stall error) {
 	var bubble atomic.Pointer[string]
 	done := make(chan string, 1)
 	go func() {
@@ -56,6 +73,11 @@ func inBubble(pulse *atomic.Int64, body func()) (leaked string, stall error) {
 		select {
 		case leaked := <-done:
 			return leaked, nil
+		case errand := <-outside.asked:
+			errand()
+			outside.done <- struct{}{}
+			quiet = 0
+			continue
 		case <-ticker.C:
 		}
 		quiet++

@@ -47,9 +47,9 @@ func Run(config Config, scenario func(*World)) Result {
 	captureGlobals(!config.Quiet)
 	defer releaseGlobals()
 
-	w := &World{config: config}
+	w := &World{config: config, errands: newErrands()}
 	var panicked error
-	leaked, stall := inBubble(&w.pulse, func() {
+	leaked, stall := inBubble(&w.pulse, w.errands, func() {
 		w.begin()
 		defer w.end()
 		defer func() {
@@ -70,8 +70,14 @@ func Run(config Config, scenario func(*World)) Result {
 // ErrStepLimit is the cause of an undecided run that would not come to rest.
 var ErrStepLimit = errors.New("step limit reached")
 
-// checkStepLimit ends the scenario if the run has gone on for too long.
+// GiveUp makes the run undecided, and ends it before the next step. It may be called from Config.OnStep.
+func (w *World) GiveUp(reason error) { w.undecided = reason }
+
+// checkStepLimit ends the scenario if the run has gone on for too long, or has been given up.
 func (w *World) checkStepLimit() {
+	if w.undecided != nil {
+		runtime.Goexit()
+	}
 	limit := cmp.Or(w.config.MaxSteps, 100_000+1_000*w.actions)
 	if len(w.trace) < limit {
 		return

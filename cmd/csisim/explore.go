@@ -22,6 +22,7 @@ type exploreFlags struct {
 	campaign       explore.Campaign
 	shard          string
 	noFaults, json bool
+	endpoint       endpointFlags
 }
 
 const (
@@ -63,6 +64,7 @@ func exploreCommand() *cobra.Command {
 	set.BoolVar(&c.Strict, "strict", false, "fail on known bugs, expected findings and warnings too")
 	set.StringVar(&c.Out, "out", "csisim-findings", "save the findings' scripts in `DIR`; \"\" saves none")
 	set.BoolVar(&flags.json, "json", false, "print the report as JSON")
+	flags.endpoint.define(set)
 	return command
 }
 
@@ -75,6 +77,11 @@ func (f *exploreFlags) check(command *cobra.Command) (err error) {
 		return fmt.Errorf("--time %s: it must be more than 0", c.Time)
 	case c.Jobs < 1 || c.Jobs > mostJobs:
 		return fmt.Errorf("--jobs %d: it must be from 1 to %d", c.Jobs, mostJobs)
+	case c.Jobs > 1 && f.endpoint.given():
+		return fmt.Errorf("--jobs %d: runs that shared one driver would use up each other's limits and be blamed for it; "+
+			"start a driver for each --shard instead", c.Jobs)
+	case c.ReplayAll && f.endpoint.given():
+		return errors.New("--replay-all: runs with --endpoint are not promised to repeat, so they are not compared")
 	case !given("runs") && !given("time"):
 		c.Runs = defaultRuns
 	}
@@ -105,13 +112,18 @@ func parseShard(text string) (explore.Shard, error) {
 	return explore.Shard{Index: int(index), Of: int(of)}, nil
 }
 
-func (f *exploreFlags) explore(command *cobra.Command, name string) error {
+func (f *exploreFlags) explore(command *cobra.Command, name string) (err error) {
 	from, err := readSource(command.InOrStdin(), name, f.noFaults)
 	if err != nil {
 		return err
 	}
 	c := f.campaign
-	if c.Subject, err = subjectOf(from); err != nil {
+	options, finish, err := f.endpoint.connect(command)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, finish()) }()
+	if c.Subject, err = subjectOf(from, options...); err != nil {
 		return err
 	}
 	if c.Name = name; f.noFaults {
@@ -142,7 +154,7 @@ func (f *exploreFlags) explore(command *cobra.Command, name string) error {
 	}
 	printed := printReport(command, report, f.json, func(finding explore.Finding) string {
 		if finding.File != "" {
-			return replayCommand(finding)
+			return replayCommand(finding) + f.endpoint.words()
 		}
 		return f.searchCommand(name, finding.FirstRun)
 	})
@@ -163,7 +175,7 @@ func (f *exploreFlags) searchCommand(name string, run int) string {
 			line += " " + []string{"--no-faults", "--guided", "--strict"}[i]
 		}
 	}
-	return line
+	return line + f.endpoint.words()
 }
 
 func replayCommand(finding explore.Finding) string {

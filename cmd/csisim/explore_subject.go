@@ -6,12 +6,11 @@ import (
 )
 
 // subjectOf is a variable so that tests can search a toy, in worker processes too.
-var subjectOf = func(from source) (explore.Subject, error) {
+var subjectOf = func(from source, options ...scenarios.Option) (explore.Subject, error) {
 	script, err := from.script()
 	if err != nil {
 		return nil, err
 	}
-	var options []scenarios.Option
 	if from.NoFaults {
 		options = append(options, scenarios.NoFaults())
 	}

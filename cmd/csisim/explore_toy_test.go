@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"
@@ -15,13 +16,13 @@ import (
 // TestMain lets the test binary stand in for csisim, as a worker and as a campaign to signal.
 func TestMain(m *testing.M) {
 	fromScenario := subjectOf
-	subjectOf = func(from source) (explore.Subject, error) {
+	subjectOf = func(from source, options ...scenarios.Option) (explore.Subject, error) {
 		if kind, ok := strings.CutPrefix(string(from.Data), "toy "); ok {
 			return toy(kind), nil
 		}
-		return fromScenario(from)
+		return fromScenario(from, options...)
 	}
-	if len(os.Args) > 1 && (os.Args[1] == workerName || os.Args[1] == "explore") {
+	if len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-") {
 		main()
 	}
 	os.Exit(m.Run())

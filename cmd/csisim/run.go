@@ -19,17 +19,19 @@ type runFlags struct {
 	seed            uint64
 	trace, logs     string
 	verbose, strict bool
+	endpoint        endpointFlags
 }
 
 func runCommand() *cobra.Command {
-	var flags runFlags
+	flags := runFlags{endpoint: endpointFlags{tellVolumes: true}}
 	command := &cobra.Command{
 		Use:   "run NAME|FILE",
 		Short: "Run a scenario once and tell its story",
 		Long: "Run a scenario once and tell its story.\n\n" +
 			"NAME is a bundled scenario. FILE is a script (see \"csisim help script\"), or manifests to apply\n" +
 			"and settle: a file, a folder, or - for standard input.",
-		Example:   "  csisim run detach\n  csisim run detach --logs attacher\n  csisim run claim.yaml --seed 7 --trace run.jsonl",
+		Example: "  csisim run detach\n  csisim run detach --logs attacher\n  csisim run claim.yaml --seed 7 --trace run.jsonl\n" +
+			"  csisim run lifecycle --endpoint unix:///tmp/csi.sock --class class.yaml",
 		Args:      oneScenario,
 		ValidArgs: scenarios.Bundled(),
 		RunE: func(command *cobra.Command, arguments []string) error {
@@ -40,7 +42,10 @@ func runCommand() *cobra.Command {
 			if sameFile(arguments[0], flags.trace) {
 				return fmt.Errorf("--trace %s would overwrite the scenario", flags.trace)
 			}
-			var options []scenarios.Option
+			options, finish, err := flags.endpoint.connect(command)
+			if err != nil {
+				return err
+			}
 			if command.Flags().Changed("seed") {
 				options = append(options, scenarios.Seed(flags.seed))
 			}
@@ -48,13 +53,14 @@ func runCommand() *cobra.Command {
 				options = append(options, scenarios.Strict())
 			}
 			result := scenarios.Play(script.Scenario, options...)
+			left := finish()
 			if result.Leaked != "" {
 				command.PrintErrf("goroutines outlived the run:\n%s\n", result.Leaked)
 			}
 			if err := flags.save(result); err != nil {
-				return errors.Join(verdict(result), err)
+				return errors.Join(verdict(result), err, left)
 			}
-			return errors.Join(verdict(result), flags.print(command.OutOrStdout(), result))
+			return errors.Join(verdict(result), flags.print(command.OutOrStdout(), result), left)
 		},
 	}
 	command.Flags().Uint64Var(&flags.seed, "seed", 0, "order the steps at random from seed `N`, not oldest first")
@@ -62,6 +68,7 @@ func runCommand() *cobra.Command {
 	command.Flags().StringVar(&flags.logs, "logs", "", "print only this `PROCESS`'s log, as klog text at -v=5")
 	command.Flags().BoolVar(&flags.strict, "strict", false, "fail on known bugs, warnings and expected findings too")
 	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also tell watch deliveries, reads and idle time")
+	flags.endpoint.define(command.Flags())
 	return command
 }
 

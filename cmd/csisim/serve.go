@@ -19,10 +19,11 @@ type serveFlags struct {
 	kubeconfig    string
 	speed         float64
 	bare, verbose bool
+	driver        endpointFlags
 }
 
 func serveCommand() *cobra.Command {
-	var flags serveFlags
+	flags := serveFlags{driver: endpointFlags{tellVolumes: true}}
 	command := &cobra.Command{
 		Use:   "serve --kubeconfig FILE [NAME|FILE]",
 		Short: "Serve the cluster to kubectl, and tell its story as it happens",
@@ -43,13 +44,19 @@ func serveCommand() *cobra.Command {
 				}
 				config.Scenario = script.Scenario
 			}
-			return flags.serve(command, config)
+			_, finish, err := flags.driver.connect(command)
+			if err != nil {
+				return err
+			}
+			config.Endpoint = flags.driver.connected
+			return errors.Join(flags.serve(command, config), finish())
 		},
 	}
 	command.Flags().StringVar(&flags.kubeconfig, "kubeconfig", "", "write the address and credentials to `FILE`")
 	command.Flags().BoolVar(&flags.bare, "bare", false, "serve the API server alone, with no nodes or controllers")
 	command.Flags().Float64Var(&flags.speed, "speed", 1, "run virtual time `X` times as fast as the wall clock")
 	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also tell watch deliveries, reads and idle time")
+	flags.driver.define(command.Flags())
 	return command
 }
 
@@ -59,8 +66,8 @@ func (f serveFlags) check(command *cobra.Command, arguments []string) error {
 		return fmt.Errorf("usage: %s", command.UseLine())
 	case f.speed == 0:
 		return errors.New("--speed 0 would stop the cluster")
-	case f.bare && (len(arguments) > 0 || f.speed != 1 || f.verbose):
-		return errors.New("--bare has no controllers, virtual clock or story, so it takes no scenario, --speed or --verbose")
+	case f.bare && (len(arguments) > 0 || f.speed != 1 || f.verbose || f.driver.given()):
+		return errors.New("--bare has no controllers, virtual clock or story, so it takes no scenario, --speed, --verbose or --endpoint")
 	}
 	return checkReplaceable(f.kubeconfig)
 }

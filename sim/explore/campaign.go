@@ -212,6 +212,9 @@ func (s *search) count(run int, r result) {
 		}
 	}
 	s.tally.report.States += s.plan.learn(r)
+	if r.Last {
+		s.closed, s.cut = true, true
+	}
 	for _, finding := range r.Findings {
 		if s.StopWhen != nil && s.StopWhen(finding) {
 			s.closed, s.cut = true, true

@@ -31,6 +31,11 @@ type Outcome struct {
 	Undecided error
 	// BadInput is a mistake in the scenario, which ends the campaign.
 	BadInput error
+	// Unrepeatable means that something outside the simulation took part. The run is replayed only to
+	// confirm a finding, and its steps are not compared.
+	Unrepeatable bool
+	// Last means that no further run can be made, which ends the campaign.
+	Last bool
 	// Faults counts the faults that fired, by kind, such as "CSI reply lost".
 	Faults map[string]int
 }

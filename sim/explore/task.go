@@ -38,6 +38,7 @@ type result struct {
 	Calls    map[string]map[string]int
 
 	Inapplicable, Undecided, BadInput string
+	Last                              bool
 
 	// Sampled means that the task asked for the replay, and Confirmed are the groups that it showed.
 	Sampled   bool
@@ -65,13 +66,13 @@ func perform(subject Subject, t task, stop <-chan struct{}) result {
 		Findings: outcome.Findings, Expected: outcome.Expected, Faults: outcome.Faults,
 		Inapplicable: outcome.Inapplicable, Undecided: errorText(outcome.Undecided), BadInput: errorText(outcome.BadInput),
 		// A stall is cut off by the wall clock, so where its trace ends says nothing.
-		Sampled: t.Replay && outcome.Undecided == nil,
+		Sampled: t.Replay && outcome.Undecided == nil && !outcome.Unrepeatable, Last: outcome.Last,
 	}
 	unseen := slices.ContainsFunc(r.Findings, func(f trace.Finding) bool { return !slices.Contains(t.Seen, f.Group()) })
-	if outcome.BadInput == nil && (r.Sampled || unseen) {
+	if outcome.BadInput == nil && !outcome.Last && (r.Sampled || unseen) {
 		again := subject.Run(sim.Replay(r.Choices))
 		r.Confirmed = groups(again.Findings)
-		if outcome.Undecided == nil {
+		if outcome.Undecided == nil && !outcome.Unrepeatable {
 			r.Diverged = difference(outcome, again)
 		}
 	}

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -15,6 +16,8 @@ type Shrinker struct {
 	KeepUser bool
 	// Stop, once closed, makes the shrinker give its best so far.
 	Stop <-chan struct{}
+	// MaxTries, if set, is a lower bound than the usual one on the runs that look for a shorter script.
+	MaxTries int
 
 	tries int
 }
@@ -27,7 +30,7 @@ func (s *Shrinker) spent() bool {
 	case <-s.Stop:
 		return true
 	default:
-		return s.tries >= maxTries
+		return s.tries >= cmp.Or(s.MaxTries, maxTries)
 	}
 }
 

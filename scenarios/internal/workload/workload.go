@@ -17,7 +17,9 @@ import (
 
 // Generate gives the text of a script that depends on the choices alone. A choice of 0 is
 // always the plainest, so that all zeros give one claim and one pod, created and deleted.
-func Generate(choices *sim.Choices) []byte {
+func Generate(choices *sim.Choices) []byte { return generate(choices).text() }
+
+func generate(choices *sim.Choices) *generator {
 	g := &generator{choices: choices, busyNode: firstNode}
 	g.drawCast()
 	g.drawDriver()
@@ -30,7 +32,7 @@ func Generate(choices *sim.Choices) []byte {
 		g.pause()
 		g.deleteAll()
 	}
-	return g.text()
+	return g
 }
 
 const (

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/csisim/csisim/scenarios"
+)
+
+// endpointFlags put a driver on a socket in the place of the mock.
+type endpointFlags struct {
+	config   scenarios.EndpointConfig
+	topology []string
+	// tellVolumes prints the driver's id of each volume, which suits a single run.
+	tellVolumes bool
+	set         *pflag.FlagSet
+	// connected is nil without --endpoint.
+	connected *scenarios.Endpoint
+}
+
+func (f *endpointFlags) define(set *pflag.FlagSet) {
+	c := &f.config
+	f.set = pflag.NewFlagSet("endpoint", pflag.ContinueOnError)
+	f.set.StringVar(&c.Address, "endpoint", "", "use the CSI driver at `unix:///PATH`, not a mock; it makes real volumes")
+	f.set.StringArrayVar(&c.Manifests, "class", nil, "with --endpoint: a `FILE` with your StorageClass, its Secrets or your CSIDriver")
+	f.set.BoolVar(&c.ControllerOnly, "controller-only", false, "with --endpoint: stand in for the Node service, and mount nothing")
+	f.set.StringArrayVar(&c.NodeIDs, "node-id", nil, "with --controller-only: a node's `ID` in the driver; give it once for each node")
+	f.set.StringArrayVar(&f.topology, "topology", nil, "with --controller-only: `KEY=VALUE,...` of every node, or once for each --node-id")
+	f.set.DurationVar(&c.CallTimeout, "call-timeout", 2*time.Minute, "with --endpoint: give up on a call after `D` of real time")
+	set.AddFlagSet(f.set)
+}
+
+func (f *endpointFlags) given() bool { return f.set.Changed("endpoint") }
+
+func (f *endpointFlags) check() (err error) {
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed && !f.given() {
+			err = fmt.Errorf("--%s needs --endpoint", flag.Name)
+		}
+	})
+	if err == nil && f.config.CallTimeout <= 0 {
+		err = fmt.Errorf("--call-timeout %s: it must be more than 0", f.config.CallTimeout)
+	}
+	f.config.Topology = nil
+	for _, text := range f.topology {
+		segments := map[string]string{}
+		for pair := range strings.SplitSeq(text, ",") {
+			key, value, ok := strings.Cut(pair, "=")
+			if segments[key] = value; !ok {
+				return fmt.Errorf("--topology %q: write it as KEY=VALUE,...", text)
+			}
+		}
+		f.config.Topology = append(f.config.Topology, segments)
+	}
+	return err
+}
+
+// connect gives the options for every run, which are none without --endpoint. From then on a signal
+// ends the run and the command's context. Finish is for the end: its error lists what is left in the driver.
+func (f *endpointFlags) connect(command *cobra.Command) (options []scenarios.Option, finish func() error, err error) {
+	if err := f.check(); err != nil || !f.given() {
+		return nil, func() error { return nil }, err
+	}
+	config := f.config
+	if f.tellVolumes {
+		config.Log = command.ErrOrStderr()
+	}
+	ctx, interrupt := context.WithCancel(command.Context())
+	endpoint, err := scenarios.Connect(ctx, config)
+	if err != nil {
+		interrupt()
+		return nil, nil, err
+	}
+	f.connected = endpoint
+	command.SetContext(ctx)
+	command.PrintErrf("csisim: real volumes will be made by %s at %s. Their names start with %s, and they are deleted after each run.\n",
+		endpoint.Name(), config.Address, endpoint.Prefix())
+
+	signals, finished := make(chan os.Signal, 2), make(chan struct{})
+	// A closed terminal or pipe must not end the program before it has cleaned up.
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE)
+	go func() {
+		defer close(finished)
+		if _, ok := <-signals; !ok {
+			return
+		}
+		interrupt()
+		command.PrintErrln("csisim: cleaning up. Another Ctrl-C lists what is left, and leaves it.")
+		for again := range signals {
+			// A terminal that closes sends several.
+			if again != syscall.SIGHUP {
+				if left := endpoint.Left(); left != nil {
+					command.PrintErrln(left)
+				}
+				os.Exit(exitUndecided)
+			}
+		}
+	}()
+	return []scenarios.Option{endpoint.Option()}, func() error {
+		signal.Stop(signals)
+		close(signals)
+		<-finished
+		interrupt()
+		if err := errors.Join(endpoint.Left(), endpoint.Close()); err != nil {
+			return exitError{err, exitFailed}
+		}
+		return nil
+	}, nil
+}
+
+// words spells the flags that were given, for a command that repeats a finding.
+func (f *endpointFlags) words() (text string) {
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			switch {
+			case !flag.Changed || flag.NoOptDefVal != "" && flag.NoOptDefVal != value:
+			case flag.NoOptDefVal != "":
+				text += " --" + flag.Name
+			default:
+				text += " --" + flag.Name + " " + shellWord(value)
+			}
+		}
+	})
+	return text
+}

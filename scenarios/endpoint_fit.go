@@ -1,0 +1,188 @@
+package scenarios
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/csisim/csisim/scenarios/internal/manifest"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Scenarios are written for a mock. This file fits them to a driver on a socket, and refuses what
+// cannot be fitted. Each method does nothing in a cluster without an Endpoint.
+
+const (
+	defaultMock   = "mock.csi.io"
+	noProvisioner = "kubernetes.io/no-provisioner"
+)
+
+// refuse is bad input in any order of events.
+func (r *endpointRun) refuse(c *Cluster, place, format string, args ...any) {
+	c.result.BadInput = fmt.Errorf("%s: %w", place, fmt.Errorf(format, args...))
+	c.rejectAt(place, format, args...)
+}
+
+// start gives a new cluster the user's classes and secrets. They are no actions, and so no part of a saved failure.
+func (r *endpointRun) start(c *Cluster) {
+	if r == nil || len(r.objects) == 0 {
+		return
+	}
+	outer := c.acting
+	c.acting = true
+	defer func() { c.acting = outer }()
+	c.apply(c.prepareFor(r.objects))
+	c.world.Settle()
+	for _, object := range r.objects {
+		if class, ok := object.Object.(*storagev1.StorageClass); ok {
+			r.stock = append(r.stock, class.Name)
+		}
+	}
+}
+
+// makeWayFor removes a class of the Endpoint's that a manifest is about to replace, since its fields cannot be changed.
+func (r *endpointRun) makeWayFor(c *Cluster, object runtime.Object) {
+	if class, ok := object.(*storagev1.StorageClass); ok && r != nil && slices.Contains(r.stock, class.Name) {
+		r.stock = slices.DeleteFunc(r.stock, func(name string) bool { return name == class.Name })
+		c.world.Setup(func() {
+			_ = c.world.Client().StorageV1().StorageClasses().Delete(context.Background(), class.Name, metav1.DeleteOptions{})
+		})
+	}
+}
+
+// fit gives manifests as they are to be applied.
+func (r *endpointRun) fit(c *Cluster, objects []manifest.Object) []manifest.Object {
+	if r == nil {
+		return objects
+	}
+	objects = slices.Clone(objects)
+	for i := range objects {
+		object := &objects[i]
+		switch typed := object.Object.(type) {
+		case *corev1.Secret:
+			*object = r.withValues(c, *object, typed)
+		case *storagev1.StorageClass:
+			if typed.Provisioner == defaultMock {
+				replace(object, r.classLike(typed))
+			}
+		case *storagev1.CSIDriver:
+			if typed.Name == defaultMock {
+				renamed := typed.DeepCopy()
+				renamed.Name = r.Name()
+				replace(object, renamed)
+			}
+		}
+		if field, objection := r.objection(c, object.Object); objection != "" {
+			r.refuse(c, fmt.Sprintf("%s:%d", object.File, object.LineOf(field)), "%s", objection)
+		}
+	}
+	return objects
+}
+
+func replace(object *manifest.Object, with runtime.Object) {
+	object.Object = with
+	object.JSON, _ = json.Marshal(with) // API types always encode.
+}
+
+func (r *endpointRun) classLike(class *storagev1.StorageClass) *storagev1.StorageClass {
+	class = class.DeepCopy()
+	if class.Provisioner = r.Name(); r.model == nil {
+		return class
+	}
+	model := r.model.DeepCopy()
+	if model.Parameters != nil {
+		maps.Copy(model.Parameters, class.Parameters)
+		class.Parameters = model.Parameters
+	}
+	if class.MountOptions == nil {
+		class.MountOptions = model.MountOptions
+	}
+	if class.AllowedTopologies == nil {
+		class.AllowedTopologies = model.AllowedTopologies
+	}
+	return class
+}
+
+// withValues puts back the values that a saved failure has left out of a Secret.
+func (r *endpointRun) withValues(c *Cluster, object manifest.Object, secret *corev1.Secret) manifest.Object {
+	_, request := c.locate(object)
+	ref := trace.Ref{Kind: "secret", Namespace: request.Namespace, Name: request.Name}
+	known, ok := r.secrets[ref]
+	switch {
+	case !slices.Contains(slices.Collect(maps.Values(secret.StringData)), "***stripped***"):
+		r.secrets[ref] = object
+	case ok:
+		return known
+	// The scenario under the script applies its own.
+	case !c.overlaid:
+		r.refuse(c, fmt.Sprintf("%s:%d", object.File, object.Line), "%s was saved without its values: give the real one with --class FILE", ref)
+	}
+	return object
+}
+
+// objection says why an object does not suit the driver, and in which field.
+func (r *endpointRun) objection(c *Cluster, object runtime.Object) (field, objection string) {
+	class, isClass := object.(*storagev1.StorageClass)
+	volume, isVolume := object.(*corev1.PersistentVolume)
+	for _, name := range driversOf(object) {
+		if name != r.Name() && name != noProvisioner {
+			if field = "spec"; isClass {
+				field = "provisioner"
+			}
+			return field, fmt.Sprintf("%q is for the driver %s, but the one at %s is %s", object.(metav1.Object).GetName(), name, r.conn.Address, r.Name())
+		}
+	}
+	switch {
+	case isClass && class.Provisioner == r.Name() && !c.drivers[0].Provisions:
+		return "provisioner", fmt.Sprintf("%s cannot provision: it has no Controller service with CREATE_DELETE_VOLUME. "+
+			"Give it PersistentVolumes, in a class of %s or none", r.Name(), noProvisioner)
+	case isVolume && volume.Spec.CSI != nil && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete &&
+		!r.run.Made(volume.Spec.CSI.VolumeHandle):
+		return "spec.persistentVolumeReclaimPolicy", fmt.Sprintf("with the policy Delete, pv/%s could destroy the real volume %q, which this run did not make: use Retain",
+			volume.Name, volume.Spec.CSI.VolumeHandle)
+	}
+	return "", ""
+}
+
+// warn tells of objects that a client has created, which cannot be refused.
+func (r *endpointRun) warn(c *Cluster, objects []runtime.Object) {
+	for _, object := range objects {
+		if _, objection := r.objection(c, object); objection != "" {
+			c.world.Note("warning", objection)
+		}
+	}
+}
+
+// seat makes a new node one of the driver's. A node that comes back is the one it was.
+func (r *endpointRun) seat(c *Cluster, node string) {
+	if r == nil || r.nodes == nil || slices.Contains(r.seats, node) {
+		return
+	}
+	at := slices.IndexFunc(r.seats, func(name string) bool { return !slices.Contains(c.nodes, name) })
+	if at < 0 {
+		r.refuse(c, c.place(), "there is no room for the node %s: the driver has only %s. For more, use --controller-only with a --node-id for each",
+			node, strings.Join(c.nodes, ", "))
+	}
+	r.seats[at] = node
+}
+
+func (r *endpointRun) checkPowerOff(c *Cluster) {
+	if r != nil && !r.controllerOnly {
+		r.refuse(c, c.place(), "the node of a driver on a socket cannot be stopped or deleted, since its mounts would stay; with --controller-only it can")
+	}
+}
+
+func (r *endpointRun) checkNoMock(c *Cluster) {
+	if r != nil {
+		r.refuse(c, c.place(), "this scenario sets up a mock or a second driver, so it cannot run with the one at %s. "+
+			"\"csisim suite\", \"lifecycle\" and \"generated\" suit any driver", r.conn.Address)
+	}
+}

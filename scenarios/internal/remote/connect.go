@@ -1,0 +1,183 @@
+// Package remote makes a driver on a unix socket look like one in the simulation. It forwards
+// calls, gives each run names of its own, and undoes what a run leaves behind.
+package remote
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/socket"
+)
+
+// Connection is a driver on a socket, for any number of runs, one at a time.
+type Connection struct {
+	Address, Name string
+	// Prefix starts the name of every volume that is made.
+	Prefix                  string
+	HasController, Topology bool
+	// Node is what NodeGetInfo said, or else NoNode is why it did not.
+	Node   *csi.NodeGetInfoResponse
+	NoNode error
+	// Made, if set, hears of each new volume.
+	Made func(alias, id, name string)
+
+	ctx   context.Context
+	conn  *grpc.ClientConn
+	limit time.Duration
+
+	// mutex guards what follows, and the books of every run.
+	mutex sync.Mutex
+	count int
+	// unclean holds the runs that are under way or have left something.
+	unclean []*Run
+	trouble error
+}
+
+// Connect asks a driver who it is. Limit is the real time that one call may take. When ctx ends,
+// so does the run that is under way.
+func Connect(ctx context.Context, address string, limit time.Duration) (*Connection, error) {
+	path, err := socket.Path(address)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkListening(path); err != nil {
+		return nil, fmt.Errorf("%s: %w", address, err)
+	}
+	// A driver that has been started again should be found in time to clean up.
+	retry := backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, MaxDelay: 500 * time.Millisecond}
+	conn, err := grpc.NewClient("passthrough:///localhost", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithIdleTimeout(0),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: 20 * time.Second}),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", path)
+		}))
+	if err != nil {
+		return nil, err
+	}
+	c := &Connection{Address: address, Prefix: "csisim-" + strings.ToLower(rand.Text()[:8]) + "-", ctx: ctx, conn: conn, limit: limit}
+	if err := c.interview(); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", address, err), conn.Close())
+	}
+	return c, nil
+}
+
+func checkListening(path string) error {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return errors.New("there is no such socket: start the driver first")
+	case err != nil:
+		return err
+	case info.Mode()&fs.ModeSocket == 0:
+		return errors.New("it is not a socket")
+	}
+	conn, err := net.Dial("unix", path)
+	if err != nil {
+		return fmt.Errorf("no driver takes calls there: %w", err)
+	}
+	return conn.Close()
+}
+
+func (c *Connection) interview() error {
+	ctx, cancel := context.WithTimeout(c.ctx, c.limit)
+	defer cancel()
+	identity := csi.NewIdentityClient(c.conn)
+	info, err := identity.GetPluginInfo(ctx, &csi.GetPluginInfoRequest{})
+	if err != nil {
+		return c.refusal("Identity", "GetPluginInfo", err)
+	}
+	if c.Name = info.GetName(); c.Name == "" {
+		return errors.New("GetPluginInfo gave no name")
+	} else if err := (driver.MockConfig{Name: c.Name}).Validate(); err != nil {
+		return fmt.Errorf("GetPluginInfo: %w", err)
+	}
+	// On the virtual clock, the sidecars would give a starting driver no time at all.
+	for {
+		probe, err := identity.Probe(ctx, &csi.ProbeRequest{})
+		if err != nil {
+			return c.refusal("Identity", "Probe", err)
+		} else if probe.GetReady() == nil || probe.GetReady().GetValue() {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("the driver's Probe still says that it is not ready after %v", c.limit)
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+	plugin, err := identity.GetPluginCapabilities(ctx, &csi.GetPluginCapabilitiesRequest{})
+	if err != nil {
+		return c.refusal("Identity", "GetPluginCapabilities", err)
+	}
+	offers := func(service csi.PluginCapability_Service_Type) bool {
+		return slices.ContainsFunc(plugin.GetCapabilities(), func(c *csi.PluginCapability) bool { return c.GetService().GetType() == service })
+	}
+	c.Topology = offers(csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS)
+	if c.HasController = offers(csi.PluginCapability_Service_CONTROLLER_SERVICE); c.HasController {
+		if _, err := csi.NewControllerClient(c.conn).ControllerGetCapabilities(ctx, &csi.ControllerGetCapabilitiesRequest{}); err != nil {
+			return c.refusal("Controller", "ControllerGetCapabilities", err)
+		}
+	}
+	if c.Node, err = csi.NewNodeClient(c.conn).NodeGetInfo(ctx, &csi.NodeGetInfoRequest{}); err != nil {
+		c.NoNode = c.refusal("Node", "NodeGetInfo", err)
+	} else if c.Node.GetNodeId() == "" {
+		c.Node, c.NoNode = nil, errors.New("NodeGetInfo gave no node id")
+	}
+	return nil
+}
+
+func (c *Connection) refusal(service, method string, err error) error {
+	switch status.Code(err) {
+	case codes.Unimplemented:
+		return fmt.Errorf("the driver has no %s service on this socket (%s is unimplemented)", service, method)
+	case codes.DeadlineExceeded:
+		return fmt.Errorf("%s got no answer within the call timeout of %v", method, c.limit)
+	}
+	return fmt.Errorf("%s: %w", method, err)
+}
+
+// Trouble says why no run can go on, if that is so. It wraps context.Canceled after an interruption.
+func (c *Connection) Trouble() error {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.trouble == nil && c.ctx.Err() != nil {
+		return fmt.Errorf("interrupted (%w)", context.Canceled)
+	}
+	return c.trouble
+}
+
+func (c *Connection) halt(reason error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.trouble == nil {
+		c.trouble = reason
+	}
+}
+
+// Left lists what runs have made and not undone, a line each.
+func (c *Connection) Left() (lines []string) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, run := range c.unclean {
+		lines = append(lines, run.left()...)
+	}
+	return lines
+}
+
+// Close hangs up.
+func (c *Connection) Close() error { return c.conn.Close() }

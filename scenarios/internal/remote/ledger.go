@@ -1,0 +1,210 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+)
+
+// layer is a kind of thing that a call makes, in the order of cleaning up.
+type layer int
+
+const (
+	published layer = iota
+	staged
+	attached
+	// asked is a CreateVolume that has given no id. Repeating it is the only way to learn one.
+	asked
+	created
+)
+
+var undoMethods = [...]string{
+	published: csi.Node_NodeUnpublishVolume_FullMethodName,
+	staged:    csi.Node_NodeUnstageVolume_FullMethodName,
+	attached:  csi.Controller_ControllerUnpublishVolume_FullMethodName,
+	asked:     csi.Controller_CreateVolume_FullMethodName,
+	created:   csi.Controller_DeleteVolume_FullMethodName,
+}
+
+// key names a thing in the driver. Place is a path, a node id, or the name that was asked for.
+type key struct {
+	layer         layer
+	volume, place string
+}
+
+type entry struct {
+	key
+	name string
+	undo proto.Message
+	// doubtful means that the driver said it had failed. It is undone all the same, but need not be there.
+	doubtful bool
+	// problem is why it could not be undone.
+	problem string
+}
+
+// ledger holds what may exist in the driver because of a run.
+type ledger struct{ entries []*entry }
+
+func (l *ledger) find(k key) *entry {
+	if at := slices.IndexFunc(l.entries, func(e *entry) bool { return e.key == k }); at >= 0 {
+		return l.entries[at]
+	}
+	return nil
+}
+
+func (l *ledger) drop(k key) {
+	l.entries = slices.DeleteFunc(l.entries, func(e *entry) bool { return e.key == k })
+}
+
+// open reports whether an error leaves the outcome of a call open, by the rule that the sidecars use.
+func open(err error) bool {
+	return slices.Contains([]codes.Code{codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.Aborted}, status.Code(err))
+}
+
+// meaning gives the thing that a request is about and, if the request makes it, the one that undoes it.
+func meaning(request proto.Message) (k key, undo proto.Message, ok bool) {
+	switch r := request.(type) {
+	case *csi.CreateVolumeRequest:
+		return key{asked, "", r.Name}, r, true
+	case *csi.ControllerPublishVolumeRequest:
+		return key{attached, r.VolumeId, r.NodeId}, &csi.ControllerUnpublishVolumeRequest{VolumeId: r.VolumeId, NodeId: r.NodeId, Secrets: r.Secrets}, true
+	case *csi.NodeStageVolumeRequest:
+		return key{staged, r.VolumeId, r.StagingTargetPath}, &csi.NodeUnstageVolumeRequest{VolumeId: r.VolumeId, StagingTargetPath: r.StagingTargetPath}, true
+	case *csi.NodePublishVolumeRequest:
+		return key{published, r.VolumeId, r.TargetPath}, &csi.NodeUnpublishVolumeRequest{VolumeId: r.VolumeId, TargetPath: r.TargetPath}, true
+	case *csi.DeleteVolumeRequest:
+		return key{created, r.VolumeId, ""}, nil, true
+	case *csi.ControllerUnpublishVolumeRequest:
+		return key{attached, r.VolumeId, r.NodeId}, nil, true
+	case *csi.NodeUnstageVolumeRequest:
+		return key{staged, r.VolumeId, r.StagingTargetPath}, nil, true
+	case *csi.NodeUnpublishVolumeRequest:
+		return key{published, r.VolumeId, r.TargetPath}, nil, true
+	}
+	return key{}, nil, false
+}
+
+// enter books a request before it is sent. Settle books the answer, and gives the volume if it is a new one.
+func (r *Run) enter(request proto.Message) (settle func(response proto.Message, err error) *entry) {
+	k, undo, ok := meaning(request)
+	if !ok || undo == nil {
+		return func(_ proto.Message, err error) *entry {
+			if ok && err == nil {
+				r.drop(k)
+			}
+			return nil
+		}
+	}
+	e := r.find(k)
+	if e == nil {
+		e = &entry{key: k, doubtful: true}
+		r.entries = append(r.entries, e)
+	}
+	wasDoubtful := e.doubtful
+	e.undo, e.doubtful = undo, false
+	return func(response proto.Message, err error) *entry {
+		e.doubtful = wasDoubtful && err != nil && !open(err)
+		id := ""
+		if answer, ok := response.(*csi.CreateVolumeResponse); ok && err == nil {
+			id = answer.GetVolume().GetVolumeId()
+		}
+		if id == "" {
+			return nil
+		}
+		if r.drop(k); slices.Contains(r.foreign, id) || r.find(key{created, id, ""}) != nil {
+			return nil
+		}
+		r.adopt(id, k.place)
+		secrets := request.(*csi.CreateVolumeRequest).Secrets
+		made := &entry{key: key{created, id, ""}, name: k.place, undo: &csi.DeleteVolumeRequest{VolumeId: id, Secrets: secrets}}
+		r.entries = append(r.entries, made)
+		return made
+	}
+}
+
+// mostLeft keeps a search from filling the backend of a driver that cannot clean up.
+const mostLeft = 10
+
+// cleanUp undoes whatever the run has left, from the top down. It is called outside the world.
+func (r *Run) cleanUp() error {
+	if r.answered != nil {
+		<-r.answered
+	}
+	for layer := range created + 1 {
+		for _, e := range slices.Clone(r.entries) {
+			// What lies under a mount or an attachment that will not go is not pulled away.
+			inUse := slices.ContainsFunc(r.entries, func(over *entry) bool { return over.volume == e.volume && over.layer < e.layer })
+			if e.layer == layer && !inUse {
+				r.undo(e)
+			}
+		}
+	}
+	r.c.mutex.Lock()
+	left := r.left()
+	r.c.unclean = slices.DeleteFunc(r.c.unclean, func(other *Run) bool { return other == r && len(left) == 0 })
+	r.c.mutex.Unlock()
+	// A driver that has gone is not to be blamed twice.
+	if len(left) == 0 || r.c.Trouble() != nil {
+		return nil
+	}
+	if count := len(r.c.Left()); count >= mostLeft {
+		r.c.halt(fmt.Errorf("%d things could not be cleaned up in the driver at %s, so no more are made", count, r.c.Address))
+	}
+	return errors.New("the run left " + strings.Join(left, "; and "))
+}
+
+func (r *Run) undo(e *entry) {
+	var err error
+	deadline := time.Now().Add(r.c.limit)
+	for try, pause := 1, 50*time.Millisecond; ; try, pause = try+1, min(2*pause, 2*time.Second) {
+		_, err = r.call(undoMethods[e.layer], e.undo, r.c.limit)
+		// Aborted means that an earlier call is still at work, and Unavailable that the driver may be restarting.
+		again := status.Code(err) == codes.Aborted || status.Code(err) == codes.Unavailable && try < 6 || !e.doubtful && try < 3
+		if err == nil || status.Code(err) == codes.NotFound || !again || time.Now().After(deadline) {
+			break
+		}
+		time.Sleep(pause)
+	}
+	r.c.mutex.Lock()
+	defer r.c.mutex.Unlock()
+	switch answer := status.Convert(err); {
+	case err == nil:
+		e.problem = "CreateVolume gave no id"
+	case answer.Code() == codes.NotFound || e.doubtful:
+		r.drop(e.key)
+	default:
+		e.problem = fmt.Sprintf("%s: %s: %s", path.Base(undoMethods[e.layer]), answer.Code(), r.withoutSecrets(answer.Message()))
+	}
+}
+
+func (r *Run) left() (lines []string) {
+	for _, e := range slices.SortedStableFunc(slices.Values(r.entries), func(a, b *entry) int { return int(a.layer - b.layer) }) {
+		line := map[layer]string{
+			published: fmt.Sprintf("volume %q published at %s", e.volume, e.place),
+			staged:    fmt.Sprintf("volume %q staged at %s", e.volume, e.place),
+			attached:  fmt.Sprintf("volume %q attached to node %q", e.volume, e.place),
+			asked:     "perhaps a volume named " + e.place,
+			created:   fmt.Sprintf("volume %q, named %s", e.volume, e.name),
+		}[e.layer]
+		if e.problem != "" {
+			line += " (" + e.problem + ")"
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// Made reports whether the run made the volume that the world knows by an id.
+func (r *Run) Made(alias string) bool {
+	r.c.mutex.Lock()
+	defer r.c.mutex.Unlock()
+	return r.ids[alias] != ""
+}
