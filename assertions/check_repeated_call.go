@@ -41,6 +41,13 @@ func callsOnce(l *ledger, c *call) {
 	}) > 0 {
 		return
 	}
+	// So has a kubelet whose unmount failed before the call itself: at the question about capabilities, or for want of a plugin.
+	if c.layer&mountLayers != 0 && !c.undo && l.firstAfter(first.heard, func(s *trace.Step) bool {
+		return s.Kind == trace.CSIReply && s.Process == caller && s.Verb == "NodeGetCapabilities" && s.Failure != nil ||
+			s.Kind == trace.Crash && s.Process == c.request.Peer
+	}) > 0 {
+		return
+	}
 	l.file(incident{
 		blame: blameOf(caller), warning: true, cause: c.verb() + " was repeated after a success", object: c.key(), call: c,
 		message: fmt.Sprintf("%s called %s of %s again after it had heard OK. A driver must tolerate that.", caller, c.verb(), c.subject()),

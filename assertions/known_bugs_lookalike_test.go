@@ -90,7 +90,15 @@ func TestLookalikesAreNotKnown(t *testing.T) {
 	})
 }
 
-func TestNamesakeIsNoRepeat(t *testing.T) {
+func TestRepeatsWithAReason(t *testing.T) {
+	stageTwice := func(between trace.Step) func(*tape) {
+		return func(b *tape) {
+			b.attached()
+			b.heard("NodeStageVolume", "OK", trace.Staged)
+			b.add(between)
+			b.heard("NodeStageVolume", "OK")
+		}
+	}
 	deleteTwice := func(savedAgain bool) func(*tape) {
 		return func(b *tape) {
 			b.bound()
@@ -106,5 +114,10 @@ func TestNamesakeIsNoRepeat(t *testing.T) {
 	runTapes(t, []tapeCase{
 		{"one PersistentVolume", deleteTwice(false), "repeated-call provisioner"},
 		{"a second one for the same volume", deleteTwice(true), ""},
+		{"staged twice", stageTwice(trace.Step{Kind: trace.Time}), "repeated-call kubernetes"},
+		{"the plugin died between", stageTwice(trace.Step{Kind: trace.Crash, Process: "driver@a"}), ""},
+		{"an unstage failed early", stageTwice(trace.Step{
+			Kind: trace.CSIReply, Process: "kubelet@a", Verb: "NodeGetCapabilities", Failure: &trace.Failure{Code: "Unavailable"},
+		}), ""},
 	})
 }
