@@ -1,6 +1,7 @@
 package assertions
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -92,6 +93,9 @@ func whyNeverSaved(l *ledger, i *incident, c *claimRecord) (cause, how string, s
 		return "the class went while provisioning was unfinished", "its StorageClass was deleted before CreateVolume had been answered", step
 	case last != nil && last.refusedFinally():
 		return "the provisioner gave up after " + last.refusal.Code, "the provisioner gave up when a retry got " + last.refusal.Code, step
+	case c != nil && l.lostSource(c) > 0 && l.at(step).Failure != nil:
+		i.steps = append(i.steps, l.lostSource(c))
+		return "the source went while cloning was unfinished", "the claim that it is a clone of was deleted before CreateVolume had been answered", step
 	case l.at(step).Failure != nil:
 		return "the provisioner stopped retrying an unfinished CreateVolume", "the provisioner stopped retrying before it had an answer", step
 	}
@@ -100,6 +104,16 @@ func whyNeverSaved(l *ledger, i *incident, c *claimRecord) (cause, how string, s
 
 func (l *ledger) lostClass(c *claimRecord) bool {
 	return c.Spec.StorageClassName != nil && l.classes[*c.Spec.StorageClassName] == nil
+}
+
+// lostSource gives the step at which the claim that c is a clone of was deleted.
+func (l *ledger) lostSource(c *claimRecord) int {
+	if from := c.Spec.DataSource; from != nil && from.Kind == "PersistentVolumeClaim" {
+		if source := l.claims.named(c.Namespace, from.Name); source != nil {
+			return cmp.Or(source.deleted, source.removed)
+		}
+	}
+	return 0
 }
 
 // refusedAsExisting gives the step at which the disk's PersistentVolume met another of its name.

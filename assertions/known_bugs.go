@@ -20,6 +20,7 @@ var knownBugs = []knownBug{
 	{"leak-timeout-restart", "volume-leak", blameProvisioner, showsForgottenCreate},
 	{"leak-bound-elsewhere", "volume-leak", blameProvisioner, showsAbandonedCreate},
 	{"leak-class-deleted", "volume-leak", blameProvisioner, showsLostClass},
+	{"leak-clone-source-deleted", "volume-leak", blameProvisioner, showsLostSource},
 	{"leak-delete-by-name", "volume-leak", blameProvisioner, showsDeletionByName},
 	{"adc-uncertain-multi-attach", "multi-attach", blameKubernetes, showsUncertainAttachment},
 	{"adc-force-detach-mounted", "call-order", blameKubernetes, showsForceDetach},

@@ -63,6 +63,12 @@ func showsLostClass(l *ledger, i *incident) bool {
 	return i.volume == nil && c != nil && l.lostClass(c) && l.leftInDoubt(i.family.lastCall((*call).creates))
 }
 
+// CreateVolume had no definite answer, and the provisioner does not retry a clone whose source claim is deleted.
+func showsLostSource(l *ledger, i *incident) bool {
+	c := l.claimOf(i.family)
+	return i.volume == nil && c != nil && l.lostSource(c) > 0 && l.leftInDoubt(i.family.lastCall((*call).creates))
+}
+
 // leftInDoubt reports whether the caller heard an error that calls for a retry.
 func (l *ledger) leftInDoubt(c *call) bool {
 	return c != nil && l.at(c.heard).Failure != nil && !c.isFinal(l.at(c.heard).Failure.Code)
