@@ -150,7 +150,9 @@ var stockWorkloads = sync.OnceValue(func() (workloads []*Script) {
 func (s *Suite) makeSurvey() *survey {
 	found := &survey{unable: map[string]string{}, unchecked: map[string]string{}}
 	asked := map[string]bool{}
-	for _, workload := range stockWorkloads() {
+	// The basic workload's run adds one.
+	for queue := slices.Clone(stockWorkloads()); len(queue) > 0; queue = queue[1:] {
+		workload := queue[0]
 		name := workload.source.File
 		c := s.subject.follow(s.scenarioOf(workload), schedule.Plain())
 		obstacle := c.obstacle()
@@ -167,6 +169,11 @@ func (s *Suite) makeSurvey() *survey {
 			continue
 		case name == basicWorkload:
 			found.plain = &c.record
+			if full, err := overfill(c.result.Trace, c.drivers[0].name); err != nil {
+				found.unable[fullNodeWorkload] = err.Error()
+			} else {
+				queue = append(queue, full)
+			}
 		}
 		found.able = append(found.able, workload)
 		maps.Copy(found.unchecked, assertions.Unchecked(c.result.Trace))
