@@ -42,7 +42,7 @@ func execute(arguments []string, stdin io.Reader, stdout, stderr io.Writer) int 
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(listCommand(), runCommand(), exploreCommand(), mergeCommand(), workerCommand(), serveCommand(), versionCommand(), &cobra.Command{
+	root.AddCommand(listCommand(), runCommand(), exploreCommand(), mergeCommand(), workerCommand(), serveCommand(), driverCommand(), versionCommand(), &cobra.Command{
 		Use: "script", Short: "The commands of the script language", Long: scenarios.Reference(),
 	})
 	root.SetFlagErrorFunc(explainFlagError)
