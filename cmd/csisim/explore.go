@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -131,10 +132,25 @@ func (f *exploreFlags) explore(command *cobra.Command, name string) (err error) 
 	}
 	if c.Jobs > 1 {
 		c.Spawn = from.spawn
-	} else {
+	}
+	report, err := runCampaign(command, c)
+	if err != nil && (report == nil || len(report.Findings) == 0) {
+		return err
+	}
+	printed := printReport(command, report, f.json, func(finding explore.Finding) string {
+		if finding.File != "" {
+			return replayCommand(finding) + f.endpoint.words()
+		}
+		return f.searchCommand(name, finding.FirstRun)
+	})
+	return cmp.Or(err, printed)
+}
+
+// runCampaign searches with a progress line, until the campaign or a signal ends it.
+func runCampaign(command *cobra.Command, c explore.Campaign) (*explore.Report, error) {
+	if c.Spawn == nil {
 		defer tuneForWorlds()()
 	}
-
 	// The signals are let go before the campaign hears of the first, so that the next one kills.
 	signalled, release := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 	defer release()
@@ -147,21 +163,8 @@ func (f *exploreFlags) explore(command *cobra.Command, name string) (err error) 
 
 	meter := newMeter(command.ErrOrStderr())
 	c.Progress = meter.show
-	report, err := c.Run(ctx)
-	meter.clear()
-	if err != nil && (report == nil || len(report.Findings) == 0) {
-		return err
-	}
-	printed := printReport(command, report, f.json, func(finding explore.Finding) string {
-		if finding.File != "" {
-			return replayCommand(finding) + f.endpoint.words()
-		}
-		return f.searchCommand(name, finding.FirstRun)
-	})
-	if err != nil {
-		return err
-	}
-	return printed
+	defer meter.clear()
+	return c.Run(ctx)
 }
 
 // searchCommand repeats the campaign as far as a run.

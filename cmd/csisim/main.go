@@ -42,7 +42,8 @@ func execute(arguments []string, stdin io.Reader, stdout, stderr io.Writer) int 
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(listCommand(), runCommand(), exploreCommand(), mergeCommand(), workerCommand(), serveCommand(), driverCommand(), versionCommand(), &cobra.Command{
+	root.AddCommand(listCommand(), runCommand(), exploreCommand(), suiteCommand(), mergeCommand(), workerCommand())
+	root.AddCommand(serveCommand(), driverCommand(), versionCommand(), &cobra.Command{
 		Use: "script", Short: "The commands of the script language", Long: scenarios.Reference(),
 	})
 	root.SetFlagErrorFunc(explainFlagError)
