@@ -40,8 +40,9 @@ type EndpointConfig struct {
 	Topology []map[string]string
 	// CallTimeout is the real time after which a call is given up, and the run with it. Zero means two minutes.
 	CallTimeout time.Duration
-	// Log, if set, is told the driver's own name and id for each volume.
-	Log io.Writer
+	// Log, if set, is told when a call is given up, and with LogVolumes the driver's own name and id for each volume.
+	Log        io.Writer
+	LogVolumes bool
 }
 
 // Endpoint is a driver in another process. Runs make real volumes with it, and delete them as they end.
@@ -71,6 +72,11 @@ func Connect(ctx context.Context, config EndpointConfig) (*Endpoint, error) {
 		return nil, err
 	}
 	if config.Log != nil {
+		e.conn.Late = func(method string) {
+			_, _ = fmt.Fprintf(config.Log, "csisim: %s has not been answered in time. The run is over, and cleaning up waits for the driver.\n", method)
+		}
+	}
+	if config.Log != nil && config.LogVolumes {
 		e.conn.Made = func(alias, id, name string) {
 			_, _ = fmt.Fprintf(config.Log, "csisim: %s is the driver's volume %q, named %s\n", alias, id, name)
 		}

@@ -122,13 +122,19 @@ func (c *Cluster) audit() {
 	c.result.Findings, c.audited = append(c.result.Findings, findings...), true
 }
 
-// close cleans up after a run, and reports what it left behind.
-func (c *Cluster) close() {
-	for _, closer := range c.closers {
+func (c *Cluster) closeDrivers() {
+	closers := c.closers
+	c.closers = nil
+	for _, closer := range closers {
 		if err := closer(); err != nil {
 			c.result.Findings = append(c.result.Findings, trace.Finding{Check: "cleanup", Blame: "driver", Cause: "could not clean up", Message: err.Error()})
 		}
 	}
+}
+
+// close cleans up after a run, and reports what it left behind.
+func (c *Cluster) close() {
+	c.closeDrivers()
 	if origin := goroutineOrigin.FindStringSubmatch(c.result.Leaked); origin != nil {
 		c.result.Findings = append(c.result.Findings, trace.Finding{
 			Check: "goroutine-leak", Blame: "scenario", Warning: true, Cause: "started by " + origin[1],

@@ -17,8 +17,8 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// realTries bounds shrinking where each try makes real volumes.
-const realTries = 40
+// These bound shrinking where each try makes real volumes. A finding that passes is worth fewer.
+const realTries, passingTries = 30, 3
 
 func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan struct{}) (explore.Reproduction, error) {
 	original := s.explore(sim.Replay(choices))
@@ -42,7 +42,9 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 		return &run.record, found
 	}}
 	if s.endpoint != nil {
-		shrinker.MaxTries = realTries
+		if shrinker.MaxTries = passingTries; wanted.Fails(s.strict) {
+			shrinker.MaxTries = realTries
+		}
 	}
 	commands, err := shrinker.Shrink(&original.record)
 	if s.endpoint != nil {

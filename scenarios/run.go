@@ -130,6 +130,8 @@ func (s settings) perform(config sim.Config, drive func(*Cluster)) *Cluster {
 	var result Result
 	c := newCluster(nil, &result)
 	config.OnStep, config.OnWait = c.observe, c.noteWait
+	// A scenario that panics may have made real volumes too.
+	defer c.closeDrivers()
 	run := sim.Run(config, func(w *sim.World) {
 		c.world = w
 		defer func() { result.Processes = w.Processes() }()

@@ -20,9 +20,7 @@ import (
 type endpointFlags struct {
 	config   scenarios.EndpointConfig
 	topology []string
-	// tellVolumes prints the driver's id of each volume, which suits a single run.
-	tellVolumes bool
-	set         *pflag.FlagSet
+	set      *pflag.FlagSet
 	// connected is nil without --endpoint.
 	connected *scenarios.Endpoint
 }
@@ -71,9 +69,7 @@ func (f *endpointFlags) connect(command *cobra.Command) (options []scenarios.Opt
 		return nil, func() error { return nil }, err
 	}
 	config := f.config
-	if f.tellVolumes {
-		config.Log = command.ErrOrStderr()
-	}
+	config.Log = command.ErrOrStderr()
 	ctx, interrupt := context.WithCancel(command.Context())
 	endpoint, err := scenarios.Connect(ctx, config)
 	if err != nil {

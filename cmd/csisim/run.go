@@ -23,7 +23,7 @@ type runFlags struct {
 }
 
 func runCommand() *cobra.Command {
-	flags := runFlags{endpoint: endpointFlags{tellVolumes: true}}
+	flags := runFlags{endpoint: endpointFlags{config: scenarios.EndpointConfig{LogVolumes: true}}}
 	command := &cobra.Command{
 		Use:   "run NAME|FILE",
 		Short: "Run a scenario once and tell its story",

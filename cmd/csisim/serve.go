@@ -23,7 +23,7 @@ type serveFlags struct {
 }
 
 func serveCommand() *cobra.Command {
-	flags := serveFlags{driver: endpointFlags{tellVolumes: true}}
+	flags := serveFlags{driver: endpointFlags{config: scenarios.EndpointConfig{LogVolumes: true}}}
 	command := &cobra.Command{
 		Use:   "serve --kubeconfig FILE [NAME|FILE]",
 		Short: "Serve the cluster to kubectl, and tell its story as it happens",

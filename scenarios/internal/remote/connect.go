@@ -35,8 +35,9 @@ type Connection struct {
 	// Node is what NodeGetInfo said, or else NoNode is why it did not.
 	Node   *csi.NodeGetInfoResponse
 	NoNode error
-	// Made, if set, hears of each new volume.
+	// Made, if set, hears of each new volume, and Late of a call that is given up.
 	Made func(alias, id, name string)
+	Late func(method string)
 
 	ctx   context.Context
 	conn  *grpc.ClientConn

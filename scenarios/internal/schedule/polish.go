@@ -105,7 +105,7 @@ func (s *Shrinker) polish(p plan) ([]Command, error) {
 	if !d.offer(linesOf(p)) {
 		return nil, errors.New("the shrunk run, as a script, does not go wrong again")
 	}
-	s.tries = min(s.tries, maxTries*2/3)
+	s.tries = min(s.tries, s.budget()*2/3)
 	d.dropLines()
 	d.moveRules()
 	for before := len(d.lines) + 1; len(d.lines) < before; {

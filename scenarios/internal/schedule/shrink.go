@@ -25,12 +25,14 @@ type Shrinker struct {
 // maxTries bounds the runs of one Shrink. It counts runs, not time, so that the result repeats.
 const maxTries = 1500
 
+func (s *Shrinker) budget() int { return cmp.Or(s.MaxTries, maxTries) }
+
 func (s *Shrinker) spent() bool {
 	select {
 	case <-s.Stop:
 		return true
 	default:
-		return s.tries >= cmp.Or(s.MaxTries, maxTries)
+		return s.tries >= s.budget()
 	}
 }
 

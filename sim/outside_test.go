@@ -1,0 +1,38 @@
+package sim
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestTheWorldStandsStillForAnErrand(t *testing.T) {
+	var inside, outside time.Time
+	var passed time.Duration
+	result := Run(Config{}, func(w *World) {
+		inside = time.Now()
+		go w.Outside(func() {
+			time.Sleep(10 * time.Millisecond)
+			outside = time.Now()
+		})
+		time.Sleep(time.Second)
+		passed = time.Since(inside)
+		assert.Greater(t, outside.Year(), inside.Year(), "the errand is on the real clock, and ends before virtual time moves")
+	})
+	assert.NoError(t, result.Undecided)
+	assert.Equal(t, time.Second, passed)
+}
+
+func TestAWorldThatIsGivenUpTakesNoFurtherStep(t *testing.T) {
+	reason := errors.New("enough")
+	result := Run(Config{}, func(w *World) {
+		w.Add("idle", func(*Process) {})
+		w.GiveUp(reason)
+		w.Start("idle")
+		w.Settle()
+	})
+	assert.Equal(t, reason, result.Undecided)
+	assert.Empty(t, result.Trace)
+}
