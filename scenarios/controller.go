@@ -31,7 +31,7 @@ func (c *Cluster) Controller(name string, main func(ctx context.Context, config 
 	switch problems := validation.IsDNS1123Label(name); {
 	case len(problems) > 0:
 		c.rejectf("bad controller name %q: %s", name, problems[0])
-	case slices.Contains(stockRoles, name) || slices.ContainsFunc(c.controllers, func(other controller) bool { return other.name == name }):
+	case slices.Contains(stockRoles, name) || c.isController(name):
 		c.rejectf("the name %q is taken: give the controller another", name)
 	case main == nil:
 		c.rejectf("controller %s has no main function", name)
@@ -42,6 +42,10 @@ func (c *Cluster) Controller(name string, main func(ctx context.Context, config 
 		c.world.Add(name, added.main)
 		c.Start(name)
 	}
+}
+
+func (c *Cluster) isController(process string) bool {
+	return slices.ContainsFunc(c.controllers, func(each controller) bool { return each.name == process })
 }
 
 func (c *Cluster) launchControllers() {

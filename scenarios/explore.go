@@ -39,6 +39,10 @@ func Explore(t testing.TB, scenario func(*Cluster), options ...Option) *explore.
 		t.Fatal(err)
 	}
 	tellReport(t, report, t.Name())
+	if report.Diverged > 0 && len(s.plain().controllers) > 0 {
+		t.Log("client-go's informers go through their objects in map order. Have the controller make its informers with " +
+			"sim.NewInformer: in controller-runtime, that is the option Cache.NewInformer.")
+	}
 	return report
 }
 

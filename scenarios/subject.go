@@ -196,5 +196,9 @@ func (s *subject) Sweep() [][]uint32 {
 	if s.generated || s.noFaults || s.mistake() != nil {
 		return nil
 	}
+	// A user's controller has few of a run's steps, and they are what the search is for.
+	if writes := schedule.SweepWrites(&s.plain().record, s.plain().isController); len(writes) > 0 {
+		return writes
+	}
 	return schedule.Sweep(&s.plain().record)
 }

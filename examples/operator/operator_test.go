@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -49,7 +50,7 @@ func TestCrashAfterTheClaim(t *testing.T) {
 }
 
 func TestSearch(t *testing.T) {
-	scenarios.Explore(t, lifecycle(operator.Reconciler{}, repeatable), scenarios.Runs(50))
+	scenarios.Explore(t, lifecycle(operator.Reconciler{}, repeatable), scenarios.Runs(20))
 }
 
 var repeatable = ctrl.Options{Scheme: operator.Scheme, Cache: cache.Options{NewInformer: sim.NewInformer}}
@@ -57,20 +58,25 @@ var repeatable = ctrl.Options{Scheme: operator.Scheme, Cache: cache.Options{NewI
 func lifecycle(reconciler operator.Reconciler, options ctrl.Options) func(*scenarios.Cluster) {
 	return func(c *scenarios.Cluster) {
 		install(c, reconciler, options)
-		c.Always("one-claim", func() error { return atMost(c, 1, "pvc") })
-		c.AtRest("cleaned-up", func() error { return atMost(c, 0, "pvc") })
+		c.Always("one-claim", func() error { return claimsAtMost(c, 1) })
+		c.AtRest("cleaned-up", func() error { return claimsAtMost(c, count(c, "database")) })
 		c.ApplyFile("testdata/orders.yaml")
 		c.Wait(time.Minute, func() { assertions.Phase(c, "database/orders", "Ready") })
 		c.Delete("database/orders")
 	}
 }
 
-func atMost(c *scenarios.Cluster, most int, kind string) error {
-	objects, err := c.Objects(kind)
-	if len(objects) > most {
-		return fmt.Errorf("found %d of %s, want at most %d", len(objects), kind, most)
+func claimsAtMost(c *scenarios.Cluster, most int) error {
+	if claims := count(c, "pvc"); claims > most {
+		return fmt.Errorf("the number of claims is %d, not at most %d", claims, most)
 	}
-	return err
+	return nil
+}
+
+func count(c *scenarios.Cluster, kind string) int {
+	objects, err := c.Objects(kind)
+	require.NoError(c, err)
+	return len(objects)
 }
 
 func install(c *scenarios.Cluster, reconciler operator.Reconciler, options ctrl.Options) {

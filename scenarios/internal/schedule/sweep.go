@@ -68,6 +68,21 @@ func SweepCalls(plain *Record) (streams [][]uint32) {
 	return streams
 }
 
+// SweepWrites gives the choices that crash some processes after each of their writes in the plain
+// run, or lose its reply.
+func SweepWrites(plain *Record, swept func(process string) bool) (streams [][]uint32) {
+	for i, step := range plain.taken() {
+		switch {
+		case !swept(step.Process):
+		case len(step.Changes) > 0:
+			streams = append(streams, []uint32{sweepMark, uint32(crashProcess), uint32(i + 1)})
+		case step.Kind == trace.APIReply && len(plain.Trace[step.Cause-1].Changes) > 0:
+			streams = append(streams, []uint32{sweepMark, uint32(loseReply), uint32(i + 1)})
+		}
+	}
+	return streams
+}
+
 func (d *director) takeSwept(step *trace.Step) {
 	due := d.taken == d.single.step
 	switch {
