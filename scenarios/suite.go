@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -168,7 +167,7 @@ func (s *Suite) makeSurvey() *survey {
 			found.unable[name] = obstacle.Error()
 			continue
 		case name == basicWorkload:
-			found.plain = &c.record
+			found.plain, found.unchecked = &c.record, assertions.Unchecked(c.result.Trace)
 			if full, err := overfill(c.result.Trace, c.drivers[0].name); err != nil {
 				found.unable[fullNodeWorkload] = err.Error()
 			} else {
@@ -176,7 +175,6 @@ func (s *Suite) makeSurvey() *survey {
 			}
 		}
 		found.able = append(found.able, workload)
-		maps.Copy(found.unchecked, assertions.Unchecked(c.result.Trace))
 		for i := range c.result.Trace {
 			if step := &c.result.Trace[i]; step.Kind == trace.CSIRequest && (!strings.Contains(step.Peer, "@") || c.drivers[0].HasNode()) {
 				asked[step.Verb] = true

@@ -46,7 +46,7 @@ func TestTheSuiteSavesAFailureAndWritesJUnit(t *testing.T) {
 	first := &spy{TB: t}
 	scenarios.TestDriver(first, setup, scenarios.Runs(3), scenarios.JUnit("junit.xml"))
 	require.True(t, first.failed)
-	assert.Regexp(t, `spec-violation +FAIL .*blame: driver`, first.said.String())
+	assert.Regexp(t, `not-idempotent +FAIL .*blame: driver`, first.said.String())
 
 	data, err := os.ReadFile("junit.xml")
 	require.NoError(t, err)
