@@ -91,6 +91,19 @@ func TestWhatWillNotGoIsListed(t *testing.T) {
 	assert.NotContains(t, string(steps)+stdout+stderr, password)
 }
 
+func TestAVolumeThatNeverGivesItsIDIsListedByName(t *testing.T) {
+	d := startDriver(t, func(_ context.Context, request any, handle func() (any, error)) (any, error) {
+		response, err := handle()
+		if _, ok := request.(*csi.CreateVolumeRequest); ok {
+			return nil, status.Error(codes.AlreadyExists, "there is one")
+		}
+		return response, err
+	})
+	exit, _, stderr := d.csisim(retainingClass+dataClaim, "run -")
+	assert.Equal(t, exitFailed, exit)
+	assert.Contains(t, stderr, "perhaps a volume named "+d.Volumes()[0].Name)
+}
+
 func TestASearchDoesNotFillADriverThatCannotDelete(t *testing.T) {
 	d := startDriver(t, func(_ context.Context, request any, handle func() (any, error)) (any, error) {
 		if _, ok := request.(*csi.DeleteVolumeRequest); ok {

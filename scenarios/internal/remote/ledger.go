@@ -175,10 +175,15 @@ func (r *Run) undo(e *entry) {
 	}
 	r.c.mutex.Lock()
 	defer r.c.mutex.Unlock()
+	gone := status.Code(err) == codes.NotFound || e.doubtful
+	if e.layer == asked && status.Code(err) == codes.AlreadyExists {
+		// The name is the run's own, so the volume is too. Only an earlier answer can have given its id.
+		gone = slices.ContainsFunc(r.entries, func(other *entry) bool { return other.name == e.place })
+	}
 	switch answer := status.Convert(err); {
 	case err == nil:
 		e.problem = "CreateVolume gave no id"
-	case answer.Code() == codes.NotFound || e.doubtful:
+	case gone:
 		r.drop(e.key)
 	default:
 		e.problem = fmt.Sprintf("%s: %s: %s", path.Base(undoMethods[e.layer]), answer.Code(), r.withoutSecrets(answer.Message()))
