@@ -2,12 +2,14 @@ package scenarios
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
@@ -34,10 +36,7 @@ func Explore(t testing.TB, scenario func(*Cluster), options ...Option) *explore.
 	if !s.rerunSaved(t) {
 		return nil
 	}
-	report, err := s.campaign(t, defaultRuns).Run(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	report := runInTime(t, s.campaign(t, defaultRuns))
 	tellReport(t, report, t.Name())
 	if report.Diverged > 0 && len(s.plain().controllers) > 0 {
 		t.Log("client-go's informers go through their objects in map order. Have the controller make its informers with " +
@@ -74,6 +73,27 @@ func (s *subject) campaign(t testing.TB, usualRuns int) explore.Campaign {
 	}
 }
 
+// runInTime ends a campaign ahead of go test's timeout, whose panic would lose all that it has found.
+func runInTime(t testing.TB, campaign explore.Campaign) *explore.Report {
+	t.Helper()
+	ctx := t.Context()
+	if timed, ok := t.(interface{ Deadline() (time.Time, bool) }); ok {
+		if deadline, set := timed.Deadline(); set {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/5, time.Minute)))
+			defer cancel()
+		}
+	}
+	report, err := campaign.Run(ctx)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if report.Interrupted {
+		t.Errorf("the search stopped after %d of %d runs, because go test's time is nearly up: raise -timeout", report.Runs, campaign.Runs)
+	}
+	return report
+}
+
 // tellReport saves the findings that fail, and gives the test its verdict.
 func tellReport(t testing.TB, report *explore.Report, test string) {
 	t.Helper()
@@ -85,7 +105,13 @@ func tellReport(t testing.TB, report *explore.Report, test string) {
 		}
 	}
 	var text strings.Builder
-	_ = report.WriteText(&text, func(explore.Finding) string { return goTest(test) }) // A Builder takes every write.
+	repeat := func(finding explore.Finding) string {
+		if finding.File == "" {
+			return goTest(test)
+		}
+		return goTest(test) + "\n  Saved:  " + finding.File
+	}
+	_ = report.WriteText(&text, repeat) // A Builder takes every write.
 	if report.Verdict() == explore.Passed {
 		t.Log("\n" + text.String())
 	} else {

@@ -41,6 +41,10 @@ func changedVersions(recorded string) (text string) {
 func savedScript(finding trace.Finding, commands []schedule.Command) ([]byte, error) {
 	headline, _, _ := strings.Cut(finding.String(), "\n")
 	saved := &script.Script{File: "saved", Lines: []script.Line{{Comment: wrap(headline, 116)}}}
+	// A scenario in Go may fail with no help at all, but a script needs a command.
+	if len(commands) == 0 {
+		commands = []schedule.Command{{Words: []string{"settle"}}}
+	}
 	for _, command := range commands {
 		words := slices.Clone(command.Words)
 		for i, data := range command.Manifests {

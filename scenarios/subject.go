@@ -88,7 +88,13 @@ func applyAndDelete(file string, objects []manifest.Object, choices *sim.Choices
 		}
 		doomed = slices.Insert(doomed, choices.Intn(len(doomed)+1), object)
 	}
-	patient := choices.OneIn(8)
+	var patient bool
+	if slices.ContainsFunc(objects, func(object manifest.Object) bool { _, is := object.Object.(*corev1.Pod); return is }) {
+		// A pod is seldom reached by chance before its deletion. The plain run, which the sweep follows, waits for it too.
+		patient = !choices.OneIn(2)
+	} else {
+		patient = choices.OneIn(8)
+	}
 	return func(c *Cluster) {
 		c.line = file + ":1"
 		if c.apply(c.prepareFor(objects)); patient {
