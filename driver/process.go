@@ -35,6 +35,11 @@ type processHost struct {
 
 func (h processHost) Node() string { return h.node }
 
+// Context lets Pause work in code that is given no call's context, such as a mounter.
+func (h processHost) Context() context.Context {
+	return context.WithValue(h.Process.Context(), callKey{}, call{host: h})
+}
+
 func (h processHost) Pause(point, volume string) error {
 	return h.Process.Pause(point, trace.Ref{Kind: "volume", Name: volume})
 }
@@ -59,9 +64,10 @@ func (h processHost) intercept(ctx context.Context, request any, _ *grpc.UnarySe
 }
 
 // Pause marks a point in a fake cloud at which a script or a search may hold the call, fail it or
-// crash the driver. Pass the handler's context, or one derived from it, and name the point with
-// one word. It returns the injected error, which the fake should return as its cloud's. If the
-// driver crashes there, it ends the goroutine. Outside a simulation it returns nil at once.
+// crash the driver. Pass the handler's context or Host.Context, or one derived from them, and name
+// the point with one word. It returns the injected error, which the fake should return as its
+// cloud's. If the driver crashes there, it ends the goroutine. With any other context, and outside
+// a simulation, it returns nil at once.
 //
 // Put one before a change and one after it, and hold no lock that Driver.Backend needs across them.
 func Pause(ctx context.Context, point string) error {

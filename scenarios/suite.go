@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,7 +48,9 @@ type survey struct {
 	plain *schedule.Record
 	// unable and unchecked give reasons, by workload and by check.
 	unable, unchecked map[string]string
-	mistake           error
+	// pauses has the pause points that were reached.
+	pauses  map[string]bool
+	mistake error
 }
 
 // NewSuite makes the suite for the first driver that setup installs. If the driver needs
@@ -147,7 +150,7 @@ var stockWorkloads = sync.OnceValue(func() (workloads []*Script) {
 })
 
 func (s *Suite) makeSurvey() *survey {
-	found := &survey{unable: map[string]string{}, unchecked: map[string]string{}}
+	found := &survey{unable: map[string]string{}, unchecked: map[string]string{}, pauses: map[string]bool{}}
 	asked := map[string]bool{}
 	// The basic workload's run adds one.
 	for queue := slices.Clone(stockWorkloads()); len(queue) > 0; queue = queue[1:] {
@@ -178,6 +181,8 @@ func (s *Suite) makeSurvey() *survey {
 		for i := range c.result.Trace {
 			if step := &c.result.Trace[i]; step.Kind == trace.CSIRequest && (!strings.Contains(step.Peer, "@") || c.drivers[0].HasNode()) {
 				asked[step.Verb] = true
+			} else if step.Kind == trace.Pause {
+				found.pauses[step.Verb] = true
 			}
 		}
 	}
@@ -198,6 +203,9 @@ func (c *Cluster) obstacle() error {
 	if err := cmp.Or(c.result.BadInput, c.gaveUp); err != nil || len(c.result.Failures) == 0 {
 		return err
 	}
+	if err := unready(c.result.Trace); err != nil {
+		return err
+	}
 	// A claim's trouble is the cause of its pod's.
 	for _, kind := range []string{"pvc", "pod"} {
 		for _, step := range slices.Backward(c.result.Trace) {
@@ -210,6 +218,23 @@ func (c *Cluster) obstacle() error {
 	}
 	headline, _, _ := strings.Cut(c.result.Failures[0], "\n")
 	return errors.New(headline)
+}
+
+// unready tells of a driver whose last answer to Probe keeps the sidecars waiting, of which no Event speaks.
+func unready(steps trace.Trace) error {
+	for _, step := range slices.Backward(steps) {
+		if step.Kind != trace.CSIReply || step.Verb != "Probe" {
+			continue
+		}
+		if step.Failure != nil {
+			return fmt.Errorf("the %s waits for Probe, which answers %s: %s", step.Process, step.Failure.Code, step.Failure.Message)
+		}
+		if answer, _ := step.Response.(*csi.ProbeResponse); answer.GetReady() != nil && !answer.GetReady().GetValue() {
+			return fmt.Errorf("the %s waits for Probe, which answers that the driver is not ready", step.Process)
+		}
+		break
+	}
+	return nil
 }
 
 // Subject is the suite as something for an explore.Campaign to search.

@@ -5,12 +5,14 @@ import (
 	"encoding/xml"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/scenarios"
@@ -71,4 +73,44 @@ func TestTheSuiteSaysWhyADriverGetsNowhere(t *testing.T) {
 		}))
 	})
 	assert.ErrorContains(t, suite.Subject().Run(sim.Seeded(1)).BadInput, "the parameter pool is missing")
+}
+
+func TestTheSuiteSaysThatADriverIsNotReady(t *testing.T) {
+	for want, err := range map[string]error{"the driver is not ready": nil, "no token": status.Error(codes.FailedPrecondition, "no token")} {
+		suite := scenarios.NewSuite(func(c *scenarios.Cluster) {
+			c.Install(intercepted(func(context.Context, *csi.ProbeRequest, func() (any, error)) (any, error) {
+				return &csi.ProbeResponse{Ready: wrapperspb.Bool(false)}, err
+			}))
+		})
+		assert.Regexp(t, "waits for Probe.*"+want, suite.Subject().Run(sim.Seeded(1)).BadInput)
+	}
+}
+
+func TestAPausePointTakesTheHostsContext(t *testing.T) {
+	told := &spy{TB: t}
+	scenarios.TestDriver(told, func(c *scenarios.Cluster) {
+		var host driver.Host
+		d := intercepted(func(_ context.Context, _ *csi.DeleteVolumeRequest, handle func() (any, error)) (any, error) {
+			if err := driver.Pause(host.Context(), "before-delete"); err != nil {
+				return nil, err
+			}
+			return handle()
+		})
+		controller := d.Controller
+		d.Controller = func(h driver.Host) csi.ControllerServer { host = h; return controller(h) }
+		c.Install(d)
+	}, scenarios.Runs(1))
+	assert.Regexp(t, `Pause points: .*before-delete`, told.said.String())
+}
+
+type overdue struct{ *spy }
+
+func (overdue) Deadline() (time.Time, bool) { return time.Now(), true }
+
+func TestASearchStopsBeforeTheTestTimesOut(t *testing.T) {
+	told := &spy{TB: t}
+	report := scenarios.Explore(overdue{told}, func(c *scenarios.Cluster) { c.Settle() }, scenarios.Runs(5))
+	assert.Less(t, report.Runs, 5)
+	assert.True(t, told.failed)
+	assert.Contains(t, told.said.String(), "raise -timeout")
 }

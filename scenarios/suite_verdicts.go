@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"encoding/xml"
 	"fmt"
 	"io"
@@ -31,11 +32,11 @@ func TestDriver(t testing.TB, setup func(*Cluster), options ...Option) *explore.
 	suite.subject.rerunSaved(t)
 	campaign := suite.subject.campaign(t, SuiteRuns)
 	campaign.Subject = suite.Subject()
-	report, err := campaign.Run(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	report := runInTime(t, campaign)
 	tellReport(t, report, t.Name())
+	if report.Diverged > 0 {
+		t.Log("A run that diverged cannot be repeated. Have the fake count its ids instead of drawing them, and sort what it lists from a map.")
+	}
 	var text strings.Builder
 	_ = suite.WriteVerdicts(&text, report) // A Builder takes every write.
 	t.Log("\n" + text.String())
@@ -101,7 +102,7 @@ func (s *Suite) verdicts(report *explore.Report) (verdicts []verdict) {
 	}
 	if len(report.Troubles) > 0 {
 		trouble := report.Troubles[0]
-		verdicts = append(verdicts, verdict{"runs", failed, fmt.Sprintf("run %d was %s", trouble.Run, trouble.Kind), trouble.Message})
+		verdicts = append(verdicts, verdict{"runs", failed, fmt.Sprintf("run %d: %s", trouble.Run, trouble.Kind), trouble.Message})
 	}
 	return verdicts
 }
@@ -120,6 +121,7 @@ func (s *Suite) WriteVerdicts(w io.Writer, report *explore.Report) error {
 	}
 	slices.Sort(able)
 	fmt.Fprintf(&text, "\nWorkloads: %s\n", strings.Join(able, ", "))
+	fmt.Fprintf(&text, "Pause points: %s\n", cmp.Or(oneLine(strings.Join(slices.Sorted(maps.Keys(s.survey().pauses)), ", ")), "none reached"))
 	for _, name := range slices.Sorted(maps.Keys(s.survey().unable)) {
 		fmt.Fprintf(&text, "Left out %s: %s\n", name, oneLine(s.survey().unable[name]))
 	}
