@@ -49,7 +49,7 @@ func TestACustomKindLeavesBuiltInNamesAlone(t *testing.T) {
 	assert.False(t, ok)
 }
 
-func TestADefinitionInProtobufAndItsTable(t *testing.T) {
+func TestADefinitionAsOtherClientsUseIt(t *testing.T) {
 	server := apiserver.New()
 	listener := httptest.NewServer(server.Handler(server.Transport()))
 	defer listener.Close()
@@ -73,4 +73,9 @@ func TestADefinitionInProtobufAndItsTable(t *testing.T) {
 	require.NoError(t, json.Unmarshal(body, &table))
 	require.Len(t, table.Rows, 1)
 	assert.Equal(t, []any{"a", 7.0}, table.Rows[0].Cells)
+
+	body, err = client.Get().AbsPath("/openapi/v3/apis/example.com/v1").DoRaw(t.Context())
+	require.NoError(t, err)
+	assert.Contains(t, string(body), "x-kubernetes-preserve-unknown-fields")
+	assert.NotContains(t, string(body), "strategic-merge-patch", "kubectl would send one")
 }

@@ -20,6 +20,8 @@ type definition struct {
 	AdditionalProperties *definition            `json:"additionalProperties,omitempty"`
 	PatchStrategy        string                 `json:"x-kubernetes-patch-strategy,omitempty"`
 	PatchMergeKey        string                 `json:"x-kubernetes-patch-merge-key,omitempty"`
+	IntOrString          bool                   `json:"x-kubernetes-int-or-string,omitempty"`
+	AnyFields            bool                   `json:"x-kubernetes-preserve-unknown-fields,omitempty"`
 	Kinds                []kindName             `json:"x-kubernetes-group-version-kind,omitempty"`
 }
 
@@ -70,7 +72,10 @@ func (d definitions) ofUntyped(schema *structuralschema.Structural) *definition 
 	if schema == nil || !d.v3 {
 		return &definition{Type: "object"}
 	}
-	defined := &definition{Type: schema.Type, Description: schema.Description, Properties: map[string]*definition{}}
+	defined := &definition{
+		Type: schema.Type, Description: schema.Description, Properties: map[string]*definition{},
+		IntOrString: schema.XIntOrString, AnyFields: schema.XPreserveUnknownFields,
+	}
 	for name, property := range schema.Properties {
 		defined.Properties[name] = d.ofUntyped(&property)
 	}
