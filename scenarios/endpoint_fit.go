@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -140,7 +141,10 @@ func (r *endpointRun) objection(c *Cluster, object runtime.Object) (field, objec
 			return field, fmt.Sprintf("%q is for the driver %s, but the one at %s is %s", object.(metav1.Object).GetName(), name, r.conn.Address, r.Name())
 		}
 	}
-	switch {
+	pod := podSpecOf(object)
+	switch node := cmp.Or(pod.NodeName, pod.NodeSelector[corev1.LabelHostname]); {
+	case node != "" && r.nodes != nil && !slices.Contains(r.seats, node) && len(c.nodes) == len(r.nodes):
+		return "spec", fmt.Sprintf("%q needs the node %s, %s", object.(metav1.Object).GetName(), node, noRoom(c))
 	case isClass && class.Provisioner == r.Name() && !c.drivers[0].Provisions:
 		return "provisioner", fmt.Sprintf("%s cannot provision: it has no Controller service with CREATE_DELETE_VOLUME. "+
 			"Give it PersistentVolumes, in a class of %s or none", r.Name(), noProvisioner)
@@ -168,10 +172,13 @@ func (r *endpointRun) seat(c *Cluster, node string) {
 	}
 	at := slices.IndexFunc(r.seats, func(name string) bool { return !slices.Contains(c.nodes, name) })
 	if at < 0 {
-		r.refuse(c, c.place(), "there is no room for the node %s: the driver has only %s. For more, use --controller-only with a --node-id for each",
-			node, strings.Join(c.nodes, ", "))
+		r.refuse(c, c.place(), "the scenario needs the node %s, %s", node, noRoom(c))
 	}
 	r.seats[at] = node
+}
+
+func noRoom(c *Cluster) string {
+	return "but the driver has only " + strings.Join(c.nodes, ", ") + "; for more, use --controller-only with a --node-id for each"
 }
 
 func (r *endpointRun) checkPowerOff(c *Cluster) {
