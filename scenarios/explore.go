@@ -109,7 +109,7 @@ func tellReport(t testing.TB, report *explore.Report, test string) {
 		if finding.File == "" {
 			return goTest(test)
 		}
-		return goTest(test) + "\n  Saved:  " + finding.File
+		return goTest(test) + "  # replays " + finding.File
 	}
 	_ = report.WriteText(&text, repeat) // A Builder takes every write.
 	if report.Verdict() == explore.Passed {

@@ -24,7 +24,7 @@ func TestAFailureThatNeedsNoHelpIsSavedAndNamed(t *testing.T) {
 	files, err := filepath.Glob("testdata/csisim/" + t.Name() + "/*.txtar")
 	require.NoError(t, err)
 	require.Len(t, files, 1, "%s", &first.said)
-	assert.Contains(t, first.said.String(), files[0])
+	assert.Contains(t, first.said.String(), "$'  # replays "+files[0]+"\n")
 
 	second := &spy{TB: t}
 	scenarios.Explore(second, scenario, scenarios.Runs(1))
