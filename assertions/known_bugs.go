@@ -27,6 +27,7 @@ var knownBugs = []knownBug{
 	{"delete-before-unstage", "call-order", blameProvisioner, showsUnguardedDelete},
 	{"delete-before-detach", "call-order", blameProvisioner, showsUnseenAttachment},
 	{"sched-limit-before-csinode", "attach-limit", blameKubernetes, showsLateRegistration},
+	{"adc-attach-for-gone-pod", "attach-limit", blameKubernetes, showsAttachForGonePod},
 	{"pv-cache-resurrection", "stuck", blameKubernetes, showsGhostClaim},
 	{"pvc-protection-missed-pod", "stuck", blameKubernetes, showsMissedPod},
 	{"adc-restart-pv-gone", "stuck", blameKubernetes, showsUnadoptedAttachment},

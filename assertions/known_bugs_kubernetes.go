@@ -39,6 +39,22 @@ func showsLateRegistration(l *ledger, i *incident) bool {
 	return slices.ContainsFunc(l.pods.all, func(p *podRecord) bool { return p.Spec.NodeName == i.node && (heard == 0 || p.created < heard) })
 }
 
+// The attach-detach controller made one of the node's VolumeAttachments for a pod whose removal it had not yet seen.
+func showsAttachForGonePod(l *ledger, i *incident) bool {
+	return slices.ContainsFunc(l.attachments.all, func(a *attachmentRecord) bool {
+		if a.removed > 0 || a.Spec.NodeName != i.node || a.slot == nil || l.wantedOn(i.node, a.slot.disk) {
+			return false
+		}
+		return slices.ContainsFunc(l.pods.all, func(p *podRecord) bool {
+			if p.Spec.NodeName != i.node || p.removed == 0 || p.removed > a.created || !l.mayUse(p, a.slot.disk) {
+				return false
+			}
+			heard := l.heardOf("attach-detach", p.removed)
+			return heard == 0 || heard > a.created
+		})
+	})
+}
+
 // The binder heard the answer to its write of a claim only after it had heard that the claim was gone.
 func showsGhostClaim(l *ledger, i *incident) bool {
 	if i.volume == nil {

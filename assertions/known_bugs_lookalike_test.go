@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/sim/trace"
@@ -78,7 +79,24 @@ func TestLookalikesAreNotKnown(t *testing.T) {
 			b.list("attach-detach", "pv")
 		}
 	}
+	overfilled := func(told bool) func(*tape) {
+		return func(b *tape) {
+			b.bound()
+			b.pod("")
+			b.pod("a")
+			if b.dropPod(); told {
+				b.tell("attach-detach")
+			}
+			b.attachment("a", "new")
+			other := b.objects[trace.Ref{Kind: "va", Name: "a"}].DeepCopyObject().(*storagev1.VolumeAttachment)
+			other.Name, other.Spec.Source.PersistentVolumeName = "other", new("other")
+			b.put("attach-detach", "va", other)
+			b.remove("attacher", "va", "a")
+		}
+	}
 	runTapes(t, []tapeCase{
+		{"attached for a cached pod", overfilled(false), "attach-limit kubernetes adc-attach-for-gone-pod"},
+		{"attached for no pod at all", overfilled(true), "attach-limit kubernetes"},
 		{"bound elsewhere in doubt", boundElsewhere("Aborted"), "volume-leak provisioner leak-bound-elsewhere"},
 		{"bound elsewhere after an OK", boundElsewhere("OK"), "volume-leak provisioner"},
 		{"the class goes in doubt", classGone("Aborted"), "volume-leak provisioner leak-class-deleted"},
