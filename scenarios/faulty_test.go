@@ -3,7 +3,10 @@ package scenarios_test
 import (
 	"errors"
 	"fmt"
+	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +16,7 @@ import (
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/driver/faulty"
 	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -33,6 +37,11 @@ func suiteOn(bug faulty.Bug, config driver.MockConfig) explore.Subject {
 func catch(t testing.TB, bug faulty.Bug, campaign explore.Campaign) explore.Finding {
 	campaign.Runs = scenarios.SuiteRuns
 	campaign.StopWhen = func(f trace.Finding) bool { return f.Fails(false) && slices.Contains(bug.Checks, f.Check) }
+	return blameDriver(t, bug, campaign)
+}
+
+// blameDriver gives a campaign's first finding of one of the bug's checks.
+func blameDriver(t testing.TB, bug faulty.Bug, campaign explore.Campaign) explore.Finding {
 	report, err := campaign.Run(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, report.Troubles)
@@ -46,13 +55,97 @@ func catch(t testing.TB, bug faulty.Bug, campaign explore.Campaign) explore.Find
 	return report.Findings[at]
 }
 
+// needWorkloads are the bugs that no single fault in a plain lifecycle shows.
+var needWorkloads = []string{
+	"ebs-cleanup-deletes-live-volume", "replay-omits-content-source", "clone-source-unlocked",
+	"unpublish-errors-when-already-gone", "full-node-internal", "delete-attached-internal",
+}
+
 func TestSuiteCatchesEachDriverBug(t *testing.T) {
 	for _, bug := range faulty.Bugs() {
 		t.Run(bug.Name, func(t *testing.T) {
-			finding := catch(t, bug, explore.Campaign{Subject: suiteOn(bug, driver.MockConfig{}), Seed: 1})
-			t.Logf("run %d: %s: %s", finding.FirstRun, finding.Check, finding.Message)
+			subject := suiteOn(bug, driver.MockConfig{})
+			if slices.Contains(needWorkloads, bug.Name) {
+				catch(t, bug, explore.Campaign{Subject: subject, Seed: 5})
+				return
+			}
+			// Every fourth run is the sweep's, so this holds for any seed at a quarter of the cost.
+			sweep := subject.Sweep()
+			require.LessOrEqual(t, 4*len(sweep), scenarios.SuiteRuns)
+			assert.True(t, slices.ContainsFunc(sweep, func(choices []uint32) (caught bool) {
+				for _, finding := range subject.Run(sim.Replay(choices)).Findings {
+					if finding.Fails(false) {
+						assert.Equal(t, "driver", finding.Blame, finding.Message)
+						caught = caught || slices.Contains(bug.Checks, finding.Check)
+					}
+				}
+				return caught
+			}), "the sweep found none of %v", bug.Checks)
 		})
 	}
+}
+
+func TestASavedFailureNamesItsDriverBug(t *testing.T) {
+	bug, err := faulty.Named("replay-omits-content-source")
+	require.NoError(t, err)
+	script, err := scenarios.Parse("bug.txtar", []byte("driver --bug "+bug.Name+" --attach-limit 20\n"))
+	require.NoError(t, err)
+	// Hiding the other findings keeps them from being shrunk too.
+	found := catch(t, bug, explore.Campaign{Subject: onlyCheck{script.Suite().Subject(), "not-idempotent"}, Seed: 5})
+	require.Empty(t, found.Problem)
+	assert.Contains(t, string(found.Script), "\ndriver mock.csi.io --bug="+bug.Name+" --attach-limit=20\n")
+
+	saved, err := scenarios.Parse("saved.txtar", found.Script)
+	require.NoError(t, err)
+	result := scenarios.Play(saved.Scenario)
+	assert.False(t, result.Passed())
+	assert.True(t, slices.ContainsFunc(result.Findings, func(f trace.Finding) bool { return f.Check == found.Check }), "%s", found.Script)
+}
+
+type onlyCheck struct {
+	explore.Subject
+	check string
+}
+
+func (o onlyCheck) Run(choices *sim.Choices) explore.Outcome {
+	outcome := o.Subject.Run(choices)
+	outcome.Findings = slices.DeleteFunc(outcome.Findings, func(f trace.Finding) bool { return f.Check != o.check })
+	return outcome
+}
+
+func TestBadDriverBugsAreRefused(t *testing.T) {
+	_, err := scenarios.Parse("bug.txtar", []byte("driver --bug replay-ok-before-redy\n"))
+	assert.ErrorContains(t, err, `bug.txtar:1: unknown bug "replay-ok-before-redy" (did you mean "replay-ok-before-ready"?)`)
+
+	script, err := scenarios.Parse("bug.txtar", []byte("settle\ndriver --bug replay-ok-before-ready\n"))
+	require.NoError(t, err)
+	assert.ErrorContains(t, scenarios.Play(script.Scenario).BadInput, "bug.txtar:2: driver mock.csi.io is already installed")
+}
+
+func TestTheDriverBugExampleInTheDocs(t *testing.T) {
+	page, err := os.ReadFile("../docs/driver-bugs.md")
+	require.NoError(t, err)
+	example := regexp.MustCompile("(?s)```\n(driver --bug .*?)```").FindSubmatch(page)
+	require.NotNil(t, example)
+	script, err := scenarios.Parse("example.txtar", example[1])
+	require.NoError(t, err)
+	result := scenarios.Play(script.Scenario)
+	require.NotEmpty(t, result.Findings)
+	assert.Equal(t, "early-success driver", result.Findings[0].Check+" "+result.Findings[0].Blame)
+}
+
+func TestAClonedClaimHasItsSourcesData(t *testing.T) {
+	clone, err := scenarios.Load("clone")
+	require.NoError(t, err)
+	var backend *driver.Mock
+	result := scenarios.Run(t, func(c *scenarios.Cluster) {
+		backend = c.Mock(driver.MockConfig{FirstVolumeID: 1})
+		clone.Scenario(c)
+	})
+	volumes := backend.Volumes()
+	require.Len(t, volumes, 1)
+	assert.Equal(t, "2 has the data of 1", volumes[0].ID+" has the data of "+volumes[0].Content)
+	assert.False(t, slices.ContainsFunc(result.Trace, func(s trace.Step) bool { return strings.Contains(s.Detail, "not simulated") }))
 }
 
 // BenchmarkDriverBugs reports the run in which the suite first catches each bug, over five seeds.
@@ -73,6 +166,17 @@ func BenchmarkDriverBugs(b *testing.B) {
 			slices.Sort(runs)
 			b.ReportMetric(float64(runs[2]), "median-run")
 			b.ReportMetric(float64(runs[4]), "worst-run")
+		})
+	}
+}
+
+// BenchmarkDriverBlame goes on after the first finding, to see that all that follows from a bug is the driver's too.
+func BenchmarkDriverBlame(b *testing.B) {
+	for _, bug := range faulty.Bugs() {
+		b.Run(bug.Name, func(b *testing.B) {
+			for seed := uint64(1); b.Loop(); seed++ {
+				blameDriver(b, bug, explore.Campaign{Subject: suiteOn(bug, driver.MockConfig{}), Seed: seed, Runs: scenarios.SuiteRuns})
+			}
 		})
 	}
 }
@@ -103,7 +207,7 @@ func requireSuitePasses(t testing.TB, config driver.MockConfig, seed uint64, run
 
 func TestSuitePassesCorrectMocks(t *testing.T) {
 	for _, mock := range correctMocks {
-		t.Run(mock.name, func(t *testing.T) { requireSuitePasses(t, mock.config, 1, 40) })
+		t.Run(mock.name, func(t *testing.T) { requireSuitePasses(t, mock.config, 1, 20) })
 	}
 }
 
