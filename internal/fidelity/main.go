@@ -19,13 +19,14 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/csisim/csisim/internal/fidelity/compare"
+	"github.com/csisim/csisim/internal/fidelity/findings"
 	"github.com/csisim/csisim/internal/fidelity/plane"
 	"github.com/csisim/csisim/internal/fidelity/replay"
 	"github.com/csisim/csisim/internal/fidelity/requests"
 	"github.com/csisim/csisim/internal/version"
 )
 
-var allParts = []string{"requests", "actions", "scenarios"}
+var allParts = []string{"requests", "actions", "scenarios", "findings"}
 
 var (
 	parts            = pflag.StringSlice("parts", allParts, "what to compare")
@@ -136,6 +137,14 @@ func compareParts(real *plane.Plane, sidecars func() (plane.Sidecars, error)) (t
 	if slices.Contains(*parts, "scenarios") {
 		fmt.Println("\nScenarios. Kubelets are stand-ins: their Events and Node service calls are not compared.")
 		tally, err := replay.Scripts(config, *scripts)
+		if err != nil {
+			return tallies, err
+		}
+		tallies = append(tallies, tally)
+	}
+	if slices.Contains(*parts, "findings") {
+		fmt.Println("\nKnown findings, staged on the real control plane")
+		tally, err := findings.Run(real, config.Sidecars, os.Stdout)
 		if err != nil {
 			return tallies, err
 		}
