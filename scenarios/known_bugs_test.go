@@ -103,15 +103,13 @@ func BenchmarkKnownBugs(b *testing.B) {
 func BenchmarkStrategies(b *testing.B) {
 	for _, bug := range knownBugs {
 		for _, strategy := range []struct {
-			name   string
-			order  schedule.Order
-			guided bool
+			name  string
+			order schedule.Order
 		}{
-			{"uniform", schedule.Uniform, false}, {"priorities", schedule.Priorities, false}, {"starvation", schedule.Starvation, false},
-			{"mixed", schedule.Mixed, false}, {"guided", schedule.Mixed, true},
+			{"uniform", schedule.Uniform}, {"priorities", schedule.Priorities}, {"starvation", schedule.Starvation}, {"mixed", schedule.Mixed},
 		} {
 			b.Run(bug.name+"/"+strategy.name, func(b *testing.B) {
-				report := bug.search(b, explore.Campaign{Seed: 1, Runs: 1000, Guided: strategy.guided}, scenarios.OnlyOrder(strategy.order))
+				report := bug.search(b, explore.Campaign{Seed: 1, Runs: 1000}, scenarios.OnlyOrder(strategy.order))
 				hits := 0
 				for _, found := range report.Findings {
 					hits += found.Count

@@ -60,7 +60,6 @@ func exploreCommand() *cobra.Command {
 	set.IntVar(&c.Jobs, "jobs", 1, "use `N` worker processes; the findings are the same")
 	set.StringVar(&flags.shard, "shard", "", "take only part `I/N` of the runs, with I from 0; see \"csisim merge\"")
 	set.BoolVar(&flags.noFaults, "no-faults", false, "vary only the order of steps")
-	set.BoolVar(&c.Guided, "guided", false, "spend some runs on variations of runs that reached a new state")
 	set.BoolVar(&c.ReplayAll, "replay-all", false, "replay every run to see that it repeats, not one in 20")
 	set.BoolVar(&c.Strict, "strict", false, "fail on known bugs, expected findings and warnings too")
 	set.StringVar(&c.Out, "out", "csisim-findings", "save the findings' scripts in `DIR`; \"\" saves none")
@@ -173,10 +172,11 @@ func (f *exploreFlags) searchCommand(name string, run int) string {
 	if f.shard != "" {
 		line += " --shard " + f.campaign.Shard.String()
 	}
-	for i, set := range []bool{f.noFaults, f.campaign.Guided, f.campaign.Strict} {
-		if set {
-			line += " " + []string{"--no-faults", "--guided", "--strict"}[i]
-		}
+	if f.noFaults {
+		line += " --no-faults"
+	}
+	if f.campaign.Strict {
+		line += " --strict"
 	}
 	return line + f.endpoint.words()
 }

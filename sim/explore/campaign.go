@@ -25,8 +25,6 @@ type Campaign struct {
 	Shard Shard
 	// Strict makes known findings, expected findings and warnings fail.
 	Strict bool
-	// Guided spends some runs on variations of runs that reached a new state.
-	Guided bool
 	// ReplayAll replays every run to see that it repeats, not one in 20.
 	ReplayAll bool
 	// Out is the directory for a script of each finding. Without one nothing is saved, and

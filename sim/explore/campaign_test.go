@@ -89,43 +89,6 @@ func TestShardsPartitionTheRuns(t *testing.T) {
 	assert.ElementsMatch(t, whole.order, all)
 }
 
-func TestGuidanceOpensALockThatChanceDoesNot(t *testing.T) {
-	// One run in 4^10 gets every digit right, but each right digit is a new state.
-	lock := toy{run: func(choices *sim.Choices) (outcome Outcome) {
-		right := 0
-		for i := range 10 {
-			step := trace.Step{N: i + 1, Kind: trace.Time}
-			if choices.Intn(4) == 3 && right == i {
-				right++
-				step.Kind, step.Process = trace.Crash, fmt.Sprint(right)
-			}
-			outcome.Trace = append(outcome.Trace, step)
-		}
-		if right == 10 {
-			outcome.Findings = []trace.Finding{leak}
-		}
-		return outcome
-	}}
-	campaign := Campaign{Subject: lock, Seed: 1, Runs: 5000, StopWhen: func(trace.Finding) bool { return true }}
-	blind := mustRun(t, campaign)
-	assert.Empty(t, blind.Findings)
-	assert.Greater(t, blind.States, 3)
-	campaign.Guided = true
-	guided := mustRun(t, campaign)
-	assert.Equal(t, guided.Runs, byCheck(t, guided, leak.Check).FirstRun)
-	assert.Equal(t, 10, guided.States)
-}
-
-func TestGuidanceIsBounded(t *testing.T) {
-	p := newPlan(Campaign{Guided: true, Shard: Shard{0, 1}}, nil)
-	long := make([]uint32, 2*keptChoices)
-	for i := range 3 * corpusSize {
-		p.learn(result{Choices: long, Steps: 1, States: []state{{uint64(i), 1}}})
-	}
-	require.Len(t, p.corpus, corpusSize)
-	assert.Len(t, p.corpus[0].choices, keptChoices)
-}
-
 func TestReplaysCatchASubjectThatVaries(t *testing.T) {
 	calls := 0
 	varying := toy{run: func(*sim.Choices) Outcome {

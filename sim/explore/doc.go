@@ -9,8 +9,8 @@
 // to a script, and the search goes on. Package scenarios makes subjects, and runs campaigns
 // under go test.
 //
-// Runs are numbered from 1. A run's choices depend on the seed, on its number and, in a guided
-// campaign, on runs that came well before it. Results are counted in the order of their
+// Runs are numbered from 1. A run's choices depend on the seed and on its number.
+// Results are counted in the order of their
 // numbers, so neither timing nor the number of workers changes a report. [Serve] is the far
 // end of a worker, and [Merge] joins the reports of shards.
 package explore

@@ -26,16 +26,13 @@ func (s Shard) run(position int) int {
 const (
 	sweepEvery  = 4
 	replayEvery = 20
-	// A guided campaign plans this far beyond the runs that it has counted: not far at first, so
-	// that guidance starts early, and then far enough for many workers.
-	leastAhead, mostAhead = 16, 1024
-	// These bound the memory of guidance at 16 MB, and that of the states seen at 8 MB.
-	corpusSize, keptChoices = 256, 1 << 14
-	stateBits               = 1 << 26
+	// ahead is how many runs are planned beyond those that have been counted, which is enough for many workers.
+	ahead = 1024
+	// stateBits bounds the memory of the states seen at 8 MB.
+	stateBits = 1 << 26
 )
 
-// plan decides the choices of each run. It hears of results in the order of their runs and
-// plans a set distance ahead of them, so timing has no say.
+// plan decides the choices of each run, by the seed and its number alone.
 type plan struct {
 	campaign         Campaign
 	sweep            [][]uint32
@@ -43,15 +40,7 @@ type plan struct {
 	planned, learned int
 
 	// seen has a bit for each state. Two states can share one, so the count is a lower bound.
-	seen   []uint64
-	corpus []kept
-	keeps  int
-}
-
-// kept is a run that reached a new state, after about novelAt of its choices.
-type kept struct {
-	choices []uint32
-	novelAt int
+	seen []uint64
 }
 
 func newPlan(c Campaign, sweep [][]uint32) *plan {
@@ -66,10 +55,6 @@ func (p *plan) random(run int) *rand.Rand {
 }
 
 func (p *plan) extend() {
-	ahead := mostAhead
-	if p.campaign.Guided {
-		ahead = min(leastAhead+p.learned/4, mostAhead)
-	}
 	for ; p.planned < p.learned+ahead; p.planned++ {
 		run := p.campaign.Shard.run(p.planned)
 		if p.campaign.Runs > 0 && run > p.campaign.Runs {
@@ -83,47 +68,24 @@ func (p *plan) task(run int) task {
 	random := p.random(run)
 	// The replayed run moves on by one in each block, so that runs of the sweep get their turn.
 	t := task{Run: run, Seed: random.Uint64(), Replay: p.campaign.ReplayAll || (run-1)%replayEvery == (run-1)/replayEvery%replayEvery}
-	switch {
-	case run%sweepEvery == 0 && run/sweepEvery <= len(p.sweep):
+	if run%sweepEvery == 0 && run/sweepEvery <= len(p.sweep) {
 		t.Given, t.Exact = p.sweep[run/sweepEvery-1], true
-	case len(p.corpus) > 0 && random.IntN(2) == 0:
-		parent := p.corpus[random.IntN(len(p.corpus))]
-		cut := parent.novelAt
-		if random.IntN(2) == 0 {
-			cut = random.IntN(len(parent.choices))
-		}
-		t.Given = parent.choices[:cut]
 	}
 	return t
 }
 
 // learn takes the next result, and says how many of its states are new.
 func (p *plan) learn(r result) (fresh int) {
-	lastNew := 0
-	for _, s := range r.States {
-		word, bit := &p.seen[s.Hash%stateBits/64], uint64(1)<<(s.Hash%64)
+	for _, state := range r.States {
+		word, bit := &p.seen[state%stateBits/64], uint64(1)<<(state%64)
 		if *word&bit == 0 {
 			*word |= bit
-			fresh, lastNew = fresh+1, s.Step
+			fresh++
 		}
-	}
-	if p.campaign.Guided && fresh > 0 && len(r.Choices) > 0 {
-		// A trace does not say which choice made which step, so take them to be evenly spread.
-		choices := slices.Clone(r.Choices[:min(len(r.Choices), keptChoices)])
-		p.keep(kept{choices, min(int(int64(len(r.Choices))*int64(lastNew)/int64(r.Steps)), len(choices)-1)})
 	}
 	p.learned++
 	p.extend()
 	return fresh
-}
-
-func (p *plan) keep(k kept) {
-	if len(p.corpus) < corpusSize {
-		p.corpus = append(p.corpus, k)
-	} else {
-		p.corpus[p.keeps%corpusSize] = k
-	}
-	p.keeps++
 }
 
 // mix spreads the bits of a number, as SplitMix64 does.

@@ -11,18 +11,12 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// state is an abstract state, and the first step of a run that was in it.
-type state struct {
-	Hash uint64
-	Step int
-}
-
 // states lists the abstract states of a run. One is taken whenever a process writes, calls a
 // driver or crashes: the outline of every object and volume, who acted, and which of its caches
 // were stale. Outlines hold no names and are summed, so it does not matter which claim is which.
-func states(t trace.Trace) []state {
+func states(t trace.Trace) []uint64 {
 	var (
-		found            []state
+		found            []uint64
 		seen             = map[uint64]bool{}
 		lag              = newLag(t)
 		objects, storage uint64
@@ -42,7 +36,7 @@ func states(t trace.Trace) []state {
 			sum := mix(mix(mix(objects)+storage)+lag.stale[step.Process]) + hash(string(step.Kind), step.Process, step.Verb)
 			if !seen[sum] {
 				seen[sum] = true
-				found = append(found, state{sum, i + 1})
+				found = append(found, sum)
 			}
 		}
 		lag.pass(step)

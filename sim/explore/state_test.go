@@ -27,7 +27,7 @@ func TestAbstractStates(t *testing.T) {
 			steps[i].N = i + 1
 		}
 		all := states(steps)
-		return all[len(all)-1].Hash
+		return all[len(all)-1]
 	}
 	claim := create("a", "Pending")
 	plain := last(claim, hear("provisioner"), call())

@@ -30,8 +30,7 @@ type task struct {
 // result is all that a campaign keeps of an Outcome or a Reproduction.
 type result struct {
 	Choices  []uint32
-	Steps    int
-	States   []state
+	States   []uint64
 	Findings []trace.Finding
 	Expected []string
 	Faults   map[string]int
@@ -62,7 +61,7 @@ func perform(subject Subject, t task, stop <-chan struct{}) result {
 	}
 	outcome := subject.Run(choices)
 	r := result{
-		Choices: choices.Made(), Steps: len(outcome.Trace), States: states(outcome.Trace), Calls: calls(outcome.Trace),
+		Choices: choices.Made(), States: states(outcome.Trace), Calls: calls(outcome.Trace),
 		Findings: outcome.Findings, Expected: outcome.Expected, Faults: outcome.Faults,
 		Inapplicable: outcome.Inapplicable, Undecided: errorText(outcome.Undecided), BadInput: errorText(outcome.BadInput),
 		// A stall is cut off by the wall clock, so where its trace ends says nothing.

@@ -22,7 +22,7 @@ func TestJobsDoNotChangeTheReport(t *testing.T) {
 		time.Sleep(rand.N(time.Second))
 		return dice(choices)
 	}}
-	for _, campaign := range []Campaign{{}, {Guided: true}, {Guided: true, Shard: Shard{1, 2}}, {StopWhen: func(f trace.Finding) bool { return f.Warning }}} {
+	for _, campaign := range []Campaign{{}, {Shard: Shard{1, 2}}, {StopWhen: func(f trace.Finding) bool { return f.Warning }}} {
 		campaign.Subject, campaign.Seed, campaign.Runs, campaign.Out = uneven, 3, 600, t.TempDir()
 		synctest.Test(t, func(t *testing.T) {
 			one := mustRun(t, campaign)
@@ -39,7 +39,7 @@ func TestTheSearchGoesOnWhileAWorkerShrinks(t *testing.T) {
 			run:       func(*sim.Choices) Outcome { time.Sleep(time.Second); return Outcome{Findings: []trace.Finding{leak}} },
 			reproduce: func(<-chan struct{}) error { time.Sleep(100 * time.Second); return nil },
 		}
-		report, err := Campaign{Subject: subject, Runs: 200, Guided: true, Spawn: serving(subject), Jobs: 2}.Run(t.Context())
+		report, err := Campaign{Subject: subject, Runs: 200, Spawn: serving(subject), Jobs: 2}.Run(t.Context())
 		require.NoError(t, err)
 		assert.InDelta(t, (200+10+100)/2, report.Seconds, 3, "virtual seconds of runs, replays and shrinking, over two workers")
 	})
