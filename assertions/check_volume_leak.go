@@ -52,10 +52,32 @@ func findLeak(l *ledger, k *disk) {
 		}
 		var step int
 		i.cause, how, step = whyNeverSaved(l, &i, c)
+		if late, deletion := overtakenCreate(k); late != nil {
+			i.blame, i.cause, step = blameDriver, "a CreateVolume took effect after the DeleteVolume that followed it", deletion.sent
+			how = "its CreateVolume was still running when a later DeleteVolume returned OK. Answer Aborted while a call for the volume is under way"
+			i.steps = append(i.steps, late.sent)
+		}
 		i.steps = append(i.steps, step)
 	}
 	i.message = fmt.Sprintf("Volume %s, made for %s, is still in the backend and nothing will delete it: %s.", k.id, f.name, how)
 	l.file(i)
+}
+
+// overtakenCreate finds the call that made a disk after its caller had given up, and after the
+// volume had been created by a retry and deleted again.
+func overtakenCreate(k *disk) (late, deletion *call) {
+	deletion = k.family.lastCall(func(c *call) bool {
+		return c.direction == direction{volumeLayer, true} && c.response != nil && c.ended < k.made
+	})
+	if deletion == nil {
+		return nil, nil
+	}
+	// A call that was sent afterwards may just as well have made it.
+	late = k.family.lastCall(func(c *call) bool { return c.creates() && c.sent <= k.made && c.runningAt(k.made) })
+	if late == nil || late.sent > deletion.sent || late.heard == 0 || late.heard > deletion.sent {
+		return nil, nil
+	}
+	return late, deletion
 }
 
 // creator gives the first CreateVolume that can have made the disk.

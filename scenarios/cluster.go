@@ -76,7 +76,7 @@ func (c *Cluster) Errorf(format string, args ...any) {
 	}
 	c.result.Failures = append(c.result.Failures, c.place()+": "+fmt.Sprintf(format, args...))
 	if c.failedAt == "" {
-		c.failedAt, c.failedWords = c.place(), c.words
+		c.failedAt, c.failedWords, c.failedAfter = c.place(), c.words, len(c.world.Trace())
 	}
 }
 
@@ -108,6 +108,13 @@ func (c *Cluster) rejectAt(place, format string, args ...any) {
 	if c.gaveUp = fmt.Errorf("%s: %w", place, fmt.Errorf(format, args...)); !c.scheduled() {
 		c.result.BadInput = c.gaveUp
 	}
+	runtime.Goexit()
+}
+
+// misspeltf is rejectf for words that are wrong in any order of events.
+func (c *Cluster) misspeltf(format string, args ...any) {
+	c.gaveUp = fmt.Errorf("%s: %w", c.place(), fmt.Errorf(format, args...))
+	c.result.BadInput = c.gaveUp
 	runtime.Goexit()
 }
 

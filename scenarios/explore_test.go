@@ -161,6 +161,7 @@ func TestASavedFailureThatNoLongerAppliesIsUndecided(t *testing.T) {
 	assert.Empty(t, result.Failures)
 	assert.ErrorContains(t, result.Undecided, `testdata/s:3: no step "attacher patch pv" is waiting`)
 	assert.ErrorContains(t, result.Undecided, "saved with external-attacher v0.0.1")
+	assert.ErrorContains(t, play("hold attacher pach pv\n-- versions --\ngo 1\n").BadInput, `did you mean "patch"`)
 }
 
 func TestAMistakeInTheScenarioEndsTheSearch(t *testing.T) {

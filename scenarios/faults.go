@@ -54,7 +54,7 @@ func (c *Cluster) Fail(step, code string, options ...RuleOption) {
 		valid = append(valid, sim.FaultCodes(kind)...)
 	}
 	if code != "" && !slices.Contains(valid, code) {
-		c.rejectf("%s cannot fail with %q%s; the codes are %s", selector.Verb, code, suggest.DidYouMean(code, valid), strings.Join(valid, ", "))
+		c.misspeltf("%s cannot fail with %q%s; the codes are %s", selector.Verb, code, suggest.DidYouMean(code, valid), strings.Join(valid, ", "))
 	}
 	c.impose("fail", &sim.Rule{Selector: selector, Times: 1, Failure: &trace.Failure{Code: code}}, options)
 }

@@ -21,9 +21,10 @@ type judging struct {
 	// expected holds the place of each ExpectFinding, by check.
 	expected map[string]string
 	audited  bool
-	// failedAt is the place of the first failure, and failedWords its command.
+	// failedAt is the place of the first failure, failedWords its command, and failedAfter the steps before it.
 	failedAt    string
 	failedWords []string
+	failedAfter int
 }
 
 type userCheck struct {
@@ -170,7 +171,7 @@ func (c *Cluster) judge(strict bool) Result {
 			result.Failures = append(result.Failures, fmt.Sprintf("%s: the run has no %s finding", place, check))
 		}
 	}
-	if c.gaveUp != nil && c.scheduled() && result.Undecided == nil {
+	if c.gaveUp != nil && c.scheduled() && result.Undecided == nil && result.BadInput == nil {
 		result.Undecided = fmt.Errorf("the saved failure no longer applies: %w%s", c.gaveUp, changedVersions(c.recorded))
 	}
 	return result

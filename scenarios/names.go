@@ -61,15 +61,17 @@ func (c *Cluster) selector(text string) trace.Selector {
 	isDriver := strings.HasPrefix(selector.Process, "driver") || strings.HasPrefix(role, "driver") || hasWildcard(selector.Process)
 	switch kind := kindsOfVerb(selector.Verb)[0]; {
 	case kind == trace.Pause && !isDriver:
-		c.rejectf("unknown verb %q%s", selector.Verb, suggest.DidYouMean(selector.Verb, slices.Concat(apiVerbs, csiMethods, []string{"watch"})))
+		c.misspeltf("unknown verb %q%s", selector.Verb, suggest.DidYouMean(selector.Verb, slices.Concat(apiVerbs, csiMethods, []string{"watch"})))
 	case kind == trace.CSIRequest && isDriver && !hasWildcard(selector.Process):
-		c.rejectf("a CSI call is named by its caller, as in \"provisioner CreateVolume\", not by %s", selector.Process)
+		c.misspeltf("a CSI call is named by its caller, as in \"provisioner CreateVolume\", not by %s", selector.Process)
 	case selector.Reply && kind != trace.APIRequest && kind != trace.CSIRequest:
-		c.rejectf("%s has no reply", selector.Verb)
+		c.misspeltf("%s has no reply", selector.Verb)
 	}
 	if kind := selector.Object.Kind; kind != "" && kind != "volume" && !hasWildcard(kind) {
 		resource, err := c.resource(kind)
-		c.must(err)
+		if err != nil {
+			c.misspeltf("%w", err)
+		}
 		selector.Object.Kind = resource.Short
 	}
 	return selector

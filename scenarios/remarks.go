@@ -29,6 +29,10 @@ func (c *Cluster) write(request apiserver.Request) error {
 			c.world.Note("warning", fmt.Sprintf("%s: %s not simulated", refTo(change.Resource, change.After), what))
 		}
 	}
+	if class, ok := request.Object.(*storagev1.StorageClass); ok && response.Err == nil && c.driverNamed(class.Provisioner) == nil &&
+		!strings.HasPrefix(class.Provisioner, "kubernetes.io/") {
+		c.world.Note("warning", fmt.Sprintf("sc/%s: no driver %s is installed, so its claims will wait", class.Name, class.Provisioner))
+	}
 	// In another order of events, a kubectl user would shrug and go on.
 	if c.scheduled() {
 		return nil

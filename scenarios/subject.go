@@ -166,7 +166,7 @@ func (run explored) findings() []trace.Finding {
 	case len(result.Failures) > 0 && run.faults[schedule.NodeLoss] == 0:
 		message, _, _ := strings.Cut(result.Failures[0], "\nlast steps")
 		return append(result.Findings, trace.Finding{
-			Check: expectationCheck, Blame: "scenario", Cause: run.failedAt, Message: message, Steps: lastChanges(result.Trace),
+			Check: expectationCheck, Blame: "scenario", Cause: run.failedAt, Message: message, Steps: lastChanges(result.Trace[:run.failedAfter]),
 		})
 	case len(result.Failures)+len(result.Findings) == 0 && run.gaveUp == nil && run.audited && run.reference != nil:
 		return assertions.SameEnd(result.Trace, run.reference)

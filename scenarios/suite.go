@@ -135,6 +135,10 @@ var stockWorkloads = sync.OnceValue(func() (workloads []*Script) {
 		text, _ := suiteFiles.ReadFile(file)
 		for _, shared := range manifests {
 			data, _ := suiteFiles.ReadFile(shared)
+			if parsed[string(data)] == nil {
+				// Messages then name this file, and not the first workload that holds it.
+				parsed[string(data)], _ = manifest.Parse(data, manifest.Source{File: path.Base(shared)})
+			}
 			text = fmt.Appendf(text, "-- %s --\n%s", path.Base(shared), data)
 		}
 		workload, err := parseScript(strings.TrimSuffix(path.Base(file), ".txtar"), text, parsed)

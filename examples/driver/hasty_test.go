@@ -1,7 +1,9 @@
 package disks_test
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/stretchr/testify/assert"
@@ -40,4 +42,21 @@ func TestAnAdministratorsDoingIsNotTheDrivers(t *testing.T) {
 		c.ChangeBackend(func() { clear(cloud.disks) })
 		c.DeleteFile("testdata/app.yaml")
 	})
+}
+
+// The driver has no guard against two calls for one volume, which shows once they may overlap.
+func TestALateCreateIsTheDriversLeak(t *testing.T) {
+	result := scenarios.Play(func(c *scenarios.Cluster) {
+		cloud := newFakeCloud()
+		c.Install(driver.Driver{
+			Controller: func(driver.Host) csi.ControllerServer { return &disks.Driver{Cloud: cloud} }, Backend: cloud.State, Overlap: true,
+		})
+		c.Hold("driver before-create", scenarios.Times(1))
+		c.ApplyFile("testdata/class.yaml")
+		c.ApplyFile("testdata/app.yaml")
+		c.Advance(time.Minute)
+		c.DeleteFile("testdata/app.yaml")
+		c.Settle()
+	})
+	assert.Regexp(t, `volume-leak \(blame: driver\)`, strings.Join(result.Failures, "\n"))
 }
