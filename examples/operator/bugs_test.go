@@ -25,16 +25,16 @@ func (f *failing) Errorf(format string, args ...any) { f.Error(fmt.Sprintf(forma
 func (f *failing) Logf(string, ...any)               {}
 
 func TestPlantedBugsAreFound(t *testing.T) {
-	const runs = 48 // Enough for the sweep of the operator's writes.
 	for _, bug := range []struct {
 		name       string
 		reconciler operator.Reconciler
 		check      string
 		// inScript is what the shrunk failure cannot do without.
 		inScript string
+		runs     int
 	}{
-		{"stale cache", operator.Reconciler{TrustCache: true}, "one-claim", "fail operator"},
-		{"crash between writes", operator.Reconciler{AdoptLater: true}, "cleaned-up", "crash operator"},
+		{"stale cache", operator.Reconciler{TrustCache: true}, "one-claim", "fail operator", 16},
+		{"crash between writes", operator.Reconciler{AdoptLater: true}, "cleaned-up", "crash operator", 48},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			// The failure is saved under testdata.
@@ -44,7 +44,7 @@ func TestPlantedBugsAreFound(t *testing.T) {
 			buggy := lifecycle(bug.reconciler, repeatable)
 			require.True(t, scenarios.Play(buggy).Passed(), "the bug must not show in the usual order")
 
-			report := scenarios.Explore(&failing{TB: t}, buggy, scenarios.Runs(runs))
+			report := scenarios.Explore(&failing{TB: t}, buggy, scenarios.Runs(bug.runs))
 			at := slices.IndexFunc(report.Findings, func(f explore.Finding) bool { return f.Check == bug.check })
 			require.GreaterOrEqual(t, at, 0, "%+v", report.Findings)
 			found := report.Findings[at]

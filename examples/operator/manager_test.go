@@ -33,8 +33,8 @@ var (
 )
 
 // crowd has several objects at a relist and at a restart, where client-go's informers go in map order.
-func crowd(options ctrl.Options) func(*scenarios.Cluster) {
-	options.Controller = config.Controller{MaxConcurrentReconciles: 2}
+func crowd(options ctrl.Options, workers int) func(*scenarios.Cluster) {
+	options.Controller = config.Controller{MaxConcurrentReconciles: workers}
 	return func(c *scenarios.Cluster) {
 		install(c, operator.Reconciler{}, options)
 		for _, name := range []string{"a", "b"} {
@@ -51,10 +51,11 @@ func crowd(options ctrl.Options) func(*scenarios.Cluster) {
 	}
 }
 
-// The figures in the guide come from this test, with CSISIM_RUNS=500.
 func TestRunsRepeat(t *testing.T) {
-	report := scenarios.Explore(t, crowd(repeatable), scenarios.Runs(3), scenarios.ReplayAll())
-	assert.Equal(t, report.Runs, report.Replays)
+	for _, workers := range []int{1, 2} {
+		report := scenarios.Explore(t, crowd(repeatable, workers), scenarios.Runs(3), scenarios.ReplayAll())
+		assert.Equal(t, report.Runs, report.Replays)
+	}
 }
 
 func withManager(c *scenarios.Cluster, options ctrl.Options, setup func(context.Context, ctrl.Manager) error) {
