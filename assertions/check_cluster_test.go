@@ -211,7 +211,7 @@ func TestStuck(t *testing.T) {
 			b.ask("CreateVolume")
 			b.now += time.Hour
 			b.add(trace.Step{Kind: trace.Time})
-		}, "stuck driver"},
+		}, "no-answer driver"},
 		{"a driver that dies of the call", func(b *tape) {
 			b.ask("CreateVolume")
 			b.add(trace.Step{Kind: trace.Crash, Process: "driver", Failure: &trace.Failure{Code: "Panic", Message: "panic: no"}})

@@ -3,7 +3,6 @@ package assertions
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -16,14 +15,6 @@ var stuck = invariant{
 		Summary: "What is free to go is gone, and claims and pods that can be satisfied are Bound and Running.",
 	},
 	rest: func(l *ledger) {
-		for _, c := range l.open {
-			if l.now.Time-c.request.Time >= neverAnswered {
-				l.file(incident{
-					blame: blameDriver, cause: c.verb() + " never returns", object: c.key(), steps: []int{c.sent, c.heard},
-					message: fmt.Sprintf("%s of %s has not returned in %v.", c.verb(), c.subject(), (l.now.Time - c.request.Time).Round(time.Minute)),
-				})
-			}
-		}
 		for _, a := range l.attachments.all {
 			attachmentMoves(l, a)
 		}
@@ -36,11 +27,9 @@ var stuck = invariant{
 		for _, p := range l.pods.all {
 			podMoves(l, p)
 		}
+		controllerMoves(l)
 	},
 }
-
-// neverAnswered is ten times the most patient caller's deadline.
-const neverAnswered = 20 * time.Minute
 
 // waiter is an object that is not where it should be.
 type waiter struct {

@@ -236,3 +236,21 @@ func TestCustomObjectsInScriptsAndTraces(t *testing.T) {
 	typo := scenarios.Play(func(c *scenarios.Cluster) { c.Apply(strings.Replace(widgets, "spec: {}", "spec: {sise: 1}", 1)) })
 	assert.ErrorContains(t, typo.BadInput, `unknown field "spec.sise"`)
 }
+
+func TestAFinalizerThatItsControllerNeverRemoves(t *testing.T) {
+	stuckWith := func(patchFor func(*corev1.PersistentVolumeClaim) string) (blames []string) {
+		for _, finding := range scenarios.Run(t, func(c *scenarios.Cluster) {
+			c.Controller("backup", onClaims(patchFor))
+			c.ApplyFile("testdata/claim.yaml")
+			c.Settle()
+			c.Delete("pvc/data")
+		}).Findings {
+			if finding.Check == "stuck" {
+				blames = append(blames, finding.Blame)
+			}
+		}
+		return blames
+	}
+	assert.Empty(t, stuckWith(backUp))
+	assert.Equal(t, []string{"backup"}, stuckWith(func(*corev1.PersistentVolumeClaim) string { return backUp(&corev1.PersistentVolumeClaim{}) }))
+}

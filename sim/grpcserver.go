@@ -74,6 +74,7 @@ func (s *server) handle(ctx context.Context, request any, _ *grpc.UnaryServerInf
 	defer func() {
 		if value := recover(); value != nil {
 			p.panicked(value)
+			<-p.ctx.Done()
 			err = errDead
 		}
 	}()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -104,8 +105,22 @@ func (p *Process) exit(reason trace.Failure) {
 	p.exitOnce.Do(func() {
 		p.exitReason = reason
 		p.world.post(func(m *mail) { m.exits = append(m.exits, p) })
-		p.kill()
 	})
+}
+
+// reap kills the processes that have exited, and reports whether there were any. It waits for a
+// still moment, or how far their other goroutines got would be a race.
+func (w *World) reap() (reaped bool) {
+	w.inbox.mu.Lock()
+	exits := slices.Clone(w.inbox.exits)
+	w.inbox.mu.Unlock()
+	for _, p := range exits {
+		if !p.dead.Load() {
+			p.kill()
+			reaped = true
+		}
+	}
+	return reaped
 }
 
 func (p *Process) kill() {

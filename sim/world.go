@@ -159,7 +159,9 @@ func (w *World) record(step *trace.Step) {
 func (w *World) quiesce() {
 	for {
 		synctest.Wait()
-		w.pulse.Add(1)
+		if w.pulse.Add(1); w.reap() {
+			continue
+		}
 		w.collect()
 		if !w.fireTimer() && !w.grantTurn() && !w.dispatch() {
 			return

@@ -286,3 +286,20 @@ func TestSecretsStayOutOfTheTrace(t *testing.T) {
 	})
 	assert.Equal(t, "***stripped***", string(steps[0].Changes[0].After.(*corev1.Secret).Data["password"]))
 }
+
+func TestAnExitWaitsForTheProcessToBeStill(t *testing.T) {
+	result := sim.Run(sim.Config{}, func(w *sim.World) {
+		w.Add("quitter", func(p *sim.Process) {
+			exiting := make(chan struct{})
+			p.Go(func() {
+				<-exiting
+				klog.Info("last words")
+			})
+			defer close(exiting)
+			p.Exit("done")
+		})
+		w.Start("quitter")
+	})
+	require.Len(t, result.Trace[0].Logs, 1)
+	assert.Equal(t, "last words", result.Trace[0].Logs[0].Text)
+}
