@@ -43,7 +43,7 @@ func execute(arguments []string, stdin io.Reader, stdout, stderr io.Writer) int 
 		SilenceUsage:  true,
 	}
 	root.AddCommand(listCommand(), runCommand(), exploreCommand(), suiteCommand(), mergeCommand(), workerCommand())
-	root.AddCommand(serveCommand(), driverCommand(), versionCommand(), &cobra.Command{
+	root.AddCommand(playCommand(), serveCommand(), driverCommand(), versionCommand(), &cobra.Command{
 		Use: "script", Short: "The commands of the script language", Long: scenarios.Reference(),
 	})
 	root.SetFlagErrorFunc(explainFlagError)
