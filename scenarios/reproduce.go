@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"maps"
@@ -28,7 +29,7 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	if s.native || judgedByScenario {
 		under = original.scenario
 	}
-	attempt := func(drive func(*Cluster)) (explored, trace.Finding, bool) {
+	attempt := func(s *subject, drive func(*Cluster)) (explored, trace.Finding, bool) {
 		run := explored{Cluster: s.replay(under, drive), reference: original.reference}
 		for _, finding := range run.findings() {
 			if finding.Group() == wanted.Group() && run.gaveUp == nil && run.result.Undecided == nil {
@@ -38,7 +39,7 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 		return run, trace.Finding{}, false
 	}
 	shrinker := schedule.Shrinker{KeepUser: judgedByScenario && !s.native, Stop: stop, Try: func(drive func(schedule.Stage)) (*schedule.Record, bool) {
-		run, _, found := attempt(func(c *Cluster) { drive(c.stage()) })
+		run, _, found := attempt(s, func(c *Cluster) { drive(c.stage()) })
 		return &run.record, found
 	}}
 	if s.endpoint != nil {
@@ -63,7 +64,10 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	if err != nil {
 		return explore.Reproduction{}, err
 	}
-	run, finding, found := attempt(saved.Scenario)
+	// Its logs narrate the timeline.
+	logged := *s
+	logged.logs = true
+	run, finding, found := attempt(&logged, saved.Scenario)
 	if !found {
 		return explore.Reproduction{}, cmp.Or(run.gaveUp, errors.New("the saved script does not go wrong again"))
 	}
@@ -71,7 +75,12 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 		commands = append(commands, run.ending(commands)...)
 	}
 	text, err = savedScript(finding, commands)
-	return explore.Reproduction{Finding: finding, Script: text, Commands: len(commands), Steps: tellSteps(run.result.Trace, finding.Steps)}, err
+	var page bytes.Buffer
+	timeline := trace.Timeline{Title: finding.Check, Trace: run.result.Trace, Findings: []trace.Finding{finding}, AtFinding: true}
+	err = errors.Join(err, timeline.WriteHTML(&page))
+	return explore.Reproduction{
+		Finding: finding, Script: text, Page: page.Bytes(), Commands: len(commands), Steps: tellSteps(run.result.Trace, finding.Steps),
+	}, err
 }
 
 // replay runs a saved failure: by itself, or laid over the scenario that is given.

@@ -69,7 +69,7 @@ func (r *Report) addFinding(finding Finding) {
 	first.Count += second.Count
 	if first.File == "" && second.File != "" {
 		first.File, first.Script, first.Commands, first.Problem = second.File, second.Script, second.Commands, ""
-		first.Message, first.Steps = second.Message, second.Steps
+		first.Message, first.Steps, first.Page = second.Message, second.Steps, second.Page
 	}
 	r.Findings[at] = first
 }

@@ -77,10 +77,11 @@ type Finding struct {
 	Fails    bool   `json:"fails"`
 	Cause    string `json:"cause"`
 	Message  string `json:"message"`
-	// Steps, Commands and Script are those of its Reproduction, if it was shrunk.
+	// Steps, Commands, Script and Page are those of its Reproduction, if it was shrunk.
 	Steps    string `json:"steps,omitempty"`
 	Commands int    `json:"commands,omitempty"`
 	Script   []byte `json:"-"`
+	Page     []byte `json:"-"`
 	// Problem says why it could not be confirmed, shrunk or saved.
 	Problem string `json:"problem,omitempty"`
 }
@@ -101,6 +102,7 @@ func (f *Finding) take(r result) {
 	}
 	shrunk := r.Reproduction
 	f.Message, f.Steps, f.Commands, f.Script = cmp.Or(shrunk.Finding.Message, f.Message), shrunk.Steps, shrunk.Commands, shrunk.Script
+	f.Page = shrunk.Page
 }
 
 // Verdict is what a report comes to.

@@ -16,6 +16,7 @@ import (
 )
 
 // Save writes the finding's script into a directory, which it makes if need be, and sets File.
+// Its Page goes beside NAME.txtar as NAME.html.
 // A different script of the same name stays: this one gets a number.
 func (f *Finding) Save(directory string) error {
 	if len(f.Script) == 0 {
@@ -33,12 +34,26 @@ func (f *Finding) Save(directory string) error {
 		err := create(path, f.Script)
 		if err == nil || errors.Is(err, fs.ErrExist) && holds(path, f.Script) {
 			f.File = path
-			return nil
+			return f.savePage(strings.TrimSuffix(path, ".txtar") + ".html")
 		}
 		if !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
+}
+
+// savePage replaces the page of an earlier search, but does not write through a link that is in its place.
+func (f *Finding) savePage(path string) error {
+	if len(f.Page) == 0 {
+		return nil
+	}
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("cannot write %s: it is not a regular file", path)
+	}
+	return wholefile.Write(path, 0o644, func(w io.Writer) error {
+		_, err := w.Write(f.Page)
+		return err
+	})
 }
 
 // create claims the name before it writes, since shards may share a directory.

@@ -45,6 +45,8 @@ type Reproduction struct {
 	// Finding is as the script's run has it.
 	Finding trace.Finding
 	Script  []byte
+	// Page is the timeline of the script's run, as HTML. It may be empty.
+	Page []byte
 	// Commands counts the script's commands.
 	Commands int
 	// Steps tells the finding's steps, as lines of the story.

@@ -1,0 +1,51 @@
+// Which steps are drawn, and in which rows.
+
+const levels = {story: 0, watches: 1, every: 2};
+const IDLE_MILLIS = 1000;
+
+// arrange applies the view's filters. A finding's steps are always drawn, and so is a step that was asked for by number.
+function arrange(view) {
+  const chosen = run.objects.findIndex(object => object.name === view.object);
+  const family = chosen < 0 ? null : tiedTo(chosen);
+  const process = run.lanes.findIndex(lane => lane.name === view.process);
+  const causes = run.findings[view.finding - 1]?.steps ?? [];
+  const forced = new Set([...causes, view.pinned]);
+
+  const involved = new Set();
+  const matching = new Set(run.steps.filter(step => {
+    if (step.kind === 'comment') return true;
+    if (process >= 0 && step.actor !== process && step.other !== process && !(process === backendLane && step.effects)) return false;
+    if (!family) return true;
+    if (!step.about?.some(index => family.has(index))) return (step.kind === 'crash' || step.kind === 'start') && involved.has(step.actor);
+    involved.add(step.actor).add(step.other);
+    return true;
+  }));
+
+  const rows = [], stops = [], used = new Set();
+  for (const step of run.steps) {
+    if (!forced.has(step.n) && !(matching.has(step) && step.level <= levels[view.detail] && (view.setup || !step.setup))) continue;
+    used.add(step.actor).add(step.other).add(step.effects ? backendLane : -1);
+    const previous = stops.at(-1), before = previous?.last;
+    const plainWatch = each => each.kind === 'watch' && !each.failed && !each.fault && !forced.has(each.n);
+    const idle = before ? step.millis - before.millis : 0;
+    // One write's deliveries share a row while nothing comes between them.
+    if (before && view.detail !== 'every' && idle < IDLE_MILLIS && plainWatch(step) && plainWatch(before) &&
+        step.cause === before.cause && step.what === before.what && step.result === before.result) {
+      previous.steps.push(step);
+      previous.last = step;
+      continue;
+    }
+    if (idle >= IDLE_MILLIS && step.kind !== 'time') rows.push({idle, last: before});
+    const row = {steps: [step], last: step, place: rows.length, stop: stops.length, cause: causes.indexOf(step.n) + 1};
+    rows.push(row);
+    stops.push(row);
+  }
+
+  const objects = run.objects.filter((_, index) => !family || family.has(index));
+  const lanes = [...run.lanes.keys()].filter(lane => used.has(lane) || run.lanes[lane].role === 'api');
+  return {rows, stops, lanes, matching, objects, family, causes, stale: staleCounts(objects)};
+}
+
+// stopAt gives the row that has the step, or else the last one before it.
+const stopAt = (layout, n) => layout.stops[Math.max(0, lastUpTo(layout.stops, n, row => row.steps[0].n))];
+

@@ -1,0 +1,87 @@
+// The run, and what was true after any step of it.
+
+async function unpack(text) {
+  const bytes = Uint8Array.from(atob(text), character => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream('gzip'))).json();
+}
+
+const run = await unpack(byId('data').textContent);
+const stepNumbered = new Map(run.steps.map(step => [step.n, step]));
+const lastNumber = run.steps.at(-1)?.n ?? 0;
+const isReply = step => step.kind.endsWith('-reply');
+const replyTo = new Map(run.steps.filter(isReply).map(step => [step.cause, step]));
+const comments = run.steps.filter(step => step.kind === 'comment' && step.what);
+const backendSteps = run.steps.filter(step => step.effects);
+const backendLane = run.lanes.length - 1;
+const UNWATCHED = -2;
+
+// lastUpTo gives the index of the last item whose key is at most n, or -1.
+function lastUpTo(items, n, key) {
+  let low = 0, high = items.length;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (key(items[middle]) <= n) low = middle + 1; else high = middle;
+  }
+  return low - 1;
+}
+
+const revisionAt = (object, n) => lastUpTo(object.revisions ?? [], n, revision => revision.step);
+const exists = (object, revision) => Boolean(object.revisions?.[revision]?.yaml);
+
+function beliefAt(object, lane, n) {
+  const beliefs = object.beliefs?.[lane] ?? [];
+  return beliefs[lastUpTo(beliefs, n, belief => belief[0])]?.[1] ?? UNWATCHED;
+}
+
+function isStale(object, lane, n) {
+  const believed = beliefAt(object, lane, n), stored = revisionAt(object, n);
+  return believed !== UNWATCHED && believed !== stored && (exists(object, believed) || exists(object, stored));
+}
+
+// staleCounts gives, by lane and step number, how many of the objects that cache is behind on.
+function staleCounts(objects) {
+  const counts = run.lanes.map(() => new Int32Array(lastNumber + 1));
+  for (const object of objects) {
+    for (const [lane, beliefs] of Object.entries(object.beliefs ?? {})) {
+      let was = 0;
+      for (const n of [...beliefs.map(belief => belief[0]), ...object.revisions.map(revision => revision.step)].sort((a, b) => a - b)) {
+        const is = Number(isStale(object, lane, n));
+        counts[lane][n] += is - was;
+        was = is;
+      }
+    }
+  }
+  for (const count of counts) for (let n = 1; n < count.length; n++) count[n] += count[n - 1];
+  return counts;
+}
+
+const lives = run.lanes.map((_, lane) => run.steps.filter(step => step.actor === lane && (step.kind === 'crash' || step.kind === 'start')));
+const isDown = (lane, n) => lives[lane][lastUpTo(lives[lane], n, step => step.n)]?.kind === 'crash';
+
+// tiedTo gives an object's family: a claim, its volume, the attachments and the pods. A pod's other claims are another story.
+function tiedTo(first) {
+  const family = new Set([first]);
+  for (const index of family) {
+    if (index === first || run.objects[index].kind !== 'pod') run.objects[index].ties?.forEach(other => family.add(other));
+  }
+  return family;
+}
+
+// disksAt replays the backends' effects. A deleted disk stays for the step that deletes it, and while anything still uses it.
+function disksAt(n) {
+  const disks = new Map();
+  const undoes = {detached: 'attached', unstaged: 'staged', unpublished: 'published'};
+  for (const step of backendSteps) {
+    if (step.n > n) break;
+    for (const {op, driver, volume, node, path} of step.effects) {
+      const key = `${volume} ${driver}`;
+      if (!disks.has(key)) disks.set(key, {volume, driver, state: 'created', uses: new Map()});
+      const disk = Object.assign(disks.get(key), {changed: step.n});
+      if (['creating', 'created', 'deleted'].includes(op)) disk.state = op;
+      else if (undoes[op]) disk.uses.delete(JSON.stringify([undoes[op], node, path]));
+      else disk.uses.set(JSON.stringify([op, node, path]), {op, node, path});
+    }
+  }
+  return [...disks.values()].filter(disk => disk.state !== 'deleted' || disk.changed === n || disk.uses.size > 0);
+}
+
