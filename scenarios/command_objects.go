@@ -57,21 +57,7 @@ var objectCommands = []command{{
 }, {
 	name: "annotate", arguments: "OBJECT KEY=VALUE|KEY-...", min: 2, max: many, method: "`Patch`",
 	help: "Sets or removes annotations.", define: defineMetadata("annotations"),
-}, {
-	name: "get", arguments: "OBJECT...", min: 1, max: many, method: "`Show`",
-	help: "Puts objects into the story, as YAML.",
-	define: func(flags *pflag.FlagSet) compiler {
-		read := defineReferences(flags)
-		output := flags.StringP("output", "o", "yaml", "the format")
-		return func(_ *Script, arguments []string) (action, error) {
-			references, err := read(arguments)
-			if *output != "yaml" {
-				err = errors.New("get prints only yaml")
-			}
-			return eachReference(references, (*Cluster).Show), err
-		}
-	},
-}}
+}, getCommand, describeCommand}
 
 func (s *Script) allManifests(files []string) ([]manifest.Object, error) {
 	var all []manifest.Object

@@ -101,7 +101,7 @@ func TestADriverCannotLeakItsSecrets(t *testing.T) {
 parameters: {csi.storage.k8s.io/provisioner-secret-name: login, csi.storage.k8s.io/provisioner-secret-namespace: default}`, 1))
 		c.Settle()
 		assertions.ClaimBound(c, "data")
-		c.Show("pv")
+		c.Show("pv", "yaml")
 		c.Show("event")
 	})
 	require.True(t, result.Passed(), "%v %v", result.Failures, result.BadInput)

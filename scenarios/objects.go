@@ -124,21 +124,3 @@ func (c *Cluster) Patch(reference string, kind types.PatchType, patch string, su
 	}
 	c.each(reference, apiserver.Request{Verb: apiserver.Patch, PatchType: kind, Patch: data, Subresource: strings.Join(subresource, "/")})
 }
-
-// Show puts the objects that a reference covers into the story, as YAML.
-func (c *Cluster) Show(reference string) {
-	resource, objects, err := c.find(reference)
-	c.must(err)
-	if len(objects) == 0 {
-		c.world.Note("get", reference+": none")
-	}
-	for _, object := range objects {
-		if resource.Kind == "Secret" {
-			c.world.Note("get", refTo(resource, object).String()+": not shown")
-			continue
-		}
-		text, err := yaml.Marshal(object)
-		c.must(err)
-		c.world.Note("get", refTo(resource, object).String()+"\n"+strings.TrimSpace(string(text)))
-	}
-}

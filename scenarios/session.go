@@ -14,7 +14,7 @@ import (
 )
 
 // typedPlace stands for the file and line of a typed command, and is cut from its errors.
-const typedPlace = "prompt:1"
+const typedPlace = "the prompt"
 
 // Session is a scenario that is written a line at a time, as by csisim play. It keeps no world:
 // each line replays those before it, so going back is leaving some out. It is not safe for
@@ -141,7 +141,7 @@ func (t *turn) do(text string) error {
 	parsed, err := script.Parse("prompt", []byte(text+"\n"))
 	switch {
 	case err != nil:
-		return err
+		return errors.New(strings.TrimPrefix(err.Error(), "prompt:1: "))
 	case len(parsed.Files) > 0 || len(parsed.Lines) > 1:
 		return errors.New("the prompt takes one command a line; put manifests in a file, and apply that")
 	case len(parsed.Lines) == 0:
@@ -173,7 +173,7 @@ func (t *turn) play(line script.Line) (err error) {
 			return err
 		}
 	}
-	if m.saved, err = savedForm(here, withoutSecrets(line)); err != nil {
+	if m.saved, err = savedForm(here, withoutSecrets(line, len(t.moves))); err != nil {
 		return err
 	}
 	t.extend([]move{m})
@@ -196,8 +196,10 @@ func (t *turn) extend(more []move) {
 	t.moves, t.now = moves, now
 	t.tell(from)
 	if slices.ContainsFunc(moves[from:], func(m move) bool { return !m.looks() }) {
-		t.unsaved = true
-		t.tellPosition()
+		// A typed comment moves nothing.
+		if t.unsaved = true; !moves[from].typed || len(moves[from].words) > 0 {
+			t.tellPosition()
+		}
 	}
 }
 

@@ -142,8 +142,8 @@ func (t *turn) tell(from int) {
 		if t.verbose || len(m.words) > 0 && m.words[0] == "step" && !slices.Contains(m.words, "--all") {
 			story = detailed.String()
 		}
-		if m.looks() && m.words[0] != "why" {
-			_, story, _ = strings.Cut(steps[len(steps)-1].Detail, "\n")
+		if m.looks() {
+			story = listings(steps)
 		}
 		if story = strings.Trim(story, "\n"); story != "" && len(m.words) == 0 && !m.typed && len(t.plan) > 0 {
 			t.sayf("\n%s\n", story)
@@ -151,6 +151,16 @@ func (t *turn) tell(from int) {
 			t.sayf("%s", story)
 		}
 	}
+}
+
+// listings gives what a command showed, without the story's margin.
+func listings(steps trace.Trace) (text string) {
+	for _, step := range steps {
+		if _, listing, ok := strings.Cut(step.Detail, "\n"); ok && step.Kind == trace.Note {
+			text += listing + "\n"
+		}
+	}
+	return text
 }
 
 // mostWaiting is how many waiting steps are listed unasked.

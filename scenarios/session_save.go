@@ -269,8 +269,15 @@ func (t *turn) tryOut(path string, text []byte) {
 		problem, _, _ := strings.Cut(problemOf(result), "\n")
 		t.sayf("note: the run will not pass: %s", problem)
 	}
-	var was, is bytes.Buffer
-	if err := errors.Join(t.now.steps.WriteJSON(&was), result.Trace.WriteJSON(&is)); err != nil || !bytes.HasPrefix(is.Bytes(), was.Bytes()) {
+	if !bytes.HasPrefix(comparableText(result.Trace), comparableText(t.now.steps)) {
 		t.sayf("note: its trace differs from this session's")
 	}
+}
+
+// comparableText leaves out the answers of why, which name the file and line of a hold.
+func comparableText(steps trace.Trace) []byte {
+	var text bytes.Buffer
+	steps = slices.DeleteFunc(slices.Clone(steps), func(step trace.Step) bool { return step.Kind == trace.Note && step.Verb == "why" })
+	_ = steps.WriteJSON(&text) // A Buffer takes every write.
+	return text.Bytes()
 }

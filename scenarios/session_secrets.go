@@ -3,6 +3,7 @@ package scenarios
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -29,7 +30,8 @@ func namesSecret(word string) bool {
 }
 
 // withoutSecrets gives a typed command as it may be saved: an empty line, if it only compares a Secret's value.
-func withoutSecrets(line script.Line) script.Line {
+// The number goes into the values' stand-in, so that a patch still changes them.
+func withoutSecrets(line script.Line, number int) script.Line {
 	words := line.Words
 	switch {
 	case !slices.ContainsFunc(words, namesSecret):
@@ -46,8 +48,9 @@ func withoutSecrets(line script.Line) script.Line {
 			value := flag.Value.String()
 			if flag.Name == "patch" {
 				var patch any
-				_ = yaml.Unmarshal([]byte(value), &patch)      // A bad patch fails, and is not kept.
-				data, _ := json.Marshal(stripPatch(patch, "")) // It was JSON a moment ago.
+				// A bad patch fails, and is not kept.
+				_ = yaml.Unmarshal([]byte(value), &patch)
+				data, _ := json.Marshal(stripPatch(patch, "", fmt.Sprint(strippedValue, number)))
 				value = string(data)
 			}
 			line.Words = append(line.Words, "--"+flag.Name, value)
@@ -57,24 +60,24 @@ func withoutSecrets(line script.Line) script.Line {
 }
 
 // stripPatch replaces the values in a Secret's patch, or in the part of one that is at a path.
-func stripPatch(patch any, path string) any {
+func stripPatch(patch any, path, standIn string) any {
 	switch patch := patch.(type) {
 	case []any:
 		for _, item := range patch {
 			if operation, ok := item.(map[string]any); ok && path == "" && operation["value"] != nil {
 				target, _ := operation["path"].(string)
-				operation["value"] = stripPatch(operation["value"], target)
+				operation["value"] = stripPatch(operation["value"], target, standIn)
 			}
 		}
 	case map[string]any:
 		for key, value := range patch {
-			patch[key] = stripPatch(value, path+"/"+key)
+			patch[key] = stripPatch(value, path+"/"+key, standIn)
 		}
 	case string:
 		if strings.HasPrefix(path, "/data/") {
-			return base64.StdEncoding.EncodeToString([]byte(strippedValue))
+			return base64.StdEncoding.EncodeToString([]byte(standIn))
 		} else if strings.HasPrefix(path, "/stringData/") {
-			return strippedValue
+			return standIn
 		}
 	}
 	return patch

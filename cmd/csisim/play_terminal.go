@@ -47,11 +47,14 @@ func playAtTerminal(session *scenarios.Session, keys *os.File, out, errs io.Writ
 		warned = false
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 		story, result := session.Do(ctx, line)
+		interrupted := ctx.Err() != nil
 		stop()
 		if _, err := io.WriteString(out, story); err != nil {
 			return err
 		}
-		if err := verdict(result); err != nil {
+		if interrupted && result.Undecided != nil {
+			_, _ = fmt.Fprintf(errs, "\n%v\n", result.Undecided)
+		} else if err := verdict(result); err != nil {
 			_, _ = fmt.Fprintln(errs, err)
 		}
 	}

@@ -78,11 +78,7 @@ func (v *view) show(object runtime.Object) (runtime.Object, error) {
 }
 
 func (v *view) table(items []runtime.Object, listMeta metav1.ListMeta) (*metav1.Table, error) {
-	// Both kinds of Event have the stored one's columns.
-	layout, now := tables.For(v.kind.ToStored(v.kind.New())), v.now()
-	if v.kind.Untyped != nil && v.kind.GroupVersionResource != kinds.Definitions {
-		layout = tables.Custom(v.kind.Untyped.Columns)
-	}
+	layout, now := layoutOf(v.kind), v.now()
 	if len(items) == 1 && !v.kind.Holds(items[0].(kinds.Object)) {
 		v.kind, layout = kinds.Scale, tables.For(items[0])
 	}

@@ -101,7 +101,7 @@ func simplify(text string) (plain string, settings []setting, err error) {
 			started = true
 		case "wait", "advance":
 			lines[i] = "settle"
-		case "expect", "get":
+		case "expect", "why", "get", "describe":
 			lines[i] = ""
 		default:
 			return "", nil, leftOut(fmt.Sprintf("a real cluster cannot follow line %d, %q", i+1, strings.Join(words, " ")))

@@ -1,0 +1,208 @@
+package scenarios
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/csisim/csisim/scenarios/internal/describe"
+	"github.com/csisim/csisim/sim/apiserver"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+var getCommand = command{
+	name: "get", arguments: "OBJECT...", min: 1, max: many, method: "`Show`",
+	help: "Puts kubectl's table of objects into the story. Commas join kinds, as in `get pvc,pv`. " +
+		"An object that is missing is told, and is no error.",
+	define: func(flags *pflag.FlagSet) compiler {
+		read := defineQuery(flags)
+		output := flags.StringP("output", "o", "", "wide or yaml")
+		return func(_ *Script, arguments []string) (action, error) {
+			q, err := read(arguments)
+			return func(c *Cluster) { c.show(q, *output) }, cmp.Or(err, checkOutput(*output))
+		}
+	},
+}
+
+var describeCommand = command{
+	name: "describe", arguments: "OBJECT...", min: 1, max: many, method: "`Describe`",
+	help: "Puts objects and their Events into the story, as kubectl describe shows them.",
+	define: func(flags *pflag.FlagSet) compiler {
+		read := defineQuery(flags)
+		return func(_ *Script, arguments []string) (action, error) {
+			q, err := read(arguments)
+			return func(c *Cluster) { c.describe(q) }, err
+		}
+	},
+}
+
+// query is the objects that get or describe is asked about.
+type query struct {
+	text string
+	// refs have a namespace only if they were written with one.
+	refs []trace.Ref
+	// namespace is that of the other refs, or * for all.
+	namespace string
+}
+
+func defineQuery(flags *pflag.FlagSet) func([]string) (query, error) {
+	namespace := flags.StringP("namespace", "n", "", "the objects' namespace")
+	all := flags.BoolP("all-namespaces", "A", false, "look in every namespace")
+	return func(arguments []string) (query, error) {
+		if *all {
+			return parseQuery(arguments, "*")
+		}
+		return parseQuery(arguments, *namespace)
+	}
+}
+
+// parseQuery reads KIND/NAME... or KIND[,KIND...] [NAME...].
+func parseQuery(arguments []string, namespace string) (query, error) {
+	q := query{text: strings.Join(strings.Fields(strings.Join(arguments, " ")), " "), namespace: cmp.Or(namespace, metav1.NamespaceDefault)}
+	references := arguments
+	if !strings.Contains(arguments[0], "/") {
+		references = nil
+		for kind := range strings.SplitSeq(arguments[0], ",") {
+			if len(arguments) == 1 {
+				references = append(references, kind)
+			}
+			for _, name := range arguments[1:] {
+				references = append(references, kind+"/"+name)
+			}
+		}
+	}
+	for _, reference := range references {
+		ref, err := trace.ParseRef(reference)
+		if err != nil {
+			return q, err
+		} else if strings.Contains(reference, ",") {
+			return q, fmt.Errorf("%q: commas join only kinds, as in pvc,pv; put spaces between objects", reference)
+		}
+		q.refs = append(q.refs, ref)
+	}
+	return q, nil
+}
+
+func checkOutput(output string) error {
+	if !slices.Contains([]string{"", "wide", "yaml"}, output) {
+		return fmt.Errorf("the output is wide or yaml, not %q", output)
+	}
+	return nil
+}
+
+// Show puts kubectl's table of the objects that a reference covers into the story, or the output
+// "wide" or "yaml". As with kubectl, a bare kind means the default namespace.
+func (c *Cluster) Show(reference string, output ...string) {
+	q, err := parseQuery([]string{reference}, "")
+	c.must(errors.Join(err, checkOutput(strings.Join(output, ","))))
+	c.show(q, strings.Join(output, ","))
+}
+
+// Describe puts the objects that a reference covers into the story, as kubectl describe shows them.
+func (c *Cluster) Describe(reference string) {
+	q, err := parseQuery([]string{reference}, "")
+	c.must(err)
+	c.describe(q)
+}
+
+// answer is copies of the objects of one kind that a query covers.
+type answer struct {
+	resource      *apiserver.Resource
+	objects       []runtime.Object
+	anyNamespaces bool
+}
+
+// answer also gives what kubectl says of objects that are not there.
+func (c *Cluster) answer(q query) (answers []answer, missing []string) {
+	nothing := "No resources found"
+	for _, ref := range q.refs {
+		resource, err := c.resource(ref.Kind)
+		c.must(err)
+		named := ref.Name != "" && !hasWildcard(ref.Name)
+		if resource.Namespaced {
+			if ref.Namespace, ref.Name = cmp.Or(ref.Namespace, q.namespace), cmp.Or(ref.Name, "*"); !hasWildcard(ref.Namespace) {
+				nothing = "No resources found in " + ref.Namespace + " namespace."
+			}
+		}
+		objects, err := c.Objects(strings.Join(slices.DeleteFunc([]string{ref.Kind, ref.Namespace, ref.Name}, func(s string) bool { return s == "" }), "/"))
+		if c.must(err); len(objects) == 0 && named {
+			missing = append(missing, fmt.Sprintf("Error from server (NotFound): %s %q not found", resource.GroupResource(), ref.Name))
+		}
+		for _, object := range objects {
+			object.GetObjectKind().SetGroupVersionKind(resource.GroupVersion().WithKind(resource.Kind))
+			object.(metav1.Object).SetManagedFields(nil)
+		}
+		if len(answers) == 0 || answers[len(answers)-1].resource != resource {
+			answers = append(answers, answer{resource: resource})
+		}
+		last := &answers[len(answers)-1]
+		last.objects, last.anyNamespaces = append(last.objects, objects...), last.anyNamespaces || hasWildcard(ref.Namespace)
+	}
+	if len(missing) == 0 && !slices.ContainsFunc(answers, func(a answer) bool { return len(a.objects) > 0 }) {
+		missing = []string{nothing}
+	}
+	return answers, missing
+}
+
+func (c *Cluster) show(q query, output string) {
+	answers, missing := c.answer(q)
+	var parts []string
+	separator := "\n\n"
+	for _, a := range answers {
+		if output == "yaml" {
+			separator = "\n---\n"
+			for _, object := range a.objects {
+				parts = append(parts, c.asYAML(a.resource, object))
+			}
+		} else if len(a.objects) > 0 {
+			columns := describe.Columns{Wide: output == "wide", Namespace: a.anyNamespaces}
+			if len(answers) > 1 {
+				columns.Prefix = strings.TrimSuffix(strings.ToLower(a.resource.Kind)+"."+a.resource.Group, ".") + "/"
+			}
+			parts = append(parts, describe.Table(a.resource.Table(a.objects, trace.Epoch.Add(c.world.Now())), columns))
+		}
+	}
+	c.noteAnswer("get", q, strings.Join(parts, separator), missing)
+}
+
+func (c *Cluster) asYAML(resource *apiserver.Resource, object runtime.Object) string {
+	if _, secret := object.(*corev1.Secret); secret {
+		return "# " + refTo(resource, object).String() + " is not shown"
+	}
+	text, err := yaml.Marshal(object)
+	c.must(err)
+	return strings.TrimSpace(string(text))
+}
+
+func (c *Cluster) describe(q query) {
+	answers, missing := c.answer(q)
+	cluster := describe.Cluster{Now: trace.Epoch.Add(c.world.Now()), Pods: stored[*corev1.Pod](c, "pod"), Events: stored[*corev1.Event](c, "event")}
+	var parts []string
+	for _, a := range answers {
+		for _, object := range a.objects {
+			parts = append(parts, cluster.Object(object))
+		}
+	}
+	c.noteAnswer("describe", q, strings.Join(parts, "\n\n\n"), missing)
+}
+
+func stored[Object runtime.Object](c *Cluster, kind string) (typed []Object) {
+	_, objects, err := c.find(kind)
+	c.must(err)
+	for _, object := range objects {
+		typed = append(typed, object.(Object))
+	}
+	return typed
+}
+
+func (c *Cluster) noteAnswer(verb string, q query, text string, missing []string) {
+	c.world.Note(verb, q.text+"\n"+strings.TrimSpace(text+"\n"+strings.Join(missing, "\n")))
+}
