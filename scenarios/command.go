@@ -34,7 +34,7 @@ type compiler func(s *Script, arguments []string) (action, error)
 const many = -1
 
 func commands() []command {
-	return slices.Concat(setupCommands, objectCommands, nodeCommands, timeCommands, faultCommands, []command{expectCommand})
+	return slices.Concat(setupCommands, objectCommands, nodeCommands, timeCommands, faultCommands, []command{whyCommand, expectCommand})
 }
 
 // simply is a command without flags that cannot be wrong before it runs.

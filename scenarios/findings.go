@@ -21,6 +21,9 @@ type judging struct {
 	// expected holds the place of each ExpectFinding, by check.
 	expected map[string]string
 	audited  bool
+	// explains is set in runs that someone will read. chains then says why, by the message of each stuck finding.
+	explains bool
+	chains   map[string]string
 	// failedAt is the place of the first failure, failedWords its command, and failedAfter the steps before it.
 	failedAt    string
 	failedWords []string
@@ -120,6 +123,7 @@ func (c *Cluster) audit() {
 		c.world.Settle()
 		findings = atRest()
 	}
+	c.explainStuck(findings)
 	c.result.Findings, c.audited = append(c.result.Findings, findings...), true
 }
 
@@ -162,7 +166,7 @@ func (c *Cluster) judge(strict bool) Result {
 	result := *c.result
 	for _, finding := range result.Findings {
 		if strict || finding.Fails(false) && c.expected[finding.Check] == "" {
-			result.Failures = append(result.Failures, finding.String()+"\n"+strings.TrimRight(tellSteps(result.Trace, finding.Steps), "\n"))
+			result.Failures = append(result.Failures, finding.String()+"\n"+strings.TrimRight(tellSteps(result.Trace, finding.Steps), "\n")+c.chains[finding.Message])
 		}
 	}
 	for _, check := range c.checkNames() {

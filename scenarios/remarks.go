@@ -2,19 +2,16 @@ package scenarios
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	csitranslation "k8s.io/csi-translation-lib"
 
 	"github.com/csisim/csisim/sim/apiserver"
-	"github.com/csisim/csisim/sim/trace"
 )
 
 // write sends a request as the user, and passes on what kubectl would warn of and what the
@@ -74,50 +71,9 @@ func notSimulated(before, after runtime.Object) string {
 	return ""
 }
 
-// sumUp tells where each claim and pod stands, with the last warning of those that are not there yet.
+// sumUp tells where each claim and pod stands, and why for whatever is not there yet.
 func (c *Cluster) sumUp() {
-	var lines []string
-	for _, kind := range []string{"pvc", "pod"} {
-		resource, objects, err := c.find(kind)
-		c.must(err)
-		for _, object := range objects {
-			ref := refTo(resource, object)
-			state, done := stateOf(object)
-			if event := c.lastEvent(ref); !done && event != nil {
-				state += ": " + event.Reason + ": " + event.Message
-			}
-			lines = append(lines, ref.String()+" is "+state)
-		}
+	if summary := c.explainer().Summary(); summary != "" {
+		c.world.Note("why", "pvc,pod\n"+summary)
 	}
-	if len(lines) > 0 {
-		c.world.Note("get", "pvc,pod\n"+strings.Join(lines, "\n"))
-	}
-}
-
-func stateOf(object runtime.Object) (state string, done bool) {
-	if object.(metav1.Object).GetDeletionTimestamp() != nil {
-		return "Terminating", false
-	}
-	if claim, ok := object.(*corev1.PersistentVolumeClaim); ok {
-		return string(claim.Status.Phase), claim.Status.Phase == corev1.ClaimBound
-	}
-	pod := object.(*corev1.Pod)
-	if pod.Spec.NodeName == "" {
-		return string(pod.Status.Phase), false
-	}
-	return string(pod.Status.Phase) + " on " + pod.Spec.NodeName, pod.Status.Phase == corev1.PodRunning
-}
-
-// lastEvent is an object's last Warning, or if it had none its last Event.
-func (c *Cluster) lastEvent(ref trace.Ref) (last *trace.Event) {
-	for _, step := range slices.Backward(c.world.Trace()) {
-		for _, event := range step.Events {
-			if event.Object == ref && event.Type == corev1.EventTypeWarning {
-				return &event
-			} else if event.Object == ref && last == nil {
-				last = &event
-			}
-		}
-	}
-	return last
 }

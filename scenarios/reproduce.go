@@ -67,7 +67,10 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	// Its logs narrate the timeline.
 	logged := *s
 	logged.logs = true
-	run, finding, found := attempt(&logged, saved.Scenario)
+	run, finding, found := attempt(&logged, func(c *Cluster) {
+		c.explains = true
+		saved.Scenario(c)
+	})
 	if !found {
 		return explore.Reproduction{}, cmp.Or(run.gaveUp, errors.New("the saved script does not go wrong again"))
 	}
@@ -79,7 +82,8 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	timeline := trace.Timeline{Title: finding.Check, Trace: run.result.Trace, Findings: []trace.Finding{finding}, AtFinding: true}
 	err = errors.Join(err, timeline.WriteHTML(&page))
 	return explore.Reproduction{
-		Finding: finding, Script: text, Page: page.Bytes(), Commands: len(commands), Steps: tellSteps(run.result.Trace, finding.Steps),
+		Finding: finding, Script: text, Page: page.Bytes(), Commands: len(commands),
+		Steps: tellSteps(run.result.Trace, finding.Steps) + run.chains[finding.Message],
 	}, err
 }
 

@@ -110,6 +110,7 @@ func Play(scenario func(*Cluster), options ...Option) Result {
 		config.Strategy = sim.Random(sim.Seeded(*chosen.seed))
 	}
 	return chosen.perform(config, func(c *Cluster) {
+		c.explains = true
 		scenario(c)
 		c.finish()
 	}).judge(chosen.strict)

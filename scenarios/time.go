@@ -49,7 +49,7 @@ func (c *Cluster) Until(step string) {
 		}
 		return false
 	}) {
-		c.fatalf("no step %q in %v%s", selector, waitLimit, c.describeWaiting())
+		c.fatalf("no step %q in %v%s%s", selector, waitLimit, c.describeWaiting(), c.whyWaiting(""))
 	}
 }
 
@@ -91,7 +91,7 @@ func (c *Cluster) waitFor(reference string, limit time.Duration, check func()) {
 	}
 	before := len(c.result.Failures)
 	if check(); len(c.result.Failures) > before {
-		c.result.Failures[len(c.result.Failures)-1] += fmt.Sprintf("\nwaited %v%s", limit, c.describeWaiting())
+		c.result.Failures[len(c.result.Failures)-1] += fmt.Sprintf("\nwaited %v%s%s", limit, c.describeWaiting(), c.whyWaiting(reference))
 		c.FailNow()
 	}
 }

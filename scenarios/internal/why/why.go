@@ -1,0 +1,225 @@
+// Package why explains the state of an object as a chain of causes.
+//
+// The objects alone say whose move it is. The trace and the waiting steps, where there are any,
+// then say why that process has not made it.
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// State is a cluster at one moment. Only Objects is required.
+type State struct {
+	Objects []Object
+	Trace   trace.Trace
+	Now     time.Duration
+	Waiting []Waiting
+	// Running says of each process whether it is alive.
+	Running map[string]bool
+	// Drivers gives the prefix of each installed driver's processes, by the driver's name.
+	// If it is nil, nothing is known of what is installed.
+	Drivers map[string]string
+}
+
+// Object is a stored object with its name in the trace.
+type Object struct {
+	Ref trace.Ref
+	metav1.Object
+}
+
+// Waiting is a step that has not been taken.
+type Waiting struct {
+	trace.Step
+	// HeldAt is the place of the hold that keeps it back, if one does.
+	HeldAt string
+}
+
+// Explainer answers questions about one State. What it has told once, it later only refers to.
+type Explainer struct {
+	state  State
+	refs   map[metav1.Object]trace.Ref
+	byName map[objectKey]metav1.Object
+	byType map[reflect.Type][]metav1.Object
+	// steps holds each process's steps, and changes the steps that changed each object.
+	steps   map[string][]*trace.Step
+	changes map[trace.Ref][]*trace.Step
+	// open holds the objects on the way from the question to the link in hand.
+	open, told map[metav1.Object]bool
+}
+
+type objectKey struct {
+	kind            reflect.Type
+	namespace, name string
+}
+
+// New indexes a state.
+func New(state State) *Explainer {
+	e := &Explainer{
+		state: state, refs: map[metav1.Object]trace.Ref{}, byName: map[objectKey]metav1.Object{}, byType: map[reflect.Type][]metav1.Object{},
+		steps: map[string][]*trace.Step{}, changes: map[trace.Ref][]*trace.Step{}, open: map[metav1.Object]bool{}, told: map[metav1.Object]bool{},
+	}
+	for _, o := range state.Objects {
+		kind := reflect.TypeOf(o.Object)
+		e.refs[o.Object], e.byName[objectKey{kind, o.GetNamespace(), o.GetName()}] = o.Ref, o.Object
+		e.byType[kind] = append(e.byType[kind], o.Object)
+	}
+	for i := range state.Trace {
+		step := &state.Trace[i]
+		e.steps[step.Process] = append(e.steps[step.Process], step)
+		for _, change := range step.Changes {
+			e.changes[change.Object] = append(e.changes[change.Object], step)
+		}
+	}
+	return e
+}
+
+// Explain gives a chain, one link a line, for each object that a pattern covers.
+func (e *Explainer) Explain(pattern trace.Ref) string {
+	var chains []link
+	for _, o := range e.state.Objects {
+		if pattern.Matches(o.Ref) {
+			chains = append(chains, e.explain(o.Object))
+		}
+	}
+	if len(chains) == 0 {
+		chains = append(chains, e.missing(pattern))
+	}
+	return render(chains)
+}
+
+// Unsettled explains the first few objects that are not where they should be, or gives "".
+func (e *Explainer) Unsettled() string {
+	var chains []link
+	for _, o := range e.state.Objects {
+		if _, settled := e.status(o.Object); !settled && !e.told[o.Object] {
+			chains = append(chains, e.explain(o.Object))
+		}
+	}
+	return render(few(chains))
+}
+
+// Summary has a line for each claim and pod, and a chain for whatever is not there yet.
+func (e *Explainer) Summary() string {
+	var chains []link
+	for _, o := range slices.Concat(e.byType[reflect.TypeFor[*corev1.PersistentVolumeClaim]()], e.byType[reflect.TypeFor[*corev1.Pod]()]) {
+		if status, settled := e.status(o); settled {
+			chains = append(chains, say("%s %s", e.refs[o], status))
+		} else {
+			chains = append(chains, e.explain(o))
+		}
+	}
+	for _, o := range e.state.Objects {
+		if _, settled := e.status(o.Object); !settled && !e.told[o.Object] {
+			chains = append(chains, e.explain(o.Object))
+		}
+	}
+	return render(chains)
+}
+
+func (e *Explainer) explain(object metav1.Object) link {
+	status, settled := e.status(object)
+	head := say("%s %s", e.refs[object], status)
+	switch {
+	case e.open[object]:
+		return say("%s is already in this chain: they wait for each other until you step in", e.refs[object])
+	case settled:
+		return say("%s: nothing is wrong with it", head.text)
+	case e.told[object]:
+		return say("%s (see above)", head.text)
+	}
+	e.open[object], e.told[object] = true, true
+	defer delete(e.open, object)
+	if object.GetDeletionTimestamp() != nil {
+		return head.because(e.terminating(object)...)
+	}
+	switch o := object.(type) {
+	case *corev1.PersistentVolumeClaim:
+		return head.because(e.unboundClaim(o)...)
+	case *corev1.PersistentVolume:
+		return head.because(e.unsettledVolume(o)...)
+	case *corev1.Pod:
+		return head.because(e.unsettledPod(o)...)
+	case *storagev1.VolumeAttachment:
+		return head.because(e.unsettledAttachment(o))
+	case *corev1.Node:
+		return head.because(e.unsettledNode(o)...)
+	}
+	return head.because(e.unsettledWorkload(object)...)
+}
+
+// status completes a sentence that starts with the object's name, and says whether it is where it should be.
+func (e *Explainer) status(object metav1.Object) (text string, settled bool) {
+	if pod, is := object.(*corev1.Pod); is {
+		return e.podStatus(pod)
+	}
+	if object.GetDeletionTimestamp() != nil {
+		return "is Terminating", false
+	}
+	switch o := object.(type) {
+	case *corev1.PersistentVolumeClaim:
+		return e.claimStatus(o)
+	case *corev1.PersistentVolume:
+		return e.volumeStatus(o)
+	case *storagev1.VolumeAttachment:
+		return e.attachmentStatus(o)
+	case *corev1.Node:
+		return e.nodeStatus(o)
+	case *appsv1.StatefulSet, *appsv1.Deployment, *appsv1.ReplicaSet:
+		return e.workloadStatus(o)
+	}
+	return "exists and is not being deleted", true
+}
+
+// stays says why an object that is in another's way is still there.
+func (e *Explainer) stays(object metav1.Object) link {
+	if object.GetDeletionTimestamp() != nil {
+		return e.explain(object)
+	}
+	if pod, is := object.(*corev1.Pod); is && !e.open[pod] && e.nodeIsLost(pod.Spec.NodeName) {
+		return e.explain(pod)
+	}
+	status, _ := e.status(object)
+	return say("%s %s, and nobody has deleted it", e.refs[object], status)
+}
+
+func get[T metav1.Object](e *Explainer, namespace, name string) T {
+	object, _ := e.byName[objectKey{reflect.TypeFor[T](), namespace, name}].(T)
+	return object
+}
+
+func all[T metav1.Object](e *Explainer, wanted func(T) bool) (objects []T) {
+	for _, object := range e.byType[reflect.TypeFor[T]()] {
+		if wanted == nil || wanted(object.(T)) {
+			objects = append(objects, object.(T))
+		}
+	}
+	return objects
+}
+
+// list names a few objects.
+func list[T metav1.Object](e *Explainer, objects []T) string {
+	text := e.refs[objects[0]].String()
+	if len(objects) == 2 {
+		return fmt.Sprintf("%s and %s", text, e.refs[objects[1]])
+	} else if len(objects) > 2 {
+		return fmt.Sprintf("%s and %d more", text, len(objects)-1)
+	}
+	return text
+}
+
+func claimRef(namespace, name string) trace.Ref {
+	return trace.Ref{Kind: "pvc", Namespace: cmp.Or(namespace, metav1.NamespaceDefault), Name: name}
+}
+
+func volumeRef(name string) trace.Ref { return trace.Ref{Kind: "pv", Name: name} }

@@ -1,0 +1,112 @@
+package scenarios
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/scenarios/internal/why"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+var whyCommand = command{
+	name: "why", arguments: "OBJECT...", min: 1, max: many, method: "`Why`",
+	help: "Puts into the story the [chain of causes](why.md) that keeps an object where it is. It takes no step.",
+	define: func(flags *pflag.FlagSet) compiler {
+		read := defineReferences(flags)
+		return func(_ *Script, arguments []string) (action, error) {
+			references, err := read(arguments)
+			return eachReference(references, func(c *Cluster, reference string) {
+				// Nobody reads the runs of a search.
+				if c.spell(reference); c.follower == nil {
+					c.world.Note("why", reference+"\n"+c.Why(reference))
+				}
+			}), err
+		}
+	},
+}
+
+// Why gives the chain of causes that keeps an object where it is, one link a line. The
+// reference may cover several objects, or one that is gone. It changes nothing.
+func (c *Cluster) Why(reference string) string {
+	ref, err := trace.ParseRef(c.spell(reference))
+	c.must(err)
+	return c.explainer().Explain(ref)
+}
+
+func (c *Cluster) explainer() *why.Explainer {
+	w := c.up()
+	state := why.State{Trace: w.Trace(), Now: w.Now(), Waiting: c.waitingWithHolds(), Running: map[string]bool{}, Drivers: map[string]string{}}
+	for _, resource := range w.Server().Resources() {
+		for _, object := range w.Server().Objects(resource) {
+			state.Objects = append(state.Objects, why.Object{Ref: refTo(resource, object), Object: object.(metav1.Object)})
+		}
+	}
+	for _, process := range w.Processes() {
+		state.Running[process] = w.Running(process)
+	}
+	// A process that is about to start for the first time is not down.
+	if slices.ContainsFunc(state.Waiting, func(s why.Waiting) bool { return s.Kind == trace.Start && s.Process == workloadsProcess }) {
+		state.Running[workloadsProcess] = true
+	}
+	for _, d := range c.drivers {
+		state.Drivers[d.name] = d.prefix
+	}
+	return why.New(state)
+}
+
+func (c *Cluster) waitingWithHolds() (waiting []why.Waiting) {
+	inForce := map[*sim.Rule]bool{}
+	// Lift shows every rule that is in force, and is told to lift none.
+	c.world.Lift(func(rule *sim.Rule) bool { inForce[rule] = rule.Failure == nil; return false })
+	free := map[trace.Selector]int{}
+	for _, step := range c.world.Free() {
+		free[step.Selector()]++
+	}
+	for _, step := range c.world.Waiting() {
+		next := why.Waiting{Step: step}
+		if free[step.Selector()]--; free[step.Selector()] < 0 {
+			if at := slices.IndexFunc(c.rules, func(r placedRule) bool { return inForce[r.Rule] && r.Selector.Matches(&step) }); at >= 0 {
+				next.HeldAt = c.rules[at].place
+			}
+		}
+		waiting = append(waiting, next)
+	}
+	return waiting
+}
+
+// whyWaiting ends the message of a wait that ran out. With no reference, it tells of whatever is unsettled.
+func (c *Cluster) whyWaiting(reference string) string {
+	switch {
+	case !c.explains:
+		return ""
+	case reference != "":
+		return whySection(c.Why(reference))
+	}
+	return whySection(c.explainer().Unsettled())
+}
+
+// explainStuck notes the chain of each stuck finding, while the cluster is still there to ask.
+func (c *Cluster) explainStuck(findings []trace.Finding) {
+	if !c.explains {
+		return
+	}
+	c.chains = map[string]string{}
+	for _, finding := range findings {
+		if subject, _, found := strings.Cut(finding.Message, " stays "); found && finding.Check == "stuck" {
+			if ref, err := trace.ParseRef(subject); err == nil {
+				c.chains[finding.Message] = whySection(c.explainer().Explain(ref))
+			}
+		}
+	}
+}
+
+func whySection(chain string) string {
+	if chain == "" {
+		return ""
+	}
+	return "\nwhy:\n  " + strings.ReplaceAll(chain, "\n", "\n  ")
+}
