@@ -54,11 +54,29 @@ func Bundled() []string {
 	return files
 }
 
+// BundledText gives the script of a bundled scenario, as a start for one's own.
+func BundledText(name string) ([]byte, error) {
+	if !slices.Contains(Bundled(), name) {
+		return nil, fmt.Errorf("%s: no such bundled scenario%s", name, suggestBundled(name))
+	}
+	return bundled.ReadFile("bundled/" + name + ".txtar")
+}
+
+// suggestBundled also knows a scenario by the start of its name, such as lesson-09.
+func suggestBundled(name string) string {
+	for _, whole := range Bundled() {
+		if strings.HasPrefix(whole, name+"-") {
+			return fmt.Sprintf(" (did you mean %q?)", whole)
+		}
+	}
+	return suggest.DidYouMean(name, Bundled())
+}
+
 // Load reads a bundled scenario by name, or else a script, a file of bare manifests or a
 // folder of them. To read a file that has a bundled scenario's name, write ./NAME.
 func Load(name string) (*Script, error) {
 	if slices.Contains(Bundled(), name) {
-		data, err := bundled.ReadFile("bundled/" + name + ".txtar")
+		data, err := BundledText(name)
 		if err != nil {
 			return nil, err
 		}
@@ -67,7 +85,7 @@ func Load(name string) (*Script, error) {
 	info, err := os.Stat(name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s: no such file or bundled scenario%s", name, suggest.DidYouMean(name, Bundled()))
+		return nil, fmt.Errorf("%s: no such file or bundled scenario%s", name, suggestBundled(name))
 	case err == nil && info.IsDir():
 		return bareManifests(name)(manifest.Load(name))
 	}

@@ -11,10 +11,19 @@ import (
 
 func listCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "list",
-		Short: "List the bundled scenarios",
-		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
+		Use:       "list [NAME]",
+		Short:     "List the bundled scenarios and lessons, or print one to edit",
+		Example:   "  csisim list\n  csisim list lesson-09-finalizer-race > race.txtar && csisim run race.txtar",
+		Args:      cobra.MaximumNArgs(1),
+		ValidArgs: scenarios.Bundled(),
+		RunE: func(command *cobra.Command, arguments []string) error {
+			if len(arguments) == 1 {
+				text, err := scenarios.BundledText(arguments[0])
+				if err == nil {
+					_, err = command.OutOrStdout().Write(text)
+				}
+				return err
+			}
 			table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
 			for _, name := range scenarios.Bundled() {
 				script, err := scenarios.Load(name)

@@ -28,6 +28,8 @@ func TestCommands(t *testing.T) {
 		says        string
 	}{
 		{"list", "", exitPassed, "(?m)^provisioning +A claim"},
+		{"list leak", "", exitPassed, "(?s)^# The provisioner dies.*\n-- claim.yaml --\n"},
+		{"list lesson-09", "", exitBadInput, `did you mean "lesson-09-finalizer-race"`},
 		{"version", "", exitPassed, `external-attacher +v4\.\d+`},
 		{"help script", "", exitPassed, "hold STEP"},
 		{"run provisioning", "", exitPassed, "provisioner +CreateVolume"},
@@ -41,7 +43,7 @@ func TestCommands(t *testing.T) {
 		{"run detach --sede 1", "", exitBadInput, `did you mean "--seed"`},
 		{"run detach --logs atacher", "", exitBadInput, `did you mean "attacher"`},
 		{"run detach --trace /no/such/folder/t", "", exitBadInput, "cannot write /no/such/folder/t"},
-		{"run ../../scenarios/testdata/pod.yaml", "", exitPassed, `pod/web is Pending: FailedScheduling: .*"data" not found`},
+		{"run ../../scenarios/testdata/pod.yaml", "", exitPassed, `(?s)pod/web is Pending\n.*pvc/data does not exist`},
 		{"run -", "{apiVersion: batch/v1, kind: Job, metadata: {name: once}}", exitPassed, "job/once: its pods are not simulated"},
 		{"rnu", "", exitBadInput, "Did you mean this"},
 	} {
