@@ -43,7 +43,7 @@ func (s *Session) replay(ctx context.Context, moves []move, ending action) (now 
 		}
 	}()
 	c := newCluster(nil, &Result{})
-	c.recorded = s.script.recorded
+	c.recorded, c.explains = s.script.recorded, true
 	run := sim.Run(sim.Config{OnWait: c.noteWait, OnStep: func(step *trace.Step) {
 		if c.observe(step); ctx.Err() != nil {
 			c.world.GiveUp(errInterrupted)

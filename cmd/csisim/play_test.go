@@ -163,6 +163,7 @@ func TestGetAndDescribe(t *testing.T) {
 		"get pvc,sc -A":      {"\ndefault     persistentvolumeclaim/data   Terminating   pvc-", "\n\nNAME  ", "\nstorageclass.storage.k8s.io/standard   mock.csi.io"},
 		"get pvc -o yaml":    {"apiVersion: v1\nkind: PersistentVolumeClaim\n", "  phase: Bound"},
 		"get pod/no pv/no":   {`Error from server (NotFound): pods "no" not found`, `persistentvolumes "no" not found`},
+		"why pvc/data":       {"pod/web"},
 		"get pod -n other":   {"No resources found in other namespace."},
 		"describe pvc data": {
 			"Status:        Terminating (lasts ", "Finalizers:    [kubernetes.io/pvc-protection]\n", "Used By:       web\nEvents:\n  Type    Reason  ",
