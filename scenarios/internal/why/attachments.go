@@ -105,12 +105,18 @@ func (e *Explainer) unneeded(attachment *storagev1.VolumeAttachment) link {
 	if volume == nil && volumeName(attachment) != "" {
 		return e.awaits(detach).because(e.missing(volumeRef(volumeName(attachment))))
 	}
-	if volume == nil || volume.Spec.CSI == nil || node == nil || !slices.Contains(node.Status.VolumesInUse, uniqueName(volume)) || hasTaint(node, corev1.TaintNodeOutOfService) {
+	if volume == nil || volume.Spec.CSI == nil {
+		return e.awaits(detach)
+	}
+	if node == nil {
+		return e.onMissingNode(attachment, volume, detach)
+	}
+	if !slices.Contains(node.Status.VolumesInUse, uniqueName(volume)) || hasTaint(node, corev1.TaintNodeOutOfService) {
 		return e.awaits(detach)
 	}
 	told := say("%s still lists the volume in status.volumesInUse, so it may be mounted", e.refs[node])
 	if !isReady(node) {
-		return told.because(e.explain(node), e.forceDetach(attachment, detach))
+		return told.because(e.explain(node), e.forceDetach(attachment, detach), say("the taint %s would end the wait", corev1.TaintNodeOutOfService))
 	}
 	m := e.kubeletMove(node, node.Name, "unmount it and say so")
 	m.plugin = e.nodePlugin(volume.Spec.CSI.Driver, node.Name)
@@ -118,6 +124,20 @@ func (e *Explainer) unneeded(attachment *storagev1.VolumeAttachment) link {
 		return (step.Verb == "NodeUnpublishVolume" || step.Verb == "NodeUnstageVolume") && isCallOn(step, volume)
 	}
 	return told.because(e.awaits(m))
+}
+
+// onMissingNode explains an attachment that has outlived its Node, whose last word the controller remembers.
+func (e *Explainer) onMissingNode(attachment *storagev1.VolumeAttachment, volume *corev1.PersistentVolume, detach move) link {
+	ref := trace.Ref{Kind: "node", Name: attachment.Spec.NodeName}
+	removal := e.lastChange(ref, func(before, after metav1.Object) bool {
+		node, was := before.(*corev1.Node)
+		return was && after == nil && slices.Contains(node.Status.VolumesInUse, uniqueName(volume))
+	})
+	restarted := func(step *trace.Step) bool { return step.Kind == trace.Start && step.N > removal.N }
+	if removal == nil || slices.ContainsFunc(e.steps[detach.process], restarted) {
+		return e.awaits(detach).because(e.missing(ref))
+	}
+	return say("%s last said that the volume is in use, and can no longer take that back", ref).because(e.missing(ref), e.forceDetach(attachment, detach))
 }
 
 // forceDetach tells of the timer, and of what is left of it if the trace shows when it began.
@@ -150,7 +170,7 @@ func (e *Explainer) forceDetach(attachment *storagev1.VolumeAttachment, detach m
 	} else if since > 0 {
 		told.text += fmt.Sprintf(", which is in about %v", left.Round(time.Second))
 	}
-	return told.because(say("the taint %s would end the wait", corev1.TaintNodeOutOfService))
+	return told
 }
 
 // attaching says what keeps a volume from being attached to a pod's node, or gives nil.

@@ -119,3 +119,29 @@ func TestUsersTextStaysOnItsLine(t *testing.T) {
 	state := why.State{Objects: []why.Object{{Ref: ref, Object: pod}}}
 	assert.Equal(t, "pod/web is Failed\n└ it has ended for good: one two\\x1b[2J", why.New(state).Explain(ref))
 }
+
+// Half-made states are where a chain could loop, trip over a missing object, or stop without a cause.
+func TestEveryMomentHasAnAnswer(t *testing.T) {
+	for _, name := range []string{"lifecycle", "clone", "out-of-service", "local-volumes", "statefulset", "block"} {
+		t.Run(name, func(t *testing.T) {
+			script, err := scenarios.Load(name)
+			require.NoError(t, err)
+			answers := map[string]bool{}
+			scenarios.Run(t, func(c *scenarios.Cluster) {
+				c.Always("ask", func() error {
+					for _, kind := range []string{"pvc", "pv", "pod", "va", "node", "statefulset"} {
+						answers[c.Why(kind)] = true
+					}
+					return nil
+				})
+				script.Scenario(c)
+			})
+			assert.Greater(t, len(answers), 10)
+			for answer := range answers {
+				assert.NotContains(t, answer, "wait for each other")
+				assert.NotContains(t, answer, "%!")
+				assert.NotRegexp(t, `is (Pending|Terminating|Released)( on \S+)?($|\n\w)`, answer, "an unsettled object needs a cause")
+			}
+		})
+	}
+}
