@@ -96,7 +96,7 @@ func TestADriverCannotLeakItsSecrets(t *testing.T) {
 			response.(*csi.CreateVolumeResponse).Volume.VolumeContext = map[string]string{"url": "nfs://me:" + got + "@server"}
 			return response, err
 		}))
-		c.Apply("{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: '" + password + "'}}")
+		c.Apply("{apiVersion: v1, kind: Secret, metadata: {name: login, annotations: {copy: '" + password + "'}}, stringData: {password: '" + password + "'}}")
 		c.Apply(strings.Replace(testdata(t, "claim.yaml"), "provisioner: mock.csi.io", `provisioner: mock.csi.io
 parameters: {csi.storage.k8s.io/provisioner-secret-name: login, csi.storage.k8s.io/provisioner-secret-namespace: default}`, 1))
 		c.Settle()

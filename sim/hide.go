@@ -130,7 +130,8 @@ func scrubMessage(r *strings.Replacer, message proto.Message) {
 	})
 }
 
-// scrubObject cleans the two places in which Kubernetes stores what a driver said.
+// scrubObject cleans the two places in which Kubernetes stores what a driver said, and the one
+// in which tools keep a copy of a Secret.
 func scrubObject(r *strings.Replacer, object runtime.Object) runtime.Object {
 	var context map[string]string
 	switch stored := object.(type) {
@@ -139,6 +140,9 @@ func scrubObject(r *strings.Replacer, object runtime.Object) runtime.Object {
 			stored = stored.DeepCopy()
 			object, context = stored, stored.Spec.CSI.VolumeAttributes
 		}
+	case *corev1.Secret:
+		stored = stored.DeepCopy()
+		object, context = stored, stored.Annotations
 	case *storagev1.VolumeAttachment:
 		stored = stored.DeepCopy()
 		object, context = stored, stored.Status.AttachmentMetadata

@@ -87,7 +87,9 @@ func (f runFlags) print(out io.Writer, result scenarios.Result) error {
 		if err == nil && result.Passed() {
 			var findings strings.Builder
 			for _, finding := range result.Findings {
-				fmt.Fprintln(&findings, finding)
+				if !strings.Contains(findings.String(), finding.String()) {
+					fmt.Fprintln(&findings, finding)
+				}
 			}
 			_, err = fmt.Fprintf(out, "\n%sPASS: %d steps\n", &findings, len(result.Trace))
 		}
