@@ -111,6 +111,24 @@ func TestOnlyAllShardsCanSayThatAnExpectedFindingNeverCame(t *testing.T) {
 	assert.Equal(t, Undecided, merge(shard(0), evicted).Verdict())
 }
 
+func TestSavePutsThePageBesideTheScript(t *testing.T) {
+	directory := t.TempDir()
+	for _, page := range []string{"old", "new"} {
+		f := Finding{Check: "leak", Script: []byte("one"), Page: []byte(page)}
+		require.NoError(t, f.Save(directory))
+		saved, err := os.ReadFile(filepath.Join(directory, "leak.html"))
+		require.NoError(t, err)
+		assert.Equal(t, page, string(saved))
+	}
+
+	elsewhere := filepath.Join(t.TempDir(), "elsewhere")
+	require.NoError(t, os.Symlink(elsewhere, filepath.Join(directory, "link.html")))
+	f := Finding{Check: "link", Script: []byte("one"), Page: []byte("page")}
+	require.ErrorContains(t, f.Save(directory), "link.html: it is not a regular file")
+	assert.FileExists(t, f.File)
+	assert.NoFileExists(t, elsewhere)
+}
+
 func TestSaveStaysInItsDirectoryAndOverwritesNothing(t *testing.T) {
 	directory := t.TempDir()
 	save := func(check, cause, script string) string {

@@ -49,6 +49,7 @@ func TestBrowserControls(t *testing.T) {
 
 	choose("process", "binder")
 	assert.Equal(t, []string{"binder update-status pvc/dataPending → Bound"}, tab.Texts(".label"))
+	chromium.Eval[bool](tab, "document.getElementById('process').focus()")
 	tab.Press("End")
 	assert.Equal(t, []string{"−   phase: Pending", "+   phase: Bound"}, tab.Texts(".removed, .added"))
 
@@ -78,10 +79,10 @@ func TestBrowserShowsStaleAndLostCaches(t *testing.T) {
 	tab := chromium.Start(t)
 	tab.Open(saved(t, trace.Timeline{Trace: c.Trace}), "")
 	for _, want := range []struct{ cache, staleLane string }{
-		{"STALE has not heard of it", "attacher"}, {"✓ version 1", ""},
+		{"STALE has not heard of it", "attacher"}, {" ✓ version 1, as the API server has it", ""},
 		{"STALE version 1, has not seen: -finalizer a, -finalizer b, gone", "attacher"}, {"DOWN its cache is lost", ""},
 	} {
-		assert.Equal(t, want.cache, tab.Text(".cache > span"))
+		assert.Equal(t, want.cache, tab.Text(".cache > p"))
 		assert.Equal(t, want.staleLane, tab.Text(".lane.stale"))
 		tab.Press("ArrowRight")
 	}

@@ -45,7 +45,7 @@ func (t Timeline) WriteMermaid(w io.Writer) error {
 		rows = append(rows, mermaidRow{text: "Note over " + everyLane + ": " + text("Finding "+finding.String()), cause: true})
 	}
 	if t.Failure != "" && !t.AtFinding {
-		rows = append(rows, mermaidRow{text: "Note over " + everyLane + ": " + text("Result "+t.Failure), cause: true})
+		rows = append(rows, mermaidRow{text: "Note over " + everyLane + ": " + text("Result: "+t.Failure), cause: true})
 	}
 
 	var body strings.Builder

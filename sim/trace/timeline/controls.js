@@ -127,8 +127,8 @@ function listen() {
   addEventListener('resize', () => show(current));
   addEventListener('hashchange', readAddress);
   addEventListener('keydown', event => {
-    // A control that has the focus keeps the keys that work it, but for the arrows that step.
-    const own = event.target.matches?.('select') ? !['ArrowLeft', 'ArrowRight', 'PageUp', 'PageDown', '[', ']'].includes(event.key) :
+    // A control that has the focus keeps only the keys that it cannot do without.
+    const own = event.target.matches?.('select') ? ['ArrowUp', 'ArrowDown', ' '].includes(event.key) :
       event.key === ' ' && event.target.matches?.('button, [type=checkbox]');
     if (own || event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(keys, event.key)) return;
     event.preventDefault();

@@ -17,6 +17,7 @@ function laneState(layout, lane, n) {
 }
 
 function drawLanes(layout, current, choose) {
+  byId('scroller').style.setProperty('--gutter', `${`${lastNumber} ${run.steps.at(-1)?.clock}`.length * 0.56 + 1.2}rem`);
   byId('scroller').style.setProperty('--lanes', layout.lanes.length);
   byId('rows').style.height = `calc(${layout.rows.length} * var(--row))`;
   fill('lanes', layout.lanes.map(lane => {
@@ -44,7 +45,8 @@ function reveal(row) {
   const scroller = byId('scroller'), height = rowHeight();
   const fitting = Math.max(1, Math.floor((scroller.clientHeight - byId('lanes').offsetHeight) / height));
   const above = row.place - scroller.scrollTop / height, most = Math.max(0, fitting - 2);
-  if (above < 0 || above > most + 0.1) scroller.scrollTop = (row.place - (above < 0 && above >= -2 ? 0 : most)) * height;
+  const least = Math.min(3, most);
+  scroller.scrollTop = (row.place - (above < 0 ? most : Math.max(least, Math.min(most, above)))) * height;
 }
 
 const idleRow = row => element('div', 'row idle', element('div', 'track', element('div', 'band', `${span(row.idle)} later`)));

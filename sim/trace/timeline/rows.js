@@ -13,6 +13,7 @@ function arrange(view) {
 
   const involved = new Set();
   const matching = new Set(run.steps.filter(step => {
+    if (step.setup && !view.setup) return false;
     if (step.kind === 'comment') return true;
     if (process >= 0 && step.actor !== process && step.other !== process && !(process === backendLane && step.effects)) return false;
     if (!family) return true;
@@ -23,7 +24,7 @@ function arrange(view) {
 
   const rows = [], stops = [], used = new Set();
   for (const step of run.steps) {
-    if (!forced.has(step.n) && !(matching.has(step) && step.level <= levels[view.detail] && (view.setup || !step.setup))) continue;
+    if (!forced.has(step.n) && !(matching.has(step) && step.level <= levels[view.detail])) continue;
     used.add(step.actor).add(step.other).add(step.effects ? backendLane : -1);
     const previous = stops.at(-1), before = previous?.last;
     const plainWatch = each => each.kind === 'watch' && !each.failed && !each.fault && !forced.has(each.n);

@@ -67,21 +67,30 @@ function tiedTo(first) {
   return family;
 }
 
-// disksAt replays the backends' effects. A deleted disk stays for the step that deletes it, and while anything still uses it.
-function disksAt(n) {
-  const disks = new Map();
+// diskHistories gives, for each disk, its state and its uses after each step that changed it.
+function diskHistories() {
+  const histories = new Map();
   const undoes = {detached: 'attached', unstaged: 'staged', unpublished: 'published'};
   for (const step of backendSteps) {
-    if (step.n > n) break;
     for (const {op, driver, volume, node, path} of step.effects) {
       const key = `${volume} ${driver}`;
-      if (!disks.has(key)) disks.set(key, {volume, driver, state: 'created', uses: new Map()});
-      const disk = Object.assign(disks.get(key), {changed: step.n});
-      if (['creating', 'created', 'deleted'].includes(op)) disk.state = op;
-      else if (undoes[op]) disk.uses.delete(JSON.stringify([undoes[op], node, path]));
-      else disk.uses.set(JSON.stringify([op, node, path]), {op, node, path});
+      if (!histories.has(key)) histories.set(key, []);
+      const history = histories.get(key), disk = {volume, state: 'created', uses: [], ...history.at(-1), changed: step.n};
+      if (['creating', 'created', 'deleted'].includes(op)) {
+        disk.state = op;
+      } else {
+        disk.uses = disk.uses.filter(use => use.op !== (undoes[op] ?? op) || use.node !== node || use.path !== path);
+        if (!undoes[op]) disk.uses.push({op, node, path});
+      }
+      history.push(disk);
     }
   }
-  return [...disks.values()].filter(disk => disk.state !== 'deleted' || disk.changed === n || disk.uses.size > 0);
+  return [...histories.values()];
 }
+
+const everyDisk = diskHistories();
+
+// A deleted disk stays for the step that deletes it, and while anything still uses it.
+const disksAt = n => everyDisk.map(history => history[lastUpTo(history, n, disk => disk.changed)])
+  .filter(disk => disk && (disk.state !== 'deleted' || disk.changed === n || disk.uses.length > 0));
 

@@ -30,20 +30,35 @@ function drawStored(object, step, whole, goTo) {
   fill('stored', [name, element('p', 'faint', ...caption), drawDiff(before?.yaml, now.yaml, whole)]);
 }
 
-function cacheLine(lane, classes, ...words) {
-  return element('div', `cache ${classes}`, element('b', '', run.lanes[lane].name), element('span', '', ...words));
-}
-
-function beliefLine(object, lane, n) {
+// beliefWords says what a cache holds of an object.
+function beliefWords(object, lane, n) {
   const believed = beliefAt(object, lane, n), stored = revisionAt(object, n);
-  if (isDown(lane, n)) return cacheLine(lane, 'down', element('b', 'tag', 'DOWN'), ' its cache is lost');
+  if (isDown(lane, n)) return {state: 'down', words: 'its cache is lost'};
   if (believed === UNWATCHED) return null;
-  if (!isStale(object, lane, n)) return cacheLine(lane, '', element('span', 'fresh', `✓ ${versionName(object.revisions[stored])}`));
-  const stale = element('b', 'tag stale', 'STALE');
-  if (!exists(object, believed)) return cacheLine(lane, 'stale', stale, ' has not heard of it');
+  if (!isStale(object, lane, n)) return {state: 'fresh', words: `✓ ${versionName(object.revisions[stored])}, as the API server has it`};
+  if (!exists(object, believed)) return {state: 'stale', words: 'has not heard of it'};
   const missed = object.revisions.slice(believed + 1, stored + 1).map(revision => revision.did);
   const told = missed.length > 3 ? [`${missed.length - 2} writes`, ...missed.slice(-2)] : missed;
-  return cacheLine(lane, 'stale', stale, ` ${versionName(object.revisions[believed])}, has not seen: ${told.join('; ')}`);
+  return {state: 'stale', words: `${versionName(object.revisions[believed])}, has not seen: ${told.join('; ')}`};
+}
+
+function staleElsewhere(layout, object, lane, n) {
+  const names = layout.stale[lane][n] > 0 ? layout.objects.filter(other => other !== object && isStale(other, lane, n)).map(other => other.name) : [];
+  return names.length > 0 && {state: 'stale', words: names.slice(0, 3).join(', ') + (names.length > 3 ? ` and ${names.length - 3} more` : '')};
+}
+
+// cacheCards puts the processes that believe the same on one card, the stale ones first.
+function cacheCards(lanes, beliefOf) {
+  const cards = new Map();
+  for (const lane of lanes) {
+    const belief = beliefOf(lane);
+    if (!belief) continue;
+    if (!cards.has(belief.words)) cards.set(belief.words, {...belief, names: []});
+    cards.get(belief.words).names.push(run.lanes[lane].name);
+  }
+  return [...cards.values()].sort((a, b) => (a.state === 'fresh') - (b.state === 'fresh')).map(({state, words, names}) =>
+    element('div', `cache ${state}`, element('b', '', names.join(', ')),
+      element('p', '', state !== 'fresh' && element('b', `tag ${state}`, state.toUpperCase()), ` ${words}`)));
 }
 
 // A cache may be up to date and its process still wrong, because the news came while a write was on its way.
@@ -55,21 +70,16 @@ function tooLate(object, step, goTo) {
 }
 
 function drawCaches(layout, object, step, goTo) {
-  const {n} = step;
-  const lines = Object.keys(object?.beliefs ?? {}).map(lane => beliefLine(object, Number(lane), n)).filter(Boolean);
-  const others = [...run.lanes.keys()].filter(lane => layout.stale[lane][n] > 0).map(lane => {
-    const names = layout.objects.filter(other => other !== object && isStale(other, lane, n)).map(other => other.name);
-    const more = names.length > 3 ? ` and ${names.length - 3} more` : '';
-    return names.length > 0 && cacheLine(lane, 'stale', names.slice(0, 3).join(', ') + more);
-  }).filter(Boolean);
+  const cards = cacheCards(Object.keys(object?.beliefs ?? {}), lane => beliefWords(object, lane, step.n));
+  const others = cacheCards(run.lanes.keys(), lane => staleElsewhere(layout, object, lane, step.n));
   fill('caches', [
-    object && element('p', 'name', element('b', '', object.name)), tooLate(object, step, goTo), ...lines,
-    object && lines.length === 0 && element('p', 'faint', 'No process has it in a cache.'),
-    others.length > 0 && element('p', 'faint', 'Stale on other objects:'), ...others,
+    object && element('p', 'name', element('b', '', object.name)), tooLate(object, step, goTo), ...cards,
+    object && cards.length === 0 && element('p', 'faint', 'No process has it in a cache.'),
+    others.length > 0 && element('p', 'faint', 'On other objects:'), ...others,
   ]);
 }
 
-const MOST_DISKS = 40;
+const MOST_DISKS = 12;
 
 function drawBackend(layout, n) {
   const disks = disksAt(n).filter(disk => !layout.family || layout.family.has(disk.volume)).sort((a, b) => b.changed - a.changed);
@@ -78,8 +88,8 @@ function drawBackend(layout, n) {
   const cards = disks.slice(0, MOST_DISKS).map(disk => element('div', `disk ${disk.state} ${disk.changed === n ? 'changed' : ''}`,
     element('p', '', element('b', '', run.objects[disk.volume].name), disk.state !== 'created' && ` ${disk.state}`, ' ',
       owners.has(disk.volume) ? element('span', 'faint', owners.get(disk.volume)) : disk.state !== 'deleted' && element('span', 'bad', 'no PV names it')),
-    ...[...disk.uses.values()].map(use => Object.assign(element('p', '', `${wording[use.op] ?? use.op} ${use.node}`), {title: use.path})),
-    disk.uses.size === 0 && disk.state === 'created' && element('p', 'faint', 'not attached or mounted')));
+    ...disk.uses.map(use => Object.assign(element('p', '', `${wording[use.op] ?? use.op} ${use.node}`), {title: use.path})),
+    disk.uses.length === 0 && disk.state === 'created' && element('p', 'faint', 'not attached or mounted')));
   fill('backend', [
     ...cards,
     disks.length > MOST_DISKS && element('p', 'faint', `and ${disks.length - MOST_DISKS} more: filter by object to see one`),
