@@ -1,7 +1,8 @@
 GOLANGCI_LINT ?= golangci-lint
+TESTS ?= ./...
 LATEST := -modfile=go.latest.mod
 
-.PHONY: build demo fuzz test test-race test-latest test-kubectl lint fidelity bench docs latest
+.PHONY: build demo fuzz test test-race test-latest test-kubectl test-browser lint fidelity bench docs readme latest
 
 build: ## Build bin/csisim.
 	go build -o bin/csisim ./cmd/csisim
@@ -21,11 +22,14 @@ test-race: ## Run the engine's and the scenarios' tests under the race detector,
 	go test -race -short ./sim ./scenarios
 
 test-latest: ## Run the tests against the newest sidecars.
-	go test $(LATEST) ./...
+	go test $(LATEST) $(TESTS)
 
 test-kubectl: ## Drive csisim serve with the kubectl on PATH.
 	@command -v kubectl >/dev/null || { echo "test-kubectl needs kubectl on PATH"; exit 1; }
 	go test -count=1 -tags kubectl -run TestKubectl ./cmd/csisim
+
+test-browser: ## Drive the timeline in the chromium on PATH, or in the browser that CHROMIUM names.
+	go test -count=1 -tags browser -run TestBrowser ./sim/trace ./cmd/csisim
 
 lint: ## Check formatting, go vet and golangci-lint.
 	@files=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
@@ -41,6 +45,9 @@ bench: ## Measure speed and memory.
 
 docs: ## Regenerate the parts of the docs that come from the code.
 	go test ./scenarios -run TestDocs -update
+
+readme: ## Regenerate the README's output and its pictures of the timeline, which needs chromium.
+	go test -count=1 -tags browser ./cmd/csisim -run 'TestReadme|TestBrowserTeaches' -update
 
 latest: ## Rebuild go.latest.mod from go.mod, with the newest sidecars.
 	cp go.mod go.latest.mod
