@@ -34,13 +34,15 @@ func (f *Finding) Save(directory string) error {
 		err := create(path, f.Script)
 		if err == nil || errors.Is(err, fs.ErrExist) && holds(path, f.Script) {
 			f.File = path
-			return f.savePage(strings.TrimSuffix(path, ".txtar") + ".html")
+			return f.savePage(pageOf(path))
 		}
 		if !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
 }
+
+func pageOf(script string) string { return strings.TrimSuffix(script, ".txtar") + ".html" }
 
 // savePage replaces the page of an earlier search, but does not write through a link that is in its place.
 func (f *Finding) savePage(path string) error {

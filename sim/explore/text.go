@@ -74,6 +74,9 @@ func (p *page) failing(f Finding, repeat func(Finding) string) {
 			p.line("  Repeat: %s", command)
 		}
 	}
+	if f.File != "" && len(f.Page) > 0 {
+		p.line("  Timeline: %s", pageOf(f.File))
+	}
 	p.gap()
 }
 
