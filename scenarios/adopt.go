@@ -110,7 +110,9 @@ func (c *Cluster) mockDriversOf(objects []runtime.Object) {
 				spec, ok := other.(*storagev1.CSIDriver)
 				return ok && spec.Name == name && spec.Spec.AttachRequired != nil && !*spec.Spec.AttachRequired
 			})
-			c.Mock(config)
+			if c.Mock(config); name != driver.NewMock(driver.MockConfig{}).Name() {
+				c.Say(fmt.Sprintf("A mock driver answers to the name %s.", name))
+			}
 		}
 	}
 }

@@ -75,5 +75,9 @@ func notSimulated(before, after runtime.Object) string {
 func (c *Cluster) sumUp() {
 	if summary := c.explainer().Summary(); summary != "" {
 		c.world.Note("why", "pvc,pod\n"+summary)
+		// A chain of causes is indented, and what is ready has none.
+		if strings.Contains(summary, "\n ") {
+			c.Say("Not everything is ready. A run fails only if something goes wrong, and not because a manifest leaves Kubernetes waiting.")
+		}
 	}
 }

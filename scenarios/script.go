@@ -64,12 +64,13 @@ func BundledText(name string) ([]byte, error) {
 
 // suggestBundled also knows a scenario by the start of its name, such as lesson-09.
 func suggestBundled(name string) string {
+	// People leave out a lesson's zero, its number or its title.
 	for _, whole := range Bundled() {
-		if strings.HasPrefix(whole, name+"-") {
+		if strings.Contains("-"+whole+"-", "-"+name+"-") || strings.HasPrefix(strings.Replace(whole, "-0", "-", 1), name+"-") {
 			return fmt.Sprintf(" (did you mean %q?)", whole)
 		}
 	}
-	return suggest.DidYouMean(name, Bundled())
+	return cmp.Or(suggest.DidYouMean(name, Bundled()), `; "csisim list" names those`)
 }
 
 // Load reads a bundled scenario by name, or else a script, a file of bare manifests or a

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -38,9 +39,10 @@ func execute(arguments []string, stdin io.Reader, stdout, stderr io.Writer) int 
 		Long: "csisim runs the real CSI sidecars and a driver in a simulated cluster, on a virtual clock,\n" +
 			"in an order that a script or a seed decides.\n\n" +
 			"Exit status: 0 passed; 1 a finding or a failed expectation; 2 bad usage or input; 3 undecided.",
-		Example:       "  csisim list\n  csisim run provisioning\n  csisim run my-manifests.yaml",
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Example:           "  csisim list\n  csisim run provisioning\n  csisim run my-manifests.yaml",
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: refuseSwallowedFlags,
 	}
 	root.AddCommand(listCommand(), runCommand(), exploreCommand(), suiteCommand(), mergeCommand(), workerCommand())
 	root.AddCommand(playCommand(), serveCommand(), driverCommand(), versionCommand(), &cobra.Command{
@@ -57,10 +59,23 @@ func execute(arguments []string, stdin io.Reader, stdout, stderr io.Writer) int 
 		return exitPassed
 	}
 	_, _ = fmt.Fprintln(stderr, strings.TrimSpace(err.Error()))
+	if len(arguments) > 0 && slices.Contains([]string{"why", "get", "describe", "apply"}, arguments[0]) {
+		_, _ = fmt.Fprintf(stderr, "%s is a command of scripts, and of the prompt of \"csisim play FILE\"\n", arguments[0])
+	}
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.status
 	}
 	return exitBadInput
+}
+
+// refuseSwallowedFlags catches "--html --mermaid", which would write a file called --mermaid.
+func refuseSwallowedFlags(command *cobra.Command, _ []string) (err error) {
+	command.Flags().Visit(func(flag *pflag.Flag) {
+		if name, ok := strings.CutPrefix(flag.Value.String(), "--"); ok && command.Flags().Lookup(name) != nil {
+			err = fmt.Errorf("--%s needs a value, and --%s is a flag", flag.Name, name)
+		}
+	})
+	return err
 }
 
 func explainFlagError(command *cobra.Command, err error) error {

@@ -45,6 +45,13 @@ func TestCommands(t *testing.T) {
 		{"run detach --trace /no/such/folder/t", "", exitBadInput, "cannot write /no/such/folder/t"},
 		{"run ../../scenarios/testdata/pod.yaml", "", exitPassed, `(?s)pod/web is Pending\n.*pvc/data does not exist`},
 		{"run -", "{apiVersion: batch/v1, kind: Job, metadata: {name: once}}", exitPassed, "job/once: its pods are not simulated"},
+		{"run lesson-9", "", exitBadInput, `did you mean "lesson-09-finalizer-race"`},
+		{"run finalizer-race", "", exitBadInput, `did you mean "lesson-09-finalizer-race"`},
+		{"run leak --html --mermaid", "", exitBadInput, "--html needs a value"},
+		{"run lesson-09-finalizer-race --mermaid", "", exitPassed, `why pv/disk: pv/disk`},
+		{"run ../../scenarios/testdata/pod.yaml", "", exitPassed, "Not everything is ready"},
+		{"run -", "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: a}, provisioner: a.b}", exitPassed, "answers to the name a.b"},
+		{"why pvc/data", "", exitBadInput, "csisim play FILE"},
 		{"rnu", "", exitBadInput, "Did you mean this"},
 	} {
 		status, stdout, stderr := csisim(test.stdin, strings.Fields(test.line)...)

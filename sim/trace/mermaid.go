@@ -15,7 +15,7 @@ const (
 	mermaidBytes = 40_000
 	// A row is broken at mermaidColumns, and cut at mermaidRunes.
 	mermaidColumns = 60
-	mermaidRunes   = 300
+	mermaidRunes   = 700
 )
 
 // mermaidRow is a line of the story as a statement.
@@ -89,6 +89,9 @@ func (l laneSet) mermaidRow(told line, s *Step, text func(string) string) mermai
 		return mermaidRow{text: "Note over " + everyLane + ": " + text("“"+told.paragraph+"”")}
 	}
 	label := text(join(": ", clock(told.time)+" "+told.what, strings.Join(told.result, ", ")))
+	if told.listing != "" && s.Verb == "why" {
+		return mermaidRow{text: "Note over " + everyLane + ": " + text(told.what+": "+strings.Join(strings.Fields(told.listing), " "))}
+	}
 	from, to := l.ends(s)
 	if !told.tells(s) || from < 0 || to < 0 {
 		lane, found := l.byProcess[told.who]
