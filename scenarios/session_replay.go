@@ -178,9 +178,10 @@ func (t *turn) tellPosition() {
 
 func (t *turn) tellWaiting(most int) {
 	for i, step := range t.now.waiting {
-		if i == 0 {
+		switch i {
+		case 0:
 			t.sayf("waiting:")
-		} else if i == most {
+		case most:
 			t.sayf(`     and %d more; "steps" lists them all`, len(t.now.waiting)-most)
 			return
 		}

@@ -115,9 +115,10 @@ func (c *Cluster) addSuiteClasses() {
 	for _, name := range []string{"suite", "suite-late", "suite-retain"} {
 		class := model.DeepCopy()
 		class.ObjectMeta, class.ReclaimPolicy, class.VolumeBindingMode = metav1.ObjectMeta{Name: name}, nil, nil
-		if name == "suite-late" {
+		switch name {
+		case "suite-late":
 			class.VolumeBindingMode = new(storagev1.VolumeBindingWaitForFirstConsumer)
-		} else if name == "suite-retain" {
+		case "suite-retain":
 			class.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain)
 		}
 		_, err := c.Client().StorageV1().StorageClasses().Create(context.Background(), class, metav1.CreateOptions{})

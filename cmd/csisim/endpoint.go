@@ -54,7 +54,7 @@ func (f *endpointFlags) check() (err error) {
 		for pair := range strings.SplitSeq(text, ",") {
 			key, value, ok := strings.Cut(pair, "=")
 			if segments[key] = value; !ok {
-				return fmt.Errorf("--topology %q: write it as KEY=VALUE,...", text)
+				return fmt.Errorf("--topology %q: write it as KEY=VALUE, with commas between several", text)
 			}
 		}
 		f.config.Topology = append(f.config.Topology, segments)

@@ -37,9 +37,10 @@ func (e *Explainer) finalizer(object metav1.Object, name string) link {
 	removal := "remove finalizer " + name
 	switch o := object.(type) {
 	case *corev1.PersistentVolumeClaim:
-		if name == "kubernetes.io/pvc-protection" {
+		switch name {
+		case "kubernetes.io/pvc-protection":
 			return e.claimProtection(o, name)
-		} else if name == "provisioner.storage.kubernetes.io/cloning-protection" {
+		case "provisioner.storage.kubernetes.io/cloning-protection":
 			return e.cloningProtection(o, name)
 		}
 	case *corev1.PersistentVolume:

@@ -71,7 +71,7 @@ func reshapeMetadata(object *unstructured.Unstructured) (unknown []error, err er
 	}
 	unknown, err = reshape(&metadata, &metav1.ObjectMeta{})
 	for _, problem := range unknown {
-		if located, ok := problem.(strictjson.FieldError); ok {
+		if located, ok := errors.AsType[strictjson.FieldError](problem); ok {
 			located.SetFieldPath("metadata." + located.FieldPath())
 		}
 	}
