@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -9,17 +10,18 @@ import (
 )
 
 func TestTheWorldStandsStillForAnErrand(t *testing.T) {
-	var inside, outside time.Time
+	var inside time.Time
+	var outsideYear atomic.Int64
 	var passed time.Duration
 	result := Run(Config{}, func(w *World) {
 		inside = time.Now()
 		go w.Outside(func() {
 			time.Sleep(10 * time.Millisecond)
-			outside = time.Now()
+			outsideYear.Store(int64(time.Now().Year()))
 		})
 		time.Sleep(time.Second)
 		passed = time.Since(inside)
-		assert.Greater(t, outside.Year(), inside.Year(), "the errand is on the real clock, and ends before virtual time moves")
+		assert.Greater(t, int(outsideYear.Load()), inside.Year(), "the errand is on the real clock, and ends before virtual time moves")
 	})
 	assert.NoError(t, result.Undecided)
 	assert.Equal(t, time.Second, passed)

@@ -47,7 +47,7 @@ func Run(config Config, scenario func(*World)) Result {
 	captureGlobals(!config.Quiet)
 	defer releaseGlobals()
 
-	w := &World{config: config, errands: newErrands()}
+	w := &World{config: config, errands: newErrands(), trace: make(trace.Trace, 0, 512)}
 	var panicked error
 	leaked, stall := inBubble(&w.pulse, w.errands, func() {
 		w.begin()

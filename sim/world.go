@@ -63,7 +63,6 @@ type World struct {
 func (w *World) begin() {
 	w.server = apiserver.New(apiserver.MutableCSINodeAllocatableCount)
 	w.named = map[string]*part{}
-	w.trace = make(trace.Trace, 0, 512)
 	w.inbox.wake = make(chan struct{}, 1)
 	w.progress.reset()
 	w.bystander.reset()
