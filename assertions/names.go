@@ -8,8 +8,8 @@ import (
 	"unicode"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
-	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/csisim/csisim/internal/builtin"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -100,7 +100,7 @@ func checkKind(steps trace.Trace, kind string) error {
 	if slices.ContainsFunc(kinds, matches) || slices.ContainsFunc(steps, func(s trace.Step) bool { return matches(s.Object.Kind) }) {
 		return nil
 	}
-	for known := range scheme.Scheme.AllKnownTypes() {
+	for known := range builtin.Scheme.AllKnownTypes() {
 		kinds = append(kinds, strings.ToLower(known.Kind))
 	}
 	if slices.ContainsFunc(kinds, matches) {

@@ -115,7 +115,7 @@ func (s *stream) breakOff(code string) *trace.Failure {
 		return &trace.Failure{Code: watchClosed, Message: "the server closed the watch"}
 	}
 	expired := apierrors.NewResourceExpired("too old resource version")
-	s.result <- watch.Event{Type: watch.Error, Object: &expired.ErrStatus}
+	s.result <- watch.Event{Type: watch.Error, Object: expired.ErrStatus.DeepCopy()}
 	return apiFailure(expired)
 }
 

@@ -15,7 +15,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/csisim/csisim/internal/builtin"
 )
 
 // ReadJSON reads what WriteJSON wrote, and puts back every change's Before. Objects carry
@@ -124,7 +125,7 @@ func (d *decoder) object(data json.RawMessage) runtime.Object {
 		d.fail(fmt.Errorf("bad object: %w", err))
 		return nil
 	}
-	typed, err := scheme.Scheme.New(generic.GroupVersionKind())
+	typed, err := builtin.Scheme.New(generic.GroupVersionKind())
 	if err != nil {
 		return generic
 	}

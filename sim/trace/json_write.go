@@ -11,7 +11,8 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/csisim/csisim/internal/builtin"
 )
 
 // WriteJSON writes the trace as JSON Lines, a step a line. Equal traces give equal bytes.
@@ -91,7 +92,7 @@ func (e *encoder) object(object runtime.Object) json.RawMessage {
 		return nil
 	}
 	if kind := object.GetObjectKind().GroupVersionKind(); kind.Kind == "" || kind.Version == "" {
-		kinds, _, err := scheme.Scheme.ObjectKinds(object)
+		kinds, _, err := builtin.Scheme.ObjectKinds(object)
 		if err != nil {
 			e.err = errors.Join(e.err, err)
 			return nil

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/csisim/csisim/internal/builtin"
 	"github.com/csisim/csisim/internal/suggest"
 )
 
@@ -35,7 +35,7 @@ func newObject(kind schema.GroupVersionKind) (runtime.Object, *problem) {
 		return nil, problemf(path{"apiVersion"}, "there is no %s in apiVersion %q (did you mean %q?)", kind.Kind, apiVersion, served)
 	}
 	kinds := []string{"List"}
-	for candidate := range scheme.Scheme.AllKnownTypes() {
+	for candidate := range builtin.Scheme.AllKnownTypes() {
 		if _, ok := storable(candidate); ok {
 			kinds = append(kinds, candidate.Kind)
 		}
@@ -52,7 +52,7 @@ var shortNames = map[string]string{"pv": "PersistentVolume", "pvc": "PersistentV
 
 // storable leaves out the scheme's lists, options and other types without a name.
 func storable(kind schema.GroupVersionKind) (runtime.Object, bool) {
-	object, err := scheme.Scheme.New(kind)
+	object, err := builtin.Scheme.New(kind)
 	_, named := object.(metav1.Object)
 	return object, err == nil && named
 }
@@ -64,7 +64,7 @@ func isStable(name string) bool {
 // isCustomGroup tells the group of a custom resource, which must have a dot,
 // from a known group and from a misspelling of the one that has this kind.
 func isCustomGroup(group, usual string) bool {
-	return strings.Contains(group, ".") && !scheme.Scheme.IsGroupRegistered(group) &&
+	return strings.Contains(group, ".") && !builtin.Scheme.IsGroupRegistered(group) &&
 		suggest.DidYouMean(group, []string{usual}) == ""
 }
 
@@ -72,7 +72,7 @@ func isCustomGroup(group, usual string) bool {
 // that is as good as any.
 func servedVersion(kind schema.GroupKind) (schema.GroupVersion, bool) {
 	var versions []schema.GroupVersion
-	for candidate := range scheme.Scheme.AllKnownTypes() {
+	for candidate := range builtin.Scheme.AllKnownTypes() {
 		if candidate.Kind != kind.Kind {
 			continue
 		}
