@@ -141,6 +141,15 @@ const (
 	Unstaged    Op = "unstaged"
 	Published   Op = "published"
 	Unpublished Op = "unpublished"
+	// Expanded gives the disk's new size, and NodeExpanded that of the file system on it.
+	Expanded     Op = "expanded"
+	NodeExpanded Op = "node-expanded"
+	// Modified means that the volume has other mutable parameters.
+	Modified Op = "modified"
+	// SnapshotCut means that a snapshot exists but cannot be restored yet. SnapshotReady follows.
+	SnapshotCut     Op = "snapshot-cut"
+	SnapshotReady   Op = "snapshot-ready"
+	SnapshotDeleted Op = "snapshot-deleted"
 )
 
 // Effect is a change in a storage backend's true state.
@@ -148,10 +157,16 @@ type Effect struct {
 	// Driver is the CSI driver's name.
 	Driver string
 	Op     Op
-	// Volume is the volume's id.
+	// Volume is the volume's id, which for a snapshot is that of its source.
 	Volume string
-	// Name is the CreateVolume name, for Creating and Created.
+	// Snapshot is the snapshot's id.
+	Snapshot string
+	// Name is the name in the CreateVolume or CreateSnapshot that made the thing.
 	Name string
+	// Bytes is the size of what was made or expanded, and zero if the backend does not say.
+	Bytes int64
+	// Content stands for the data in what was made, and is empty if the backend does not say.
+	Content string
 	// Node is the CSI node id, for attachments and mounts.
 	Node string
 	// Path is the staging or target path, for mounts.

@@ -74,12 +74,15 @@ type wireServed struct {
 }
 
 type wireEffect struct {
-	Driver string `json:"driver,omitempty"`
-	Op     Op     `json:"op"`
-	Volume string `json:"volume,omitempty"`
-	Name   string `json:"name,omitempty"`
-	Node   string `json:"node,omitempty"`
-	Path   string `json:"path,omitempty"`
+	Driver   string `json:"driver,omitempty"`
+	Op       Op     `json:"op"`
+	Volume   string `json:"volume,omitempty"`
+	Snapshot string `json:"snapshot,omitempty"`
+	Name     string `json:"name,omitempty"`
+	Bytes    int64  `json:"bytes,omitempty"`
+	Content  string `json:"content,omitempty"`
+	Node     string `json:"node,omitempty"`
+	Path     string `json:"path,omitempty"`
 }
 
 type wireEvent struct {
