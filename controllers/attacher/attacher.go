@@ -49,11 +49,11 @@ func New(driver string, arguments ...string) (func(*sim.Process), error) {
 	}
 	return func(p *sim.Process) {
 		sidecar.SetGates(p, set)
-		run(p, driver, f)
+		run(p, set, driver, f)
 	}, nil
 }
 
-func run(p *sim.Process, driver string, f flags) {
+func run(p *sim.Process, set *pflag.FlagSet, driver string, f flags) {
 	conn := sidecar.Connect(p, driver, f.timeout)
 	ctx, cancel := context.WithTimeout(p.Context(), handshakeTimeout)
 	defer cancel()
@@ -83,9 +83,11 @@ func run(p *sim.Process, driver string, f flags) {
 		attachmentLimiter, volumeLimiter, reconcile, f.reconcileSync)
 	handler.Init(sidecar.GateQueue(p, attachmentLimiter, upstream, "vaQueue"), sidecar.GateQueue(p, volumeLimiter, upstream, "pvQueue"))
 
-	if informers.Sync() {
-		upstream.Run(klog.NewContext(p.Context(), logger), f.workers, nil)
-	}
+	sidecar.Lead(p, set, "external-attacher-leader-"+name, func() {
+		if informers.Sync() {
+			upstream.Run(klog.NewContext(p.Context(), logger), f.workers, nil)
+		}
+	})
 }
 
 // capabilities is empty for a driver without a Controller service.

@@ -8,13 +8,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/kubernetes-csi/csi-lib-utils/rpc"
 	upstream "github.com/kubernetes-csi/external-provisioner/v6/pkg/controller"
-	snapshotfake "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/fake"
 	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -34,6 +35,16 @@ type flags struct {
 	prefix, defaultFSType                       string
 	strictTopology, immediateTopology           bool
 	extraMetadata, publishReadOnly, preventMode bool
+	capacity                                    capacityFlags
+	snapshots                                   snapshotFlags
+}
+
+// plugin is a driver that has answered the handshake.
+type plugin struct {
+	conn   *grpc.ClientConn
+	name   string
+	offers rpc.PluginCapabilitySet
+	can    rpc.ControllerCapabilitySet
 }
 
 // New gives the main function of a provisioner for the driver in the named process. The
@@ -54,6 +65,8 @@ func New(driver string, arguments ...string) (func(*sim.Process), error) {
 	set.BoolVar(&f.extraMetadata, "extra-create-metadata", false, "")
 	set.BoolVar(&f.publishReadOnly, "controller-publish-readonly", false, "")
 	set.BoolVar(&f.preventMode, "prevent-volume-mode-conversion", true, "")
+	f.capacity.register(set)
+	f.snapshots.register(set)
 	if err := sidecar.ParseFlags(set, arguments); err != nil {
 		return nil, err
 	}
@@ -62,13 +75,13 @@ func New(driver string, arguments ...string) (func(*sim.Process), error) {
 	}
 	return func(p *sim.Process) {
 		sidecar.SetGates(p, set)
-		run(p, driver, f)
+		run(p, set, shakeHands(p, driver, f.timeout), f)
 	}, nil
 }
 
-func run(p *sim.Process, driver string, f flags) {
+func run(p *sim.Process, set *pflag.FlagSet, d plugin, f flags) {
 	informers := p.Informers(upstream.ResyncPeriodOfCsiNodeInformer).Guarded()
-	name, can, provisioner := newProvisioner(p, driver, f, informers)
+	provisioner, publishCapacity := withCapacity(p, d, f, informers, newProvisioner(p, d, f, informers))
 
 	// The library would make these two itself, beyond the world's reach.
 	own := p.Informers(library.DefaultResyncPeriod).Guarded()
@@ -87,45 +100,53 @@ func run(p *sim.Process, driver string, f flags) {
 		library.VolumesInformer(own.Core().V1().PersistentVolumes().Informer()),
 		library.ClassesInformer(own.Storage().V1().StorageClasses().Informer()),
 	}
-	if plugin := migratedFrom(name); plugin != "" {
-		options = append(options, library.AdditionalProvisionerNames([]string{plugin}))
+	if inTree := migratedFrom(d.name); inTree != "" {
+		options = append(options, library.AdditionalProvisionerNames([]string{inTree}))
 	}
-	controller := library.NewProvisionController(p.Context(), p.Client(), name, provisioner, options...)
+	controller := library.NewProvisionController(p.Context(), p.Client(), d.name, provisioner, options...)
 	sidecar.GateQueue(p, limiter, controller, "claimQueue")
 	sweepOnDemand(p, controller)
 	sidecar.GateQueue(p, limiter, controller, "volumeQueue")
 	sidecar.GateQueue(p, saveLimiter, controller, "volumeStore", "queue")
 
 	// The library names itself after the host and a random UUID.
-	component := name + "_csisim"
+	component := d.name + "_csisim"
 	*sidecar.Field[string](p, controller, "component") = component
 	sidecar.Field[corev1.EventSource](p, controller, "eventRecorder", "recorderImpl", "source").Component = component
 
 	// This is nil for a driver that does not clone.
 	claims := informers.Core().V1().PersistentVolumeClaims()
 	cloneQueue := p.NewQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax))
-	cloneProtection := upstream.NewCloningProtectionController(p.Client(), claims.Lister(), claims.Informer(), cloneQueue, can)
+	cloneProtection := upstream.NewCloningProtectionController(p.Client(), claims.Lister(), claims.Informer(), cloneQueue, d.can)
+	sweepSnapshots := protectSnapshots(p, d, f, claims.Lister())
 
-	if !informers.Sync() || !own.Sync() {
-		return
-	}
-	if cloneProtection != nil {
-		p.Go(func() { cloneProtection.Run(p.Context(), f.cloneWorkers, nil) })
-	}
-	controller.Run(p.Context())
+	sidecar.Lead(p, set, strings.ReplaceAll(d.name, "/", "-"), func() {
+		if !informers.Sync() || !own.Sync() {
+			return
+		}
+		publishCapacity()
+		if cloneProtection != nil {
+			p.Go(func() { cloneProtection.Run(p.Context(), f.cloneWorkers, nil) })
+		}
+		sweepSnapshots()
+		controller.Run(p.Context())
+	})
 }
 
-// newProvisioner shakes hands with the driver, and builds the part that speaks CSI.
-func newProvisioner(p *sim.Process, driver string, f flags, informers *sim.Informers) (string, rpc.ControllerCapabilitySet, library.Provisioner) {
-	conn := sidecar.Connect(p, driver, f.timeout)
-	name, err := upstream.GetDriverName(conn, f.timeout)
+func shakeHands(p *sim.Process, driver string, timeout time.Duration) plugin {
+	conn := sidecar.Connect(p, driver, timeout)
+	name, err := upstream.GetDriverName(conn, timeout)
 	sidecar.Must(p, err, "Error getting CSI driver name")
 	klog.V(2).Infof("Detected CSI driver %s", name)
-	plugin, can, err := upstream.GetDriverCapabilities(conn, f.timeout)
+	offers, can, err := upstream.GetDriverCapabilities(conn, timeout)
 	sidecar.Must(p, err, "Error getting CSI driver capabilities")
+	return plugin{conn, name, offers, can}
+}
 
+// newProvisioner builds the part that speaks CSI.
+func newProvisioner(p *sim.Process, d plugin, f flags, informers *sim.Informers) library.Provisioner {
 	var attachments storagelisters.VolumeAttachmentLister
-	if can[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {
+	if d.can[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {
 		klog.Info("CSI driver supports PUBLISH_UNPUBLISH_VOLUME, watching VolumeAttachments")
 		attachments = informers.Storage().V1().VolumeAttachments().Lister()
 	} else {
@@ -134,16 +155,15 @@ func newProvisioner(p *sim.Process, driver string, f flags, informers *sim.Infor
 	var nodes corelisters.NodeLister
 	var csiNodes storagelisters.CSINodeLister
 	var selectedNodes *upstream.InMemoryStore
-	if upstream.SupportsTopology(plugin) {
+	if upstream.SupportsTopology(d.offers) {
 		nodes, csiNodes = informers.Core().V1().Nodes().Lister(), informers.Storage().V1().CSINodes().Lister()
 		selectedNodes = upstream.NewInMemoryStore()
 	}
 
-	snapshots := snapshotfake.NewSimpleClientset() //nolint:staticcheck // This package has no NewClientset.
 	// Upstream draws the middle part at random.
-	identity := fmt.Sprintf("%d-8081-%s", time.Now().UnixMilli(), name)
-	provisioner := upstream.NewCSIProvisioner(p.Client(), f.timeout, identity, f.prefix, f.uuidLength, conn,
-		snapshots, name, plugin, can, migratedFrom(name), f.strictTopology, f.immediateTopology,
+	identity := fmt.Sprintf("%d-8081-%s", time.Now().UnixMilli(), d.name)
+	provisioner := upstream.NewCSIProvisioner(p.Client(), f.timeout, identity, f.prefix, f.uuidLength, d.conn,
+		snapshotClient(p), d.name, d.offers, d.can, migratedFrom(d.name), f.strictTopology, f.immediateTopology,
 		csitranslation.New(), informers.Storage().V1().StorageClasses().Lister(), csiNodes, nodes,
 		informers.Core().V1().PersistentVolumeClaims().Lister(), attachments, nil, f.extraMetadata, f.defaultFSType,
 		nil, f.publishReadOnly, f.preventMode, selectedNodes)
@@ -151,11 +171,11 @@ func newProvisioner(p *sim.Process, driver string, f flags, informers *sim.Infor
 	// Nothing upstream stops this broadcaster, whose goroutines would outlive the world.
 	broadcaster := *sidecar.Field[*watch.Broadcaster](p, provisioner, "eventRecorder", "recorderImpl", "Broadcaster")
 	context.AfterFunc(p.Context(), broadcaster.Shutdown)
-	return name, can, provisioner
+	return provisioner
 }
 
 // migratedFrom is the in-tree plugin that a driver replaces, if any.
 func migratedFrom(driver string) string {
-	plugin, _ := csitranslation.New().GetInTreeNameFromCSIName(driver)
-	return plugin
+	inTree, _ := csitranslation.New().GetInTreeNameFromCSIName(driver)
+	return inTree
 }

@@ -30,6 +30,8 @@ const (
 	Pause      Kind = "pause"       // a driver's backend passes a pause point
 	Start      Kind = "start"       // a process starts
 	Crash      Kind = "crash"       // a process dies
+	Freeze     Kind = "freeze"      // a process stops in its tracks, as by SIGSTOP
+	Thaw       Kind = "thaw"        // it goes on
 	Time       Kind = "time"        // the clock moves, up to Step.Time
 	Note       Kind = "note"        // the scenario speaks: Verb is a command or "comment"
 )
