@@ -24,11 +24,12 @@ type Cluster struct {
 	nodes       []string
 	machines    map[string]*machine
 	drivers     []*installedDriver
+	deployments []*deployment
 	controllers []controller
 	// endpoint is nil unless the driver is on a socket.
 	endpoint *endpointRun
-	// hasWorkloads says that the workloads process has been started.
-	hasWorkloads bool
+	needs    needs
+	sleepers []sleeper
 	// adoptProvisioners gives a mock to every driver name that the user's objects ask for.
 	adoptProvisioners bool
 	// unadopted holds the user's objects that adopt has yet to look at.
@@ -51,7 +52,9 @@ type Cluster struct {
 }
 
 func newCluster(w *sim.World, result *Result) *Cluster {
-	return &Cluster{world: w, nodes: slices.Clone(defaultNodes), machines: map[string]*machine{}, applied: map[trace.Ref][]byte{}, result: result}
+	c := &Cluster{world: w, nodes: slices.Clone(defaultNodes), machines: map[string]*machine{}, applied: map[trace.Ref][]byte{}, result: result}
+	c.deploySnapshotController()
+	return c
 }
 
 // Client is the user's API client. Each write through it is one step.

@@ -38,6 +38,15 @@ var faultCommands = []command{{
 	name: "start", arguments: "PROCESS", min: 1, max: 1, method: "`Start`",
 	help:   "Starts a process that has crashed.",
 	define: simply(func(c *Cluster, words []string) { c.Start(words[0]) }),
+}, {
+	name: "freeze", arguments: "PROCESS", min: 1, max: 1, method: "`Freeze`",
+	help: "Stops a process in its tracks, as SIGSTOP or a paused machine would. It keeps its memory, and the clock goes on without it. " +
+		"Drivers and kubelets cannot be frozen.",
+	define: simply(func(c *Cluster, words []string) { c.Freeze(words[0]) }),
+}, {
+	name: "thaw", arguments: "PROCESS", min: 1, max: 1, method: "`Thaw`",
+	help:   "Lets a frozen process go on from where it was.",
+	define: simply(func(c *Cluster, words []string) { c.Thaw(words[0]) }),
 }}
 
 func defineCounts(flags *pflag.FlagSet, usualTimes int) (skip, times *int) {

@@ -28,8 +28,21 @@ var setupCommands = []command{{
 	define: defineDriver,
 }, {
 	name: "sidecar", arguments: "PROCESS FLAG...", min: 2, max: many, raw: true, method: "`Sidecar`",
-	help:   "Sets a sidecar's flags, spelled as in its Deployment, such as `sidecar provisioner --timeout=60s`. A sidecar that is running restarts.",
+	help:   "Sets the flags of a sidecar or of the snapshot controller, spelled as in its Deployment, such as `sidecar provisioner --timeout=60s`. A sidecar that is running restarts.",
 	define: simply(func(c *Cluster, words []string) { c.Sidecar(words[0], words[1:]...) }),
+}, {
+	name: "replicas", arguments: "PROCESS COUNT", min: 2, max: 2, method: "`Replicas`",
+	help: "Runs a sidecar or the snapshot controller in up to 3 pods, which elect a leader on a Lease. Each pod has its own driver process: " +
+		"`provisioner-2` calls `driver-2`. It must come before the first command that needs the cluster.",
+	define: func(*pflag.FlagSet) compiler {
+		return func(_ *Script, words []string) (action, error) {
+			count, err := strconv.Atoi(words[1])
+			if err != nil {
+				return nil, fmt.Errorf("%q is not a number of replicas", words[1])
+			}
+			return func(c *Cluster) { c.Replicas(words[0], count) }, nil
+		}
+	},
 }}
 
 func defineDriver(flags *pflag.FlagSet) compiler {

@@ -13,7 +13,7 @@ import (
 // stockRoles are the names that the standard cluster's processes, and the blame for findings, have taken.
 var stockRoles = []string{
 	sim.User, workloadsProcess, "binder", "pvc-protection", "pv-protection", "attach-detach", "node-controller", "scheduler", "kubelet",
-	"driver", "provisioner", "attacher", "resizer", "snapshotter", "backend", "kubernetes", "scenario",
+	"driver", "provisioner", "attacher", "resizer", "snapshotter", snapshotController, "vac-protection", "backend", "kubernetes", "scenario",
 }
 
 type controller struct {

@@ -10,13 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/csisim/csisim/controllers/attacher"
-	"github.com/csisim/csisim/controllers/provisioner"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/driver/faulty"
-	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/scenarios/internal/hosting"
-	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -30,18 +26,8 @@ type installedDriver struct {
 	bug string
 	// prefix starts the names of its processes. The first driver has none.
 	prefix string
-	// flags holds each sidecar's arguments.
-	flags map[string][]string
 	// stockObject says that its CSIDriver is ours, and yields to one in a manifest.
 	stockObject bool
-}
-
-var sidecars = []struct {
-	name  string
-	build func(driver string, arguments ...string) (func(*sim.Process), error)
-}{
-	{"provisioner", provisioner.New},
-	{"attacher", attacher.New},
 }
 
 func (d *installedDriver) controllerProcess() string      { return d.prefix + "driver" }
@@ -88,16 +74,17 @@ func (c *Cluster) install(d *installedDriver) {
 	if len(c.drivers) > 0 {
 		c.endpoint.checkNoMock(c)
 	}
-	if d.name, d.flags = d.Name, map[string][]string{}; c.driverNamed(d.name) != nil {
+	if d.name = d.Name; c.driverNamed(d.name) != nil {
 		c.rejectf("driver %s is already installed", d.name)
 	}
 	if len(c.drivers) > 0 {
 		d.prefix = d.name + "/"
 	}
+	c.deploySidecars(d)
 	if c.drivers = append(c.drivers, d); c.started {
 		c.world.Setup(func() {
 			c.launchPlugins(d)
-			c.launchSidecars(d)
+			c.launchDeployments(d)
 		})
 	}
 }
@@ -119,51 +106,13 @@ func (c *Cluster) driverNamed(name string) *installedDriver {
 	return nil
 }
 
-// Sidecar sets a sidecar's flags, spelled as in its Deployment. A sidecar that is running restarts.
-func (c *Cluster) Sidecar(process string, flags ...string) {
-	c.actAs(append([]string{"sidecar", process}, flags...), func() { c.setFlags(process, flags) })
-}
-
-func (c *Cluster) setFlags(process string, flags []string) {
-	if len(c.drivers) == 0 {
-		c.installMock(driver.MockConfig{})
-	}
-	var names []string
-	for _, d := range c.drivers {
-		for _, sidecar := range sidecars {
-			if names = append(names, d.prefix+sidecar.name); d.prefix+sidecar.name != process {
-				continue
-			}
-			main, err := sidecar.build(d.controllerProcess(), flags...)
-			c.must(err)
-			if d.flags[sidecar.name] = flags; c.started {
-				c.world.Add(process, main)
-				if c.world.Crash(process) {
-					c.world.Start(process)
-				}
-			}
-			return
-		}
-	}
-	c.rejectf("no sidecar %q%s", process, suggest.DidYouMean(process, names))
-}
-
 func (c *Cluster) launchPlugins(d *installedDriver) {
 	c.registerDriver(d)
-	c.launch(d.controllerProcess(), d.Main(""))
+	for index := range c.podsOf(d) {
+		c.launch(replicaName(d.controllerProcess(), index), d.Main(""))
+	}
 	for _, node := range c.nodes {
 		c.launch(d.nodeProcess(node), d.Main(node))
-	}
-}
-
-func (c *Cluster) launchSidecars(d *installedDriver) {
-	for _, sidecar := range sidecars {
-		if sidecar.name == "provisioner" && !d.Provisions {
-			continue
-		}
-		main, err := sidecar.build(d.controllerProcess(), d.flags[sidecar.name]...)
-		c.must(err)
-		c.launch(d.prefix+sidecar.name, main)
 	}
 }
 
@@ -171,6 +120,7 @@ func (c *Cluster) launchSidecars(d *installedDriver) {
 func (c *Cluster) registerDriver(d *installedDriver) {
 	object := &storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: d.name}, Spec: storagev1.CSIDriverSpec{
 		AttachRequired:       new(d.Attaches()),
+		StorageCapacity:      new(c.publishesCapacity(d)),
 		PodInfoOnMount:       new(true),
 		VolumeLifecycleModes: []storagev1.VolumeLifecycleMode{storagev1.VolumeLifecyclePersistent, storagev1.VolumeLifecycleEphemeral},
 	}}

@@ -136,37 +136,3 @@ func (c *Cluster) checkRulesFired() {
 		c.rejectAt(rule.place, "the %s on %q never fired%s", what, rule.Selector, hint)
 	}
 }
-
-// Crash kills a process. Its memory is lost, and it stays down until Start.
-func (c *Cluster) Crash(process string) {
-	c.checkProcess(process)
-	c.actAs([]string{"crash", process}, func() {
-		if c.wake(process); !c.world.Crash(process) {
-			c.rejectf("%s is not running", process)
-		}
-	})
-}
-
-// Start starts a process that has crashed.
-func (c *Cluster) Start(process string) {
-	c.checkProcess(process)
-	c.actAs([]string{"start", process}, func() { c.start(process) })
-}
-
-func (c *Cluster) start(process string) {
-	if _, node, ok := strings.Cut(process, "@"); ok && c.machines[node].off {
-		c.rejectf("%s cannot start while its machine is stopped: start node %s", process, node)
-	}
-	if c.hasWorkloads = c.hasWorkloads || process == workloadsProcess; !c.world.Start(process) {
-		c.rejectf("%s is already running", process)
-	}
-}
-
-func (c *Cluster) checkProcess(name string) {
-	if all := c.up().Processes(); !slices.Contains(all, name) {
-		if short, ok := strings.CutPrefix(name, c.drivers[0].name+"/"); ok {
-			c.rejectf("no process %q: the first driver's processes have no prefix (did you mean %q?)", name, short)
-		}
-		c.rejectf("no process %q%s", name, cmp.Or(suggest.DidYouMean(name, all), "; there are "+strings.Join(all, ", ")))
-	}
-}

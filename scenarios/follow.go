@@ -80,7 +80,7 @@ func (c *Cluster) follow(scenario func(*Cluster), script func(), recipe schedule
 
 func (c *Cluster) stage() schedule.Stage {
 	return schedule.Stage{
-		World: c.world, User: c.follower, Up: func() { c.up() }, Do: c.do,
+		World: c.world, User: c.follower, Up: func() { c.up() }, Do: c.do, Replicated: c.replicated,
 		CanLoseNodes: func() bool {
 			return !slices.ContainsFunc(c.drivers, func(d *installedDriver) bool { return !d.CanLoseNodes() })
 		},
@@ -122,7 +122,7 @@ func (c *Cluster) leftToScenario(action string) bool {
 		c.resume(c.follower.Grant)
 	case strings.HasPrefix(action, schedule.WritePrefix):
 		c.fatalf("the scenario does not %s here", action)
-	case verb != "nodes" && verb != "sidecar":
+	case verb != "nodes" && verb != "sidecar" && verb != "replicas":
 		return false
 	}
 	return true
@@ -138,7 +138,10 @@ func (c *Cluster) noteOutage(words []string) {
 func noteOutage(outages map[string]bool, words []string) {
 	switch last := words[len(words)-1]; strings.Join(words[:len(words)-1], " ") {
 	case "crash":
+		delete(outages, "thaw "+last)
 		outages["start "+last] = true
+	case "freeze":
+		outages["thaw "+last] = true
 	case "node stop", "node delete", "node start":
 		maps.DeleteFunc(outages, func(command string, _ bool) bool { return strings.HasSuffix(command, "@"+last) })
 		delete(outages, "node start "+last)

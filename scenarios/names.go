@@ -40,7 +40,7 @@ func kindsOfVerb(verb string) []trace.Kind {
 		return []trace.Kind{trace.CSIRequest}
 	case verb == "watch":
 		return []trace.Kind{trace.Watch}
-	case verb == "start" || verb == "crash":
+	case verb == "start" || verb == "crash" || verb == "freeze" || verb == "thaw":
 		return []trace.Kind{trace.Kind(verb)}
 	}
 	return []trace.Kind{trace.Pause}

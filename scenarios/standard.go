@@ -14,7 +14,6 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// workloadsProcess starts only when an object needs it, which keeps plain runs short.
 const workloadsProcess = "workloads"
 
 // up starts the standard cluster, once.
@@ -42,9 +41,11 @@ func (c *Cluster) up() *sim.World {
 		c.launch("pv-protection", protection.RunVolumes)
 		c.launch("attach-detach", attachdetach.Run)
 		c.launch("scheduler", scheduler.Run)
-		c.world.Add(workloadsProcess, workloads.Run)
+		c.launchWhen(func() bool { return c.needs.workloads }, workloadsProcess, workloads.Run)
+		c.launchWhen(func() bool { return c.needs.attributes }, "vac-protection", protection.RunAttributesClasses)
+		c.launchDeployments(nil)
 		for _, d := range c.drivers {
-			c.launchSidecars(d)
+			c.launchDeployments(d)
 		}
 		c.launchControllers()
 		c.world.Settle()
@@ -61,29 +62,20 @@ func (c *Cluster) launch(name string, main func(*sim.Process)) {
 // observe sees every step, for what the cluster does on its own account.
 func (c *Cluster) observe(step *trace.Step) {
 	for _, change := range step.Changes {
-		if !c.hasWorkloads && workloads.Needed(change) {
-			c.hasWorkloads = true
-			c.world.StartSoon(workloadsProcess)
-		}
+		c.needs.note(change)
 		if step.Process == sim.User && change.Before == nil {
 			c.addStaticVolume(change.After)
+			c.addStaticSnapshot(change.After)
 			if c.adoptProvisioners {
 				c.unadopted = append(c.unadopted, change.After)
 			}
 		}
 	}
+	c.startWanted()
 	c.endpoint.stopOnTrouble(c)
 	c.checkAlways(step)
 	if c.overlaid && !c.acting {
 		c.resume(c.follower.Poll)
-	}
-}
-
-// wake starts the workloads process early, for a scenario that means to crash it.
-func (c *Cluster) wake(process string) {
-	if process == workloadsProcess && !c.hasWorkloads {
-		c.hasWorkloads = true
-		c.world.Start(process)
 	}
 }
 
@@ -93,9 +85,7 @@ func (c *Cluster) finish() {
 	w := c.up()
 	c.checkRulesFired()
 	c.record.End = len(w.Trace())
-	down := slices.DeleteFunc(w.Processes(), func(name string) bool {
-		return w.Running(name) || name == workloadsProcess && !c.hasWorkloads
-	})
+	down := slices.DeleteFunc(w.Processes(), func(name string) bool { return w.Running(name) && !w.Frozen(name) || c.dormant(name) })
 	if w.ReleaseAll() || len(down) > 0 {
 		c.Say("The scenario is over: holds and faults stop, and whatever is down starts.")
 	}
@@ -105,6 +95,7 @@ func (c *Cluster) finish() {
 		}
 	}
 	for _, name := range down {
+		w.Thaw(name)
 		w.Start(name)
 	}
 	w.Settle()

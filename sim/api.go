@@ -50,6 +50,15 @@ func (t transport) Do(ctx context.Context, request apiserver.Request) apiserver.
 	return response
 }
 
+type boundTransport struct {
+	transport
+	ctx context.Context
+}
+
+func (t boundTransport) Do(_ context.Context, request apiserver.Request) apiserver.Response {
+	return t.transport.Do(t.ctx, request)
+}
+
 // Do sends a request as the user. A write is one step; a read is free.
 func (w *World) Do(request apiserver.Request) apiserver.Response {
 	if request.Verb == apiserver.Get || request.Verb == apiserver.List {

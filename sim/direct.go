@@ -30,11 +30,13 @@ func (w *World) TakeFree(step *trace.Step, fault *trace.Failure) {
 
 // TakeUrgent takes a step that leaves no choice, as a deadline does, and reports whether there was one.
 func (w *World) TakeUrgent() bool {
-	urgent := len(w.waiting) > 0 && w.waiting[0].urgent
-	if urgent {
-		w.takeWaiting(0)
+	for at := 0; at < len(w.waiting) && w.waiting[at].urgent; at++ {
+		if w.waiting[at].possible() {
+			w.takeWaiting(at)
+			return true
+		}
 	}
-	return urgent
+	return false
 }
 
 // Unhold frees the oldest waiting step that the selector picks from some holds. It gives the

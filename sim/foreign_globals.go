@@ -38,11 +38,11 @@ var managerLogger logr.Logger
 //go:linkname jitterRand k8s.io/apimachinery/pkg/util/wait.jitterRand
 var jitterRand func() float64
 
-// These two have no lock, so they are set before any test can run. Outside a foreign process they are as random as before.
+// These two have no lock, so they are set before any test can run. Outside a world they are as random as before.
 func init() {
 	random := jitterRand
 	jitterRand = func() float64 {
-		if foreignOwner() != nil {
+		if owner() != nil {
 			return 0
 		}
 		return random()

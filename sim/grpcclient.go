@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -139,6 +140,10 @@ func (c *connection) hear(current *call, reply proto.Message, err error) error {
 // subjectOf names what a request is about, so that a script can pick it.
 func subjectOf(request proto.Message) trace.Ref {
 	switch request := request.(type) {
+	case *csi.CreateSnapshotRequest:
+		return trace.Ref{Kind: "snapshot", Name: request.GetName()}
+	case interface{ GetSnapshotId() string }:
+		return trace.Ref{Kind: "snapshot", Name: request.GetSnapshotId()}
 	case interface{ GetVolumeId() string }:
 		return trace.Ref{Kind: "volume", Name: request.GetVolumeId()}
 	case interface{ GetName() string }:

@@ -134,8 +134,8 @@ func (w *World) exitStep(p *Process) *waiting {
 	}}
 }
 
-// OnPeerChange calls notice, which must not block, whenever a process starts or dies. It
-// stands in for what would otherwise be endless steps: heartbeats, and watching for sockets.
+// OnPeerChange calls notice, which must not block, whenever a process starts, dies, freezes or
+// thaws. It stands in for what would otherwise be endless steps: heartbeats, and watching for sockets.
 func (p *Process) OnPeerChange(notice func(name string)) {
 	p.world.post(func(*mail) { p.onPeerChange = append(p.onPeerChange, notice) })
 }

@@ -30,6 +30,7 @@ type Process struct {
 	client  func() kubernetes.Interface
 	server  atomic.Pointer[server]
 	queues  atomic.Int32
+	frost   atomic.Pointer[frost]
 	// busy counts work in progress that is not parked on a step.
 	busy atomic.Int32
 	// onPeerChange and cacheChecks are guarded by the inbox's lock.
@@ -63,6 +64,11 @@ func (p *Process) Context() context.Context { return p.ctx }
 // Client is the process's API client. Each request and each reply is a step.
 func (p *Process) Client() kubernetes.Interface { return p.client() }
 
+// ClientWithin is like Client, but its calls end with ctx. Client ignores the context of a call.
+func (p *Process) ClientWithin(ctx context.Context) kubernetes.Interface {
+	return p.world.server.Clientset(boundTransport{transport{p}, ctx})
+}
+
 // Go runs f on a new goroutine. A panic in it ends the process, not the program.
 func (p *Process) Go(f func()) {
 	go func() {
@@ -85,7 +91,7 @@ func (p *Process) Busy() (done func()) {
 	})
 }
 
-func (p *Process) working() bool { return p.busy.Load() > 0 }
+func (p *Process) working() bool { return p.busy.Load() > 0 && !p.frozen() }
 
 // Exit ends the process as os.Exit would, and does not return. The world starts it again
 // after a container's back-off.

@@ -63,7 +63,7 @@ func (p *Process) park(ctx context.Context, step *waiting) error {
 	case <-p.ctx.Done():
 	}
 	p.withdraw(step.ticket)
-	if p.dead.Load() {
+	if p.awaitThaw(); p.dead.Load() {
 		return errDead
 	}
 	return ctx.Err()
@@ -85,7 +85,9 @@ func (s *waiting) abandoned() bool {
 
 func (s *waiting) free() bool { return len(s.heldBy) == 0 && s.possible() }
 
-func (s *waiting) possible() bool { return s.ready == nil || s.ready() }
+func (s *waiting) possible() bool {
+	return (s.process == nil || !s.process.frozen()) && (s.ready == nil || s.ready())
+}
 
 // admit puts new steps in their place by age, and among equals by a key that does not
 // depend on which goroutine came first.

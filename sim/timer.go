@@ -77,6 +77,10 @@ func (w *World) fireTimer() bool {
 		return false
 	}
 	heap.Pop(&w.timers)
+	if frost := t.id.process.frost.Load(); frost != nil {
+		frost.timers = append(frost.timers, t)
+		return true
+	}
 	if !t.background {
 		w.progress.retried[t.id], w.bystander.retried[t.id] = true, true
 	}

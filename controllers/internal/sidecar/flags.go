@@ -24,6 +24,7 @@ func ParseFlags(set *pflag.FlagSet, arguments []string) error {
 		set.String(name, "", "")
 	}
 	set.Var(cliflag.NewMapStringBool(new(map[string]bool)), "feature-gates", "")
+	defineElection(set)
 	var known []string
 	set.VisitAll(func(flag *pflag.Flag) { known = append(known, "--"+flag.Name) })
 
@@ -53,6 +54,9 @@ func ParseFlags(set *pflag.FlagSet, arguments []string) error {
 		if gatesIn(set)[gate] {
 			return fmt.Errorf("%s: csisim cannot honour the feature gate %s", set.Name(), gate)
 		}
+	}
+	if err := checkElection(set); err != nil {
+		return fmt.Errorf("%s: %w", set.Name(), err)
 	}
 	if workers, err := set.GetInt("worker-threads"); err == nil && workers < 1 {
 		return fmt.Errorf("%s: --worker-threads must be greater than zero", set.Name())

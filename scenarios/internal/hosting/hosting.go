@@ -21,7 +21,7 @@ import (
 type Driver struct {
 	Name       string
 	Provisions bool
-	Attaches   func() bool
+	Attaches, Resizes, Snapshots func() bool
 
 	plain         driver.Driver
 	turn          chan struct{}
@@ -32,7 +32,7 @@ type Driver struct {
 
 // OfMock hosts a driver on a mock backend, which needs no asking and whose settings may change.
 func OfMock(mock *driver.Mock, plain driver.Driver) *Driver {
-	return &Driver{Name: mock.Name(), Provisions: true, Attaches: mock.Attaches, plain: plain}
+	return &Driver{Name: mock.Name(), Provisions: true, Attaches: mock.Attaches, Resizes: mock.Attaches, Snapshots: mock.Attaches, plain: plain}
 }
 
 // New hosts a user's driver.
@@ -118,6 +118,7 @@ func (d *Driver) ask(ctx context.Context) error {
 		return fmt.Errorf("driver %s has topology but no Node service: give its NodeInfo", d.Name)
 	}
 	d.Attaches = func() bool { return false }
+	d.Resizes, d.Snapshots = d.Attaches, d.Attaches
 	if controller == nil {
 		return nil
 	} else if !offers(csi.PluginCapability_Service_CONTROLLER_SERVICE) {

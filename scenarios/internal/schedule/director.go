@@ -20,6 +20,8 @@ type Stage struct {
 	Do func(Command)
 	// Nodes names the machines that are on, and Mocks the mock drivers.
 	Nodes, Mocks func() []string
+	// Replicated says that a process takes part in a leader election.
+	Replicated   func(process string) bool
 	CanLoseNodes func() bool
 }
 

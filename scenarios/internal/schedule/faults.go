@@ -122,7 +122,10 @@ func (d *director) strike(step *trace.Step) {
 	} else if len(step.Changes) > 0 {
 		rarity /= 2
 	}
-	if d.chance(rarity) {
+	if d.Replicated(step.Process) && step.Object.Kind != "lease" && d.chance(12) {
+		// Only the longer spans let a standby take over.
+		d.unseat(step.Process, draw(c, 40*time.Second, 40*time.Second, 3*time.Minute, 8*time.Second))
+	} else if d.chance(rarity) {
 		victim := step.Process
 		if c.OneIn(5) {
 			victim = draw(c, d.World.Processes()...)
@@ -148,6 +151,21 @@ func (d *director) crash(process string, downtime time.Duration) {
 			d.do("start", process)
 		}
 	})
+}
+
+// unseat kills or freezes a leader.
+func (d *director) unseat(process string, span time.Duration) {
+	if d.choices.OneIn(2) {
+		d.crash(process, span)
+	} else if d.World.Running(process) && !d.World.Frozen(process) {
+		d.count("leader frozen")
+		d.do("freeze", process)
+		d.after(span, func() {
+			if d.World.Frozen(process) {
+				d.do("thaw", process)
+			}
+		})
+	}
 }
 
 func (d *director) loseNode(node string) {
