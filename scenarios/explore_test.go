@@ -219,11 +219,17 @@ func TestGeneratedWorkloadsRepeatAndReachEveryFault(t *testing.T) {
 	if testing.Short() {
 		runs = 10
 	}
-	report, err := explore.Campaign{Subject: scenarios.Generated(), Seed: 1, Runs: runs, ReplayAll: true}.Run(t.Context())
+	report, err := explore.Campaign{Subject: generated(t), Seed: 1, Runs: runs, ReplayAll: true}.Run(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, failing(report))
 	assert.Empty(t, report.Troubles)
 	if !testing.Short() {
 		assert.Len(t, report.Faults, 13, "%v", report.Faults)
 	}
+}
+
+func generated(t testing.TB, themes ...string) explore.Subject {
+	subject, err := scenarios.Generated(themes)
+	require.NoError(t, err)
+	return subject
 }

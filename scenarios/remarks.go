@@ -39,12 +39,6 @@ func (c *Cluster) write(request apiserver.Request) error {
 
 // notSimulated names what a write asks for that a real cluster would act on and this one will not.
 func notSimulated(before, after runtime.Object) string {
-	if claim, ok := after.(*corev1.PersistentVolumeClaim); ok && before != nil {
-		was := before.(*corev1.PersistentVolumeClaim)
-		if !was.Spec.Resources.Requests.Storage().Equal(*claim.Spec.Resources.Requests.Storage()) {
-			return "expansion is"
-		}
-	}
 	if before != nil {
 		return ""
 	}
@@ -52,12 +46,8 @@ func notSimulated(before, after runtime.Object) string {
 	case *appsv1.DaemonSet, *batchv1.Job, *batchv1.CronJob:
 		return "its pods are"
 	case *corev1.PersistentVolumeClaim:
-		if source := object.Spec.DataSourceRef; source != nil && source.Kind != "PersistentVolumeClaim" {
-			return "snapshots and populators are"
-		}
-	case *storagev1.CSIDriver:
-		if object.Spec.StorageCapacity != nil && *object.Spec.StorageCapacity {
-			return "storage capacity is"
+		if source := object.Spec.DataSourceRef; source != nil && source.Kind != "PersistentVolumeClaim" && source.Kind != "VolumeSnapshot" {
+			return "volume populators are"
 		}
 	case *storagev1.StorageClass:
 		if csitranslation.New().IsMigratableIntreePluginByName(object.Provisioner) {

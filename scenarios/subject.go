@@ -17,7 +17,6 @@ import (
 	"github.com/csisim/csisim/assertions"
 	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/scenarios/internal/schedule"
-	"github.com/csisim/csisim/scenarios/internal/workload"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"
@@ -102,30 +101,6 @@ func applyAndDelete(file string, objects []manifest.Object, choices *sim.Choices
 		}
 		c.deleteAll(doomed, metav1.DeleteOptions{})
 	}
-}
-
-// Generated is a subject whose runs each make up their own user: claims and pods that come, move
-// and go in any order, and nodes that are replaced.
-func Generated(options ...Option) explore.Subject {
-	var mutex sync.Mutex
-	parsed := map[string][]manifest.Object{}
-	generate := workload.Generate
-	if e := settingsOf(options).endpoint; e != nil {
-		generate = func(choices *sim.Choices) []byte {
-			return workload.GenerateForAny(choices, len(e.nodes), e.controllerOnly)
-		}
-	}
-	s := newSubject(options, func(choices *sim.Choices) func(*Cluster) {
-		mutex.Lock()
-		defer mutex.Unlock()
-		script, err := parseScript("generated", generate(choices), parsed)
-		if err != nil {
-			panic(err) // The generator's tests rule this out.
-		}
-		return script.Scenario
-	})
-	s.generated = true
-	return s
 }
 
 func (s *subject) config() sim.Config { return sim.Config{Quiet: !s.logs} }

@@ -2,7 +2,6 @@ package scenarios
 
 import (
 	"cmp"
-	"context"
 	"embed"
 	"errors"
 	"fmt"
@@ -14,8 +13,6 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/assertions"
 	"github.com/csisim/csisim/scenarios/internal/manifest"
@@ -98,31 +95,8 @@ func (s *Suite) scenarioOf(workload *Script) func(*Cluster) {
 		if slices.ContainsFunc(workload.commands, func(a placedAction) bool { return len(a.words) > 0 && a.words[0] == "node" }) && !c.stage().CanLoseNodes() {
 			c.fatalf("the driver has no LoseNode")
 		}
+		c.equipFor(workload.source.File)
 		workload.Scenario(c)
-	}
-}
-
-// addSuiteClasses makes the classes that the workloads name, from the user's.
-func (c *Cluster) addSuiteClasses() {
-	classes, err := c.Client().StorageV1().StorageClasses().List(context.Background(), metav1.ListOptions{})
-	c.must(err)
-	model := storagev1.StorageClass{Provisioner: c.drivers[0].name}
-	if at := slices.IndexFunc(classes.Items, func(class storagev1.StorageClass) bool { return class.Provisioner == model.Provisioner }); at >= 0 {
-		model = classes.Items[at]
-	} else if len(classes.Items) > 0 {
-		c.rejectf("StorageClass %s is for %s, but the driver is %s", classes.Items[0].Name, classes.Items[0].Provisioner, model.Provisioner)
-	}
-	for _, name := range []string{"suite", "suite-late", "suite-retain"} {
-		class := model.DeepCopy()
-		class.ObjectMeta, class.ReclaimPolicy, class.VolumeBindingMode = metav1.ObjectMeta{Name: name}, nil, nil
-		switch name {
-		case "suite-late":
-			class.VolumeBindingMode = new(storagev1.VolumeBindingWaitForFirstConsumer)
-		case "suite-retain":
-			class.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain)
-		}
-		_, err := c.Client().StorageV1().StorageClasses().Create(context.Background(), class, metav1.CreateOptions{})
-		c.must(err)
 	}
 }
 
@@ -193,6 +167,7 @@ func (s *Suite) makeSurvey() *survey {
 	}
 	for method, checks := range map[string][]string{
 		"ControllerPublishVolume": {"attachment-mismatch", "multi-attach", "attach-limit"}, "NodePublishVolume": {"mount-leak"},
+		"CreateSnapshot": {"snapshot-leak", "snapshot-loss"},
 	} {
 		for _, check := range checks {
 			if !asked[method] {

@@ -19,7 +19,7 @@ var installHooks = sync.OnceValue(func() flag.Value {
 	exit := klog.OsExit
 	klog.OsExit = func(code int) {
 		if p := owner(); p != nil {
-			p.Exit("fatal error, see its log")
+			p.Exit(p.whyExiting())
 		}
 		exit(code)
 	}

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
@@ -45,7 +46,11 @@ func (s logSink) Error(err error, message string, values ...any) {
 	if p := foreignOwner(); p != nil {
 		p.foreign.Load().failed()
 	}
-	if p := owner(); p == nil || p.logging() {
+	p := owner()
+	if p != nil && err == nil {
+		p.lastWords.Store(&lastWords{message, now()})
+	}
+	if p == nil || p.logging() {
 		s.text.Error(err, message, values...)
 	}
 }
@@ -60,6 +65,19 @@ func (s logSink) WithValues(values ...any) logr.LogSink {
 func (s logSink) WithName(name string) logr.LogSink { return logSink{s.text.WithName(name)} }
 func (s logSink) WithCallDepth(depth int) logr.LogSink {
 	return logSink{s.text.(logr.CallDepthLogSink).WithCallDepth(depth)}
+}
+
+// lastWords is an error message that may be followed by an exit.
+type lastWords struct {
+	message string
+	at      time.Duration
+}
+
+func (p *Process) whyExiting() string {
+	if words := p.lastWords.Load(); words != nil && words.at == now() {
+		return "exits: " + words.message
+	}
+	return "fatal error, see its log"
 }
 
 func (p *Process) logging() bool { return !p.world.config.Quiet && !p.dead.Load() }

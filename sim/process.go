@@ -41,6 +41,7 @@ type Process struct {
 	// foreign is set if the process runs a user's controller.
 	foreign atomic.Pointer[foreign]
 
+	lastWords  atomic.Pointer[lastWords]
 	exitOnce   sync.Once
 	exitReason trace.Failure
 }

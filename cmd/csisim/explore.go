@@ -22,6 +22,7 @@ import (
 type exploreFlags struct {
 	campaign       explore.Campaign
 	shard          string
+	themes         []string
 	noFaults, json bool
 	endpoint       endpointFlags
 }
@@ -60,6 +61,7 @@ func exploreCommand() *cobra.Command {
 	set.IntVar(&c.Jobs, "jobs", 1, "use `N` worker processes; the findings are the same")
 	set.StringVar(&flags.shard, "shard", "", "take only part `I/N` of the runs, with I from 0; see \"csisim merge\"")
 	set.BoolVar(&flags.noFaults, "no-faults", false, "vary only the order of steps")
+	set.StringSliceVar(&flags.themes, "themes", nil, "for \"generated\", only these `NAMES`: basic, resize, snapshot, clone, capacity, failover")
 	set.BoolVar(&c.ReplayAll, "replay-all", false, "replay every run to see that it repeats, not one in 20")
 	set.BoolVar(&c.Strict, "strict", false, "fail on known bugs, expected findings and warnings too")
 	set.StringVar(&c.Out, "out", "csisim-findings", "save the findings' scripts in `DIR`; \"\" saves none")
@@ -117,6 +119,9 @@ func (f *exploreFlags) explore(command *cobra.Command, name string) (err error) 
 	if err != nil {
 		return err
 	}
+	if from.Themes = f.themes; len(f.themes) > 0 && name != generated {
+		return fmt.Errorf("--themes is for %q, not for %s", generated, name)
+	}
 	c := f.campaign
 	options, finish, err := f.endpoint.connect(command)
 	if err != nil {
@@ -128,6 +133,9 @@ func (f *exploreFlags) explore(command *cobra.Command, name string) (err error) 
 	}
 	if c.Name = name; f.noFaults {
 		c.Name += " --no-faults"
+	}
+	if len(f.themes) > 0 {
+		c.Name += " --themes " + strings.Join(f.themes, ",")
 	}
 	if c.Jobs > 1 {
 		c.Spawn = from.spawn

@@ -15,7 +15,7 @@ var subjectOf = func(from source, options ...scenarios.Option) (explore.Subject,
 		options = append(options, scenarios.NoFaults())
 	}
 	if script == nil {
-		return scenarios.Generated(options...), nil
+		return scenarios.Generated(from.Themes, options...)
 	}
 	return script.Subject(options...), nil
 }

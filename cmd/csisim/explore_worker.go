@@ -31,6 +31,7 @@ type source struct {
 	Read     bool
 	Data     []byte
 	NoFaults bool
+	Themes   []string
 }
 
 func readSource(stdin io.Reader, name string, noFaults bool) (source, error) {

@@ -44,6 +44,7 @@ func (g *generator) deleteAll() {
 	for _, claim := range g.claims {
 		targets = append(targets, "pvc/"+claim)
 	}
+	targets = append(slices.Clone(g.made), targets...)
 	if g.needsClass() && (g.retain || g.static || g.choices.OneIn(6)) {
 		targets = append(targets, "pv --all")
 	}

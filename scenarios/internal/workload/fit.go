@@ -12,7 +12,7 @@ import (
 func GenerateForAny(choices *sim.Choices, nodes int, canLoseNodes bool) []byte {
 	// A stream that has run out gives the plainest workload, which suits every driver.
 	for {
-		g := generate(choices)
+		g := generate(choices, Basic)
 		needs := 1
 		if g.twoNodes {
 			needs++

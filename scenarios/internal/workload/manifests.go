@@ -12,12 +12,15 @@ func manifest(name, apiVersion, kind, body string) file {
 	return file{name + ".yaml", fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s}\n%s\n", apiVersion, kind, name, body)}
 }
 
-func (c *cast) classFile() file {
+func (g *generator) classFile() file {
 	body := "provisioner: mock.csi.io"
-	if c.delayed {
+	if g.expandable {
+		body += "\nallowVolumeExpansion: true"
+	}
+	if g.delayed {
 		body += "\nvolumeBindingMode: WaitForFirstConsumer"
 	}
-	if c.retain {
+	if g.retain {
 		body += "\nreclaimPolicy: Retain"
 	}
 	return manifest("standard", "storage.k8s.io/v1", "StorageClass", body)

@@ -15,12 +15,18 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// Generate gives the text of a script that depends on the choices alone. A choice of 0 is
-// always the plainest, so that all zeros give one claim and one pod, created and deleted.
-func Generate(choices *sim.Choices) []byte { return generate(choices).text() }
+// Generate gives the text of a script on one of some Themes, which depends on the choices alone. A choice of
+// 0 is always the plainest, so that all zeros give one claim and one pod, created and deleted.
+func Generate(choices *sim.Choices, themes ...string) []byte {
+	return generate(choices, themes...).text()
+}
 
-func generate(choices *sim.Choices) *generator {
+func generate(choices *sim.Choices, themes ...string) *generator {
 	g := &generator{choices: choices, busyNode: firstNode}
+	if theme := g.drawTheme(themes); theme != Basic {
+		g.themed(theme)
+		return g
+	}
 	g.drawCast()
 	g.drawDriver()
 	g.createAll()
@@ -44,6 +50,7 @@ const (
 type generator struct {
 	choices *sim.Choices
 	cast
+	extras
 	driverFlags []string
 
 	// twoNodes is set by whatever needs a second node, since each node costs steps.
@@ -123,7 +130,7 @@ func (g *generator) text() []byte {
 		}
 		text.WriteString("\n")
 	}
-	for _, command := range g.commands {
+	for _, command := range slices.Concat(g.setup, g.commands) {
 		fmt.Fprintln(&text, command)
 	}
 	text.WriteString("\n")

@@ -18,7 +18,9 @@ import (
 
 const seeds = 2000
 
-func generate(seed int) string { return string(workload.Generate(sim.Seeded(uint64(seed)))) }
+func generate(seed int) string {
+	return string(workload.Generate(sim.Seeded(uint64(seed)), workload.Basic))
+}
 
 func commands(text string) []string {
 	return strings.Split(strings.TrimSpace(string(txtar.Parse([]byte(text)).Comment)), "\n")
@@ -43,7 +45,7 @@ var all = func() (texts []string) {
 }()
 
 func TestZerosGiveTheSimplestWorkload(t *testing.T) {
-	text := workload.Generate(sim.Replay(nil))
+	text := workload.Generate(sim.Replay(nil), workload.Themes...)
 	assert.Equal(t, []string{
 		"nodes node-1", "apply standard.yaml", "apply c1.yaml", "apply p1.yaml", "settle", "delete pod/p1", "delete pvc/c1",
 	}, commands(string(text)))
@@ -59,8 +61,8 @@ func TestEveryWorkloadParses(t *testing.T) {
 func TestSameChoicesSameText(t *testing.T) {
 	for seed, text := range all {
 		choices := sim.Seeded(uint64(seed))
-		require.Equal(t, text, string(workload.Generate(choices)))
-		require.Equal(t, text, string(workload.Generate(sim.Replay(choices.Made()))))
+		require.Equal(t, text, string(workload.Generate(choices, workload.Basic)))
+		require.Equal(t, text, string(workload.Generate(sim.Replay(choices.Made()), workload.Basic)))
 	}
 }
 
@@ -118,7 +120,7 @@ func TestOnlyWhatASaneUserDoes(t *testing.T) {
 }
 
 // overtaken matches the errors of an action that came too early, which a search ignores.
-var overtaken = regexp.MustCompile(`not found|pod updates may not change`)
+var overtaken = regexp.MustCompile(`not found|pod updates may not change|is immutable|can not be less|no .* to delete`)
 
 // play runs a workload in plain order, and reports whether it reached its end.
 func play(t testing.TB, text string) (scenarios.Result, bool) {
@@ -143,6 +145,29 @@ func TestTheClusterAcceptsWorkloads(t *testing.T) {
 		}
 	}
 	assert.Greater(t, finished, 75)
+}
+
+func TestEachThemeReachesItsCalls(t *testing.T) {
+	for theme, calls := range map[string][]string{
+		"resize": {"ControllerExpandVolume", "NodeExpandVolume", "ControllerModifyVolume"}, "snapshot": {"CreateSnapshot", "DeleteSnapshot"},
+		"clone": {"CreateVolume"}, "capacity": {"GetCapacity"}, "failover": {"update"},
+	} {
+		var verbs []string
+		for seed := range uint64(200) {
+			text := workload.Generate(sim.Seeded(seed), theme)
+			_, err := scenarios.Parse("workload", text)
+			require.NoError(t, err, "%s", text)
+			if seed < 12 {
+				result, _ := play(t, string(text))
+				for _, step := range result.Trace {
+					if theme != "failover" || step.Object.Kind == "lease" {
+						verbs = append(verbs, step.Verb)
+					}
+				}
+			}
+		}
+		assert.Subset(t, slices.Compact(slices.Sorted(slices.Values(verbs))), calls, theme)
+	}
 }
 
 func BenchmarkPlainRun(b *testing.B) {

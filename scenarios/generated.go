@@ -1,0 +1,49 @@
+package scenarios
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/csisim/csisim/scenarios/internal/manifest"
+	"github.com/csisim/csisim/scenarios/internal/workload"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/explore"
+)
+
+// Generated is a subject whose runs each make up their own user. Themes narrows what those do:
+// "basic" is claims and pods that come, move and go, and nodes that are replaced; the others are
+// "resize", "snapshot", "clone", "capacity" and "failover". With none, half of the runs are basic.
+func Generated(themes []string, options ...Option) (explore.Subject, error) {
+	for _, theme := range themes {
+		if !slices.Contains(workload.Themes, theme) {
+			return nil, fmt.Errorf("no theme %q; there are %s", theme, strings.Join(workload.Themes, ", "))
+		}
+	}
+	chosen := slices.DeleteFunc(slices.Clone(workload.Themes), func(theme string) bool { return len(themes) > 0 && !slices.Contains(themes, theme) })
+	generate := func(choices *sim.Choices) []byte { return workload.Generate(choices, chosen...) }
+	if e := settingsOf(options).endpoint; e != nil {
+		if len(themes) > 0 && !slices.Equal(chosen, []string{workload.Basic}) {
+			return nil, errors.New("a driver on a socket gets only basic workloads; the suite has the others")
+		}
+		generate = func(choices *sim.Choices) []byte {
+			return workload.GenerateForAny(choices, len(e.nodes), e.controllerOnly)
+		}
+	}
+
+	var mutex sync.Mutex
+	parsed := map[string][]manifest.Object{}
+	s := newSubject(options, func(choices *sim.Choices) func(*Cluster) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		script, err := parseScript("generated", generate(choices), parsed)
+		if err != nil {
+			panic(err) // The generator's tests rule this out.
+		}
+		return script.Scenario
+	})
+	s.generated = true
+	return s, nil
+}
