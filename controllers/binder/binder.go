@@ -88,6 +88,7 @@ func Run(p *sim.Process) {
 		return
 	}
 	utilruntime.Must(c.fillCaches())
+	announceExpansions(p, claims.Informer(), c.volumeLister)
 
 	p.Work(c.volumeQueue, 1, withoutRetry(c.processVolume, c.afterVolume))
 	p.Work(c.claimQueue, 1, withoutRetry(c.processClaim, c.afterClaim))

@@ -1,7 +1,8 @@
-// Package protection models the two controllers of kube-controller-manager that keep storage
-// from being deleted while it is in use: a claim by a pod, and a volume by a claim.
+// Package protection models the controllers of kube-controller-manager that keep storage from
+// being deleted while it is in use: a claim by a pod, a volume by a claim, and a
+// VolumeAttributesClass by either.
 //
-// Admission puts a finalizer on every new claim and volume, so deleting one only marks it
+// Admission puts a finalizer on every new object of these kinds, so deleting one only marks it
 // Terminating. These controllers take the finalizer off once the object is unused. They write
 // the whole object with its resourceVersion, so a stale cache costs them a Conflict and a
 // retry, and never undoes another controller's change.
@@ -18,8 +19,9 @@ import (
 type finalizer string
 
 const (
-	claimFinalizer  finalizer = "kubernetes.io/pvc-protection"
-	volumeFinalizer finalizer = "kubernetes.io/pv-protection"
+	claimFinalizer      finalizer = "kubernetes.io/pvc-protection"
+	volumeFinalizer     finalizer = "kubernetes.io/pv-protection"
+	attributesFinalizer finalizer = "kubernetes.io/vac-protection"
 )
 
 // blocks reports whether the object is Terminating and waits for this finalizer.
