@@ -5,7 +5,8 @@
 //   - Pod workers admit a pod, look up its volumes, and start its containers once all are mounted.
 //   - The volume manager takes each volume from what is mounted towards what pods want, one
 //     operation at a time. A call whose outcome is unknown leaves the mount uncertain, and an
-//     uncertain mount is both mounted again and unmounted, whichever is asked for.
+//     uncertain mount is both mounted again and unmounted, whichever is asked for. It expands a
+//     volume that has grown, at the mount or under a running pod.
 //   - The status manager writes pod status, and removes a deleted pod once it has no mounts.
 //   - The plugin manager registers CSI drivers in the Node and the CSINode.
 //
@@ -57,6 +58,9 @@ type kubelet struct {
 	// plugins is by process name. drivers is by driver name, and holds nil for one that has left.
 	plugins map[string]*plugin
 	drivers map[string]*registration
+	// failedExpansions holds the volumes that NodeExpandVolume has ever failed on.
+	failedExpansions map[v1.UniqueVolumeName]bool
+	capacities       capacities
 
 	podWorkers, statusWorkers, volumeWorkers, pluginWorkers, nodeWorker, csiNodeWorker *workers
 }
@@ -71,13 +75,15 @@ func (m *Machine) Run(p *sim.Process) {
 		machine: m, process: p, client: p.Client(), recorder: p.Recorder("kubelet"),
 		podLister: pods.Lister(), nodeLister: nodes.Lister(), driverLister: drivers.Lister(),
 		pods: map[types.UID]*pod{}, podUIDs: map[string]types.UID{}, volumes: map[v1.UniqueVolumeName]*volume{},
-		plugins: map[string]*plugin{}, drivers: map[string]*registration{},
+		plugins: map[string]*plugin{}, drivers: map[string]*registration{}, failedExpansions: map[v1.UniqueVolumeName]bool{},
 	}
 	podChanges, nodeChanges := newObserver(p, k.observePod), newObserver(p, k.observeNode)
 	driverChanges, pluginChanges := newObserver(p, k.observeCSIDriver), newObserver(p, k.observePlugin)
 	k.nodeWorker, k.csiNodeWorker = newWorkers(p, k.syncNode), newWorkers(p, k.syncCSINode)
 	k.pluginWorkers, k.podWorkers = newWorkers(p, k.syncPlugin), newWorkers(p, k.syncPod)
 	k.statusWorkers, k.volumeWorkers = newWorkers(p, k.syncStatus), newWorkers(p, k.syncVolume)
+	growth, claimChanges := newObserver(p, k.observeGrowth), newObserver(p, k.observeClaim)
+	k.overhearResizes(growth, claimChanges)
 	enqueueChanges(pods.Informer(), podChanges)
 	enqueueChanges(nodes.Informer(), nodeChanges)
 	enqueueChanges(drivers.Informer(), driverChanges)
@@ -99,7 +105,7 @@ func (m *Machine) Run(p *sim.Process) {
 		pluginChanges.add(name)
 	}
 	for _, each := range []*workers{
-		podChanges, nodeChanges, driverChanges, pluginChanges,
+		podChanges, nodeChanges, driverChanges, pluginChanges, growth, claimChanges,
 		k.nodeWorker, k.csiNodeWorker, k.pluginWorkers, k.podWorkers, k.statusWorkers, k.volumeWorkers,
 	} {
 		each.grow()

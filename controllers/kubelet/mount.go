@@ -16,7 +16,7 @@ import (
 
 // wording holds the texts in which file systems and block devices differ.
 type wording struct {
-	reason, operation, stage, publish string
+	reason, operation, stage, publish, expand string
 	// The rest are formats for an error.
 	stageClient, stageCapability, stageSecret       string
 	publishClient, publishCapability, publishSecret string
@@ -24,7 +24,7 @@ type wording struct {
 
 var (
 	filesystemWording = wording{
-		reason: "FailedMount", operation: "MountVolume", stage: "MountDevice", publish: "SetUp",
+		reason: "FailedMount", operation: "MountVolume", stage: "MountDevice", publish: "SetUp", expand: "Setup",
 		stageClient:       "kubernetes.io/csi: attacher.MountDevice failed to create newCsiDriverClient: %w",
 		stageCapability:   "%w",
 		stageSecret:       "fetching NodeStageSecretRef %s/%s failed: %w",
@@ -33,7 +33,7 @@ var (
 		publishSecret:     "fetching NodePublishSecretRef %s/%s failed: %w",
 	}
 	blockWording = wording{
-		reason: "FailedMapVolume", operation: "MapVolume", stage: "SetUpDevice", publish: "MapPodDevice",
+		reason: "FailedMapVolume", operation: "MapVolume", stage: "SetUpDevice", publish: "MapPodDevice", expand: "MarkVolumeAsMounted",
 		stageClient:       "kubernetes.io/csi: blockMapper.SetUpDevice failed to get CSI client: %w",
 		stageCapability:   "kubernetes.io/csi: blockMapper.stageVolumeForBlock failed to check STAGE_UNSTAGE_VOLUME capability: %w",
 		stageSecret:       "failed to get NodeStageSecretRef %s/%s: %w",
@@ -51,6 +51,8 @@ type mounter struct {
 	pod            *v1.Pod
 	words          wording
 	publishContext map[string]string
+	// staged says that this attempt has called NodeStageVolume.
+	staged bool
 }
 
 // mountVolume stages a volume if need be, and publishes it. Like the real operation, it runs
@@ -75,9 +77,7 @@ func (k *kubelet) mountVolume(ctx context.Context, v *volume, pod *v1.Pod) error
 			return ctx.Err()
 		}
 		if err != nil {
-			err = fmt.Errorf("%s.%s failed for volume %q : %w", m.words.operation, step.name, m.specName, err)
-			k.recorder.Event(pod, v1.EventTypeWarning, m.words.reason, err.Error())
-			return err
+			return m.fail(step.name+" failed", err)
 		}
 	}
 	if m.block && m.driver != "" {
@@ -85,8 +85,24 @@ func (k *kubelet) mountVolume(ctx context.Context, v *volume, pod *v1.Pod) error
 		k.recorder.Eventf(pod, v1.EventTypeNormal, "SuccessfulMountVolume", format, m.specName, "globalMapPath", k.machine.paths.globalMap(m.volumeSpec))
 		k.recorder.Eventf(pod, v1.EventTypeNormal, "SuccessfulMountVolume", format, m.specName, "volumeMapPath", k.machine.paths.podMap(pod.UID))
 	}
+	// A file system is given a staging path even by a driver that does not stage.
+	staging := ""
+	if !m.block || m.staged {
+		staging = k.machine.paths.staging(m.volumeSpec)
+	}
+	if err := m.expandAtMount(ctx, staging); ctx.Err() != nil {
+		return ctx.Err()
+	} else if err != nil {
+		return m.fail(m.words.expand+" failed while expanding volume", err)
+	}
 	k.podWorkers.add(string(pod.UID))
 	return nil
+}
+
+func (m *mounter) fail(what string, cause error) error {
+	err := fmt.Errorf("%s.%s for volume %q : %w", m.words.operation, what, m.specName, cause)
+	m.recorder.Event(m.pod, v1.EventTypeWarning, m.words.reason, err.Error())
+	return err
 }
 
 func (m *mounter) checkAffinity(context.Context) error {
@@ -153,7 +169,7 @@ func (m *mounter) stage(ctx context.Context) error {
 	}
 	path := m.machine.paths.staging(m.volumeSpec)
 	m.machine.staged[m.name] = volumeData{m.volumeID, path}
-	if capabilities.stages() {
+	if m.staged = capabilities.stages(); m.staged {
 		_, err = client.NodeStageVolume(call, &csi.NodeStageVolumeRequest{
 			VolumeId: m.handle, PublishContext: m.publishContext, StagingTargetPath: path,
 			VolumeCapability: m.volumeCapability(capabilities), Secrets: secrets, VolumeContext: m.attributes,

@@ -202,7 +202,7 @@ func recordDrivers(node *v1.Node, drivers map[string]*registration) error {
 	return err
 }
 
-func twoWayPatch[T *v1.Node | *v1.Pod](old, changed T) ([]byte, error) {
+func twoWayPatch[T *v1.Node | *v1.Pod | *v1.PersistentVolumeClaim](old, changed T) ([]byte, error) {
 	before, err := json.Marshal(old)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the old object: %w", err)

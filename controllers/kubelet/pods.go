@@ -3,6 +3,7 @@ package kubelet
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +31,8 @@ type pod struct {
 	volumes map[string]*volume
 	// deadline is the end of the present wait for volumes.
 	deadline time.Time
+	// seen is where the periodic syncs are counted from. nextSync is set while one has something to find.
+	seen, nextSync time.Time
 	// ended is the terminal phase, once there is one. An ended pod wants no volumes.
 	ended           v1.PodPhase
 	reason, message string
@@ -55,8 +58,13 @@ func (k *kubelet) observePod(key string) {
 	}
 	p := k.pods[object.UID]
 	if p == nil {
-		p = &pod{object: object, admitted: object.Status.StartTime != nil, volumes: map[string]*volume{}}
+		p = &pod{object: object, seen: time.Now(), admitted: object.Status.StartTime != nil, volumes: map[string]*volume{}}
 		k.pods[object.UID], k.podUIDs[key] = p, object.UID
+		k.podWorkers.add(string(object.UID))
+	}
+	// Any edit syncs the pod at once, which is why annotating it hurries an expansion.
+	if edited := !maps.Equal(p.object.Annotations, object.Annotations) || !maps.Equal(p.object.Labels, object.Labels); edited && !p.nextSync.IsZero() {
+		p.nextSync = time.Now()
 		k.podWorkers.add(string(object.UID))
 	}
 	p.object = newer(p.object, object)
@@ -131,6 +139,10 @@ func (k *kubelet) syncPod(ctx context.Context, uid string) (time.Duration, error
 			p.volumes[source.Name] = k.want(spec, p.object.UID)
 		}
 	}
+	again := k.resync(ctx, p)
+	if ctx.Err() != nil || p.ended != "" {
+		return 0, ctx.Err()
+	}
 	late := k.lateVolumes(p)
 	switch {
 	case problems != nil:
@@ -139,9 +151,12 @@ func (k *kubelet) syncPod(ctx context.Context, uid string) (time.Duration, error
 		return 0, err
 	case late.unmounted == nil:
 		k.startContainers(p)
-		return 0, nil
+		return again, nil
 	}
-	return k.awaitAttachments(ctx, p, late), nil
+	if wait := k.awaitAttachments(ctx, p, late); wait > 0 && (again == 0 || wait < again) {
+		again = wait
+	}
+	return again, nil
 }
 
 // lateVolumes names the volumes that keep a pod from starting.

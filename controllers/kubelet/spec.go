@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/utils/ptr"
@@ -35,6 +36,10 @@ type volumeSpec struct {
 	mountOptions               []string
 	attributes                 map[string]string
 	stageSecret, publishSecret *v1.SecretReference
+	// claimCapacity is from the claim's status, read just before pv.
+	claimCapacity resource.Quantity
+	// abandoned is set once the volume can no longer be looked up.
+	abandoned bool
 }
 
 // usedVolumes leaves out the volumes that no container asks for. They are attached, but never mounted.
@@ -78,6 +83,7 @@ func (k *kubelet) lookUp(ctx context.Context, pod *v1.Pod, source v1.Volume) (*v
 		return nil, fmt.Errorf("error processing PVC %s/%s: %w", pod.Namespace, claim.ClaimName, err)
 	}
 	spec := persistentSpec(pv, claim.ReadOnly)
+	spec.claimCapacity = *pvc.Status.Capacity.Storage()
 	switch asMount, asDevice := usage(pod, source.Name); {
 	case asMount && spec.block:
 		return nil, fmt.Errorf("volume %s has volumeMode Block, but is specified in volumeMounts", source.Name)

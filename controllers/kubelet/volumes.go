@@ -32,6 +32,7 @@ type volume struct {
 	mounts   map[types.UID]*mount
 	// retry is the back-off of unstaging.
 	retry backoff
+	size  sizes
 }
 
 // mount is one pod's use of a volume.
@@ -71,6 +72,7 @@ func (v *volume) mountFor(pod types.UID) *mount {
 func (k *kubelet) want(spec *volumeSpec, pod types.UID) *volume {
 	v := k.volumeFor(spec.volumeID)
 	v.mountFor(pod).spec = spec
+	v.size.note(spec)
 	k.volumeWorkers.add(string(v.name))
 	return v
 }
@@ -144,7 +146,7 @@ func (k *kubelet) syncVolume(ctx context.Context, name string) (again time.Durat
 // operations drops the mounts that are finished with, and lists what is left to do: unmounts
 // first, since a new pod may need the place of an old one.
 func (k *kubelet) operations(v *volume) []operation {
-	var unmounts, mounts []operation
+	var unmounts, mounts, expansions []operation
 	for _, uid := range sortedKeys(v.mounts) {
 		m, p := v.mounts[uid], k.pods[uid]
 		switch wanted := p != nil && p.ended == ""; {
@@ -155,10 +157,12 @@ func (k *kubelet) operations(v *volume) []operation {
 			unmounts = append(unmounts, operation{&m.unmountRetry, func(ctx context.Context) error { return k.unpublish(ctx, v, uid) }})
 		case m.state != mounted && m.spec != nil && v.attached:
 			mounts = append(mounts, operation{&m.mountRetry, func(ctx context.Context) error { return k.mountVolume(ctx, v, p.object) }})
+		case m.state == mounted && expansions == nil && v.size.lagging() && !v.size.tried:
+			expansions = []operation{{&v.size.retry, func(ctx context.Context) error { return k.expandInUse(ctx, v, p.object) }}}
 		}
 	}
 	if len(v.mounts) == 0 && v.device != unmounted {
 		return []operation{{&v.retry, func(ctx context.Context) error { return k.unstage(ctx, v) }}}
 	}
-	return append(unmounts, mounts...)
+	return slices.Concat(unmounts, mounts, expansions)
 }
