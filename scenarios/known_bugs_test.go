@@ -124,7 +124,7 @@ func BenchmarkStrategies(b *testing.B) {
 func BenchmarkExplore(b *testing.B) {
 	lifecycle, err := scenarios.Load("lifecycle")
 	require.NoError(b, err)
-	for name, subject := range map[string]explore.Subject{"lifecycle": lifecycle.Subject(), "generated": generated(t, "basic")} {
+	for name, subject := range map[string]explore.Subject{"lifecycle": lifecycle.Subject(), "generated": generated(b, "basic")} {
 		b.Run(name, func(b *testing.B) {
 			var runs, steps uint64
 			for ; b.Loop(); runs++ {
