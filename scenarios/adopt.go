@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -24,7 +25,7 @@ import (
 
 // prepareFor sets the cluster up for manifests, and gives them as they are to be applied.
 func (c *Cluster) prepareFor(objects []manifest.Object) []manifest.Object {
-	objects = slices.Clone(c.endpoint.fit(c, objects))
+	objects = slices.DeleteFunc(slices.Clone(c.endpoint.fit(c, objects)), c.skipGroupSnapshot)
 	var plain []runtime.Object
 	for i := range objects {
 		if class, ok := objects[i].Object.(*storagev1.StorageClass); ok {
@@ -58,7 +59,7 @@ func (c *Cluster) prepareFor(objects []manifest.Object) []manifest.Object {
 
 func applyRank(object runtime.Object) int {
 	switch object.(type) {
-	case *corev1.Namespace, *storagev1.CSIDriver, *storagev1.StorageClass:
+	case *corev1.Namespace, *storagev1.CSIDriver, *storagev1.StorageClass, *snapshotv1.VolumeSnapshotClass:
 		return 0
 	}
 	return 1
@@ -90,6 +91,7 @@ func (c *Cluster) adopt() {
 	c.mockDriversOf(objects)
 	for _, object := range objects {
 		c.addStaticVolume(object)
+		c.addStaticSnapshot(object)
 	}
 }
 
@@ -121,6 +123,10 @@ func driversOf(object runtime.Object) (names []string) {
 	switch object := object.(type) {
 	case *storagev1.StorageClass:
 		return []string{object.Provisioner}
+	case *snapshotv1.VolumeSnapshotClass:
+		return []string{object.Driver}
+	case *snapshotv1.VolumeSnapshotContent:
+		return []string{object.Spec.Driver}
 	case *corev1.PersistentVolume:
 		if object.Spec.CSI != nil {
 			return []string{object.Spec.CSI.Driver}

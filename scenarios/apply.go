@@ -86,7 +86,7 @@ func threeWayPatch(last, wanted []byte, current runtime.Object) (types.PatchType
 	if err != nil {
 		return "", nil, err
 	}
-	if _, untyped := current.(*unstructured.Unstructured); untyped {
+	if _, untyped := current.(*unstructured.Unstructured); untyped || isSnapshotKind(current) {
 		patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(last, wanted, stored)
 		return types.MergePatchType, patch, err
 	}

@@ -15,9 +15,9 @@ import (
 	"k8s.io/client-go/informers/core"
 	"k8s.io/client-go/informers/internalinterfaces"
 	"k8s.io/client-go/informers/storage"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/csisim/csisim/internal/builtin"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/internal/informer"
 )
@@ -72,7 +72,7 @@ func (f *Informers) For(example runtime.Object) cache.SharedIndexInformer {
 		return existing
 	}
 	p := f.process
-	kinds, _, err := scheme.Scheme.ObjectKinds(example)
+	kinds, _, err := builtin.Scheme.ObjectKinds(example)
 	if err != nil {
 		p.Exit(err.Error())
 	}

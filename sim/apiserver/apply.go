@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,16 +16,38 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/applyconfigurations"
-	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/kube-openapi/pkg/spec3"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/csisim/csisim/internal/builtin"
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
+	"github.com/csisim/csisim/sim/apiserver/internal/openapi"
 )
 
 // typeConverter parses the schema of every kind, so it waits for the first apply.
 var typeConverter = sync.OnceValue(func() managedfields.TypeConverter {
-	return applyconfigurations.NewTypeConverter(scheme.Scheme)
+	return applyconfigurations.NewTypeConverter(builtin.Scheme)
 })
+
+// extensionConverter is for the typed kinds of which client-go has no schema.
+var extensionConverter = sync.OnceValues(func() (managedfields.TypeConverter, error) {
+	text, err := openapi.V3(slices.DeleteFunc(kinds.BuiltIn(), func(kind *kinds.Kind) bool { return !kind.Extension }), release.GitVersion)
+	if err != nil {
+		return nil, err
+	}
+	var document spec3.OpenAPI
+	if err := json.Unmarshal(text, &document); err != nil {
+		return nil, err
+	}
+	return managedfields.NewTypeConverter(document.Components.Schemas, false)
+})
+
+func converterFor(kind *kinds.Kind) (managedfields.TypeConverter, error) {
+	if kind.Extension {
+		return extensionConverter()
+	}
+	return typeConverter(), nil
+}
 
 // apply is server-side apply. before is nil if the object is not there yet.
 func (c *call) apply(before *entry) (kinds.Object, error) {
@@ -123,7 +146,7 @@ func (c *call) fieldManager(subresource string) (*managedfields.FieldManager, er
 		parts := fieldpath.NewSet(fieldpath.MakePathOrDie("status"))
 		if subresource == "status" {
 			parts = fieldpath.NewSet(fieldpath.MakePathOrDie("spec"))
-			if c.kind.Kind == "VolumeAttachment" || c.kind.Untyped != nil {
+			if c.kind.Kind == "VolumeAttachment" || c.kind.Untyped != nil || c.kind.Extension {
 				parts.Insert(fieldpath.MakePathOrDie("metadata"))
 			}
 		}
@@ -134,7 +157,11 @@ func (c *call) fieldManager(subresource string) (*managedfields.FieldManager, er
 	if c.kind.Untyped != nil {
 		return untypedFieldManager(c.kind, subresource, ignored)
 	}
-	return managedfields.NewDefaultFieldManager(typeConverter(), scheme.Scheme, defaulter{c.kind}, scheme.Scheme,
+	converter, err := converterFor(c.kind)
+	if err != nil {
+		return nil, err
+	}
+	return managedfields.NewDefaultFieldManager(converter, builtin.Scheme, defaulter{c.kind}, builtin.Scheme,
 		c.kind.GroupVersionKind(), c.kind.GroupVersion(), subresource, ignored)
 }
 

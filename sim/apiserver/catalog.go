@@ -34,6 +34,10 @@ var traceNames = map[string]string{
 	"PersistentVolumeClaim":    "pvc",
 	"StorageClass":             "sc",
 	"VolumeAttachment":         "va",
+	"VolumeAttributesClass":    "vac",
+	"VolumeSnapshot":           "vs",
+	"VolumeSnapshotClass":      "vsclass",
+	"VolumeSnapshotContent":    "vsc",
 }
 
 func newCatalog(served []*kinds.Kind) *catalog {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	snapshots "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned"
+	snapshotfake "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/fake"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -17,31 +19,57 @@ import (
 // clientset, which drops contexts: the transport always gets context.Background(). Discovery
 // does not use the transport.
 func (s *Server) Clientset(transport Transport) kubernetes.Interface {
-	c := &clientset{server: s, transport: transport}
-	c.AddReactor("*", "*", c.react)
-	c.AddWatchReactor("*", c.reactToWatch)
+	c := &clientset{server: s}
+	reactor{&c.Fake, s, transport}.install()
+	return c
+}
+
+// SnapshotClientset is Clientset for the kinds of volume snapshots.
+func (s *Server) SnapshotClientset(transport Transport) snapshots.Interface {
+	c := &snapshotClientset{server: s}
+	reactor{&c.Fake, s, transport}.install()
 	return c
 }
 
 type clientset struct {
 	fake.Clientset
-	server    *Server
-	transport Transport
+	server *Server
 }
 
 func (c *clientset) Discovery() discovery.DiscoveryInterfaces {
 	return newDiscoveryClient(c.server.catalog.Load())
 }
 
+type snapshotClientset struct {
+	snapshotfake.Clientset
+	server *Server
+}
+
+func (c *snapshotClientset) Discovery() discovery.DiscoveryInterface {
+	return newDiscoveryClient(c.server.catalog.Load())
+}
+
+// reactor turns a fake clientset's actions into requests.
+type reactor struct {
+	*clienttesting.Fake
+	server    *Server
+	transport Transport
+}
+
+func (c reactor) install() {
+	c.AddReactor("*", "*", c.react)
+	c.AddWatchReactor("*", c.reactToWatch)
+}
+
 // release gives up the mutex that the fake holds around a reactor, until the result is called. A
 // transport may block for long, and a second caller waiting on a mutex would freeze virtual time.
-func (c *clientset) release() (retake func()) {
+func (c reactor) release() (retake func()) {
 	c.Unlock()
 	c.ClearActions() // The fake would keep every one forever.
 	return c.Lock
 }
 
-func (c *clientset) react(action clienttesting.Action) (bool, runtime.Object, error) {
+func (c reactor) react(action clienttesting.Action) (bool, runtime.Object, error) {
 	defer c.release()()
 	request, err := requestFor(action)
 	resource, known := c.server.ResourceFor(request.Resource)
@@ -62,7 +90,7 @@ func (c *clientset) react(action clienttesting.Action) (bool, runtime.Object, er
 	return true, nil, err
 }
 
-func (c *clientset) reactToWatch(action clienttesting.Action) (bool, watch.Interface, error) {
+func (c reactor) reactToWatch(action clienttesting.Action) (bool, watch.Interface, error) {
 	defer c.release()()
 	request, err := requestFor(action)
 	if err != nil {

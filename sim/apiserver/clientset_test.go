@@ -135,7 +135,7 @@ func TestDiscoveryNeedsNoTransport(t *testing.T) {
 		"csidrivers", "csinodes", "csistoragecapacities", "storageclasses", "volumeattachments", "volumeattachments/status", "volumeattributesclasses",
 	}, names)
 
-	_, err = discovery.ServerResourcesForGroupVersion("snapshot.storage.k8s.io/v1")
+	_, err = discovery.ServerResourcesForGroupVersion("groupsnapshot.storage.k8s.io/v1")
 	assert.True(t, apierrors.IsNotFound(err))
 
 	preferred, err := discovery.ServerPreferredNamespacedResources()

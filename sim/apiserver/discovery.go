@@ -43,7 +43,7 @@ func describe(kind *kinds.Kind) []metav1.APIResource {
 	if kind.GroupVersionResource == kinds.Namespaces {
 		verbs = slices.DeleteFunc(verbs, func(verb string) bool { return Verb(verb) == DeleteCollection })
 	}
-	if kind.Untyped != nil && kind.GroupVersionResource != kinds.Definitions {
+	if kind.CustomResource() {
 		verbs = []string{"delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"}
 	}
 	described := []metav1.APIResource{{

@@ -12,8 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
-	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
+
+	"github.com/csisim/csisim/internal/builtin"
 )
 
 // format is how a client wants its answer.
@@ -65,7 +66,7 @@ func (f format) write(w http.ResponseWriter, code int, object runtime.Object) {
 	_, _ = w.Write(body) // A failure means that the client has gone.
 }
 
-var protobufSerializer = protobuf.NewSerializer(scheme.Scheme, scheme.Scheme)
+var protobufSerializer = protobuf.NewSerializer(builtin.Scheme, builtin.Scheme)
 
 // encode sets the object's apiVersion and kind, so the object must be the caller's own.
 func (f format) encode(object runtime.Object) ([]byte, error) {
@@ -90,7 +91,7 @@ func (f format) encode(object runtime.Object) ([]byte, error) {
 func setTypeMeta(object runtime.Object) {
 	if _, ok := object.(*metav1.Status); ok {
 		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{Version: "v1", Kind: "Status"})
-	} else if known, _, err := scheme.Scheme.ObjectKinds(object); err == nil {
+	} else if known, _, err := builtin.Scheme.ObjectKinds(object); err == nil {
 		object.GetObjectKind().SetGroupVersionKind(known[0])
 	}
 }

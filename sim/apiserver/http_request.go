@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
+	"github.com/csisim/csisim/internal/builtin"
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
@@ -45,6 +45,8 @@ func (h handler) parse(r *http.Request) (request Request, warnings []string, err
 	case Create, Update:
 		if resource.rules.Untyped != nil {
 			request.Object, err = decodeUntyped(body, mediaType, resource)
+		} else if resource.rules.Extension && mediaType != runtime.ContentTypeJSON && mediaType != runtime.ContentTypeYAML {
+			err = errOnlyText()
 		} else {
 			request.Object, warnings, err = decodeObject(body, mediaType, resource.rules.BodyKind(request.Subresource), request.FieldValidation)
 		}
@@ -121,7 +123,7 @@ func parseQuery(r *http.Request, request *Request) error {
 }
 
 func serializerFor(mediaType string) (runtime.SerializerInfo, error) {
-	serializer, ok := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), mediaType)
+	serializer, ok := runtime.SerializerInfoForMediaType(builtin.Codecs.SupportedMediaTypes(), mediaType)
 	if !ok {
 		return serializer, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
 			"the body of the request was in an unknown format - accepted media types include: "+
@@ -166,13 +168,18 @@ func decodeUntyped(body []byte, mediaType string, resource *Resource) (object ru
 	case mediaType == runtime.ContentTypeJSON:
 		object, err = resource.rules.Unmarshal(body)
 	default:
-		return nil, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
-			"the body of the request was in an unknown format - accepted media types include: application/json, application/yaml")
+		return nil, errOnlyText()
 	}
 	if err != nil {
 		return nil, badRequest("the object provided is unrecognized (must be of type %s): %v", resource.Kind, err)
 	}
 	return object, nil
+}
+
+// errOnlyText refuses protobuf for a custom resource.
+func errOnlyText() error {
+	return failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
+		"the body of the request was in an unknown format - accepted media types include: application/json, application/yaml")
 }
 
 func decodeDeleteOptions(body []byte, mediaType string) (metav1.DeleteOptions, error) {

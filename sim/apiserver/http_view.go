@@ -40,7 +40,7 @@ func (h handler) viewFor(r *http.Request, request Request) (*view, error) {
 		if request.Verb == Watch && f.mediaType == runtime.ContentTypeYAML {
 			return false
 		}
-		if v.kind != nil && v.kind.Untyped != nil && f.mediaType == runtime.ContentTypeProtobuf && f.as == "" {
+		if v.kind != nil && (v.kind.Untyped != nil || v.kind.Extension) && f.mediaType == runtime.ContentTypeProtobuf && f.as == "" {
 			return false
 		}
 		return f.as == "" || f.as == asTable && f.mediaType != runtime.ContentTypeProtobuf ||

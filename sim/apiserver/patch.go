@@ -18,9 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/mergepatch"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/client-go/kubernetes/scheme"
 	strictjson "sigs.k8s.io/json"
 
+	"github.com/csisim/csisim/internal/builtin"
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
@@ -32,7 +32,7 @@ func init() {
 }
 
 func (c *call) patch() (kinds.Object, error) {
-	if c.resource.Custom && !slices.Contains([]types.PatchType{types.JSONPatchType, types.MergePatchType, types.ApplyYAMLPatchType}, c.PatchType) {
+	if c.kind.CustomResource() && !slices.Contains([]types.PatchType{types.JSONPatchType, types.MergePatchType, types.ApplyYAMLPatchType}, c.PatchType) {
 		return nil, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType, "the body of the request was in an unknown format - "+
 			"accepted media types include: application/json-patch+json, application/merge-patch+json, application/apply-patch+yaml")
 	}
@@ -153,7 +153,7 @@ func (c *call) checkKind(found schema.GroupVersionKind) error {
 	switch wanted := c.kind.GroupVersionKind(); {
 	case found == wanted || found.Kind == "" || found.Version == "":
 		return nil
-	case scheme.Scheme.Recognizes(found):
+	case builtin.Scheme.Recognizes(found):
 		return errUnknownConversion(found, wanted)
 	default:
 		return runtime.NewNotRegisteredErrForKind("pkg/api/legacyscheme/scheme.go:30", found)

@@ -77,7 +77,7 @@ type Resource struct {
 	schema.GroupVersionResource
 	Kind       string
 	Namespaced bool
-	// Short is the name that traces and scripts use: "pv", "pvc", "sc", "va", and
+	// Short is the name that traces and scripts use: "pv", "pvc", "sc", "va", "vac", "vs", "vsc", "vsclass", and
 	// otherwise the lower-case kind.
 	Short string
 	// Custom says that a CustomResourceDefinition defines it. Its objects are unstructured. If another

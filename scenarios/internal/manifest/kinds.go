@@ -48,7 +48,10 @@ func newObject(kind schema.GroupVersionKind) (runtime.Object, *problem) {
 }
 
 // shortNames work on kubectl's command line, but not in a manifest.
-var shortNames = map[string]string{"pv": "PersistentVolume", "pvc": "PersistentVolumeClaim", "sc": "StorageClass"}
+var shortNames = map[string]string{
+	"pv": "PersistentVolume", "pvc": "PersistentVolumeClaim", "sc": "StorageClass",
+	"vs": "VolumeSnapshot", "vsc": "VolumeSnapshotContent", "vsclass": "VolumeSnapshotClass",
+}
 
 // storable leaves out the scheme's lists, options and other types without a name.
 func storable(kind schema.GroupVersionKind) (runtime.Object, bool) {

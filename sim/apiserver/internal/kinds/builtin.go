@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/csisim/csisim/internal/builtin"
 )
 
 // The resources that the server, or another kind's rules, refer to.
@@ -38,8 +39,8 @@ func generic(traits Traits) hooks {
 	return rules[Object]{Traits: traits}.erase()
 }
 
-// BuiltIn returns the stable kinds in client-go's scheme that a cluster stores, group by group, and
-// CustomResourceDefinition. A few of the generic ones became stable after 1.34.
+// BuiltIn returns the stable kinds in client-go's scheme that a cluster stores, group by group, those
+// of volume snapshots, and CustomResourceDefinition. A few of the generic ones became stable after 1.34.
 func BuiltIn() []*Kind {
 	var (
 		plain     = generic(Traits{})
@@ -125,13 +126,17 @@ func BuiltIn() []*Kind {
 		row{"ResourceSlice", clusterScoped, versioned})
 	add("scheduling.k8s.io", "v1", row{"PriorityClass pc", clusterScoped, plain})
 	add("storagemigration.k8s.io", "v1", row{"StorageVersionMigration", clusterScoped, plain})
+	add("snapshot.storage.k8s.io", "v1",
+		row{"VolumeSnapshotClass vsclass vsclasses", clusterScoped, snapshotClassRules.erase()},
+		row{"VolumeSnapshotContent vsc vscs", clusterScoped, snapshotContentRules.erase()},
+		row{"VolumeSnapshot vs", namespaced, snapshotRules.erase()})
 	return append(all, definitionKind())
 }
 
 func (r row) kind(version schema.GroupVersion) *Kind {
 	names := strings.Fields(r.names)
 	resource, _ := meta.UnsafeGuessKindToResource(version.WithKind(names[0]))
-	types := scheme.Scheme.AllKnownTypes()
+	types := builtin.Scheme.AllKnownTypes()
 	k := &Kind{
 		GroupVersionResource: resource, Kind: names[0], Namespaced: r.namespaced, ShortNames: names[1:],
 		Subresources: map[string][]string{}, Traits: r.hooks.Traits, hooks: r.hooks,

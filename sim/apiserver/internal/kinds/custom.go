@@ -150,7 +150,7 @@ func (c custom) fields(object *unstructured.Unstructured) fields.Set {
 
 // finalizerWarnings is what the server says about new finalizers of a custom object that built-in kinds would refuse.
 func (k *Kind) finalizerWarnings(object Object, old []string) (warnings []string) {
-	if k.Untyped == nil || k.GroupVersionResource == Definitions {
+	if !k.CustomResource() {
 		return nil
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(object.GetFinalizers()))) {

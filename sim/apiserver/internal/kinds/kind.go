@@ -4,6 +4,7 @@ package kinds
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"reflect"
 
@@ -62,6 +63,8 @@ type Traits struct {
 	OrphanByDefault bool
 	// StoredAs is set if the kind is only a view of another resource's objects.
 	StoredAs schema.GroupVersionResource
+	// Extension marks a kind that has a Go type here, but which a real cluster gets from a CustomResourceDefinition.
+	Extension bool
 
 	// countsGenerations starts metadata.generation at 1 and raises it when the spec changes.
 	countsGenerations bool
@@ -79,6 +82,11 @@ type Traits struct {
 
 // GroupVersionKind names the kind.
 func (k *Kind) GroupVersionKind() schema.GroupVersionKind { return k.GroupVersion().WithKind(k.Kind) }
+
+// CustomResource reports whether a real cluster serves the kind from a CustomResourceDefinition.
+func (k *Kind) CustomResource() bool {
+	return k.Extension || k.Untyped != nil && k.GroupVersionResource != Definitions
+}
 
 // BodyKind is the kind that a subresource, or the resource itself, takes as a request's body.
 func (k *Kind) BodyKind(subresource string) schema.GroupVersionKind {
@@ -147,6 +155,9 @@ func (k *Kind) Encode(object Object) ([]byte, error) {
 	if k.Untyped != nil {
 		return k.encodeUntyped(object)
 	}
+	if k.Extension {
+		return json.Marshal(object)
+	}
 	return object.(message).Marshal()
 }
 
@@ -157,7 +168,13 @@ func (k *Kind) Decode(encoded []byte) (Object, error) {
 		return k.decodeUntyped(encoded)
 	}
 	object := k.New()
-	if err := object.(message).Unmarshal(encoded); err != nil {
+	var err error
+	if k.Extension {
+		err = json.Unmarshal(encoded, object)
+	} else {
+		err = object.(message).Unmarshal(encoded)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("decoding a stored %s: %w", k.Kind, err)
 	}
 	k.Default(object)
@@ -189,7 +206,7 @@ func (k *Kind) SelectableField(name, value string) (string, string, error) {
 	switch {
 	case k.Fields(empty).Has(name):
 		return name, value, nil
-	case k.hooks.fields(empty) == nil:
+	case k.hooks.fields(empty) == nil && !k.Extension:
 		return "", "", fmt.Errorf("%q is not a known field selector: only %q, %q", name, "metadata.name", "metadata.namespace")
 	default:
 		return "", "", fmt.Errorf("field label not supported: %s", name)

@@ -116,7 +116,7 @@ func describe(served []*kinds.Kind, v3 bool) (map[string]pathItem, map[string]*d
 			},
 			Consumes: []types.PatchType{types.JSONPatchType, types.MergePatchType, types.StrategicMergePatchType, types.ApplyYAMLPatchType},
 		}
-		if kind.Untyped != nil {
+		if kind.Untyped != nil || kind.Extension {
 			patch.Consumes = []types.PatchType{types.JSONPatchType, types.MergePatchType, types.ApplyYAMLPatchType}
 		}
 		var scope string
