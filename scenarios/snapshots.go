@@ -13,7 +13,9 @@ import (
 const groupSnapshots = "groupsnapshot.storage.k8s.io"
 
 // SnapshotClient is Client for VolumeSnapshots, their contents and their classes.
-func (c *Cluster) SnapshotClient() X	return c.up().Server().SnapshotClientset(userTransport{c.world.Server().Transport(), c})
+func (c *Cluster) SnapshotClient() snapshots.Interface {
+	server := c.up().Server()
+	return server.SnapshotClientset(userTransport{server.Transport(), c})
 }
 
 // isSnapshotKind reports whether an object is a custom resource in spite of its Go type.
