@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,4 +69,14 @@ func (c *Cluster) addSuiteAttributes(d *installedDriver) {
 }
 
 func (c *Cluster) addSuiteSnapshotClass(d *installedDriver) {
+	client := c.SnapshotClient().SnapshotV1().VolumeSnapshotClasses()
+	classes, err := client.List(context.Background(), metav1.ListOptions{})
+	c.must(err)
+	class := snapshotv1.VolumeSnapshotClass{Driver: d.name}
+	if at := slices.IndexFunc(classes.Items, func(own snapshotv1.VolumeSnapshotClass) bool { return own.Driver == d.name }); at >= 0 {
+		class = classes.Items[at]
+	}
+	class.ObjectMeta, class.DeletionPolicy = metav1.ObjectMeta{Name: suiteClass}, snapshotv1.VolumeSnapshotContentDelete
+	_, err = client.Create(context.Background(), &class, metav1.CreateOptions{})
+	c.must(err)
 }
