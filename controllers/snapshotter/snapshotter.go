@@ -1,19 +1,140 @@
-// Package snapshotter runs the real external-snapshotter.
+// Package snapshotter runs the real external-snapshotter as two kinds of process: the cluster's
+// snapshot controller, and each driver's csi-snapshotter sidecar.
+//
+// Upstream's main packages cannot be imported, so this one stands in for them: the same calls
+// at the start, and the same defaults. Group snapshots are off.
 package snapshotter
 
 import (
-	_ "github.com/kubernetes-csi/external-snapshotter/v8/pkg/common-controller"
-	_ "github.com/kubernetes-csi/external-snapshotter/v8/pkg/sidecar-controller"
-	_ "github.com/kubernetes-csi/external-provisioner/v6/pkg/capacity"
-	_ "github.com/kubernetes-csi/external-provisioner/v6/pkg/owner"
-	_ "github.com/kubernetes-csi/csi-lib-utils/leaderelection"
+	"context"
+	"errors"
+	"strings"
+	"time"
 
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"github.com/kubernetes-csi/csi-lib-utils/rpc"
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	upstream "github.com/kubernetes-csi/external-snapshotter/v8/pkg/sidecar-controller"
+	"github.com/kubernetes-csi/external-snapshotter/v8/pkg/snapshotter"
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/csisim/csisim/controllers/internal/sidecar"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-func New(driver string, arguments ...string) (func(*sim.Process), error) { return func(*sim.Process) {}, nil }
+// Upstream's event recorders look kinds up in the global scheme. Its mains add them at their
+// start, which here would race with the scheme's readers.
+func init() { utilruntime.Must(snapshotv1.AddToScheme(scheme.Scheme)) }
 
-func NewController(arguments ...string) (func(*sim.Process), error) { return func(*sim.Process) {}, nil }
+// Needed reports whether a write concerns snapshots. The processes can stay down until the first
+// that does: they find all their work in their initial lists.
+func Needed(change trace.Change) bool {
+	switch change.After.(type) {
+	case *snapshotv1.VolumeSnapshot, *snapshotv1.VolumeSnapshotContent, *snapshotv1.VolumeSnapshotClass:
+		return true
+	}
+	return false
+}
 
-func Needed(trace.Change) bool { return false }
+// pacing holds the flags that both programs have.
+type pacing struct {
+	resync, retryStart, retryMax time.Duration
+	workers                      int
+}
+
+func (f *pacing) register(set *pflag.FlagSet) {
+	set.DurationVar(&f.resync, "resync-period", 15*time.Minute, "")
+	set.DurationVar(&f.retryStart, "retry-interval-start", time.Second, "")
+	set.DurationVar(&f.retryMax, "retry-interval-max", 5*time.Minute, "")
+	set.IntVar(&f.workers, "worker-threads", 10, "")
+}
+
+func (f *pacing) limiter() workqueue.TypedRateLimiter[string] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
+}
+
+type sidecarFlags struct {
+	pacing
+	timeout       time.Duration
+	prefix        string
+	uuidLength    int
+	extraMetadata bool
+}
+
+// New gives the main function of a csi-snapshotter for the driver in the named process. The
+// arguments are the sidecar's own flags.
+func New(driver string, arguments ...string) (func(*sim.Process), error) {
+	var f sidecarFlags
+	set := pflag.NewFlagSet("csi-snapshotter", pflag.ContinueOnError)
+	f.register(set)
+	set.DurationVar(&f.timeout, "timeout", time.Minute, "")
+	set.StringVar(&f.prefix, "snapshot-name-prefix", "snapshot", "")
+	set.IntVar(&f.uuidLength, "snapshot-name-uuid-length", -1, "")
+	set.BoolVar(&f.extraMetadata, "extra-create-metadata", false, "")
+	if err := sidecar.ParseFlags(set, arguments); err != nil {
+		return nil, err
+	}
+	if f.prefix == "" {
+		return nil, errors.New("csi-snapshotter: --snapshot-name-prefix cannot be empty")
+	}
+	// Upstream would panic at the first snapshot.
+	if f.uuidLength < -1 || f.uuidLength > 32 {
+		return nil, errors.New("csi-snapshotter: --snapshot-name-uuid-length must be from 0 to 32, or -1 for all of it")
+	}
+	return func(p *sim.Process) {
+		sidecar.SetGates(p, set)
+		runSidecar(p, set, driver, f)
+	}, nil
+}
+
+func runSidecar(p *sim.Process, set *pflag.FlagSet, driver string, f sidecarFlags) {
+	conn := sidecar.Connect(p, driver, f.timeout)
+	name := shakeHands(p, conn, f.timeout)
+
+	informers, limiter := p.Informers(f.resync).Guarded(), f.limiter()
+	controller := upstream.NewCSISnapshotSideCarController(p.SnapshotClient(), p.Client(), name,
+		informers.Snapshots().VolumeSnapshotContents(), informers.Snapshots().VolumeSnapshotClasses(),
+		snapshotter.NewSnapshotter(conn), nil, f.timeout, f.resync, f.prefix, f.uuidLength, "groupsnapshot", -1,
+		f.extraMetadata, limiter, false, nil, nil, nil)
+	sidecar.GateQueue(p, limiter, controller, "contentQueue")
+	stopEventsAtExit(p, controller)
+
+	sidecar.Lead(p, set, "external-snapshotter-leader-"+strings.ReplaceAll(name, "/", "-"), func() {
+		if informers.Sync() {
+			controller.Run(f.workers, p.Context().Done(), nil)
+		}
+	})
+}
+
+// shakeHands gives the name of a driver that takes snapshots, and exits for any other.
+func shakeHands(p *sim.Process, conn *grpc.ClientConn, timeout time.Duration) string {
+	ctx, cancel := context.WithTimeout(p.Context(), timeout)
+	defer cancel()
+	name, err := rpc.GetDriverName(ctx, conn)
+	sidecar.Must(p, err, "error getting CSI driver name")
+	klog.V(2).Infof("CSI driver name: %q", name)
+
+	ctx, cancel = context.WithTimeout(p.Context(), timeout)
+	defer cancel()
+	can, err := rpc.GetControllerCapabilities(ctx, conn)
+	sidecar.Must(p, err, "error determining if driver supports create/delete snapshot operations")
+	if !can[csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT] {
+		klog.Errorf("CSI driver %s does not support ControllerCreateSnapshot", name)
+		p.Exit("CSI driver " + name + " does not support ControllerCreateSnapshot")
+	}
+	return name
+}
+
+// stopEventsAtExit ends a broadcaster's goroutines. The sidecar never does, and the controller
+// only if it came to lead.
+func stopEventsAtExit(p *sim.Process, controller any) {
+	broadcaster := *sidecar.Field[*watch.Broadcaster](p, controller, "eventRecorder", "recorderImpl", "Broadcaster")
+	context.AfterFunc(p.Context(), broadcaster.Shutdown)
+}
