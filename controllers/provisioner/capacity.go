@@ -1,17 +1,93 @@
 package provisioner
 
 import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"github.com/kubernetes-csi/external-provisioner/v6/pkg/capacity"
+	"github.com/kubernetes-csi/external-provisioner/v6/pkg/capacity/topology"
+	upstream "github.com/kubernetes-csi/external-provisioner/v6/pkg/controller"
 	"github.com/spf13/pflag"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
 	library "sigs.k8s.io/sig-storage-lib-external-provisioner/v13/controller"
 
 	"github.com/csisim/csisim/sim"
 )
 
-type capacityFlags struct{}
+const (
+	// capacityNamespace stands for that of the sidecar's pod.
+	capacityNamespace = metav1.NamespaceDefault
+	// syncPoll is how often client-go looks whether a cache has filled.
+	syncPoll = 100 * time.Millisecond
+)
 
-func (f *capacityFlags) register(set *pflag.FlagSet) {}
+type capacityFlags struct {
+	enabled, immediateBinding bool
+	threads                   uint
+	poll                      time.Duration
+}
+
+func (f *capacityFlags) register(set *pflag.FlagSet) {
+	set.BoolVar(&f.enabled, "enable-capacity", false, "")
+	set.BoolVar(&f.immediateBinding, "capacity-for-immediate-binding", false, "")
+	set.UintVar(&f.threads, "capacity-threads", 1, "")
+	// There is no pod to own the objects, so at every level they have no owner, as with -1.
+	set.Int("capacity-ownerref-level", 1, "")
+	f.poll = time.Minute
+	set.Func("capacity-poll-interval", "", func(text string) (err error) {
+		// A poll takes steps, and so time. The cluster must get to rest between two.
+		if f.poll, err = time.ParseDuration(text); err == nil && f.poll < time.Second {
+			return errors.New("it must be at least 1s")
+		}
+		return err
+	})
+}
 
 // withCapacity wraps the provisioner if capacity is to be published. The leader calls publish, which does not block.
+// Polls run on upstream's own timer, so Settle waits for them no more than for a resync.
 func withCapacity(p *sim.Process, d plugin, f flags, informers *sim.Informers, plain library.Provisioner) (wrapped library.Provisioner, publish func()) {
-	return plain, func() {}
+	if !f.capacity.enabled {
+		return plain, func() {}
+	}
+	newQueue := func() workqueue.TypedRateLimitingInterface[string] {
+		return p.NewQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax))
+	}
+	segments := sortedTopology{topology.NewNodeTopology(d.name, p.Client(),
+		informers.Core().V1().Nodes(), informers.Storage().V1().CSINodes(), newQueue())}
+
+	// Upstream also selects by label. The controller checks the labels again, and leaves others' objects alone.
+	own := p.Informers(upstream.ResyncPeriodOfCsiNodeInformer).Guarded()
+	own.Select(&storagev1.CSIStorageCapacity{}, "metadata.namespace="+capacityNamespace)
+
+	controller := capacity.NewCentralCapacityController(csi.NewControllerClient(d.conn), d.name, p.Client().StorageV1(),
+		newCapacityQueue(p, newQueue()), nil, "external-provisioner", capacityNamespace, segments,
+		informers.Storage().V1().StorageClasses(), own.Storage().V1().CSIStorageCapacities(),
+		f.capacity.poll, f.capacity.immediateBinding, f.timeout)
+
+	return capacity.NewProvisionWrapper(plain, controller), func() {
+		p.Go(func() { segments.RunWorker(p.Context()) })
+		p.Go(func() {
+			// Run would wait for the same, but on a timer that Settle cannot see.
+			for alive := own.Sync(); alive; alive = p.Sleep("topology", syncPoll) {
+				if segments.HasSynced() {
+					controller.Run(p.Context(), int(f.capacity.threads), nil)
+					return
+				}
+			}
+		})
+	}
+}
+
+// sortedTopology orders the segments that have gone, which upstream takes from a map.
+type sortedTopology struct{ topology.Informer }
+
+func (t sortedTopology) AddCallback(changed topology.Callback) {
+	t.Informer.AddCallback(func(added, removed []*topology.Segment) {
+		slices.SortFunc(removed, func(a, b *topology.Segment) int { return a.Compare(*b) })
+		changed(added, removed)
+	})
 }

@@ -27,6 +27,7 @@ const (
 	classChanged  topic = "classes"
 	limitsChanged topic = "limits"
 	volumeFreed   topic = "volumes"
+	capacityGrew  topic = "capacity"
 )
 
 func podTopic(key string) topic               { return topic("pod/" + key) }

@@ -19,6 +19,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	storageinformers "k8s.io/client-go/informers/storage/v1"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	storagelisters "k8s.io/client-go/listers/storage/v1"
@@ -50,6 +51,8 @@ type scheduler struct {
 	drivers         storagelisters.CSIDriverLister
 	volumeIndex     cache.Indexer
 	attachmentIndex cache.Indexer
+	// capacities is nil until some driver tracks capacity.
+	capacities storageinformers.CSIStorageCapacityInformer
 
 	cluster        *cluster
 	assumedClaims  assumed[*v1.PersistentVolumeClaim]
@@ -105,7 +108,7 @@ func newQueue(p *sim.Process) workQueue {
 // scheduleOne is the scheduling cycle.
 func (s *scheduler) scheduleOne(ctx context.Context, key string) error {
 	name, err := cache.ParseObjectName(key)
-	if err != nil {
+	if err != nil || !s.awaitCapacities() {
 		return err
 	}
 	pod := s.cachedPod(name.Namespace, name.Name)

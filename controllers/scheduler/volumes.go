@@ -5,8 +5,14 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
+)
+
+const (
+	noVolumeToBind   = "node(s) didn't find available persistent volumes to bind"
+	notEnoughStorage = "node(s) did not have enough free storage"
 )
 
 // volumePlan says how a pod's delayed claims get their volumes on one node.
@@ -55,10 +61,10 @@ func (s *scheduler) volumeBinding(claims *podClaims, plan *volumePlan) filter {
 				break
 			}
 		}
-		var ok bool
-		if *plan, ok = s.planVolumes(claims.delayed, candidates, info.node); !ok {
-			rejected.reasons = append(rejected.reasons, "node(s) didn't find available persistent volumes to bind")
-			rejected.topics = []topic{volumeFreed, classChanged}
+		var reason string
+		if *plan, reason = s.planVolumes(claims.delayed, candidates, info.node); reason != "" {
+			rejected.reasons = append(rejected.reasons, reason)
+			rejected.topics = []topic{volumeFreed, classChanged, capacityGrew}
 		}
 		if rejected.reasons == nil {
 			return nil
@@ -81,33 +87,42 @@ func (s *scheduler) candidatesFor(claim *v1.PersistentVolumeClaim) []*v1.Persist
 	return volumes
 }
 
-// planVolumes gives each claim the smallest volume that fits, and provisions for the rest.
-// A claim that already has a selected node is tied to it, and to provisioning.
-func (s *scheduler) planVolumes(claims []*v1.PersistentVolumeClaim, candidates [][]*v1.PersistentVolume, node *v1.Node) (volumePlan, bool) {
-	var plan volumePlan
+// planVolumes gives each claim the smallest volume that fits, and provisions for the rest, or else
+// says why not. A claim that already has a selected node is tied to it, and to provisioning.
+func (s *scheduler) planVolumes(claims []*v1.PersistentVolumeClaim, candidates [][]*v1.PersistentVolume, node *v1.Node) (plan volumePlan, reason string) {
+	var tied, unmatched []*v1.PersistentVolumeClaim
 	chosen := map[string]*v1.PersistentVolume{}
 	for i, claim := range claims {
-		if selected, ok := claim.Annotations[storagehelpers.AnnSelectedNode]; !ok {
-			// The only error is a selector that the API server would have refused.
-			if volume, _ := storagehelpers.FindMatchingVolume(claim, candidates[i], node, chosen, true, true); volume != nil {
-				chosen[volume.Name] = volume
-				plan.matches = append(plan.matches, match{claim, volume})
-				continue
+		if selected, ok := claim.Annotations[storagehelpers.AnnSelectedNode]; ok {
+			if selected != node.Name {
+				return plan, noVolumeToBind
 			}
-		} else if selected != node.Name {
-			return plan, false
+			tied = append(tied, claim)
+			continue
 		}
-		if !s.canProvision(claim, node) {
-			return plan, false
+		// The only error is a selector that the API server would have refused.
+		if volume, _ := storagehelpers.FindMatchingVolume(claim, candidates[i], node, chosen, true, true); volume != nil {
+			chosen[volume.Name] = volume
+			plan.matches = append(plan.matches, match{claim, volume})
+		} else {
+			unmatched = append(unmatched, claim)
 		}
-		plan.provisions = append(plan.provisions, claim)
 	}
-	return plan, true
+	plan.provisions = slices.Concat(tied, unmatched)
+	for _, claim := range plan.provisions {
+		class, err := s.classes.Get(storagehelpers.GetPersistentVolumeClaimClass(claim))
+		if err != nil || !canProvision(class, node) {
+			return plan, noVolumeToBind
+		}
+		if !s.hasEnoughCapacity(claim, class, node) {
+			return plan, notEnoughStorage
+		}
+	}
+	return plan, ""
 }
 
-func (s *scheduler) canProvision(claim *v1.PersistentVolumeClaim, node *v1.Node) bool {
-	class, err := s.classes.Get(storagehelpers.GetPersistentVolumeClaimClass(claim))
-	if err != nil || class.Provisioner == storagehelpers.NotSupportedProvisioner {
+func canProvision(class *storagev1.StorageClass, node *v1.Node) bool {
+	if class.Provisioner == storagehelpers.NotSupportedProvisioner {
 		return false
 	}
 	return len(class.AllowedTopologies) == 0 || slices.ContainsFunc(class.AllowedTopologies, func(term v1.TopologySelectorTerm) bool {

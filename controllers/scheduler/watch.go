@@ -30,7 +30,10 @@ func (s *scheduler) watch(informers *sim.Informers) {
 			s.announce(limitsChanged)
 		}
 	})
-	onChange(storage.CSIDrivers().Informer(), 0, func(old, _ *storagev1.CSIDriver) {
+	onChange(storage.CSIDrivers().Informer(), 0, func(old, driver *storagev1.CSIDriver) {
+		if tracksCapacity(driver) {
+			s.watchCapacities()
+		}
 		if old != nil {
 			s.announce(limitsChanged)
 		}

@@ -1,0 +1,74 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/utils/ptr"
+)
+
+func tracksCapacity(driver *storagev1.CSIDriver) bool {
+	return driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false)
+}
+
+// watchCapacities starts the informer that the real scheduler always has. A cluster in which no
+// driver tracks capacity is spared its steps.
+func (s *scheduler) watchCapacities() {
+	if s.capacities != nil {
+		return
+	}
+	informers := s.process.Informers(0)
+	s.capacities = informers.Storage().V1().CSIStorageCapacities()
+	onChange(s.capacities.Informer(), 0, func(old, current *storagev1.CSIStorageCapacity) {
+		if current != nil && (old == nil || old.UID != current.UID || exceeds(largestVolume(current), largestVolume(old))) {
+			s.announce(capacityGrew)
+		}
+	})
+	informers.Start()
+}
+
+// awaitCapacities keeps that late start from failing a pod. It reports false if the process died.
+func (s *scheduler) awaitCapacities() bool {
+	if s.capacities == nil {
+		return true
+	}
+	select {
+	case <-s.capacities.Informer().HasSyncedChecker().Done():
+		return true
+	case <-s.process.Context().Done():
+		return false
+	}
+}
+
+// largestVolume is nil if the object does not say.
+func largestVolume(capacity *storagev1.CSIStorageCapacity) *resource.Quantity {
+	return cmp.Or(capacity.MaximumVolumeSize, capacity.Capacity)
+}
+
+func exceeds(size, other *resource.Quantity) bool {
+	return size != nil && (other == nil || size.Value() > other.Value())
+}
+
+// hasEnoughCapacity judges each claim alone. Nothing is subtracted for the pod's other claims or
+// for volumes that are being made, so provisioning can still fail for lack of room.
+func (s *scheduler) hasEnoughCapacity(claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass, node *v1.Node) bool {
+	if driver, err := s.drivers.Get(class.Provisioner); err != nil || !tracksCapacity(driver) {
+		return true
+	}
+	capacities, err := s.capacities.Lister().List(labels.Everything())
+	utilruntime.Must(err)
+	return slices.ContainsFunc(capacities, func(capacity *storagev1.CSIStorageCapacity) bool {
+		if capacity.StorageClassName != class.Name || exceeds(claim.Spec.Resources.Requests.Storage(), largestVolume(capacity)) {
+			return false
+		}
+		// No topology selects no node, and an empty one selects all.
+		nodes, err := metav1.LabelSelectorAsSelector(capacity.NodeTopology)
+		return err == nil && nodes.Matches(labels.Set(node.Labels))
+	})
+}
