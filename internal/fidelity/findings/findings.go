@@ -29,6 +29,7 @@ var all = []finding{
 	{"double-publish", doublePublish},
 	{"adc-restart-pv-gone", restartAfterVolumeIsGone},
 	{"adc-uncertain-multi-attach", uncertainMultiAttach},
+	{"leader-frozen", leaderFrozen},
 }
 
 var errAbsent = errors.New("it did not happen")

@@ -29,6 +29,9 @@ type stage struct {
 	gate     *gate
 	groups   []*plane.Group
 	err      error
+	// attacherReplicas is for a play to set before it starts the driver.
+	attacherReplicas int
+	attachers        []*plane.Replica
 }
 
 func newStage(real *plane.Plane, sidecars plane.Sidecars, name string) *stage {
@@ -64,9 +67,15 @@ func (s *stage) startControllers() *plane.Group {
 func (s *stage) startDriver(timeout time.Duration) *plane.Group {
 	flags := []string{fmt.Sprint("--timeout=", timeout), fmt.Sprint("--retry-interval-max=", retry), "--kube-api-qps=500", "--kube-api-burst=500"}
 	return s.start(func(g *plane.Group, logs string) error {
-		return g.StartDriver(s.sidecars, plane.Driver{
-			Driver: s.gate.before(s.mock.Driver()), Logs: logs, Flags: map[string][]string{"provisioner": flags, "attacher": flags},
-		})
+		socket, err := g.Serve(s.gate.before(s.mock.Driver()))
+		if err != nil {
+			return err
+		}
+		if _, err := g.Deploy(s.sidecars, plane.Deployment{Name: "provisioner", Socket: socket, Logs: logs, Flags: flags}); err != nil {
+			return err
+		}
+		s.attachers, err = g.Deploy(s.sidecars, plane.Deployment{Name: "attacher", Socket: socket, Logs: logs, Flags: flags, Replicas: s.attacherReplicas})
+		return err
 	})
 }
 

@@ -28,8 +28,8 @@ type Controllers struct {
 // The others have nothing to do with storage, and only slow the start.
 var controllers = []string{
 	"persistentvolume-binder", "persistentvolume-attach-detach", "persistentvolume-protection", "persistentvolumeclaim-protection",
-	"volumeattributesclass-protection", "ephemeral-volume", "statefulset", "deployment", "replicaset", "garbage-collector",
-	"namespace", "serviceaccount", "node-lifecycle", "taint-eviction", "pod-garbage-collector",
+	"persistentvolume-expander", "volumeattributesclass-protection", "ephemeral-volume", "statefulset", "deployment", "replicaset",
+	"garbage-collector", "namespace", "serviceaccount", "node-lifecycle", "taint-eviction", "pod-garbage-collector",
 }
 
 const schedulerConfig = `apiVersion: kubescheduler.config.k8s.io/v1

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 )
 
 // Group is programs that stop together, such as all that one scenario needs beyond the API server.
@@ -44,26 +45,42 @@ func (g *Group) Stop() {
 
 // launch starts a program. If it exits by itself, the plane ends, with that as the cause.
 func (g *Group) launch(log, program string, arguments ...string) error {
+	_, err := g.spawn(log, nil, program, arguments...)
+	return err
+}
+
+type process struct {
+	*os.Process
+	// mayExit lets the plane outlive the process.
+	mayExit atomic.Bool
+	exited  chan struct{}
+}
+
+func (g *Group) spawn(log string, environment []string, program string, arguments ...string) (*process, error) {
 	log = filepath.Join(g.plane.logs, log+".log")
 	if err := os.MkdirAll(filepath.Dir(log), 0o755); err != nil {
-		return err
+		return nil, err
 	}
 	file, err := os.Create(log)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer func() { _ = file.Close() }() // The child has its own descriptor.
 
 	command := mortalCommand(g.life, program, arguments...)
-	command.Stdout, command.Stderr = file, file
+	command.Stdout, command.Stderr, command.Env = file, file, append(os.Environ(), environment...)
 	if err := command.Start(); err != nil {
-		return err
+		return nil, err
 	}
+	started := &process{Process: command.Process, exited: make(chan struct{})}
 	g.running.Go(func() {
+		defer close(started.exited)
 		_ = command.Wait() // Any exit is early unless the group has stopped.
-		g.fail(fmt.Errorf("%s ended early (%s); see %s", filepath.Base(program), command.ProcessState, log))
+		if !started.mayExit.Load() {
+			g.fail(fmt.Errorf("%s ended early (%s); see %s", filepath.Base(program), command.ProcessState, log))
+		}
 	})
-	return nil
+	return started, nil
 }
 
 // fail ends the plane, unless there is no error or the group was stopping anyway.
@@ -75,11 +92,15 @@ func (g *Group) fail(err error) {
 
 // expectLog makes Ready wait for a line, for programs that have no port to ask.
 func (g *Group) expectLog(log, text string) {
-	g.starting = append(g.starting, func() error {
+	g.starting = append(g.starting, g.logged(log, text))
+}
+
+func (g *Group) logged(log, text string) func() error {
+	return func() error {
 		written, err := os.ReadFile(filepath.Join(g.plane.logs, log+".log"))
 		if err == nil && !bytes.Contains(written, []byte(text)) {
 			return fmt.Errorf("%s has not logged %q", log, text)
 		}
 		return err
-	})
+	}
 }

@@ -38,7 +38,7 @@ type kubelet struct {
 
 // StartNodes registers nodes with the given drivers on them. Until the group stops, a stand-in
 // for each kubelet renews its Lease, reports volumesInUse, starts a pod once its volumes are
-// attached, and finishes its deletion. It never stages or publishes a volume.
+// attached, and finishes their expansion and its deletion. It never calls a Node service for a volume.
 func (g *Group) StartNodes(names []string, drivers ...driver.Driver) error {
 	factory := informers.NewSharedInformerFactory(g.plane.Client, 0)
 	core := factory.Core().V1()
@@ -100,6 +100,8 @@ func (k *kubelet) sync(ctx context.Context) error {
 				metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
 		case pod.Status.Phase == corev1.PodPending && bound && usable(node, needed):
 			err = k.setPhase(ctx, pod, corev1.PodRunning, corev1.ConditionTrue)
+		case pod.Status.Phase == corev1.PodRunning:
+			err = k.expand(ctx, pod)
 		}
 		if err != nil {
 			return err
@@ -117,16 +119,7 @@ func (k *kubelet) sync(ctx context.Context) error {
 // attachable names the volumes of a pod that need attaching, and reports whether all its claims are bound.
 func (k *kubelet) attachable(pod *corev1.Pod) (names []corev1.UniqueVolumeName, bound bool) {
 	bound = true
-	for _, source := range pod.Spec.Volumes {
-		var name string
-		switch {
-		case source.PersistentVolumeClaim != nil:
-			name = source.PersistentVolumeClaim.ClaimName
-		case source.Ephemeral != nil:
-			name = ephemeral.VolumeClaimName(pod, &source)
-		default:
-			continue
-		}
+	for _, name := range claimNames(pod) {
 		claim, err := k.claims.PersistentVolumeClaims(pod.Namespace).Get(name)
 		if err != nil || claim.Status.Phase != corev1.ClaimBound {
 			bound = false
@@ -142,6 +135,17 @@ func (k *kubelet) attachable(pod *corev1.Pod) (names []corev1.UniqueVolumeName, 
 		}
 	}
 	return names, bound
+}
+
+func claimNames(pod *corev1.Pod) (names []string) {
+	for _, source := range pod.Spec.Volumes {
+		if source.PersistentVolumeClaim != nil {
+			names = append(names, source.PersistentVolumeClaim.ClaimName)
+		} else if source.Ephemeral != nil {
+			names = append(names, ephemeral.VolumeClaimName(pod, &source))
+		}
+	}
+	return names
 }
 
 func usable(node *corev1.Node, volumes []corev1.UniqueVolumeName) bool {

@@ -37,7 +37,7 @@ type Plane struct {
 	servers     *Group
 }
 
-// Start starts etcd and kube-apiserver, with the ServiceAccount default/default and no controllers.
+// Start starts etcd and kube-apiserver, with the ServiceAccount default/default, the snapshot kinds and no controllers.
 // Each program's output goes to a file under logs. Call Stop unless there is an error.
 func Start(ctx context.Context, programs Programs, logs string) (*Plane, error) {
 	state, err := os.MkdirTemp("", "csisim-plane-")
@@ -88,7 +88,7 @@ func (p *Plane) start() error {
 		"--service-account-signing-key-file="+p.file("serving.key")); err != nil {
 		return err
 	}
-	return p.await("kube-apiserver", func() error {
+	if err := p.await("kube-apiserver", func() error {
 		if err := p.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Timeout(5 * time.Second).Do(p.life).Error(); err != nil {
 			return err
 		}
@@ -97,7 +97,10 @@ func (p *Plane) start() error {
 			return err
 		}
 		return nil
-	})
+	}); err != nil {
+		return err
+	}
+	return p.installSnapshotKinds()
 }
 
 func (p *Plane) writeCredentials(address string) error {
@@ -106,24 +109,27 @@ func (p *Plane) writeCredentials(address string) error {
 		return err
 	}
 	token := rand.Text()
-	kubeconfig := clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"plane": {Server: address, CertificateAuthorityData: certificate}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"admin": {Token: token}},
-		Contexts:       map[string]*clientcmdapi.Context{"plane": {Cluster: "plane", AuthInfo: "admin"}},
-		CurrentContext: "plane",
+	p.Config = &rest.Config{
+		Host: address, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: certificate},
+		QPS: -1, WarningHandler: rest.NoWarnings{},
 	}
 	if err := errors.Join(
 		cert.WriteCert(p.file("serving.crt"), certificate),
 		keyutil.WriteKey(p.file("serving.key"), key),
 		os.WriteFile(p.file("tokens.csv"), []byte(token+",admin,admin,system:masters\n"), 0o600),
-		clientcmd.WriteToFile(kubeconfig, p.file("kubeconfig")),
+		p.writeKubeconfig(p.file("kubeconfig"), address),
 	); err != nil {
 		return err
 	}
-	p.Config = &rest.Config{
-		Host: address, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: certificate},
-		QPS: -1, WarningHandler: rest.NoWarnings{},
-	}
 	p.Client, err = kubernetes.NewForConfig(p.Config)
 	return err
+}
+
+func (p *Plane) writeKubeconfig(file, address string) error {
+	return clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"plane": {Server: address, CertificateAuthorityData: p.Config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"admin": {Token: p.Config.BearerToken}},
+		Contexts:       map[string]*clientcmdapi.Context{"plane": {Cluster: "plane", AuthInfo: "admin"}},
+		CurrentContext: "plane",
+	}, file)
 }

@@ -83,13 +83,8 @@ func findIn(ctx context.Context, folder string) (Programs, error) {
 	return found, err
 }
 
-// Sidecars is the folder that holds csi-provisioner and csi-attacher.
+// Sidecars is the folder that holds upstream's commands.
 type Sidecars string
-
-var sidecarCommands = []string{
-	"github.com/kubernetes-csi/external-provisioner/v6/cmd/csi-provisioner",
-	"github.com/kubernetes-csi/external-attacher/v4/cmd/csi-attacher",
-}
 
 // BuildSidecars builds the sidecars' own commands, at the versions in the current module's
 // go.mod, into the user's cache folder. The first build takes minutes.
@@ -121,7 +116,10 @@ func BuildSidecars(ctx context.Context) (Sidecars, error) {
 		return "", err
 	}
 	arguments := []string{"go", "build", "-modfile=" + copied, "-mod=mod", "-o", folder + string(filepath.Separator)}
-	_, err = output(ctx, "nice", append(arguments, sidecarCommands...)...)
+	for _, command := range commands {
+		arguments = append(arguments, command.source)
+	}
+	_, err = output(ctx, "nice", arguments...)
 	return Sidecars(folder), err
 }
 

@@ -1,6 +1,7 @@
 package plane
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -8,37 +9,83 @@ import (
 	"github.com/csisim/csisim/driver"
 )
 
-// Driver is a CSI driver with the flags of its sidecars.
-type Driver struct {
-	driver.Driver
-	// Logs is a folder inside the plane's, for provisioner.log and attacher.log at -v=5.
-	Logs string
-	// Flags holds further arguments for "provisioner" and "attacher".
-	Flags map[string][]string
+// SnapshotController is the one of upstream's commands that belongs to no driver.
+const SnapshotController = "snapshot-controller"
+
+// command is one of upstream's programs. It logs working once it is at work.
+type command struct{ source, working string }
+
+var commands = map[string]command{
+	"provisioner":      {"github.com/kubernetes-csi/external-provisioner/v6/cmd/csi-provisioner", "Started provisioner controller"},
+	"attacher":         {"github.com/kubernetes-csi/external-attacher/v4/cmd/csi-attacher", "Starting CSI attacher"},
+	"resizer":          {"github.com/kubernetes-csi/external-resizer/v2/cmd/csi-resizer", "Starting external resizer"},
+	"snapshotter":      {"github.com/kubernetes-csi/external-snapshotter/v8/cmd/csi-snapshotter", "Starting CSI snapshotter"},
+	SnapshotController: {"github.com/kubernetes-csi/external-snapshotter/v8/cmd/snapshot-controller", "Starting snapshot controller"},
 }
 
-// StartDriver serves a driver on a unix socket and runs its sidecars until the group stops.
-func (g *Group) StartDriver(sidecars Sidecars, d Driver) error {
+// IsSidecar reports whether Deploy knows a name.
+func IsSidecar(name string) bool { return commands[name] != command{} }
+
+// Deployment is a sidecar, or the snapshot controller.
+type Deployment struct {
+	// Name is the simulator's, such as "attacher".
+	Name string
+	// Socket is the driver's.
+	Socket string
+	// Logs is a folder inside the plane's, for each replica's log at -v=5.
+	Logs  string
+	Flags []string
+	// Replicas elect a leader if there are several, and the first is the first to lead.
+	Replicas int
+}
+
+// Serve serves a driver until the group stops, and returns its unix socket.
+func (g *Group) Serve(d driver.Driver) (string, error) {
 	folder, err := os.MkdirTemp(g.plane.state, "")
 	if err != nil {
-		return err
+		return "", err
 	}
 	socket := filepath.Join(folder, "csi.sock")
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
-		return err
+		return "", err
 	}
-	g.running.Go(func() { g.fail(driver.Serve(g.life, d.Driver, "", listener)) })
-	for _, sidecar := range []struct{ name, started string }{
-		{"provisioner", "Started provisioner controller"},
-		{"attacher", "Starting CSI attacher"},
-	} {
-		log := filepath.Join(d.Logs, sidecar.name)
-		arguments := append([]string{"--csi-address=" + socket, "--kubeconfig=" + g.plane.file("kubeconfig"), "-v=5"}, d.Flags[sidecar.name]...)
-		if err := g.launch(log, filepath.Join(string(sidecars), "csi-"+sidecar.name), arguments...); err != nil {
-			return err
+	g.running.Go(func() { g.fail(driver.Serve(g.life, d, "", listener)) })
+	return socket, nil
+}
+
+// Deploy runs a deployment's replicas until the group stops.
+func (g *Group) Deploy(sidecars Sidecars, d Deployment) (replicas []*Replica, err error) {
+	command := commands[d.Name]
+	for index := range max(d.Replicas, 1) {
+		r := &Replica{Name: d.Name, group: g, logs: d.Logs, ready: command.working, program: filepath.Join(string(sidecars), filepath.Base(command.source))}
+		if index > 0 {
+			r.Name = fmt.Sprintf("%s-%d", d.Name, index+1)
 		}
-		g.expectLog(log, sidecar.started)
+		kubeconfig := g.plane.file("kubeconfig")
+		if d.Replicas > 1 {
+			if r.door, err = g.openDoor(r.Name); err != nil {
+				return nil, err
+			}
+			kubeconfig, r.ready, r.arguments = r.door.kubeconfig, "to acquire leader lease", []string{"--leader-election"}
+		}
+		if d.Name != SnapshotController {
+			r.arguments = append(r.arguments, "--csi-address="+d.Socket)
+		}
+		r.arguments = append(append(r.arguments, "--kubeconfig="+kubeconfig, "-v=5"), d.Flags...)
+		if d.Name == "provisioner" {
+			r.arguments = append(r.arguments, "--capacity-ownerref-level=-1") // There is no pod to be the owner.
+		}
+		if err := r.launch(); err != nil {
+			return nil, err
+		}
+		if index == 0 && d.Replicas > 1 {
+			if err := g.plane.await(r.Name+" to lead", g.logged(r.log, command.working)); err != nil {
+				return nil, err
+			}
+		}
+		g.expectLog(r.log, r.ready)
+		replicas = append(replicas, r)
 	}
-	return nil
+	return replicas, nil
 }

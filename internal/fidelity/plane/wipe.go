@@ -16,6 +16,7 @@ import (
 var wiped = map[string][]string{
 	"":                    {"pods", "persistentvolumeclaims", "persistentvolumes", "nodes", "events", "secrets", "configmaps", "services"},
 	"apps":                {"statefulsets", "deployments", "replicasets", "controllerrevisions"},
+	snapshotGroup:         snapshotResources,
 	"coordination.k8s.io": {"leases"},
 	"storage.k8s.io":      {"storageclasses", "volumeattachments", "csinodes", "csidrivers", "csistoragecapacities", "volumeattributesclasses"},
 }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"github.com/container-storage-interface/spec/lib/go/csi"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
+	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned"
+	snapshotinformers "github.com/kubernetes-csi/external-snapshotter/client/v8/informers/externalversions"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,17 +24,13 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// setting is a mock driver with its sidecars' flags.
-type setting struct {
-	driver.MockConfig
-	flags map[string][]string
-}
-
 // cluster is the real side.
 type cluster struct {
 	*plane.Plane
 	seen  *view
 	mocks []*driver.Mock
+	// replicas holds the sidecars' processes, by the simulator's names.
+	replicas map[string]*plane.Replica
 	// placed holds the nodes that the simulator chose. The view's lock guards it.
 	placed map[string]string
 }
@@ -42,7 +40,7 @@ func withCluster(config Config, name string, first *course, settings []setting, 
 	if err := config.Plane.Wipe(); err != nil {
 		return err
 	}
-	c := &cluster{Plane: config.Plane, seen: newView(), placed: map[string]string{}}
+	c := &cluster{Plane: config.Plane, seen: newView(), placed: map[string]string{}, replicas: map[string]*plane.Replica{}}
 	for _, w := range first.setup {
 		if err := c.send(w); err != nil {
 			return fmt.Errorf("%s: %w", w.summary, err)
@@ -56,7 +54,7 @@ func withCluster(config Config, name string, first *course, settings []setting, 
 	var drivers []driver.Driver
 	for _, s := range settings {
 		mock := driver.NewMock(s.MockConfig)
-		c.mocks, drivers = append(c.mocks, mock), append(drivers, c.recorded(mock.Driver()))
+		c.mocks, drivers = append(c.mocks, mock), append(drivers, c.seen.recorded(mock.Driver()))
 	}
 	if err := errors.Join(c.watch(ctx), group.StartNodes(first.nodes, drivers...),
 		group.StartControllers(plane.Controllers{Logs: name, Resync: resync, Prefer: c.prefer})); err != nil {
@@ -65,12 +63,29 @@ func withCluster(config Config, name string, first *course, settings []setting, 
 	// Retries must come within a quiet spell, and sequences side by side must not queue for the API.
 	pace := []string{fmt.Sprint("--retry-interval-max=", resync), "--kube-api-qps=500", "--kube-api-burst=500"}
 	for i, s := range settings {
-		d := plane.Driver{Driver: drivers[i], Logs: filepath.Join(name, c.mocks[i].Name()), Flags: map[string][]string{}}
-		for _, sidecar := range []string{"provisioner", "attacher"} {
-			d.Flags[sidecar] = append(append([]string{}, pace...), s.flags[sidecar]...)
-		}
-		if err := group.StartDriver(config.Sidecars, d); err != nil {
+		socket, err := group.Serve(drivers[i])
+		if err != nil {
 			return err
+		}
+		prefix := ""
+		if i > 0 {
+			prefix = s.Name + "/"
+		}
+		for _, process := range first.sidecars {
+			owner, sidecar := path.Split(process)
+			if owner != prefix {
+				continue
+			}
+			replicas, err := group.Deploy(config.Sidecars, plane.Deployment{
+				Name: sidecar, Socket: socket, Logs: filepath.Join(name, c.mocks[i].Name()),
+				Flags: slices.Concat(pace, s.flags[sidecar]), Replicas: s.replicas[sidecar],
+			})
+			if err != nil {
+				return err
+			}
+			for _, replica := range replicas {
+				c.replicas[prefix+replica.Name] = replica
+			}
 		}
 	}
 	if err := group.Ready(); err != nil {
@@ -92,7 +107,7 @@ func (c *cluster) addVolumes(added []trace.Effect) error {
 			if mock.Name() != effect.Driver {
 				continue
 			}
-			if err := mock.AddVolume(driver.Volume{ID: effect.Volume, Name: effect.Name}); err != nil {
+			if err := mock.AddVolume(driver.Volume{ID: effect.Volume, Name: effect.Name, Bytes: effect.Bytes, Content: effect.Content}); err != nil {
 				return err
 			}
 		}
@@ -101,26 +116,30 @@ func (c *cluster) addVolumes(added []trace.Effect) error {
 }
 
 func (c *cluster) facts(marker string) compare.Facts {
-	var backend []string
+	stored := backend{}
 	for _, mock := range c.mocks {
-		for _, volume := range mock.Volumes() {
-			backend = append(backend, volumeSubject(volume.ID))
-		}
-		for _, attachment := range mock.Attachments() {
-			backend = append(backend, attachmentSubject(attachment.Volume, attachment.NodeID))
-		}
+		stored.read(mock)
 	}
-	return c.seen.facts(marker, backend)
+	return c.seen.facts(marker, stored)
 }
 
 // watch keeps the view up to date.
 func (c *cluster) watch(ctx context.Context) error {
-	factory := informers.NewSharedInformerFactory(c.Client, 0)
-	for _, kind := range []string{"pv", "pvc", "sc", "va", "pod", "node", "event"} {
-		resource, _ := catalog.Lookup(kind)
-		informer, err := factory.ForResource(resource.GroupVersionResource)
-		if err != nil {
-			return err
+	snapshotClient, err := snapshotclient.NewForConfig(c.Config)
+	if err != nil {
+		return err
+	}
+	factory, snapshots := informers.NewSharedInformerFactory(c.Client, 0), snapshotinformers.NewSharedInformerFactory(snapshotClient, 0)
+	for _, kind := range append(slices.Collect(maps.Keys(compared)), "event") {
+		resource, ok := catalog.Lookup(kind)
+		if !ok {
+			return fmt.Errorf("the simulator does not serve the kind %s", kind)
+		}
+		var informer informers.GenericInformer
+		if informer, err = factory.ForResource(resource.GroupVersionResource); err != nil {
+			if informer, err = snapshots.ForResource(resource.GroupVersionResource); err != nil {
+				return err
+			}
 		}
 		changed := func(object any) {
 			if event, ok := object.(*corev1.Event); ok {
@@ -145,40 +164,8 @@ func (c *cluster) watch(ctx context.Context) error {
 		}
 	}
 	factory.Start(ctx.Done())
+	snapshots.Start(ctx.Done())
 	factory.WaitForCacheSync(ctx.Done())
+	snapshots.WaitForCacheSync(ctx.Done())
 	return nil
-}
-
-// recorded is a driver whose calls go into the view.
-func (c *cluster) recorded(d driver.Driver) driver.Driver {
-	controller := d.Controller
-	d.Controller = func(host driver.Host) csi.ControllerServer { return recorder{controller(host), c.seen} }
-	return d
-}
-
-type recorder struct {
-	csi.ControllerServer
-	seen *view
-}
-
-func record[In, Out proto.Message](ctx context.Context, seen *view, request In, serve func(context.Context, In) (Out, error)) (Out, error) {
-	response, err := serve(ctx, request)
-	seen.call(request, response, status.Code(err).String())
-	return response, err
-}
-
-func (r recorder) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.CreateVolume)
-}
-
-func (r recorder) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeRequest) (*csi.DeleteVolumeResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.DeleteVolume)
-}
-
-func (r recorder) ControllerPublishVolume(ctx context.Context, request *csi.ControllerPublishVolumeRequest) (*csi.ControllerPublishVolumeResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.ControllerPublishVolume)
-}
-
-func (r recorder) ControllerUnpublishVolume(ctx context.Context, request *csi.ControllerUnpublishVolumeRequest) (*csi.ControllerUnpublishVolumeResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.ControllerUnpublishVolume)
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/csisim/csisim/internal/fidelity/compare"
+	"github.com/csisim/csisim/internal/fidelity/plane"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
@@ -23,6 +24,8 @@ type course struct {
 	// marker is in the name of everything that belongs to the course, if it shares its cluster.
 	marker string
 	nodes  []string
+	// sidecars are those that the run needed, each named as its first replica.
+	sidecars []string
 	// setup is what the simulated cluster starts with, such as its CSIDrivers.
 	setup  []write
 	stages []*stage
@@ -47,21 +50,29 @@ func chart(name, marker string, scenario func(*scenarios.Cluster)) (*course, err
 		return nil, fmt.Errorf("%s failed in the simulator: %s%w", name, strings.Join(result.Failures, "\n"),
 			cmp.Or(result.BadInput, result.Undecided, errors.New("")))
 	}
-	c, seen, backend := &course{name: name, marker: marker}, newView(), map[string]bool{}
+	c, seen, stored, down := &course{name: name, marker: marker}, newView(), backend{}, map[string]bool{}
 	current, began, reacted := &stage{placed: map[string]string{}}, time.Duration(0), false
 	closeStage := func() {
-		current.facts = seen.facts(marker, slices.Collect(maps.Keys(backend)))
+		current.facts = seen.facts(marker, stored)
 		c.stages, current = append(c.stages, current), &stage{placed: map[string]string{}}
 	}
 	for _, step := range result.Trace {
 		byUser := step.Process == sim.User && step.Kind == trace.APIRequest
-		if byUser && !step.Setup {
+		// A process that exits by itself also starts by itself.
+		switched := step.Kind == trace.Crash && step.Fault || step.Kind == trace.Start && down[step.Process]
+		if switched || byUser && !step.Setup {
 			if reacted {
 				closeStage()
 			}
 			began, reacted = step.Time, false
 		} else if !step.Setup && step.Kind != trace.Note {
 			reacted = true
+		}
+		if switched {
+			down[step.Process] = step.Kind == trace.Crash
+			current.writes = append(current.writes, write{process: step.Process, method: step.Verb, summary: step.Verb + " " + step.Process})
+		} else if step.Kind == trace.Start && plane.IsSidecar(path.Base(step.Process)) && !slices.Contains(c.sidecars, step.Process) {
+			c.sidecars = append(c.sidecars, step.Process)
 		}
 		for _, change := range step.Changes {
 			if step.Setup && change.Object.Kind == "node" && change.Before == nil {
@@ -90,15 +101,16 @@ func chart(name, marker string, scenario func(*scenarios.Cluster)) (*course, err
 			if effect.Op == trace.Created && effect.Name == "" {
 				current.added = append(current.added, effect)
 			}
+			stored.apply(effect)
 		}
-		observe(seen, backend, step, result.Trace)
+		observe(seen, step, result.Trace)
 	}
 	closeStage()
 	return c, nil
 }
 
-// observe records a step's Events, calls and effects.
-func observe(seen *view, backend map[string]bool, step trace.Step, steps trace.Trace) {
+// observe records a step's Events and calls.
+func observe(seen *view, step trace.Step, steps trace.Trace) {
 	for _, event := range step.Events {
 		if !strings.HasPrefix(event.Process, "kubelet") {
 			seen.event(event.Object, event.Type, event.Reason)
@@ -110,17 +122,5 @@ func observe(seen *view, backend map[string]bool, step trace.Step, steps trace.T
 			code = served.Failure.Code
 		}
 		seen.call(steps[served.Call-1].Request, served.Response, code)
-	}
-	for _, effect := range step.Effects {
-		switch effect.Op {
-		case trace.Created:
-			backend[volumeSubject(effect.Volume)] = true
-		case trace.Deleted:
-			delete(backend, volumeSubject(effect.Volume))
-		case trace.Attached:
-			backend[attachmentSubject(effect.Volume, effect.Node)] = true
-		case trace.Detached:
-			delete(backend, attachmentSubject(effect.Volume, effect.Node))
-		}
 	}
 }

@@ -1,6 +1,6 @@
 // Package replay runs a scenario in the simulator, repeats the user's writes on a real cluster,
 // and compares the two wherever the simulator came to rest: objects, Event reasons, Controller
-// service calls, and the driver's volumes and attachments.
+// service calls, and the driver's volumes, attachments and snapshots.
 package replay
 
 import (
@@ -35,6 +35,9 @@ const (
 	quiet = resync + 500*time.Millisecond
 	// patience is how long one that disagrees must, since it may only be slow.
 	patience = 20 * time.Second
+	// takeover is added after a crash. A standby polls up to 11 s apart, and may need one poll to see
+	// the last renewal, and another once the Lease's 15 s are over.
+	takeover = 37 * time.Second
 )
 
 // outcome is the comparison at the end of one stage.
@@ -46,6 +49,7 @@ type outcome struct {
 // follow takes a course up to its first unexplained difference.
 func (c *cluster) follow(course *course, tally *compare.Tally) (outcomes []outcome, err error) {
 	var history []string
+	wait := patience
 	for _, stage := range course.stages {
 		c.seen.Lock()
 		maps.Copy(c.placed, stage.placed)
@@ -55,7 +59,12 @@ func (c *cluster) follow(course *course, tally *compare.Tally) (outcomes []outco
 		}
 		for _, w := range stage.writes {
 			history = append(history, w.summary)
-			if err := c.send(w); err != nil {
+			if w.process != "" {
+				wait = patience + takeover
+				if err := c.switchProcess(w); err != nil {
+					return nil, err
+				}
+			} else if err := c.send(w); err != nil {
 				refusal := compare.Difference{Path: w.summary, Real: err.Error(), Simulated: "accepted"}
 				return append(outcomes, outcome{course.name, []compare.Difference{refusal}}), context.Cause(c.Context())
 			}
@@ -64,7 +73,7 @@ func (c *cluster) follow(course *course, tally *compare.Tally) (outcomes []outco
 		agrees := func(facts compare.Facts) bool {
 			return len(tally.Unexplained(place, compare.Differences(facts, stage.facts))) == 0
 		}
-		facts, err := c.settle(course.marker, agrees)
+		facts, err := c.settle(course.marker, wait, agrees)
 		if err != nil {
 			return nil, err
 		}
@@ -75,8 +84,19 @@ func (c *cluster) follow(course *course, tally *compare.Tally) (outcomes []outco
 	return outcomes, nil
 }
 
+func (c *cluster) switchProcess(w write) error {
+	replica := c.replicas[w.process]
+	switch {
+	case replica == nil:
+		return fmt.Errorf("the real cluster has no process %s", w.process)
+	case w.method == "crash":
+		return replica.Crash()
+	}
+	return replica.Start()
+}
+
 // cached matches the kinds that others read from a cache, and do not come back to if they miss one.
-var cached = regexp.MustCompile(`/(storageclasses|csidrivers|namespaces|persistentvolumes)$`)
+var cached = regexp.MustCompile(`/(storageclasses|csidrivers|namespaces|persistentvolumes|volumesnapshotclasses|volumeattributesclasses)$`)
 
 func (c *cluster) send(w write) error {
 	c.seen.Lock()
@@ -95,7 +115,7 @@ func (c *cluster) send(w write) error {
 }
 
 // settle waits until the facts stop changing.
-func (c *cluster) settle(marker string, agrees func(compare.Facts) bool) (compare.Facts, error) {
+func (c *cluster) settle(marker string, wait time.Duration, agrees func(compare.Facts) bool) (compare.Facts, error) {
 	const limit = 5 * time.Minute
 	var last compare.Facts
 	for start, changed := time.Now(), time.Now(); time.Since(start) < limit; {
@@ -107,7 +127,7 @@ func (c *cluster) settle(marker string, agrees func(compare.Facts) bool) (compar
 		if facts := c.facts(marker); !maps.Equal(facts, last) {
 			last, changed = facts, time.Now()
 		}
-		if still := time.Since(changed); still >= patience || still >= quiet && agrees(last) {
+		if still := time.Since(changed); still >= wait || still >= quiet && agrees(last) {
 			return last, nil
 		}
 	}

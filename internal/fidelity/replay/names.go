@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,6 +57,13 @@ func (n names) learn(object metav1.Object) {
 	case *corev1.PersistentVolumeClaim:
 		n.aliases[uid] = n.number(strings.TrimPrefix(object.Namespace+"/"+name, "default/"))
 		n.aliases["pvc-"+uid] = "pvc-" + n.aliases[uid]
+	case *snapshotv1.VolumeSnapshot:
+		n.aliases[uid] = n.number("vs " + strings.TrimPrefix(object.Namespace+"/"+name, "default/"))
+		n.aliases["snapshot-"+uid], n.aliases["snapcontent-"+uid] = "snapshot-"+n.aliases[uid], "snapcontent-"+n.aliases[uid]
+	case *storagev1.CSIStorageCapacity:
+		if n.aliases[uid] = "<uid>"; object.GenerateName != "" {
+			n.aliases[name] = n.number(object.StorageClassName + " at " + metav1.FormatLabelSelector(object.NodeTopology))
+		}
 	case *corev1.Pod:
 		n.aliases[uid] = "<uid>"
 		if hash := object.Labels["pod-template-hash"]; hash != "" {

@@ -47,12 +47,12 @@ func TestRandomCoursesRepeat(t *testing.T) {
 }
 
 func TestSimplify(t *testing.T) {
-	plain, settings, err := simplify("driver --local --capacity 1Ki\ndriver b.io\nsidecar b.io/attacher --timeout=1s\nwait pv --for=delete\nexpect gone pv\n-- a --\nhold")
+	plain, settings, err := simplify("driver --local --capacity 1Ki\ndriver b.io\nreplicas b.io/attacher 2\nsidecar b.io/attacher --timeout=1s\nwait pv --for=delete\nexpect gone pv\n-- a --\nhold")
 	require.NoError(t, err)
 	assert.Contains(t, plain, "--timeout=1s\nsettle\n\n-- a --\nhold")
 	assert.Equal(t, []setting{
-		{driver.MockConfig{Local: true, Capacity: 1024}, map[string][]string{}},
-		{driver.MockConfig{Name: "b.io"}, map[string][]string{"attacher": {"--timeout=1s"}}},
+		{driver.MockConfig{Local: true, Capacity: 1024}, map[string][]string{}, map[string]int{}},
+		{driver.MockConfig{Name: "b.io"}, map[string][]string{"attacher": {"--timeout=1s"}}, map[string]int{"attacher": 2}},
 	}, settings)
 
 	_, _, err = simplify("settle\nhold provisioner create pv")

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/csisim/csisim/internal/fidelity/compare"
+	"github.com/csisim/csisim/internal/fidelity/plane"
 	"github.com/csisim/csisim/scenarios"
 )
 
@@ -48,6 +50,10 @@ func Scripts(config Config, names []string) (*compare.Tally, error) {
 type leftOut string
 
 func (l leftOut) Error() string { return string(l) }
+
+func cannotFollow(line int, words []string) leftOut {
+	return leftOut(fmt.Sprintf("a real cluster cannot follow line %d, %q", line, strings.Join(words, " ")))
+}
 
 func chartScript(file string) (*course, []setting, error) {
 	text, err := os.ReadFile(file)
@@ -90,7 +96,7 @@ func simplify(text string) (plain string, settings []setting, err error) {
 		}
 		switch command := words[0]; command {
 		case "nodes":
-		case "driver", "sidecar":
+		case "driver", "sidecar", "replicas":
 			if started {
 				return "", nil, leftOut(fmt.Sprintf("line %d changes a running %s", i+1, command))
 			}
@@ -99,12 +105,16 @@ func simplify(text string) (plain string, settings []setting, err error) {
 			}
 		case "apply", "delete", "patch", "label", "annotate", "scale", "taint", "settle":
 			started = true
+		case "crash", "start":
+			if started = true; len(words) != 2 || !plane.IsSidecar(strings.TrimRight(path.Base(words[1]), "-23")) {
+				return "", nil, cannotFollow(i+1, words)
+			}
 		case "wait", "advance":
 			lines[i] = "settle"
 		case "expect", "why", "get", "describe":
 			lines[i] = ""
 		default:
-			return "", nil, leftOut(fmt.Sprintf("a real cluster cannot follow line %d, %q", i+1, strings.Join(words, " ")))
+			return "", nil, cannotFollow(i+1, words)
 		}
 	}
 	if len(settings) == 0 {

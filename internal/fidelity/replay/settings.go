@@ -1,76 +1,66 @@
 package replay
 
 import (
-	"cmp"
-	"fmt"
+	"errors"
 	"io"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/mockflags"
 )
 
-// configure applies a script's driver or sidecar command, whose syntax has been checked.
+// setting is a mock driver with its sidecars' flags and replicas. The first also has the snapshot controller's.
+type setting struct {
+	driver.MockConfig
+	flags    map[string][]string
+	replicas map[string]int
+}
+
+// configure applies a script's driver, sidecar or replicas command, whose syntax has been checked.
 func configure(settings []setting, words []string) ([]setting, error) {
-	name, arguments := "", words[1:]
-	if words[0] == "sidecar" {
-		name = strings.TrimSuffix(path.Dir(words[1]), ".")
-	} else if len(arguments) > 0 && !strings.HasPrefix(arguments[0], "-") {
-		name = arguments[0]
+	var mock mockflags.Mock
+	if words[0] == "driver" {
+		var err error
+		if mock, err = readDriver(words[1:]); err != nil {
+			return nil, err
+		}
+	} else {
+		mock.Config.Name = strings.TrimSuffix(path.Dir(words[1]), ".")
 	}
+	name := mock.Config.Name
 	at := slices.IndexFunc(settings, func(s setting) bool { return name == "" || name == driver.NewMock(s.MockConfig).Name() })
 	if at < 0 {
-		at, settings = len(settings), append(settings, setting{driver.MockConfig{Name: name}, map[string][]string{}})
+		at, settings = len(settings), append(settings, setting{driver.MockConfig{Name: name}, map[string][]string{}, map[string]int{}})
 	}
-	if words[0] == "sidecar" {
+	for _, change := range mock.Changes {
+		change(&settings[at].MockConfig)
+	}
+	switch words[0] {
+	case "sidecar":
 		settings[at].flags[path.Base(words[1])] = words[2:]
-		return settings, nil
+	case "replicas":
+		count, err := strconv.Atoi(words[2])
+		settings[at].replicas[path.Base(words[1])] = count
+		return settings, err
 	}
-	return settings, parseDriverFlags(&settings[at].MockConfig, arguments)
+	return settings, nil
 }
 
-// parseDriverFlags knows the flags that do not concern timing.
-func parseDriverFlags(m *driver.MockConfig, arguments []string) error {
+func readDriver(arguments []string) (mockflags.Mock, error) {
 	flags := pflag.NewFlagSet("driver", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	for name, field := range map[string]*bool{
-		"no-attach": &m.NoAttach, "no-stage": &m.NoStage, "no-block": &m.NoBlock, "no-topology": &m.NoTopology, "local": &m.Local,
-	} {
-		flags.BoolVar(field, name, *field, "")
-	}
-	for name, field := range map[string]*int{"attach-limit": &m.AttachLimit, "advertised-limit": &m.AdvertisedLimit, "first-volume-id": &m.FirstVolumeID} {
-		flags.IntVar(field, name, *field, "")
-	}
-	for name, field := range map[string]*string{"topology-key": &m.TopologyKey, "node-id": &m.NodeID, "vendor-version": &m.VendorVersion} {
-		flags.StringVar(field, name, *field, "")
-	}
-	flags.StringToStringVar(&m.Zones, "zones", m.Zones, "")
-	flags.Func("capacity", "", func(text string) error {
-		size, err := resource.ParseQuantity(text)
-		m.Capacity = size.Value()
-		return err
-	})
-	flags.Func("controller-capabilities", "", capabilities(&m.ControllerCapabilities, csi.ControllerServiceCapability_RPC_Type_value))
-	flags.Func("plugin-capabilities", "", capabilities(&m.PluginCapabilities, csi.PluginCapability_Service_Type_value))
+	read := mockflags.Define(flags)
 	if err := flags.Parse(arguments); err != nil {
-		return fmt.Errorf("the real side's driver has an %w", err)
+		return mockflags.Mock{}, err
 	}
-	return nil
-}
-
-func capabilities[Type ~int32](list *[]Type, values map[string]int32) func(string) error {
-	return func(text string) error {
-		*list = nil
-		for name := range strings.SplitSeq(text, ",") {
-			number, _ := strconv.ParseInt(name, 10, 32) // What is not a number is a name.
-			*list = append(*list, Type(cmp.Or(int32(number), values[name])))
-		}
-		return nil
+	mock, err := read(flags.Args())
+	if err == nil && (mock.Bug.Name != "" || len(mock.Config.Latency) > 0 || mock.Config.PausePoints) {
+		err = errors.New("the real side's driver has no bug, latency or pause points")
 	}
+	return mock, err
 }

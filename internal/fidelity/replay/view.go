@@ -1,15 +1,10 @@
 package replay
 
 import (
-	"encoding/json"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 
-	"github.com/container-storage-interface/spec/lib/go/csi"
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -37,18 +32,25 @@ var ignored = regexp.MustCompile(`^\.(kind|apiVersion|metadata\.(uid|generation|
 
 // compared holds, for each kind that is compared, the fields that are.
 var compared = map[string]*regexp.Regexp{
-	"pv":   regexp.MustCompile(``),
-	"pvc":  regexp.MustCompile(``),
-	"sc":   regexp.MustCompile(``),
-	"va":   regexp.MustCompile(``),
-	"pod":  regexp.MustCompile(`^\.(metadata\.(name|deletionTimestamp)|spec\.nodeName|status\.phase)$`),
-	"node": regexp.MustCompile(`^\.(metadata\.name|spec\.taints.*key|status\.volumes.*)$`),
+	"pv":                 regexp.MustCompile(``),
+	"pvc":                regexp.MustCompile(``),
+	"sc":                 regexp.MustCompile(``),
+	"va":                 regexp.MustCompile(``),
+	"vac":                regexp.MustCompile(``),
+	"vs":                 regexp.MustCompile(``),
+	"vsc":                regexp.MustCompile(``),
+	"vsclass":            regexp.MustCompile(``),
+	"csistoragecapacity": regexp.MustCompile(``),
+	"lease":              regexp.MustCompile(``),
+	"pod":                regexp.MustCompile(`^\.(metadata\.(name|deletionTimestamp)|spec\.nodeName|status\.phase)$`),
+	"node":               regexp.MustCompile(`^\.(metadata\.name|spec\.taints.*key|status\.volumes.*)$`),
 }
 
 // object records the latest state of an object, which is nil once it is gone.
 func (v *view) object(ref trace.Ref, object runtime.Object) {
 	fields, ok := compared[ref.Kind]
-	if !ok {
+	// The Leases in kube-node-lease and kube-system are heartbeats, which the simulator does without.
+	if !ok || ref.Kind == "lease" && strings.HasPrefix(ref.Namespace, "kube-") {
 		return
 	}
 	v.Lock()
@@ -86,53 +88,15 @@ func (v *view) object(ref trace.Ref, object runtime.Object) {
 var unordered = regexp.MustCompile(`^(.*\.(finalizers|volumesAttached|volumesInUse|taints))\[`)
 
 func (v *view) event(object trace.Ref, kind, reason string) {
-	if slices.Contains([]string{"pv", "pvc", "pod"}, object.Kind) {
+	if compared[object.Kind] != nil && object.Kind != "node" {
 		v.Lock()
 		defer v.Unlock()
 		v.subjects["event "+object.String()+" "+kind+" "+reason] = compare.Facts{"": "recorded"}
 	}
 }
 
-// call records a call that changes the backend. code is "OK" or the name of the gRPC error.
-func (v *view) call(request, response proto.Message, code string) {
-	var subject string
-	switch request := request.(type) {
-	case *csi.CreateVolumeRequest:
-		subject = "CreateVolume " + request.GetName()
-	case *csi.DeleteVolumeRequest:
-		subject = "DeleteVolume " + request.GetVolumeId()
-	case *csi.ControllerPublishVolumeRequest:
-		subject = "ControllerPublishVolume " + request.GetVolumeId() + " " + request.GetNodeId()
-	case *csi.ControllerUnpublishVolumeRequest:
-		subject = "ControllerUnpublishVolume " + request.GetVolumeId() + " " + request.GetNodeId()
-	default:
-		return
-	}
-	var document any
-	encoded, _ := protojson.Marshal(request) // It has already been on the wire.
-	_ = json.Unmarshal(encoded, &document)
-	facts := compare.Facts{}
-	facts.Add("", document)
-	for path := range facts {
-		if ignored.MatchString(path) || strings.HasPrefix(path, ".secrets") {
-			delete(facts, path)
-		}
-	}
-	v.Lock()
-	defer v.Unlock()
-	v.subjects["call "+subject+" "+code] = facts
-	if created, ok := response.(*csi.CreateVolumeResponse); ok && created.GetVolume() != nil {
-		v.aliases[created.GetVolume().GetVolumeId()] = "<id of " + request.(*csi.CreateVolumeRequest).GetName() + ">"
-	}
-}
-
-func volumeSubject(id string) string { return "backend volume " + id }
-
-func attachmentSubject(id, node string) string { return "backend attachment " + id + " " + node }
-
-// facts gives, in shared names, what is known of the subjects whose name holds marker. backend
-// lists the volumes and attachments that exist.
-func (v *view) facts(marker string, backend []string) compare.Facts {
+// facts gives, in shared names, what is known of the subjects whose name holds marker.
+func (v *view) facts(marker string, stored backend) compare.Facts {
 	v.Lock()
 	defer v.Unlock()
 	all := compare.Facts{}
@@ -146,8 +110,8 @@ func (v *view) facts(marker string, backend []string) compare.Facts {
 	for subject, facts := range v.subjects {
 		add(subject, facts)
 	}
-	for _, subject := range backend {
-		add(subject, compare.Facts{"": "exists"})
+	for subject, facts := range stored {
+		add(subject, facts)
 	}
 	return all
 }

@@ -22,6 +22,8 @@ import (
 // write is a request that makes the change that the user made in the simulator. It uses shared names.
 type write struct {
 	method, path, body string
+	// process is set if the change is no request, but the method "crash" or "start" of a sidecar.
+	process string
 	// summary is for people.
 	summary string
 }

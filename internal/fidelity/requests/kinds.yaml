@@ -190,3 +190,43 @@ kinds:
     status.conditions: [[{type: Ready, status: "True"}], [{type: DiskPressure, status: "False"}], null]
     status.capacity: [{pods: "110"}, {pods: "-1"}, null]
     status.allocatable: [{pods: "100"}, null]
+- path: /apis/snapshot.storage.k8s.io/v1/namespaces/default/volumesnapshots
+  object:
+    apiVersion: snapshot.storage.k8s.io/v1
+    kind: VolumeSnapshot
+    spec: {source: {persistentVolumeClaimName: data}}
+  fields:
+    spec.source: [{volumeSnapshotContentName: one}, {}, null]
+    spec.source.persistentVolumeClaimName: [other, "", null]
+    spec.source.volumeSnapshotContentName: [one, two, null]
+    spec.volumeSnapshotClassName: [fast, slow, "", null]
+  status:
+    status.boundVolumeSnapshotContentName: [one, two, null]
+    status.readyToUse: [true, false, null]
+    status.restoreSize: [1Gi, "0", null]
+    status.creationTime: ["2021-01-01T00:00:00Z", null]
+    status.error: [{message: full, time: "2021-01-01T00:00:00Z"}, null]
+- path: /apis/snapshot.storage.k8s.io/v1/volumesnapshotcontents
+  object:
+    apiVersion: snapshot.storage.k8s.io/v1
+    kind: VolumeSnapshotContent
+    spec: {deletionPolicy: Delete, driver: mock.csi.io, source: {volumeHandle: one}, volumeSnapshotRef: {namespace: default, name: backup}}
+  fields:
+    spec.deletionPolicy: [Retain, Delete, Keep, null]
+    spec.driver: [other.csi.io, null]
+    spec.source.volumeHandle: [two, null]
+    spec.source.snapshotHandle: [one, two, null]
+    spec.sourceVolumeMode: [Block, Filesystem, null]
+    spec.volumeSnapshotClassName: [fast, null]
+    spec.volumeSnapshotRef: [{namespace: default, name: other, uid: other}, {name: backup}, null]
+  status:
+    status.snapshotHandle: [one, two, null]
+    status.readyToUse: [true, false, null]
+    status.restoreSize: [1024, 0, -1, null]
+    status.error: [{message: full}, null]
+- path: /apis/snapshot.storage.k8s.io/v1/volumesnapshotclasses
+  object: {apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotClass, driver: mock.csi.io, deletionPolicy: Delete}
+  fields:
+    driver: [other.csi.io, "not valid", null]
+    deletionPolicy: [Retain, Keep, null]
+    parameters: [{type: fast}, {"": empty}, null]
