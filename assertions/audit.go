@@ -23,6 +23,7 @@ type invariant struct {
 	request func(*ledger, *call)
 	served  func(*ledger, *call)
 	effect  func(*ledger, transition)
+	resize  func(*ledger, *disk, trace.Effect)
 	write   func(*ledger, *trace.Change)
 	step    func(*ledger, *trace.Step)
 	rest    func(*ledger)
@@ -33,8 +34,8 @@ type invariant struct {
 // invariants lists the checks of a driver's own conduct first, so that what follows from
 // its mistake in the same step is already laid at its door.
 var invariants = []*invariant{
-	&earlySuccess, &falseFinalError, &duplicateVolume, &notIdempotent, &specViolation,
-	&volumeLoss, &volumeLeak, &attachmentMismatch, &multiAttach, &attachLimit, &callOrder, &mountLeak, &stuck,
+	&earlySuccess, &falseFinalError, &duplicateVolume, &notIdempotent, &specViolation, &wrongContent, &wrongSize,
+	&volumeLoss, &volumeLeak, &snapshotLoss, &snapshotLeak, &attachmentMismatch, &multiAttach, &attachLimit, &callOrder, &mountLeak, &stuck,
 	&foreignFinalizer, &repeatedCall, &noAnswer, &panicked, &cacheMutated, &endState,
 }
 
@@ -79,11 +80,14 @@ func Unchecked(steps trace.Trace) map[string]string {
 
 // Who can be blamed, besides a user's own process.
 const (
-	blameDriver      = "driver"
-	blameProvisioner = "provisioner"
-	blameAttacher    = "attacher"
-	blameKubernetes  = "kubernetes"
-	blameUser        = "user"
+	blameDriver             = "driver"
+	blameProvisioner        = "provisioner"
+	blameAttacher           = "attacher"
+	blameResizer            = "resizer"
+	blameSnapshotter        = "snapshotter"
+	blameSnapshotController = "snapshot-controller"
+	blameKubernetes         = "kubernetes"
+	blameUser               = "user"
 )
 
 // incident is a finding in the making, with what the recognisers of known bugs look at.

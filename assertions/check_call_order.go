@@ -10,7 +10,7 @@ import (
 
 var callOrder = invariant{
 	Check: Check{
-		Name: "call-order", Rule: "O1-O4, O7",
+		Name: "call-order", Rule: "O1-O4, O7, O10",
 		Summary: "Calls follow the lifecycle: attach, stage, publish, and the reverse before a deletion.",
 	},
 	request: followsLifecycle, undecided: needsNodes,
@@ -21,12 +21,25 @@ const forceDetachAfter = 6 * time.Minute
 
 func followsLifecycle(l *ledger, c *call) {
 	switch {
-	case c.creates() || c.slot.disk.aliased:
+	case c.creates() || c.slot.disk.aliased || c.layer&(growLayer|modifyLayer) != 0:
+	case c.layer == nodeGrowLayer:
+		comesAfterMounting(l, c)
 	case c.undo:
 		comesAfterUndoing(l, c)
 	case c.layer != attachLayer:
 		comesAfterMaking(l, c)
 	}
+}
+
+func comesAfterMounting(l *ledger, c *call) {
+	k, node := c.slot.disk, c.slot.node
+	if c.family.driver.blurred || k.find(mountLayers, func(s *slot) bool { return s.node == node && s.askedSince(0, false) != nil }) != nil {
+		return
+	}
+	l.file(incident{
+		blame: blameKubernetes, cause: c.verb() + " of a volume that is not mounted", object: c.key(), family: c.family, slot: c.slot, call: c,
+		message: fmt.Sprintf("%s of %s was called on %s, where it was never staged or published.", c.verb(), k.id, node), steps: []int{c.sent},
+	})
 }
 
 func comesAfterMaking(l *ledger, c *call) {

@@ -3,15 +3,22 @@ package assertions
 import "fmt"
 
 var duplicateVolume = invariant{
-	Check:  Check{Name: "duplicate-volume", Rule: "D1, D11", Summary: "One CreateVolume name has at most one live volume."},
-	effect: oneDiskPerName,
+	Check: Check{Name: "duplicate-volume", Rule: "D1, D11", Summary: "One CreateVolume name has at most one live volume."},
+	effect: func(l *ledger, t transition) {
+		if !t.disk.family.ofSnapshots() {
+			oneDiskPerName(l, t)
+		}
+	},
 }
 
 func oneDiskPerName(l *ledger, t transition) {
 	if t.layer != volumeLayer || t.undo {
 		return
 	}
-	f := t.disk.family
+	f, verb := t.disk.family, "CreateVolume"
+	if f.ofSnapshots() {
+		verb = "CreateSnapshot"
+	}
 	for _, other := range f.disks {
 		if other == t.disk || other.made == 0 || other.askedSince(other.made, true) != nil {
 			continue
@@ -21,9 +28,9 @@ func oneDiskPerName(l *ledger, t transition) {
 			steps = append(steps, earlierAttempt(last), last.sent)
 		}
 		l.file(incident{
-			blame: blameDriver, cause: "a repeated CreateVolume made a second volume", object: f.name, family: f, spoils: volumeLayer, steps: steps,
-			message: fmt.Sprintf("CreateVolume of %s made volume %s while its volume %s still existed. A retry must resume the first attempt.",
-				f.name, t.disk.id, other.id),
+			blame: blameDriver, cause: "a repeated " + verb + " made a second " + f.noun(), object: f.name, family: f, spoils: volumeLayer, steps: steps,
+			message: fmt.Sprintf("%s of %s made %s while its %s still existed. A retry must resume the first attempt.",
+				verb, f.name, t.disk, other),
 		})
 	}
 }

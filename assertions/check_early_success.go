@@ -4,7 +4,7 @@ import "fmt"
 
 var earlySuccess = invariant{
 	Check: Check{
-		Name: "early-success", Rule: "K3, D9, D11",
+		Name: "early-success", Rule: "K3, D9, D11-D13",
 		Summary: "An OK reply means that the backend's work is complete, and no earlier call undoes it later.",
 	},
 	served: okMeansDone, effect: okStaysDone, undecided: needsTruth,
@@ -12,22 +12,29 @@ var earlySuccess = invariant{
 
 func okMeansDone(l *ledger, c *call) {
 	d, s := c.family.driver, c.slot
-	if c.refusal != nil || d.reports&c.layer == 0 {
+	if c.refusal != nil || (d.reports|growLayer|nodeGrowLayer)&c.layer == 0 {
 		return
 	}
-	var truth string
+	truth, advice := "", "return Aborted or wait"
 	switch {
+	case c.layer&changeLayers != 0:
+		if !c.leftSmall() {
+			return
+		}
+		truth = fmt.Sprintf("it has %s of the %s asked for", quantity(s.disk.bytes()), quantity(c.requiredBytes()))
 	case c.creates():
-		id := c.created().GetVolumeId()
+		id := c.createdID()
 		switch k := d.byID[id]; {
-		case id == "" || k != nil && k.ready > 0:
+		case id == "" || k != nil && (k.ready > 0 || k.made > 0 && c.unready()):
 			return
 		case k != nil && k.made > 0:
-			truth = "volume " + id + " is still being created"
+			if truth = k.String() + " is still being created"; c.family.ofSnapshots() {
+				truth, advice = k.String()+" is not ready, though the answer has ready_to_use", "say false until it is"
+			}
 		case k != nil && k.deleted >= c.sent && (k.outside >= c.sent || k.askedSince(0, true) != nil):
 			return
 		default:
-			truth = "the backend has no volume " + id
+			truth = "the backend has no " + c.family.noun() + " " + id
 		}
 	// What changed under a running handler may have been right when the handler looked.
 	case c.undo == (s.made == 0) || s.changed >= c.sent || s.outside >= c.sent || c.undo && s.layer != volumeLayer && !s.standing():
@@ -39,7 +46,7 @@ func okMeansDone(l *ledger, c *call) {
 	}
 	l.file(incident{
 		blame: blameDriver, cause: c.verb() + " returned OK before the work was done", object: c.key(), family: c.family, spoils: c.layer,
-		message: fmt.Sprintf("%s of %s returned OK, but %s. Kubernetes moves on after an OK; return Aborted or wait.", c.verb(), c.subject(), truth),
+		message: fmt.Sprintf("%s of %s returned OK, but %s. Kubernetes moves on after an OK; %s.", c.verb(), c.subject(), truth, advice),
 		steps:   append(c.steps(), s.changed, earlierAttempt(c)),
 	})
 }
@@ -65,7 +72,7 @@ func okStaysDone(l *ledger, t transition) {
 		if !t.undo || t.askedSince(0, true) != nil {
 			return
 		}
-		answered = f.lastCall(func(c *call) bool { return c.created().GetVolumeId() == t.disk.id && c.ended >= t.made })
+		answered = f.lastCall(func(c *call) bool { return c.createdID() == t.disk.id && c.ended >= t.made })
 		earlier = f.lastCall(func(c *call) bool { return c.creates() && c != answered && c.runningAt(l.now.N) })
 	} else {
 		answered, earlier = t.lastOK, t.askedSince(t.changed, t.undo)

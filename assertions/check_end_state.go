@@ -17,7 +17,7 @@ import (
 )
 
 var endState = invariant{
-	Check: Check{Name: "end-state", Summary: "When the user did the same things, a run ends with the claims, volumes and pods of the fault-free run."},
+	Check: Check{Name: "end-state", Summary: "When the user did the same things, a run ends with the claims, volumes, snapshots and pods of the fault-free run."},
 }
 
 // SameEnd compares the end of a run with that of the reference, the fault-free run of the same
@@ -47,7 +47,9 @@ func SameEnd(steps, reference trace.Trace) []trace.Finding {
 	} else {
 		// What waits may have lost a fair race, unless another check finds it held up.
 		findings := Audit(steps, true)
-		at := slices.IndexFunc(findings, func(f trace.Finding) bool { return !f.Warning && (f.Check == stuck.Name || f.Check == volumeLoss.Name) })
+		at := slices.IndexFunc(findings, func(f trace.Finding) bool {
+			return !f.Warning && (f.Check == stuck.Name || f.Check == volumeLoss.Name || f.Check == snapshotLoss.Name)
+		})
 		if at < 0 {
 			return nil
 		}
@@ -65,7 +67,7 @@ type censusKey struct{ kind, state string }
 
 func (c census) quiet() bool {
 	for key := range c {
-		if key.state != "Bound" && key.state != "Running" && key.state != "Available" {
+		if key.state != "Bound" && key.state != "Running" && key.state != "Available" && key.state != "Ready" {
 			return false
 		}
 	}
@@ -101,7 +103,7 @@ func retrace(steps trace.Trace) course {
 			if step.Verb != "create" {
 				action.before = c.census()
 				// Deleting a pod or a claim ends the same however far it had got. Any other change races with the work in hand.
-				harmless := step.Verb == "delete" && (step.Object.Kind == "pod" || step.Object.Kind == "pvc")
+				harmless := step.Verb == "delete" && (step.Object.Kind == "pod" || step.Object.Kind == "pvc") && !c.copies()
 				c.racy = c.racy || len(rolling) > 0 || !harmless && !action.before.quiet()
 			}
 			c.actions = append(c.actions, action)
@@ -145,7 +147,20 @@ func (l *ledger) census() census {
 		}
 	}
 	for _, c := range l.claims.all {
-		count(&c.life, string(c.Status.Phase))
+		if c.growing() || c.modifying() {
+			count(&c.life, "changing")
+		} else {
+			count(&c.life, string(c.Status.Phase))
+		}
+	}
+	readiness := map[bool]string{true: "Ready", false: "unready"}
+	for _, s := range l.snapshots.all {
+		count(&s.life, readiness[s.ready()])
+	}
+	for _, c := range l.contents.all {
+		if !c.everRetain {
+			count(&c.life, readiness[c.ready()])
+		}
 	}
 	for _, p := range l.pods.all {
 		count(&p.life, string(p.Status.Phase))
@@ -157,6 +172,11 @@ func (l *ledger) census() census {
 		}
 	}
 	return counts
+}
+
+// copies reports whether the run has had a snapshot or a clone, whose fate depends on when its source goes.
+func (l *ledger) copies() bool {
+	return len(l.snapshots.all) > 0 || slices.ContainsFunc(l.claims.all, func(c *claimRecord) bool { return c.Spec.DataSource != nil })
 }
 
 func sameAction(a, b userAction) bool {

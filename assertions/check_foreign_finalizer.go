@@ -15,13 +15,20 @@ var foreignFinalizer = invariant{
 	step:  changesOwnFinalizers,
 }
 
+// contentFinalizer is added by the snapshot controller, and removed by the snapshotter.
+const contentFinalizer = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection"
+
 // finalizerOwner gives the role of the stock process that a finalizer belongs to, if any.
 func finalizerOwner(finalizer string) string {
 	switch {
-	case finalizer == "kubernetes.io/pvc-protection", finalizer == "kubernetes.io/pv-protection":
+	case finalizer == "kubernetes.io/pvc-protection", finalizer == "kubernetes.io/pv-protection", finalizer == "kubernetes.io/vac-protection":
 		return strings.TrimPrefix(finalizer, "kubernetes.io/")
 	case finalizer == metav1.FinalizerDeleteDependents, finalizer == metav1.FinalizerOrphanDependents:
 		return "workloads"
+	case finalizer == contentFinalizer:
+		return blameSnapshotter
+	case strings.HasPrefix(finalizer, "snapshot.storage.kubernetes.io/"):
+		return blameSnapshotController
 	case strings.HasPrefix(finalizer, "external-attacher/"):
 		return blameAttacher
 	case strings.HasPrefix(finalizer, "external-provisioner."), strings.HasPrefix(finalizer, "provisioner.storage.kubernetes.io/"):
@@ -106,9 +113,9 @@ func compareFinalizers(l *ledger, before, after []string) {
 func (l *ledger) isForeign(finalizer string) bool {
 	process := l.now.Process
 	if owner := finalizerOwner(finalizer); owner != "" {
-		return owner != roleOf(process)
+		return owner != roleOf(process) && (finalizer != contentFinalizer || roleOf(process) != blameSnapshotController)
 	}
-	if blame := blameOf(process); blame == blameKubernetes || blame == blameProvisioner || blame == blameAttacher {
+	if blame := blameOf(process); blame == blameKubernetes || slices.Contains(sidecars, blame) {
 		return true
 	}
 	firstWriters := map[string]string{}

@@ -11,7 +11,7 @@ import (
 
 var notIdempotent = invariant{
 	Check: Check{
-		Name: "not-idempotent", Rule: "D1, D2, D4-D6, D8, D9, K2",
+		Name: "not-idempotent", Rule: "D1, D2, D4-D6, D8, D9, D12-D14, K2",
 		Summary: "Repeating a call that succeeded gives an equivalent answer and has no new effect.",
 	},
 	served: sameAnswerAgain, effect: noEffectAgain,
@@ -41,13 +41,17 @@ func sameAnswerAgain(l *ledger, c *call) {
 	var spoils layers
 	if c.refusal == nil {
 		field := differingField(first.response, c.response)
-		if field == "" {
+		if field == "node_expansion_required" && c.family.lastCall(func(other *call) bool { return other.layer == nodeGrowLayer && other.sent > first.sent }) != nil {
+			return
+		}
+		if field == "" || field == "capacity_bytes" && c.family.lastCall(func(other *call) bool { return other.layer&changeLayers != 0 && other.slot != c.slot }) != nil {
 			return
 		}
 		cause, detail, spoils = "changed "+field, "its answer had another "+field, c.layer
 	} else {
-		volumeGone := c.layer&mountLayers != 0 && c.slot.disk.gone()
-		if !c.refusedFinally() || l.provoked(c) || volumeGone {
+		volumeGone := c.layer&(mountLayers|changeLayers) != 0 && c.slot.disk.gone()
+		inUse := c.layer == growLayer && c.refusal.Code == "FailedPrecondition"
+		if !c.refusedFinally() || l.provoked(c) || volumeGone || inUse || l.sourceWent(c) {
 			return
 		}
 		cause, detail = "failed with "+c.refusal.Code, fmt.Sprintf("it failed with %s: %q", c.refusal.Code, c.refusal.Message)
@@ -65,6 +69,19 @@ func differingField(first, second proto.Message) string {
 	case *csi.ControllerPublishVolumeResponse:
 		if second, _ := second.(*csi.ControllerPublishVolumeResponse); !maps.Equal(first.GetPublishContext(), second.GetPublishContext()) {
 			return "publish_context"
+		}
+	case *csi.CreateSnapshotResponse:
+		second, _ := second.(*csi.CreateSnapshotResponse)
+		switch a, b := first.GetSnapshot(), second.GetSnapshot(); {
+		case a.GetSnapshotId() != b.GetSnapshotId():
+			return "snapshot_id"
+		case a.GetReadyToUse() && !b.GetReadyToUse():
+			return "ready_to_use"
+		}
+	case *csi.ControllerExpandVolumeResponse:
+		// A driver that finds nothing left to do must still ask for the node's part, since the first answer may have been lost.
+		if second, _ := second.(*csi.ControllerExpandVolumeResponse); first.GetNodeExpansionRequired() && !second.GetNodeExpansionRequired() {
+			return "node_expansion_required"
 		}
 	case *csi.CreateVolumeResponse:
 		second, _ := second.(*csi.CreateVolumeResponse)

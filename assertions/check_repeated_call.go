@@ -16,6 +16,10 @@ func callsOnce(l *ledger, c *call) {
 	if first == nil || first.undo != c.undo || first.heard == 0 || l.at(first.heard).Failure != nil || first != c.slot.calls[len(c.slot.calls)-1] {
 		return
 	}
+	// A snapshot that is not ready is polled, and a kubelet expands for each mount.
+	if first.unready() || c.layer == nodeGrowLayer || c.late {
+		return
+	}
 	caller := c.request.Process
 	if first.request.Process != caller || c.slot.outside >= first.sent || !sameRequest(first, c) {
 		return

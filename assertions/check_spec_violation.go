@@ -12,7 +12,7 @@ import (
 
 var specViolation = invariant{
 	Check: Check{
-		Name: "spec-violation", Rule: "D2-D7, D9, D10, D15, K2",
+		Name: "spec-violation", Rule: "D2-D7, D9, D10, D12, D13, D15, K2",
 		Summary: "A driver's answers have the fields and the error codes that the CSI spec asks for.",
 	},
 	served: answerFollowsSpec, step: errorsAreWellFormed,
@@ -24,6 +24,14 @@ func answerFollowsSpec(l *ledger, c *call) {
 	switch {
 	case c.refusal != nil:
 		cause, detail = wrongCode(l, c)
+	case c.creates() && c.family.ofSnapshots():
+		cause, detail = wrongSnapshot(c)
+		spoils = volumeLayer
+	case c.layer == growLayer:
+		if size := c.answeredBytes(); size < c.requiredBytes() {
+			cause, spoils = "returned too small a size", growLayer
+			detail = fmt.Sprintf("returned OK with capacity_bytes %d where %d were required (D12)", size, c.requiredBytes())
+		}
 	case c.creates():
 		cause, detail = wrongVolume(c)
 		spoils = volumeLayer
@@ -66,6 +74,21 @@ func wrongVolume(c *call) (cause, detail string) {
 	return "", ""
 }
 
+func wrongSnapshot(c *call) (cause, detail string) {
+	snapshot, source := c.cut(), c.request.Request.(*csi.CreateSnapshotRequest).GetSourceVolumeId()
+	switch other := c.family.driver.byID[snapshot.GetSnapshotId()]; {
+	case snapshot.GetSnapshotId() == "":
+		return "returned no snapshot id", "returned OK without a snapshot_id (D13)"
+	case other != nil && other.made > 0 && other.family != c.family && other.family.name != "" && other.askedSince(other.made, true) == nil:
+		return "returned another snapshot's id", fmt.Sprintf("returned the id %s, which belongs to %s (D13)", other.id, other.family.name)
+	case snapshot.GetSourceVolumeId() != source:
+		return "returned another source", fmt.Sprintf("returned the source_volume_id %q for a snapshot of %s (D13)", snapshot.GetSourceVolumeId(), source)
+	case snapshot.GetCreationTime() == nil:
+		return "left out creation_time", "left creation_time out of its answer (D13)"
+	}
+	return "", ""
+}
+
 // meetsTopology lets a volume be described by coarser or finer keys than the request.
 func meetsTopology(accessible, requisite []*csi.Topology) bool {
 	return len(accessible) == 0 || len(requisite) == 0 || slices.ContainsFunc(accessible, func(a *csi.Topology) bool {
@@ -91,6 +114,8 @@ func wrongCode(l *ledger, c *call) (cause, detail string) {
 	absent := s.made == 0 && s.changed < c.sent && (d.reports&s.layer != 0 || s.possible() == nil || s.outside > s.possible().sent)
 	elsewhere := k.find(attachLayer, func(other *slot) bool { return other != s && other.standing() })
 	switch {
+	case c.family.ofSnapshots() && (code == "NotFound" || k.gone() && vague):
+		return "failed for a missing snapshot", "returned " + code + ". A snapshot that does not exist must give OK (D13)"
 	case c.layer == volumeLayer && (code == "NotFound" || k.gone() && vague):
 		return "failed for a missing volume", "returned " + code + ". A volume that does not exist must give OK (D4)"
 	case c.layer == volumeLayer && vague && elsewhere != nil:

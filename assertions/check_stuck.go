@@ -12,7 +12,7 @@ import (
 var stuck = invariant{
 	Check: Check{
 		Name: "stuck", Rule: "D4, D6, D7, D11",
-		Summary: "What is free to go is gone, and claims and pods that can be satisfied are Bound and Running.",
+		Summary: "What is free to go is gone, and claims, pods, snapshots and changes to volumes that can be satisfied are.",
 	},
 	rest: func(l *ledger) {
 		for _, a := range l.attachments.all {
@@ -23,6 +23,17 @@ var stuck = invariant{
 		}
 		for _, c := range l.claims.all {
 			claimMoves(l, c)
+			sourceClaimMoves(l, c)
+			changedClaimMoves(l, c)
+		}
+		for _, c := range l.contents.all {
+			contentMoves(l, c)
+		}
+		for _, s := range l.snapshots.all {
+			snapshotMoves(l, s)
+		}
+		for _, class := range l.attributeClasses.all {
+			attributeClassMoves(l, class)
 		}
 		for _, p := range l.pods.all {
 			podMoves(l, p)
@@ -121,7 +132,7 @@ func (l *ledger) mayRefuse(c *call) bool {
 		return true
 	case "FailedPrecondition":
 		// What is still in use is the root, and is judged by itself.
-		return !c.undo || c.slot.disk.find(allLayers&^(c.layer<<1-1), func(s *slot) bool { return s.made > 0 }) != nil
+		return !c.undo || l.hasCopies(c.slot.disk) || c.slot.disk.find(allLayers&^(c.layer<<1-1), func(s *slot) bool { return s.made > 0 }) != nil
 	case "AlreadyExists":
 		return c.conflicts()
 	case "InvalidArgument", "OutOfRange", "NotFound", "ResourceExhausted":

@@ -10,7 +10,7 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-var storageParts = []string{blameDriver, blameProvisioner, blameAttacher}
+var storageParts = append([]string{blameDriver}, sidecars...)
 
 // controllerMoves finds the deleted objects that only a finalizer of a user's controller keeps.
 // Such a finalizer may be meant to stay, as a protection is, so this is a warning.

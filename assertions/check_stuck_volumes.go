@@ -181,6 +181,9 @@ func pendingClaimMoves(w waiter, c *claimRecord) {
 			return
 		}
 	}
+	if w.sourceUnusable(c) {
+		return
+	}
 	if mistake := w.family.mistakeIn(volumeLayer); mistake != nil && !mistake.injected || !w.explained(calls) {
 		var steps []int
 		if len(calls) > 0 {

@@ -74,7 +74,7 @@ func overtakenCreate(k *disk) (late, deletion *call) {
 	}
 	// A call that was sent afterwards may just as well have made it.
 	late = k.family.lastCall(func(c *call) bool { return c.creates() && c.sent <= k.made && c.runningAt(k.made) })
-	if late == nil || late.sent > deletion.sent || late.heard == 0 || late.heard > deletion.sent {
+	if late == nil || late.late || late.sent > deletion.sent || late.heard == 0 || late.heard > deletion.sent {
 		return nil, nil
 	}
 	return late, deletion
@@ -99,6 +99,9 @@ func whyNeverSaved(l *ledger, i *incident, c *claimRecord) (cause, how string, s
 	if step = l.refusedAsExisting(i.disk); step > 0 {
 		i.steps = append(i.steps, l.earlierDeletion(i.disk))
 		return "another volume had the PersistentVolume's name", "saving its PersistentVolume got AlreadyExists, which the provisioner takes for success", step
+	}
+	if late := i.family.lastCall(func(c *call) bool { return c.creates() && c.late && c.runningAt(i.disk.made) && c.sent <= i.disk.made }); late != nil {
+		return "a deposed leader's CreateVolume came late", late.request.Process + " had lost its Lease when its CreateVolume reached the driver", late.sent
 	}
 	if step = l.provisionerDeath(i); step > 0 {
 		return "the provisioner died before saving a PersistentVolume", "the provisioner died before it saved a PersistentVolume", step
@@ -156,10 +159,10 @@ func (l *ledger) earlierDeletion(k *disk) int {
 	return 0
 }
 
-// provisionerDeath gives the first crash of the provisioner after it asked for a leaked disk.
+// provisionerDeath gives the first crash or change of leader of the provisioner after it asked for a leaked disk.
 func (l *ledger) provisionerDeath(i *incident) int {
 	if i.call == nil {
 		return 0
 	}
-	return l.crashAfter(i.call.sent, i.call.request.Process)
+	return l.forgetsAfter(i.call.sent, i.call.request.Process)
 }

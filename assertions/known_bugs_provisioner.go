@@ -23,7 +23,7 @@ func showsRecreation(l *ledger, i *incident) bool {
 // went, or found another volume, before its successor had an answer.
 func showsForgottenCreate(l *ledger, i *incident) bool {
 	last := i.family.lastCall((*call).creates)
-	return i.volume == nil && last != nil && l.crashAfter(last.sent, last.request.Process) > 0
+	return i.volume == nil && last != nil && l.forgetsAfter(last.sent, last.request.Process) > 0
 }
 
 // The provisioner looks only for VolumeAttachments, which this driver does not have.

@@ -160,18 +160,18 @@ func (l *ledger) lastWarning(object trace.Ref, n int) (trace.Event, int) {
 	return trace.Event{}, 0
 }
 
-// roleOf drops the driver and the node from a process's name.
+// roleOf drops the driver, the replica and the node from a process's name.
 func roleOf(process string) string {
 	role, _, _ := strings.Cut(process[strings.LastIndexByte(process, '/')+1:], "@")
-	return role
+	return withoutReplica(role)
 }
 
 // blameOf says who answers for what a process does.
 func blameOf(process string) string {
 	switch role := roleOf(process); role {
-	case blameDriver, blameProvisioner, blameAttacher:
+	case blameDriver, blameProvisioner, blameAttacher, blameResizer, blameSnapshotter, blameSnapshotController:
 		return role
-	case "binder", "pvc-protection", "pv-protection", "attach-detach", "node-controller", "workloads", "scheduler", "kubelet":
+	case "binder", "pvc-protection", "pv-protection", "vac-protection", "attach-detach", "node-controller", "workloads", "scheduler", "kubelet":
 		return blameKubernetes
 	}
 	return process

@@ -14,9 +14,14 @@ const (
 	attachLayer
 	stageLayer
 	targetLayer
+	// These change a volume in place. Their slots hold calls, and are never made.
+	growLayer
+	nodeGrowLayer
+	modifyLayer
 
-	mountLayers = stageLayer | targetLayer
-	allLayers   = volumeLayer | attachLayer | mountLayers
+	changeLayers = growLayer | nodeGrowLayer | modifyLayer
+	mountLayers  = stageLayer | targetLayer
+	allLayers    = volumeLayer | attachLayer | mountLayers
 )
 
 // direction is what a call asks for, or an effect does: to make something in a layer, or to undo it.
@@ -30,6 +35,7 @@ var effectKinds = map[trace.Op]direction{
 	trace.Attached: {attachLayer, false}, trace.Detached: {attachLayer, true},
 	trace.Staged: {stageLayer, false}, trace.Unstaged: {stageLayer, true},
 	trace.Published: {targetLayer, false}, trace.Unpublished: {targetLayer, true},
+	trace.SnapshotCut: {volumeLayer, false}, trace.SnapshotReady: {volumeLayer, false}, trace.SnapshotDeleted: {volumeLayer, true},
 }
 
 // slot is one thing that a backend has or lacks: a volume, an attachment or a mount.
@@ -49,7 +55,7 @@ type slot struct {
 	attachment *attachmentRecord
 }
 
-// disk is a volume of a backend, by its id.
+// disk is a volume or a snapshot of a backend, by its id.
 type disk struct {
 	slot
 	id     string
@@ -61,6 +67,11 @@ type disk struct {
 	// volume is the latest PersistentVolume to point to it. aliased says that two once did together.
 	volume  *volumeRecord
 	aliased bool
+	// snapshot is the latest VolumeSnapshotContent to point to it.
+	snapshot *contentRecord
+	// content and sizes are what the backend has said of it, if anything.
+	content string
+	sizes   []size
 }
 
 // family is the disks made under one CreateVolume name. A disk from elsewhere has its own, with no name.
@@ -176,7 +187,7 @@ func (s *slot) String() string {
 	case targetLayer:
 		return "volume " + s.disk.id + " is published on " + s.node
 	}
-	return "volume " + s.disk.id + " exists"
+	return s.disk.String() + " exists"
 }
 
 // key is the object of a finding about the slot.
@@ -185,11 +196,14 @@ func (s *slot) key() string { return s.disk.family.driver.name + "/" + s.disk.id
 // byScenario tells what the scenario did to a backend from what a driver did. The scenario
 // records its effects on a note, except for the nameless disk of a static volume.
 func byScenario(step *trace.Step, effect trace.Effect) bool {
-	return step.Kind == trace.Note || effect.Op == trace.Created && effect.Name == ""
+	return step.Kind == trace.Note || (finishes(effect.Op) || effect.Op == trace.SnapshotCut) && effect.Name == ""
 }
 
 func (l *ledger) bookEffect(effect trace.Effect) {
 	d := l.driverNamed(effect.Driver)
+	if d != nil && (effect.Op == trace.Expanded || effect.Op == trace.NodeExpanded) {
+		l.bookExpansion(d.disk(effect.Volume, ""), effect)
+	}
 	kind, known := effectKinds[effect.Op]
 	if d == nil || !known || d.blurred && kind.layer != volumeLayer {
 		return
@@ -198,10 +212,14 @@ func (l *ledger) bookEffect(effect trace.Effect) {
 	if kind.layer == attachLayer {
 		path = ""
 	}
-	k := d.disk(effect.Volume, effect.Name)
+	owner, id := d.subjectOf(effect)
+	k := owner.disk(id, effect.Name)
+	if kind == (direction{volumeLayer, false}) {
+		k.describe(effect, l.now.N)
+	}
 	s := k.slotAt(kind.layer, d.nodeOf(effect.Node), path)
 	switch {
-	case effect.Op == trace.Created && k.made > 0:
+	case finishes(effect.Op) && k.made > 0:
 		// It was being created.
 	case byScenario(l.now, effect):
 		s.outside = l.now.N
@@ -209,7 +227,7 @@ func (l *ledger) bookEffect(effect trace.Effect) {
 	default:
 		l.move(transition{slot: s, undo: kind.undo})
 	}
-	if effect.Op == trace.Created {
+	if finishes(effect.Op) {
 		k.ready = l.now.N
 	}
 }

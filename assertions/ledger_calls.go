@@ -10,7 +10,7 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// call is one CSI call of the volume lifecycle.
+// call is one CSI call that makes, changes or undoes something.
 type call struct {
 	direction
 	request *trace.Step
@@ -20,14 +20,17 @@ type call struct {
 	// once if it was never delivered. heard is when its caller got an outcome.
 	sent, ended, heard int
 	delivered, served  bool
+	// late says that its caller was no longer the leader.
+	late bool
 	// refusal and response are the driver's own answer, whatever the caller heard.
 	refusal  *trace.Failure
 	response proto.Message
 }
 
 func (l *ledger) bookRequest(step *trace.Step) {
-	c := &call{request: step, sent: step.N, delivered: step.Failure == nil}
+	c := &call{request: step, sent: step.N, delivered: step.Failure == nil, late: l.deposed(step.Process)}
 	var id, node, path string
+	var snapshot bool
 	_, node, _ = strings.Cut(step.Peer, "@")
 	switch r := step.Request.(type) {
 	case *csi.CreateVolumeRequest:
@@ -46,17 +49,30 @@ func (l *ledger) bookRequest(step *trace.Step) {
 		c.direction, id, path = direction{targetLayer, false}, r.GetVolumeId(), r.GetTargetPath()
 	case *csi.NodeUnpublishVolumeRequest:
 		c.direction, id, path = direction{targetLayer, true}, r.GetVolumeId(), r.GetTargetPath()
+	case *csi.CreateSnapshotRequest:
+		c.direction, snapshot = direction{volumeLayer, false}, true
+	case *csi.DeleteSnapshotRequest:
+		c.direction, id, snapshot = direction{volumeLayer, true}, r.GetSnapshotId(), true
+	case *csi.ControllerExpandVolumeRequest:
+		c.layer, id = growLayer, r.GetVolumeId()
+	case *csi.NodeExpandVolumeRequest:
+		c.layer, id = nodeGrowLayer, r.GetVolumeId()
+	case *csi.ControllerModifyVolumeRequest:
+		c.layer, id = modifyLayer, r.GetVolumeId()
 	default:
 		return
 	}
 	d := l.driverAt(step.Peer)
-	if d.asked |= c.layer; d.blurred && c.layer != volumeLayer {
+	if snapshot {
+		d = d.snapshots
+	}
+	if d.asked |= c.layer; d.blurred && c.layer&(volumeLayer|changeLayers) == 0 {
 		return
 	}
 	if c.layer == attachLayer {
 		node = d.nodeOf(node)
 	}
-	if create, ok := step.Request.(*csi.CreateVolumeRequest); ok {
+	if create, ok := step.Request.(interface{ GetName() string }); ok {
 		c.family = d.family(create.GetName())
 		c.slot = &c.family.creates
 	} else {
@@ -101,13 +117,14 @@ func (l *ledger) bookServed(served trace.Served) {
 		s.lastOK = c
 	}
 	if c.creates() {
-		if c.created().GetVolumeId() == "" {
+		if c.createdID() == "" {
 			return
 		}
-		s = &d.disk(c.created().GetVolumeId(), c.family.name).slot
+		s = &d.disk(c.createdID(), c.family.name).slot
 		overtaken = s.lastOK != nil && s.lastOK.ended >= c.sent
 	}
-	if d.reports&c.layer == 0 && !overtaken && c.undo == (s.made > 0) {
+	l.noteSilence(c)
+	if (d.reports|changeLayers)&c.layer == 0 && !overtaken && c.undo == (s.made > 0) {
 		l.move(transition{slot: s, undo: c.undo, inferred: true})
 	}
 }
@@ -163,15 +180,17 @@ func (c *call) isFinal(code string) bool {
 	case "Canceled", "DeadlineExceeded", "Unavailable", "Aborted":
 		return false
 	case "ResourceExhausted":
-		return c.layer&mountLayers == 0
+		return c.layer&(mountLayers|changeLayers) == 0 && !c.family.ofSnapshots()
 	}
 	return true
 }
 
 func (c *call) refusedFinally() bool { return c.refusal != nil && c.isFinal(c.refusal.Code) }
 
-// forgets reports whether the caller forgets the operation on this code. The attacher never does.
-func (c *call) forgets(code string) bool { return !c.undo && c.layer != attachLayer && c.isFinal(code) }
+// forgets reports whether the caller forgets the operation on this code. The attacher and the resizer never do.
+func (c *call) forgets(code string) bool {
+	return !c.undo && c.layer&(attachLayer|changeLayers) == 0 && c.isFinal(code)
+}
 
 // runningAt reports whether the handler had not ended before step n.
 func (c *call) runningAt(n int) bool { return c.delivered && (c.ended == 0 || c.ended >= n) }
@@ -236,7 +255,7 @@ func (l *ledger) disturbed(c *call) bool {
 
 // sameRequest ignores the order of preference among topologies, which a retry may change.
 func sameRequest(a, b *call) bool {
-	if !a.creates() {
+	if !a.creates() || a.family.ofSnapshots() {
 		return proto.Equal(a.request.Request, b.request.Request)
 	}
 	var bare [2]proto.Message

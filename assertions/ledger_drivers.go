@@ -15,7 +15,12 @@ type driverLedger struct {
 	// prefix starts the names of its processes.
 	prefix string
 	// These are its capabilities.
-	provisions, attaches, stages bool
+	provisions, attaches, stages   bool
+	expands, nodeExpands, modifies bool
+	// snapshots is the same driver with its snapshots for disks, since they come and go as volumes do. It is nil in that one.
+	snapshots *driverLedger
+	// untagged and unsized say that it has answered for a copy or a size that its backend says nothing of.
+	untagged, unsized bool
 	// reports are the layers in which it tells the backend's true state. In the others, the
 	// ledger takes its answers for the truth.
 	reports layers
@@ -46,7 +51,8 @@ func (l *ledger) surveyDrivers() {
 		step := &l.steps[i]
 		for _, effect := range step.Effects {
 			if d := l.driverNamed(effect.Driver); d != nil && !byScenario(step, effect) {
-				d.reports |= effectKinds[effect.Op].layer
+				owner, _ := d.subjectOf(effect)
+				owner.reports |= effectKinds[effect.Op].layer
 			}
 		}
 		for _, change := range step.Changes {
@@ -62,7 +68,8 @@ func (l *ledger) surveyDrivers() {
 func (l *ledger) surveyAnswer(request *trace.Step, served trace.Served) {
 	switch response := served.Response.(type) {
 	case *csi.GetPluginInfoResponse:
-		l.driverAt(request.Peer).name = response.GetName()
+		d := l.driverAt(request.Peer)
+		d.name, d.snapshots.name = response.GetName(), response.GetName()
 	case *csi.NodeGetInfoResponse:
 		if _, node, ok := strings.Cut(request.Peer, "@"); ok {
 			l.driverAt(request.Peer).identify(response.GetNodeId(), node)
@@ -72,11 +79,15 @@ func (l *ledger) surveyAnswer(request *trace.Step, served trace.Served) {
 		for _, capability := range response.GetCapabilities() {
 			d.provisions = d.provisions || capability.GetRpc().GetType() == csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME
 			d.attaches = d.attaches || capability.GetRpc().GetType() == csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME
+			d.expands = d.expands || capability.GetRpc().GetType() == csi.ControllerServiceCapability_RPC_EXPAND_VOLUME
+			d.modifies = d.modifies || capability.GetRpc().GetType() == csi.ControllerServiceCapability_RPC_MODIFY_VOLUME
+			d.snapshots.provisions = d.snapshots.provisions || capability.GetRpc().GetType() == csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT
 		}
 	case *csi.NodeGetCapabilitiesResponse:
 		d := l.driverAt(request.Peer)
 		for _, capability := range response.GetCapabilities() {
 			d.stages = d.stages || capability.GetRpc().GetType() == csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME
+			d.nodeExpands = d.nodeExpands || capability.GetRpc().GetType() == csi.NodeServiceCapability_RPC_EXPAND_VOLUME
 		}
 	}
 }
@@ -110,6 +121,7 @@ func (l *ledger) driverAt(process string) *driverLedger {
 		name: strings.TrimSuffix(prefix, "/"), prefix: prefix,
 		nodes: map[string]string{}, byID: map[string]*disk{}, byName: map[string]*family{},
 	}
+	d.snapshots = &driverLedger{name: d.name, byID: map[string]*disk{}, byName: map[string]*family{}}
 	l.drivers = append(l.drivers, d)
 	return d
 }
@@ -133,6 +145,10 @@ func needsTruth(d *driverLedger) string {
 		return "does not report its backend's attachments"
 	case silent&mountLayers != 0:
 		return "does not report its mounts"
+	case d.snapshots.succeeded&^d.snapshots.reports != 0:
+		return "does not report its snapshots"
+	case d.unsized:
+		return needsSizes(d)
 	}
 	return needsNodes(d)
 }

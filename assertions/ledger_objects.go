@@ -69,13 +69,18 @@ type nodeRecord struct {
 
 // apiLedger holds every life of the objects that storage depends on.
 type apiLedger struct {
-	claims      lives[claimRecord]
-	volumes     lives[volumeRecord]
-	pods        lives[podRecord]
-	attachments lives[attachmentRecord]
-	classes     map[string]*storagev1.StorageClass
-	csiDrivers  map[string]*storagev1.CSIDriver
-	nodes       map[string]*nodeRecord
+	claims           lives[claimRecord]
+	volumes          lives[volumeRecord]
+	pods             lives[podRecord]
+	attachments      lives[attachmentRecord]
+	snapshots        lives[snapshotRecord]
+	contents         lives[contentRecord]
+	attributeClasses lives[attributeClassRecord]
+	// leaders gives, for a sidecar in replicas, the one that last wrote its Lease.
+	leaders    map[string]string
+	classes    map[string]*storagev1.StorageClass
+	csiDrivers map[string]*storagev1.CSIDriver
+	nodes      map[string]*nodeRecord
 }
 
 // lives keeps records in order of creation, and the latest of each name.
@@ -101,7 +106,10 @@ func (l *lives[Record]) of(change *trace.Change) *Record {
 }
 
 func newAPILedger() apiLedger {
-	return apiLedger{classes: map[string]*storagev1.StorageClass{}, csiDrivers: map[string]*storagev1.CSIDriver{}, nodes: map[string]*nodeRecord{}}
+	return apiLedger{
+		classes: map[string]*storagev1.StorageClass{}, csiDrivers: map[string]*storagev1.CSIDriver{}, nodes: map[string]*nodeRecord{},
+		leaders: map[string]string{},
+	}
 }
 
 func (l *apiLedger) node(name string) *nodeRecord {
@@ -171,6 +179,9 @@ func (l *ledger) bookChange(change *trace.Change) {
 		l.classes[name], _ = change.After.(*storagev1.StorageClass)
 	case *storagev1.CSIDriver:
 		l.csiDrivers[name], _ = change.After.(*storagev1.CSIDriver)
+	default:
+		l.bookDataObject(change)
+		l.bookLease(change)
 	}
 }
 

@@ -21,6 +21,24 @@ var apiVerbs = []string{"get", "list", "watch", "create", "update", "patch", "de
 // shortKinds are the kinds that a trace does not call by their lower-case name.
 var shortKinds = map[string]string{
 	"persistentvolume": "pv", "persistentvolumeclaim": "pvc", "storageclass": "sc", "volumeattachment": "va",
+	"volumesnapshot": "vs", "volumesnapshotcontent": "vsc", "volumesnapshotclass": "vsclass", "volumeattributesclass": "vac",
+}
+
+// kubectlKinds gives the trace's name for kubectl's other short names.
+var kubectlKinds = map[string]string{
+	"cm": "configmap", "crd": "customresourcedefinition", "crds": "customresourcedefinition", "cj": "cronjob", "deploy": "deployment",
+	"ds": "daemonset", "ep": "endpoints", "ev": "event", "hpa": "horizontalpodautoscaler", "ing": "ingress", "limits": "limitrange",
+	"netpol": "networkpolicy", "no": "node", "ns": "namespace", "pc": "priorityclass", "pdb": "poddisruptionbudget", "po": "pod",
+	"quota": "resourcequota", "rc": "replicationcontroller", "rs": "replicaset", "sa": "serviceaccount", "sts": "statefulset", "svc": "service",
+	"csr": "certificatesigningrequest", "vscs": "vsc", "vsclasses": "vsclass",
+}
+
+// tracedKind leaves a name alone if steps use it, as they may for a custom kind.
+func tracedKind(steps trace.Trace, kind string) string {
+	if traced, ok := kubectlKinds[kind]; ok && !slices.ContainsFunc(steps, func(s trace.Step) bool { return s.Object.Kind == kind }) {
+		return traced
+	}
+	return kind
 }
 
 func csiMethods() []string {
@@ -66,9 +84,9 @@ func checkSelector(steps trace.Trace, selector trace.Selector) error {
 	if err := checkVerb(steps, selector); err != nil {
 		return err
 	}
-	if kind := selector.Object.Kind; slices.Contains(csiMethods(), selector.Verb) && !wildcard(kind, "volume") &&
+	if kind := selector.Object.Kind; slices.Contains(csiMethods(), selector.Verb) && !wildcard(kind, "volume") && !wildcard(kind, "snapshot") &&
 		!slices.ContainsFunc(steps, func(s trace.Step) bool { return s.Kind == trace.CSIRequest && wildcard(kind, s.Object.Kind) }) {
-		return fmt.Errorf("a CSI call is about volume/ID, never about a %s", kind)
+		return fmt.Errorf("a CSI call is about volume/ID or snapshot/ID, never about a %s", kind)
 	}
 	return checkKind(steps, selector.Object.Kind)
 }
@@ -95,7 +113,7 @@ func checkKind(steps trace.Trace, kind string) error {
 	if short, found := shortKinds[strings.ToLower(kind)]; found {
 		return fmt.Errorf("steps call the kind %q %q", kind, short)
 	}
-	kinds := slices.AppendSeq([]string{"volume"}, maps.Values(shortKinds))
+	kinds := slices.AppendSeq([]string{"volume", "snapshot"}, maps.Values(shortKinds))
 	matches := func(name string) bool { return wildcard(kind, name) }
 	if slices.ContainsFunc(kinds, matches) || slices.ContainsFunc(steps, func(s trace.Step) bool { return matches(s.Object.Kind) }) {
 		return nil
@@ -115,6 +133,7 @@ func checkExisted(c Cluster, text string) (trace.Ref, error) {
 	if err != nil {
 		return ref, err
 	}
+	ref.Kind = tracedKind(c.Trace(), ref.Kind)
 	if err := checkKind(c.Trace(), ref.Kind); err != nil || ref.Name == "" {
 		return ref, err
 	}

@@ -56,6 +56,7 @@ func told(title string, steps trace.Trace, verbose bool) string {
 // history tells the last steps about an object, or the run's last steps if there are none.
 func history(c Cluster, ref string) string {
 	if parsed, err := trace.ParseRef(ref); err == nil {
+		parsed.Kind = tracedKind(c.Trace(), parsed.Kind)
 		if text := told("last steps about "+ref, c.Trace().About(parsed), false); text != "" {
 			return text
 		}

@@ -114,6 +114,7 @@ func parseSelector(steps trace.Trace, text string) (trace.Selector, error) {
 	if err != nil {
 		return selector, err
 	}
+	selector.Object.Kind = tracedKind(steps, selector.Object.Kind)
 	if err := checkSelector(steps, selector); err != nil {
 		return selector, fmt.Errorf("%q can match no step: %w", strings.TrimSpace(text), err)
 	}
