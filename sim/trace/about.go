@@ -5,14 +5,15 @@ import (
 	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // About returns the steps that concern an object or those tied to it at any time: a claim,
-// its volume, the volume's attachments and CSI calls, and the pods that use the claim. It
-// keeps the crashes and restarts of the processes involved. The name may be a glob, or
+// its volume, the volume's attachments, snapshots and CSI calls, and the pods that use the claim. It
+// keeps the crashes, freezes and restarts of the processes involved. The name may be a glob, or
 // empty for every object of the kind.
 //
 // The steps keep their numbers, so in the result step N is not at index N-1.
@@ -28,9 +29,9 @@ func (t Trace) About(ref Ref) Trace {
 		case concerns(s.Object) || slices.ContainsFunc(s.Changes, func(c Change) bool { return concerns(c.Object) || movesVolume(c, tied) }):
 			requests[s.N], processes[s.Process], processes[s.Peer] = true, true, true
 		case (s.Kind == APIReply || s.Kind == CSIReply) && requests[s.Cause]:
-		case (s.Kind == Crash || s.Kind == Start) && processes[s.Process]:
+		case (s.Kind == Crash || s.Kind == Start || s.Kind == Freeze || s.Kind == Thaw) && processes[s.Process]:
 		case slices.ContainsFunc(s.Served, func(served Served) bool { return requests[served.Call] }):
-		case slices.ContainsFunc(s.Effects, func(e Effect) bool { return concerns(volumeRef(e.Volume)) }):
+		case slices.ContainsFunc(s.Effects, func(e Effect) bool { return concerns(e.subject()) }):
 		case slices.ContainsFunc(s.Events, func(e Event) bool { return concerns(e.Object) }):
 		default:
 			continue
@@ -88,7 +89,9 @@ func (t Trace) ties() map[Ref][]Ref {
 			}
 		}
 		for _, effect := range s.Effects {
-			tie(volumeRef(effect.Name), volumeRef(effect.Volume))
+			if tie(Ref{Kind: effect.subject().Kind, Name: effect.Name}, effect.subject()); effect.onSnapshot() {
+				tie(effect.subject(), volumeRef(effect.Volume))
+			}
 		}
 		if response, ok := s.Response.(*csi.CreateVolumeResponse); ok {
 			tie(s.Object, volumeRef(response.GetVolume().GetVolumeId()))
@@ -101,6 +104,9 @@ func references(object runtime.Object) []Ref {
 	switch o := object.(type) {
 	case *corev1.PersistentVolumeClaim:
 		refs := []Ref{{Kind: "pv", Name: o.Spec.VolumeName}}
+		if source := dataSourceOf(o); source.Kind == "vs" {
+			refs = append(refs, source)
+		}
 		if o.UID != "" {
 			// The provisioner uses this name before any object records it.
 			name := "pvc-" + string(o.UID)
@@ -116,6 +122,14 @@ func references(object runtime.Object) []Ref {
 		return []Ref{volumeOf(o)}
 	case *corev1.Pod:
 		return claimsOf(o)
+	case *snapshotv1.VolumeSnapshot:
+		if o.UID != "" {
+			// The snapshotter uses this name before any object records an id.
+			return []Ref{sourceOfSnapshot(o), snapshotRef("snapshot-" + string(o.UID))}
+		}
+		return []Ref{sourceOfSnapshot(o)}
+	case *snapshotv1.VolumeSnapshotContent:
+		return []Ref{snapshotOf(o), snapshotRef(factsOfContent(o).handle)}
 	}
 	return nil
 }
@@ -136,6 +150,17 @@ func volumeRef(id string) Ref { return Ref{Kind: "volume", Name: id} }
 func claimOf(volume *corev1.PersistentVolume) Ref {
 	if claim := volume.Spec.ClaimRef; claim != nil {
 		return Ref{Kind: "pvc", Namespace: claim.Namespace, Name: claim.Name}
+	}
+	return Ref{}
+}
+
+// dataSourceOf is the snapshot or claim that a claim copies.
+func dataSourceOf(claim *corev1.PersistentVolumeClaim) Ref {
+	switch source := claim.Spec.DataSource; {
+	case source != nil && source.Kind == "VolumeSnapshot":
+		return Ref{Kind: "vs", Namespace: claim.Namespace, Name: source.Name}
+	case source != nil && source.Kind == "PersistentVolumeClaim":
+		return Ref{Kind: "pvc", Namespace: claim.Namespace, Name: source.Name}
 	}
 	return Ref{}
 }

@@ -1,12 +1,13 @@
 package trace
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/protobuf/proto"
-	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 func nodeID(request proto.Message) string {
@@ -25,10 +26,38 @@ func describeSuccess(call *Step, response proto.Message, effects []string, repor
 		if len(effects) == 0 {
 			effects = []string{"returns volume/" + volume.GetVolumeId()}
 		}
-		if bytes := volume.GetCapacityBytes(); bytes > 0 {
-			effects = append(effects, resource.NewQuantity(bytes, resource.BinarySI).String())
+		source := volume.GetContentSource()
+		return present(append(effects, bytesText(volume.GetCapacityBytes()),
+			labelled("from snapshot/", source.GetSnapshot().GetSnapshotId()), labelled("from volume/", source.GetVolume().GetVolumeId())))
+	case *csi.CreateSnapshotResponse:
+		snapshot := response.GetSnapshot()
+		if effects = slices.DeleteFunc(effects, func(effect string) bool { return effect == readiness(true) }); len(effects) == 0 {
+			effects = []string{"returns snapshot/" + snapshot.GetSnapshotId()}
+		}
+		return present(append(effects, bytesText(snapshot.GetSizeBytes()), readiness(snapshot.GetReadyToUse())))
+	case *csi.ListSnapshotsResponse:
+		if entries := response.GetEntries(); len(entries) == 1 {
+			return []string{"snapshot/" + entries[0].GetSnapshot().GetSnapshotId() + " is " + readiness(entries[0].GetSnapshot().GetReadyToUse())}
+		}
+		return []string{fmt.Sprintf("%d snapshots", len(response.GetEntries()))}
+	case *csi.ControllerExpandVolumeResponse:
+		if effects = orSize(effects, response.GetCapacityBytes()); response.GetNodeExpansionRequired() {
+			effects = append(effects, "the node must follow")
 		}
 		return effects
+	case *csi.NodeExpandVolumeResponse:
+		return orSize(effects, response.GetCapacityBytes())
+	case *csi.ControllerModifyVolumeResponse:
+		if request, ok := call.Request.(*csi.ControllerModifyVolumeRequest); ok && len(effects) > 0 {
+			return present(append(effects, parametersText(request.GetMutableParameters())))
+		}
+	case *csi.GetCapacityResponse:
+		request, _ := call.Request.(*csi.GetCapacityRequest)
+		free := cmp.Or(bytesText(response.GetAvailableCapacity()), "0") + " free"
+		return present([]string{
+			join(" for ", free, parametersText(request.GetAccessibleTopology().GetSegments())),
+			labelled("largest volume ", bytesText(response.GetMaximumVolumeSize().GetValue())),
+		})
 	case *csi.GetPluginInfoResponse:
 		return []string{join(" ", response.GetName(), response.GetVendorVersion())}
 	case *csi.NodeGetInfoResponse:
@@ -43,9 +72,21 @@ func describeSuccess(call *Step, response proto.Message, effects []string, repor
 	return []string{"ok"}
 }
 
+func present(phrases []string) []string {
+	return slices.DeleteFunc(phrases, func(phrase string) bool { return phrase == "" })
+}
+
+// orSize stands in for the effects of an expansion that had none.
+func orSize(effects []string, bytes int64) []string {
+	if len(effects) > 0 {
+		return effects
+	}
+	return []string{cmp.Or(labelled("returns ", bytesText(bytes)), "ok")}
+}
+
 // reportedMethods are those whose work has an Op.
 var reportedMethods = []string{
-	"DeleteVolume", "ControllerPublishVolume", "ControllerUnpublishVolume",
+	"DeleteVolume", "DeleteSnapshot", "ControllerPublishVolume", "ControllerUnpublishVolume",
 	"NodeStageVolume", "NodeUnstageVolume", "NodePublishVolume", "NodeUnpublishVolume",
 }
 
@@ -61,6 +102,9 @@ func describeEffects(effects []Effect, call *Step) []string {
 
 // describe leaves out the volume and the node where the call, which may be nil, names them.
 func (e Effect) describe(call *Step) string {
+	if e.onSnapshot() {
+		return e.describeSnapshot(call)
+	}
 	volume, node := "volume/"+e.Volume, e.Node
 	if call != nil && call.Object.Name == e.Volume && e.Op != Created && e.Op != Creating {
 		volume = ""
@@ -80,6 +124,12 @@ func (e Effect) describe(call *Step) string {
 		node = "from " + node
 	default:
 		node = "on " + node
+	}
+	switch e.Op {
+	case Expanded:
+		return join(" ", "expanded", volume, labelled("to ", bytesText(e.Bytes)))
+	case NodeExpanded:
+		return join(" ", "expanded the file system", labelled("of ", volume), node, labelled("to ", bytesText(e.Bytes)))
 	}
 	return join(" ", string(e.Op), volume, node)
 }

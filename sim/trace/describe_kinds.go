@@ -5,10 +5,13 @@ import (
 	"slices"
 	"strings"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 )
 
 // describeNew gives the facts about a new object that the rest of a story turns on.
@@ -27,6 +30,8 @@ func describeNew(object runtime.Object) []string {
 			add("class ", *class)
 		}
 		add("asks for pv/", o.Spec.VolumeName)
+		add("from ", dataSourceOf(o).String())
+		add("vac/", ptr.Deref(o.Spec.VolumeAttributesClassName, ""))
 	case *corev1.PersistentVolume:
 		add("", string(o.Status.Phase))
 		add("", size(o.Spec.Capacity))
@@ -42,6 +47,29 @@ func describeNew(object runtime.Object) []string {
 		if policy := o.ReclaimPolicy; policy != nil && *policy != corev1.PersistentVolumeReclaimDelete {
 			add("", string(*policy))
 		}
+		if ptr.Deref(o.AllowVolumeExpansion, false) {
+			add("", "allows expansion")
+		}
+	case *storagev1.VolumeAttributesClass:
+		add("driver ", o.DriverName)
+		add("", parametersText(o.Parameters))
+	case *storagev1.CSIStorageCapacity:
+		add("", join(" free for ", quantityText(o.Capacity), reachOf(o)))
+		add("largest volume ", quantityText(o.MaximumVolumeSize))
+		add("class ", o.StorageClassName)
+	case *snapshotv1.VolumeSnapshot:
+		add("of ", sourceOfSnapshot(o).String())
+		add("class ", factsOfSnapshot(o).class)
+	case *snapshotv1.VolumeSnapshotContent:
+		add("wants a snapshot of volume/", ptr.Deref(o.Spec.Source.VolumeHandle, ""))
+		add("backed by snapshot/", factsOfContent(o).handle)
+		add("for ", snapshotOf(o).String())
+		add("deletion policy ", string(o.Spec.DeletionPolicy))
+	case *snapshotv1.VolumeSnapshotClass:
+		add("driver ", o.Driver)
+		add("deletion policy ", string(o.DeletionPolicy))
+	case *coordinationv1.Lease:
+		add("held by ", holderOf(o))
 	case *storagev1.VolumeAttachment:
 		add("wants ", join(" attached to ", cmp.Or(volumeOf(o).String(), "an inline volume"), o.Spec.NodeName))
 		add("driver ", o.Spec.Attacher)
@@ -65,6 +93,9 @@ func describeFields(before, after runtime.Object) []string {
 		describeAs(before, after, describeClaim), describeAs(before, after, describeVolume),
 		describeAs(before, after, describeAttachment), describeAs(before, after, describePod),
 		describeAs(before, after, describeNode), describeAs(before, after, describeCustom),
+		describeAs(before, after, describeResizing), describeAs(before, after, describeCapacity),
+		describeAs(before, after, describeSnapshot), describeAs(before, after, describeContent),
+		describeAs(before, after, describeLease),
 		describeAs(before, after, func(was, is *storagev1.CSINode) []string {
 			return difference("driver", driversOf(was), driversOf(is))
 		}),
@@ -125,6 +156,7 @@ func describeVolume(was, is *corev1.PersistentVolume) []string {
 	return []string{
 		transition("", was.Status.Phase, is.Status.Phase), setting("", was.Status.Message, is.Status.Message, ""), claim,
 		transition("capacity ", size(was.Spec.Capacity), size(is.Spec.Capacity)),
+		setting("has vac/", ptr.Deref(was.Spec.VolumeAttributesClassName, ""), ptr.Deref(is.Spec.VolumeAttributesClassName, ""), "has no vac"),
 		transition("reclaim policy ", was.Spec.PersistentVolumeReclaimPolicy, is.Spec.PersistentVolumeReclaimPolicy),
 	}
 }
@@ -153,13 +185,13 @@ func describeError(operation string, was, is *storagev1.VolumeError) string {
 	return operation + " error: " + plainError(is.Message)
 }
 
-// repeatsError reports whether all that a step did was to save an attach or detach error.
+// repeatsError reports whether all that a step did was to save an error in a status.
 func repeatsError(s *Step) bool {
 	if len(s.Changes) != 1 || s.Fault {
 		return false
 	}
 	phrases := describeAs(s.Changes[0].Before, s.Changes[0].After, describeAttachment)
-	return len(phrases) == 1 && strings.Contains(phrases[0], " error: ")
+	return len(phrases) == 1 && strings.Contains(phrases[0], " error: ") || repeatsSnapshotError(s.Changes[0])
 }
 
 func describePod(was, is *corev1.Pod) []string {

@@ -71,6 +71,11 @@ func (s *Step) line() line {
 			l.result = []string{s.Detail}
 			return l
 		}
+	case Freeze:
+		l.what = "freezes"
+		return l
+	case Thaw:
+		l.what = "thaws"
 	case Time:
 		l.what = "time passes"
 	case Note:

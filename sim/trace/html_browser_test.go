@@ -125,3 +125,15 @@ func BenchmarkBrowser(b *testing.B) {
 	b.ReportMetric(opening/float64(b.N), "ms/open")
 	b.ReportMetric(stepping/float64(b.N), "ms/step")
 }
+
+func TestBrowserShowsSnapshotsSizesAndFrozenProcesses(t *testing.T) {
+	tab := chromium.Start(t)
+	tab.Open(saved(t, trace.Timeline{Trace: backedUp()}), "")
+	tab.Press("End", "ArrowLeft")
+	assert.Equal(t, []string{"resizer"}, tab.Texts(".lane.frozen"))
+	disks := tab.Texts(".disk")
+	assert.Contains(t, disks, "snapshot/s1 ready no content names it1Gi, of volume/4")
+	assert.Contains(t, disks, "volume/4 pv/pvc-09a53d4b2Ginot attached or mounted")
+	tab.Press("End")
+	assert.Empty(t, tab.Texts(".lane.frozen"))
+}

@@ -59,9 +59,13 @@ type pageStep struct {
 type pageEffect struct {
 	Op     Op     `json:"op"`
 	Driver string `json:"driver"`
+	// Volume is the volume or snapshot that changed.
 	Volume int    `json:"volume"`
 	Node   string `json:"node"`
 	Path   string `json:"path"`
+	Size   string `json:"size,omitempty"`
+	// Origin says where the data of a snapshot, a clone or a restored volume came from.
+	Origin string `json:"origin,omitempty"`
 }
 
 type pageLog struct {
@@ -168,7 +172,7 @@ func (p *pageStep) tell(s *Step, story, verbose []line, objects *catalog) {
 		p.Also = append(p.Also, objects.cell(mutation.Process+" changed its cached "+mutation.Object.String()+" in place"))
 	}
 	switch {
-	case inStory >= 0, s.Fault, len(s.Changes)+len(s.Effects) > 0, s.Failure != nil && !reply,
+	case inStory >= 0, s.Fault, len(s.Effects) > 0, len(s.Changes) > 0 && !renewsLease(s), s.Failure != nil && !reply,
 		s.Kind == Start, s.Kind == CSIRequest && !reads(s.Verb):
 		p.Level = storyLevel
 	case s.Kind == Watch && s.Object.Name != "":
@@ -206,8 +210,17 @@ func (p *pageStep) relate(s *Step, t Trace, objects *catalog) {
 		concerns(event.Object)
 	}
 	for _, e := range s.Effects {
-		concerns(volumeRef(e.Volume))
-		p.Effects = append(p.Effects, pageEffect{e.Op, oneLine(e.Driver), objects.entry(volumeRef(e.Volume)).index, oneLine(e.Node), objects.cell(e.Path)})
+		concerns(e.subject())
+		effect := pageEffect{
+			Op: e.Op, Driver: oneLine(e.Driver), Volume: objects.entry(e.subject()).index,
+			Node: oneLine(e.Node), Path: objects.cell(e.Path), Size: bytesText(e.Bytes),
+		}
+		if e.onSnapshot() {
+			effect.Origin = objects.cell(labelled("of volume/", e.Volume))
+		} else if e.Content != e.Volume {
+			effect.Origin = objects.cell(labelled("with the data of ", e.Content))
+		}
+		p.Effects = append(p.Effects, effect)
 	}
 	slices.Sort(p.About)
 	p.About = slices.Compact(p.About)

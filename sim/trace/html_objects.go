@@ -6,6 +6,8 @@ import (
 	"sort"
 	"strings"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -41,7 +43,7 @@ type revision struct {
 	Did        string   `json:"did"`
 	State      string   `json:"state,omitempty"`
 	Finalizers []string `json:"finalizers,omitempty"`
-	// Volume is the backend volume of a PersistentVolume.
+	// Volume is the backend volume of a PersistentVolume, or the snapshot of a VolumeSnapshotContent.
 	Volume *int `json:"volume,omitempty"`
 
 	object runtime.Object
@@ -54,7 +56,7 @@ func catalogOf(t Trace) (*catalog, error) {
 			c.ids.learn(ref.Name)
 		}
 		for _, effect := range t[i].Effects {
-			c.ids.learn(effect.Volume)
+			c.ids.learn(effect.Volume + " " + effect.Snapshot)
 		}
 	}
 	for i := range t {
@@ -109,6 +111,9 @@ func (c *catalog) record(s *Step, change Change) error {
 		if volume, ok := change.After.(*corev1.PersistentVolume); ok && volume.Spec.CSI != nil {
 			r.Volume = &c.entry(volumeRef(volume.Spec.CSI.VolumeHandle)).index
 		}
+		if content, ok := change.After.(*snapshotv1.VolumeSnapshotContent); ok && factsOfContent(content).handle != "" {
+			r.Volume = &c.entry(snapshotRef(factsOfContent(content).handle)).index
+		}
 	}
 	object.Revisions = append(object.Revisions, r)
 	return nil
@@ -127,9 +132,17 @@ func toYAML(object runtime.Object) (string, error) {
 func stateOf(object runtime.Object) (state string) {
 	switch o := object.(type) {
 	case *corev1.PersistentVolumeClaim:
-		state = string(o.Status.Phase)
+		state = join(", ", string(o.Status.Phase), size(o.Status.Capacity), expansionOf(o), modificationOf(o))
 	case *corev1.PersistentVolume:
-		state = string(o.Status.Phase)
+		state = join(", ", string(o.Status.Phase), size(o.Spec.Capacity))
+	case *snapshotv1.VolumeSnapshot:
+		state = join(", ", readiness(factsOfSnapshot(o).ready), factsOfSnapshot(o).size)
+	case *snapshotv1.VolumeSnapshotContent:
+		state = join(", ", readiness(factsOfContent(o).ready), factsOfContent(o).size)
+	case *storagev1.CSIStorageCapacity:
+		state = join(" free for ", quantityText(o.Capacity), reachOf(o))
+	case *coordinationv1.Lease:
+		state = labelled("held by ", holderOf(o))
 	case *corev1.Pod:
 		state = string(o.Status.Phase)
 	case *storagev1.VolumeAttachment:

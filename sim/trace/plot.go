@@ -141,6 +141,9 @@ func (p *plot) apiRequest(s *Step) {
 			l.result = append(attempt(stored, s.Attempted), l.result...)
 		}
 		p.fail(l, s, s.Failure)
+	case renewsLease(s) && !p.verbose:
+		p.retries.forget(s.Process, s.action())
+		return
 	case repeatsError(s):
 		p.echo(l)
 	case len(s.Changes) > 0 || s.Fault || p.verbose:
@@ -206,6 +209,8 @@ func (p *plot) reply(s *Step) {
 var routineEvents = []string{
 	"ExternalProvisioning", "Provisioning", "ProvisioningSucceeded", "WaitForFirstConsumer",
 	"Scheduled", "SuccessfulAttachVolume",
+	"ExternalExpanding", "Resizing", "FileSystemResizeRequired", "VolumeResizeSuccessful", "FileSystemResizeSuccessful",
+	"VolumeModify", "VolumeModifySuccessful", "CreatingSnapshot", "SnapshotCreated", "SnapshotReady",
 }
 
 func (p *plot) event(s *Step, event Event) {

@@ -63,8 +63,8 @@ func (p *plot) backend(s *Step) {
 	}
 }
 
-func (e Effect) concerns(volume Ref) bool {
-	return volume.Name != "" && (e.Volume == volume.Name || e.Name == volume.Name)
+func (e Effect) concerns(ref Ref) bool {
+	return ref.Name != "" && (e.subject() == ref || e.subject().Kind == ref.Kind && e.Name == ref.Name)
 }
 
 func (p *plot) served(s *Step, r *request, served Served) {

@@ -89,7 +89,8 @@ type Step struct {
 // Ref names an API object, or what a CSI call is about.
 type Ref struct {
 	// Kind is the short lower-case name that scripts use, such as "pv", "pvc" or "pod".
-	// For CSI calls it is "volume", and Name is the volume's id (its name in CreateVolume).
+	// For CSI calls it is "volume", and Name is the volume's id (its name in CreateVolume),
+	// or likewise "snapshot".
 	Kind      string
 	Namespace string
 	Name      string

@@ -56,6 +56,14 @@ func join(separator string, parts ...string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part == "" }), separator)
 }
 
+// labelled is empty if the value is.
+func labelled(label, value string) string {
+	if value == "" {
+		return ""
+	}
+	return label + value
+}
+
 // clock gives a reading of the virtual clock with the decimal point at a fixed place.
 func clock(t time.Duration) string {
 	milliseconds := t.Milliseconds()

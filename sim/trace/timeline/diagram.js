@@ -13,6 +13,7 @@ function span(millis) {
 
 function laneState(layout, lane, n) {
   if (isDown(lane, n)) return 'down';
+  if (lifeAt(lane, n) === 'freeze') return 'frozen';
   return layout.stale[lane][n] > 0 ? 'stale' : '';
 }
 
@@ -24,7 +25,7 @@ function drawLanes(layout, current, choose) {
     const {name, role} = run.lanes[lane], state = laneState(layout, lane, current?.last.n ?? 0);
     const active = current?.steps.some(step => step.actor === lane && step.kind !== 'comment') ? 'active' : '';
     const head = button(`lane ${role} ${state} ${active}`, name.replace('@', '\u200b@'), () => choose(name));
-    head.title = {stale: `${name}: its cache is stale`, down: `${name} is down`}[state] ?? name;
+    head.title = {stale: `${name}: its cache is stale`, down: `${name} is down`, frozen: `${name} is frozen`}[state] ?? name;
     return head;
   }));
 }
@@ -86,7 +87,7 @@ function marks(row, x) {
       arrow(to > from ? Math.max(from, ...hops) : Math.min(from, ...hops), to);
       if (failed) spot(to, '✕', 'bad');
     } else if (actor >= 0) {
-      spot(actor, {crash: '✕', start: '▼'}[kind] ?? '■', kind === 'crash' || failed ? 'bad' : '');
+      spot(actor, {crash: '✕', start: '▼', freeze: '‖', thaw: '▼'}[kind] ?? '■', kind === 'crash' || failed ? 'bad' : '');
     }
   }
   if (step.effects) {
@@ -113,7 +114,7 @@ function sentenceOf(row, most) {
 function tags(row) {
   return [
     row.cause && element('b', 'tag cause', `CAUSE ${row.cause}`),
-    row.last.kind === 'crash' ? element('b', 'tag', 'CRASH') : row.last.fault && element('b', 'tag', 'FAULT'),
+    ['crash', 'freeze'].includes(row.last.kind) ? element('b', 'tag', row.last.kind.toUpperCase()) : row.last.fault && element('b', 'tag', 'FAULT'),
   ].filter(Boolean);
 }
 

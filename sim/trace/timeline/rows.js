@@ -17,7 +17,7 @@ function arrange(view) {
     if (step.kind === 'comment') return true;
     if (process >= 0 && step.actor !== process && step.other !== process && !(process === backendLane && step.effects)) return false;
     if (!family) return true;
-    if (!step.about?.some(index => family.has(index))) return (step.kind === 'crash' || step.kind === 'start') && involved.has(step.actor);
+    if (!step.about?.some(index => family.has(index))) return changesLife(step) && involved.has(step.actor);
     involved.add(step.actor).add(step.other);
     return true;
   }));

@@ -55,8 +55,10 @@ function staleCounts(objects) {
   return counts;
 }
 
-const lives = run.lanes.map((_, lane) => run.steps.filter(step => step.actor === lane && (step.kind === 'crash' || step.kind === 'start')));
-const isDown = (lane, n) => lives[lane][lastUpTo(lives[lane], n, step => step.n)]?.kind === 'crash';
+const changesLife = step => ['crash', 'start', 'freeze', 'thaw'].includes(step.kind);
+const lives = run.lanes.map((_, lane) => run.steps.filter(step => step.actor === lane && changesLife(step)));
+const lifeAt = (lane, n) => lives[lane][lastUpTo(lives[lane], n, step => step.n)]?.kind;
+const isDown = (lane, n) => lifeAt(lane, n) === 'crash';
 
 // tiedTo gives an object's family: a claim, its volume, the attachments and the pods. A pod's other claims are another story.
 function tiedTo(first) {
@@ -67,18 +69,25 @@ function tiedTo(first) {
   return family;
 }
 
-// diskHistories gives, for each disk, its state and its uses after each step that changed it.
+// diskHistories gives, for each disk and snapshot, its state and its uses after each step that changed it.
 function diskHistories() {
   const histories = new Map();
   const undoes = {detached: 'attached', unstaged: 'staged', unpublished: 'published'};
+  const states = {
+    creating: 'creating', created: 'created', deleted: 'deleted', 'snapshot-cut': 'not ready', 'snapshot-ready': 'ready', 'snapshot-deleted': 'deleted',
+  };
   for (const step of backendSteps) {
-    for (const {op, driver, volume, node, path} of step.effects) {
+    for (const {op, driver, volume, node, path, size, origin} of step.effects) {
       const key = `${volume} ${driver}`;
       if (!histories.has(key)) histories.set(key, []);
       const history = histories.get(key), disk = {volume, state: 'created', uses: [], ...history.at(-1), changed: step.n};
-      if (['creating', 'created', 'deleted'].includes(op)) {
-        disk.state = op;
-      } else {
+      if (states[op]) {
+        Object.assign(disk, {state: states[op], size: size ?? disk.size, origin: origin ?? disk.origin});
+      } else if (op === 'expanded') {
+        disk.size = size;
+      } else if (op === 'node-expanded') {
+        disk.fileSystem = size;
+      } else if (op !== 'modified') {
         disk.uses = disk.uses.filter(use => use.op !== (undoes[op] ?? op) || use.node !== node || use.path !== path);
         if (!undoes[op]) disk.uses.push({op, node, path});
       }

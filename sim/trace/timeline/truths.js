@@ -83,11 +83,14 @@ const MOST_DISKS = 12;
 
 function drawBackend(layout, n) {
   const disks = disksAt(n).filter(disk => !layout.family || layout.family.has(disk.volume)).sort((a, b) => b.changed - a.changed);
-  const owners = new Map(run.objects.filter(object => object.kind === 'pv').map(pv => [pv.revisions?.[revisionAt(pv, n)]?.volume, pv.name]));
+  const owners = new Map(run.objects.filter(object => ['pv', 'vsc'].includes(object.kind)).map(pv => [pv.revisions?.[revisionAt(pv, n)]?.volume, pv.name]));
   const wording = {attached: 'attached to', staged: 'staged on', published: 'mounted on'};
+  const unowned = disk => run.objects[disk.volume].kind === 'snapshot' ? 'no content names it' : 'no PV names it';
+  const facts = disk => [disk.size, disk.fileSystem && `file system ${disk.fileSystem}`, disk.origin].filter(Boolean).join(', ');
   const cards = disks.slice(0, MOST_DISKS).map(disk => element('div', `disk ${disk.state} ${disk.changed === n ? 'changed' : ''}`,
     element('p', '', element('b', '', run.objects[disk.volume].name), disk.state !== 'created' && ` ${disk.state}`, ' ',
-      owners.has(disk.volume) ? element('span', 'faint', owners.get(disk.volume)) : disk.state !== 'deleted' && element('span', 'bad', 'no PV names it')),
+      owners.has(disk.volume) ? element('span', 'faint', owners.get(disk.volume)) : disk.state !== 'deleted' && element('span', 'bad', unowned(disk))),
+    facts(disk) && element('p', 'faint', facts(disk)),
     ...disk.uses.map(use => Object.assign(element('p', '', `${wording[use.op] ?? use.op} ${use.node}`), {title: use.path})),
     disk.uses.length === 0 && disk.state === 'created' && element('p', 'faint', 'not attached or mounted')));
   fill('backend', [
