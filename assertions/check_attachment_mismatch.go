@@ -27,7 +27,10 @@ func attachesOnlyWithObject(l *ledger, t transition) {
 		message: fmt.Sprintf("Now %s, but there is no VolumeAttachment, so nothing will detach it.", t.slot),
 	}
 	if asked := t.askedSince(0, false); asked != nil {
-		i.blame, i.steps = blameAttacher, append(i.steps, asked.sent)
+		i.blame, i.call, i.steps = blameAttacher, asked, append(i.steps, asked.sent)
+		if asked.late {
+			i.message += " The call came from " + asked.request.Process + ", which had lost its Lease."
+		}
 	}
 	if a != nil {
 		i.steps = append(i.steps, a.removed)

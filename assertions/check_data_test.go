@@ -154,6 +154,13 @@ func TestReplicasAndTheirFinalizers(t *testing.T) {
 			b.writeClaim(process, func(c *corev1.PersistentVolumeClaim) { c.Finalizers = nil })
 		}
 	}
+	attachesAfter := func(leader string) func(*tape) {
+		return func(b *tape) {
+			b.bound()
+			b.lead(leader)
+			b.call("ControllerPublishVolume", "OK", trace.Attached)
+		}
+	}
 	unanswered := func(b *tape) {
 		b.call("CreateVolume", "OK", trace.Created)
 		b.dropClaim()
@@ -165,6 +172,9 @@ func TestReplicasAndTheirFinalizers(t *testing.T) {
 		{"shared by two", strips("snapshotter", contentProtection), ""},
 		{"the controller's", strips("snapshotter", boundProtection), "foreign-finalizer snapshotter"},
 		{"a new leader forgets", func(b *tape) { b.lead("provisioner"); unanswered(b); b.lead("provisioner-2") }, "volume-leak provisioner leak-timeout-restart"},
+		{"a deposed leader creates", func(b *tape) { b.lead("provisioner-2"); unanswered(b) }, "volume-leak provisioner deposed-leader-create"},
+		{"a deposed leader attaches", attachesAfter("attacher-2"), "attachment-mismatch attacher deposed-leader-attach"},
+		{"the leader attaches", attachesAfter("attacher"), "attachment-mismatch attacher"},
 		{"a renewal does not", func(b *tape) { b.lead("provisioner"); unanswered(b); b.lead("provisioner") }, "volume-leak provisioner"},
 		{"a deposed leader repeats", func(b *tape) {
 			b.sized()

@@ -101,6 +101,7 @@ func whyNeverSaved(l *ledger, i *incident, c *claimRecord) (cause, how string, s
 		return "another volume had the PersistentVolume's name", "saving its PersistentVolume got AlreadyExists, which the provisioner takes for success", step
 	}
 	if late := i.family.lastCall(func(c *call) bool { return c.creates() && c.late && c.runningAt(i.disk.made) && c.sent <= i.disk.made }); late != nil {
+		i.call = late
 		return "a deposed leader's CreateVolume came late", late.request.Process + " had lost its Lease when its CreateVolume reached the driver", late.sent
 	}
 	if step = l.provisionerDeath(i); step > 0 {

@@ -16,6 +16,8 @@ var knownBugs = []knownBug{
 	{"double-delete-volume", "repeated-call", blameProvisioner, showsDoubleDelete},
 	{"double-create-volume", "repeated-call", blameProvisioner, showsDoubleCreate},
 	{"double-publish", "repeated-call", blameAttacher, showsDoublePublish},
+	{"deposed-leader-attach", "attachment-mismatch", blameAttacher, showsDeposedLeader},
+	{"deposed-leader-create", "volume-leak", blameProvisioner, showsDeposedLeader},
 	{"leak-recreate-after-delete", "volume-leak", blameProvisioner, showsRecreation},
 	{"leak-timeout-restart", "volume-leak", blameProvisioner, showsForgottenCreate},
 	{"leak-bound-elsewhere", "volume-leak", blameProvisioner, showsAbandonedCreate},
@@ -40,6 +42,11 @@ func (l *ledger) recognise(i *incident) string {
 		}
 	}
 	return ""
+}
+
+// The call that made it came from a replica whose Lease another had taken.
+func showsDeposedLeader(_ *ledger, i *incident) bool {
+	return i.call != nil && i.call.late && i.volume == nil
 }
 
 // lagsOwnWrite reports whether a writer had its answer before its cache had the write.
