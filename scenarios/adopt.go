@@ -28,6 +28,10 @@ func (c *Cluster) prepareFor(objects []manifest.Object) []manifest.Object {
 	objects = slices.DeleteFunc(slices.Clone(c.endpoint.fit(c, objects)), c.skipGroupSnapshot)
 	var plain []runtime.Object
 	for i := range objects {
+		if err := objects[i].Outdated; err != nil {
+			c.Say(fmt.Sprintf("%v. Here they are read as those.", err))
+			objects[i].Outdated = nil
+		}
 		if class, ok := objects[i].Object.(*storagev1.StorageClass); ok {
 			if renamed := c.withCSIProvisioner(class); renamed != class {
 				objects[i].Object = renamed

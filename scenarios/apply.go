@@ -55,6 +55,7 @@ func (c *Cluster) locate(object manifest.Object) (*apiserver.Resource, apiserver
 
 func (c *Cluster) apply(objects []manifest.Object) {
 	for _, object := range c.endpoint.fit(c, objects) {
+		c.must(object.Outdated)
 		resource, request := c.locate(object)
 		ref := trace.Ref{Kind: resource.Short, Namespace: request.Namespace, Name: request.Name}
 		named := ref

@@ -39,7 +39,7 @@ func (s Source) errorf(line int, format string, arguments ...any) error {
 
 // Object is one object of a manifest. Runs share it, so copy before changing it.
 type Object struct {
-	// Object has its kind set. It is typed when client-go's scheme knows its
+	// Object has its kind set. It is typed when builtin.Scheme knows its
 	// group, and an *unstructured.Unstructured otherwise.
 	runtime.Object
 	// File and Line say where the object starts.
@@ -47,6 +47,8 @@ type Object struct {
 	Line int
 	// JSON holds the fields that the user wrote, and no others.
 	JSON []byte
+	// Outdated is set if the object had an older version's fields, which Object and JSON have in today's form.
+	Outdated error
 
 	node   *yaml.Node
 	offset int // lines of File that precede the node's document

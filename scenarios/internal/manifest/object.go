@@ -48,7 +48,11 @@ func (r *reader) add(s section, d document) error {
 		return s.errorf(d.node.Line, "more objects than the limit of %d", maxObjects)
 	}
 	object, p := newObject(kind)
+	var outdated error
 	if p == nil {
+		if old := modernize(object, fields); old != nil {
+			outdated = s.report(d, old)
+		}
 		p = checkObject(object, fields)
 	}
 	if p != nil {
@@ -62,7 +66,7 @@ func (r *reader) add(s section, d document) error {
 		return s.errorf(d.node.Line, "%v", err)
 	}
 	r.objects = append(r.objects, Object{
-		Object: object, File: s.at.File, Line: s.at.Line + d.node.Line, JSON: data,
+		Object: object, File: s.at.File, Line: s.at.Line + d.node.Line, JSON: data, Outdated: outdated,
 		node: d.node, offset: s.at.Line,
 	})
 	return nil
