@@ -39,18 +39,21 @@ func (c *Cluster) Why(reference string) string {
 
 func (c *Cluster) explainer() *why.Explainer {
 	w := c.up()
-	state := why.State{Trace: w.Trace(), Now: w.Now(), Waiting: c.waitingWithHolds(), Running: map[string]bool{}, Drivers: map[string]string{}}
+	state := why.State{
+		Trace: w.Trace(), Now: w.Now(), Waiting: c.waitingWithHolds(), Drivers: map[string]string{},
+		Running: map[string]bool{}, Frozen: map[string]bool{}, Dormant: map[string]bool{},
+	}
 	for _, resource := range w.Server().Resources() {
 		for _, object := range w.Server().Objects(resource) {
 			state.Objects = append(state.Objects, why.Object{Ref: refTo(resource, object), Object: object.(metav1.Object)})
 		}
 	}
 	for _, process := range w.Processes() {
-		state.Running[process] = w.Running(process)
-	}
-	// A process that is about to start for the first time is not down.
-	if slices.ContainsFunc(state.Waiting, func(s why.Waiting) bool { return s.Kind == trace.Start && s.Process == workloadsProcess }) {
-		state.Running[workloadsProcess] = true
+		// A process that is about to start for the first time is not down.
+		starting := slices.ContainsFunc(state.Waiting, func(s why.Waiting) bool { return s.Kind == trace.Start && s.Process == process }) &&
+			!slices.ContainsFunc(state.Trace, func(s trace.Step) bool { return s.Kind == trace.Crash && s.Process == process })
+		state.Running[process], state.Frozen[process] = w.Running(process) || starting, w.Frozen(process)
+		state.Dormant[process] = c.dormant(process)
 	}
 	for _, d := range c.drivers {
 		state.Drivers[d.name] = d.prefix

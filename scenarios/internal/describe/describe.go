@@ -39,6 +39,8 @@ func (c Cluster) Object(object runtime.Object) string {
 		p.volume(object)
 	case *storagev1.StorageClass:
 		p.class(object)
+	case *storagev1.VolumeAttributesClass:
+		p.attributesClass(object)
 	case *corev1.Pod:
 		p.pod(object)
 	case *corev1.Node:

@@ -179,6 +179,13 @@ func (p page) class(class *storagev1.StorageClass) {
 	}
 }
 
+func (p page) attributesClass(class *storagev1.VolumeAttributesClass) {
+	p.row(0, "Name:", class.Name)
+	p.row(0, "Annotations:", cmp.Or(strings.Join(pairs(class.Annotations, "="), ","), none))
+	p.row(0, "DriverName:", class.DriverName)
+	p.row(0, "Parameters:", cmp.Or(strings.Join(pairs(class.Parameters, "="), ","), none))
+}
+
 // heading comes before so many indented rows.
 func (p page) heading(level int, title string, rows int) {
 	if rows == 0 {

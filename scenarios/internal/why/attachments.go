@@ -165,7 +165,7 @@ func (e *Explainer) forceDetach(attachment *storagev1.VolumeAttachment, detach m
 		}
 	}
 	left := since + maxWaitForUnmount - e.state.Now
-	if e.isDown(detach.process) || since > 0 && left < 0 {
+	if e.isStopped(detach.process) || since > 0 && left < 0 {
 		return e.awaits(detach)
 	} else if since > 0 {
 		told.text += fmt.Sprintf(", which is in about %v", left.Round(time.Second))

@@ -14,9 +14,14 @@ import (
 
 func (e *Explainer) claimStatus(claim *corev1.PersistentVolumeClaim) (string, bool) {
 	if claim.Status.Phase == corev1.ClaimBound {
-		return "is Bound to " + volumeRef(claim.Spec.VolumeName).String(), e.volumeOf(claim) != nil
+		return "is Bound to " + volumeRef(claim.Spec.VolumeName).String() + shortfall(claim), e.isBound(claim) && shortfall(claim) == ""
 	}
 	return "is " + string(cmp.Or(claim.Status.Phase, corev1.ClaimPending)), false
+}
+
+// isBound is enough for a claim's users, who do not wait for an expansion or a modification.
+func (e *Explainer) isBound(claim *corev1.PersistentVolumeClaim) bool {
+	return claim.Status.Phase == corev1.ClaimBound && e.volumeOf(claim) != nil
 }
 
 func (e *Explainer) volumeOf(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
@@ -146,10 +151,13 @@ func (e *Explainer) provisioning(claim *corev1.PersistentVolumeClaim, class *sto
 
 // dataSource says what is wrong with the claim's source, if anything is.
 func (e *Explainer) dataSource(claim *corev1.PersistentVolumeClaim, m move) *link {
+	if restoredFrom(claim) != "" {
+		return e.unusableSnapshot(claim)
+	}
 	name := sourceOf(claim)
 	if name == "" {
 		if source := claim.Spec.DataSourceRef; source != nil {
-			return new(say("its data comes from %s %s, and snapshots and populators are not simulated", source.Kind, source.Name).because(e.lastWarning(m)...))
+			return new(say("its data comes from %s %s, and populators are not simulated", source.Kind, source.Name).because(e.lastWarning(m)...))
 		}
 		return nil
 	}
@@ -158,7 +166,7 @@ func (e *Explainer) dataSource(claim *corev1.PersistentVolumeClaim, m move) *lin
 	if source == nil {
 		return new(told.because(e.missing(claimRef(claim.Namespace, name))))
 	}
-	if _, settled := e.status(source); !settled {
+	if !e.isBound(source) || source.DeletionTimestamp != nil {
 		return new(told.because(e.explain(source)))
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,6 +43,20 @@ func (e *Explainer) finalizer(object metav1.Object, name string) link {
 			return e.claimProtection(o, name)
 		case "provisioner.storage.kubernetes.io/cloning-protection":
 			return e.cloningProtection(o, name)
+		case claimAsSource:
+			return e.snapshotProtection(o)
+		}
+	case *snapshotv1.VolumeSnapshot:
+		if name == snapshotAsSource || name == snapshotBound || name == snapshotInRestore {
+			return e.snapshotFinalizer(o, name)
+		}
+	case *snapshotv1.VolumeSnapshotContent:
+		if name == contentBound {
+			return e.contentFinalizer(o)
+		}
+	case *storagev1.VolumeAttributesClass:
+		if name == "kubernetes.io/vac-protection" {
+			return e.attributesProtection(o, name)
 		}
 	case *corev1.PersistentVolume:
 		switch {

@@ -64,7 +64,7 @@ func render(chains []link) string {
 
 var (
 	// generatedName is shortened as in the story. Scripts accept the short form.
-	generatedName = regexp.MustCompile(`\b((?:pvc|csi)-[0-9a-f]{8})(?:[0-9a-f]{56}|(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b`)
+	generatedName = regexp.MustCompile(`\b((?:pvc|csi|snapshot|snapcontent)-[0-9a-f]{8})(?:[0-9a-f]{56}|(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b`)
 	rpcError      = regexp.MustCompile(`rpc error: code = (\w+) desc = `)
 )
 

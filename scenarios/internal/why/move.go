@@ -32,7 +32,7 @@ type move struct {
 }
 
 func (e *Explainer) moveOn(object metav1.Object, process, task string, others ...trace.Ref) move {
-	return move{process: process, task: task, objects: append([]trace.Ref{e.refs[object]}, others...)}
+	return move{process: e.acting(process), task: task, objects: append([]trace.Ref{e.refs[object]}, others...)}
 }
 
 // sidecarMove is a move of one of a driver's sidecars.
@@ -42,7 +42,8 @@ func (e *Explainer) sidecarMove(object metav1.Object, driver, sidecar, task stri
 		prefix = driver + "/"
 	}
 	m := e.moveOn(object, prefix+sidecar, task, others...)
-	m.plugin = prefix + "driver"
+	// A replica talks to the driver in its own pod.
+	m.plugin = prefix + "driver" + strings.TrimPrefix(m.process, prefix+sidecar)
 	return m
 }
 
@@ -63,9 +64,12 @@ func (e *Explainer) obstacles(m move) []link {
 		return append([]link{e.absent(m.process)}, e.lastWord(m)...)
 	}
 	for _, process := range []string{m.plugin, m.process} {
-		if e.isDown(process) {
-			return []link{e.down(process)}
+		if e.isStopped(process) {
+			return []link{e.stopped(process)}
 		}
+	}
+	if lease := e.standingBy(m.process); lease != nil {
+		return []link{*lease}
 	}
 	if held := e.waiting(m.process, true, m.covers); held != nil {
 		return []link{waits(held)}
@@ -81,7 +85,8 @@ func (e *Explainer) obstacles(m move) []link {
 	}
 	// Another object's step can block a worker or a watch, but that it does is not known.
 	var facts []link
-	if other := cmp.Or(e.waiting(m.process, true, nil), e.waiting(m.process, false, nil)); other != nil {
+	working := func(step *trace.Step) bool { return step.Object.Kind != "lease" }
+	if other := cmp.Or(e.waiting(m.process, true, nil), e.waiting(m.process, false, working)); other != nil {
 		facts = append(facts, say("meanwhile %s", waits(other).text))
 	}
 	if facts = append(e.lastWord(m), facts...); len(facts) > 0 {
@@ -170,7 +175,10 @@ func (e *Explainer) unfinishedCall(m move) *link {
 		if seen[step.Object] = true; step.Kind == trace.CSIReply && step.Failure == nil {
 			continue
 		}
-		told := say("%s of %s", step.Verb, step.Object)
+		told := say("%s", step.Verb)
+		if step.Object.Name != "" {
+			told.text += " of " + step.Object.String()
+		}
 		if failures := e.failures(steps[:i+1], step, trace.CSIReply, m); failures != "" {
 			told.text += " " + failures
 		} else {

@@ -87,7 +87,7 @@ func (e *Explainer) unusableClaims(pod *corev1.Pod) (causes []link) {
 			}
 		case pod.Spec.NodeName == "" && e.awaitsConsumer(claim):
 		default:
-			if _, settled := e.status(claim); !settled {
+			if !e.isBound(claim) {
 				causes = append(causes, needs.because(e.explain(claim)))
 			}
 		}
@@ -111,14 +111,17 @@ func (e *Explainer) unscheduled(pod *corev1.Pod) link {
 		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable &&
 			!strings.Contains(c.Message, "unbound immediate") && !strings.Contains(c.Message, `persistentvolumeclaim "`)
 	})
-	if at < 0 || e.isDown(m.process) || e.waiting(m.process, true, m.covers) != nil {
+	if at < 0 || e.isStopped(m.process) || e.waiting(m.process, true, m.covers) != nil {
 		return e.awaits(m)
 	}
 	verdict, _, _ := strings.Cut(pod.Status.Conditions[at].Message, " preemption:")
 	verdict = strings.TrimSuffix(strings.TrimSuffix(verdict, " not found"), " no new claims to deallocate,")
 	told := say("the scheduler last found no node for it: %s", verdict)
 	for _, name := range claimNames(pod) {
-		told = told.because(e.constraints(pod, get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name))...)
+		claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name)
+		if told = told.because(e.constraints(pod, claim)...); strings.Contains(verdict, "enough free storage") {
+			told = told.because(e.room(claim)...)
+		}
 	}
 	return told
 }

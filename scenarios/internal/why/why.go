@@ -11,7 +11,9 @@ import (
 	"slices"
 	"time"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +29,8 @@ type State struct {
 	Waiting []Waiting
 	// Running says of each process whether it is alive.
 	Running map[string]bool
+	// Frozen has the processes that are alive but stopped, and Dormant those that have had no reason to start.
+	Frozen, Dormant map[string]bool
 	// Drivers gives the prefix of each installed driver's processes, by the driver's name.
 	// If it is nil, nothing is known of what is installed.
 	Drivers map[string]string
@@ -145,7 +149,16 @@ func (e *Explainer) explain(object metav1.Object) link {
 	}
 	switch o := object.(type) {
 	case *corev1.PersistentVolumeClaim:
+		if e.isBound(o) {
+			return head.because(e.unfinishedChanges(o)...)
+		}
 		return head.because(e.unboundClaim(o)...)
+	case *snapshotv1.VolumeSnapshot:
+		return head.because(e.unreadySnapshot(o))
+	case *snapshotv1.VolumeSnapshotContent:
+		return head.because(e.unsettledContent(o))
+	case *coordinationv1.Lease:
+		return head.because(e.unrenewed(o)...)
 	case *corev1.PersistentVolume:
 		return head.because(e.unsettledVolume(o)...)
 	case *corev1.Pod:
@@ -169,6 +182,12 @@ func (e *Explainer) status(object metav1.Object) (text string, settled bool) {
 	switch o := object.(type) {
 	case *corev1.PersistentVolumeClaim:
 		return e.claimStatus(o)
+	case *snapshotv1.VolumeSnapshot:
+		return snapshotStatus(o)
+	case *snapshotv1.VolumeSnapshotContent:
+		return e.contentStatus(o)
+	case *coordinationv1.Lease:
+		return e.leaseStatus(o)
 	case *corev1.PersistentVolume:
 		return e.volumeStatus(o)
 	case *storagev1.VolumeAttachment:

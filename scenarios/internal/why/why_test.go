@@ -122,14 +122,14 @@ func TestUsersTextStaysOnItsLine(t *testing.T) {
 
 // Half-made states are where a chain could loop, trip over a missing object, or stop without a cause.
 func TestEveryMomentHasAnAnswer(t *testing.T) {
-	for _, name := range []string{"lifecycle", "clone", "out-of-service", "local-volumes", "statefulset", "block"} {
+	for _, name := range []string{"lifecycle", "clone", "out-of-service", "local-volumes", "statefulset", "block", "capacity", "leader-failover"} {
 		t.Run(name, func(t *testing.T) {
 			script, err := scenarios.Load(name)
 			require.NoError(t, err)
 			answers := map[string]bool{}
 			scenarios.Run(t, func(c *scenarios.Cluster) {
 				c.Always("ask", func() error {
-					for _, kind := range []string{"pvc", "pv", "pod", "va", "node", "statefulset"} {
+					for _, kind := range []string{"pvc", "pv", "pod", "va", "node", "statefulset", "vs", "vsc", "lease"} {
 						answers[c.Why(kind)] = true
 					}
 					return nil
@@ -140,7 +140,7 @@ func TestEveryMomentHasAnAnswer(t *testing.T) {
 			for answer := range answers {
 				assert.NotContains(t, answer, "wait for each other")
 				assert.NotContains(t, answer, "%!")
-				assert.NotRegexp(t, `is (Pending|Terminating|Released)( on \S+)?($|\n\w)`, answer, "an unsettled object needs a cause")
+				assert.NotRegexp(t, `is (Pending|Terminating|Released|not ready)( on \S+)?($|\n\w)`, answer, "an unsettled object needs a cause")
 			}
 		})
 	}
