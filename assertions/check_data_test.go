@@ -187,6 +187,27 @@ func TestReplicasAndTheirFinalizers(t *testing.T) {
 	})
 }
 
+func TestNoHandlerAndCachedContent(t *testing.T) {
+	hears := func(code string) func(*tape) {
+		return func(b *tape) {
+			b.sized()
+			n := b.add(trace.Step{Kind: trace.CSIRequest, Process: "resizer", Peer: "driver", Verb: "NodeGetCapabilities"})
+			b.now += time.Hour
+			b.add(trace.Step{Kind: trace.CSIReply, Process: "resizer", Cause: n, Failure: &trace.Failure{Code: code}})
+		}
+	}
+	mutate := func(b *tape) {
+		b.add(trace.Step{Kind: trace.Time, Mutations: []trace.Mutation{{Process: "snapshot-controller", Object: trace.Ref{Kind: "vsc", Name: "content"}}}})
+	}
+	runTapes(t, []tapeCase{
+		{"no such service", hears("Unimplemented"), ""},
+		{"a handler hangs", hears("DeadlineExceeded"), "no-answer driver"},
+		{"changed on deletion", func(b *tape) { b.snapshotted("Retain"); b.snapshot("deleted"); mutate(b); b.dropSnapshot() },
+			"cache-mutated snapshot-controller snapshot-annotates-cache"},
+		{"changed otherwise", func(b *tape) { b.snapshotted("Retain"); mutate(b) }, "cache-mutated snapshot-controller"},
+	})
+}
+
 func TestSameEndSeesSnapshots(t *testing.T) {
 	good, bad := newTape(), newTape()
 	good.snapshotted("Delete")

@@ -19,6 +19,10 @@ var noAnswer = invariant{
 		}
 		answered := map[int]bool{}
 		for i := range l.steps {
+			// gRPC itself answers for a service that the driver lacks, and no handler runs.
+			if s := &l.steps[i]; s.Kind == trace.CSIReply && !s.Fault && s.Failure != nil && s.Failure.Code == "Unimplemented" {
+				answered[s.Cause] = true
+			}
 			for _, served := range l.steps[i].Served {
 				answered[served.Call] = true
 			}

@@ -24,6 +24,7 @@ var knownBugs = []knownBug{
 	{"leak-class-deleted", "volume-leak", blameProvisioner, showsLostClass},
 	{"leak-clone-source-deleted", "volume-leak", blameProvisioner, showsLostSource},
 	{"leak-delete-by-name", "volume-leak", blameProvisioner, showsDeletionByName},
+	{"snapshot-annotates-cache", "cache-mutated", blameSnapshotController, showsAnnotatedCache},
 	{"adc-uncertain-multi-attach", "multi-attach", blameKubernetes, showsUncertainAttachment},
 	{"adc-force-detach-mounted", "call-order", blameKubernetes, showsForceDetach},
 	{"delete-before-unstage", "call-order", blameProvisioner, showsUnguardedDelete},
