@@ -191,7 +191,9 @@ func TestNoHandlerAndCachedContent(t *testing.T) {
 	hears := func(code string) func(*tape) {
 		return func(b *tape) {
 			b.sized()
-			n := b.add(trace.Step{Kind: trace.CSIRequest, Process: "resizer", Peer: "driver", Verb: "NodeGetCapabilities"})
+			request := trace.Step{Kind: trace.CSIRequest, Process: "resizer", Peer: "driver", Verb: "NodeGetCapabilities"}
+			b.add(request) // Its reply is lost.
+			n := b.add(request)
 			b.now += time.Hour
 			b.add(trace.Step{Kind: trace.CSIReply, Process: "resizer", Cause: n, Failure: &trace.Failure{Code: code}})
 		}
