@@ -67,7 +67,7 @@ func (c *Cluster) selector(text string) trace.Selector {
 	case selector.Reply && kind != trace.APIRequest && kind != trace.CSIRequest:
 		c.misspeltf("%s has no reply", selector.Verb)
 	}
-	if kind := selector.Object.Kind; kind != "" && kind != "volume" && !hasWildcard(kind) {
+	if kind := selector.Object.Kind; kind != "" && kind != "volume" && kind != "snapshot" && !hasWildcard(kind) {
 		resource, err := c.resource(kind)
 		if err != nil {
 			c.misspeltf("%w", err)
