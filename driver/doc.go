@@ -6,7 +6,7 @@
 //
 // # The mock
 //
-// A [Mock] is a storage backend: volumes, attachments and mounts, all in memory. It
+// A [Mock] is a storage backend: volumes, snapshots, attachments and mounts, all in memory. It
 // outlives the processes of its driver, as a cloud does.
 //
 //	backend := driver.NewMock(driver.MockConfig{AttachLimit: 2})
@@ -15,7 +15,7 @@
 // Tests read its state with [Mock.Volumes], [Mock.Attachments] and [Mock.Mounts], and
 // change it behind Kubernetes' back with methods such as [Mock.RemoveVolume]. There is no
 // file system: a mount is a record of a path. An inline ephemeral volume is only a mount.
-// A volume's data is a tag, which a clone inherits. Snapshots and expansion are not implemented.
+// A volume's data is a tag, which snapshots, clones and restored volumes inherit.
 // Package faulty has variants of the mock with the bugs of real drivers.
 //
 // # Slow operations
@@ -30,6 +30,11 @@
 //	DeleteVolume               deleting
 //	ControllerPublishVolume    attaching
 //	ControllerUnpublishVolume  detaching
+//	ControllerExpandVolume     expanding
+//	ControllerModifyVolume     modifying
+//	CreateSnapshot             cutting
+//	DeleteSnapshot             deleting-snapshot
+//	NodeExpandVolume           node-expanding
 //	NodeStageVolume            staging
 //	NodeUnstageVolume          unstaging
 //	NodePublishVolume          publishing

@@ -43,11 +43,12 @@ type Driver struct {
 	Close func() error
 }
 
-// State is what a storage backend holds. Volumes need only their ID.
+// State is what a storage backend holds. Volumes and snapshots need only their ID.
 type State struct {
 	Volumes     []Volume
 	Attachments []Attachment
 	Mounts      []Mount
+	Snapshots   []Snapshot
 }
 
 // services makes the servers of one process: the controller's, a node's, or both.
@@ -77,8 +78,25 @@ func (d Driver) services(controller, node Host) (register func(grpc.ServiceRegis
 		}
 		if nodeServer != nil {
 			csi.RegisterNodeServer(server, nodeServer)
+		} else if controller != nil {
+			csi.RegisterNodeServer(server, nodeCapabilities{factory: d.Node, host: controller})
 		}
 	}, nil
+}
+
+// nodeCapabilities is all the Node service that a controller plugin has. The resizer asks it
+// whether volumes grow on their nodes.
+type nodeCapabilities struct {
+	csi.UnimplementedNodeServer
+	factory func(Host) csi.NodeServer
+	host    Host
+}
+
+func (n nodeCapabilities) NodeGetCapabilities(ctx context.Context, request *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
+	if n.factory == nil {
+		return &csi.NodeGetCapabilitiesResponse{}, nil
+	}
+	return n.factory(n.host).NodeGetCapabilities(ctx, request)
 }
 
 // Host is what a driver's process can ask of the place where it runs: a simulated

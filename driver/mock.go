@@ -22,6 +22,7 @@ type Mock struct {
 
 	nodes       map[string]bool
 	volumes     map[string]*mockVolume
+	snapshots   map[string]*mockSnapshot
 	idsByName   map[string]string
 	usedIDs     map[string]bool
 	attachments []mockAttachment
@@ -40,7 +41,7 @@ type Volume struct {
 	Zone string
 	// Creating marks a volume that takes up room but is not usable yet.
 	Creating bool
-	// Content stands for a mock volume's data. A new volume has its own id, and a clone what its source had.
+	// Content stands for a mock volume's data. A new volume has its own id, and a copy what its source had.
 	Content string
 }
 
@@ -72,6 +73,7 @@ func NewMock(config MockConfig) *Mock {
 		observer:  func(...trace.Effect) {},
 		nodes:     map[string]bool{},
 		volumes:   map[string]*mockVolume{},
+		snapshots: map[string]*mockSnapshot{},
 		idsByName: map[string]string{},
 		usedIDs:   map[string]bool{},
 	}
@@ -87,7 +89,9 @@ func (m *Mock) Driver() Driver {
 			return &mockController{mockProcess: mockProcess{m, host}}
 		},
 		Node: func(host Host) csi.NodeServer {
-			m.AddNode(host.Node())
+			if host.Node() != "" {
+				m.AddNode(host.Node())
+			}
 			return &mockNode{mockProcess: mockProcess{m, host}, node: host.Node()}
 		},
 		Overlap: true, NoDirectories: true,
@@ -115,6 +119,15 @@ func (m *Mock) Name() string { return m.settings().name() }
 
 // Attaches reports whether volumes need ControllerPublishVolume.
 func (m *Mock) Attaches() bool { return m.settings().attaches() }
+
+// Resizes reports whether the resizer is of any use to the driver.
+func (m *Mock) Resizes() bool {
+	config := m.settings()
+	return config.can(canExpand) || config.can(canModify) || config.expandsOnNode()
+}
+
+// TakesSnapshots reports whether the driver has CreateSnapshot.
+func (m *Mock) TakesSnapshots() bool { return m.settings().can(canSnapshot) }
 
 // Configure changes the settings. What exists stays, even if it is now over a limit.
 // The function must not call the Mock.
@@ -202,6 +215,7 @@ func (m *Mock) Write(id, content string) error {
 		return fmt.Errorf("driver %s has no volume %s", m.config.name(), id)
 	}
 	volume.Content = content
+	m.observer(trace.Effect{Driver: m.config.name(), Op: trace.Written, Volume: id, Content: content})
 	return nil
 }
 

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// MockConfig holds the settings of a [Mock]. The zero value is a driver that attaches, stages
-// and clones volumes, which every node can reach, at once and without limit.
+// MockConfig holds the settings of a [Mock]. The zero value is a driver that attaches, stages, clones,
+// expands and modifies volumes and takes snapshots of them, which every node can reach, at once and without limit.
 type MockConfig struct {
 	// Name is the driver's name. The default is "mock.csi.io".
 	Name string
@@ -22,11 +22,18 @@ type MockConfig struct {
 
 	// NoAttach, NoStage, NoBlock, NoClone and NoTopology each take a capability away.
 	NoAttach, NoStage, NoBlock, NoClone, NoTopology bool
+	// NoExpand, NoModify and NoSnapshots do so too. The mock takes any mutable parameter whose value is not "invalid".
+	NoExpand, NoModify, NoSnapshots bool
+	// A volume grows online, first its disk and then the file system on it. OfflineExpansion refuses
+	// to grow an attached disk, NoNodeExpansion leaves out the second part, and NodeExpansionOnly does both on the node.
+	OfflineExpansion, NoNodeExpansion, NodeExpansionOnly bool
+	// SnapshotDelay is the time from a snapshot's cut until it is ready.
+	SnapshotDelay time.Duration
 	// ControllerCapabilities, unless nil, is advertised as it stands, implemented or not.
-	// It overrides NoAttach and NoClone.
+	// It overrides the settings that take one of them away.
 	ControllerCapabilities []csi.ControllerServiceCapability_RPC_Type
 	// PluginCapabilities, unless nil, is advertised as it stands, implemented or not.
-	// It overrides NoTopology.
+	// It overrides NoTopology, and leaves out volume expansion.
 	PluginCapabilities []csi.PluginCapability_Service_Type
 
 	// TopologyKey is the driver's one topology key. The default is "topology.NAME/node".
@@ -58,6 +65,13 @@ type MockConfig struct {
 	FirstVolumeID int
 }
 
+const (
+	canClone    = csi.ControllerServiceCapability_RPC_CLONE_VOLUME
+	canExpand   = csi.ControllerServiceCapability_RPC_EXPAND_VOLUME
+	canModify   = csi.ControllerServiceCapability_RPC_MODIFY_VOLUME
+	canSnapshot = csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT
+)
+
 // Validate reports the first setting that makes no sense.
 func (c MockConfig) Validate() error {
 	switch {
@@ -71,6 +85,10 @@ func (c MockConfig) Validate() error {
 		return fmt.Errorf("attach limit %d is negative", c.AttachLimit)
 	case c.FirstVolumeID < 0:
 		return fmt.Errorf("first volume id %d is negative", c.FirstVolumeID)
+	case c.SnapshotDelay < 0:
+		return fmt.Errorf("snapshot delay %s is negative", c.SnapshotDelay)
+	case c.NodeExpansionOnly && (c.NoNodeExpansion || c.OfflineExpansion):
+		return fmt.Errorf("driver %s cannot expand only on the node, and also offline or not on the node", c.name())
 	case c.Local && !c.hasTopology():
 		return fmt.Errorf("driver %s has local volumes but no topology", c.name())
 	}
@@ -128,7 +146,16 @@ func (c MockConfig) controllerCapabilities() []csi.ControllerServiceCapability_R
 		capabilities = append(capabilities, csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME)
 	}
 	if !c.NoClone {
-		capabilities = append(capabilities, csi.ControllerServiceCapability_RPC_CLONE_VOLUME)
+		capabilities = append(capabilities, canClone)
+	}
+	if !c.NoExpand && !c.NodeExpansionOnly {
+		capabilities = append(capabilities, canExpand)
+	}
+	if !c.NoModify {
+		capabilities = append(capabilities, canModify)
+	}
+	if !c.NoSnapshots {
+		capabilities = append(capabilities, canSnapshot, csi.ControllerServiceCapability_RPC_LIST_SNAPSHOTS)
 	}
 	return append(capabilities,
 		csi.ControllerServiceCapability_RPC_LIST_VOLUMES,
@@ -144,10 +171,14 @@ func (c MockConfig) hasTopology() bool {
 
 func (c MockConfig) local() bool { return c.Local && c.hasTopology() }
 
-func (c MockConfig) attaches() bool {
-	return slices.Contains(c.controllerCapabilities(), csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME)
+func (c MockConfig) can(capability csi.ControllerServiceCapability_RPC_Type) bool {
+	return slices.Contains(c.controllerCapabilities(), capability)
 }
 
-func (c MockConfig) clones() bool {
-	return slices.Contains(c.controllerCapabilities(), csi.ControllerServiceCapability_RPC_CLONE_VOLUME)
+func (c MockConfig) attaches() bool {
+	return c.can(csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME)
+}
+
+func (c MockConfig) expandsOnNode() bool {
+	return !c.NoNodeExpansion && (c.can(canExpand) || c.NodeExpansionOnly && !c.NoExpand)
 }

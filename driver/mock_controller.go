@@ -59,24 +59,13 @@ func (s *mockController) ValidateVolumeCapabilities(ctx context.Context, request
 
 func (s *mockController) ListVolumes(ctx context.Context, request *csi.ListVolumesRequest) (*csi.ListVolumesResponse, error) {
 	return mockQuery(ctx, s.mockProcess, "ListVolumes", func() (*csi.ListVolumesResponse, error) {
-		after, valid := strings.CutPrefix(request.GetStartingToken(), mockTokenPrefix)
-		if !valid && after != "" {
-			return nil, status.Errorf(codes.Aborted, "starting_token %q is not valid", after)
+		ids := slices.DeleteFunc(slices.Sorted(maps.Keys(s.volumes)), func(id string) bool { return s.volumes[id].Creating })
+		ids, next, err := mockPage(ids, request.GetStartingToken(), request.GetMaxEntries())
+		if err != nil {
+			return nil, err
 		}
-		limit := int(request.GetMaxEntries())
-		if limit < 0 {
-			return nil, status.Error(codes.InvalidArgument, "max_entries is negative")
-		}
-		response := &csi.ListVolumesResponse{}
-		for _, id := range slices.Sorted(maps.Keys(s.volumes)) {
-			if id <= after || s.volumes[id].Creating {
-				continue
-			}
-			if limit > 0 && len(response.Entries) == limit {
-				response.NextToken = mockTokenPrefix + after
-				break
-			}
-			after = id
+		response := &csi.ListVolumesResponse{NextToken: next}
+		for _, id := range ids {
 			response.Entries = append(response.Entries, &csi.ListVolumesResponse_Entry{
 				Volume: s.describe(s.volumes[id]),
 				Status: &csi.ListVolumesResponse_VolumeStatus{PublishedNodeIds: s.publishedNodes(id)},
@@ -84,6 +73,29 @@ func (s *mockController) ListVolumes(ctx context.Context, request *csi.ListVolum
 		}
 		return response, nil
 	})
+}
+
+// mockPage cuts one page out of sorted ids.
+func mockPage(ids []string, token string, limit int32) (page []string, next string, err error) {
+	after, valid := strings.CutPrefix(token, mockTokenPrefix)
+	if !valid && after != "" {
+		return nil, "", status.Errorf(codes.Aborted, "starting_token %q is not valid", token)
+	} else if limit < 0 {
+		return nil, "", status.Error(codes.InvalidArgument, "max_entries is negative")
+	}
+	page = slices.DeleteFunc(ids, func(id string) bool { return id <= after })
+	if limit > 0 && len(page) > int(limit) {
+		return page[:limit], mockTokenPrefix + page[limit-1], nil
+	}
+	return page, "", nil
+}
+
+// require refuses a call that the driver does not advertise.
+func (s *mockController) require(capability csi.ControllerServiceCapability_RPC_Type) error {
+	if config := s.settings(); !config.can(capability) {
+		return status.Errorf(codes.Unimplemented, "driver %s has no %s", config.name(), capability)
+	}
+	return nil
 }
 
 func (s *mockController) ControllerGetVolume(ctx context.Context, request *csi.ControllerGetVolumeRequest) (*csi.ControllerGetVolumeResponse, error) {

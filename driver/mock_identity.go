@@ -26,6 +26,13 @@ func (s *mockIdentity) GetPluginCapabilities(ctx context.Context, _ *csi.GetPlug
 				Type: &csi.PluginCapability_Service_{Service: &csi.PluginCapability_Service{Type: capability}},
 			})
 		}
+		if s.config.PluginCapabilities == nil && (s.config.can(canExpand) || s.config.expandsOnNode()) {
+			expansion := &csi.PluginCapability_VolumeExpansion{Type: csi.PluginCapability_VolumeExpansion_ONLINE}
+			if s.config.OfflineExpansion {
+				expansion.Type = csi.PluginCapability_VolumeExpansion_OFFLINE
+			}
+			response.Capabilities = append(response.Capabilities, &csi.PluginCapability{Type: &csi.PluginCapability_VolumeExpansion_{VolumeExpansion: expansion}})
+		}
 		return response, nil
 	})
 }

@@ -45,6 +45,9 @@ func (s *mockNode) NodeGetCapabilities(ctx context.Context, _ *csi.NodeGetCapabi
 		if !s.config.NoStage {
 			advertise(csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME)
 		}
+		if s.config.expandsOnNode() {
+			advertise(csi.NodeServiceCapability_RPC_EXPAND_VOLUME)
+		}
 		advertise(csi.NodeServiceCapability_RPC_GET_VOLUME_STATS)
 		advertise(csi.NodeServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER)
 		return response, nil
@@ -140,7 +143,7 @@ func (s *mockNode) NodeUnpublishVolume(ctx context.Context, request *csi.NodeUnp
 func (s *mockNode) mountOnce(ctx context.Context, method string, mount Mount, capability *csi.VolumeCapability, check func() error) error {
 	access := newMockAccess(capability, mount.ReadOnly)
 	mount.Node, mount.Block = s.node, access.block
-	return s.perform(ctx, mockTask{method: method, key: mockKey{mount.Volume, s.node}, plan: func() (mockChange, error) {
+	return s.perform(ctx, mockTask{method: method, key: mockKey{volume: mount.Volume, node: s.node}, plan: func() (mockChange, error) {
 		if existing := s.mountAt(mount.Path); existing != nil {
 			if existing.Mount != mount || existing.access != access {
 				return nil, status.Errorf(codes.AlreadyExists, "%s has an incompatible mount of volume %s", mount.Path, existing.Volume)
@@ -162,7 +165,7 @@ func (s *mockNode) unmountOnce(ctx context.Context, method string, mount Mount) 
 	match := func(m mockMount) bool {
 		return m.Node == s.node && m.Volume == mount.Volume && m.Path == mount.Path && m.Staging == mount.Staging
 	}
-	return s.perform(ctx, mockTask{method: method, key: mockKey{mount.Volume, s.node}, plan: func() (mockChange, error) {
+	return s.perform(ctx, mockTask{method: method, key: mockKey{volume: mount.Volume, node: s.node}, plan: func() (mockChange, error) {
 		if s.findMount(match) == nil {
 			return nil, nil
 		}

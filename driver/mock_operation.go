@@ -18,6 +18,11 @@ var mockPausePoints = map[string]string{
 	"DeleteVolume":              "deleting",
 	"ControllerPublishVolume":   "attaching",
 	"ControllerUnpublishVolume": "detaching",
+	"ControllerExpandVolume":    "expanding",
+	"ControllerModifyVolume":    "modifying",
+	"CreateSnapshot":            "cutting",
+	"DeleteSnapshot":            "deleting-snapshot",
+	"NodeExpandVolume":          "node-expanding",
 	"NodeStageVolume":           "staging",
 	"NodeUnstageVolume":         "unstaging",
 	"NodePublishVolume":         "publishing",
@@ -27,7 +32,7 @@ var mockPausePoints = map[string]string{
 // mockQueries are the methods that change nothing.
 var mockQueries = []string{
 	"GetPluginInfo", "GetPluginCapabilities", "Probe",
-	"ControllerGetCapabilities", "ControllerGetVolume", "GetCapacity", "ListVolumes", "ValidateVolumeCapabilities",
+	"ControllerGetCapabilities", "ControllerGetVolume", "GetCapacity", "ListSnapshots", "ListVolumes", "ValidateVolumeCapabilities",
 	"NodeGetCapabilities", "NodeGetInfo", "NodeGetVolumeStats",
 }
 
@@ -40,7 +45,11 @@ type mockProcess struct {
 }
 
 // mockKey is what only one operation at a time may work on. The controller's has no node.
-type mockKey struct{ volume, node string }
+type mockKey struct {
+	volume, node string
+	// snapshot says that volume is the name or id of a snapshot.
+	snapshot bool
+}
 
 // mockTask is what a call asks of the backend. Its functions run under the mutex.
 type mockTask struct {
@@ -48,6 +57,8 @@ type mockTask struct {
 	key    mockKey
 	// name is set by CreateVolume, which has no id to put in the key.
 	name string
+	// source is the volume that CreateSnapshot reads.
+	source string
 	// plan gives the change to make, nil if all is done already, or a refusal. A slow
 	// operation plans again as it ends, because the backend may have changed meanwhile.
 	plan func() (mockChange, error)
@@ -116,7 +127,7 @@ func (p mockProcess) submit(ctx context.Context, task mockTask) (operation *mock
 			continue
 		}
 		if !hostIsDead(earlier.waiter) {
-			return nil, false, nil, status.Errorf(codes.Aborted, "%s is still in progress for volume %s", earlier.method, task.subject())
+			return nil, false, nil, status.Errorf(codes.Aborted, "%s is still in progress for %s %s", earlier.method, task.noun(), task.subject())
 		}
 		earlier.waiter = p.host
 		return earlier, true, nil, nil
@@ -140,6 +151,13 @@ func (p mockProcess) submit(ctx context.Context, task mockTask) (operation *mock
 
 // subject is the volume as the caller knows it.
 func (t mockTask) subject() string { return cmp.Or(t.name, t.key.volume) }
+
+func (t mockTask) noun() string {
+	if t.key.snapshot {
+		return "snapshot"
+	}
+	return "volume"
+}
 
 // schedule uses a timer, not a sleeping goroutine, so that a run can end before it is due.
 func (m *Mock) schedule(operation *mockOperation) {

@@ -18,7 +18,7 @@ import (
 const mockDefaultBytes = 1 << 30
 
 func (s *mockController) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
-	if err := checkCreateRequest(request); err != nil {
+	if err := cmp.Or(checkCreateRequest(request), s.settings().checkMutable(request.GetMutableParameters())); err != nil {
 		return nil, err
 	}
 	var volume mockVolume
@@ -57,16 +57,18 @@ func checkCreateRequest(request *csi.CreateVolumeRequest) error {
 	if err := cmp.Or(requireField("name", request.GetName()), requireCapabilities(request.GetVolumeCapabilities()...)); err != nil {
 		return err
 	}
-	required, limit := request.GetCapacityRange().GetRequiredBytes(), request.GetCapacityRange().GetLimitBytes()
-	switch {
+	if request.GetVolumeContentSource() != nil && sourceOf(request) == (mockSource{}) {
+		return status.Error(codes.InvalidArgument, "volume_content_source names no volume and no snapshot")
+	}
+	return checkRange(request.GetCapacityRange())
+}
+
+func checkRange(size *csi.CapacityRange) error {
+	switch required, limit := size.GetRequiredBytes(), size.GetLimitBytes(); {
 	case required < 0 || limit < 0:
 		return status.Error(codes.InvalidArgument, "capacity_range is negative")
 	case limit > 0 && required > limit:
 		return status.Errorf(codes.OutOfRange, "%d bytes are required, but the limit is %d", required, limit)
-	case request.GetVolumeContentSource() != nil && sourceOf(request) == "":
-		return status.Error(codes.InvalidArgument, "volume_content_source names no volume, and snapshots are not supported")
-	case len(request.GetMutableParameters()) > 0:
-		return status.Error(codes.InvalidArgument, "mutable_parameters is not supported")
 	}
 	return nil
 }
@@ -78,12 +80,13 @@ func (s *mockController) design(request *csi.CreateVolumeRequest) (mockVolume, e
 	}
 	id, size := s.idFor(request.GetName()), request.GetCapacityRange()
 	content, usual := id, int64(mockDefaultBytes)
-	if sourceOf(request) != "" {
-		source, err := s.cloneSource(request)
-		if err != nil {
+	if sourceOf(request) != (mockSource{}) {
+		var err error
+		if content, usual, err = s.original(request); err != nil {
 			return mockVolume{}, err
 		}
-		content, usual = source.Content, source.Bytes
+		// An imported snapshot may not know its size.
+		usual = cmp.Or(usual, mockDefaultBytes)
 	}
 	zone, err := s.place(request.GetAccessibilityRequirements())
 	if err != nil {
@@ -100,6 +103,7 @@ func (s *mockController) design(request *csi.CreateVolumeRequest) (mockVolume, e
 	return mockVolume{
 		Volume:     Volume{ID: id, Name: request.GetName(), Bytes: bytes, Zone: zone, Content: content},
 		parameters: maps.Clone(request.GetParameters()),
+		mutable:    maps.Clone(request.GetMutableParameters()),
 		source:     sourceOf(request),
 	}, nil
 }
@@ -124,12 +128,12 @@ func (s *mockController) zoneOf(topology *csi.Topology) (string, error) {
 }
 
 // free gives the room that is left in a zone, or in the whole backend for no zone.
-func (s *mockController) free(zone string) int64 {
-	if s.config.Capacity == 0 {
+func (m *Mock) free(zone string) int64 {
+	if m.config.Capacity == 0 {
 		return math.MaxInt64
 	}
-	free := s.config.Capacity
-	for _, volume := range s.volumes {
+	free := m.config.Capacity
+	for _, volume := range m.volumes {
 		if zone == "" || volume.Zone == zone {
 			free = max(0, free-volume.Bytes)
 		}
@@ -170,8 +174,8 @@ func (s *mockController) DeleteVolume(ctx context.Context, request *csi.DeleteVo
 		if nodes := s.attachedTo(id); len(nodes) > 0 {
 			return nil, status.Errorf(codes.FailedPrecondition, "volume %s is attached to node %s", id, nodes[0])
 		}
-		if s.beingCloned(id) {
-			return nil, status.Errorf(codes.FailedPrecondition, "volume %s is being cloned", id)
+		if s.beingCopied(mockSource{volume: id}) {
+			return nil, status.Errorf(codes.FailedPrecondition, "volume %s is being copied", id)
 		}
 		return func() []trace.Effect { return s.destroy(id) }, nil
 	}})

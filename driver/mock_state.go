@@ -19,9 +19,10 @@ import (
 
 type mockVolume struct {
 	Volume
-	parameters map[string]string
-	// source is the id of the volume that it is a clone of.
-	source string
+	parameters, mutable map[string]string
+	source              mockSource
+	// usableBytes is the size of the file system, which lags behind the disk's until NodeExpandVolume.
+	usableBytes int64
 }
 
 type mockAttachment struct {
@@ -65,14 +66,9 @@ func (m *Mock) usable(id string) (*mockVolume, error) {
 }
 
 func (m *Mock) describe(volume *mockVolume) *csi.Volume {
-	described := &csi.Volume{VolumeId: volume.ID, CapacityBytes: volume.Bytes}
+	described := &csi.Volume{VolumeId: volume.ID, CapacityBytes: volume.Bytes, ContentSource: volume.source.describe()}
 	if volume.Zone != "" && m.config.hasTopology() {
 		described.AccessibleTopology = []*csi.Topology{m.config.topology(volume.Zone)}
-	}
-	if volume.source != "" {
-		described.ContentSource = &csi.VolumeContentSource{
-			Type: &csi.VolumeContentSource_Volume{Volume: &csi.VolumeContentSource_VolumeSource{VolumeId: volume.source}},
-		}
 	}
 	return described
 }
@@ -101,7 +97,7 @@ func (m *Mock) attachedTo(id string) []string {
 
 // store adds a volume, or replaces the record of one that was being created.
 func (m *Mock) store(volume *mockVolume) []trace.Effect {
-	m.volumes[volume.ID] = volume
+	m.volumes[volume.ID], volume.usableBytes = volume, volume.Bytes
 	m.usedIDs[volume.ID] = true
 	if volume.Name != "" {
 		m.idsByName[volume.Name] = volume.ID
@@ -110,7 +106,7 @@ func (m *Mock) store(volume *mockVolume) []trace.Effect {
 	if volume.Creating {
 		op = trace.Creating
 	}
-	return []trace.Effect{{Driver: m.config.name(), Op: op, Volume: volume.ID, Name: volume.Name}}
+	return []trace.Effect{{Driver: m.config.name(), Op: op, Volume: volume.ID, Name: volume.Name, Bytes: volume.Bytes, Content: volume.Content}}
 }
 
 func (m *Mock) destroy(id string) []trace.Effect {

@@ -57,6 +57,8 @@ func (h processHost) intercept(ctx context.Context, request any, _ *grpc.UnarySe
 	switch request := request.(type) {
 	case interface{ GetVolumeId() string }:
 		current.volume = request.GetVolumeId()
+	case interface{ GetSnapshotId() string }:
+		current.volume = request.GetSnapshotId()
 	case interface{ GetName() string }:
 		current.volume = request.GetName()
 	}

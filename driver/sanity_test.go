@@ -38,11 +38,13 @@ func serve(t *testing.T, backend *driver.Mock) string {
 func TestSanity(t *testing.T) {
 	variants := []struct {
 		name, accessType string
+		mutable          map[string]string
 		config           driver.MockConfig
 	}{
-		{"default", "mount", driver.MockConfig{AttachLimit: 3}},
-		{"local block", "block", driver.MockConfig{Local: true, Capacity: 1 << 40, AttachLimit: 3, PausePoints: true}},
-		{"minimal", "mount", driver.MockConfig{NoAttach: true, NoStage: true, NoBlock: true, NoTopology: true, FirstVolumeID: 1,
+		{"default", "mount", map[string]string{"tier": "gold"}, driver.MockConfig{AttachLimit: 3}},
+		{"local block", "block", map[string]string{"iops": "9"}, driver.MockConfig{Local: true, Capacity: 1 << 40, AttachLimit: 3, PausePoints: true}},
+		{"minimal", "mount", nil, driver.MockConfig{NoExpand: true, NoModify: true, NoSnapshots: true,
+			NoAttach: true, NoStage: true, NoBlock: true, NoTopology: true, FirstVolumeID: 1,
 			Latency: map[string]time.Duration{"CreateVolume": time.Millisecond}}},
 	}
 	for _, variant := range variants {
@@ -50,6 +52,7 @@ func TestSanity(t *testing.T) {
 		config := sanity.NewTestConfig()
 		config.Address = serve(t, backend)
 		config.TestNodeVolumeAttachLimit = true
+		config.TestVolumeMutableParameters = variant.mutable
 		config.TestVolumeAccessType = variant.accessType
 		config.CreateTargetDir = func(path string) (string, error) { return path, nil }
 		config.CreateStagingDir = config.CreateTargetDir
@@ -81,6 +84,8 @@ func TestSanity(t *testing.T) {
 
 	assert.Contains(t, passed, "should fail when publishing more volumes than the node max attach limit")
 	assert.Contains(t, passed, "should remove target path")
+	assert.Contains(t, passed, "should create volume from an existing source snapshot")
+	assert.Contains(t, passed, "should work if node-expand is called after node-publish")
 	for _, variant := range variants {
 		t.Log(variant.name, outcomes[variant.name])
 	}

@@ -95,6 +95,8 @@ func mockWords(config driver.MockConfig) []string {
 	for flag, on := range map[string]bool{
 		"no-attach": config.NoAttach, "no-stage": config.NoStage, "no-block": config.NoBlock, "no-topology": config.NoTopology,
 		"no-clone": config.NoClone, "local": config.Local, "pause-points": config.PausePoints,
+		"no-expand": config.NoExpand, "offline-expansion": config.OfflineExpansion, "no-node-expansion": config.NoNodeExpansion,
+		"node-expansion-only": config.NodeExpansionOnly, "no-modify": config.NoModify, "no-snapshots": config.NoSnapshots,
 	} {
 		if on {
 			words = append(words, "--"+flag)
@@ -104,10 +106,10 @@ func mockWords(config driver.MockConfig) []string {
 		"attach-limit": strconv.Itoa(config.AttachLimit), "advertised-limit": strconv.Itoa(config.AdvertisedLimit),
 		"first-volume-id": strconv.Itoa(config.FirstVolumeID), "capacity": strconv.FormatInt(config.Capacity, 10),
 		"topology-key": config.TopologyKey, "node-id": config.NodeID, "vendor-version": config.VendorVersion,
-		"zones": pairs(config.Zones), "latency": pairs(config.Latency),
+		"zones": pairs(config.Zones), "latency": pairs(config.Latency), "snapshot-delay": config.SnapshotDelay.String(),
 		"controller-capabilities": list(config.ControllerCapabilities), "plugin-capabilities": list(config.PluginCapabilities),
 	} {
-		if value != "" && value != "0" {
+		if value != "" && value != "0" && value != "0s" {
 			words = append(words, "--"+flag+"="+value)
 		}
 	}

@@ -147,6 +147,8 @@ const (
 	// Expanded gives the disk's new size, and NodeExpanded that of the file system on it.
 	Expanded     Op = "expanded"
 	NodeExpanded Op = "node-expanded"
+	// Written means that the volume has other Content.
+	Written Op = "written"
 	// Modified means that the volume has other mutable parameters.
 	Modified Op = "modified"
 	// SnapshotCut means that a snapshot exists but cannot be restored yet. SnapshotReady follows.

@@ -19,8 +19,8 @@ import (
 
 // Driver is a driver in one run.
 type Driver struct {
-	Name       string
-	Provisions bool
+	Name                         string
+	Provisions                   bool
 	Attaches, Resizes, Snapshots func() bool
 
 	plain         driver.Driver
@@ -32,7 +32,7 @@ type Driver struct {
 
 // OfMock hosts a driver on a mock backend, which needs no asking and whose settings may change.
 func OfMock(mock *driver.Mock, plain driver.Driver) *Driver {
-	return &Driver{Name: mock.Name(), Provisions: true, Attaches: mock.Attaches, Resizes: mock.Attaches, Snapshots: mock.Attaches, plain: plain}
+	return &Driver{Name: mock.Name(), Provisions: true, Attaches: mock.Attaches, Resizes: mock.Resizes, Snapshots: mock.TakesSnapshots, plain: plain}
 }
 
 // New hosts a user's driver.
