@@ -7,6 +7,7 @@ import (
 	snapshots "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/scenarios/internal/manifest"
 )
 
@@ -36,4 +37,14 @@ func (c *Cluster) skipGroupSnapshot(object manifest.Object) bool {
 	return kind.Group == groupSnapshots
 }
 
-func (c *Cluster) addStaticSnapshot(runtime.Object) {}
+// addStaticSnapshot gives a mock the snapshot that a user's VolumeSnapshotContent points to.
+func (c *Cluster) addStaticSnapshot(object runtime.Object) {
+	content, ok := object.(*snapshotv1.VolumeSnapshotContent)
+	if !ok || content.Spec.Source.SnapshotHandle == nil {
+		return
+	}
+	if d := c.driverNamed(content.Spec.Driver); d != nil && d.mock != nil {
+		// An error means that the snapshot is there already.
+		_ = d.mock.AddSnapshot(driver.Snapshot{ID: *content.Spec.Source.SnapshotHandle})
+	}
+}
