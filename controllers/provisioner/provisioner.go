@@ -105,7 +105,7 @@ func run(p *sim.Process, set *pflag.FlagSet, d plugin, f flags) {
 	}
 	controller := library.NewProvisionController(p.Context(), p.Client(), d.name, provisioner, options...)
 	sidecar.GateQueue(p, limiter, controller, "claimQueue")
-	sweepOnDemand(p, controller)
+	sidecar.SweepOnDemand(p, controller)
 	sidecar.GateQueue(p, limiter, controller, "volumeQueue")
 	sidecar.GateQueue(p, saveLimiter, controller, "volumeStore", "queue")
 

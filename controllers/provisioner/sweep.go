@@ -1,5 +1,0 @@
-package provisioner
-
-import "github.com/csisim/csisim/controllers/internal/sidecar"
-
-var sweepOnDemand = sidecar.SweepOnDemand
