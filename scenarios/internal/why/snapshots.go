@@ -159,7 +159,9 @@ func (e *Explainer) cutting(content *snapshotv1.VolumeSnapshotContent) move {
 	m := e.snapshotterMove(content, "have the driver cut the snapshot", "CreateSnapshot", "ListSnapshots")
 	if handle := handleOf(content); handle != "" {
 		m.task = "hear from the driver that snapshot/" + handle + " is ready"
-		m.timer = "the driver last said that it is not, and is asked again after a back-off"
+		if content.Status != nil {
+			m.timer = "the driver last said that it is not, and is asked again after a back-off"
+		}
 	}
 	if content.Status != nil && content.Status.Error != nil {
 		m.recorded = ptr.Deref(content.Status.Error.Message, "")
