@@ -52,5 +52,6 @@ readme: ## Regenerate the README's output and its pictures of the timeline, whic
 latest: ## Rebuild go.latest.mod from go.mod, with the newest sidecars.
 	cp go.mod go.latest.mod
 	cp go.sum go.latest.sum
-	go get $(LATEST) github.com/kubernetes-csi/external-attacher/v4@latest github.com/kubernetes-csi/external-provisioner/v6@latest
+	go get $(LATEST) github.com/kubernetes-csi/external-attacher/v4@latest github.com/kubernetes-csi/external-provisioner/v6@latest \
+		github.com/kubernetes-csi/external-resizer/v2@latest github.com/kubernetes-csi/external-snapshotter/v8@latest
 	go mod tidy $(LATEST)

@@ -31,8 +31,9 @@ func (s *mockController) ControllerExpandVolume(ctx context.Context, request *cs
 		}
 		response.CapacityBytes = max(volume.Bytes, size.GetRequiredBytes())
 		response.NodeExpansionRequired = s.config.expandsOnNode() && request.GetVolumeCapability().GetBlock() == nil
-		if nodes := s.attachedTo(id); s.config.OfflineExpansion && len(nodes) > 0 && response.CapacityBytes > volume.Bytes {
-			return nil, status.Errorf(codes.FailedPrecondition, "volume %s is attached to node %s, and can grow only offline", id, nodes[0])
+		inUse := len(s.attachedTo(id)) > 0 || slices.ContainsFunc(s.mounts, func(m mockMount) bool { return m.Volume == id })
+		if s.config.OfflineExpansion && inUse && response.CapacityBytes > volume.Bytes {
+			return nil, status.Errorf(codes.FailedPrecondition, "volume %s is in use, and can grow only offline", id)
 		}
 		return s.growth(volume, size)
 	}})

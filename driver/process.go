@@ -41,6 +41,9 @@ func (h processHost) Context() context.Context {
 }
 
 func (h processHost) Pause(point, volume string) error {
+	if point == mockPausePoints["CreateSnapshot"] || point == mockPausePoints["DeleteSnapshot"] {
+		return h.Process.Pause(point, trace.Ref{Kind: "snapshot", Name: volume})
+	}
 	return h.Process.Pause(point, trace.Ref{Kind: "volume", Name: volume})
 }
 

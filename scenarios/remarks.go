@@ -42,6 +42,9 @@ func notSimulated(before, after runtime.Object) string {
 	if before != nil {
 		return ""
 	}
+	if after.GetObjectKind().GroupVersionKind().Group == groupSnapshots {
+		return "group snapshots are"
+	}
 	switch object := after.(type) {
 	case *appsv1.DaemonSet, *batchv1.Job, *batchv1.CronJob:
 		return "its pods are"

@@ -9,6 +9,8 @@ import (
 
 	attacher "github.com/kubernetes-csi/external-attacher/v4/pkg/controller"
 	provisioner "github.com/kubernetes-csi/external-provisioner/v6/pkg/controller"
+	resizer "github.com/kubernetes-csi/external-resizer/v2/pkg/controller"
+	snapshotter "github.com/kubernetes-csi/external-snapshotter/v8/pkg/sidecar-controller"
 	"k8s.io/client-go/tools/cache"
 	library "sigs.k8s.io/sig-storage-lib-external-provisioner/v13/controller"
 )
@@ -27,6 +29,8 @@ func All() []Part {
 		{"external-provisioner", of(provisioner.NewCSIProvisioner)},
 		{"sig-storage-lib-external-provisioner", of(library.NewProvisionController)},
 		{"external-attacher", of(attacher.NewCSIAttachController)},
+		{"external-resizer", of(resizer.NewResizeController)},
+		{"external-snapshotter", of(snapshotter.NewCSISnapshotSideCarController)},
 		{"client-go", of(cache.NewIndexer)},
 		{"go", runtime.Version()},
 	}
