@@ -1,9 +1,7 @@
 package apiserver
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"net/http"
 	"strings"
 
@@ -74,13 +72,9 @@ func (f format) encode(object runtime.Object) ([]byte, error) {
 	if f.mediaType == runtime.ContentTypeProtobuf {
 		return runtime.Encode(protobufSerializer, object)
 	}
-	body, err := json.Marshal(object)
+	body, err := marshal(object)
 	if err != nil {
 		return nil, err
-	}
-	if kind := object.GetObjectKind().GroupVersionKind(); kind.Group == "storage.k8s.io" && strings.HasPrefix(kind.Kind, "CSINode") {
-		// The Go type has gained a status since 1.34, and always prints it.
-		body = bytes.ReplaceAll(body, []byte(`,"status":{}`), nil)
 	}
 	if f.mediaType == runtime.ContentTypeYAML {
 		return yaml.JSONToYAML(body)

@@ -99,7 +99,7 @@ func (c *call) jsonPatch(old kinds.Object) (kinds.Object, error) {
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
-	document, err := json.Marshal(old)
+	document, err := marshal(old)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func (c *call) mergePatch(old kinds.Object) (kinds.Object, error) {
 	if err != nil {
 		return nil, badRequest("error decoding patch: %v", err)
 	}
-	document, err := json.Marshal(old)
+	document, err := marshal(old)
 	if err != nil {
 		return nil, err
 	}
