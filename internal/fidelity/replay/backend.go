@@ -35,7 +35,9 @@ func (b backend) read(mock *driver.Mock) {
 	for _, attachment := range mock.Attachments() {
 		b[attachmentSubject(attachment.Volume, attachment.NodeID)] = compare.Facts{"": "exists"}
 	}
-	//SNAP
+	for _, snapshot := range mock.Snapshots() {
+		b.addSnapshot(snapshot.ID, snapshot.Volume, snapshot.Bytes, snapshot.Content, !snapshot.Pending)
+	}
 }
 
 func (b backend) apply(effect trace.Effect) {

@@ -101,13 +101,19 @@ func (c *cluster) prefer(pod *corev1.Pod) string {
 	return c.placed[c.seen.shared(trace.Ref{Kind: "pod", Namespace: pod.Namespace, Name: pod.Name}.String())]
 }
 
-func (c *cluster) addVolumes(added []trace.Effect) error {
+func (c *cluster) provide(added []trace.Effect) error {
 	for _, effect := range added {
 		for _, mock := range c.mocks {
 			if mock.Name() != effect.Driver {
 				continue
 			}
-			if err := mock.AddVolume(driver.Volume{ID: effect.Volume, Name: effect.Name, Bytes: effect.Bytes, Content: effect.Content}); err != nil {
+			var err error
+			if effect.Op == trace.Created {
+				err = mock.AddVolume(driver.Volume{ID: effect.Volume, Bytes: effect.Bytes, Content: effect.Content})
+			} else {
+				err = mock.AddSnapshot(driver.Snapshot{ID: effect.Snapshot, Volume: effect.Volume, Bytes: effect.Bytes, Content: effect.Content})
+			}
+			if err != nil {
 				return err
 			}
 		}

@@ -34,7 +34,7 @@ type course struct {
 // stage is some writes of the user's, and the state in which the simulator then came to rest.
 type stage struct {
 	writes []write
-	// added are the volumes that were put into a backend for static PersistentVolumes.
+	// added are the volumes and snapshots that were put into a backend for pre-provisioned objects.
 	added []trace.Effect
 	facts compare.Facts
 	// placed holds the node of each pod, by its shared name.
@@ -97,8 +97,8 @@ func chart(name, marker string, scenario func(*scenarios.Cluster)) (*course, err
 			}
 		}
 		for _, effect := range step.Effects {
-			// Only a volume that no CreateVolume made has no name.
-			if effect.Op == trace.Created && effect.Name == "" {
+			// Only what no call made has no name.
+			if (effect.Op == trace.Created || effect.Op == trace.SnapshotCut) && effect.Name == "" {
 				current.added = append(current.added, effect)
 			}
 			stored.apply(effect)

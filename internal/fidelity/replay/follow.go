@@ -54,7 +54,7 @@ func (c *cluster) follow(course *course, tally *compare.Tally) (outcomes []outco
 		c.seen.Lock()
 		maps.Copy(c.placed, stage.placed)
 		c.seen.Unlock()
-		if err := c.addVolumes(stage.added); err != nil {
+		if err := c.provide(stage.added); err != nil {
 			return nil, err
 		}
 		for _, w := range stage.writes {

@@ -58,3 +58,32 @@ func TestSimplify(t *testing.T) {
 	_, _, err = simplify("settle\nhold provisioner create pv")
 	assert.Equal(t, leftOut(`a real cluster cannot follow line 2, "hold provisioner create pv"`), err)
 }
+
+func TestFailoverIsCutAtTheCrashAndTheStart(t *testing.T) {
+	course, settings, err := chartScript("../../../scenarios/bundled/leader-failover.txtar")
+	require.NoError(t, err)
+	assert.ElementsMatch(t, []string{"provisioner", "attacher"}, course.sidecars)
+	assert.Equal(t, 2, settings[0].replicas["provisioner"])
+
+	stages := course.stages[len(course.stages)-2:]
+	assert.Equal(t, write{method: "crash", process: "provisioner", summary: "crash provisioner"}, stages[0].writes[0])
+	assert.Equal(t, "provisioner-2", stages[0].facts["lease/mock-csi-io.spec.holderIdentity"])
+	assert.Equal(t, "start provisioner", stages[1].writes[0].summary)
+
+	_, _, err = simplify("crash kubelet@node-1")
+	assert.Equal(t, leftOut(`a real cluster cannot follow line 1, "crash kubelet@node-1"`), err)
+}
+
+func TestSnapshotsAreComparedUnderSharedNames(t *testing.T) {
+	course, _, err := chartScript("../../../scenarios/bundled/snapshot-restore.txtar")
+	require.NoError(t, err)
+	assert.Subset(t, course.sidecars, []string{"snapshotter", "snapshot-controller"})
+
+	const id, data = "<id of snapshot-<vs backup#1>>", "<id of pvc-<data#1>>"
+	taken, last := course.stages[1].facts, course.stages[len(course.stages)-1].facts
+	assert.Equal(t, id, taken["vsc/snapcontent-<vs backup#1>.status.snapshotHandle"])
+	assert.Equal(t, data, taken["backend snapshot "+id+" content"])
+	assert.Contains(t, taken, "event vs/backup Normal SnapshotReady")
+	assert.Contains(t, last, "call DeleteSnapshot "+id+" OK.snapshotId")
+	assert.Equal(t, data, last["backend volume <id of pvc-<restored#1>> content"])
+}

@@ -55,6 +55,7 @@ func runSequence(ctx context.Context, server Server, g *generator, tally *compar
 		}
 		differences := compare.Differences(real.facts(theirs), simulated.facts(ours))
 		place := fmt.Sprintf("%s, request %d: %s %s %s %s", g.name, i, request.Method, request.Path, request.ContentType, request.Body)
+		place += snapshotMark(real.steps)
 		if real.onlyOwnersChanged() || simulated.onlyOwnersChanged() {
 			place += " " + onlyOwners
 		}

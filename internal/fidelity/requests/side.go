@@ -33,6 +33,10 @@ type step struct {
 	managed string
 }
 
+func (s step) aboutSnapshots() bool {
+	return strings.HasPrefix(s.Path, "/apis/snapshot.storage.k8s.io/")
+}
+
 // Server is where requests go.
 type Server struct {
 	Client *http.Client
@@ -122,12 +126,17 @@ var (
 // facts is an answer without what must differ between two servers.
 func (s *side) facts(answer step) compare.Facts {
 	facts := compare.Facts{"status": strconv.Itoa(answer.Status), "warnings": strings.Join(answer.Warnings, "; ")}
-	// The real server lists the conflicts of an apply in map order.
+	// The real server lists the conflicts of an apply, and the broken rules of a custom resource, in map order.
+	brokeRules := answer.Status == http.StatusUnprocessableEntity && answer.aboutSnapshots()
 	causes, _, _ := unstructured.NestedFieldNoCopy(answer.Response, "details", "causes")
-	if causes, ok := causes.([]any); ok && answer.Status == http.StatusConflict {
+	if causes, ok := causes.([]any); ok && (answer.Status == http.StatusConflict || brokeRules) {
 		slices.SortFunc(causes, func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
 	}
 	facts.Add("body", answer.Response)
+	if head, problems, ok := strings.Cut(facts["body.message"], " is invalid: ["); ok && brokeRules {
+		sorted := slices.Sorted(strings.SplitSeq(strings.TrimSuffix(problems, "]"), ", "))
+		facts["body.message"] = head + " is invalid: [" + strings.Join(sorted, ", ") + "]"
+	}
 	if _, list := answer.Response["items"]; list {
 		delete(facts, "body.metadata.resourceVersion") // The real server's own writes move it too.
 	}
