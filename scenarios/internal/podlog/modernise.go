@@ -1,0 +1,3 @@
+package podlog
+
+func modernise(*Entry) {}
