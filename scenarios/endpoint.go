@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -28,7 +29,7 @@ import (
 type EndpointConfig struct {
 	// Address is unix:///path.
 	Address string
-	// Manifests names files or folders with StorageClasses, Secrets and a CSIDriver, which every run starts
+	// Manifests names files or folders with classes, Secrets and a CSIDriver, which every run starts
 	// with. A scenario's classes for mock.csi.io get the first class's parameters, mount options and topologies.
 	Manifests []string
 	// ControllerOnly puts a Node service that mounts nothing in the place of the driver's.
@@ -40,7 +41,7 @@ type EndpointConfig struct {
 	Topology []map[string]string
 	// CallTimeout is the real time after which a call is given up, and the run with it. Zero means two minutes.
 	CallTimeout time.Duration
-	// Log, if set, is told when a call is given up, and with LogVolumes the driver's own name and id for each volume.
+	// Log, if set, is told when a call is given up, and with LogVolumes the driver's own name and id for each volume and snapshot.
 	Log        io.Writer
 	LogVolumes bool
 }
@@ -77,8 +78,8 @@ func Connect(ctx context.Context, config EndpointConfig) (*Endpoint, error) {
 		}
 	}
 	if config.Log != nil && config.LogVolumes {
-		e.conn.Made = func(alias, id, name string) {
-			_, _ = fmt.Fprintf(config.Log, "csisim: %s is the driver's volume %q, named %s\n", alias, id, name)
+		e.conn.Made = func(noun, alias, id, name string) {
+			_, _ = fmt.Fprintf(config.Log, "csisim: %s is the driver's %s %q, named %s\n", alias, noun, id, name)
 		}
 	}
 	if err = e.findNodes(config); err == nil {
@@ -123,9 +124,9 @@ func (e *Endpoint) load(paths []string) error {
 			switch typed := object.Object.(type) {
 			case *storagev1.StorageClass:
 				e.model = cmp.Or(e.model, typed)
-			case *corev1.Secret, *corev1.Namespace, *storagev1.CSIDriver:
+			case *corev1.Secret, *corev1.Namespace, *storagev1.CSIDriver, *storagev1.VolumeAttributesClass, *snapshotv1.VolumeSnapshotClass:
 			default:
-				return fmt.Errorf("%s:%d: a %s belongs in the scenario; --class takes StorageClasses, Secrets, Namespaces and CSIDrivers",
+				return fmt.Errorf("%s:%d: a %s belongs in the scenario; --class takes StorageClasses, Secrets, Namespaces and CSIDrivers, and classes of snapshots and attributes",
 					object.File, object.Line, object.GetObjectKind().GroupVersionKind().Kind)
 			}
 		}
@@ -164,7 +165,7 @@ func (e *Endpoint) findNodes(config EndpointConfig) error {
 // Name is the driver's.
 func (e *Endpoint) Name() string { return e.conn.Name }
 
-// Prefix starts the name of every volume that is made. No other Endpoint has it.
+// Prefix starts the name of every volume and snapshot that is made. No other Endpoint has it.
 func (e *Endpoint) Prefix() string { return e.conn.Prefix }
 
 // Option makes the driver the cluster's only one.

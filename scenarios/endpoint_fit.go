@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -73,6 +74,18 @@ func (r *endpointRun) fit(c *Cluster, objects []manifest.Object) []manifest.Obje
 		case *storagev1.StorageClass:
 			if typed.Provisioner == defaultMock {
 				replace(object, r.classLike(typed))
+			}
+		case *storagev1.VolumeAttributesClass:
+			if typed.DriverName == defaultMock {
+				renamed := typed.DeepCopy()
+				renamed.DriverName = r.Name()
+				replace(object, renamed)
+			}
+		case *snapshotv1.VolumeSnapshotClass:
+			if typed.Driver == defaultMock {
+				renamed := typed.DeepCopy()
+				renamed.Driver = r.Name()
+				replace(object, renamed)
 			}
 		case *storagev1.CSIDriver:
 			if typed.Name == defaultMock {

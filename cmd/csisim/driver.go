@@ -55,7 +55,8 @@ func driverCommand() *cobra.Command {
 		if err := driver.Serve(ctx, wanted.Bug.DriverOf(mock), *node, listener); err != nil {
 			return err
 		}
-		_, _ = fmt.Fprintf(command.OutOrStdout(), "Stopped. Volumes: %d, attachments: %d, mounts: %d.\n", len(mock.Volumes()), len(mock.Attachments()), len(mock.Mounts()))
+		_, _ = fmt.Fprintf(command.OutOrStdout(), "Stopped. Volumes: %d, attachments: %d, mounts: %d, snapshots: %d.\n",
+			len(mock.Volumes()), len(mock.Attachments()), len(mock.Mounts()), len(mock.Snapshots()))
 		return nil
 	}
 	return command

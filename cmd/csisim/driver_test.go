@@ -34,7 +34,7 @@ func TestTheMockOnASocket(t *testing.T) {
 	require.NoError(t, command.Process.Signal(os.Interrupt))
 	exit, rest := endOf(t, command, output)
 	assert.Equal(t, exitPassed, exit)
-	assert.Equal(t, "Stopped. Volumes: 0, attachments: 0, mounts: 0.\n", rest)
+	assert.Equal(t, "Stopped. Volumes: 0, attachments: 0, mounts: 0, snapshots: 0.\n", rest)
 	assert.NoFileExists(t, path)
 }
 

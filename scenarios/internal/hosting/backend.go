@@ -19,13 +19,16 @@ type backend struct {
 	state  func() driver.State
 	// holds has, for each thing in the backend, the effect that made it.
 	holds []trace.Effect
-	// creating is the name in the latest CreateVolume, for a backend that does not know names.
-	creating atomic.Pointer[string]
+	// creating and cutting are the names in the latest CreateVolume and CreateSnapshot, for a backend that does not know names.
+	creating, cutting atomic.Pointer[string]
 }
 
 func (b *backend) noteName(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	if create, ok := request.(*csi.CreateVolumeRequest); ok {
+	switch create := request.(type) {
+	case *csi.CreateVolumeRequest:
 		b.creating.Store(new(create.GetName()))
+	case *csi.CreateSnapshotRequest:
+		b.cutting.Store(new(create.GetName()))
 	}
 	return handler(ctx, request)
 }
@@ -34,27 +37,56 @@ func (b *backend) noteName(ctx context.Context, request any, _ *grpc.UnaryServer
 var layers = []struct{ do, undo trace.Op }{
 	{trace.Creating, trace.Deleted}, {trace.Created, trace.Deleted}, {trace.Attached, trace.Detached},
 	{trace.Staged, trace.Unstaged}, {trace.Published, trace.Unpublished},
+	{trace.SnapshotCut, trace.SnapshotDeleted}, {trace.SnapshotReady, trace.SnapshotDeleted},
 }
 
 func layerOf(op trace.Op) int {
 	return slices.IndexFunc(layers, func(layer struct{ do, undo trace.Op }) bool { return layer.do == op })
 }
 
+// identity is what stays the same while a thing ripens, grows or is written to.
+func identity(thing trace.Effect) trace.Effect {
+	if thing.Snapshot != "" {
+		// A backend may forget the source once that is deleted.
+		thing.Volume = ""
+	}
+	thing.Op, thing.Name, thing.Bytes, thing.Content = layers[layerOf(thing.Op)].undo, "", 0, ""
+	return thing
+}
+
+func find(things []trace.Effect, like trace.Effect) (trace.Effect, bool) {
+	like = identity(like)
+	if at := slices.IndexFunc(things, func(thing trace.Effect) bool { return identity(thing) == like }); at >= 0 {
+		return things[at], true
+	}
+	return trace.Effect{}, false
+}
+
 func (b *backend) changes() (effects []trace.Effect) {
 	now := b.list()
 	for _, was := range slices.Backward(b.holds) {
-		ready := was
-		if was.Op == trace.Creating {
-			ready.Op = trace.Created
-		}
-		if !slices.Contains(now, was) && !slices.Contains(now, ready) {
-			was.Op, was.Name = layers[layerOf(was.Op)].undo, ""
-			effects = append(effects, was)
+		if _, stays := find(now, was); !stays {
+			gone := identity(was)
+			gone.Volume = was.Volume
+			effects = append(effects, gone)
 		}
 	}
 	for _, is := range now {
-		if !slices.Contains(b.holds, is) {
+		was, known := find(b.holds, is)
+		if !known && is.Op == trace.SnapshotReady {
+			cut := is
+			cut.Op = trace.SnapshotCut
+			effects = append(effects, cut)
+		}
+		if was.Op != is.Op {
 			effects = append(effects, is)
+		} else if is.Op == trace.Created {
+			if is.Bytes != was.Bytes {
+				effects = append(effects, trace.Effect{Driver: b.driver, Op: trace.Expanded, Volume: is.Volume, Bytes: is.Bytes})
+			}
+			if is.Content != was.Content {
+				effects = append(effects, trace.Effect{Driver: b.driver, Op: trace.Written, Volume: is.Volume, Content: is.Content})
+			}
 		}
 	}
 	b.holds = now
@@ -64,7 +96,8 @@ func (b *backend) changes() (effects []trace.Effect) {
 func (b *backend) list() (things []trace.Effect) {
 	state := b.state()
 	for _, volume := range state.Volumes {
-		thing := trace.Effect{Driver: b.driver, Op: trace.Created, Volume: volume.ID, Name: b.nameOf(volume)}
+		thing := trace.Effect{Driver: b.driver, Op: trace.Created, Volume: volume.ID, Bytes: volume.Bytes, Content: volume.Content}
+		thing.Name = b.nameOf(thing, volume.Name, b.creating.Load())
 		if volume.Creating {
 			thing.Op = trace.Creating
 		}
@@ -80,21 +113,30 @@ func (b *backend) list() (things []trace.Effect) {
 		}
 		things = append(things, thing)
 	}
+	for _, snapshot := range state.Snapshots {
+		thing := trace.Effect{
+			Driver: b.driver, Op: trace.SnapshotReady, Snapshot: snapshot.ID, Volume: snapshot.Volume, Bytes: snapshot.Bytes, Content: snapshot.Content,
+		}
+		thing.Name = b.nameOf(thing, snapshot.Name, b.cutting.Load())
+		if snapshot.Pending {
+			thing.Op = trace.SnapshotCut
+		}
+		things = append(things, thing)
+	}
 	// A fake cloud keeps maps.
 	slices.SortFunc(things, func(x, y trace.Effect) int {
-		return cmp.Or(layerOf(x.Op)-layerOf(y.Op), cmp.Compare(x.Volume, y.Volume), cmp.Compare(x.Node, y.Node), cmp.Compare(x.Path, y.Path))
+		return cmp.Or(layerOf(x.Op)-layerOf(y.Op), cmp.Compare(x.Snapshot, y.Snapshot),
+			cmp.Compare(x.Volume, y.Volume), cmp.Compare(x.Node, y.Node), cmp.Compare(x.Path, y.Path))
 	})
 	return things
 }
 
-func (b *backend) nameOf(volume driver.Volume) string {
-	for _, held := range b.holds {
-		if held.Volume == volume.ID && layerOf(held.Op) <= layerOf(trace.Created) {
-			return held.Name
-		}
-	}
-	if name := b.creating.Load(); name != nil {
-		return cmp.Or(volume.Name, *name)
+// nameOf keeps the name that a thing had when it was first seen. One that is there before any request has none.
+func (b *backend) nameOf(thing trace.Effect, own string, requested *string) string {
+	if held, known := find(b.holds, thing); known {
+		return held.Name
+	} else if requested != nil {
+		return cmp.Or(own, *requested)
 	}
 	return ""
 }

@@ -51,6 +51,9 @@ func (d *directories) on(node string) grpc.UnaryServerInterceptor {
 			real(&r.StagingTargetPath)
 			// The target itself is the driver's to make.
 			needed = filepath.Dir(real(&r.TargetPath))
+		case *csi.NodeExpandVolumeRequest:
+			real(&r.VolumePath)
+			real(&r.StagingTargetPath)
 		case *csi.NodeUnpublishVolumeRequest:
 			freed = real(&r.TargetPath)
 		case *csi.NodeUnstageVolumeRequest:

@@ -86,11 +86,13 @@ func (d *Driver) interview() error {
 func (d *Driver) ask(ctx context.Context) error {
 	var identity csi.IdentityServer
 	var controller csi.ControllerServer
+	var node csi.NodeServer
 	if d.plain.Controller != nil {
 		controller = d.plain.Controller(bystander{ctx: ctx})
 		identity, _ = controller.(csi.IdentityServer)
 	} else if d.plain.Identity == nil {
-		identity, _ = d.plain.Node(bystander{ctx, "node-1"}).(csi.IdentityServer)
+		node = d.plain.Node(bystander{ctx, "node-1"})
+		identity, _ = node.(csi.IdentityServer)
 	}
 	if d.plain.Identity != nil {
 		identity = d.plain.Identity(bystander{ctx: ctx})
@@ -117,9 +119,10 @@ func (d *Driver) ask(ctx context.Context) error {
 	if offers(csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS) && d.plain.Node == nil && d.plain.NodeInfo == nil {
 		return fmt.Errorf("driver %s has topology but no Node service: give its NodeInfo", d.Name)
 	}
-	d.Attaches = func() bool { return false }
-	d.Resizes, d.Snapshots = d.Attaches, d.Attaches
+	no := func() bool { return false }
+	d.Attaches, d.Resizes, d.Snapshots = no, no, no
 	if controller == nil {
+		d.askNode(ctx, node)
 		return nil
 	} else if !offers(csi.PluginCapability_Service_CONTROLLER_SERVICE) {
 		return fmt.Errorf("driver %s has a Controller, but GetPluginCapabilities lacks CONTROLLER_SERVICE", d.Name)
@@ -133,10 +136,34 @@ func (d *Driver) ask(ctx context.Context) error {
 		case csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME:
 			d.Provisions = true
 		case csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME:
-			d.Attaches = func() bool { return true }
+			d.Attaches = yes
+		case csi.ControllerServiceCapability_RPC_EXPAND_VOLUME, csi.ControllerServiceCapability_RPC_MODIFY_VOLUME:
+			d.Resizes = yes
+		case csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT:
+			d.Snapshots = yes
 		}
 	}
+	if !d.Resizes() {
+		d.askNode(ctx, node)
+	}
 	return nil
+}
+
+func yes() bool { return true }
+
+// askNode finds a driver that expands volumes only on their nodes. A failure is left for the kubelet to tell.
+func (d *Driver) askNode(ctx context.Context, node csi.NodeServer) {
+	if d.plain.Node == nil {
+		return
+	} else if node == nil {
+		node = d.plain.Node(bystander{ctx, "node-1"})
+	}
+	answer, _ := node.NodeGetCapabilities(ctx, &csi.NodeGetCapabilitiesRequest{})
+	for _, capability := range answer.GetCapabilities() {
+		if capability.GetRpc().GetType() == csi.NodeServiceCapability_RPC_EXPAND_VOLUME {
+			d.Resizes = yes
+		}
+	}
 }
 
 // bystander is the Host of the copy that is interviewed.
@@ -158,9 +185,12 @@ func (d *Driver) Main(node string) func(*sim.Process) {
 		at := func(host driver.Host) standIn {
 			return standIn{name: d.Name, node: node, info: hosted.NodeInfo, host: host, mounts: &d.standInMounts}
 		}
-		return driver.Driver{
-			Identity: func(host driver.Host) csi.IdentityServer { return at(host) }, Node: func(host driver.Host) csi.NodeServer { return at(host) },
-		}.Main(node, nil)
+		substitute := driver.Driver{Identity: func(host driver.Host) csi.IdentityServer { return at(host) }, Node: hosted.Node}
+		// Beside the sidecars, the driver's own Node service tells the resizer what it can do.
+		if node != "" {
+			substitute.Node = func(host driver.Host) csi.NodeServer { return at(host) }
+		}
+		return substitute.Main(node, nil)
 	case node == "" && d.backend != nil:
 		hosted.Interceptors = slices.Insert(slices.Clone(hosted.Interceptors), 0, d.backend.noteName)
 	case node != "" && d.directories != nil:

@@ -29,14 +29,14 @@ import (
 // Connection is a driver on a socket, for any number of runs, one at a time.
 type Connection struct {
 	Address, Name string
-	// Prefix starts the name of every volume that is made.
+	// Prefix starts the name of every volume and snapshot that is made.
 	Prefix                  string
 	HasController, Topology bool
 	// Node is what NodeGetInfo said, or else NoNode is why it did not.
 	Node   *csi.NodeGetInfoResponse
 	NoNode error
-	// Made, if set, hears of each new volume, and Late of a call that is given up.
-	Made func(alias, id, name string)
+	// Made, if set, hears of each new volume or snapshot, and Late of a call that is given up.
+	Made func(noun, alias, id, name string)
 	Late func(method string)
 
 	ctx   context.Context

@@ -35,7 +35,9 @@ func (c *Connection) Begin(outside func(func())) *Run {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.count++
-	r := &Run{c: c, outside: outside, names: names{prefix: fmt.Sprintf("%s%d-", c.Prefix, c.count), ids: map[string]string{}, aliases: map[string]string{}}}
+	r := &Run{c: c, outside: outside, names: names{
+		prefix: fmt.Sprintf("%s%d-", c.Prefix, c.count), volumes: newIDTable("volume", "vol"), snapshots: newIDTable("snapshot", "snap"),
+	}}
 	c.unclean = append(c.unclean, r)
 	return r
 }
@@ -74,6 +76,10 @@ func (s services) GetPluginCapabilities(_ context.Context, r *csi.GetPluginCapab
 
 func (s services) ControllerGetCapabilities(_ context.Context, r *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
 	return as[*csi.ControllerGetCapabilitiesResponse](s.run.forward(csi.Controller_ControllerGetCapabilities_FullMethodName, r))
+}
+
+func (s services) NodeGetCapabilities(_ context.Context, r *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
+	return as[*csi.NodeGetCapabilitiesResponse](s.run.forward(csi.Node_NodeGetCapabilities_FullMethodName, r))
 }
 
 func as[Response proto.Message](message proto.Message, err error) (Response, error) {
@@ -155,7 +161,8 @@ func (r *Run) call(method string, request proto.Message, limit time.Duration) (p
 	made := settle(response, err)
 	r.c.mutex.Unlock()
 	if made != nil && r.c.Made != nil {
-		r.c.Made(r.aliases[made.volume], made.volume, made.name)
+		table := r.tableOf(made.layer)
+		r.c.Made(table.noun, table.aliases[made.id], made.id, made.name)
 	}
 	return response, err
 }

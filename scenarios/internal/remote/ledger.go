@@ -23,6 +23,9 @@ const (
 	attached
 	// asked is a CreateVolume that has given no id. Repeating it is the only way to learn one.
 	asked
+	// askedCut is the same for CreateSnapshot.
+	askedCut
+	cut
 	created
 )
 
@@ -31,19 +34,23 @@ var undoMethods = [...]string{
 	staged:    csi.Node_NodeUnstageVolume_FullMethodName,
 	attached:  csi.Controller_ControllerUnpublishVolume_FullMethodName,
 	asked:     csi.Controller_CreateVolume_FullMethodName,
+	askedCut:  csi.Controller_CreateSnapshot_FullMethodName,
+	cut:       csi.Controller_DeleteSnapshot_FullMethodName,
 	created:   csi.Controller_DeleteVolume_FullMethodName,
 }
 
-// key names a thing in the driver. Place is a path, a node id, or the name that was asked for.
+// key names a thing in the driver. The id is a volume's, or in the layer cut a snapshot's. Place is a path, a node id, or the name that was asked for.
 type key struct {
-	layer         layer
-	volume, place string
+	layer     layer
+	id, place string
 }
 
 type entry struct {
 	key
 	name string
-	undo proto.Message
+	// source is a snapshot's volume.
+	source string
+	undo   proto.Message
 	// doubtful means that the driver said it had failed. It is undone all the same, but need not be there.
 	doubtful bool
 	// problem is why it could not be undone.
@@ -74,6 +81,10 @@ func meaning(request proto.Message) (k key, undo proto.Message, ok bool) {
 	switch r := request.(type) {
 	case *csi.CreateVolumeRequest:
 		return key{asked, "", r.Name}, r, true
+	case *csi.CreateSnapshotRequest:
+		return key{askedCut, r.SourceVolumeId, r.Name}, r, true
+	case *csi.DeleteSnapshotRequest:
+		return key{cut, r.SnapshotId, ""}, nil, true
 	case *csi.ControllerPublishVolumeRequest:
 		return key{attached, r.VolumeId, r.NodeId}, &csi.ControllerUnpublishVolumeRequest{VolumeId: r.VolumeId, NodeId: r.NodeId, Secrets: r.Secrets}, true
 	case *csi.NodeStageVolumeRequest:
@@ -92,7 +103,7 @@ func meaning(request proto.Message) (k key, undo proto.Message, ok bool) {
 	return key{}, nil, false
 }
 
-// enter books a request before it is sent. Settle books the answer, and gives the volume if it is a new one.
+// enter books a request before it is sent. Settle books the answer, and gives the volume or snapshot if it is a new one.
 func (r *Run) enter(request proto.Message) (settle func(response proto.Message, err error) *entry) {
 	k, undo, ok := meaning(request)
 	if !ok || undo == nil {
@@ -112,22 +123,49 @@ func (r *Run) enter(request proto.Message) (settle func(response proto.Message, 
 	e.undo, e.doubtful = undo, false
 	return func(response proto.Message, err error) *entry {
 		e.doubtful = wasDoubtful && err != nil && !open(err)
-		id := ""
-		if answer, ok := response.(*csi.CreateVolumeResponse); ok && err == nil {
-			id = answer.GetVolume().GetVolumeId()
-		}
-		if id == "" {
+		made := madeBy(request, response)
+		if err != nil || made == nil || made.id == "" {
 			return nil
 		}
-		if r.drop(k); slices.Contains(r.foreign, id) || r.find(key{created, id, ""}) != nil {
+		table := r.tableOf(made.layer)
+		if r.drop(k); slices.Contains(table.foreign, made.id) || r.find(made.key) != nil {
 			return nil
 		}
-		r.adopt(id, k.place)
-		secrets := request.(*csi.CreateVolumeRequest).Secrets
-		made := &entry{key: key{created, id, ""}, name: k.place, undo: &csi.DeleteVolumeRequest{VolumeId: id, Secrets: secrets}}
+		table.adopt(made.id, strings.TrimPrefix(made.name, r.prefix))
 		r.entries = append(r.entries, made)
 		return made
 	}
+}
+
+// madeBy gives the volume or snapshot that an answer names.
+func madeBy(request, response proto.Message) *entry {
+	switch r := request.(type) {
+	case *csi.CreateVolumeRequest:
+		id := response.(*csi.CreateVolumeResponse).GetVolume().GetVolumeId()
+		return &entry{key: key{created, id, ""}, name: r.Name, undo: &csi.DeleteVolumeRequest{VolumeId: id, Secrets: r.Secrets}}
+	case *csi.CreateSnapshotRequest:
+		id := response.(*csi.CreateSnapshotResponse).GetSnapshot().GetSnapshotId()
+		return &entry{key: key{cut, id, ""}, name: r.Name, source: r.SourceVolumeId, undo: &csi.DeleteSnapshotRequest{SnapshotId: id, Secrets: r.Secrets}}
+	}
+	return nil
+}
+
+func (r *Run) tableOf(made layer) *idTable {
+	if made == cut {
+		return r.snapshots
+	}
+	return r.volumes
+}
+
+// restsOn reports whether an entry is a mount, an attachment or a snapshot of the other's volume.
+func (e *entry) restsOn(under *entry) bool {
+	switch {
+	case e.layer >= under.layer || under.layer > attached && under.layer != created:
+		return false
+	case e.layer == cut:
+		return e.source == under.id
+	}
+	return e.id == under.id
 }
 
 // mostLeft keeps a search from filling the backend of a driver that cannot clean up.
@@ -139,13 +177,13 @@ func (r *Run) cleanUp() error {
 		<-r.answered
 	}
 	for layer := range created + 1 {
-		for _, e := range slices.Clone(r.entries) {
-			// What lies under a mount or an attachment that will not go is not pulled away.
-			inUse := slices.ContainsFunc(r.entries, func(over *entry) bool { return over.volume == e.volume && over.layer < e.layer })
-			if e.layer == layer && !inUse {
-				r.undo(e)
-			}
-		}
+		r.undoLayer(layer)
+	}
+	// Some backends keep a snapshot for as long as a volume that was restored from it.
+	for before := -1; before != len(r.entries) && slices.ContainsFunc(r.entries, func(e *entry) bool { return e.layer == cut }); {
+		before = len(r.entries)
+		r.undoLayer(cut)
+		r.undoLayer(created)
 	}
 	r.c.mutex.Lock()
 	left := r.left()
@@ -159,6 +197,15 @@ func (r *Run) cleanUp() error {
 		r.c.halt(fmt.Errorf("%d things could not be cleaned up in the driver at %s, so no more are made", count, r.c.Address))
 	}
 	return errors.New("the run left " + strings.Join(left, "; and "))
+}
+
+func (r *Run) undoLayer(layer layer) {
+	for _, e := range slices.Clone(r.entries) {
+		// What lies under something that will not go is not pulled away.
+		if e.layer == layer && !slices.ContainsFunc(r.entries, func(over *entry) bool { return over.restsOn(e) }) {
+			r.undo(e)
+		}
+	}
 }
 
 func (r *Run) undo(e *entry) {
@@ -176,13 +223,13 @@ func (r *Run) undo(e *entry) {
 	r.c.mutex.Lock()
 	defer r.c.mutex.Unlock()
 	gone := status.Code(err) == codes.NotFound || e.doubtful
-	if e.layer == asked && status.Code(err) == codes.AlreadyExists {
-		// The name is the run's own, so the volume is too. Only an earlier answer can have given its id.
+	if (e.layer == asked || e.layer == askedCut) && status.Code(err) == codes.AlreadyExists {
+		// The name is the run's own, so the thing is too. Only an earlier answer can have given its id.
 		gone = slices.ContainsFunc(r.entries, func(other *entry) bool { return other.name == e.place })
 	}
 	switch answer := status.Convert(err); {
 	case err == nil:
-		e.problem = "CreateVolume gave no id"
+		e.problem = path.Base(undoMethods[e.layer]) + " gave no id"
 	case gone:
 		r.drop(e.key)
 	default:
@@ -193,11 +240,13 @@ func (r *Run) undo(e *entry) {
 func (r *Run) left() (lines []string) {
 	for _, e := range slices.SortedStableFunc(slices.Values(r.entries), func(a, b *entry) int { return int(a.layer - b.layer) }) {
 		line := map[layer]string{
-			published: fmt.Sprintf("volume %q published at %s", e.volume, e.place),
-			staged:    fmt.Sprintf("volume %q staged at %s", e.volume, e.place),
-			attached:  fmt.Sprintf("volume %q attached to node %q", e.volume, e.place),
+			published: fmt.Sprintf("volume %q published at %s", e.id, e.place),
+			staged:    fmt.Sprintf("volume %q staged at %s", e.id, e.place),
+			attached:  fmt.Sprintf("volume %q attached to node %q", e.id, e.place),
 			asked:     "perhaps a volume named " + e.place,
-			created:   fmt.Sprintf("volume %q, named %s", e.volume, e.name),
+			askedCut:  "perhaps a snapshot named " + e.place,
+			cut:       fmt.Sprintf("snapshot %q, named %s", e.id, e.name),
+			created:   fmt.Sprintf("volume %q, named %s", e.id, e.name),
 		}[e.layer]
 		if e.problem != "" {
 			line += " (" + e.problem + ")"
@@ -211,5 +260,5 @@ func (r *Run) left() (lines []string) {
 func (r *Run) Made(alias string) bool {
 	r.c.mutex.Lock()
 	defer r.c.mutex.Unlock()
-	return r.ids[alias] != ""
+	return r.volumes.ids[alias] != ""
 }
