@@ -59,6 +59,7 @@ func blameDriver(t testing.TB, bug faulty.Bug, campaign explore.Campaign) explor
 var needWorkloads = []string{
 	"ebs-cleanup-deletes-live-volume", "replay-omits-content-source", "clone-source-unlocked",
 	"unpublish-errors-when-already-gone", "full-node-internal", "delete-attached-internal",
+	"restore-is-empty", "duplicate-snapshot-on-retry", "snapshot-ready-early", "expand-only-reports",
 }
 
 func TestSuiteCatchesEachDriverBug(t *testing.T) {

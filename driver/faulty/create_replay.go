@@ -15,7 +15,7 @@ import (
 
 var replayOmitsContentSource = Bug{
 	Name:       "replay-omits-content-source",
-	Summary:    "A repeated CreateVolume of a clone leaves content_source out of its answer.",
+	Summary:    "A repeated CreateVolume of a clone or a restore leaves content_source out of its answer.",
 	Checks:     []string{"not-idempotent", "spec-violation"},
 	controller: func(c cloud) csi.ControllerServer { return omitsSource{c} },
 }

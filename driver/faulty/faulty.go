@@ -1,4 +1,4 @@
-// Package faulty has variants of the mock driver, each with one bug that a real driver has shipped.
+// Package faulty has variants of the mock driver, each with one bug, nearly all of which real drivers have shipped.
 //
 //	bug, err := faulty.Named("replay-ok-before-ready")
 //	cluster.Install(bug.Driver(driver.MockConfig{}))
@@ -40,6 +40,7 @@ func Bugs() []Bug {
 		replayOmitsContentSource, replayOKBeforeReady, replayRejectsOwnVolume, cloneSourceUnlocked,
 		unpublishOKWhileQueued, unpublishErrorsWhenGone, publishNeverRecovers, unstageRetryOvertakes,
 		fullNodeInternal, deleteAttachedInternal, overlappingStageInternal,
+		restoreIsEmpty, duplicateSnapshotOnRetry, snapshotReadyEarly, expandOnlyReports,
 	}
 	for i := range bugs {
 		bugs[i].Checks = slices.Clone(bugs[i].Checks)
