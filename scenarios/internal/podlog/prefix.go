@@ -1,0 +1,120 @@
+package podlog
+
+import (
+	"regexp"
+	"strings"
+)
+
+var (
+	colour = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+	// The e2e framework's banners, and those of kubectl cluster-info dump.
+	banner = regexp.MustCompile(`^\s*==== (start|end|START|END) (?:of pod log|logs) for container (\S+) `)
+	// Stern prints the namespace if it follows several, then the pod and the container.
+	sternNames = regexp.MustCompile(`^(?:[a-z0-9][a-z0-9.-]* ){2,3}`)
+)
+
+// unwrap takes off what kubectl, a container runtime or the e2e framework put around a line.
+func (l *line) unwrap() {
+	l.text = strings.TrimPrefix(l.text, "\ufeff")
+	for range 6 {
+		if strings.IndexByte(l.text, 0x1b) >= 0 {
+			l.text = colour.ReplaceAllString(l.text, "")
+		}
+		if !l.cutPrefix() && !l.cutEnvelope() {
+			return
+		}
+	}
+}
+
+func (l *line) cutPrefix() bool {
+	word, rest, _ := strings.Cut(strings.TrimLeft(l.text, " "), " ")
+	switch {
+	case len(word) > maxLead || strings.ContainsAny(word, "\"\t"):
+		return false
+	case startsLike(word, "0000-00-00T00:00:00"):
+		l.stamp = word
+	case strings.HasPrefix(word, "[pod/") && strings.HasSuffix(word, "]"):
+		l.origin = word[len("[pod/") : len(word)-1]
+	case strings.HasSuffix(word, ":") && strings.Contains(word, "@") && strings.Contains(word, "/"):
+		l.origin, _, _ = strings.Cut(word, "@")
+	case (word == "stdout" || word == "stderr") && l.stamp != "":
+		var tag string
+		tag, rest, _ = strings.Cut(rest, " ")
+		l.pipe, l.partial = word, strings.HasPrefix(tag, "P")
+	default:
+		return false
+	}
+	l.text = rest
+	return true
+}
+
+// cutEnvelope opens a record of Docker's json-file driver or of stern's JSON output.
+func (l *line) cutEnvelope() bool {
+	if !strings.HasPrefix(l.text, "{") || !strings.Contains(l.text, `"log":`) && !strings.Contains(l.text, `"containerName":`) {
+		return false
+	}
+	var record Entry
+	if !members(l.text, func(key, raw string) { record.set(key, jsonString(raw)) }) {
+		return false
+	}
+	f := record.Fields
+	switch {
+	case f["msg"] != "":
+		return false
+	case f["log"] != "":
+		l.partial = !strings.HasSuffix(f["log"], "\n")
+		l.text, l.pipe, l.stamp = f["log"], f["stream"], f["time"]
+		if !l.partial {
+			l.text = strings.TrimRight(l.text, "\r\n")
+		}
+	case f["message"] != "":
+		l.text, l.origin = strings.TrimRight(f["message"], "\r\n"), f["podName"]+"/"+f["containerName"]
+	default:
+		return false
+	}
+	return true
+}
+
+// maxLead is how far into a line an entry may start.
+const maxLead = 512
+
+// cutLead takes off whatever else stands before an entry, such as stern's names or a CI system's columns, and returns the
+// part of it that the entry's further lines will repeat. It reports false if no entry starts on the line.
+func (l *line) cutLead() (lead string, found bool) {
+	for i := range min(len(l.text), maxLead) {
+		if c := l.text[i]; c == '{' && (i == 0 || l.text[i-1] <= ' ') && strings.Contains(l.text[i:], `"msg":`) {
+			found = strings.HasPrefix(strings.TrimLeft(l.text[i+1:], " "), `"`)
+		} else if isSeverity(c) {
+			_, _, found = cutHeader(l.text[i:])
+		}
+		if found {
+			lead, l.text = l.text[:i], l.text[i:]
+			break
+		}
+	}
+	if lead == "" || l.origin != "" {
+		return lead, found
+	}
+	if names := sternNames.FindString(lead); names != "" {
+		l.origin = strings.ReplaceAll(strings.TrimSpace(names), " ", "/")
+		return names, true
+	}
+	// The e2e framework's prefix may follow another.
+	before := line{text: lead[strings.LastIndexAny(strings.TrimRight(lead, " "), " \t")+1:]}
+	before.cutPrefix()
+	l.origin = before.origin
+	return lead, true
+}
+
+// startsLike compares the start of text with a shape, in which 0 stands for any digit.
+func startsLike(text, shape string) bool {
+	if len(text) < len(shape) {
+		return false
+	}
+	for i := range len(shape) {
+		if c := text[i]; c != shape[i] && (shape[i] != '0' || c < '0' || c > '9') {
+			return false
+		}
+	}
+	return true
+}
