@@ -15,12 +15,14 @@ var (
 
 // unwrap takes off what kubectl, a container runtime or the e2e framework put around a line.
 func (l *line) unwrap() {
-	l.text = strings.TrimPrefix(l.text, "\ufeff")
+	// Joined files have a BOM each, and text copied from a web page has no-break spaces.
+	l.text = strings.ReplaceAll(strings.TrimPrefix(l.text, "\ufeff"), "\u00a0", " ")
 	for range 6 {
 		if strings.IndexByte(l.text, 0x1b) >= 0 {
 			l.text = colour.ReplaceAllString(l.text, "")
 		}
-		if !l.cutPrefix() && !l.cutEnvelope() {
+		// What a runtime wrapped is the container's own text, and may start anywhere in a line.
+		if l.pipe != "" || !l.cutPrefix() && !l.cutEnvelope() {
 			return
 		}
 	}
@@ -84,7 +86,8 @@ func (l *line) cutLead() (lead string, found bool) {
 	for i := range min(len(l.text), maxLead) {
 		if c := l.text[i]; c == '{' && (i == 0 || l.text[i-1] <= ' ') && strings.Contains(l.text[i:], `"msg":`) {
 			found = strings.HasPrefix(strings.TrimLeft(l.text[i+1:], " "), `"`)
-		} else if isSeverity(c) {
+		} else if isSeverity(c) && (i == 0 || l.text[i-1] != '"') {
+			// After a quote it would be inside a damaged JSON record, still escaped.
 			_, _, found = cutHeader(l.text[i:])
 		}
 		if found {

@@ -112,7 +112,7 @@ func (q *queue) extend(l line) bool {
 			e.size += len(rest.text) + 1
 			q.size += len(rest.text) + 1
 		}
-		if closes && !strings.HasSuffix(rest.text, "=<") {
+		if closes && !strings.HasSuffix(strings.TrimRight(rest.text, " \t"), "=<") {
 			q.close(e)
 		}
 		return true

@@ -66,6 +66,12 @@ var rewordings = []rewording{
 	reword(`Removed finalizer from PV "‹PersistentVolume›"`, "Removed finalizer from PersistentVolume"),
 	reword(`Failed to reconcile volume attachments: ‹err…›`, "Failed to reconcile VolumeAttachment"),
 	reword(`Failed to find node ID err: ‹err…›`, "Failed to find node ID err"),
+	reword(`Failed to repair volume handle ‹volumeHandle…› for driver ‹sourceDriver›: ‹err…›`, "Failed to repair volume handle for driver"),
+	reword(`Failed to check if migratable for volume handle ‹volumeHandle…› (driver ‹sourceDriver›): ‹err…›`,
+		"Failed to check if migratable for volume handle"),
+	reword(`CSIHandler: PV "‹PersistentVolume›" is an in-tree PV but ‹…› Expect ‹expect›, Get ‹get›. Remove the finalizer for this PV`,
+		"CSIHandler: PersistentVolume is an in-tree PV but does not have migrated-to annotation or the annotation does not match. "+
+			"Remove the finalizer for this PersistentVolume"),
 	reword(`Failed to get PV Spec: ‹err…›`, "Failed to get PV Spec"),
 	reword(`Failed to get CSI Source: ‹err…›`, "Failed to get CSI Source"),
 	reword(`Failed to get volume handle: ‹err…›`, "Failed to get volume handle"),

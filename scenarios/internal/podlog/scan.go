@@ -3,8 +3,6 @@ package podlog
 import (
 	"io"
 	"iter"
-	"maps"
-	"slices"
 	"strings"
 )
 
@@ -22,10 +20,6 @@ func Scan(in io.Reader) iter.Seq2[Entry, error] {
 			if !s.queue.release(yield, false) {
 				return
 			}
-		}
-		for _, p := range slices.SortedFunc(maps.Values(s.partials), func(a, b *partial) int { return a.number - b.number }) {
-			p.text, p.unended = string(p.joined), true
-			s.read(p.line)
 		}
 		if s.queue.release(yield, true) && failure != nil {
 			yield(Entry{}, failure)
@@ -51,7 +45,7 @@ type partial struct {
 
 const maxPartials = 16
 
-// take joins partial lines.
+// take joins partial lines. One whose end never comes is dropped.
 func (s *scanner) take(l line) {
 	l.unwrap()
 	if !l.partial && len(s.partials) == 0 {
@@ -150,6 +144,7 @@ func (s *scanner) readRecord(l line, h *held) bool {
 
 // readText reports false for an entry that is plainly incomplete.
 func (h *held) readText(l line) bool {
+	l.text = strings.TrimRight(l.text, " \t")
 	if strings.HasPrefix(l.text, `"`) && strings.HasSuffix(l.text, "=<") {
 		h.open = []byte(l.text)
 		return true
@@ -163,7 +158,9 @@ func (h *held) readText(l line) bool {
 func stopsShort(text string, e Entry) bool {
 	last := text[strings.LastIndexAny(text, " =")+1:]
 	switch {
-	case strings.HasPrefix(e.Message, `"`), strings.HasSuffix(text, " "):
+	case strings.HasPrefix(e.Message, `"`):
+		return true
+	case strings.HasPrefix(text, `"`) && strings.HasSuffix(text, `" `+last) && !strings.HasSuffix(last, `"`):
 		return true
 	case e.Message == "GRPC call":
 		return e.Fields["request"] == ""

@@ -18,9 +18,12 @@ func (e *Entry) read(text string) (whole bool) {
 	for whole && rest != "" {
 		key, value, found := strings.Cut(rest, "=")
 		if !found || len(key) < 2 || key[0] != ' ' || strings.ContainsAny(key, "\":\n") {
-			// An unstructured message may start with a quoted name.
-			e.Fields = nil
-			return true
+			if e.Fields == nil {
+				// An unstructured message may start with a quoted name.
+				return true
+			}
+			// What follows the fields is somebody's remark, or half a key.
+			break
 		}
 		rest, whole = e.readValue(key[1:], value)
 	}
@@ -36,7 +39,8 @@ func (e *Entry) readValue(key, text string) (rest string, whole bool) {
 	switch {
 	case strings.HasPrefix(text, `"`):
 		value, rest, whole := quoted(text)
-		e.set(key, value)
+		// As a key=< value, it would end in a newline either way.
+		e.set(key, strings.TrimSuffix(value, "\n"))
 		return rest, whole
 	case text == "<" || strings.HasPrefix(text, "<\n"):
 		value, rest, whole := strings.Cut(text[1:], "\n >")
