@@ -40,12 +40,24 @@ func changedVersions(recorded string) (text string) {
 
 func savedScript(finding trace.Finding, commands []schedule.Command) ([]byte, error) {
 	headline, _, _ := strings.Cut(finding.String(), "\n")
-	saved := &script.Script{File: "saved", Lines: []script.Line{{Comment: wrap(headline, 116)}}}
+	return commentedScript(headline, commands, make([]string, len(commands)))
+}
+
+// commentedScript puts each comment that is not empty before its command.
+func commentedScript(headline string, commands []schedule.Command, comments []string) ([]byte, error) {
+	saved := &script.Script{File: "saved"}
+	comment := func(text string) {
+		if text != "" {
+			saved.Lines = append(saved.Lines, script.Line{Comment: wrap(text, 116)})
+		}
+	}
+	comment(headline)
 	// A scenario in Go may fail with no help at all, but a script needs a command.
 	if len(commands) == 0 {
-		commands = []schedule.Command{{Words: []string{"settle"}}}
+		commands, comments = []schedule.Command{{Words: []string{"settle"}}}, []string{""}
 	}
-	for _, command := range commands {
+	for n, command := range commands {
+		comment(comments[n])
 		words := slices.Clone(command.Words)
 		for i, data := range command.Manifests {
 			text, err := yaml.JSONToYAML(data)

@@ -79,9 +79,14 @@ func (c *Cluster) observe(step *trace.Step) {
 	}
 }
 
-// finish ends a run fairly: holds and faults stop, whatever is down starts, and retries
-// get their turn.
 func (c *Cluster) finish() {
+	c.comeToRest()
+	c.audit()
+}
+
+// comeToRest ends a run fairly: holds and faults stop, whatever is down starts, and retries
+// get their turn.
+func (c *Cluster) comeToRest() {
 	w := c.up()
 	c.checkRulesFired()
 	c.record.End = len(w.Trace())
@@ -99,5 +104,4 @@ func (c *Cluster) finish() {
 		w.Start(name)
 	}
 	w.Settle()
-	c.audit()
 }

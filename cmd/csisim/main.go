@@ -44,7 +44,7 @@ func execute(arguments []string, stdin io.Reader, stdout, stderr io.Writer) int 
 		SilenceUsage:      true,
 		PersistentPreRunE: refuseSwallowedFlags,
 	}
-	root.AddCommand(listCommand(), runCommand(), exploreCommand(), suiteCommand(), mergeCommand(), workerCommand())
+	root.AddCommand(listCommand(), runCommand(), exploreCommand(), suiteCommand(), reproCommand(), mergeCommand(), workerCommand())
 	root.AddCommand(playCommand(), serveCommand(), driverCommand(), versionCommand(), &cobra.Command{
 		Use: "script", Short: "The commands of the script language", Long: scenarios.Reference(),
 	})

@@ -53,7 +53,18 @@ func linesOf(p plan) []line {
 			}
 		case fault:
 			fail := named("fail", "--code", it.failure.Code)
+			// The text of a driver's error, where it came from a log.
+			if text := it.failure.Message; it.selector.Object.Kind == "volume" && text != "" && !strings.Contains(text, "injected") {
+				fail.Words = append(fail.Words, "--message="+text)
+			}
 			fail.skip = it.skip
+			// A series of like faults is one command.
+			if at := slices.IndexFunc(rules, func(l line) bool {
+				return l.selector == fail.selector && slices.Equal(l.Words, fail.Words) && l.skip+max(l.times, 1) == fail.skip
+			}); at >= 0 {
+				rules[at].times = max(rules[at].times, 1) + 1
+				continue
+			}
 			rules = append(rules, fail)
 		case pause:
 			rest = append(rest, drain, say("advance", it.span.String()))

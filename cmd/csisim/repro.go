@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/csisim/csisim/internal/wholefile"
+	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// goodShare is the percentage of a log that must match for it to count as reproduced.
+const goodShare = 90
+
+func reproCommand() *cobra.Command {
+	var out, object string
+	command := &cobra.Command{
+		Use:   "repro LOG... --out FILE",
+		Short: "Turn a provisioner's or an attacher's log into a script",
+		Long: "Read the logs of a provisioner, an attacher or both, and write a script under which the sidecars\n" +
+			"say the same things. Logs are best taken at -v=5. They may be klog text or JSON, with the prefixes\n" +
+			"of kubectl or a container runtime, or gzipped; - is standard input.\n\n" +
+			"Exit status: 1 if the run has a finding that is not known; else 3 if less than 90% of the log matched.",
+		Example: "  csisim repro attacher.log --out detach.txtar\n" +
+			"  kubectl logs csi-controller-0 --all-containers --prefix | csisim repro - --object data-db-0 --out db.txtar",
+		RunE: func(command *cobra.Command, names []string) error {
+			if len(names) == 0 || out == "" {
+				return fmt.Errorf("usage: %s", command.UseLine())
+			}
+			var logs []scenarios.PodLog
+			for i, name := range names {
+				if sameFile(name, out) {
+					return fmt.Errorf("--out %s would overwrite the log", out)
+				} else if slices.ContainsFunc(names[:i], func(earlier string) bool { return earlier == name || sameFile(earlier, name) }) {
+					return fmt.Errorf("%s is given twice", name)
+				} else if name == "-" {
+					logs = append(logs, scenarios.PodLog{Name: "stdin", Reader: command.InOrStdin()})
+					continue
+				}
+				file, err := os.Open(name)
+				if err != nil {
+					return err
+				}
+				defer func() { _ = file.Close() }()
+				logs = append(logs, scenarios.PodLog{Name: name, Reader: file})
+			}
+			defer tuneForWorlds()()
+			found, err := scenarios.Repro(object, logs...)
+			if err != nil {
+				return err
+			}
+			if err := wholefile.Write(out, 0o644, func(w io.Writer) error { _, err := w.Write(found.Script); return err }); err != nil {
+				return err
+			}
+			return tellReproduction(command.OutOrStdout(), found, out)
+		},
+	}
+	command.Flags().StringVar(&out, "out", "", "write the script to `FILE`")
+	command.Flags().StringVar(&object, "object", "", "keep to the volume of the claim, PersistentVolume, attachment or volume id with this `NAME`")
+	return command
+}
+
+func tellReproduction(w io.Writer, found *scenarios.Reproduction, file string) error {
+	const mostMissed = 40
+	var text strings.Builder
+	section := func(title string, lines []string) {
+		if len(lines) > 0 {
+			fmt.Fprintf(&text, "\n%s:\n  %s\n", title, strings.Join(lines, "\n  "))
+		}
+	}
+	share := 100 * found.Matched / found.Total
+	fmt.Fprintf(&text, "Matched %d of %d flow messages in order (%d%%), after %d runs.\n", found.Matched, found.Total, share, found.Runs)
+	if found.Extra > 0 {
+		fmt.Fprintf(&text, "Between them the run says %d that the log does not.\n", found.Extra)
+	}
+	missed := found.Missed
+	if len(missed) > mostMissed {
+		missed = append(missed[:mostMissed:mostMissed], fmt.Sprintf("and %d more", len(missed)-mostMissed))
+	}
+	section("Not matched", missed)
+	section("Assumed", found.Assumed)
+	var findings []string
+	for _, finding := range found.Findings {
+		if !slices.Contains(findings, finding.String()) {
+			findings = append(findings, finding.String())
+		}
+	}
+	section("Findings in the run, which goes on to rest after the log ends", findings)
+	fmt.Fprintf(&text, "\nRepeat: csisim run %s\n", shellWord(file))
+	_, err := io.WriteString(w, text.String())
+	switch {
+	case slices.ContainsFunc(found.Findings, func(f trace.Finding) bool { return f.Fails(false) }):
+		return errors.Join(exitError{errors.New("csisim: the run has a finding"), exitFailed}, err)
+	case share < goodShare:
+		return errors.Join(exitError{fmt.Errorf("csisim: less than %d%% of the log matched, so the script may tell another story", goodShare), exitUndecided}, err)
+	}
+	return err
+}

@@ -1,0 +1,46 @@
+package repro
+
+import "github.com/csisim/csisim/sim/trace"
+
+// alignment is the most of the log that a run says in the same order.
+type alignment struct {
+	matched []bool
+	count   int
+	// extra counts what the run says between its first and last match that the log would have shown, and does not.
+	extra int
+}
+
+func (p *plot) align(steps trace.Trace) alignment {
+	return p.alignWith(newTranscript(p).follow(steps))
+}
+
+// alignWith finds a longest common subsequence.
+func (p *plot) alignWith(said []message) alignment {
+	width := len(said) + 1
+	longest := make([]uint16, (len(p.messages)+1)*width)
+	for i := range p.messages {
+		above, row := longest[i*width:], longest[(i+1)*width:]
+		for j := range said {
+			if row[j+1] = max(above[j+1], row[j]); p.messages[i].says(&said[j]) {
+				row[j+1] = max(row[j+1], above[j]+1)
+			}
+		}
+	}
+	a := alignment{matched: make([]bool, len(p.messages))}
+	unmatched := 0
+	for i, j := len(p.messages), len(said); i > 0 && j > 0; {
+		// What the run says after the log's end is left out first.
+		switch here := longest[i*width+j]; {
+		case here == longest[i*width+j-1] && (a.count == 0 || !p.messages[i-1].says(&said[j-1])):
+			if j--; a.count > 0 && vocabulary[said[j].Text].level <= p.levels[said[j].Sidecar] {
+				unmatched++
+			}
+		case p.messages[i-1].says(&said[j-1]) && here == longest[(i-1)*width+j-1]+1:
+			i, j = i-1, j-1
+			a.matched[i], a.count, a.extra = true, a.count+1, unmatched
+		default:
+			i--
+		}
+	}
+	return a
+}

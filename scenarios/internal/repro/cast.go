@@ -1,0 +1,314 @@
+package repro
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/csisim/csisim/scenarios/internal/podlog"
+)
+
+// lane is one line of work: a sidecar's syncs of one object.
+type lane struct {
+	sidecar, kind string
+	volume        *volume
+	// node is that of an attachment. One of another driver has no volume, and its name here.
+	node string
+}
+
+// volume is a claim, its PersistentVolume and its disk.
+type volume struct {
+	namespace, claim, class string
+	// static is the name of a volume that no provisioner made.
+	static, handle          string
+	retain, delayed, shared bool
+	// provisioned says that the log shows its making.
+	provisioned bool
+	request     *csi.CreateVolumeRequest
+	capability  *csi.VolumeCapability
+	local       bool
+	nodes       []string
+}
+
+func (v *volume) ref() string {
+	return "pvc/" + strings.TrimPrefix(v.namespace+"/", "default/") + v.claim
+}
+
+// cast is what the log is about.
+type cast struct {
+	*Log
+	volumes []*volume
+	nodes   []string
+	// levels has the -v of each sidecar that speaks.
+	levels map[string]int
+	// assumed lists what the log does not say.
+	assumed []string
+}
+
+func (c *cast) assume(format string, arguments ...any) {
+	if text := fmt.Sprintf(format, arguments...); !slices.Contains(c.assumed, text) {
+		c.assumed = append(c.assumed, text)
+	}
+}
+
+// valid keeps what is no name out of commands.
+func valid(name, otherwise string) string {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return otherwise
+	}
+	return name
+}
+
+// newCast gives each message its lane.
+func newCast(log *Log) (*cast, error) {
+	c := &cast{Log: log, levels: map[string]int{}}
+	for _, sidecar := range []string{provisioner, attacher} {
+		if log.has(sidecar) {
+			c.levels[sidecar] = log.level(sidecar)
+		}
+	}
+	c.nameClaimsVolumes()
+	kin := newKinship()
+	foreign := map[string]string{}
+	for i := range c.messages {
+		m := &c.messages[i]
+		if kin.note(m, false); m.Owner != "" && foreign[m.Attachment] == "" {
+			foreign[m.Attachment] = fmt.Sprintf("foreign-%d", len(foreign)+1)
+		}
+	}
+	byRoot := map[string]*volume{}
+	for i := range c.messages {
+		m := &c.messages[i]
+		if m.lane = (lane{sidecar: m.Sidecar, kind: m.Kind, node: foreign[m.Attachment]}); m.lane.node != "" {
+			continue
+		}
+		root := kin.of(m, false)
+		if byRoot[root] == nil {
+			byRoot[root] = &volume{}
+			c.volumes = append(c.volumes, byRoot[root])
+		}
+		m.lane.volume = byRoot[root]
+		m.lane.volume.learn(m)
+	}
+	if len(c.volumes) > maxVolumes {
+		return nil, tooBusy(strings.Join(c.files, ", "), fmt.Sprintf("%d volumes, and the limit is %d", len(c.volumes), maxVolumes), nil)
+	}
+	c.nameVolumes()
+	c.placeAttachments()
+	c.spreadOutcomes()
+	return c, nil
+}
+
+// nameClaimsVolumes gives a Volume to the messages that have only a claim's name, which may be used again.
+func (c *cast) nameClaimsVolumes() {
+	owners := map[string]string{}
+	for _, sure := range []bool{true, false} {
+		for i := range c.messages {
+			if m := &c.messages[i]; m.Claim != "" && m.Volume != "" && owners[m.Volume] == "" && (m.Text != call) == sure {
+				owners[m.Volume] = m.Claim
+			}
+		}
+	}
+	var unnamed []*message
+	current := map[string]string{}
+	for i := range c.messages {
+		m := &c.messages[i]
+		switch {
+		case m.Kind != "pvc":
+		case m.Volume == "" && m.Text != "Started provisioning" && current[m.Claim] != "":
+			m.Volume = current[m.Claim]
+		case m.Volume == "":
+			unnamed, current[m.Claim] = append(unnamed, m), ""
+		default:
+			if owners[m.Volume] == "" && len(unnamed) > 0 {
+				owners[m.Volume] = unnamed[0].Claim
+			}
+			m.Claim = owners[m.Volume]
+			current[m.Claim] = m.Volume
+			unnamed = slices.DeleteFunc(unnamed, func(earlier *message) bool {
+				if earlier.Claim == m.Claim {
+					earlier.Volume = m.Volume
+				}
+				return earlier.Volume != ""
+			})
+		}
+	}
+	for _, m := range unnamed {
+		for _, other := range c.messages {
+			if other.Claim == m.Claim && other.Volume != "" && other.Time <= m.Time {
+				m.Volume = other.Volume
+			}
+		}
+	}
+}
+
+func (v *volume) learn(m *message) {
+	if namespace, name, ok := strings.Cut(m.Claim, "/"); ok && v.claim == "" {
+		v.namespace, v.claim = namespace, name
+	}
+	v.class, v.handle = cmp.Or(v.class, m.Class), cmp.Or(v.handle, m.Handle)
+	v.provisioned = v.provisioned || m.Kind == "pvc"
+	v.retain = v.retain || m.Retain || m.Text == retained
+	v.delayed = v.delayed || m.Text == rescheduled || m.Node == anyNode
+	if m.Sidecar == attacher && m.Volume != "" && !uidAtEnd.MatchString(m.Volume) {
+		v.static = valid(m.Volume, "")
+	}
+	var created csi.CreateVolumeResponse
+	var published csi.ControllerPublishVolumeRequest
+	switch {
+	case m.Text == call && m.Method == createVolume && v.request == nil:
+		if request := new(csi.CreateVolumeRequest); podlog.DecodeCSI(m.Body, request) == nil && len(request.GetVolumeCapabilities()) > 0 {
+			v.request, v.capability = request, request.GetVolumeCapabilities()[0]
+		}
+	case m.Text == call && m.Method == publish && v.capability == nil && podlog.DecodeCSI(m.Body, &published) == nil:
+		v.capability = published.GetVolumeCapability()
+	case m.Text == response && m.Method == createVolume && podlog.DecodeCSI(m.Body, &created) == nil:
+		v.local = v.local || len(created.GetVolume().GetAccessibleTopology()) > 0
+	}
+}
+
+func (c *cast) nameVolumes() {
+	taken := map[string]bool{}
+	classes := map[string]string{}
+	for _, v := range c.volumes {
+		if v.claim == "" {
+			c.assume("the names of claims that the log does not give")
+		}
+		if len(validation.IsDNS1123Label(v.namespace)) > 0 {
+			v.namespace = "default"
+		}
+		if v.provisioned {
+			v.static = ""
+		}
+		// Each volume has a claim of its own, and each kind of class a name of its own.
+		stem := valid(v.claim, "data")
+		for number := 1; number == 1 || taken[v.ref()]; number++ {
+			v.claim = numbered(stem, number)
+		}
+		taken[v.ref()] = true
+		kind := fmt.Sprint(v.retain, v.delayed, v.parameters())
+		stem = valid(v.class, "standard")
+		for number := 1; number == 1 || cmp.Or(classes[v.class], kind) != kind; number++ {
+			v.class = numbered(stem, number)
+		}
+		classes[v.class] = kind
+	}
+}
+
+func numbered(stem string, number int) string {
+	if stem = stem[:min(len(stem), 200)]; number == 1 {
+		return strings.TrimRight(stem, "-.")
+	}
+	return fmt.Sprintf("%s-%d", strings.TrimRight(stem, "-."), number)
+}
+
+// placeAttachments gives each attachment a node of its own among those of its volume.
+func (c *cast) placeAttachments() {
+	nodes := map[string]string{}
+	for _, byID := range []bool{false, true} {
+		for i := range c.messages {
+			m := &c.messages[i]
+			name := valid(map[bool]string{false: m.Node, true: m.NodeID}[byID], "")
+			if v := m.lane.volume; m.Kind == "va" && v != nil && nodes[m.Attachment] == "" && name != "" && len(name) < 64 && !slices.Contains(v.nodes, name) {
+				nodes[m.Attachment], v.nodes = name, append(v.nodes, name)
+			}
+		}
+	}
+	for i := range c.messages {
+		m := &c.messages[i]
+		v := m.lane.volume
+		if m.Kind != "va" || v == nil {
+			continue
+		}
+		for number := 1; nodes[m.Attachment] == ""; number++ {
+			if name := fmt.Sprintf("node-%d", number); !slices.Contains(v.nodes, name) {
+				nodes[m.Attachment], v.nodes = name, append(v.nodes, name)
+				c.assume("the nodes of attachments that the log does not place")
+			}
+		}
+		m.lane.node = nodes[m.Attachment]
+		c.addNode(m.lane.node)
+	}
+}
+
+func (c *cast) addNode(name string) {
+	if !slices.Contains(c.nodes, name) {
+		c.nodes = append(c.nodes, name)
+	}
+}
+
+// spreadOutcomes names the call behind each gRPC error, and moves each API error to the first message that it caused.
+func (c *cast) spreadOutcomes() {
+	for i := range c.messages {
+		m := &c.messages[i]
+		if m.Code != "" && m.Method == "" {
+			m.Method = map[string]string{"pvc": createVolume, "pv": deleteVolume, "va": publish}[m.Kind]
+			if slices.ContainsFunc(c.syncAround(i), func(j int) bool { return c.messages[j].is(detaching) }) {
+				m.Method = unpublish
+			}
+		}
+		if m.APIFault == "" {
+			continue
+		}
+		first := m
+		for j := c.before(i); j >= 0 && c.messages[j].is(failing); j = c.before(j) {
+			first = &c.messages[j]
+		}
+		earlier := c.before(i)
+		if first != m {
+			first.APIFault, m.APIFault = m.APIFault, ""
+		}
+		// The same error, passed up.
+		for ; earlier >= 0 && !c.messages[earlier].is(begins); earlier = c.before(earlier) {
+			if e := &c.messages[earlier]; e != first && e.APIFault != "" && m.Sidecar == provisioner && m.Text != "Failed to save volume" {
+				first.APIFault = ""
+			}
+		}
+	}
+}
+
+// before is the index of the previous message in a message's lane, or -1.
+func (c *cast) before(i int) int {
+	for j := i - 1; j >= 0; j-- {
+		if c.messages[j].lane == c.messages[i].lane {
+			return j
+		}
+	}
+	return -1
+}
+
+// syncStart is the index of the message that began a message's sync. In a quiet log that is the message itself.
+func (c *cast) syncStart(i int) int {
+	for j := i; j >= 0; j = c.before(j) {
+		if c.messages[j].is(begins) {
+			return j
+		}
+	}
+	return i
+}
+
+// syncRest lists the messages from i to the end of its sync.
+func (c *cast) syncRest(i int) []int {
+	const longest = 24
+	rest := []int{i}
+	for j := i + 1; j < len(c.messages) && len(rest) < longest; j++ {
+		if c.messages[j].lane != c.messages[i].lane {
+			continue
+		} else if c.messages[j].is(begins) || c.levels[c.messages[i].Sidecar] < 4 {
+			break
+		}
+		rest = append(rest, j)
+	}
+	return rest
+}
+
+func (c *cast) syncAround(i int) []int {
+	if around := c.syncRest(c.syncStart(i)); len(around) > 1 {
+		return around
+	}
+	return []int{max(0, c.before(i)), i}
+}

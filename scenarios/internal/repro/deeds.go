@@ -1,0 +1,272 @@
+package repro
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/csisim/csisim/scenarios/internal/schedule"
+)
+
+// history is the place of a deed that came before the log starts.
+const history = -1
+
+// deed is something that the user must have done.
+type deed struct {
+	// at is the index of the first message that needs it.
+	at int
+	// make is put off until all is known of the volume.
+	make func() schedule.Command
+	// why is a sentence for the script.
+	why string
+}
+
+// lag keeps a process that has no log from taking steps, from one message up to another.
+type lag struct {
+	process  string
+	from, to int
+}
+
+// plot is the user's part.
+type plot struct {
+	*cast
+	deeds []deed
+	lags  []lag
+	// pods has the volume of each pod, by namespace and name.
+	pods map[string]*volume
+
+	made   map[string]bool
+	states map[*volume]*state
+}
+
+// state is where the deeds so far have left a volume.
+type state struct {
+	// running has the pod on each node.
+	running map[string]string
+	// attachments has, for each node, the trait of the latest message.
+	attachments   map[string]trait
+	releasedAt    int
+	claimDeleted  bool
+	volumeDeleted bool
+}
+
+func newPlot(c *cast) *plot {
+	p := &plot{cast: c, pods: map[string]*volume{}, made: map[string]bool{}, states: map[*volume]*state{}}
+	if c.trivial() {
+		p.add(history, "", c.attachingDriver)
+	}
+	for i := range c.messages {
+		if m := &c.messages[i]; m.lane.volume == nil {
+			p.passBy(i)
+		} else if p.claim(i); m.Kind == "va" {
+			p.followAttachment(i)
+		} else if m.Kind == "pv" {
+			p.followVolume(i)
+		}
+	}
+	p.restarts()
+	slices.SortStableFunc(p.deeds, func(a, b deed) int { return cmp.Compare(a.at, b.at) })
+	return p
+}
+
+func (p *plot) add(at int, why string, make func() schedule.Command) {
+	p.deeds = append(p.deeds, deed{at, make, why})
+}
+
+func (p *plot) do(at int, why string, words ...string) {
+	p.add(at, why, func() schedule.Command { return command(words...) })
+}
+
+func (p *plot) once(name string) bool {
+	first := !p.made[name]
+	p.made[name] = true
+	return first
+}
+
+// because quotes the evidence for a deed.
+func (p *plot) because(i int, conclusion string) string {
+	m := &p.messages[i]
+	return fmt.Sprintf("At %s the %s logs %q, so %s.", p.when(i), m.Sidecar, m.String(), conclusion)
+}
+
+func (p *plot) when(i int) string {
+	return fmt.Sprintf("%.3fs", (p.messages[i].Time - p.messages[0].Time).Seconds())
+}
+
+// passBy gives another driver's attachment a change for each time that it is skipped.
+func (p *plot) passBy(i int) {
+	if m := &p.messages[i]; m.Owner == "" {
+		return
+	} else if p.once(m.lane.node) {
+		p.add(p.syncStart(i), p.because(i, "another driver has an attachment"), func() schedule.Command { return p.foreignOf(m) })
+	} else {
+		p.do(p.syncStart(i), "", "annotate", "va/"+m.lane.node, fmt.Sprint("example.com/change=", i))
+	}
+}
+
+func (p *plot) claim(i int) {
+	v := p.messages[i].lane.volume
+	if p.states[v] != nil {
+		return
+	}
+	p.states[v] = &state{running: map[string]string{}, attachments: map[string]trait{}}
+	at, why := i, p.because(i, "there is a new claim")
+	if !v.provisioned || p.messages[i].Kind != "pvc" {
+		at, why = history, fmt.Sprintf("The log does not show how %s got its volume.", v.ref())
+		p.assume("that %s was bound before the log starts", v.ref())
+	}
+	if v.request.GetVolumeContentSource() != nil {
+		p.assume("that %s, which was a clone or a restore, can be an empty volume", v.ref())
+	}
+	if v.namespace != "default" && p.once("ns/"+v.namespace) {
+		p.add(history, "", func() schedule.Command { return p.namespaceOf(v) })
+	}
+	if v.static != "" {
+		p.add(history, "", func() schedule.Command { return p.staticOf(v) })
+	} else if p.once("sc/" + v.class) {
+		p.add(history, "", func() schedule.Command { return p.classOf(v) })
+	}
+	p.add(at, why, func() schedule.Command { return p.claimOf(v) })
+	if v.delayed {
+		p.startPod(at, "Its class waits for a pod.", v, p.someNode(v))
+	}
+}
+
+// someNode is for a pod that the attacher's log does not show.
+func (p *plot) someNode(v *volume) string {
+	if len(v.nodes) > 0 {
+		return v.nodes[0]
+	}
+	for i := range p.messages {
+		if m := &p.messages[i]; m.lane.volume == v && valid(m.Node, "") != "" && len(m.Node) < 64 {
+			p.addNode(m.Node)
+			return m.Node
+		}
+	}
+	if len(p.nodes) == 0 {
+		p.addNode("node-1")
+	}
+	return p.nodes[0]
+}
+
+func (p *plot) startPod(at int, why string, v *volume, node string) {
+	s := p.states[v]
+	if s.running[node] != "" || s.claimDeleted {
+		return
+	}
+	name := fmt.Sprintf("pod-%d", len(p.pods)+1)
+	s.running[node], p.pods[v.namespace+"/"+name] = name, v
+	p.add(at, why, func() schedule.Command { return p.podOf(v, name, node) })
+}
+
+func (p *plot) stopPod(at int, why string, v *volume, node string) {
+	if name := p.states[v].running[node]; name != "" {
+		delete(p.states[v].running, node)
+		p.do(at, why, "delete", "pod/"+strings.TrimPrefix(v.namespace+"/", "default/")+name)
+	}
+}
+
+// podInHistory is for a log that starts after the attach.
+func (p *plot) podInHistory(v *volume, node string) {
+	p.assume("that a pod on %s used %s before the log starts", node, v.ref())
+	p.startPod(history, "A pod has had it attached.", v, node)
+}
+
+// gone is the trait of an attachment that the driver has undone.
+const gone = terminating
+
+func (p *plot) followAttachment(i int) {
+	m := &p.messages[i]
+	v, node, at := m.lane.volume, m.lane.node, p.syncStart(i)
+	s := p.states[v]
+	was := s.attachments[node]
+	switch {
+	case m.is(attached) && was == 0 && !v.provisioned:
+		s.attachments[node] = attaching
+		p.podInHistory(v, node)
+	case (m.is(attaching|attached) || m.Method == publish) && was != attaching:
+		for other, trait := range s.attachments {
+			if other != node && trait != gone {
+				v.shared = true
+				p.assume("that %s is ReadWriteMany, since it was on two nodes at once", v.ref())
+			}
+		}
+		s.attachments[node] = attaching
+		p.startPod(at, p.because(i, "a pod on "+node+" wants the volume"), v, node)
+	case m.is(detaching) || m.Method == unpublish:
+		if was == 0 && v.provisioned {
+			p.startPod(at, "", v, node)
+		} else if was == 0 {
+			p.podInHistory(v, node)
+		}
+		if s.attachments[node] = max(was, detaching); m.Method == unpublish && m.Code == "OK" {
+			s.attachments[node] = gone
+		}
+		p.stopPod(at, p.because(i, "the pod is deleted"), v, node)
+	}
+}
+
+func (p *plot) followVolume(i int) {
+	m := &p.messages[i]
+	v, at := m.lane.volume, p.syncStart(i)
+	s := p.states[v]
+	if len(v.nodes) == 0 && (m.Sidecar == attacher || m.Attached || m.Node != "") && p.once("attached "+v.ref()) {
+		if node := p.someNode(v); v.provisioned && p.before(at) >= 0 {
+			p.startPod(at, p.because(i, "a pod has had the volume attached"), v, node)
+		} else {
+			p.podInHistory(v, node)
+		}
+	}
+	freed := m.is(released) || m.Phase == "Released" || m.Code != "" || m.Node != ""
+	deleting := m.is(terminating) || m.Deleting
+	switch {
+	case s.volumeDeleted:
+	// Nothing but a user deletes a volume that is in use, or that is to be kept.
+	case m.Text == stillInUse && !s.claimDeleted, m.Deleting && !freed, deleting && (v.retain || v.static != ""):
+		s.volumeDeleted = true
+		p.add(at, p.because(i, "someone has deleted the PersistentVolume"), func() schedule.Command { return command("delete", volumeOf+v.ref()) })
+	}
+	// A deleted volume loses its finalizers only after its claim has gone.
+	freed = freed || deleting && (!s.volumeDeleted || m.Text == "PersistentVolume was deleted, ignoring" || strings.Contains(m.Detail, "finalizers"))
+	if freed || m.Sidecar == attacher && len(v.nodes) == 0 && m.Text != stillInUse && !m.is(begins) || p.trivial() && m.Sidecar == attacher {
+		for _, node := range slices.Sorted(maps.Keys(s.running)) {
+			p.stopPod(at, p.because(i, "the pod is deleted"), v, node)
+		}
+	}
+	if freed && !s.claimDeleted {
+		s.claimDeleted, s.releasedAt = true, at
+		p.do(at, p.because(i, "the claim is deleted"), "delete", v.ref())
+	}
+	if _, logged := p.levels[attacher]; strings.Contains(m.Detail, "still attached") && !logged {
+		p.lags = append(p.lags, lag{attacher, s.releasedAt, i})
+	}
+}
+
+// volumeOf, before a claim, stands for its PersistentVolume, whose name only a run knows.
+const volumeOf = "the volume of "
+
+// restarts crashes a sidecar after its last message, and starts it before its next.
+func (p *plot) restarts() {
+	for n, start := range p.starts {
+		speaks := func(m message) bool { return m.Sidecar == start.Sidecar }
+		next := slices.IndexFunc(p.messages[start.Line:], speaks)
+		silent := slices.ContainsFunc(p.starts[n+1:], func(later message) bool { return speaks(later) && later.Line <= start.Line+next })
+		if next < 0 || silent {
+			continue
+		}
+		last := start.Line - 1
+		for last >= 0 && !speaks(p.messages[last]) {
+			last--
+		}
+		next += start.Line
+		// A first start matters only if the sidecar finds work waiting.
+		if v := p.messages[next].lane.volume; last < 0 && (v == nil || v.provisioned || p.messages[next].Kind == "va" && !slices.ContainsFunc(
+			p.syncRest(next), func(j int) bool { return p.messages[j].is(attached | detaching) })) {
+			continue
+		}
+		p.deeds = slices.Insert(p.deeds, 0, deed{last + 1, func() schedule.Command { return command("crash", start.Sidecar) }, ""})
+		p.do(next, fmt.Sprintf("Before %s the %s starts anew.", p.when(next), start.Sidecar), "start", start.Sidecar)
+	}
+}

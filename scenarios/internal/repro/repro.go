@@ -1,0 +1,122 @@
+package repro
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Draft is a script that follows a log.
+type Draft struct {
+	plot     *plot
+	Commands []schedule.Command
+	// Runs counts the runs of the search and of the shrinking.
+	Runs int
+}
+
+// shrinkSteps bounds the shrinking, as searchSteps does the search.
+const shrinkSteps = 130_000
+
+// Follow searches for a run that says what the log says, and shrinks it. Run stops where its
+// driver does, and finish also lets the cluster come to rest.
+func (l *Log) Follow(run, finish Runner) (*Draft, error) {
+	c, err := newCast(l)
+	if err != nil {
+		return nil, err
+	}
+	p := newPlot(c)
+	best, runs := p.search(run, c.setting())
+	if best.record == nil {
+		return nil, errors.New("the simulated cluster does not accept what the log describes")
+	}
+	draft := &Draft{plot: p, Runs: runs}
+	best.record.End = len(best.record.Trace)
+	shrinker := schedule.Shrinker{KeepUser: true, MaxTries: max(20, shrinkSteps/len(best.record.Trace))}
+	shrinker.Try = func(drive func(schedule.Stage)) (*schedule.Record, bool) {
+		draft.Runs++
+		record := finish(drive)
+		return record, record != nil && p.align(record.Trace).count >= best.count
+	}
+	draft.Commands, err = shrinker.Shrink(best.record)
+	return draft, err
+}
+
+// Why is the evidence for a command, or empty. Each sentence is given once.
+func (d *Draft) Why(command schedule.Command) string {
+	var reasons []string
+	for i := range d.plot.deeds {
+		deed := &d.plot.deeds[i]
+		words := deed.make().Words
+		ofVolume := strings.HasPrefix(words[1], volumeOf) && slices.ContainsFunc(command.Words, func(w string) bool { return strings.HasPrefix(w, "pv/") })
+		if deed.why != "" && words[0] == command.Words[0] && (ofVolume || slices.ContainsFunc(command.Words, func(w string) bool { return sameObject(w, words[1]) })) {
+			if reasons, deed.why = append(reasons, deed.why), ""; ofVolume || words[0] == "start" {
+				break
+			}
+		}
+	}
+	if command.Words[0] == "annotate" && strings.HasPrefix(command.Words[len(command.Words)-1], touchKey) {
+		d.plot.assume("an edit for each sync that has no cause in the log, such as a relist")
+		return "Something that the log does not show makes the sidecar look again."
+	}
+	return strings.Join(reasons, " ")
+}
+
+// sameObject ignores namespaces, which only some commands spell.
+func sameObject(a, b string) bool {
+	first, second := strings.Split(a, "/"), strings.Split(b, "/")
+	return first[0] == second[0] && first[len(first)-1] == second[len(second)-1]
+}
+
+// Match is how much of a log a run says.
+type Match struct {
+	Matched, Total, Extra int
+	// Sidecars are those that the log is of.
+	Sidecars []string
+	// Missed has "FILE:LINE: message" for each of the others.
+	Missed  []string
+	Assumed []string
+}
+
+// Match compares a run with the log.
+func (d *Draft) Match(steps trace.Trace) Match {
+	p := d.plot
+	found := p.align(steps)
+	match := Match{Matched: found.count, Total: len(p.messages), Extra: found.extra}
+	for _, sidecar := range []string{provisioner, attacher} {
+		level, logged := p.levels[sidecar]
+		if logged {
+			match.Sidecars = append(match.Sidecars, sidecar)
+		}
+		if logged && level < 5 {
+			p.assume("all that the %s logs above -v=%d, such as the driver's answers: -v=5 gives a closer match", sidecar, level)
+		}
+	}
+	for i := range p.messages {
+		m := &p.messages[i]
+		if m.Code == "DeadlineExceeded" {
+			p.assume("that a call which timed out had its effect")
+		}
+		if !found.matched[i] {
+			match.Missed = append(match.Missed, fmt.Sprintf("%s:%d: %s", p.files[m.File], m.Line, printable(m.String())))
+		}
+	}
+	match.Assumed = p.assumed
+	return match
+}
+
+// printable makes a log's text safe for one line of a script or of a terminal.
+func printable(text string) string {
+	const longest = 300
+	runes := []rune(strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, strings.ToValidUTF8(text, "?")))
+	return string(runes[:min(len(runes), longest)])
+}

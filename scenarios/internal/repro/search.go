@@ -1,0 +1,173 @@
+package repro
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// nudge is a departure from the director's habits, on the way to one message. Being tied to the
+// log and not to a step, it keeps its meaning when an earlier one changes the run.
+type nudge struct {
+	at   int
+	move move
+	// name is a process, or a sidecar and the kind that it watches. from is where holdBack begins.
+	name string
+	from int
+}
+
+type move int
+
+const (
+	// hurry lets a process, or with no name the whole cluster, do all that it can.
+	hurry move = iota
+	holdBack
+	deliverOne
+	deliverAll
+	// failLate puts an API error after the write.
+	failLate
+	giveUp
+)
+
+func (d *director) apply(n nudge) {
+	for range mostSteps {
+		var step *trace.Step
+		switch {
+		case n.move == hurry && n.name == "":
+			step = d.elsewhere(nil)
+		case n.move == hurry:
+			step = d.first(func(s *trace.Step) bool { return s.Process == n.name && (!d.speaks(s) || s.Kind == trace.APIRequest) })
+		case n.move == deliverOne || n.move == deliverAll:
+			step = d.first(func(s *trace.Step) bool { return s.Kind == trace.Watch && s.Process+" "+s.Object.Kind == n.name })
+		case n.move == giveUp:
+			d.abandon(n.at)
+		}
+		if step == nil {
+			return
+		}
+		if d.take(step); n.move == deliverOne {
+			return
+		}
+	}
+}
+
+// Runner makes one run with its logs, and gives what it takes to repeat it, or nil if it could not be followed.
+type Runner func(drive func(schedule.Stage)) *schedule.Record
+
+// attempt is one directed run.
+type attempt struct {
+	alignment
+	nudges []nudge
+	record *schedule.Record
+	busy   [][]string
+}
+
+// searchSteps bounds a search. It counts steps, not time, so that the result repeats.
+const searchSteps = 80_000
+
+// search mends the misses one after another, and keeps each nudge that gets more of the log said.
+func (p *plot) search(run Runner, setting []schedule.Command) (best attempt, runs int) {
+	left := searchSteps
+	try := func(nudges []nudge) bool {
+		var d *director
+		record := run(func(stage schedule.Stage) { p.direct(stage, setting, nudges, &d) })
+		if runs, left = runs+1, left-100; record == nil {
+			return false
+		}
+		left -= len(record.Trace)
+		found := p.alignWith(d.said)
+		if best.record != nil && found.count <= best.count {
+			return false
+		}
+		best = attempt{found, nudges, record, d.busy}
+		return true
+	}
+	if !try(nil) {
+		return best, runs
+	}
+	// The likeliest remedies get their turn at every miss before the others get any.
+	tried := map[nudge]bool{}
+	for _, depth := range []int{4, 12, 100} {
+		for i := 0; i < len(p.messages) && left > 0; i++ {
+			if j := p.before(i); best.matched[i] || j >= 0 && !best.matched[j] && p.syncStart(i) <= j && depth < 100 {
+				continue
+			}
+			remedies := p.remedies(i, best)
+			for _, n := range remedies[:min(depth, len(remedies))] {
+				if tried[n] || left <= 0 || best.matched[i] {
+					continue
+				}
+				if tried[n] = true; try(append(slices.Clip(best.nudges), n)) {
+					clear(tried)
+				}
+			}
+		}
+	}
+	return best, runs
+}
+
+// finalizerOwners names the process that removes each of a volume's finalizers.
+var finalizerOwners = [][2]string{{"pv-protection", "pv-protection"}, {"external-provisioner", provisioner}}
+
+// remedies lists the nudges that might get message i said, the likeliest first.
+func (p *plot) remedies(i int, last attempt) (all []nudge) {
+	m := &p.messages[i]
+	start := p.syncStart(i)
+	previous := max(p.before(start), 0)
+	own := m.Sidecar + " " + m.Kind
+	for _, owner := range finalizerOwners {
+		if strings.Contains(m.Detail, owner[0]) {
+			all = append(all, nudge{at: i, move: hurry, name: owner[1]})
+		}
+	}
+	if strings.Contains(m.Detail, "finalizers") || strings.Contains(m.Detail, "NotFound") || strings.Contains(m.Detail, "Conflict") {
+		all = append(all, nudge{at: p.firstOfError(i), move: hurry})
+	}
+	for _, j := range p.syncRest(max(p.syncStart(previous), 0)) {
+		if p.messages[j].APIFault != "" {
+			all = append(all, nudge{at: j, move: failLate})
+		}
+	}
+	// Events that come during a sync are seen together by the next.
+	ending := p.lastWait(previous)
+	all = append(all, nudge{at: i, move: giveUp}, nudge{at: ending, move: deliverAll, name: own}, nudge{at: start, move: hurry},
+		nudge{at: ending, move: deliverOne, name: own}, nudge{at: ending, move: hurry})
+	for _, kind := range []string{"pv", "va", "pvc"} {
+		if name := m.Sidecar + " " + kind; name != own && name != "attacher pvc" {
+			all = append(all, nudge{at: i, move: holdBack, name: name, from: p.syncStart(previous)}, nudge{at: start, move: deliverAll, name: name})
+		}
+	}
+	var processes []string
+	for _, busy := range last.busy[p.syncStart(previous) : i+1] {
+		processes = append(processes, busy...)
+	}
+	processes = append(processes, "pv-protection", "binder", "attach-detach", provisioner, attacher)
+	for _, process := range slices.Compact(slices.Sorted(slices.Values(processes))) {
+		if _, logged := p.levels[process]; !logged {
+			all = append(all, nudge{at: i, move: holdBack, name: process, from: p.syncStart(previous)})
+		}
+		if slices.Contains(last.busy[i], process) && process != m.Sidecar {
+			all = append(all, nudge{at: i, move: hurry, name: process})
+		}
+	}
+	return all
+}
+
+// firstOfError is the first of the messages that one error causes.
+func (p *plot) firstOfError(i int) int {
+	for j := p.before(i); j >= 0 && p.messages[j].is(failing); j = p.before(j) {
+		i = j
+	}
+	return i
+}
+
+// lastWait is the first message of those that a lane said together with message i.
+func (p *plot) lastWait(i int) int {
+	for j := p.before(i); j >= 0 && !p.messages[i].is(begins) && p.messages[i].Time-p.messages[j].Time < time.Millisecond/2; j = p.before(j) {
+		i = j
+	}
+	return i
+}

@@ -1,0 +1,193 @@
+package repro
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+
+	"github.com/csisim/csisim/scenarios/internal/podlog"
+)
+
+// started is the Text of the message that stands for a sidecar's start. It is no flow message.
+const started = "starts"
+
+// speaker follows one container's log, and gives a subject to the lines that have none.
+type speaker struct {
+	driver *handshake
+	emit   func(message)
+	// sidecar says that it has said something that only a provisioner or an attacher says.
+	sidecar bool
+	last    map[string]message
+	// open holds the calls that await their response, and asked the latest call that is not about a volume.
+	open  []message
+	asked string
+	// unplaced starts with a response, whose subject is that of the next line that has one.
+	unplaced []message
+	// waiting names the claims whose provisioning has begun and has not reached the driver.
+	waiting []string
+}
+
+// bounded keeps a log with no responses from filling memory.
+func bounded[T any](items []T) []T { return items[max(0, len(items)-256):] }
+
+func (s *speaker) hear(entry podlog.Entry) {
+	s.driver.note(entry)
+	if sidecar := starts[entry.Message]; sidecar != "" {
+		s.flush(nil)
+		s.sidecar, s.open, s.waiting = true, nil, nil
+		s.emit(message{Line: entry.Line, Time: entry.Time, Sidecar: sidecar, Text: started})
+		return
+	}
+	m, ok := flowOf(entry)
+	if !ok {
+		return
+	}
+	s.sidecar = s.sidecar || vocabulary[m.Text].kind != ""
+	switch {
+	case m.Text == call && !s.readCall(&m, entry):
+	case m.Text == response && m.Attachment == "" && s.asked != "":
+		s.driver.answer(s.asked, entry.Fields["response"])
+		s.asked = ""
+	case m.Text == response:
+		s.flush(nil)
+		m.Body = entry.Fields["response"]
+		if s.unplaced = []message{m}; m.Attachment != "" {
+			s.flush(&m)
+		}
+	case !s.sidecar && m.Text != call:
+	case m.names == names{} && len(s.unplaced) > 0:
+		s.unplaced = bounded(append(s.unplaced, m))
+	default:
+		s.flush(&m)
+		s.say(m)
+	}
+}
+
+// readCall reports whether a call is about a volume.
+func (s *speaker) readCall(m *message, entry podlog.Entry) bool {
+	m.Method, m.Body = path.Base(entry.Fields["method"]), entry.Fields["request"]
+	m.Detail = m.Method
+	// A request that was cut short still says that there was a call.
+	switch m.Method {
+	case createVolume:
+		var request csi.CreateVolumeRequest
+		_ = podlog.DecodeCSI(m.Body, &request)
+		m.Sidecar, m.Kind, m.Volume = provisioner, "pvc", volumeKey(request.GetName())
+		if len(s.waiting) == 1 {
+			m.Claim, s.waiting = s.waiting[0], nil
+		}
+	case deleteVolume:
+		var request csi.DeleteVolumeRequest
+		_ = podlog.DecodeCSI(m.Body, &request)
+		m.Sidecar, m.Kind, m.Handle = provisioner, "pv", request.GetVolumeId()
+	case publish, unpublish:
+		var request csi.ControllerPublishVolumeRequest
+		_ = podlog.DecodeCSI(m.Body, &request)
+		m.Sidecar, m.Kind, m.Handle, m.NodeID = attacher, "va", request.GetVolumeId(), request.GetNodeId()
+		m.Attachment = cmp.Or(m.Attachment, s.last[attacher].Attachment)
+	default:
+		s.asked = m.Method
+		return false
+	}
+	s.asked, s.open = "", bounded(append(s.open, *m))
+	return true
+}
+
+// flush places a response, by the next message if there is one.
+func (s *speaker) flush(next *message) {
+	if len(s.unplaced) == 0 {
+		return
+	}
+	at := -1
+	if next != nil {
+		at = slices.IndexFunc(s.open, func(c message) bool {
+			return c.Attachment != "" && c.Attachment == next.Attachment || c.Volume != "" && c.Volume == next.Volume && c.Kind == next.Kind
+		})
+		if at < 0 && next.Attachment == "" {
+			at = slices.IndexFunc(s.open, func(c message) bool { return c.Sidecar == next.Sidecar && c.Kind == next.Kind })
+		}
+	}
+	var asker message
+	if at < 0 && len(s.open) > 0 && s.unplaced[0].Attachment == "" {
+		at = 0
+	}
+	if at >= 0 {
+		asker, s.open = s.open[at], slices.Delete(s.open, at, at+1)
+	} else if next != nil {
+		// The log starts after the call.
+		asker = message{Sidecar: next.Sidecar, Kind: next.Kind, names: next.names}
+	}
+	if asker.Method == deleteVolume && next != nil && next.Kind == "pv" && next.Sidecar == provisioner {
+		asker.names = names{Volume: next.Volume}
+	}
+	for _, m := range s.unplaced {
+		if m.Text == response {
+			m.Sidecar, m.Kind, m.Method = asker.Sidecar, asker.Kind, asker.Method
+			if m.Attachment != "" {
+				m.Sidecar, m.Kind = attacher, "va"
+			}
+		}
+		if m.names = asker.names; m.Kind != "" {
+			s.say(m)
+		}
+	}
+	s.unplaced = nil
+}
+
+func (s *speaker) say(m message) {
+	if last := s.last[m.Sidecar]; m.names == (names{}) || m.Kind == "va" && m.Attachment == "" {
+		m.names = last.names
+	} else if m.Text == call && m.Method == deleteVolume && last.Text == "no deletion secrets" {
+		m.Volume = last.Volume
+	}
+	s.waiting = slices.DeleteFunc(s.waiting, func(claim string) bool { return claim == m.Claim && m.Detail != "Provisioning" })
+	if m.Text == "Started provisioning" {
+		s.waiting = bounded(append(s.waiting, m.Claim))
+	}
+	if m.Text != "Event occurred" {
+		s.last[m.Sidecar] = m
+	}
+	if s.sidecar && m.names != (names{}) {
+		s.emit(m)
+	}
+}
+
+// handshake is what the logs say of the driver.
+type handshake struct {
+	name, version string
+	// These are nil if they were not logged.
+	plugin, controller []string
+}
+
+func (h *handshake) note(entry podlog.Entry) {
+	if name, ok := strings.CutPrefix(entry.Message, "Detected CSI driver "); ok {
+		h.name = cmp.Or(h.name, name)
+	} else if vocabulary[entry.Message].sidecar == attacher || entry.Message == "CSI driver name" {
+		h.name = cmp.Or(h.name, entry.Fields["driver"])
+	} else if entry.Message == "handleProtectionFinalizer" && h.name == "" {
+		h.name = group(dumpedDriver, entry.Fields["PV"])
+	}
+}
+
+func (h *handshake) answer(method, body string) {
+	var info csi.GetPluginInfoResponse
+	var plugin csi.GetPluginCapabilitiesResponse
+	var controller csi.ControllerGetCapabilitiesResponse
+	switch {
+	case method == "GetPluginInfo" && podlog.DecodeCSI(body, &info) == nil:
+		h.name, h.version = cmp.Or(h.name, info.GetName()), cmp.Or(h.version, info.GetVendorVersion())
+	case method == "GetPluginCapabilities" && h.plugin == nil && podlog.DecodeCSI(body, &plugin) == nil:
+		for _, capability := range plugin.GetCapabilities() {
+			if service := capability.GetService(); service != nil {
+				h.plugin = append(h.plugin, service.GetType().String())
+			}
+		}
+	case method == "ControllerGetCapabilities" && h.controller == nil && podlog.DecodeCSI(body, &controller) == nil:
+		for _, capability := range controller.GetCapabilities() {
+			h.controller = append(h.controller, capability.GetRpc().GetType().String())
+		}
+	}
+}
