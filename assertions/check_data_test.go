@@ -66,6 +66,7 @@ func TestContentAndSize(t *testing.T) {
 		b.resizing("")
 		b.writeClaim("resizer-2", func(c *corev1.PersistentVolumeClaim) { c.Status.Capacity = storage(20) })
 	}
+	write := func(b *tape, id string) { b.report(trace.Effect{Op: trace.Written, Volume: id, Content: "new"}) }
 	onNode := func(b *tape) {
 		b.serve("kubelet@a", &csi.NodeExpandVolumeRequest{VolumeId: "1"}, &csi.NodeExpandVolumeResponse{}, "OK")
 	}
@@ -74,6 +75,13 @@ func TestContentAndSize(t *testing.T) {
 		{"restored empty", func(b *tape) { b.snapshotted("Delete"); b.restore(10, "3") }, "wrong-content driver"},
 		{"restored small", func(b *tape) { b.snapshotted("Delete"); b.restore(5, "1") }, "wrong-size driver"},
 		{"a snapshot of other data", func(b *tape) { b.snapshotting(); b.cut("OK", false, snapshotEffect(trace.SnapshotCut, "s", "9")) }, "wrong-content driver"},
+		{"a snapshot of what was written", func(b *tape) {
+			b.snapshotting()
+			write(b, "1")
+			b.cut("OK", false, snapshotEffect(trace.SnapshotCut, "s", "new"))
+		}, ""},
+		{"a snapshot of what was overwritten", func(b *tape) { b.snapshotting(); write(b, "1"); b.cut("OK", false, cutEffect) }, "wrong-content driver"},
+		{"written after the cut", func(b *tape) { b.snapshotting(); b.cut("OK", false, cutEffect); write(b, "1"); b.cut("OK", false) }, ""},
 		{"expanded", func(b *tape) { b.sized(); b.expand("OK", 20, 20); grown(b) }, ""},
 		{"expanded in word only", func(b *tape) { b.sized(); b.expand("OK", 0, 20); grown(b) }, "early-success driver, wrong-size driver"},
 		{"never expanded", func(b *tape) { b.sized(); grown(b) }, "wrong-size resizer"},
@@ -187,23 +195,11 @@ func TestReplicasAndTheirFinalizers(t *testing.T) {
 	})
 }
 
-func TestNoHandlerAndCachedContent(t *testing.T) {
-	hears := func(code string) func(*tape) {
-		return func(b *tape) {
-			b.sized()
-			request := trace.Step{Kind: trace.CSIRequest, Process: "resizer", Peer: "driver", Verb: "NodeGetCapabilities"}
-			b.add(request) // Its reply is lost.
-			n := b.add(request)
-			b.now += time.Hour
-			b.add(trace.Step{Kind: trace.CSIReply, Process: "resizer", Cause: n, Failure: &trace.Failure{Code: code}})
-		}
-	}
+func TestCachedContent(t *testing.T) {
 	mutate := func(b *tape) {
 		b.add(trace.Step{Kind: trace.Time, Mutations: []trace.Mutation{{Process: "snapshot-controller", Object: trace.Ref{Kind: "vsc", Name: "content"}}}})
 	}
 	runTapes(t, []tapeCase{
-		{"no such service", hears("Unimplemented"), ""},
-		{"a handler hangs", hears("DeadlineExceeded"), "no-answer driver"},
 		{"changed on deletion", func(b *tape) { b.snapshotted("Retain"); b.snapshot("deleted"); mutate(b); b.dropSnapshot() },
 			"cache-mutated snapshot-controller snapshot-annotates-cache"},
 		{"changed otherwise", func(b *tape) { b.snapshotted("Retain"); mutate(b) }, "cache-mutated snapshot-controller"},

@@ -17,12 +17,8 @@ var noAnswer = invariant{
 		if end < hung {
 			return
 		}
-		answered, lacking := map[int]bool{}, map[[2]string]bool{}
+		answered := map[int]bool{}
 		for i := range l.steps {
-			// gRPC itself answers for a service that the driver lacks, and no handler runs.
-			if s := &l.steps[i]; s.Kind == trace.CSIReply && !s.Fault && s.Failure != nil && s.Failure.Code == "Unimplemented" {
-				lacking[[2]string{l.at(s.Cause).Peer, l.at(s.Cause).Verb}] = !answered[s.Cause]
-			}
 			for _, served := range l.steps[i].Served {
 				answered[served.Call] = true
 			}
@@ -30,9 +26,6 @@ var noAnswer = invariant{
 		for i := range l.steps {
 			request := &l.steps[i]
 			if request.Kind != trace.CSIRequest || request.Failure != nil || answered[request.N] || end-request.Time < hung || l.crashAfter(request.N-1, request.Peer) > 0 {
-				continue
-			}
-			if lacking[[2]string{request.Peer, request.Verb}] {
 				continue
 			}
 			l.file(incident{

@@ -69,8 +69,9 @@ type disk struct {
 	aliased bool
 	// snapshot is the latest VolumeSnapshotContent to point to it.
 	snapshot *contentRecord
-	// content and sizes are what the backend has said of it, if anything.
+	// content and sizes are what the backend has said of it, if anything. content is what it was made with.
 	content string
+	writes  []overwrite
 	sizes   []size
 }
 
@@ -203,6 +204,10 @@ func (l *ledger) bookEffect(effect trace.Effect) {
 	d := l.driverNamed(effect.Driver)
 	if d != nil && (effect.Op == trace.Expanded || effect.Op == trace.NodeExpanded) {
 		l.bookExpansion(d.disk(effect.Volume, ""), effect)
+	}
+	if d != nil && effect.Op == trace.Written {
+		k := d.disk(effect.Volume, "")
+		k.writes = append(k.writes, overwrite{l.now.N, effect.Content})
 	}
 	kind, known := effectKinds[effect.Op]
 	if d == nil || !known || d.blurred && kind.layer != volumeLayer {

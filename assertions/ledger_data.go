@@ -16,6 +16,25 @@ type size struct {
 	bytes int64
 }
 
+// overwrite is what a volume has held since a step.
+type overwrite struct {
+	since   int
+	content string
+}
+
+// held gives what the disk held from one step to another, in order.
+func (k *disk) held(from, to int) []string {
+	contents := []string{k.content}
+	for _, each := range k.writes {
+		if each.since < from {
+			contents[0] = each.content
+		} else if each.since <= to {
+			contents = append(contents, each.content)
+		}
+	}
+	return contents
+}
+
 func quantity(bytes int64) string { return resource.NewQuantity(bytes, resource.BinarySI).String() }
 
 func finishes(op trace.Op) bool { return op == trace.Created || op == trace.SnapshotReady }
@@ -42,7 +61,7 @@ func (d *driverLedger) subjectOf(effect trace.Effect) (*driverLedger, string) {
 
 func (k *disk) describe(effect trace.Effect, step int) {
 	if k.made == 0 {
-		k.content, k.sizes = "", nil
+		k.content, k.writes, k.sizes = "", nil, nil
 	}
 	if k.content = cmp.Or(effect.Content, k.content); effect.Bytes > 0 {
 		k.sizes = append(k.sizes, size{step, effect.Bytes})

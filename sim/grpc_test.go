@@ -60,6 +60,20 @@ func TestAPlainErrorArrivesAsUnknownAndSecretsReachOnlyTheDriver(t *testing.T) {
 	assert.Equal(t, "***stripped***", steps[len(steps)-1].Request.(*csi.DeleteVolumeRequest).Secrets["password"])
 }
 
+func TestAMissingServiceIsAnAnswerInTheTrace(t *testing.T) {
+	steps := run(t, func(w *sim.World) {
+		launch(w, "driver", func(p *sim.Process) { p.Serve(func(grpc.ServiceRegistrar) {}, sim.ServeOptions{}) })
+		launch(w, "caller", func(p *sim.Process) {
+			_, err := csi.NewNodeClient(p.Dial("driver", sim.DialOptions{})).NodeGetInfo(context.Background(), &csi.NodeGetInfoRequest{})
+			assert.EqualError(t, err, "rpc error: code = Unimplemented desc = unknown service csi.v1.Node")
+		})
+		w.Settle()
+	})
+	if answers := served(steps); assert.Len(t, answers, 1) {
+		assert.Equal(t, "Unimplemented", answers[0].Failure.Code)
+	}
+}
+
 func TestAHandlerGoesOnAfterTheDeadline(t *testing.T) {
 	steps := run(t, func(w *sim.World) {
 		heard := call(w, func(ctx context.Context, _ *csi.DeleteVolumeRequest) error {

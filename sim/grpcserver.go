@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"net"
+	"path"
 	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
@@ -41,6 +43,7 @@ func (p *Process) Serve(register func(grpc.ServiceRegistrar), options ServeOptio
 	s := &server{process: p, turn: options.Turn}
 	listener := bufconn.Listen(bufferSize)
 	served := grpc.NewServer(grpc.UnaryInterceptor(s.handle), grpc.ChainUnaryInterceptor(options.Interceptors...),
+		grpc.UnknownServiceHandler(s.refuse),
 		grpc.ReadBufferSize(0), grpc.WriteBufferSize(bufferSize), grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(1<<20))
 	register(served)
 	conn, err := grpc.NewClient("passthrough:///bufconn",
@@ -82,6 +85,14 @@ func (s *server) handle(ctx context.Context, request any, _ *grpc.UnaryServerInf
 	err = p.world.hidden.scrubError(err)
 	s.report(arrived, response, err)
 	return response, err
+}
+
+// refuse answers for a service that is not registered. gRPC's own answer would leave no mark in the trace.
+func (s *server) refuse(_ any, stream grpc.ServerStream) error {
+	method, _ := grpc.MethodFromServerStream(stream)
+	err := status.Error(codes.Unimplemented, "unknown service "+path.Base(path.Dir(method)))
+	s.report(s.arriving.Swap(nil), nil, err)
+	return err
 }
 
 func (s *server) report(arrived *call, response any, err error) {

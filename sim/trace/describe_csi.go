@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -128,6 +129,8 @@ func (e Effect) describe(call *Step) string {
 	switch e.Op {
 	case Expanded:
 		return join(" ", "expanded", volume, labelled("to ", bytesText(e.Bytes)))
+	case Written:
+		return join(" ", "wrote", strconv.Quote(e.Content), labelled("to ", volume))
 	case NodeExpanded:
 		return join(" ", "expanded the file system", labelled("of ", volume), node, labelled("to ", bytesText(e.Bytes)))
 	}

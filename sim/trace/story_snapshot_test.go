@@ -87,3 +87,8 @@ func TestAClaimIsTiedToItsSnapshots(t *testing.T) {
 	assert.Contains(t, about, "CreateSnapshot")
 	assert.NotContains(t, about, "lease")
 }
+
+func TestStoryTellsAWriteToAVolume(t *testing.T) {
+	steps := trace.Trace{{N: 1, Kind: trace.Time, Effects: []trace.Effect{{Op: trace.Written, Volume: "4", Content: "new data"}}}}
+	assert.Equal(t, []string{`backend wrote "new data" to volume/4`}, toldLines(t, steps, false))
+}
