@@ -4,11 +4,13 @@ import (
 	"testing"
 	"time"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -42,6 +44,29 @@ func TestEphemeralVolumeRefusesAnotherClaim(t *testing.T) {
 		c.converge()
 		assert.Equal(t, []string{"create pvc/job-scratch"}, c.writes("pvc"))
 	})
+}
+
+func TestSnapshotsAreCollectedAndWatchedOnlyOnceThereIsOne(t *testing.T) {
+	for _, running := range []bool{false, true} {
+		run(t, func(c *cluster) {
+			if running {
+				c.create(newDeployment(0))
+				c.Settle()
+				for _, step := range c.Trace() {
+					assert.NotEqual(t, "vs", step.Object.Kind)
+				}
+			}
+			c.do("vs", apiserver.Request{Verb: apiserver.Create, Object: &snapshotv1.VolumeSnapshot{
+				ObjectMeta: named("backup", c.create(&v1.ConfigMap{ObjectMeta: named("owner")})),
+				Spec:       snapshotv1.VolumeSnapshotSpec{Source: snapshotv1.VolumeSnapshotSource{PersistentVolumeClaimName: new("data")}},
+			}})
+			c.Settle()
+			assert.Equal(t, []string{"backup"}, c.names("vs"))
+			c.delete("configmap/owner", background)
+			c.Settle()
+			assert.Empty(t, c.names("vs"))
+		})
+	}
 }
 
 func TestForegroundDeletionWaitsForPods(t *testing.T) {

@@ -52,7 +52,9 @@ func addGarbageCollector(c *cluster, informers *sim.Informers) {
 		informers.Start()
 		return nil
 	})
-	c.process.OnDiscoveryChange(func() { discovery.queue.Add("kinds") })
+	rediscover := func() { discovery.queue.Add("kinds") }
+	c.process.OnDiscoveryChange(rediscover)
+	c.onFirstSnapshot(rediscover)
 }
 
 func (k *kind) isKindOf(owner metav1.OwnerReference) bool { return owner.Kind == k.Kind }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/scheme"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
@@ -115,7 +117,19 @@ func (c *cluster) watchCustomKinds(informers *sim.Informers) (added []*kind) {
 			added = append(added, c.watch(k, informers.For(example)))
 		}
 	}
+	if k := c.kindNamed(snapshotv1.SchemeGroupVersion.WithKind("VolumeSnapshot")); c.hasSnapshots.Load() && k.informer == nil {
+		added = append(added, c.watch(k, informers.For(&snapshotv1.VolumeSnapshot{})))
+	}
 	return added
+}
+
+// onFirstSnapshot lets VolumeSnapshots count as a kind that is defined when the first appears, which spares other runs an informer.
+func (c *cluster) onFirstSnapshot(notice func()) {
+	c.process.Overhear(snapshotv1.SchemeGroupVersion.WithResource("volumesnapshots"), func(watch.Event) {
+		if !c.hasSnapshots.Swap(true) {
+			notice()
+		}
+	})
 }
 
 // kindNamed is nil for a kind that has never been served. The version that is watched stands for the others.

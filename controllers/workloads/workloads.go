@@ -9,6 +9,7 @@ package workloads
 
 import (
 	"slices"
+	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
@@ -27,6 +28,7 @@ type cluster struct {
 	client  kubernetes.Interface
 	// kinds is everything that the API server serves, and watched the part with informers.
 	kinds, watched []*kind
+	hasSnapshots   atomic.Bool
 
 	pods, claims, namespaces, statefulSets, revisions, deployments, replicaSets *kind
 
