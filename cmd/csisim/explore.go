@@ -183,6 +183,9 @@ func (f *exploreFlags) searchCommand(name string, run int) string {
 	if f.noFaults {
 		line += " --no-faults"
 	}
+	if len(f.themes) > 0 {
+		line += " --themes " + shellWord(strings.Join(f.themes, ","))
+	}
 	if f.campaign.Strict {
 		line += " --strict"
 	}
