@@ -106,6 +106,8 @@ type incident struct {
 	// claim and attachment are the object that is stuck, if it is one of those.
 	claim      *claimRecord
 	attachment *attachmentRecord
+	// content is the VolumeSnapshotContent that is concerned, or that of the VolumeSnapshot that is.
+	content *contentRecord
 	// finalizers is the list that a write asked for.
 	finalizers []string
 	// registered is when the driver came into the CSINode of node.

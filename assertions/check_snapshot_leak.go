@@ -32,7 +32,7 @@ func findSnapshotLeak(l *ledger, k *disk) {
 	if c != nil && (c.everRetain || c.forced || c.removed == 0 && (c.disk == nil || c.disk == k)) {
 		return
 	}
-	i := incident{blame: blameSnapshotter, object: k.key(), family: f, disk: k, follows: volumeLayer, steps: []int{k.made}}
+	i := incident{blame: blameSnapshotter, object: k.key(), family: f, disk: k, content: c, follows: volumeLayer, steps: []int{k.made}}
 	if c != nil {
 		i.steps = append(i.steps, c.deleted, c.removed)
 	}

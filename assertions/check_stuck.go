@@ -67,6 +67,10 @@ func (w waiter) heldUp(blame, cause, detail string, steps ...int) {
 		i.claim = w.claims.named(w.ref.Namespace, w.ref.Name)
 	case "va":
 		i.attachment = w.attachments.named("", w.ref.Name)
+	case "vsc":
+		i.content = w.contents.named("", w.ref.Name)
+	case "vs":
+		i.content = w.contentOf(w.snapshots.named(w.ref.Namespace, w.ref.Name))
 	}
 	w.file(i)
 }

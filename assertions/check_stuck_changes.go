@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/csisim/csisim/sim/trace"
 )
 
 func (c *claimRecord) growing() bool {
@@ -25,7 +27,11 @@ func changedClaimMoves(l *ledger, c *claimRecord) {
 		return
 	}
 	k, d := v.disk, v.disk.family.driver
-	if c.growing() && (d.expands || d.nodeExpands) {
+	if refused := l.conflictsSince(c.written, blameResizer, c.ref); c.growing() && len(refused) > 1 {
+		// No Warning or status excuses this, since the resizer cannot have seen the claim as it is.
+		waiter{l, &c.life, "smaller than its request", k.family}.heldUp(blameResizer, "the resizer's writes keep conflicting",
+			"Nothing changes it any more, but each of the resizer's writes gets Conflict.", refused[0], refused[len(refused)-1])
+	} else if c.growing() && (d.expands || d.nodeExpands) {
 		w := waiter{l, &c.life, "smaller than its request", k.family}
 		switch c.Status.AllocatedResourceStatuses[corev1.ResourceStorage] {
 		case corev1.PersistentVolumeClaimControllerResizeInfeasible, corev1.PersistentVolumeClaimNodeResizeInfeasible:
@@ -42,6 +48,23 @@ func changedClaimMoves(l *ledger, c *claimRecord) {
 	if class != nil && class.deleted == 0 && class.DriverName == d.name && (status == nil || status.Status != corev1.PersistentVolumeClaimModifyVolumeInfeasible) {
 		waiter{l, &c.life, "unmodified", k.family}.waitsForResizer(k.slotAt(modifyLayer, "", ""), "modified")
 	}
+}
+
+// conflictsSince gives a role's last requests about an object, if they met a real Conflict and it has had no news since.
+func (l *ledger) conflictsSince(n int, role string, object trace.Ref) (refused []int) {
+	for n++; n <= l.now.N; n++ {
+		switch s := l.at(n); {
+		case roleOf(s.Process) != role:
+		case s.Kind == trace.Crash || s.Kind == trace.Watch && s.Object == object:
+			refused = nil
+		case s.Kind != trace.APIRequest || s.Object != object || s.Fault:
+		case s.Failure == nil:
+			refused = nil
+		case s.Failure.Code == "Conflict":
+			refused = append(refused, n)
+		}
+	}
+	return refused
 }
 
 func (w waiter) waitsForResizer(s *slot, done string) {

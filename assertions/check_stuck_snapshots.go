@@ -66,7 +66,7 @@ func snapshotMoves(l *ledger, s *snapshotRecord) {
 		return
 	}
 	w := waiter{l, &s.life, terminating, nil}
-	c := l.lastContent(func(c *contentRecord) bool { return c.Spec.VolumeSnapshotRef.UID == s.UID })
+	c := l.contentOf(s)
 	switch {
 	case s.deleted > 0:
 		switch {
@@ -129,7 +129,7 @@ func sourceClaimMoves(l *ledger, c *claimRecord) {
 	}
 	var steps []int
 	for _, s := range l.snapshots.all {
-		if s.Namespace == c.Namespace && ptr.Deref(s.Spec.Source.PersistentVolumeClaimName, "") == c.Name {
+		if s.isOf(c) {
 			if s.removed == 0 && !s.ready() {
 				return
 			}

@@ -122,6 +122,9 @@ func whyNeverSaved(l *ledger, i *incident, c *claimRecord) (cause, how string, s
 	case c != nil && l.lostSource(c) > 0 && l.at(step).Failure != nil:
 		i.steps = append(i.steps, l.lostSource(c))
 		return "the source went while cloning was unfinished", "the claim that it is a clone of was deleted before CreateVolume had been answered", step
+	case c != nil && l.lostSnapshot(c, last) > 0 && l.at(step).Failure != nil:
+		i.steps = append(i.steps, l.lostSnapshot(c, last))
+		return "the snapshot went while restoring was unfinished", "the snapshot that it is restored from was deleted before CreateVolume had been answered", step
 	case l.at(step).Failure != nil:
 		return "the provisioner stopped retrying an unfinished CreateVolume", "the provisioner stopped retrying before it had an answer", step
 	}
@@ -137,6 +140,18 @@ func (l *ledger) lostSource(c *claimRecord) int {
 	if from := c.Spec.DataSource; from != nil && from.Kind == "PersistentVolumeClaim" {
 		if source := l.claims.named(c.Namespace, from.Name); source != nil {
 			return cmp.Or(source.deleted, source.removed)
+		}
+	}
+	return 0
+}
+
+// lostSnapshot gives the step at which the VolumeSnapshot that a call restored a claim from was deleted.
+func (l *ledger) lostSnapshot(c *claimRecord, restore *call) int {
+	if from := c.Spec.DataSource; from != nil && from.Kind == "VolumeSnapshot" && restore != nil {
+		for _, s := range slices.Backward(l.snapshots.all) {
+			if s.Namespace == c.Namespace && s.Name == from.Name && s.created < restore.sent {
+				return s.deleted
+			}
 		}
 	}
 	return 0

@@ -69,6 +69,12 @@ func showsLostSource(l *ledger, i *incident) bool {
 	return i.volume == nil && c != nil && l.lostSource(c) > 0 && l.leftInDoubt(i.family.lastCall((*call).creates))
 }
 
+// CreateVolume had no definite answer, and the provisioner cannot retry a restore whose snapshot is deleted.
+func showsLostSnapshot(l *ledger, i *incident) bool {
+	last, c := i.family.lastCall((*call).creates), l.claimOf(i.family)
+	return i.volume == nil && c != nil && l.lostSnapshot(c, last) > 0 && l.leftInDoubt(last)
+}
+
 // leftInDoubt reports whether the caller heard an error that calls for a retry.
 func (l *ledger) leftInDoubt(c *call) bool {
 	return c != nil && l.at(c.heard).Failure != nil && !c.isFinal(l.at(c.heard).Failure.Code)

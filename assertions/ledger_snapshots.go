@@ -66,6 +66,10 @@ func (s *snapshotRecord) ready() bool {
 }
 func (c *contentRecord) ready() bool { return c.Status != nil && ptr.Deref(c.Status.ReadyToUse, false) }
 
+func (s *snapshotRecord) isOf(c *claimRecord) bool {
+	return s.Namespace == c.Namespace && ptr.Deref(s.Spec.Source.PersistentVolumeClaimName, "") == c.Name
+}
+
 // snapshotOf gives the VolumeSnapshot that a content is bound to, unless it is gone.
 func (l *ledger) snapshotOf(c *contentRecord) *snapshotRecord {
 	ref := c.Spec.VolumeSnapshotRef
@@ -73,6 +77,11 @@ func (l *ledger) snapshotOf(c *contentRecord) *snapshotRecord {
 		return s
 	}
 	return nil
+}
+
+// contentOf gives the content that is or was bound to a VolumeSnapshot, or nil.
+func (l *ledger) contentOf(s *snapshotRecord) *contentRecord {
+	return l.lastContent(func(c *contentRecord) bool { return c.Spec.VolumeSnapshotRef.UID == s.UID })
 }
 
 // lastContent gives the latest matching VolumeSnapshotContent, gone or not, or nil.

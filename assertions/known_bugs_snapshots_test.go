@@ -1,0 +1,191 @@
+package assertions_test
+
+import (
+	"testing"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+const snapshotController = "snapshot-controller"
+
+var (
+	contentRef  = trace.Ref{Kind: "vsc", Name: "content"}
+	snapshotRef = trace.Ref{Kind: "vs", Namespace: "default", Name: "backup"}
+)
+
+// reply lets the sender of a request hear its answer.
+func (b *tape) reply(request int) {
+	step := b.steps[request-1]
+	b.add(trace.Step{Kind: trace.APIReply, Process: step.Process, Verb: step.Verb, Object: step.Object, Failure: step.Failure, Cause: request})
+}
+
+func (b *tape) refuse(process, verb string, object trace.Ref, code string) int {
+	return b.add(trace.Step{Kind: trace.APIRequest, Process: process, Verb: verb, Object: object, Failure: &trace.Failure{Code: code}})
+}
+
+func (b *tape) writeContent(process string, edit func(*snapshotv1.VolumeSnapshotContent)) {
+	object := b.objects[contentRef].DeepCopyObject().(*snapshotv1.VolumeSnapshotContent)
+	edit(object)
+	b.put(process, "vsc", object)
+}
+
+func TestLookalikesOfContentBugs(t *testing.T) {
+	unprotected := func(everProtected bool) func(*tape) {
+		return func(b *tape) {
+			if b.snapshotting(); !everProtected {
+				b.objects[contentRef].(*snapshotv1.VolumeSnapshotContent).Finalizers = nil
+			}
+			b.cut("OK", true, cutEffect, readyEffect)
+			b.writeContent(snapshotController, func(c *snapshotv1.VolumeSnapshotContent) { c.Finalizers = nil })
+			b.remove(snapshotController, "vs", "backup")
+			b.remove(snapshotController, "vsc", "content")
+		}
+	}
+	unversioned := func(watched bool) func(*tape) {
+		return func(b *tape) {
+			if b.snapshotting(); watched {
+				b.tell(snapshotController)
+			}
+			b.reply(b.refuse(snapshotController, "create", contentRef, "AlreadyExists"))
+			b.cut("OK", true, cutEffect, readyEffect)
+			b.content("ready", "Delete")
+		}
+	}
+	ghost := func(late bool) func(*tape) {
+		return func(b *tape) {
+			b.snapshotted("Delete")
+			b.snapshot("deleted")
+			b.content("deleted", "Delete")
+			write := len(b.steps)
+			if !late {
+				b.reply(write)
+			}
+			b.uncut("OK", goneEffect)
+			b.remove("snapshotter", "vsc", "content")
+			if b.tell(snapshotController); late {
+				b.reply(write)
+			}
+		}
+	}
+	unmarked := func(by string) func(*tape) {
+		return func(b *tape) {
+			b.snapshotted("Delete")
+			b.content("deleted", "Delete")
+			b.remove(snapshotController, "vs", "backup")
+			b.writeContent(by, func(c *snapshotv1.VolumeSnapshotContent) { c.Annotations = nil })
+		}
+	}
+	runTapes(t, []tapeCase{
+		{"never had a finalizer", unprotected(false), "snapshot-leak snapshot-controller snapshot-unprotected-content"},
+		{"lost its finalizer", unprotected(true), "snapshot-leak snapshot-controller"},
+		{"exists before the watch says so", unversioned(false), "stuck snapshot-controller snapshot-unversioned-content"},
+		{"exists, as the watch has said", unversioned(true), "stuck snapshot-controller"},
+		{"an answer after the removal", ghost(true), "stuck snapshot-controller snapshot-ghost-content"},
+		{"an answer before the removal", ghost(false), "stuck snapshot-controller"},
+		{"unmarked by the sidecar", unmarked("snapshotter"), "stuck snapshot-controller snapshot-mark-overwritten"},
+		{"unmarked by another", unmarked("backup-tool"), "stuck snapshot-controller"},
+	})
+}
+
+func TestLookalikesOfAKeptSource(t *testing.T) {
+	kept := func(watched bool, between func(*tape)) func(*tape) {
+		return func(b *tape) {
+			b.sized()
+			if b.deleteClaimWith("snapshot.storage.kubernetes.io/pvc-as-source-protection"); watched {
+				b.tell(snapshotController)
+			}
+			b.snapshot("new")
+			b.snapshot("deleted")
+			b.tell(snapshotController)
+			between(b)
+			b.reply(b.refuse(snapshotController, "update", snapshotRef, "Conflict"))
+			b.remove(snapshotController, "vs", "backup")
+		}
+	}
+	sibling := func(seenGone bool) func(*tape) {
+		return func(b *tape) {
+			other := b.objects[snapshotRef].DeepCopyObject().(*snapshotv1.VolumeSnapshot)
+			other.Name, other.UID, other.Status = "other", "9", nil
+			b.put("user", "vs", other)
+			if b.remove(snapshotController, "vs", "other"); seenGone {
+				b.tell(snapshotController)
+			}
+		}
+	}
+	runTapes(t, []tapeCase{
+		{"its finalizer was never seen", kept(false, func(*tape) {}), "stuck snapshot-controller snapshot-stale-source"},
+		{"its finalizer was seen", kept(true, func(*tape) {}), "stuck snapshot-controller"},
+		{"another snapshot is cached", kept(true, sibling(false)), "stuck snapshot-controller snapshot-siblings-deleted"},
+		{"another was seen to go", kept(true, sibling(true)), "stuck snapshot-controller"},
+	})
+}
+
+func TestLookalikesOfOtherSidecars(t *testing.T) {
+	restoring := func(snapshotGoes bool) func(*tape) {
+		return func(b *tape) {
+			b.snapshotted("Retain")
+			b.restore(10, "1")
+			b.hear()
+			b.steps[len(b.steps)-1].Failure = &trace.Failure{Code: "DeadlineExceeded"}
+			if b.remove("user", "pvc", "copy"); snapshotGoes {
+				b.dropSnapshot()
+			}
+		}
+	}
+	conflicts := func(late bool, count int) func(*tape) {
+		return func(b *tape) {
+			b.sized()
+			b.writeClaim("resizer", func(*corev1.PersistentVolumeClaim) {})
+			write := len(b.steps)
+			if !late {
+				b.reply(write)
+			}
+			b.resizing(corev1.PersistentVolumeClaimControllerResizeInfeasible)
+			if b.tell("resizer"); late {
+				b.reply(write)
+			}
+			for range count {
+				b.refuse("resizer", "patch-status", claimRef, "Conflict")
+			}
+		}
+	}
+	modifyTwice := func(watched bool) func(*tape) {
+		return func(b *tape) {
+			modify := func() {
+				b.serve("resizer", &csi.ControllerModifyVolumeRequest{VolumeId: "1"}, &csi.ControllerModifyVolumeResponse{}, "OK")
+				b.hear()
+			}
+			b.sized()
+			modify()
+			b.writeClaim("resizer", func(*corev1.PersistentVolumeClaim) {})
+			write := len(b.steps)
+			if b.steps[write-1].Verb = "patch-status"; watched {
+				b.tell("resizer")
+			}
+			b.reply(write)
+			modify()
+		}
+	}
+	lateCreate := func(leader string) func(*tape) {
+		return func(b *tape) {
+			b.lead(leader)
+			b.dropClaim()
+			b.heard("CreateVolume", "OK", trace.Created)
+		}
+	}
+	runTapes(t, []tapeCase{
+		{"a restore whose snapshot goes", restoring(true), "volume-leak provisioner leak-restore-source-deleted"},
+		{"a restore whose snapshot stays", restoring(false), "volume-leak provisioner"},
+		{"conflicts after a late answer", conflicts(true, 2), "stuck resizer resizer-stale-claim"},
+		{"conflicts for no reason", conflicts(false, 2), "stuck resizer"},
+		{"one conflict", conflicts(false, 1), ""},
+		{"modified again from the cache", modifyTwice(false), "repeated-call resizer double-modify"},
+		{"modified again for no reason", modifyTwice(true), "repeated-call resizer"},
+		{"created by an old leader", lateCreate("provisioner-2"), "volume-leak provisioner deposed-leader-create"},
+		{"created by the leader", lateCreate("provisioner"), "volume-leak provisioner"},
+	})
+}
