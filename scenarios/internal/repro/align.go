@@ -6,6 +6,8 @@ import "github.com/csisim/csisim/sim/trace"
 type alignment struct {
 	matched []bool
 	count   int
+	// worth counts a matched error for more than a routine line, since the errors are why the log was kept.
+	worth int
 	// extra counts what the run says between its first and last match that the log would have shown, and does not.
 	extra int
 }
@@ -38,6 +40,9 @@ func (p *plot) alignWith(said []message) alignment {
 		case p.messages[i-1].says(&said[j-1]) && here == longest[(i-1)*width+j-1]+1:
 			i, j = i-1, j-1
 			a.matched[i], a.count, a.extra = true, a.count+1, unmatched
+			if a.worth++; p.messages[i].Trouble {
+				a.worth += 3
+			}
 		default:
 			i--
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/csisim/csisim/scenarios/internal/podlog"
@@ -31,7 +32,10 @@ type volume struct {
 	request     *csi.CreateVolumeRequest
 	capability  *csi.VolumeCapability
 	local       bool
-	nodes       []string
+	// source is what it is a copy of, and original that volume if the log has it.
+	source   *corev1.TypedLocalObjectReference
+	original *volume
+	nodes    []string
 }
 
 func (v *volume) ref() string {
@@ -97,6 +101,7 @@ func newCast(log *Log) (*cast, error) {
 	if len(c.volumes) > maxVolumes {
 		return nil, tooBusy(strings.Join(c.files, ", "), fmt.Sprintf("%d volumes, and the limit is %d", len(c.volumes), maxVolumes), nil)
 	}
+	c.findSources()
 	c.nameVolumes()
 	c.placeAttachments()
 	c.spreadOutcomes()
@@ -154,8 +159,11 @@ func (v *volume) learn(m *message) {
 	v.provisioned = v.provisioned || m.Kind == "pvc"
 	v.retain = v.retain || m.Retain || m.Text == retained
 	v.delayed = v.delayed || m.Text == rescheduled || m.Node == anyNode
-	if m.Sidecar == attacher && m.Volume != "" && !uidAtEnd.MatchString(m.Volume) {
+	if m.Volume != "" && !uidAtEnd.MatchString(m.Volume) {
 		v.static = valid(m.Volume, "")
+	}
+	if m.Source != "" {
+		v.source = &corev1.TypedLocalObjectReference{Kind: m.SourceKind, Name: valid(m.Source, "source")}
 	}
 	var created csi.CreateVolumeResponse
 	var published csi.ControllerPublishVolumeRequest
@@ -168,6 +176,28 @@ func (v *volume) learn(m *message) {
 		v.capability = published.GetVolumeCapability()
 	case m.Text == response && m.Method == createVolume && podlog.DecodeCSI(m.Body, &created) == nil:
 		v.local = v.local || len(created.GetVolume().GetAccessibleTopology()) > 0
+	}
+}
+
+// findSources ties each clone to its original. A copy that was made of something else becomes an empty volume.
+func (c *cast) findSources() {
+	for _, v := range c.volumes {
+		handle := v.request.GetVolumeContentSource().GetVolume().GetVolumeId()
+		for _, other := range c.volumes {
+			named := v.source != nil && v.source.Kind == "PersistentVolumeClaim" && v.source.Name == other.claim && v.namespace == other.namespace
+			if other != v && other.original != v && (handle != "" && handle == other.handle || named && v.original == nil) {
+				v.original = other
+			}
+		}
+		switch {
+		case v.original != nil:
+			v.source = &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim"}
+		case v.request.GetVolumeContentSource() != nil:
+			v.source = nil
+			c.assume("that a clone or a restore whose source the log does not show can be an empty volume")
+		case v.source != nil && v.source.Kind == "VolumeSnapshot":
+			v.source.APIGroup = new("snapshot.storage.k8s.io")
+		}
 	}
 }
 
@@ -251,24 +281,31 @@ func (c *cast) spreadOutcomes() {
 				m.Method = unpublish
 			}
 		}
-		if m.APIFault == "" {
-			continue
-		}
-		first := m
-		for j := c.before(i); j >= 0 && c.messages[j].is(failing); j = c.before(j) {
-			first = &c.messages[j]
-		}
-		earlier := c.before(i)
-		if first != m {
-			first.APIFault, m.APIFault = m.APIFault, ""
-		}
-		// The same error, passed up.
-		for ; earlier >= 0 && !c.messages[earlier].is(begins); earlier = c.before(earlier) {
-			if e := &c.messages[earlier]; e != first && e.APIFault != "" && m.Sidecar == provisioner && m.Text != "Failed to save volume" {
-				first.APIFault = ""
-			}
+		// The lines after a failed save repeat its error, and an Event always does.
+		if j := c.before(i); m.Text == "Event occurred" || j >= 0 && strings.HasPrefix(m.Text, "error syncing") && c.faultBefore(j) {
+			m.APIFault = ""
+		} else if first := c.firstOfError(i); m.APIFault != "" && first != i && !strings.HasPrefix(m.Text, "Failed to save") {
+			c.messages[first].APIFault, m.APIFault = m.APIFault, ""
 		}
 	}
+}
+
+// faultBefore reports whether a sync has had an API error by message i.
+func (c *cast) faultBefore(i int) bool {
+	for ; i >= 0 && !c.messages[i].is(begins); i = c.before(i) {
+		if c.messages[i].APIFault != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// firstOfError is the first of the messages that one error causes.
+func (c *cast) firstOfError(i int) int {
+	for j := c.before(i); j >= 0 && c.messages[j].is(failing); j = c.before(j) {
+		i = j
+	}
+	return i
 }
 
 // before is the index of the previous message in a message's lane, or -1.

@@ -17,7 +17,10 @@ func (d *director) speaks(step *trace.Step) bool {
 // ownerOf tells on whose behalf a sidecar has just made a call.
 func (d *director) ownerOf(step *trace.Step, said []message, taken *lane) lane {
 	own := d.laneOf(step.Object)
-	fits := func(l lane) bool { return l.sidecar == step.Process && (own.volume == nil || l.volume == own.volume) }
+	fits := func(l lane) bool {
+		copies := l.kind == "pvc" && l.volume != nil && l.volume.original == own.volume
+		return l.sidecar == step.Process && (own.volume == nil || l.volume == own.volume || copies)
+	}
 	if step.Verb == "list" || step.Verb == "open-watch" || step.Object.Name == "" {
 		return lane{}
 	}
@@ -25,16 +28,18 @@ func (d *director) ownerOf(step *trace.Step, said []message, taken *lane) lane {
 		return *taken
 	}
 	for _, m := range slices.Backward(said) {
-		if fits(m.lane) && m.Text != "Ignoring VolumeAttachment change" && (own.kind != "va" || m.lane.node == own.node) {
+		if fits(m.lane) && m.Text != ignored && (own.kind != "va" || m.lane.node == own.node) {
 			return m.lane
 		}
 	}
 	if taken != nil && fits(*taken) {
 		return *taken
 	}
-	if own.volume != nil {
-		own.sidecar = step.Process
+	// What is left of claims is the cloning protection, which has no flow messages.
+	if own.volume == nil || own.kind == "pvc" {
+		return lane{}
 	}
+	own.sidecar = step.Process
 	return own
 }
 
@@ -54,8 +59,7 @@ func (d *director) next(m *message, desperate bool) *trace.Step {
 		return step
 	}
 	own := d.first(func(step *trace.Step) bool { return d.owners[step] == m.lane })
-	// This one is said of a watch event, even in the middle of a sync.
-	if own != nil && m.Text != "Ignoring VolumeAttachment change" {
+	if own != nil && !d.hearsFirst(m, own) {
 		return own
 	}
 	for _, step := range []*trace.Step{d.news(m), own, d.elsewhere(m)} {
@@ -71,6 +75,18 @@ func (d *director) next(m *message, desperate bool) *trace.Step {
 		}
 		return d.speaks(step) && about == m.lane.volume && (desperate || step.Kind == trace.APIRequest)
 	})
+}
+
+// hearsFirst reports whether watch events must overtake a step of the sync that is under way.
+func (d *director) hearsFirst(m *message, own *trace.Step) bool {
+	if m.Text != "Marked as attached" || own.Kind != trace.APIReply {
+		return m.Text == ignored
+	}
+	// Otherwise the next sync would attach again.
+	rest := d.syncRest(d.at)
+	after := rest[len(rest)-1] + 1
+	next := slices.IndexFunc(d.messages[after:], func(later message) bool { return later.lane == m.lane && later.is(attaching|attached|detaching) })
+	return next >= 0 && d.messages[after+next].is(attached)
 }
 
 // silent is a sidecar's step that leads to no flow message, and so can be taken at any time.

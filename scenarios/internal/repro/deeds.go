@@ -21,6 +21,8 @@ type deed struct {
 	make func() schedule.Command
 	// why is a sentence for the script.
 	why string
+	// patient lets the cluster finish what it is doing first.
+	patient bool
 }
 
 // lag keeps a process that has no log from taking steps, from one message up to another.
@@ -72,7 +74,7 @@ func newPlot(c *cast) *plot {
 }
 
 func (p *plot) add(at int, why string, make func() schedule.Command) {
-	p.deeds = append(p.deeds, deed{at, make, why})
+	p.deeds = append(p.deeds, deed{at: at, make: make, why: why})
 }
 
 func (p *plot) do(at int, why string, words ...string) {
@@ -88,7 +90,7 @@ func (p *plot) once(name string) bool {
 // because quotes the evidence for a deed.
 func (p *plot) because(i int, conclusion string) string {
 	m := &p.messages[i]
-	return fmt.Sprintf("At %s the %s logs %q, so %s.", p.when(i), m.Sidecar, m.String(), conclusion)
+	return fmt.Sprintf("At %s the %s logs %q, so %s.", p.when(i), m.Sidecar, printable(m.String()), conclusion)
 }
 
 func (p *plot) when(i int) string {
@@ -113,22 +115,24 @@ func (p *plot) claim(i int) {
 	}
 	p.states[v] = &state{running: map[string]string{}, attachments: map[string]trait{}}
 	at, why := i, p.because(i, "there is a new claim")
-	if !v.provisioned || p.messages[i].Kind != "pvc" {
+	volumeAt := history
+	if phase := p.messages[i].Phase; v.static != "" && (phase == "Pending" || phase == "Available") {
+		volumeAt = i
+	} else if !v.provisioned || p.messages[i].Kind != "pvc" {
 		at, why = history, fmt.Sprintf("The log does not show how %s got its volume.", v.ref())
 		p.assume("that %s was bound before the log starts", v.ref())
-	}
-	if v.request.GetVolumeContentSource() != nil {
-		p.assume("that %s, which was a clone or a restore, can be an empty volume", v.ref())
 	}
 	if v.namespace != "default" && p.once("ns/"+v.namespace) {
 		p.add(history, "", func() schedule.Command { return p.namespaceOf(v) })
 	}
 	if v.static != "" {
-		p.add(history, "", func() schedule.Command { return p.staticOf(v) })
+		p.add(volumeAt, "", func() schedule.Command { return p.staticOf(v) })
 	} else if p.once("sc/" + v.class) {
 		p.add(history, "", func() schedule.Command { return p.classOf(v) })
 	}
 	p.add(at, why, func() schedule.Command { return p.claimOf(v) })
+	// A clone needs its original bound.
+	p.deeds[len(p.deeds)-1].patient = v.original != nil && p.states[v.original] != nil
 	if v.delayed {
 		p.startPod(at, "Its class waits for a pod.", v, p.someNode(v))
 	}
@@ -266,7 +270,8 @@ func (p *plot) restarts() {
 			p.syncRest(next), func(j int) bool { return p.messages[j].is(attached | detaching) })) {
 			continue
 		}
-		p.deeds = slices.Insert(p.deeds, 0, deed{last + 1, func() schedule.Command { return command("crash", start.Sidecar) }, ""})
+		p.deeds = slices.Insert(p.deeds, 0, deed{at: last + 1, make: func() schedule.Command { return command("crash", start.Sidecar) }})
 		p.do(next, fmt.Sprintf("Before %s the %s starts anew.", p.when(next), start.Sidecar), "start", start.Sidecar)
+		p.deeds[len(p.deeds)-1].patient = true
 	}
 }

@@ -126,7 +126,7 @@ func (d *director) doDeeds(i int) {
 	for ; d.done < len(d.deeds) && d.deeds[d.done].at <= i; d.done++ {
 		command := d.deeds[d.done].make()
 		// What a deed builds on must have happened.
-		if previous := d.done - 1; command.Words[0] == "start" || command.Words[0] == "delete" && previous >= 0 &&
+		if previous := d.done - 1; d.deeds[d.done].patient || command.Words[0] == "delete" && previous >= 0 &&
 			d.deeds[previous].at == d.deeds[d.done].at && d.deeds[previous].make().Words[0] == "apply" {
 			d.pass(d.World.Now()+pollDelay, nil)
 		}
@@ -206,18 +206,19 @@ const touchKey = "example.com/touched"
 
 // listen reads what has been said since the last step, which was taken for a lane if it is given.
 func (d *director) listen(taken *lane) {
-	steps := d.World.Trace()
-	for _, step := range steps[d.read:] {
-		defer func() {
-			for _, change := range step.Changes {
-				d.written[d.laneOf(change.Object)] = step.N
-			}
-		}()
-	}
+	steps, from := d.World.Trace(), d.read
 	said := d.follow(steps)
+	for i := range steps[from:] {
+		for _, change := range steps[from+i].Changes {
+			d.written[d.laneOf(change.Object)] = from + i + 1
+		}
+	}
 	for _, m := range said {
-		if m.is(begins) && d.at < len(d.messages) && m.lane == d.messages[d.at].lane {
-			d.unclaimed[m.lane] = nil
+		// What an earlier sync said in vain is forgotten.
+		if m.is(begins) {
+			if d.claim(); d.at < len(d.messages) && m.lane == d.messages[d.at].lane {
+				d.unclaimed[m.lane] = nil
+			}
 		}
 		d.unclaimed[m.lane] = append(d.unclaimed[m.lane], m)
 	}
@@ -244,7 +245,7 @@ func (d *director) claim() {
 			continue
 		}
 		overtaken := !m.is(begins) && len(said) > 0 && !slices.ContainsFunc(said, func(s message) bool { return !expected(s) })
-		if !d.abandoned[d.at] && (!overtaken || m.Text == "Ignoring VolumeAttachment change") {
+		if !d.abandoned[d.at] && (!overtaken || m.Text == ignored) {
 			return
 		}
 	}

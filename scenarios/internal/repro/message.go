@@ -49,11 +49,15 @@ type names struct{ Claim, Volume, Attachment, Handle string }
 type facts struct {
 	// Method is that of a call, or of the call whose outcome the message gives. Code is that outcome.
 	Method, Code, Reason string
+	// Trouble marks a message with an error in it.
+	Trouble bool
 	// APIFault is the code of a fault that would cause the API error in the message.
 	APIFault string
 	// Body is a call's request or response.
 	Body                       string
 	Class, Node, NodeID, Owner string
+	// SourceKind and Source name the claim or snapshot that a claim could not be made from.
+	SourceKind, Source string
 	// These come from a PersistentVolume that was logged whole.
 	Phase                      string
 	Deleting, Retain, Attached bool
@@ -65,12 +69,22 @@ func (m *message) says(other *message) bool {
 
 func (m *message) is(trait trait) bool { return vocabulary[m.Text].traits&trait != 0 }
 
-func (m *message) String() string { return strings.TrimSpace(m.Text + " " + m.Detail) }
+func (m *message) String() string {
+	text := m.Text
+	if text == "Started provisioning" || text == "Started deleting" {
+		text = "Started"
+	}
+	if m.Detail == "" {
+		return text
+	}
+	return text + " (" + m.Detail + ")"
+}
 
 var (
 	rpcError     = regexp.MustCompile(`(?s)rpc error: code = (\w+) desc = (.*)`)
 	newFinalizer = regexp.MustCompile(`found new finalizers [^{\[]*(?:\[\]string\{|\[)([^}\]]*)`)
 	attachedTo   = regexp.MustCompile(`is still attached to node ([\w.-]+)`)
+	noSource     = regexp.MustCompile(`for DataSource Type (PersistentVolumeClaim|VolumeSnapshot) by Name ([\w.-]+)`)
 	failedSync   = regexp.MustCompile(`^error syncing (claim|volume) "([^"]+)"`)
 	uidAtEnd     = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 )
@@ -154,7 +168,10 @@ func (m *message) readProse() (trouble string) {
 			case "handle":
 				m.Handle = found[i]
 			case "selected":
-				m.Node = map[string]string{"true": anyNode}[found[i]]
+				// Some versions give the node's name, and some a truth value.
+				if found[i] != "" && found[i] != "false" {
+					m.Node = anyNode
+				}
 			}
 		}
 		if !strings.Contains(trouble, "rpc error") {
@@ -216,6 +233,9 @@ var apiErrors = []struct{ words, class, fault string }{
 }
 
 func (m *message) readTrouble(text string) {
+	if found := noSource.FindStringSubmatch(text); found != nil {
+		m.SourceKind, m.Source = found[1], found[2]
+	}
 	class := ""
 	if found := rpcError.FindStringSubmatch(text); found != nil {
 		m.Code, m.Reason, class = found[1], found[2], found[1]
@@ -235,5 +255,5 @@ func (m *message) readTrouble(text string) {
 			}
 		}
 	}
-	m.Detail = strings.TrimSpace(m.Detail + " " + class)
+	m.Detail, m.Trouble = strings.TrimSpace(m.Detail+" "+class), class != "" && class != "OK"
 }

@@ -44,7 +44,7 @@ func Read(inputs []Input, object string) (*Log, error) {
 	var troubled []string
 	total := 0
 	keep := func(m message) {
-		if name := cmp.Or(m.Claim, m.Volume, m.Attachment); m.Code > "" && m.Code != "OK" && len(troubled) < 5 && !slices.Contains(troubled, name) {
+		if name := cmp.Or(m.Claim, m.Volume, m.Attachment); m.Trouble && len(troubled) < 5 && !slices.Contains(troubled, name) {
 			troubled = append(troubled, name)
 		}
 		if total++; total <= maxMessages {
@@ -79,7 +79,7 @@ func Read(inputs []Input, object string) (*Log, error) {
 func tooBusy(files, what string, troubled []string) error {
 	text := fmt.Sprintf("%s: it has %s; narrow it to one volume with --object NAME", files, what)
 	if len(troubled) > 0 {
-		text += fmt.Sprintf("\nthe driver refused calls for %q", troubled)
+		text += fmt.Sprintf("\nthere are errors about %q", troubled)
 	}
 	return errors.New(text)
 }

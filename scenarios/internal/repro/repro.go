@@ -36,11 +36,24 @@ func (l *Log) Follow(run, finish Runner) (*Draft, error) {
 	}
 	draft := &Draft{plot: p, Runs: runs}
 	best.record.End = len(best.record.Trace)
-	shrinker := schedule.Shrinker{KeepUser: true, MaxTries: max(20, shrinkSteps/len(best.record.Trace))}
+	for i, deed := range best.record.Deeds {
+		best.record.Deeds[i].ByUser = !isTouch(deed.Command)
+	}
+	// In a long log, a few routine lines are not worth the holds that put them in order.
+	least := best.count
+	if total := len(p.messages); total > 100 {
+		least = min(least, total*96/100)
+	}
+	shrinker := schedule.Shrinker{KeepUser: true, KeepApart: true, MaxTries: max(20, shrinkSteps/len(best.record.Trace))}
 	shrinker.Try = func(drive func(schedule.Stage)) (*schedule.Record, bool) {
 		draft.Runs++
 		record := finish(drive)
-		return record, record != nil && p.align(record.Trace).count >= best.count
+		if record == nil {
+			return nil, false
+		}
+		// A shorter script is not worth a run that says much that the log does not.
+		found := p.align(record.Trace)
+		return record, found.worth-found.count >= best.worth-best.count && found.count >= least && found.extra <= best.extra+5+best.count/5
 	}
 	draft.Commands, err = shrinker.Shrink(best.record)
 	return draft, err
@@ -59,11 +72,15 @@ func (d *Draft) Why(command schedule.Command) string {
 			}
 		}
 	}
-	if command.Words[0] == "annotate" && strings.HasPrefix(command.Words[len(command.Words)-1], touchKey) {
+	if isTouch(command) {
 		d.plot.assume("an edit for each sync that has no cause in the log, such as a relist")
 		return "Something that the log does not show makes the sidecar look again."
 	}
 	return strings.Join(reasons, " ")
+}
+
+func isTouch(command schedule.Command) bool {
+	return command.Words[0] == "patch" && strings.Contains(command.Words[len(command.Words)-1], touchKey)
 }
 
 // sameObject ignores namespaces, which only some commands spell.

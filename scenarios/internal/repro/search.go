@@ -39,7 +39,9 @@ func (d *director) apply(n nudge) {
 		case n.move == hurry && n.name == "":
 			step = d.elsewhere(nil)
 		case n.move == hurry:
-			step = d.first(func(s *trace.Step) bool { return s.Process == n.name && (!d.speaks(s) || s.Kind == trace.APIRequest) })
+			step = d.first(func(s *trace.Step) bool {
+				return s.Process == n.name && (!d.speaks(s) || s.Kind != trace.Watch && d.owners[s].volume == d.messages[n.at].lane.volume)
+			})
 		case n.move == deliverOne || n.move == deliverAll:
 			step = d.first(func(s *trace.Step) bool { return s.Kind == trace.Watch && s.Process+" "+s.Object.Kind == n.name })
 		case n.move == giveUp:
@@ -48,7 +50,8 @@ func (d *director) apply(n nudge) {
 		if step == nil {
 			return
 		}
-		if d.take(step); n.move == deliverOne {
+		// A sidecar would speak of its write as soon as it heard the reply.
+		if d.take(step); n.move == deliverOne || d.speaks(step) && step.Verb == "patch" {
 			return
 		}
 	}
@@ -79,13 +82,13 @@ func (p *plot) search(run Runner, setting []schedule.Command) (best attempt, run
 		}
 		left -= len(record.Trace)
 		found := p.alignWith(d.said)
-		if best.record != nil && found.count <= best.count {
+		if best.record != nil && found.worth <= best.worth {
 			return false
 		}
 		best = attempt{found, nudges, record, d.busy}
 		return true
 	}
-	if !try(nil) {
+	if !try(p.hints()) {
 		return best, runs
 	}
 	// The likeliest remedies get their turn at every miss before the others get any.
@@ -112,17 +115,24 @@ func (p *plot) search(run Runner, setting []schedule.Command) (best attempt, run
 // finalizerOwners names the process that removes each of a volume's finalizers.
 var finalizerOwners = [][2]string{{"pv-protection", "pv-protection"}, {"external-provisioner", provisioner}}
 
+// hints are the nudges that the log asks for: a patch is refused for the finalizers that went just before it.
+func (p *plot) hints() (all []nudge) {
+	for i := range p.messages {
+		for _, owner := range finalizerOwners {
+			if strings.Contains(p.messages[i].Detail, owner[0]) {
+				all = append(all, nudge{at: i, move: hurry, name: owner[1]})
+			}
+		}
+	}
+	return all
+}
+
 // remedies lists the nudges that might get message i said, the likeliest first.
 func (p *plot) remedies(i int, last attempt) (all []nudge) {
 	m := &p.messages[i]
 	start := p.syncStart(i)
 	previous := max(p.before(start), 0)
 	own := m.Sidecar + " " + m.Kind
-	for _, owner := range finalizerOwners {
-		if strings.Contains(m.Detail, owner[0]) {
-			all = append(all, nudge{at: i, move: hurry, name: owner[1]})
-		}
-	}
 	if strings.Contains(m.Detail, "finalizers") || strings.Contains(m.Detail, "NotFound") || strings.Contains(m.Detail, "Conflict") {
 		all = append(all, nudge{at: p.firstOfError(i), move: hurry})
 	}
@@ -154,14 +164,6 @@ func (p *plot) remedies(i int, last attempt) (all []nudge) {
 		}
 	}
 	return all
-}
-
-// firstOfError is the first of the messages that one error causes.
-func (p *plot) firstOfError(i int) int {
-	for j := p.before(i); j >= 0 && p.messages[j].is(failing); j = p.before(j) {
-		i = j
-	}
-	return i
 }
 
 // lastWait is the first message of those that a lane said together with message i.

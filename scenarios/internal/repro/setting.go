@@ -180,6 +180,9 @@ func (v *volume) claimSpec() corev1.PersistentVolumeClaimSpec {
 		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: &v.class, VolumeName: v.static,
 		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *size}},
 	}
+	if spec.DataSource = v.source; v.original != nil {
+		spec.DataSource.Name = v.original.claim
+	}
 	switch mode := v.capability.GetAccessMode().GetMode(); {
 	case v.shared || mode == csi.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER:
 		spec.AccessModes[0] = corev1.ReadWriteMany

@@ -21,9 +21,9 @@ type speaker struct {
 	// sidecar says that it has said something that only a provisioner or an attacher says.
 	sidecar bool
 	last    map[string]message
-	// open holds the calls that await their response, and asked the latest call that is not about a volume.
+	// open holds the calls that await their response, and asked the methods of those that are not about a volume.
 	open  []message
-	asked string
+	asked []string
 	// unplaced starts with a response, whose subject is that of the next line that has one.
 	unplaced []message
 	// waiting names the claims whose provisioning has begun and has not reached the driver.
@@ -37,7 +37,7 @@ func (s *speaker) hear(entry podlog.Entry) {
 	s.driver.note(entry)
 	if sidecar := starts[entry.Message]; sidecar != "" {
 		s.flush(nil)
-		s.sidecar, s.open, s.waiting = true, nil, nil
+		s.sidecar, s.open, s.asked, s.waiting = true, nil, nil, nil
 		s.emit(message{Line: entry.Line, Time: entry.Time, Sidecar: sidecar, Text: started})
 		return
 	}
@@ -48,9 +48,9 @@ func (s *speaker) hear(entry podlog.Entry) {
 	s.sidecar = s.sidecar || vocabulary[m.Text].kind != ""
 	switch {
 	case m.Text == call && !s.readCall(&m, entry):
-	case m.Text == response && m.Attachment == "" && s.asked != "":
-		s.driver.answer(s.asked, entry.Fields["response"])
-		s.asked = ""
+	case m.Text == response && m.Attachment == "" && len(s.asked) > 0 && len(s.open) == 0:
+		s.driver.answer(s.asked[len(s.asked)-1], entry.Fields["response"])
+		s.asked = s.asked[:len(s.asked)-1]
 	case m.Text == response:
 		s.flush(nil)
 		m.Body = entry.Fields["response"]
@@ -89,16 +89,21 @@ func (s *speaker) readCall(m *message, entry podlog.Entry) bool {
 		m.Sidecar, m.Kind, m.Handle, m.NodeID = attacher, "va", request.GetVolumeId(), request.GetNodeId()
 		m.Attachment = cmp.Or(m.Attachment, s.last[attacher].Attachment)
 	default:
-		s.asked = m.Method
+		s.asked = bounded(append(s.asked, m.Method))
 		return false
 	}
-	s.asked, s.open = "", bounded(append(s.open, *m))
+	s.open = bounded(append(s.open, *m))
 	return true
 }
 
 // flush places a response, by the next message if there is one.
 func (s *speaker) flush(next *message) {
 	if len(s.unplaced) == 0 {
+		return
+	}
+	// With both sorts of call open, a response is about a volume if the next line speaks of it.
+	if len(s.asked) > 0 && len(s.unplaced) == 1 && s.unplaced[0].Attachment == "" && (next == nil || next.Code == "" && !next.is(failing)) {
+		s.asked, s.unplaced = s.asked[:len(s.asked)-1], nil
 		return
 	}
 	at := -1
@@ -115,7 +120,8 @@ func (s *speaker) flush(next *message) {
 		at = 0
 	}
 	if at >= 0 {
-		asker, s.open = s.open[at], slices.Delete(s.open, at, at+1)
+		asker = s.open[at]
+		s.open = slices.Delete(s.open, at, at+1)
 	} else if next != nil {
 		// The log starts after the call.
 		asker = message{Sidecar: next.Sidecar, Kind: next.Kind, names: next.names}
@@ -138,12 +144,17 @@ func (s *speaker) flush(next *message) {
 }
 
 func (s *speaker) say(m message) {
+	if m.Text == "content source" && len(s.waiting) > 0 {
+		m.Claim = s.waiting[0]
+	}
 	if last := s.last[m.Sidecar]; m.names == (names{}) || m.Kind == "va" && m.Attachment == "" {
 		m.names = last.names
 	} else if m.Text == call && m.Method == deleteVolume && last.Text == "no deletion secrets" {
 		m.Volume = last.Volume
 	}
-	s.waiting = slices.DeleteFunc(s.waiting, func(claim string) bool { return claim == m.Claim && m.Detail != "Provisioning" })
+	s.waiting = slices.DeleteFunc(s.waiting, func(claim string) bool {
+		return claim == m.Claim && m.Detail != "Provisioning" && m.Text != "content source"
+	})
 	if m.Text == "Started provisioning" {
 		s.waiting = bounded(append(s.waiting, m.Claim))
 	}

@@ -119,6 +119,13 @@ func (t *transcript) hear(step *trace.Step, line trace.LogLine) {
 		m.lane = t.objects[trace.Ref{Kind: "pvc", Namespace: path.Clean(namespace), Name: name}]
 	default:
 		m.lane = t.laneOf(step.Object)
+		// The step that leads to this line is about the source.
+		for i := len(t.said) - 1; i >= 0 && m.Text == "content source"; i-- {
+			if v := t.said[i].lane.volume; t.said[i].is(begins) && v != nil && v.original != nil && v.original == m.lane.volume {
+				m.lane = t.said[i].lane
+				break
+			}
+		}
 	}
 	m.lane.sidecar, m.lane.kind = m.Sidecar, m.Kind
 	t.said = append(t.said, m)

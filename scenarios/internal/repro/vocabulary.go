@@ -33,7 +33,7 @@ var vocabulary = map[string]meaning{
 	call: {level: 5}, response: {level: 5}, "Event occurred": {sidecar: provisioner},
 
 	"Started VolumeAttachment processing":     {attacher, "va", 4, begins, ""},
-	"Ignoring VolumeAttachment change":        {attacher, "va", 3, 0, ""},
+	ignored:                                   {attacher, "va", 3, 0, ""},
 	"VolumeAttachment was deleted, ignoring":  {attacher, "va", 3, detaching, ""},
 	"Skipping VolumeAttachment for attacher":  {attacher, "va", 4, 0, ""},
 	"CSIHandler: processing VolumeAttachment": {attacher, "va", 4, 0, ""},
@@ -60,6 +60,8 @@ var vocabulary = map[string]meaning{
 	"Saving attach error":                       {attacher, "va", 4, attaching | failing, ""},
 	"Saved attach error":                        {attacher, "va", 4, attaching | failing, ""},
 
+	"Failed to save attach error to VolumeAttachment":           {attacher, "va", 2, attaching | failing, ""},
+	"Failed to save detach error to VolumeAttachment":           {attacher, "va", 2, detaching | failing, ""},
 	"Filesystem type not found in PV spec. Using defaultFSType": {attacher, "va", 4, attaching, ""},
 
 	"Starting detach operation":            {attacher, "va", 4, detaching, ""},
@@ -89,6 +91,7 @@ var vocabulary = map[string]meaning{
 	"set annotation on pv":        {provisioner, "pvc", 5, 0, ""},
 	"successfully created PV":     {provisioner, "pvc", 2, 0, createVolume},
 	"successfully created source": {provisioner, "pvc", 5, 0, ""},
+	"content source":              {provisioner, "pvc", 5, 0, ""},
 	"CreateVolume failed":         {provisioner, "pvc", 5, 0, ""},
 	"Volume is provisioned":       {provisioner, "pvc", 4, 0, ""},
 	"Succeeded":                   {provisioner, "pvc", 4, 0, ""},
@@ -126,6 +129,8 @@ var vocabulary = map[string]meaning{
 }
 
 const (
+	// ignored is said of a watch event, even in the middle of a sync.
+	ignored     = "Ignoring VolumeAttachment change"
 	stillInUse  = "CSIHandler: processing PersistentVolume: VolumeAttachment was found"
 	retained    = "shouldDelete is false: volume does not have Delete reclaim policy"
 	rescheduled = "Volume rescheduled because"
@@ -140,7 +145,8 @@ var prose = []struct {
 	{regexp.MustCompile(`^createVolumeOperation: set annotation .* on pv \[(?P<volume>\S+)\]`), "set annotation on pv"},
 	{regexp.MustCompile(`^successfully created PV (?P<volume>\S+) for PVC \S+ and csi volume name (?P<handle>.*)`), "successfully created PV"},
 	{regexp.MustCompile(`^successfully created PV \{`), "successfully created source"},
-	{regexp.MustCompile(`^CreateVolume failed, supports topology = \w+, node selected (?P<selected>\w+)`), "CreateVolume failed"},
+	{regexp.MustCompile(`^CreateVolume failed, supports topology = \w+, node selected (?P<selected>\S*)`), "CreateVolume failed"},
+	{regexp.MustCompile(`^VolumeContentSource_(Volume|Snapshot) `), "content source"},
 	{regexp.MustCompile(`^volume (?P<volume>\S+) does not need any deletion secrets`), "no deletion secrets"},
 }
 

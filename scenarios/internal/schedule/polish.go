@@ -55,7 +55,7 @@ func linesOf(p plan) []line {
 			fail := named("fail", "--code", it.failure.Code)
 			// The text of a driver's error, where it came from a log.
 			if text := it.failure.Message; it.selector.Object.Kind == "volume" && text != "" && !strings.Contains(text, "injected") {
-				fail.Words = append(fail.Words, "--message="+text)
+				fail.Words = append(fail.Words, "--message", text)
 			}
 			fail.skip = it.skip
 			// A series of like faults is one command.
@@ -117,6 +117,9 @@ func (s *Shrinker) polish(p plan) ([]Command, error) {
 		return nil, errors.New("the shrunk run, as a script, does not go wrong again")
 	}
 	s.tries = min(s.tries, s.budget()*2/3)
+	if len(d.lines) > 40 {
+		d.dropDrains()
+	}
 	d.dropLines()
 	d.moveRules()
 	for before := len(d.lines) + 1; len(d.lines) < before; {
@@ -125,6 +128,7 @@ func (s *Shrinker) polish(p plan) ([]Command, error) {
 		d.dropLines()
 		d.useUntil()
 	}
+	s.tries = min(s.tries, s.budget()*9/10)
 	d.merge()
 	d.shortenNames()
 	var commands []Command
@@ -136,8 +140,42 @@ func (s *Shrinker) polish(p plan) ([]Command, error) {
 
 func (d *draft) dropLines() {
 	for i := len(d.lines) - 1; i >= 0; i-- {
-		if !d.KeepUser || !d.lines[i].byUser {
+		if (!d.KeepUser || !d.lines[i].byUser) && (!d.KeepApart || !d.onlyWait(i)) {
 			d.replace(i, i+1)
+		}
+	}
+}
+
+func (l line) waits() bool {
+	return l.is("settle") || l.is("advance") || l.is("until") || l.is("step") && l.selector.Process == ""
+}
+
+// onlyWait reports whether a line is all that lets the cluster run between a new claim or pod and the next deed.
+func (d *draft) onlyWait(i int) bool {
+	from := i
+	for from > 0 && !d.lines[from].byUser {
+		from--
+	}
+	to := slices.IndexFunc(d.lines[i:], func(l line) bool { return l.byUser })
+	last := d.lines[from]
+	made := last.is("apply") && (strings.HasPrefix(last.Words[1], "pvc/") || strings.HasPrefix(last.Words[1], "pod/"))
+	return made && to > 0 && d.lines[i].waits() && !slices.ContainsFunc(slices.Concat(d.lines[from:i], d.lines[i+1:i+to]), line.waits)
+}
+
+// dropDrains removes in stretches the lines that only take free steps. A long script has too many to try one by one.
+func (d *draft) dropDrains() {
+	for size := len(d.lines); size >= 8; size /= 2 {
+		for end := len(d.lines); end > 0; end = min(end-size, len(d.lines)) {
+			var rest []line
+			for i, l := range d.lines {
+				drains := l.is("step") && l.selector.Process == "" && i+1 < len(d.lines) && !d.lines[i+1].byUser
+				if i < end-size || i >= end || !drains {
+					rest = append(rest, l)
+				}
+			}
+			if len(rest) < len(d.lines) {
+				d.offer(rest)
+			}
 		}
 	}
 }
@@ -237,7 +275,7 @@ func (d *draft) merge() {
 		a, b := d.lines[i-1], d.lines[i]
 		flagged := slices.ContainsFunc(slices.Concat(a.Words, b.Words), func(word string) bool { return strings.HasPrefix(word, "-") })
 		switch {
-		case a.Words[0] != b.Words[0] || flagged:
+		case a.Words[0] != b.Words[0] || flagged || d.KeepApart && !a.is("advance"):
 		case a.is("apply") || a.is("delete"):
 			a.Command = Command{slices.Concat(a.Words, b.Words[1:]), slices.Concat(a.Manifests, b.Manifests)}
 			d.replace(i-1, i+1, a)

@@ -14,6 +14,9 @@ type Shrinker struct {
 	Try func(drive func(Stage)) (*Record, bool)
 	// KeepUser keeps all of the scenario's own deeds.
 	KeepUser bool
+	// KeepApart leaves each deed a command of its own, for a comment to go before it, and the cluster
+	// its time to act on a claim or a pod before the next deed.
+	KeepApart bool
 	// Stop, once closed, makes the shrinker give its best so far.
 	Stop <-chan struct{}
 	// MaxTries, if set, is a lower bound than the usual one on the runs that look for a shorter script.
