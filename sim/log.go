@@ -5,12 +5,12 @@ import (
 	"cmp"
 	"os"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/petermattis/goid"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
 
@@ -84,7 +84,7 @@ func (p *Process) logging() bool { return !p.world.config.Quiet && !p.dead.Load(
 
 type logLine struct {
 	trace.LogLine
-	goroutine string
+	goroutine int64
 }
 
 // address is a pointer that was printed with %v, which differs from run to run.
@@ -111,9 +111,7 @@ func (logWriter) Write(line []byte) (int, error) {
 	if bytes.HasPrefix(text, []byte("Trace[")) {
 		text = traceID.ReplaceAll(text, []byte("Trace[0]"))
 	}
-	var stack [32]byte
-	goroutine, _, _ := bytes.Cut(stack[:runtime.Stack(stack[:], false)], []byte(" ["))
-	entry := logLine{goroutine: string(goroutine), LogLine: trace.LogLine{
+	entry := logLine{goroutine: goid.Get(), LogLine: trace.LogLine{
 		Time: now(), Process: p.Name(), Error: line[0] == 'E' || line[0] == 'F',
 		Source: string(header[bytes.LastIndexByte(header, ' ')+1:]), Text: strings.TrimSuffix(string(text), "\n"),
 	}}
@@ -125,7 +123,7 @@ func (logWriter) Write(line []byte) (int, error) {
 // said, since how their lines interleaved was up to the Go scheduler.
 func appendLogs(to []trace.LogLine, lines []logLine) []trace.LogLine {
 	var runs [][]trace.LogLine
-	var speakers []string
+	var speakers []int64
 	for _, line := range lines {
 		at := slices.Index(speakers, line.goroutine)
 		if at < 0 {
