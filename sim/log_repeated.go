@@ -1,9 +1,9 @@
 package sim
 
 import (
-	"bytes"
-	"runtime"
 	"slices"
+
+	"github.com/petermattis/goid"
 )
 
 // SortRepeatedLogs sorts the calling goroutine's latest log lines, as far back as they come from
@@ -12,13 +12,12 @@ func (p *Process) SortRepeatedLogs() {
 	if !p.logging() {
 		return
 	}
-	var stack [32]byte
-	goroutine, _, _ := bytes.Cut(stack[:runtime.Stack(stack[:], false)], []byte(" ["))
+	goroutine := goid.Get()
 	p.world.post(func(m *mail) {
 		var places []int
 		var lines []logLine
 		for i, line := range slices.Backward(m.logs) {
-			if line.goroutine != string(goroutine) {
+			if line.goroutine != goroutine {
 				continue
 			}
 			if len(lines) > 0 && line.Source != lines[0].Source {
