@@ -117,6 +117,8 @@ func compileExpect(_ *Script, words []string) (action, error) {
 				c.awaitExpectation(usage[0], arguments, func() bool { return e.check(c, arguments) })
 			} else if !e.check(c, arguments) {
 				c.FailNow()
+			} else if usage[0] == "log" && c.recorded != "" {
+				c.quoteLogged(arguments[0], arguments[1:])
 			}
 		}, nil
 	}

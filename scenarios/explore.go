@@ -17,7 +17,10 @@ import (
 
 const defaultRuns = 100
 
-// Runs sets how many runs a search makes. The default is 100 for Explore and 500 for TestDriver.
+// untilLogRuns is more, because a line that is worth a search is rare, and the search ends with it.
+const untilLogRuns = 2000
+
+// Runs sets how many runs a search makes. The default is 100 for Explore and 500 for TestDriver, or 2,000 with UntilLog.
 func Runs(n int) Option { return func(s *settings) { s.runs = n } }
 
 // ReplayAll makes a search repeat every run, not one in 20, to see that the code under test has no randomness of its own.
@@ -63,6 +66,9 @@ func (s *subject) campaign(t testing.TB, usualRuns int) explore.Campaign {
 			t.Fatalf("%s=%s is not a positive number", name, text)
 		}
 		return n
+	}
+	if s.untilLog != nil {
+		usualRuns = untilLogRuns
 	}
 	if s.runs < 0 {
 		t.Fatalf("a search cannot make %d runs", s.runs)
@@ -112,7 +118,7 @@ func tellReport(t testing.TB, report *explore.Report, test string) {
 		return goTest(test) + "  # replays " + finding.File
 	}
 	_ = report.WriteText(&text, repeat) // A Builder takes every write.
-	if report.Verdict() == explore.Passed {
+	if report.Verdict() == explore.Passed || neverLogged(report) {
 		t.Log("\n" + text.String())
 	} else {
 		t.Error("\n" + text.String())
@@ -143,12 +149,15 @@ func (s *subject) rerunSaved(t testing.TB) (passed bool) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		var run explored
+		run := explored{untilLog: s.untilLog}
 		var under func(*Cluster)
 		if s.native {
 			run.reference, under = s.plain().result.Trace, s.scenario(nil)
 		}
 		run.Cluster = s.replay(under, saved.Scenario)
+		if s.untilLog != nil {
+			run.result.Failures = nil // After a fix, the script expects its line in vain.
+		}
 		if len(run.result.Failures) == 0 {
 			run.result.Findings = run.findings()
 		}

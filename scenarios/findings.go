@@ -49,7 +49,7 @@ func (c *Cluster) AtRest(name string, check func() error) {
 }
 
 func (c *Cluster) addCheck(check userCheck) {
-	if check.name == "" || check.name == expectationCheck || slices.Contains(c.checkNames(), check.name) {
+	if check.name == "" || check.name == expectationCheck || check.name == logCheck || slices.Contains(c.checkNames(), check.name) {
 		c.rejectf("a check needs a name of its own, not %q", check.name)
 	}
 	c.checks = append(c.checks, check)

@@ -30,7 +30,7 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 		under = original.scenario
 	}
 	attempt := func(s *subject, drive func(*Cluster)) (explored, trace.Finding, bool) {
-		run := explored{Cluster: s.replay(under, drive), reference: original.reference}
+		run := explored{Cluster: s.replay(under, drive), reference: original.reference, untilLog: s.untilLog}
 		for _, finding := range run.findings() {
 			if finding.Group() == wanted.Group() && run.gaveUp == nil && run.result.Undecided == nil {
 				return run, finding, true
@@ -38,7 +38,9 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 		}
 		return run, trace.Finding{}, false
 	}
-	shrinker := schedule.Shrinker{KeepUser: judgedByScenario && !s.native, Stop: stop, Try: func(drive func(schedule.Stage)) (*schedule.Record, bool) {
+	// A scenario in Go would do its actions after a script that lacks them, too late for the script to expect their log line.
+	keepUser := judgedByScenario && !s.native || s.untilLog != nil && s.native
+	shrinker := schedule.Shrinker{KeepUser: keepUser, Stop: stop, Try: func(drive func(schedule.Stage)) (*schedule.Record, bool) {
 		run, _, found := attempt(s, func(c *Cluster) { drive(c.stage()) })
 		return &run.record, found
 	}}
@@ -48,6 +50,9 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 		}
 	}
 	commands, err := shrinker.Shrink(&original.record)
+	if err == nil && s.untilLog != nil {
+		commands, err = s.expectingLog(under, commands, wanted)
+	}
 	if s.endpoint != nil {
 		err = cmp.Or(s.endpoint.conn.Trouble(), err)
 	}
@@ -74,7 +79,7 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	if !found {
 		return explore.Reproduction{}, cmp.Or(run.gaveUp, errors.New("the saved script does not go wrong again"))
 	}
-	if shrinker.KeepUser {
+	if judgedByScenario && !s.native {
 		commands = append(commands, run.ending(commands)...)
 	}
 	text, err = savedScript(finding, commands)

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -42,6 +43,8 @@ type settings struct {
 	before           func(*Cluster)
 	endpoint         *Endpoint
 	junit            string
+	untilLog         *regexp.Regexp
+	untilLogErr      error
 }
 
 func settingsOf(options []Option) (chosen settings) {

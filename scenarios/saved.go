@@ -40,6 +40,9 @@ func changedVersions(recorded string) (text string) {
 
 func savedScript(finding trace.Finding, commands []schedule.Command) ([]byte, error) {
 	headline, _, _ := strings.Cut(finding.String(), "\n")
+	if finding.Check == logCheck {
+		headline = logHeadline(finding)
+	}
 	return commentedScript(headline, commands, make([]string, len(commands)))
 }
 

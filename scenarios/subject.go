@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -103,7 +104,7 @@ func applyAndDelete(file string, objects []manifest.Object, choices *sim.Choices
 	}
 }
 
-func (s *subject) config() sim.Config { return sim.Config{Quiet: !s.logs} }
+func (s *subject) config() sim.Config { return sim.Config{Quiet: !s.logs && s.untilLog == nil} }
 
 func (s *subject) follow(scenario func(*Cluster), recipe schedule.Recipe) *Cluster {
 	return s.perform(s.config(), func(c *Cluster) { c.follow(scenario, nil, recipe) })
@@ -115,11 +116,13 @@ type explored struct {
 	scenario func(*Cluster)
 	// reference is the plain run of the same scenario, if it was made.
 	reference trace.Trace
+	// untilLog, if set, is all that counts as a finding.
+	untilLog *regexp.Regexp
 }
 
 func (s *subject) explore(choices *sim.Choices) explored {
 	recipe := schedule.Draw(choices, s.order, !s.noFaults)
-	run := explored{scenario: s.scenario(choices)}
+	run := explored{scenario: s.scenario(choices), untilLog: s.untilLog}
 	if !s.generated {
 		run.reference = s.plain().result.Trace
 	} else if choices.OneIn(16) {
@@ -137,6 +140,8 @@ func (s *subject) explore(choices *sim.Choices) explored {
 func (run explored) findings() []trace.Finding {
 	result := run.result
 	switch {
+	case run.untilLog != nil:
+		return firstLogged(result.Trace, run.untilLog)
 	// The pods of a lost node may rightly be gone, or elsewhere.
 	case len(result.Failures) > 0 && run.faults[schedule.NodeLoss] == 0:
 		message, _, _ := strings.Cut(result.Failures[0], "\nlast steps")
@@ -150,6 +155,9 @@ func (run explored) findings() []trace.Finding {
 }
 
 func (s *subject) Run(choices *sim.Choices) explore.Outcome {
+	if s.untilLogErr != nil {
+		return explore.Outcome{BadInput: s.untilLogErr}
+	}
 	if !s.generated && s.mistake() != nil {
 		return explore.Outcome{BadInput: s.mistake()}
 	}
@@ -157,6 +165,9 @@ func (s *subject) Run(choices *sim.Choices) explore.Outcome {
 	outcome := explore.Outcome{
 		Trace: run.result.Trace, Findings: run.findings(), Expected: slices.Sorted(maps.Keys(run.expected)),
 		Undecided: run.result.Undecided, Faults: run.faults,
+	}
+	if s.untilLog != nil {
+		outcome.Expected = nil
 	}
 	if run.gaveUp != nil {
 		reason, _, _ := strings.Cut(run.gaveUp.Error(), ";")

@@ -20,15 +20,17 @@ import (
 )
 
 type exploreFlags struct {
-	campaign       explore.Campaign
-	shard          string
-	themes         []string
-	noFaults, json bool
-	endpoint       endpointFlags
+	campaign        explore.Campaign
+	shard, untilLog string
+	themes          []string
+	noFaults, json  bool
+	endpoint        endpointFlags
 }
 
 const (
 	defaultRuns = 200
+	// A line that is worth a search is rare, and the search ends with it.
+	untilLogRuns = 2000
 	// mostJobs catches a slip of the finger before it fills the machine with processes.
 	mostJobs = 1024
 )
@@ -44,6 +46,7 @@ func exploreCommand() *cobra.Command {
 			"manifests to apply and delete again: a file, a folder, or - for standard input.\n" +
 			"Ctrl-C stops the search and reports what it found. A second one kills it.",
 		Example: "  csisim explore lifecycle\n  csisim explore claim.yaml --runs 1000 --no-faults\n" +
+			"  csisim explore lifecycle --until-log 'no new finalizers'\n" +
 			"  csisim explore generated --time 10m --jobs 8\n  csisim explore generated --runs 100000 --shard 0/4 --json > shard-0.json",
 		Args:      oneScenario,
 		ValidArgs: append(scenarios.Bundled(), generated),
@@ -62,6 +65,7 @@ func exploreCommand() *cobra.Command {
 	set.StringVar(&flags.shard, "shard", "", "take only part `I/N` of the runs, with I from 0; see \"csisim merge\"")
 	set.BoolVar(&flags.noFaults, "no-faults", false, "vary only the order of steps")
 	set.StringSliceVar(&flags.themes, "themes", nil, "for \"generated\", only these `NAMES`: basic, resize, snapshot, clone, capacity, failover")
+	set.StringVar(&flags.untilLog, "until-log", "", fmt.Sprintf("look only for a log line that matches `REGEX`, by default in %d runs", untilLogRuns))
 	set.BoolVar(&c.ReplayAll, "replay-all", false, "replay every run to see that it repeats, not one in 20")
 	set.BoolVar(&c.Strict, "strict", false, "fail on known bugs, expected findings and warnings too")
 	set.StringVar(&c.Out, "out", "csisim-findings", "save the findings' scripts in `DIR`; \"\" saves none")
@@ -84,6 +88,10 @@ func (f *exploreFlags) check(command *cobra.Command) (err error) {
 			"start a driver for each --shard instead", c.Jobs)
 	case c.ReplayAll && f.endpoint.given():
 		return errors.New("--replay-all: runs with --endpoint are not promised to repeat, so they are not compared")
+	case given("until-log") && f.untilLog == "":
+		return errors.New("--until-log: the log line to look for is empty")
+	case !given("runs") && !given("time") && given("until-log"):
+		c.Runs = untilLogRuns
 	case !given("runs") && !given("time"):
 		c.Runs = defaultRuns
 	}
@@ -122,6 +130,7 @@ func (f *exploreFlags) explore(command *cobra.Command, name string) (err error) 
 	if from.Themes = f.themes; len(f.themes) > 0 && name != generated {
 		return fmt.Errorf("--themes is for %q, not for %s", generated, name)
 	}
+	from.UntilLog = f.untilLog
 	c := f.campaign
 	options, finish, err := f.endpoint.connect(command)
 	if err != nil {
@@ -136,6 +145,15 @@ func (f *exploreFlags) explore(command *cobra.Command, name string) (err error) 
 	}
 	if len(f.themes) > 0 {
 		c.Name += " --themes " + strings.Join(f.themes, ",")
+	}
+	if seeker, ok := c.Subject.(explore.Seeker); ok && f.untilLog != "" {
+		sought, err := seeker.Sought()
+		if err != nil {
+			return fmt.Errorf("--until-log: %w", err)
+		}
+		if c.Name += " --until-log " + sought; sought != f.untilLog {
+			command.PrintErrf("Headers and names differ from cluster to cluster, so the search is for: %s\n", sought)
+		}
 	}
 	if c.Jobs > 1 {
 		c.Spawn = from.spawn
@@ -186,6 +204,9 @@ func (f *exploreFlags) searchCommand(name string, run int) string {
 	if len(f.themes) > 0 {
 		line += " --themes " + shellWord(strings.Join(f.themes, ","))
 	}
+	if f.untilLog != "" {
+		line += " --until-log " + singleQuoted(f.untilLog)
+	}
 	if f.campaign.Strict {
 		line += " --strict"
 	}
@@ -209,8 +230,10 @@ func shellWord(path string) string {
 	if plainWord.MatchString(path) {
 		return path
 	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+	return singleQuoted(path)
 }
+
+func singleQuoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // printReport prints a report, and gives its verdict as an error.
 func printReport(command *cobra.Command, report *explore.Report, json bool, repeat func(explore.Finding) string) error {
@@ -227,6 +250,10 @@ func printReport(command *cobra.Command, report *explore.Report, json bool, repe
 		}
 	}
 	switch verdict := report.Verdict(); {
+	case verdict == explore.Failed && report.UntilLog != "":
+		return errors.Join(exitError{errors.New("csisim: found the log line"), exitFailed}, err)
+	case report.UntilLog != "":
+		return errors.Join(exitError{fmt.Errorf("csisim: the log line did not appear in %d runs", report.Runs), exitUndecided}, err)
 	case verdict == explore.Failed && len(failing) == 0:
 		return errors.Join(exitError{errors.New("csisim: no run had a finding that the scenario expects"), exitFailed}, err)
 	case verdict == explore.Failed:

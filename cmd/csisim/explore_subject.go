@@ -14,6 +14,9 @@ var subjectOf = func(from source, options ...scenarios.Option) (explore.Subject,
 	if from.NoFaults {
 		options = append(options, scenarios.NoFaults())
 	}
+	if from.UntilLog != "" {
+		options = append(options, scenarios.UntilLog(from.UntilLog))
+	}
 	if script == nil {
 		return scenarios.Generated(from.Themes, options...)
 	}

@@ -32,6 +32,7 @@ type source struct {
 	Data     []byte
 	NoFaults bool
 	Themes   []string
+	UntilLog string
 }
 
 func readSource(stdin io.Reader, name string, noFaults bool) (source, error) {

@@ -65,6 +65,12 @@ func (c Campaign) Run(ctx context.Context) (*Report, error) {
 	}
 	c.Shard.Of = max(c.Shard.Of, 1)
 	s := &search{Campaign: c, began: time.Now(), tally: newTally(c), arrived: map[int]result{}}
+	if seeker, ok := c.Subject.(Seeker); ok {
+		var err error
+		if s.tally.report.UntilLog, err = seeker.Sought(); err != nil {
+			return nil, err
+		}
+	}
 	s.plan = newPlan(c, c.Subject.Sweep())
 
 	tasks, results := make(chan task), make(chan finished)
@@ -210,7 +216,7 @@ func (s *search) count(run int, r result) {
 		}
 	}
 	s.tally.report.States += s.plan.learn(r)
-	if r.Last {
+	if r.Last || s.tally.report.UntilLog != "" && len(r.Findings) > 0 {
 		s.closed, s.cut = true, true
 	}
 	for _, finding := range r.Findings {

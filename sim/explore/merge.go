@@ -44,7 +44,7 @@ func (r *Report) admit(other *Report) error {
 	if r.Name != "" && other.Name != "" && r.Name != other.Name {
 		return fmt.Errorf("a report on %q does not belong with one on %q", other.Name, r.Name)
 	}
-	r.Name = cmp.Or(r.Name, other.Name)
+	r.Name, r.UntilLog = cmp.Or(r.Name, other.Name), cmp.Or(r.UntilLog, other.UntilLog)
 	for _, part := range other.Parts {
 		for _, had := range r.Parts {
 			if had.Seed == part.Seed && (had.Shard == part.Shard || had.Shard.Of != part.Shard.Of) {

@@ -22,6 +22,8 @@ type Report struct {
 	Parts  []Part `json:"parts,omitempty"`
 	Strict bool   `json:"strict,omitempty"`
 	Merged bool   `json:"merged,omitempty"`
+	// UntilLog is the regular expression of a Seeker.
+	UntilLog string `json:"untilLog,omitempty"`
 	// Interrupted means that the campaign's context ended it.
 	Interrupted bool    `json:"interrupted,omitempty"`
 	Seconds     float64 `json:"seconds"`
@@ -77,6 +79,9 @@ type Finding struct {
 	Fails    bool   `json:"fails"`
 	Cause    string `json:"cause"`
 	Message  string `json:"message"`
+	// Process logged Line, which a Seeker looked for.
+	Process string `json:"process,omitempty"`
+	Line    string `json:"line,omitempty"`
 	// Steps, Commands, Script and Page are those of its Reproduction, if it was shrunk.
 	Steps    string `json:"steps,omitempty"`
 	Commands int    `json:"commands,omitempty"`
@@ -113,8 +118,8 @@ const (
 	Passed Verdict = iota
 	// Failed is a finding that fails, or an expected finding that no run had.
 	Failed
-	// Undecided is no failure, but trouble, no run that could follow the scenario, or a merge
-	// that lacks a shard or part of one.
+	// Undecided is no failure, but trouble, no run that could follow the scenario, no run with
+	// a Seeker's line, or a merge that lacks a shard or part of one.
 	Undecided
 )
 
@@ -123,7 +128,7 @@ func (r *Report) Verdict() Verdict {
 	switch {
 	case slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Fails }), len(r.unmet()) > 0 && r.whole():
 		return Failed
-	case r.Diverged+r.Undecided+r.Lost > 0, r.missing() != "":
+	case r.Diverged+r.Undecided+r.Lost > 0, r.missing() != "", r.UntilLog != "":
 		return Undecided
 	case r.Inapplicable == r.Runs && (r.Runs > 0 || r.Interrupted):
 		return Undecided
@@ -142,6 +147,9 @@ func (r *Report) judge() {
 	for i := range r.Findings {
 		f := &r.Findings[i]
 		f.Expected, f.Fails = slices.Contains(r.Expected, f.Check), r.fails(f.plain())
+		if r.UntilLog != "" {
+			f.Process, f.Line = f.Blame, f.Message
+		}
 	}
 }
 

@@ -17,6 +17,13 @@ type Subject interface {
 	Reproduce(choices []uint32, finding trace.Finding, stop <-chan struct{}) (Reproduction, error)
 }
 
+// Seeker is a Subject that may look for one log line and nothing else. Its finding has the process
+// as Blame and the line as Message, and ends the campaign. A campaign without one is undecided.
+type Seeker interface {
+	// Sought gives the line's regular expression, or "" for an ordinary search. An error is bad input.
+	Sought() (string, error)
+}
+
 // Outcome is what came of one run.
 type Outcome struct {
 	Trace    trace.Trace

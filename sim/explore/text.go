@@ -58,9 +58,14 @@ func (p *page) gap() {
 }
 
 func (p *page) failing(f Finding, repeat func(Finding) string) {
-	p.line("FAIL %s (%s)", title(f), frequency(f))
-	p.indented(f.Message)
-	p.line("  Blame: %s", f.Blame)
+	if f.Process != "" {
+		p.line("FOUND in run %d: %s logged", f.FirstRun, f.Process)
+		p.indented(f.Line)
+	} else {
+		p.line("FAIL %s (%s)", title(f), frequency(f))
+		p.indented(f.Message)
+		p.line("  Blame: %s", f.Blame)
+	}
 	if f.Steps != "" {
 		p.gap()
 		p.indented(f.Steps)
@@ -118,6 +123,10 @@ func (p *page) doubts(r *Report) {
 		} else {
 			p.line("The scenario expects a finding of %s. None of these runs had one, but they are not the whole campaign.", check)
 		}
+	}
+	if r.UntilLog != "" && len(r.Findings) == 0 {
+		p.line("In %s, no process logged a line that matches: %s", several(r.Runs, "run"), r.UntilLog)
+		p.line("  Try fewer words and no names of objects, more runs, or a scenario that does what led to the line.")
 	}
 	told := map[string]bool{}
 	for _, trouble := range r.Troubles {

@@ -1,0 +1,84 @@
+package podlog
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const generatedID = `[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{64}`
+
+var (
+	anyID = regexp.MustCompile(generatedID)
+	// quotedFields is the start of a structured entry that has lost its header.
+	quotedFields = regexp.MustCompile(`^"[^"]+" [\w.]+="`)
+	// particular is what belongs to one cluster: a word with an id in it, or a name in quotes.
+	particular = regexp.MustCompile(`[\w-]*(?:` + generatedID + `)|\bvol-[0-9a-f]+\b|"[\w./:-]+"`)
+	// telling are the fields that say what happened, and not to whom, in the order in which they are logged.
+	telling = []string{"method", "reason", "message", "err"}
+)
+
+// Pattern compiles what a user gives to look for in logs. That is a regular expression, in which
+// generated ids stand for any id, or a line as it was pasted from some cluster's log.
+func Pattern(text string) (*regexp.Regexp, error) {
+	line := strings.TrimSpace(text)
+	if line == "" {
+		return nil, errors.New("the log line to look for is empty")
+	}
+	var entries []Entry
+	for entry, err := range Scan(strings.NewReader(line + "\n")) {
+		if err == nil {
+			entries = append(entries, entry)
+		}
+	}
+	switch {
+	case len(entries) > 1:
+		return nil, fmt.Errorf("these are %d log lines, and a search looks for one; \"csisim repro\" takes a whole log", len(entries))
+	case len(entries) == 1:
+		return entries[0].pattern()
+	case quotedFields.MatchString(line) && anyID.MatchString(line) && !strings.Contains(line, ".*"):
+		return Parse(line).pattern()
+	}
+	if _, err := regexp.Compile(text); err != nil {
+		return nil, fmt.Errorf("%w; to look for the text as it stands, put \\Q before it", err)
+	}
+	// A class would be mere text after \Q.
+	if !strings.Contains(text, `\Q`) {
+		text = anyID.ReplaceAllLiteralString(text, `[0-9a-f-]+`)
+	}
+	return regexp.Compile(text)
+}
+
+// pattern matches the entry as any cluster would log it.
+func (e Entry) pattern() (*regexp.Regexp, error) {
+	parts := []string{e.Message}
+	for _, key := range telling {
+		if value, _, _ := strings.Cut(e.Fields[key], "\n"); value != "" {
+			parts = append(parts, value)
+		}
+	}
+	// A newline marks each gap, since no part has one.
+	text := particular.ReplaceAllStringFunc(strings.Join(parts, "\n"), func(word string) string {
+		if strings.Contains(word, "kubernetes.io/") {
+			return word
+		}
+		return "\n"
+	})
+	for _, key := range slices.Sorted(maps.Keys(e.Fields)) {
+		if name := e.Fields[key]; !slices.Contains(telling, key) && strings.ContainsAny(name, "./-") {
+			text = strings.ReplaceAll(text, name, "\n")
+		}
+	}
+	pieces := strings.FieldsFunc(strings.ToValidUTF8(text, "\n"), func(r rune) bool { return r == '\n' || r == '\\' })
+	for i, piece := range pieces {
+		// Klog escapes the quotes within a value.
+		pieces[i] = strings.ReplaceAll(regexp.QuoteMeta(piece), `"`, `\\?"`)
+	}
+	if len(pieces) == 0 {
+		return nil, errors.New("the log line has no words to look for")
+	}
+	return regexp.Compile(strings.Join(pieces, ".*"))
+}
