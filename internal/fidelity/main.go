@@ -20,13 +20,14 @@ import (
 
 	"github.com/csisim/csisim/internal/fidelity/compare"
 	"github.com/csisim/csisim/internal/fidelity/findings"
+	"github.com/csisim/csisim/internal/fidelity/logs"
 	"github.com/csisim/csisim/internal/fidelity/plane"
 	"github.com/csisim/csisim/internal/fidelity/replay"
 	"github.com/csisim/csisim/internal/fidelity/requests"
 	"github.com/csisim/csisim/internal/version"
 )
 
-var allParts = []string{"requests", "actions", "scenarios", "findings"}
+var allParts = []string{"requests", "actions", "scenarios", "findings", "logs"}
 
 var (
 	parts            = pflag.StringSlice("parts", allParts, "what to compare")
@@ -68,6 +69,19 @@ func run(ctx context.Context) (tallies []*compare.Tally, err error) {
 	if err := os.MkdirAll(*out, 0o755); err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(*parts, func(part string) bool { return part != "logs" }) {
+		if tallies, err = compareOnPlane(ctx); err != nil {
+			return tallies, err
+		}
+	}
+	if slices.Contains(*parts, "logs") {
+		fmt.Printf("\nThe real sidecars' logs in %s, and how much of each csisim repro matches\n", *out)
+		err = logs.Run(ctx, *out, os.Stdout)
+	}
+	return tallies, err
+}
+
+func compareOnPlane(ctx context.Context) (tallies []*compare.Tally, err error) {
 	start := time.Now()
 	ctx, cancel := context.WithCancel(ctx)
 	sidecars := sync.OnceValues(func() (plane.Sidecars, error) { return plane.BuildSidecars(ctx) })
@@ -103,7 +117,7 @@ func run(ctx context.Context) (tallies []*compare.Tally, err error) {
 	return compareParts(real, sidecars)
 }
 
-func needsSidecars(part string) bool { return part != "requests" }
+func needsSidecars(part string) bool { return part != "requests" && part != "logs" }
 
 func compareParts(real *plane.Plane, sidecars func() (plane.Sidecars, error)) (tallies []*compare.Tally, err error) {
 	if slices.Contains(*parts, "requests") {

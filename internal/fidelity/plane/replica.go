@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
-	"syscall"
 )
 
 // Replica is one process of a deployment.
@@ -58,11 +57,11 @@ func (r *Replica) Start() error {
 func (r *Replica) FreezeAfter(matches func(*http.Request) bool) {
 	process := r.process
 	process.mayExit.Store(true) // It may lose its Lease.
-	r.door.trip.Store(&tripwire{matches, func() error { return process.Signal(syscall.SIGSTOP) }})
+	r.door.trip.Store(&tripwire{matches, func() error { return process.freeze() }})
 }
 
 // Thaw sends SIGCONT.
-func (r *Replica) Thaw() error { return r.process.Signal(syscall.SIGCONT) }
+func (r *Replica) Thaw() error { return r.process.thaw() }
 
 // Exited reports whether the process has ended.
 func (r *Replica) Exited() bool {
