@@ -2,6 +2,9 @@ package assertions
 
 import (
 	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -37,6 +40,16 @@ func callsOnce(l *ledger, c *call) {
 	if c.layer == volumeLayer && c.family.lastCall(func(other *call) bool {
 		return other.layer == volumeLayer && other.undo != c.undo && other.sent > first.sent
 	}) != nil {
+		return
+	}
+	// A kubelet that gives up hands the expansion back to the resizer, which starts it again.
+	if c.layer == growLayer && l.firstAfter(first.sent, func(s *trace.Step) bool {
+		return slices.ContainsFunc(s.Changes, func(change trace.Change) bool {
+			claim, ok := change.After.(*corev1.PersistentVolumeClaim)
+			return ok && c.slot.disk.volume != nil && claim.Spec.VolumeName == c.slot.disk.volume.Name &&
+				claim.Status.AllocatedResourceStatuses[corev1.ResourceStorage] == corev1.PersistentVolumeClaimNodeResizeInfeasible
+		})
+	}) > 0 {
 		return
 	}
 	// A caller that died, or could not record the success, has to ask again.

@@ -52,6 +52,9 @@ func findSnapshotLeak(l *ledger, k *disk) {
 	case k.snapshot != nil && c.removed > 0:
 		i.cause, how = "its VolumeSnapshotContent went without the snapshot", c.ref.String()+" is gone"
 		i.steps = append(i.steps, k.askedSince(k.made, true).steps()...)
+	case c != nil && roleOf(l.at(l.unmarked(c, beingCreated)).Process) == blameSnapshotController:
+		i.blame, i.cause = blameSnapshotController, "the mark of its unfinished creation was taken off"
+		how, i.steps = c.ref.String()+" lost the annotation that keeps it until CreateSnapshot has an answer", append(i.steps, l.unmarked(c, beingCreated))
 	default:
 		i.cause, how = "its handle was never saved", "no VolumeSnapshotContent has its handle"
 	}

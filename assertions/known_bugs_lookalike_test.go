@@ -129,7 +129,19 @@ func TestRepeatsWithAReason(t *testing.T) {
 			b.remove("provisioner", "pv", "pvc-1")
 		}
 	}
+	expandTwice := func(between corev1.ClaimResourceStatus) func(*tape) {
+		return func(b *tape) {
+			b.sized()
+			b.expand("OK", 20, 20)
+			b.hear()
+			b.resizing(between)
+			b.expand("OK", 0, 20)
+			b.resizing(corev1.PersistentVolumeClaimNodeResizePending)
+		}
+	}
 	runTapes(t, []tapeCase{
+		{"expanded twice", expandTwice(corev1.PersistentVolumeClaimNodeResizePending), "repeated-call resizer"},
+		{"the kubelet gave up between", expandTwice(corev1.PersistentVolumeClaimNodeResizeInfeasible), ""},
 		{"one PersistentVolume", deleteTwice(false), "repeated-call provisioner"},
 		{"a second one for the same volume", deleteTwice(true), ""},
 		{"staged twice", stageTwice(trace.Step{Kind: trace.Time}), "repeated-call kubernetes"},

@@ -45,15 +45,39 @@ func showsGhostContent(l *ledger, i *incident) bool {
 
 // The snapshotter's patch of the content's annotations took the mark of deletion off.
 func showsOverwrittenMark(l *ledger, i *incident) bool {
-	marked := func(object runtime.Object) bool {
-		content, ok := object.(*snapshotv1.VolumeSnapshotContent)
-		return ok && metav1.HasAnnotation(content.ObjectMeta, beingDeleted)
-	}
 	c := i.content
-	if c == nil || c.removed > 0 || marked(c.VolumeSnapshotContent) {
-		return false
+	return c != nil && c.removed == 0 && roleOf(l.at(l.unmarked(c, beingDeleted)).Process) == blameSnapshotter
+}
+
+// The snapshot controller's patch took the mark of an unfinished creation off, and the content went without a handle.
+func showsUnmarkedCreation(l *ledger, i *incident) bool {
+	c := i.content
+	return c != nil && c.removed > 0 && c.disk == nil && roleOf(l.at(l.unmarked(c, beingCreated)).Process) == blameSnapshotController
+}
+
+// Another replica's patch had taken the handle out of the status that the caller wrote.
+func showsErasedHandle(l *ledger, i *incident) bool {
+	hasHandle := func(object runtime.Object) bool {
+		content, ok := object.(*snapshotv1.VolumeSnapshotContent)
+		return ok && content.Status != nil && content.Status.SnapshotHandle != nil
 	}
-	return roleOf(l.at(l.lastWrite(&c.life, func(before, _ runtime.Object) bool { return marked(before) })).Process) == blameSnapshotter
+	c := i.call
+	if k := c.slot.lastOK.result(); c.creates() && k != nil && k.snapshot != nil {
+		s := l.at(l.lastWrite(&k.snapshot.life, func(before, after runtime.Object) bool { return hasHandle(before) && !hasHandle(after) }))
+		return s.N > c.slot.lastOK.heard && s.Verb == "patch-status" && l.deposed(s.Process)
+	}
+	return false
+}
+
+// unmarked gives the step at which a content lost an annotation for good.
+func (l *ledger) unmarked(c *contentRecord, annotation string) int {
+	if metav1.HasAnnotation(c.ObjectMeta, annotation) {
+		return 0
+	}
+	return l.lastWrite(&c.life, func(before, _ runtime.Object) bool {
+		content, ok := before.(*snapshotv1.VolumeSnapshotContent)
+		return ok && metav1.HasAnnotation(content.ObjectMeta, annotation)
+	})
 }
 
 // The snapshot controller let the claim's last snapshot go while its cached claim lacked its own finalizer.

@@ -6,6 +6,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -79,7 +80,44 @@ func TestLookalikesOfContentBugs(t *testing.T) {
 			b.writeContent(by, func(c *snapshotv1.VolumeSnapshotContent) { c.Annotations = nil })
 		}
 	}
+	abandoned := func(by string) func(*tape) {
+		return func(b *tape) {
+			b.snapshotting()
+			b.writeContent("snapshotter", func(c *snapshotv1.VolumeSnapshotContent) {
+				c.Annotations = map[string]string{"snapshot.storage.kubernetes.io/volumesnapshot-being-created": "yes"}
+			})
+			b.cut("Aborted", false, cutEffect)
+			b.content("new", "Delete")
+			b.steps[len(b.steps)-1].Process = by
+			b.writeContent(snapshotController, func(c *snapshotv1.VolumeSnapshotContent) { c.DeletionTimestamp = &metav1.Time{} })
+			b.dropSnapshot()
+		}
+	}
+	lateCut := func(b *tape) {
+		b.sized()
+		b.lead("snapshotter-2")
+		b.cut("OK", true, cutEffect, readyEffect)
+	}
+	erased := func(by string) func(*tape) {
+		return func(b *tape) {
+			b.sized()
+			b.lead("snapshotter")
+			b.cut("OK", true, cutEffect, readyEffect)
+			b.hear()
+			b.content("ready", "Delete")
+			b.writeContent(by, func(c *snapshotv1.VolumeSnapshotContent) { c.Status = nil })
+			b.steps[len(b.steps)-1].Verb = "patch-status"
+			b.cut("OK", true)
+			b.content("ready", "Delete")
+		}
+	}
 	runTapes(t, []tapeCase{
+		{"a creation unmarked by the controller", abandoned(snapshotController), "snapshot-leak snapshot-controller snapshot-creation-unmarked"},
+		{"a creation unmarked by the sidecar", abandoned("snapshotter"), "snapshot-leak snapshotter"},
+		{"cut by an old leader", lateCut, "snapshot-leak snapshotter deposed-leader-snapshot"},
+		{"cut by the leader", func(b *tape) { b.sized(); b.lead("snapshotter"); b.cut("OK", true, cutEffect, readyEffect) }, "snapshot-leak snapshotter"},
+		{"erased by an old leader", erased("snapshotter-2"), "repeated-call snapshotter deposed-leader-status"},
+		{"erased by the leader", erased("snapshotter"), "repeated-call snapshotter"},
 		{"never had a finalizer", unprotected(false), "snapshot-leak snapshot-controller snapshot-unprotected-content"},
 		{"lost its finalizer", unprotected(true), "snapshot-leak snapshot-controller"},
 		{"exists before the watch says so", unversioned(false), "stuck snapshot-controller snapshot-unversioned-content"},
