@@ -66,6 +66,8 @@ func newPlot(c *cast) *plot {
 			p.followAttachment(i)
 		} else if m.Kind == "pv" {
 			p.followVolume(i)
+		} else {
+			p.followClass(i)
 		}
 	}
 	p.restarts()
@@ -135,6 +137,19 @@ func (p *plot) claim(i int) {
 	p.deeds[len(p.deeds)-1].patient = v.original != nil && p.states[v.original] != nil
 	if v.delayed {
 		p.startPod(at, "Its class waits for a pod.", v, p.someNode(v))
+	}
+}
+
+// followClass deletes a class that the provisioner has had and now misses, and makes it again if it is needed.
+func (p *plot) followClass(i int) {
+	m := &p.messages[i]
+	v := m.lane.volume
+	switch missing := "missing " + v.class; {
+	case m.NoClass && p.before(p.firstOfError(i)) >= 0 && p.messages[p.syncStart(i)].is(begins) && p.once(missing):
+		p.do(p.firstOfError(i), p.because(i, "the class is deleted"), "delete", "sc/"+v.class)
+	case m.is(begins) && p.made[missing]:
+		delete(p.made, missing)
+		p.add(i, p.because(i, "the class is back"), func() schedule.Command { return p.classOf(v) })
 	}
 }
 

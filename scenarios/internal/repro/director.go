@@ -91,7 +91,11 @@ func (d *director) pursue(i int) {
 
 	m := &d.messages[i]
 	limit := d.World.Now() + pollDelay
-	resorts := []func(){func() {}, func() { limit = d.World.Now() + d.patience(i) }, func() { d.touch(m) }}
+	resorts := []func(){func() {}, func() { limit = d.World.Now() + d.patience(i) }, func() {
+		if m.is(begins) {
+			d.touch(m)
+		}
+	}}
 	for steps := 0; d.at == i && steps < mostSteps; steps++ {
 		switch step := d.next(m, len(resorts) < 3); {
 		case d.World.TakeUrgent():
@@ -196,7 +200,7 @@ func (d *director) patience(i int) time.Duration {
 // touch causes a sync that nothing in the log explains, such as one after a relist.
 func (d *director) touch(m *message) {
 	ref, there := d.refs[lane{kind: m.Kind, volume: m.lane.volume, node: m.lane.node}]
-	if there && m.is(begins) {
+	if there {
 		d.Do(command("annotate", ref.String(), fmt.Sprint(touchKey, "=", d.at)))
 		d.listen(nil)
 	}

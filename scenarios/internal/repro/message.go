@@ -50,7 +50,7 @@ type facts struct {
 	// Method is that of a call, or of the call whose outcome the message gives. Code is that outcome.
 	Method, Code, Reason string
 	// Trouble marks a message with an error in it.
-	Trouble bool
+	Trouble, NoClass bool
 	// APIFault is the code of a fault that would cause the API error in the message.
 	APIFault string
 	// Body is a call's request or response.
@@ -236,6 +236,7 @@ func (m *message) readTrouble(text string) {
 	if found := noSource.FindStringSubmatch(text); found != nil {
 		m.SourceKind, m.Source = found[1], found[2]
 	}
+	m.NoClass = strings.Contains(strings.ToLower(text), "storageclass") && strings.Contains(text, "not found")
 	class := ""
 	if found := rpcError.FindStringSubmatch(text); found != nil {
 		m.Code, m.Reason, class = found[1], found[2], found[1]

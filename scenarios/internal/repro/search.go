@@ -29,10 +29,15 @@ const (
 	deliverAll
 	// failLate puts an API error after the write.
 	failLate
+	// edit changes the object whose sync is under way, so that another follows at once.
+	edit
 	giveUp
 )
 
 func (d *director) apply(n nudge) {
+	if n.move == edit {
+		d.touch(&d.messages[n.at])
+	}
 	for range mostSteps {
 		var step *trace.Step
 		switch {
@@ -42,7 +47,7 @@ func (d *director) apply(n nudge) {
 			step = d.first(func(s *trace.Step) bool {
 				return s.Process == n.name && (!d.speaks(s) || s.Kind != trace.Watch && d.owners[s].volume == d.messages[n.at].lane.volume)
 			})
-		case n.move == deliverOne || n.move == deliverAll:
+		case n.move == deliverOne || n.move == deliverAll || n.move == edit:
 			step = d.first(func(s *trace.Step) bool { return s.Kind == trace.Watch && s.Process+" "+s.Object.Kind == n.name })
 		case n.move == giveUp:
 			d.abandon(n.at)
@@ -115,9 +120,13 @@ func (p *plot) search(run Runner, setting []schedule.Command) (best attempt, run
 // finalizerOwners names the process that removes each of a volume's finalizers.
 var finalizerOwners = [][2]string{{"pv-protection", "pv-protection"}, {"external-provisioner", provisioner}}
 
-// hints are the nudges that the log asks for: a patch is refused for the finalizers that went just before it.
+// hints are the nudges that the log asks for: a patch is refused for the finalizers that went just before it,
+// and a claim is provisioned twice if it changes meanwhile.
 func (p *plot) hints() (all []nudge) {
 	for i := range p.messages {
+		if p.messages[i].Text == "Volume saved" && p.startsAgain(i) {
+			all = append(all, nudge{at: i, move: edit, name: provisioner + " pvc"})
+		}
 		for _, owner := range finalizerOwners {
 			if strings.Contains(p.messages[i].Detail, owner[0]) {
 				all = append(all, nudge{at: i, move: hurry, name: owner[1]})
@@ -125,6 +134,10 @@ func (p *plot) hints() (all []nudge) {
 		}
 	}
 	return all
+}
+
+func (p *plot) startsAgain(i int) bool {
+	return slices.ContainsFunc(p.messages[i:], func(m message) bool { return m.lane == p.messages[i].lane && m.is(begins) })
 }
 
 // remedies lists the nudges that might get message i said, the likeliest first.
@@ -144,7 +157,7 @@ func (p *plot) remedies(i int, last attempt) (all []nudge) {
 	// Events that come during a sync are seen together by the next.
 	ending := p.lastWait(previous)
 	all = append(all, nudge{at: i, move: giveUp}, nudge{at: ending, move: deliverAll, name: own}, nudge{at: start, move: hurry},
-		nudge{at: ending, move: deliverOne, name: own}, nudge{at: ending, move: hurry})
+		nudge{at: ending, move: deliverOne, name: own}, nudge{at: ending, move: hurry}, nudge{at: ending, move: edit, name: own})
 	for _, kind := range []string{"pv", "va", "pvc"} {
 		if name := m.Sidecar + " " + kind; name != own && name != "attacher pvc" {
 			all = append(all, nudge{at: i, move: holdBack, name: name, from: p.syncStart(previous)}, nudge{at: start, move: deliverAll, name: name})
