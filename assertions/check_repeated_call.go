@@ -59,8 +59,9 @@ func callsOnce(l *ledger, c *call) {
 		return
 	}
 	// So has a kubelet whose unmount failed before the call itself: at the question about capabilities, or for want of a plugin.
+	// A failed expansion fails the mount that it is part of.
 	if c.layer&mountLayers != 0 && !c.undo && l.firstAfter(first.heard, func(s *trace.Step) bool {
-		return s.Kind == trace.CSIReply && s.Process == caller && s.Verb == "NodeGetCapabilities" && s.Failure != nil ||
+		return s.Kind == trace.CSIReply && s.Process == caller && (s.Verb == "NodeGetCapabilities" || s.Verb == "NodeExpandVolume") && s.Failure != nil ||
 			s.Kind == trace.Crash && s.Process == c.request.Peer
 	}) > 0 {
 		return

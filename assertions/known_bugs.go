@@ -33,6 +33,7 @@ var knownBugs = []knownBug{
 	{"leak-class-deleted", "volume-leak", blameProvisioner, showsLostClass},
 	{"leak-clone-source-deleted", "volume-leak", blameProvisioner, showsLostSource},
 	{"leak-restore-source-deleted", "volume-leak", blameProvisioner, showsLostSnapshot},
+	{"leak-source-replaced", "volume-leak", blameProvisioner, showsReplacedSource},
 	{"leak-delete-by-name", "volume-leak", blameProvisioner, showsDeletionByName},
 	{"snapshot-annotates-cache", "cache-mutated", blameSnapshotController, showsAnnotatedCache},
 	{"snapshot-unprotected-content", "snapshot-leak", blameSnapshotController, showsUnprotectedContent},

@@ -146,6 +146,9 @@ func TestRepeatsWithAReason(t *testing.T) {
 		{"a second one for the same volume", deleteTwice(true), ""},
 		{"staged twice", stageTwice(trace.Step{Kind: trace.Time}), "repeated-call kubernetes"},
 		{"the plugin died between", stageTwice(trace.Step{Kind: trace.Crash, Process: "driver@a"}), ""},
+		{"its expansion failed", stageTwice(trace.Step{
+			Kind: trace.CSIReply, Process: "kubelet@a", Verb: "NodeExpandVolume", Failure: &trace.Failure{Code: "Unavailable"},
+		}), ""},
 		{"an unstage failed early", stageTwice(trace.Step{
 			Kind: trace.CSIReply, Process: "kubelet@a", Verb: "NodeGetCapabilities", Failure: &trace.Failure{Code: "Unavailable"},
 		}), ""},

@@ -75,6 +75,12 @@ func showsLostSnapshot(l *ledger, i *incident) bool {
 	return i.volume == nil && c != nil && l.lostSnapshot(c, last) > 0 && l.leftInDoubt(last)
 }
 
+// The provisioner's retry named another source than the call that made the volume, and rightly got AlreadyExists.
+func showsReplacedSource(l *ledger, i *incident) bool {
+	first, last := i.disk.creator(), i.family.lastCall((*call).creates)
+	return i.volume == nil && first != nil && last.refusal != nil && last.refusal.Code == "AlreadyExists" && l.sourceOf(first) != l.sourceOf(last)
+}
+
 // leftInDoubt reports whether the caller heard an error that calls for a retry.
 func (l *ledger) leftInDoubt(c *call) bool {
 	return c != nil && l.at(c.heard).Failure != nil && !c.isFinal(l.at(c.heard).Failure.Code)

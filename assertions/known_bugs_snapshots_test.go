@@ -174,6 +174,15 @@ func TestLookalikesOfOtherSidecars(t *testing.T) {
 			}
 		}
 	}
+	retried := func(source string) func(*tape) {
+		return func(b *tape) {
+			restoring(false)(b)
+			b.report(trace.Effect{Op: trace.SnapshotReady, Snapshot: "t"})
+			from := &csi.VolumeContentSource{Type: &csi.VolumeContentSource_Snapshot{Snapshot: &csi.VolumeContentSource_SnapshotSource{SnapshotId: source}}}
+			b.serve("provisioner", &csi.CreateVolumeRequest{Name: "pvc-3", VolumeContentSource: from, Parameters: map[string]string{"other": "too"}}, nil, "AlreadyExists")
+			b.hear()
+		}
+	}
 	conflicts := func(late bool, count int) func(*tape) {
 		return func(b *tape) {
 			b.sized()
@@ -218,6 +227,8 @@ func TestLookalikesOfOtherSidecars(t *testing.T) {
 	runTapes(t, []tapeCase{
 		{"a restore whose snapshot goes", restoring(true), "volume-leak provisioner leak-restore-source-deleted"},
 		{"a restore whose snapshot stays", restoring(false), "volume-leak provisioner"},
+		{"a retry with another source", retried("t"), "volume-leak provisioner leak-source-replaced"},
+		{"a retry with the same source", retried("s"), "volume-leak provisioner"},
 		{"conflicts after a late answer", conflicts(true, 2), "stuck resizer resizer-stale-claim"},
 		{"conflicts for no reason", conflicts(false, 2), "stuck resizer"},
 		{"one conflict", conflicts(false, 1), ""},
