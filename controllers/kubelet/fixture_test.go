@@ -103,7 +103,7 @@ func (c *cluster) addVolume(changes ...func(*v1.PersistentVolume)) {
 
 func (c *cluster) addVolumeFor(meta metav1.ObjectMeta, changes ...func(*v1.PersistentVolume)) {
 	c.t.Helper()
-	c.ok(nil, c.backend.AddVolume(driver.Volume{ID: "disk"}))
+	c.ok(nil, c.backend.AddVolume(driver.Volume{ID: "disk", Bytes: 1 << 30}))
 	size, modes := v1.ResourceList{v1.ResourceStorage: resource.MustParse("1Gi")}, []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce}
 	claims := c.Client().CoreV1().PersistentVolumeClaims("default")
 	claim, err := claims.Create(ctx, &v1.PersistentVolumeClaim{ObjectMeta: meta, Spec: v1.PersistentVolumeClaimSpec{
@@ -118,7 +118,7 @@ func (c *cluster) addVolumeFor(meta metav1.ObjectMeta, changes ...func(*v1.Persi
 		change(pv)
 	}
 	c.ok(c.Client().CoreV1().PersistentVolumes().Create(ctx, pv, metav1.CreateOptions{}))
-	c.ok(claims.Patch(ctx, meta.Name, types.MergePatchType, []byte(`{"status":{"phase":"Bound"}}`), metav1.PatchOptions{}, "status"))
+	c.ok(claims.Patch(ctx, meta.Name, types.MergePatchType, []byte(`{"status":{"phase":"Bound","capacity":{"storage":"1Gi"}}}`), metav1.PatchOptions{}, "status"))
 }
 
 func (c *cluster) addAttachment(status storagev1.VolumeAttachmentStatus) {

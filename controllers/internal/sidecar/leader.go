@@ -74,7 +74,8 @@ func Lead(p *sim.Process, set *pflag.FlagSet, lock string, run func()) {
 	election.WithNamespace(cmp.Or(namespace, metav1.NamespaceDefault))
 	election.WithLeaseDuration(lease)
 	election.WithRenewDeadline(renew)
-	election.WithRetryPeriod(retry)
+	// A retry that fell due together with the renew deadline would race it.
+	election.WithRetryPeriod(retry + time.Microsecond)
 	Must(p, election.Run(), "Failed to initialize leader election")
 }
 
