@@ -30,6 +30,12 @@ var suiteFiles embed.FS
 // basicWorkload is the one that every driver must get through.
 const basicWorkload = "lifecycle"
 
+// neededCall gives, by check, the call without which it has nothing to judge.
+var neededCall = map[string]string{
+	"attachment-mismatch": "ControllerPublishVolume", "multi-attach": "ControllerPublishVolume", "attach-limit": "ControllerPublishVolume",
+	"mount-leak": "NodePublishVolume", "snapshot-leak": "CreateSnapshot", "snapshot-loss": "CreateSnapshot",
+}
+
 // Suite takes a driver through every stock workload that it can do, in any order and with faults.
 type Suite struct {
 	subject *subject
@@ -149,7 +155,7 @@ func (s *Suite) makeSurvey() *survey {
 			found.unable[name] = obstacle.Error()
 			continue
 		case name == basicWorkload:
-			found.plain, found.unchecked = &c.record, assertions.Unchecked(c.result.Trace)
+			found.plain = &c.record
 			if full, err := overfill(c.result.Trace, c.drivers[0].name); err != nil {
 				found.unable[fullNodeWorkload] = err.Error()
 			} else {
@@ -157,6 +163,12 @@ func (s *Suite) makeSurvey() *survey {
 			}
 		}
 		found.able = append(found.able, workload)
+		for check, why := range assertions.Unchecked(c.result.Trace) {
+			// A workload without pods says nothing of what a driver's mounts allow.
+			if neededCall[check] == "" || name == basicWorkload {
+				found.unchecked[check] = why
+			}
+		}
 		for i := range c.result.Trace {
 			if step := &c.result.Trace[i]; step.Kind == trace.CSIRequest && (!strings.Contains(step.Peer, "@") || c.drivers[0].HasNode()) {
 				asked[step.Verb] = true
@@ -165,14 +177,9 @@ func (s *Suite) makeSurvey() *survey {
 			}
 		}
 	}
-	for method, checks := range map[string][]string{
-		"ControllerPublishVolume": {"attachment-mismatch", "multi-attach", "attach-limit"}, "NodePublishVolume": {"mount-leak"},
-		"CreateSnapshot": {"snapshot-leak", "snapshot-loss"},
-	} {
-		for _, check := range checks {
-			if !asked[method] {
-				found.unchecked[check] = "the driver has no " + method
-			}
+	for check, method := range neededCall {
+		if !asked[method] {
+			found.unchecked[check] = "the driver has no " + method
 		}
 	}
 	return found

@@ -64,6 +64,7 @@ func TestTheSuiteSavesAFailureAndWritesJUnit(t *testing.T) {
 	second := &spy{TB: t}
 	scenarios.TestDriver(second, setup, scenarios.Runs(1))
 	assert.Contains(t, second.said.String(), "still fails")
+	assert.Regexp(t, `snapshot-leak +not checked +no run got as far as CreateSnapshot`, second.said.String())
 }
 
 func TestTheSuiteSaysWhyADriverGetsNowhere(t *testing.T) {

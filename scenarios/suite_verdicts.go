@@ -95,6 +95,8 @@ func (s *Suite) verdicts(report *explore.Report) (verdicts []verdict) {
 			v.standing, v.remark = notChecked, why
 		case report.Runs == report.Undecided+report.Lost:
 			v.standing, v.remark = notChecked, "no run came to an end"
+		case neededCall[name] != "" && len(report.Calls[neededCall[name]]) == 0:
+			v.standing, v.remark = notChecked, "no run got as far as "+neededCall[name]
 		default:
 			v.remark = strings.Join(passing, "; ")
 		}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -96,4 +97,10 @@ func TestExploreTheRealSidecars(t *testing.T) {
 	status, _, stderr := csisim("setle", "explore", "-")
 	assert.Equal(t, exitBadInput, status)
 	assert.Contains(t, stderr, "stdin:1: unknown command")
+}
+
+func TestARepeatedSearchKeepsItsThemes(t *testing.T) {
+	flags := exploreFlags{themes: []string{"resize", "clone"}, campaign: explore.Campaign{Seed: 3}}
+	flags.endpoint.set = pflag.NewFlagSet("", pflag.ContinueOnError)
+	assert.Equal(t, "csisim explore generated --seed 3 --runs 7 --themes resize,clone", flags.searchCommand(generated, 7))
 }

@@ -120,7 +120,7 @@ func TestOnlyWhatASaneUserDoes(t *testing.T) {
 }
 
 // overtaken matches the errors of an action that came too early, which a search ignores.
-var overtaken = regexp.MustCompile(`not found|pod updates may not change|is immutable|can not be less|no .* to delete`)
+var overtaken = regexp.MustCompile(`not found|pod updates may not change|is immutable|can be resized|can not be less|no .* to delete`)
 
 // play runs a workload in plain order, and reports whether it reached its end.
 func play(t testing.TB, text string) (scenarios.Result, bool) {
