@@ -18,8 +18,8 @@ type PodLog struct {
 	io.Reader
 }
 
-// Reproduction is a script that follows some logs, and how closely a run of it does.
-type Reproduction struct {
+// ReproResult is a script that follows some logs, and how closely a run of it does.
+type ReproResult struct {
 	Script []byte
 	// Total counts the logs' flow messages: the lines about a claim, a volume or an attachment. The
 	// run says Matched of them in the same order, and among those Extra that the logs lack.
@@ -35,7 +35,7 @@ type Reproduction struct {
 
 // Repro works out from logs what happened, and searches for an order of steps under which the sidecars
 // say the same things. Object, unless empty, names the claim, volume or attachment to keep to.
-func Repro(object string, logs ...PodLog) (*Reproduction, error) {
+func Repro(object string, logs ...PodLog) (*ReproResult, error) {
 	var inputs []repro.Input
 	for _, log := range logs {
 		inputs = append(inputs, repro.Input(log))
@@ -69,7 +69,7 @@ func Repro(object string, logs ...PodLog) (*Reproduction, error) {
 }
 
 // judgeDraft measures the script as it is read back, since that is what the user will run.
-func judgeDraft(draft *repro.Draft) (*Reproduction, error) {
+func judgeDraft(draft *repro.Draft) (*ReproResult, error) {
 	reasons := make([]string, len(draft.Commands))
 	for i, command := range draft.Commands {
 		reasons[i] = draft.Why(command)
@@ -93,7 +93,7 @@ func judgeDraft(draft *repro.Draft) (*Reproduction, error) {
 		headline += " It assumes " + strings.Join(match.Assumed, "; ") + "."
 	}
 	text, err = commentedScript(headline, draft.Commands, reasons)
-	return &Reproduction{
+	return &ReproResult{
 		Script: text, Total: match.Total, Matched: match.Matched, Extra: match.Extra, Missed: match.Missed, Assumed: match.Assumed,
 		Findings: result.Findings, Runs: draft.Runs,
 	}, err

@@ -15,7 +15,7 @@ import (
 	"github.com/csisim/csisim/scenarios"
 )
 
-func repro(object string, texts ...string) (*scenarios.Reproduction, error) {
+func repro(object string, texts ...string) (*scenarios.ReproResult, error) {
 	var logs []scenarios.PodLog
 	for i, text := range texts {
 		logs = append(logs, scenarios.PodLog{Name: fmt.Sprint("log-", i+1), Reader: strings.NewReader(text)})
@@ -30,7 +30,7 @@ func logOf(t *testing.T, result scenarios.Result, process string) string {
 }
 
 // reproduced runs the script, so that what Repro claims is checked by other code than its own.
-func reproduced(t *testing.T, found *scenarios.Reproduction) scenarios.Result {
+func reproduced(t *testing.T, found *scenarios.ReproResult) scenarios.Result {
 	script, err := scenarios.Parse("repro", found.Script)
 	require.NoError(t, err)
 	return scenarios.Run(t, script.Scenario)

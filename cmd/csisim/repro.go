@@ -66,7 +66,7 @@ func reproCommand() *cobra.Command {
 	return command
 }
 
-func tellReproduction(w io.Writer, found *scenarios.Reproduction, file string) error {
+func tellReproduction(w io.Writer, found *scenarios.ReproResult, file string) error {
 	const mostMissed = 40
 	var text strings.Builder
 	section := func(title string, lines []string) {

@@ -1,0 +1,87 @@
+package repro
+
+import (
+	"slices"
+	"strings"
+)
+
+// These methods find their way among the messages of one sync.
+
+// spreadOutcomes names the call behind each gRPC error, and moves each API error to the first message that it caused.
+func (c *cast) spreadOutcomes() {
+	for i := range c.messages {
+		m := &c.messages[i]
+		if m.Code != "" && m.Method == "" {
+			m.Method = map[string]string{"pvc": createVolume, "pv": deleteVolume, "va": publish}[m.Kind]
+			if slices.ContainsFunc(c.syncAround(i), func(j int) bool { return c.messages[j].is(detaching) }) {
+				m.Method = unpublish
+			}
+		}
+		// The lines after a failed save repeat its error, and an Event always does.
+		if j := c.before(i); m.Text == "Event occurred" || j >= 0 && strings.HasPrefix(m.Text, "error syncing") && c.faultBefore(j) {
+			m.APIFault = ""
+		} else if first := c.firstOfError(i); m.APIFault != "" && first != i && !strings.HasPrefix(m.Text, "Failed to save") {
+			c.messages[first].APIFault, m.APIFault = m.APIFault, ""
+		}
+	}
+}
+
+// faultBefore reports whether a sync has had an API error by message i.
+func (c *cast) faultBefore(i int) bool {
+	for ; i >= 0 && !c.messages[i].is(begins); i = c.before(i) {
+		if c.messages[i].APIFault != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// firstOfError is the first of the messages that one error causes.
+func (c *cast) firstOfError(i int) int {
+	for j := c.before(i); j >= 0 && c.messages[j].is(failing); j = c.before(j) {
+		i = j
+	}
+	return i
+}
+
+// before is the index of the previous message in a message's lane, or -1.
+func (c *cast) before(i int) int {
+	for j := i - 1; j >= 0; j-- {
+		if c.messages[j].lane == c.messages[i].lane {
+			return j
+		}
+	}
+	return -1
+}
+
+// syncStart is the index of the message that began a message's sync. In a quiet log that is the message itself.
+func (c *cast) syncStart(i int) int {
+	for j := i; j >= 0; j = c.before(j) {
+		if c.messages[j].is(begins) {
+			return j
+		}
+	}
+	return i
+}
+
+// syncRest lists the messages from i to the end of its sync.
+func (c *cast) syncRest(i int) []int {
+	const longest = 24
+	rest := []int{i}
+	for j := i + 1; j < len(c.messages) && len(rest) < longest; j++ {
+		if c.messages[j].lane != c.messages[i].lane {
+			continue
+		} else if c.messages[j].is(begins) || c.levels[c.messages[i].Sidecar] < 4 {
+			break
+		}
+		rest = append(rest, j)
+	}
+	return rest
+}
+
+func (c *cast) syncAround(i int) []int {
+	if around := c.syncRest(c.syncStart(i)); len(around) > 1 {
+		return around
+	}
+	return []int{max(0, c.before(i)), i}
+}
