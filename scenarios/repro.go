@@ -45,27 +45,29 @@ func Repro(object string, logs ...PodLog) (*ReproResult, error) {
 		return nil, err
 	}
 	var refusal error
-	runner := func(end func(*Cluster)) repro.Runner {
-		return func(drive func(schedule.Stage)) *schedule.Record {
-			c := settings{}.perform(sim.Config{}, func(c *Cluster) {
-				// Nobody reads the findings of these runs.
-				c.recorded, c.audited = versions(), true
-				drive(c.stage())
-				end(c)
-			})
-			if refusal = cmp.Or(c.gaveUp, c.result.Undecided); refusal != nil {
-				return nil
-			}
-			return &c.record
-		}
-	}
-	draft, err := log.Follow(runner(func(*Cluster) {}), runner((*Cluster).comeToRest))
+	draft, err := log.Follow(reproRunner(func(*Cluster) {}, &refusal), reproRunner((*Cluster).comeToRest, &refusal))
 	if err != nil && refusal != nil {
 		return nil, fmt.Errorf("%w: %w", err, refusal)
 	} else if err != nil {
 		return nil, err
 	}
 	return judgeDraft(draft)
+}
+
+// reproRunner makes runs that finish with end. It leaves in refusal why the latest could not be followed.
+func reproRunner(end func(*Cluster), refusal *error) repro.Runner {
+	return func(drive func(schedule.Stage)) *schedule.Record {
+		c := settings{}.perform(sim.Config{}, func(c *Cluster) {
+			// Nobody reads the findings of these runs.
+			c.recorded, c.audited = versions(), true
+			drive(c.stage())
+			end(c)
+		})
+		if *refusal = cmp.Or(c.gaveUp, c.result.Undecided); *refusal != nil {
+			return nil
+		}
+		return &c.record
+	}
 }
 
 // judgeDraft measures the script as it is read back, since that is what the user will run.

@@ -39,11 +39,7 @@ func (l *Log) Follow(run, finish Runner) (*Draft, error) {
 	for i, deed := range best.record.Deeds {
 		best.record.Deeds[i].ByUser = !isTouch(deed.Command)
 	}
-	// In a long log, a few routine lines are not worth the holds that put them in order.
-	least := best.count
-	if total := len(p.messages); total > 100 {
-		least = min(least, total*96/100)
-	}
+	bar := best.alignment
 	shrinker := schedule.Shrinker{KeepUser: true, KeepApart: true, MaxTries: max(20, shrinkSteps/len(best.record.Trace))}
 	shrinker.Try = func(drive func(schedule.Stage)) (*schedule.Record, bool) {
 		draft.Runs++
@@ -51,12 +47,25 @@ func (l *Log) Follow(run, finish Runner) (*Draft, error) {
 		if record == nil {
 			return nil, false
 		}
-		// A shorter script is not worth a run that says much that the log does not.
 		found := p.align(record.Trace)
-		return record, found.worth-found.count >= best.worth-best.count && found.count >= least && found.extra <= best.extra+5+best.count/5
+		// The first try takes every step by name. What that loses, no script can keep.
+		if draft.Runs == runs+1 && !p.nearly(found, bar) {
+			bar = found
+		}
+		return record, p.nearly(found, bar)
 	}
 	draft.Commands, err = shrinker.Shrink(best.record)
 	return draft, err
+}
+
+// nearly reports whether a shorter script's run is close enough to the longer one's.
+func (p *plot) nearly(found, bar alignment) bool {
+	// In a long log, a few routine lines are not worth the holds that put them in order.
+	least := bar.count
+	if total := len(p.messages); total > 100 {
+		least = min(least, total*96/100)
+	}
+	return found.worth-found.count >= bar.worth-bar.count && found.count >= least && found.extra <= bar.extra+5+bar.count/5
 }
 
 // Why is the evidence for a command, or empty. Each sentence is given once.

@@ -1,0 +1,30 @@
+package scenarios
+
+import (
+	"bytes"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/scenarios/internal/repro"
+	"github.com/csisim/csisim/scenarios/internal/schedule"
+)
+
+func TestReproGivesAScriptWhenAReplaySaysLessThanTheSearchDid(t *testing.T) {
+	text, err := os.ReadFile("testdata/provisioning.log")
+	require.NoError(t, err)
+	log, err := repro.Read([]repro.Input{{Name: "log", Reader: bytes.NewReader(text)}}, "")
+	require.NoError(t, err)
+	run := reproRunner(func(*Cluster) {}, new(error))
+	draft, err := log.Follow(run, func(drive func(schedule.Stage)) *schedule.Record {
+		record := run(drive)
+		for i := range record.Trace {
+			record.Trace[i].Logs = nil
+		}
+		return record
+	})
+	require.NoError(t, err)
+	assert.NotEmpty(t, draft.Commands)
+}
