@@ -9,6 +9,7 @@ import (
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/csisim/csisim/controllers"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -28,7 +29,7 @@ type Cluster struct {
 	controllers []controller
 	// endpoint is nil unless the driver is on a socket.
 	endpoint *endpointRun
-	needs    needs
+	needs    controllers.Needs
 	sleepers []sleeper
 	// adoptProvisioners gives a mock to every driver name that the user's objects ask for.
 	adoptProvisioners bool

@@ -3,24 +3,11 @@ package scenarios
 import (
 	"slices"
 
-	"github.com/csisim/csisim/controllers/resizer"
-	"github.com/csisim/csisim/controllers/snapshotter"
-	"github.com/csisim/csisim/controllers/workloads"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 // Some processes start only when an object needs them, which keeps plain runs short.
-
-// needs says what the objects so far have called for.
-type needs struct{ workloads, resizing, attributes, snapshots bool }
-
-func (n *needs) note(change trace.Change) {
-	n.workloads = n.workloads || workloads.Needed(change)
-	n.resizing = n.resizing || resizer.Needed(change)
-	n.attributes = n.attributes || change.Object.Kind == "vac"
-	n.snapshots = n.snapshots || snapshotter.Needed(change)
-}
 
 // sleeper is a process that has never been started.
 type sleeper struct {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/csisim/csisim/controllers/kubelet"
+	"github.com/csisim/csisim/controllers"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/scenarios/internal/schedule"
 )
@@ -20,8 +20,8 @@ var defaultNodes = []string{"node-1", "node-2"}
 
 // machine is the computer behind a Node.
 type machine struct {
-	*kubelet.Machine
-	off bool
+	powerOff func()
+	off      bool
 }
 
 func kubeletProcess(node string) string { return "kubelet@" + node }
@@ -59,8 +59,9 @@ func (c *Cluster) pluginsOn(node string) (processes []string) {
 }
 
 func (c *Cluster) launchKubelet(node string) {
-	c.machines[node] = &machine{Machine: kubelet.NewMachine(node, func() []string { return c.pluginsOn(node) })}
-	c.launch(kubeletProcess(node), c.machines[node].Run)
+	kubelet, powerOff := controllers.Kubelet(node, func() []string { return c.pluginsOn(node) })
+	c.machines[node] = &machine{powerOff: powerOff}
+	c.launch(kubeletProcess(node), kubelet)
 }
 
 // silent reports whether a node's heartbeats have stopped. A Node that the scenario made as
@@ -111,7 +112,7 @@ func (c *Cluster) powerOff(name string) {
 		c.world.Crash(process)
 	}
 	c.machines[name].off = true
-	c.machines[name].PowerOff()
+	c.machines[name].powerOff()
 	for _, d := range c.drivers {
 		c.world.Report(d.LoseNode(name, false)...)
 	}

@@ -10,10 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/csisim/csisim/controllers/attacher"
-	"github.com/csisim/csisim/controllers/provisioner"
-	"github.com/csisim/csisim/controllers/resizer"
-	"github.com/csisim/csisim/controllers/snapshotter"
+	"github.com/csisim/csisim/controllers"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/sim"
@@ -38,9 +35,9 @@ type deployment struct {
 
 func (c *Cluster) deploySnapshotController() {
 	build := func(_ string, arguments ...string) (func(*sim.Process), error) {
-		return snapshotter.NewController(arguments...)
+		return controllers.SnapshotController(arguments...)
 	}
-	c.deployments = append(c.deployments, &deployment{name: snapshotController, build: build, wanted: func() bool { return c.needs.snapshots }})
+	c.deployments = append(c.deployments, &deployment{name: snapshotController, build: build, wanted: func() bool { return c.needs.Snapshots }})
 }
 
 func (c *Cluster) deploySidecars(d *installedDriver) {
@@ -48,11 +45,11 @@ func (c *Cluster) deploySidecars(d *installedDriver) {
 		c.deployments = append(c.deployments, &deployment{name: d.prefix + name, driver: d, build: build, wanted: wanted})
 	}
 	if d.Provisions {
-		deploy("provisioner", provisioner.New, nil)
+		deploy("provisioner", controllers.Provisioner, nil)
 	}
-	deploy("attacher", attacher.New, nil)
-	deploy("resizer", resizer.New, func() bool { return c.needs.resizing && d.Resizes() })
-	deploy("snapshotter", snapshotter.New, func() bool { return c.needs.snapshots && d.Snapshots() })
+	deploy("attacher", controllers.Attacher, nil)
+	deploy("resizer", controllers.Resizer, func() bool { return c.needs.Resizer && d.Resizes() })
+	deploy("snapshotter", controllers.Snapshotter, func() bool { return c.needs.Snapshots && d.Snapshots() })
 }
 
 // replicaName is that of a process in the pod with this index.

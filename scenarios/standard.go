@@ -3,12 +3,7 @@ package scenarios
 import (
 	"slices"
 
-	"github.com/csisim/csisim/controllers/attachdetach"
-	"github.com/csisim/csisim/controllers/binder"
-	"github.com/csisim/csisim/controllers/nodelifecycle"
-	"github.com/csisim/csisim/controllers/protection"
-	"github.com/csisim/csisim/controllers/scheduler"
-	"github.com/csisim/csisim/controllers/workloads"
+	"github.com/csisim/csisim/controllers"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
@@ -34,15 +29,15 @@ func (c *Cluster) up() *sim.World {
 			c.launchKubelet(node)
 		}
 		c.world.Settle()
-		c.launch("node-controller", func(p *sim.Process) { nodelifecycle.Run(p, c.silent) })
+		c.launch("node-controller", controllers.NodeLifecycle(c.silent))
 		c.world.Settle()
-		c.launch("binder", binder.Run)
-		c.launch("pvc-protection", protection.RunClaims)
-		c.launch("pv-protection", protection.RunVolumes)
-		c.launch("attach-detach", attachdetach.Run)
-		c.launch("scheduler", scheduler.Run)
-		c.launchWhen(func() bool { return c.needs.workloads }, workloadsProcess, workloads.Run)
-		c.launchWhen(func() bool { return c.needs.attributes }, "vac-protection", protection.RunAttributesClasses)
+		c.launch("binder", controllers.Binder)
+		c.launch("pvc-protection", controllers.ClaimProtection)
+		c.launch("pv-protection", controllers.VolumeProtection)
+		c.launch("attach-detach", controllers.AttachDetach)
+		c.launch("scheduler", controllers.Scheduler)
+		c.launchWhen(func() bool { return c.needs.Workloads }, workloadsProcess, controllers.Workloads)
+		c.launchWhen(func() bool { return c.needs.AttributesClassProtection }, "vac-protection", controllers.AttributesClassProtection)
 		c.launchDeployments(nil)
 		for _, d := range c.drivers {
 			c.launchDeployments(d)
@@ -62,7 +57,7 @@ func (c *Cluster) launch(name string, main func(*sim.Process)) {
 // observe sees every step, for what the cluster does on its own account.
 func (c *Cluster) observe(step *trace.Step) {
 	for _, change := range step.Changes {
-		c.needs.note(change)
+		c.needs.Note(change)
 		if step.Process == sim.User && change.Before == nil {
 			c.addStaticVolume(change.After)
 			c.addStaticSnapshot(change.After)

@@ -15,8 +15,8 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
-	"github.com/csisim/csisim/controllers/binder"
-	"github.com/csisim/csisim/controllers/scheduler"
+	"github.com/csisim/csisim/controllers/internal/binder"
+	"github.com/csisim/csisim/controllers/internal/scheduler"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )

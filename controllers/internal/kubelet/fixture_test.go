@@ -19,7 +19,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/csisim/csisim/controllers/kubelet"
+	"github.com/csisim/csisim/controllers/internal/kubelet"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/csisim/csisim/controllers/attachdetach"
-	"github.com/csisim/csisim/controllers/attacher"
+	"github.com/csisim/csisim/controllers/internal/attachdetach"
+	"github.com/csisim/csisim/controllers/internal/attacher"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/csisim/csisim/controllers/binder"
+	"github.com/csisim/csisim/controllers/internal/binder"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )

@@ -1,0 +1,28 @@
+package trace_test
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// A trace that "csisim run --trace" has saved is plain data.
+func ExampleReadJSON() {
+	steps, err := trace.ReadJSON(strings.NewReader(`{"format":1,"n":1,"timeNanos":0,"kind":"start","process":"attacher","verb":"start"}
+{"n":2,"timeNanos":1000000,"kind":"api-request","process":"attacher","verb":"list","object":{"kind":"va"}}
+`))
+	if err != nil {
+		panic(err)
+	}
+	lists, err := trace.ParseSelector("attacher list *")
+	if err != nil {
+		panic(err)
+	}
+	for _, step := range steps {
+		fmt.Println(step.N, step.Selector(), lists.Matches(&step))
+	}
+	// Output:
+	// 1 attacher start false
+	// 2 attacher list va true
+}
