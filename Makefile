@@ -40,8 +40,9 @@ fidelity: ## Compare the simulator with a real control plane. Pass flags as in F
 	go build -o bin/csisim-fidelity ./internal/fidelity
 	bin/csisim-fidelity $(FLAGS)
 
-bench: ## Measure speed and memory.
-	go test -run '^$$' -bench . -benchmem ./scenarios
+bench: build ## Measure speed and memory, beside a real control plane. Pass flags as in FLAGS="--parts shares,jobs".
+	go build -o bin/csisim-bench ./internal/bench
+	bin/csisim-bench $(FLAGS)
 
 docs: ## Regenerate the parts of the docs that come from the code.
 	go test ./scenarios -run TestDocs -update

@@ -73,8 +73,10 @@ func (g *Group) spawn(log string, environment []string, program string, argument
 		return nil, err
 	}
 	started := &process{Process: command.Process, exited: make(chan struct{})}
+	g.plane.processes.Store(started.Pid, nil)
 	g.running.Go(func() {
 		defer close(started.exited)
+		defer g.plane.processes.Delete(started.Pid)
 		_ = command.Wait() // Any exit is early unless the group has stopped.
 		if !started.mayExit.Load() {
 			g.fail(fmt.Errorf("%s ended early (%s); see %s", filepath.Base(program), command.ProcessState, log))

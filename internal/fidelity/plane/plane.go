@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +36,8 @@ type Plane struct {
 	life        context.Context
 	end         context.CancelCauseFunc
 	servers     *Group
+	// processes holds the id of each running program as a key.
+	processes sync.Map
 }
 
 // Start starts etcd and kube-apiserver, with the ServiceAccount default/default, the snapshot kinds and no controllers.
@@ -61,6 +64,14 @@ func (p *Plane) Stop() error {
 	p.end(nil)
 	p.servers.Stop()
 	return os.RemoveAll(p.state)
+}
+
+// ProcessIDs lists the programs that are running.
+func (p *Plane) ProcessIDs() (ids []int) {
+	for id := range p.processes.Range {
+		ids = append(ids, id.(int))
+	}
+	return ids
 }
 
 func (p *Plane) file(name string) string { return filepath.Join(p.state, name) }

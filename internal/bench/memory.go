@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/pprof"
+
+	"github.com/csisim/csisim/internal/onecore"
+	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/explore"
+)
+
+// watched is a subject that reports the memory between some of its runs. Replays count as runs.
+type watched struct {
+	explore.Subject
+	runs   int
+	report func(runs int)
+}
+
+func (w *watched) Run(choices *sim.Choices) explore.Outcome {
+	w.report(w.runs)
+	w.runs++
+	return w.Subject.Run(choices)
+}
+
+func watchMemory(ctx context.Context) error {
+	defer onecore.Tune()()
+	script, err := scenarios.Load(*searched)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	enough := errors.New("enough runs")
+	fmt.Printf("  %8s %14s %14s %11s\n", "runs", "live heap", "resident", "goroutines")
+	subject := &watched{Subject: script.Subject(), report: func(runs int) {
+		if runs == 0 || runs > *memoryRuns || runs%max(*memoryRuns/10, 1) != 0 && runs < *memoryRuns {
+			return
+		}
+		if err := printMemory(ctx, runs); err != nil {
+			stop(err)
+		} else if runs == *memoryRuns {
+			stop(enough)
+		}
+	}}
+	if _, err := (explore.Campaign{Subject: subject, Seed: 1}).Run(ctx); err != nil {
+		return err
+	}
+	if cause := context.Cause(ctx); !errors.Is(cause, enough) {
+		return cause
+	}
+	return nil
+}
+
+// printMemory also leaves a profile, in which to look for what has grown.
+func printMemory(ctx context.Context, runs int) error {
+	resident, err := residentMiB(ctx, os.Getpid())
+	if err != nil {
+		return err
+	}
+	// Pools empty over two collections.
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	fmt.Printf("  %8d %10.2f MiB %10.0f MiB %11d\n", runs, float64(stats.HeapAlloc)/(1<<20), resident, runtime.NumGoroutine())
+	file, err := os.Create(filepath.Join(*out, "heap.pprof"))
+	if err != nil {
+		return err
+	}
+	return errors.Join(pprof.WriteHeapProfile(file), file.Close())
+}
