@@ -29,11 +29,12 @@ func (f *endpointFlags) define(set *pflag.FlagSet) {
 	c := &f.config
 	f.set = pflag.NewFlagSet("endpoint", pflag.ContinueOnError)
 	f.set.StringVar(&c.Address, "endpoint", "", "use the CSI driver at `unix:///PATH`, not a mock; it makes real volumes")
-	f.set.StringArrayVar(&c.Manifests, "class", nil, "with --endpoint: a `FILE` with your StorageClass, its Secrets or your CSIDriver")
-	f.set.BoolVar(&c.ControllerOnly, "controller-only", false, "with --endpoint: stand in for the Node service, and mount nothing")
+	f.set.StringArrayVar(&c.Manifests, "class", nil, "start each run with your StorageClass, its Secrets or your CSIDriver, from `FILE`")
+	f.set.BoolVar(&c.ControllerOnly, "controller-only", false, "stand in for the Node service, and mount nothing")
 	f.set.StringArrayVar(&c.NodeIDs, "node-id", nil, "with --controller-only: a node's `ID` in the driver; give it once for each node")
 	f.set.StringArrayVar(&f.topology, "topology", nil, "with --controller-only: `KEY=VALUE,...` of every node, or once for each --node-id")
-	f.set.DurationVar(&c.CallTimeout, "call-timeout", 2*time.Minute, "with --endpoint: give up on a call after `D` of real time")
+	f.set.DurationVar(&c.CallTimeout, "call-timeout", 2*time.Minute, "give up on a call after `D` of real time")
+	f.set.VisitAll(func(flag *pflag.Flag) { flag.Annotations = map[string][]string{endpointAnnotation: nil} })
 	set.AddFlagSet(f.set)
 }
 

@@ -44,10 +44,10 @@ func exploreCommand() *cobra.Command {
 			"each kind of finding. \"csisim run\" replays those scripts.\n\n" +
 			"NAME is a bundled scenario, or \"generated\" for users who act at random. FILE is a script, or\n" +
 			"manifests to apply and delete again: a file, a folder, or - for standard input.\n" +
-			"Ctrl-C stops the search and reports what it found. A second one kills it.",
+			"Ctrl-C stops the search and reports what it found; with no failure, that is undecided.",
 		Example: "  csisim explore lifecycle\n  csisim explore claim.yaml --runs 1000 --no-faults\n" +
 			"  csisim explore lifecycle --until-log 'no new finalizers'\n" +
-			"  csisim explore generated --time 10m --jobs 8\n  csisim explore generated --runs 100000 --shard 0/4 --json > shard-0.json",
+			"  csisim explore generated --time 10m --jobs 8",
 		Args:      oneScenario,
 		ValidArgs: append(scenarios.Bundled(), generated),
 		RunE: func(command *cobra.Command, arguments []string) error {
@@ -59,17 +59,19 @@ func exploreCommand() *cobra.Command {
 	}
 	set, c := command.Flags(), &flags.campaign
 	set.IntVar(&c.Runs, "runs", 0, fmt.Sprintf("stop after run `N`, counted over all shards (default %d, unless there is a --time)", defaultRuns))
-	set.Uint64Var(&c.Seed, "seed", 1, "draw every run from seed `N`")
+	set.Uint64Var(&c.Seed, "seed", 1, seedUsage)
 	set.DurationVar(&c.Time, "time", 0, "stop searching after `D`, such as 90s or 10m")
 	set.IntVar(&c.Jobs, "jobs", 1, "use `N` worker processes; the findings are the same")
 	set.StringVar(&flags.shard, "shard", "", "take only part `I/N` of the runs, with I from 0; see \"csisim merge\"")
 	set.BoolVar(&flags.noFaults, "no-faults", false, "vary only the order of steps")
-	set.StringSliceVar(&flags.themes, "themes", nil, "for \"generated\", only these `NAMES`: basic, resize, snapshot, clone, capacity, failover")
+	set.StringSliceVar(&flags.themes, "themes", nil, "for \"generated\", only these `NAMES`: "+strings.Join(themes, ", "))
 	set.StringVar(&flags.untilLog, "until-log", "", fmt.Sprintf("look only for a log line that matches `REGEX`, by default in %d runs", untilLogRuns))
 	set.BoolVar(&c.ReplayAll, "replay-all", false, "replay every run to see that it repeats, not one in 20")
-	set.BoolVar(&c.Strict, "strict", false, "fail on known bugs, expected findings and warnings too")
-	set.StringVar(&c.Out, "out", "csisim-findings", "save the findings' scripts in `DIR`; \"\" saves none")
-	set.BoolVar(&flags.json, "json", false, "print the report as JSON")
+	// Only csisim's own code and the sidecars can fail that test, so it is for those who change them.
+	_ = set.MarkHidden("replay-all")
+	set.BoolVar(&c.Strict, "strict", false, strictUsage)
+	set.StringVar(&c.Out, "out", defaultOut, outUsage)
+	set.BoolVar(&flags.json, "json", false, jsonUsage)
 	flags.endpoint.define(set)
 	return command
 }
@@ -186,7 +188,7 @@ func runCampaign(command *cobra.Command, c explore.Campaign) (*explore.Report, e
 		stop()
 	})
 
-	meter := newMeter(command.ErrOrStderr())
+	meter := newMeter(command.OutOrStdout(), command.ErrOrStderr())
 	c.Progress = meter.show
 	defer meter.clear()
 	return c.Run(ctx)
@@ -258,8 +260,10 @@ func printReport(command *cobra.Command, report *explore.Report, json bool, repe
 		return errors.Join(exitError{errors.New("csisim: no run had a finding that the scenario expects"), exitFailed}, err)
 	case verdict == explore.Failed:
 		return errors.Join(exitError{errors.New("csisim: found " + strings.Join(failing, ", ")), exitFailed}, err)
+	case report.Interrupted:
+		return errors.Join(exitError{errors.New("csisim: the search was interrupted, so it is undecided"), exitUndecided}, err)
 	case verdict == explore.Undecided:
-		return errors.Join(exitError{errors.New("csisim: the campaign is undecided"), exitUndecided}, err)
+		return errors.Join(exitError{errors.New("csisim: the search is undecided"), exitUndecided}, err)
 	}
 	return err
 }

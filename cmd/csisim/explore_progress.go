@@ -4,30 +4,41 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
+
+	"golang.org/x/term"
 
 	"github.com/csisim/csisim/sim/explore"
 )
 
-// meter keeps one line of progress up to date on a terminal, and is silent elsewhere.
+// meter keeps one line of progress up to date. It uses no escape sequence, so it suits NO_COLOR and any console.
 type meter struct {
 	terminal io.Writer
+	// columns is 0 if it is not known, and shown is the length of the longest line on the screen.
+	columns, shown int
 	// New states are those since the mark before last, which is one or two spans ago.
 	older, newer explore.Progress
 }
 
-const (
-	newStateSpan = 5 * time.Second
-	eraseLine    = "\r\x1b[K"
-)
+const newStateSpan = 5 * time.Second
 
-func newMeter(out io.Writer) *meter {
-	if file, ok := out.(*os.File); ok && os.Getenv("TERM") != "dumb" {
-		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
-			return &meter{terminal: out}
-		}
+// newMeter is silent unless both streams are terminals: after a pipe, the screen is a pager's or a filter's.
+func newMeter(stdout, stderr io.Writer) *meter {
+	columns, ok := terminalWidth(stderr)
+	if _, both := terminalWidth(stdout); !ok || !both || os.Getenv("TERM") == "dumb" {
+		return &meter{terminal: io.Discard}
 	}
-	return &meter{terminal: io.Discard}
+	return &meter{terminal: stderr, columns: columns}
+}
+
+func terminalWidth(stream io.Writer) (columns int, ok bool) {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return 0, false
+	}
+	columns, _, err := term.GetSize(int(file.Fd()))
+	return columns, err == nil
 }
 
 func (m *meter) show(p explore.Progress) {
@@ -39,7 +50,12 @@ func (m *meter) show(p explore.Progress) {
 	if p.Shrinking > 0 {
 		line += fmt.Sprintf(", shrinking %d", p.Shrinking)
 	}
-	_, _ = fmt.Fprint(m.terminal, eraseLine, line) // Progress is not worth ending a campaign for.
+	// A line that wrapped could not be written over.
+	if m.columns > 0 && len(line) >= m.columns {
+		line = line[:m.columns-1]
+	}
+	m.shown = max(m.shown, len(line))
+	_, _ = fmt.Fprintf(m.terminal, "\r%-*s", m.shown, line) // Progress is not worth ending a campaign for.
 }
 
-func (m *meter) clear() { _, _ = fmt.Fprint(m.terminal, eraseLine) }
+func (m *meter) clear() { _, _ = fmt.Fprint(m.terminal, "\r", strings.Repeat(" ", m.shown), "\r") }

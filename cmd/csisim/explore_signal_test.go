@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/sim/explore"
 )
 
 // background is a campaign in a process group of its own, as a shell would start it.
@@ -87,4 +90,20 @@ func TestWorkersDoNotOutliveAKilledCampaign(t *testing.T) {
 	require.NoError(t, b.Process.Kill())
 	b.end()
 	assert.Equal(t, "signal: killed", b.ProcessState.String())
+}
+
+func TestAnInterruptedSearchIsUndecided(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	campaign := explore.Campaign{Subject: toy("clean"), Time: time.Hour, Jobs: 1, Progress: func(p explore.Progress) {
+		if p.Runs > 0 {
+			interrupt()
+		}
+	}}
+	report, err := campaign.Run(ctx)
+	require.NoError(t, err)
+	command := exploreCommand()
+	command.SetOut(io.Discard)
+	exit, _ := errors.AsType[exitError](printReport(command, report, true, nil))
+	assert.Equal(t, exitUndecided, exit.status)
 }

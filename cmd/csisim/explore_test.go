@@ -76,7 +76,15 @@ func TestProgressIsOneLine(t *testing.T) {
 		terminal.Reset()
 		m.show(explore.Progress{Runs: 100 * i, States: 40 * i, Findings: 2, Shrinking: 1, Elapsed: time.Duration(i) * newStateSpan})
 	}
-	assert.Equal(t, eraseLine+"300 runs, 20/s, 120 states (40 new), 2 found, shrinking 1", terminal.String())
+	assert.Equal(t, "\r300 runs, 20/s, 120 states (40 new), 2 found, shrinking 1", terminal.String())
+
+	terminal.Reset()
+	m = meter{terminal: &terminal, columns: 41}
+	m.show(explore.Progress{Runs: 1, Shrinking: 1, Elapsed: time.Second})
+	m.show(explore.Progress{Runs: 2, Elapsed: time.Second})
+	m.clear()
+	assert.Equal(t, []string{"", "1 runs, 1/s, 0 states (0 new), 0 found, ", "2 runs, 2/s, 0 states (0 new), 0 found  ", strings.Repeat(" ", 40), ""},
+		strings.Split(terminal.String(), "\r"), "it fits the screen, and covers what was there")
 }
 
 func TestExploreTheRealSidecars(t *testing.T) {

@@ -14,7 +14,7 @@ func listCommand() *cobra.Command {
 		Use:       "list [NAME]",
 		Short:     "List the bundled scenarios and lessons, or print one to edit",
 		Example:   "  csisim list\n  csisim list lesson-09-finalizer-race > race.txtar && csisim run race.txtar",
-		Args:      cobra.MaximumNArgs(1),
+		Args:      atMost(1),
 		ValidArgs: scenarios.Bundled(),
 		RunE: func(command *cobra.Command, arguments []string) error {
 			if len(arguments) == 1 {

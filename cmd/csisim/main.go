@@ -2,12 +2,15 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -22,6 +25,8 @@ const (
 	exitFailed    = 1
 	exitBadInput  = 2
 	exitUndecided = 3
+	// exitClosedPipe is what a shell reports for a death by SIGPIPE.
+	exitClosedPipe = 141
 )
 
 // exitError is an error with another status than exitBadInput.
@@ -32,31 +37,49 @@ type exitError struct {
 
 func main() { os.Exit(execute(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
 
-func execute(arguments []string, stdin io.Reader, stdout, stderr io.Writer) int {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "csisim",
 		Short: "Run the real CSI sidecars in a simulated cluster, on a virtual clock",
 		Long: "csisim runs the real CSI sidecars and a driver in a simulated cluster, on a virtual clock,\n" +
 			"in an order that a script or a seed decides.\n\n" +
 			"Exit status: 0 passed; 1 a finding or a failed expectation; 2 bad usage or input; 3 undecided.",
-		Example:           "  csisim list\n  csisim run provisioning\n  csisim run my-manifests.yaml",
+		Example:           "  csisim list\n  csisim run provisioning\n  csisim explore my-manifests.yaml",
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: refuseSwallowedFlags,
 	}
-	root.AddCommand(listCommand(), runCommand(), exploreCommand(), suiteCommand(), reproCommand(), mergeCommand(), workerCommand())
-	root.AddCommand(playCommand(), serveCommand(), driverCommand(), versionCommand(), &cobra.Command{
+	addGroup(root, "See what happens:", listCommand(), runCommand(), playCommand())
+	addGroup(root, "Find bugs:", exploreCommand(), suiteCommand(), reproCommand(), mergeCommand())
+	addGroup(root, "Serve other programs:", serveCommand(), driverCommand())
+	root.AddCommand(versionCommand(), workerCommand(), &cobra.Command{
 		Use: "script", Short: "The commands of the script language", Long: scenarios.Reference(),
 	})
+	for _, command := range root.Commands() {
+		addCompletion(command)
+	}
+	listFlagsPlainly(root)
 	root.SetFlagErrorFunc(explainFlagError)
+	return root
+}
+
+func execute(arguments []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	return executeContext(context.Background(), arguments, stdin, stdout, stderr)
+}
+
+func executeContext(ctx context.Context, arguments []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := rootCommand()
 	root.SetArgs(arguments)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
-	err := root.Execute()
+	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return exitPassed
+	}
+	if err = withoutClosedPipe(err); err == nil {
+		return exitClosedPipe
 	}
 	_, _ = fmt.Fprintln(stderr, strings.TrimSpace(err.Error()))
 	if len(arguments) > 0 && slices.Contains([]string{"why", "get", "describe", "apply"}, arguments[0]) {
@@ -66,6 +89,22 @@ func execute(arguments []string, stdin io.Reader, stdout, stderr io.Writer) int 
 		return exit.status
 	}
 	return exitBadInput
+}
+
+// withoutClosedPipe drops the complaint that nobody reads standard output any more, as after "| head".
+// SIGPIPE ends most commands first, but those with something to clean up ignore it.
+func withoutClosedPipe(err error) error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && errors.Is(err, syscall.EPIPE) {
+		var rest []error
+		for _, part := range joined.Unwrap() {
+			rest = append(rest, withoutClosedPipe(part))
+		}
+		return errors.Join(rest...)
+	}
+	if write, ok := errors.AsType[*fs.PathError](err); ok && write.Path == os.Stdout.Name() && errors.Is(write, syscall.EPIPE) {
+		return nil
+	}
+	return err
 }
 
 // refuseSwallowedFlags catches "--html --mermaid", which would write a file called --mermaid.
@@ -80,7 +119,11 @@ func refuseSwallowedFlags(command *cobra.Command, _ []string) (err error) {
 
 func explainFlagError(command *cobra.Command, err error) error {
 	var known []string
-	command.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, "--"+flag.Name) })
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		if !flag.Hidden {
+			known = append(known, "--"+flag.Name)
+		}
+	})
 	_, unknown, _ := strings.Cut(err.Error(), "unknown flag: ")
 	return fmt.Errorf("%w%s; see \"%s --help\"", err, suggest.DidYouMean(unknown, known), command.CommandPath())
 }

@@ -16,11 +16,12 @@ import (
 func mergeCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
-		Use:   "merge REPORT.json...",
-		Short: "Join the reports of a campaign's shards",
-		Long: "Join the reports that \"csisim explore --json\" printed for the shards of a campaign, or for\n" +
+		Use:   "merge REPORT...",
+		Short: "Join the reports of a search's shards",
+		Long: "Join the reports that \"csisim explore --json\" printed for the shards of a search, or for\n" +
 			"several seeds. The exit status is that of the whole; a missing shard leaves it undecided.",
-		Example: "  csisim merge shard-*.json",
+		Example: "  csisim explore lifecycle --shard 0/2 --json > shard-0.json\n" +
+			"  csisim explore lifecycle --shard 1/2 --json > shard-1.json\n  csisim merge shard-*.json",
 		RunE: func(command *cobra.Command, files []string) error {
 			if len(files) == 0 {
 				return fmt.Errorf("usage: %s", command.UseLine())
@@ -38,7 +39,7 @@ func mergeCommand() *cobra.Command {
 			return printReport(command, merged, asJSON, replayCommand)
 		},
 	}
-	command.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
+	command.Flags().BoolVar(&asJSON, "json", false, jsonUsage)
 	return command
 }
 

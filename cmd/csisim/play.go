@@ -28,7 +28,7 @@ func playCommand() *cobra.Command {
 			"A script's lines are there to be stepped through with next. Bare manifests are applied but not settled.\n" +
 			"Without a terminal, commands are read from standard input, and the first error sets the exit status.",
 		Example:   "  csisim play\n  csisim play leak\n  csisim play claim.yaml\n  printf 'settle\\nget pvc,pv\\n' | csisim play claim.yaml",
-		Args:      cobra.MaximumNArgs(1),
+		Args:      atMost(1),
 		ValidArgs: scenarios.Bundled(),
 		RunE: func(command *cobra.Command, arguments []string) (err error) {
 			var script *scenarios.Script

@@ -26,9 +26,9 @@ func reproCommand() *cobra.Command {
 		Long: "Read the logs of a provisioner, an attacher or both, and write a script under which the sidecars\n" +
 			"say the same things. Logs are best taken at -v=5. They may be klog text or JSON, with the prefixes\n" +
 			"of kubectl or a container runtime, or gzipped; - is standard input.\n\n" +
-			"Exit status: 1 if the run has a finding that is not known; else 3 if less than 90% of the log matched.",
-		Example: "  csisim repro attacher.log --out detach.txtar\n" +
-			"  kubectl logs csi-controller-0 --all-containers --prefix | csisim repro - --object data-db-0 --out db.txtar",
+			"Exit status: 1 if the run has a finding that is not a known bug; else 3 if under 90% of the log matched.",
+		Example: "  csisim repro pod.log --out pod.txtar\n" +
+			"  kubectl logs csi-controller-0 --all-containers --prefix | csisim repro - --out pod.txtar",
 		RunE: func(command *cobra.Command, names []string) error {
 			if len(names) == 0 || out == "" {
 				return fmt.Errorf("usage: %s", command.UseLine())

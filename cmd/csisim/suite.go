@@ -28,9 +28,9 @@ func suiteCommand() *cobra.Command {
 			"and print a verdict for each check.\n\n" +
 			"The driver is the one at --endpoint, or else a mock. FILE sets it up: manifests with its\n" +
 			"StorageClass and Secrets, or a script.",
-		Example: "  csisim suite class.yaml --endpoint unix:///tmp/csi.sock --junit csisim.xml\n" +
-			"  echo 'driver --bug duplicate-create-on-retry' | csisim suite -",
-		Args: cobra.MaximumNArgs(1),
+		Example: "  csisim suite --endpoint unix:///tmp/csi.sock --class class.yaml --junit csisim.xml\n" +
+			"  echo 'driver --no-attach' | csisim suite -",
+		Args: atMost(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
 			if err := flags.check(command); err != nil {
 				return err
@@ -50,10 +50,10 @@ func suiteCommand() *cobra.Command {
 	}
 	set, c := command.Flags(), &flags.campaign
 	c.Jobs = 1
-	set.IntVar(&c.Runs, "runs", 0, fmt.Sprintf("make `N` runs (default %d)", scenarios.SuiteRuns))
-	set.Uint64Var(&c.Seed, "seed", 1, "draw every run from seed `N`")
-	set.BoolVar(&c.Strict, "strict", false, "fail on known bugs and warnings too")
-	set.StringVar(&c.Out, "out", "csisim-findings", "save the findings' scripts in `DIR`; \"\" saves none")
+	set.IntVar(&c.Runs, "runs", scenarios.SuiteRuns, "stop after run `N`")
+	set.Uint64Var(&c.Seed, "seed", 1, seedUsage)
+	set.BoolVar(&c.Strict, "strict", false, strictUsage)
+	set.StringVar(&c.Out, "out", defaultOut, outUsage)
 	set.StringVar(&flags.junit, "junit", "", "write the verdicts to `FILE` as JUnit XML")
 	flags.endpoint.define(set)
 	return command
@@ -73,6 +73,11 @@ func (f *suiteFlags) run(command *cobra.Command, setup *scenarios.Script) (err e
 	if err != nil && (report == nil || len(report.Findings) == 0) {
 		return err
 	}
+	// The file comes first, since a closed pipe may end the program.
+	var saved error
+	if f.junit != "" {
+		saved = wholefile.Write(f.junit, 0o644, func(w io.Writer) error { return suite.WriteJUnit(w, report) })
+	}
 	verdicts := bytes.NewBufferString("\n")
 	_ = suite.WriteVerdicts(verdicts, report) // A Buffer takes every write.
 	verdict := printReport(command, report, false, func(finding explore.Finding) string {
@@ -82,8 +87,5 @@ func (f *suiteFlags) run(command *cobra.Command, setup *scenarios.Script) (err e
 		return replayCommand(finding) + f.endpoint.words()
 	})
 	_, printed := verdicts.WriteTo(command.OutOrStdout())
-	if f.junit != "" {
-		printed = errors.Join(printed, wholefile.Write(f.junit, 0o644, func(w io.Writer) error { return suite.WriteJUnit(w, report) }))
-	}
-	return errors.Join(cmp.Or(err, verdict), printed)
+	return errors.Join(cmp.Or(err, verdict), saved, printed)
 }

@@ -19,9 +19,13 @@ spec:
   completions: 8
   parallelism: 8
   backoffLimitPerIndex: 2
-  # A shard that has reached a verdict would only reach it again.
   podFailurePolicy:
     rules:
+      # An evicted shard exits with 3, and is run again.
+      - action: Ignore
+        onPodConditions:
+          - {type: DisruptionTarget, status: "True"}
+      # A shard that has reached a verdict would only reach it again.
       - action: FailIndex
         onExitCodes:
           operator: In

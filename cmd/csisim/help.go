@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/csisim/csisim/internal/flagtext"
+)
+
+// Flags that several commands have are described once.
+const (
+	seedUsage   = "draw every run from seed `N`"
+	strictUsage = "fail on known bugs, warnings and expected findings too"
+	outUsage    = "save the findings' scripts in `DIR`; \"\" saves none"
+	jsonUsage   = "print the report as JSON"
+	defaultOut  = "csisim-findings"
+)
+
+// endpointAnnotation marks the flags that help lists apart, since most users never need them.
+const endpointAnnotation = "endpoint"
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
+}
+
+func init() { cobra.AddTemplateFunc("flagSections", flagSections) }
+
+func listFlagsPlainly(root *cobra.Command) {
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), ".LocalFlags.FlagUsages", "flagSections .LocalFlags", 1))
+}
+
+func flagSections(flags *pflag.FlagSet) string {
+	var common, endpoint pflag.FlagSet
+	common.SortFlags, endpoint.SortFlags = true, true
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if _, ok := flag.Annotations[endpointAnnotation]; ok {
+			endpoint.AddFlag(flag)
+		} else {
+			common.AddFlag(flag)
+		}
+	})
+	if !endpoint.HasFlags() {
+		return flagtext.Usages(&common)
+	}
+	return flagtext.Usages(&common) + "\nFlags for a driver on a socket:\n" + flagtext.Usages(&endpoint)
+}
+
+// atMost checks the number of a command's arguments.
+func atMost(count int) cobra.PositionalArgs {
+	return func(command *cobra.Command, arguments []string) error {
+		if len(arguments) > count {
+			return fmt.Errorf("usage: %s", command.UseLine())
+		}
+		return nil
+	}
+}

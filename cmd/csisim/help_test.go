@@ -1,0 +1,27 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/spf13/pflag"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestHelpListsEveryFlagPlainly(t *testing.T) {
+	for _, command := range rootCommand().Commands() {
+		if !command.IsAvailableCommand() {
+			continue
+		}
+		status, help, stderr := csisim("", command.Name(), "--help")
+		require.Equal(t, exitPassed, status, stderr)
+		assert.NotRegexp(t, `true\|false|default \[\]|default "`, help)
+		command.Flags().VisitAll(func(flag *pflag.Flag) {
+			if !flag.Hidden {
+				assert.Regexp(t, `(?m)^  (-\w,|   ) --`+flag.Name+` `, help)
+			}
+		})
+	}
+	_, help, _ := csisim("", "suite", "--help")
+	assert.Regexp(t, `(?s)--runs N +stop after run N \(default 500\)\n.*on a socket:\n.*--endpoint unix:///PATH `, help)
+}
