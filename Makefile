@@ -1,11 +1,22 @@
 GOLANGCI_LINT ?= golangci-lint
 TESTS ?= ./...
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 LATEST := -modfile=go.latest.mod
 
-.PHONY: build demo fuzz test test-race test-latest test-kubectl test-browser lint fidelity bench docs readme latest
+.PHONY: build dist demo fuzz test test-race test-latest test-kubectl test-browser test-install lint fidelity bench docs readme api latest
 
 build: ## Build bin/csisim.
 	go build -o bin/csisim ./cmd/csisim
+
+dist: ## Build static binaries and their checksums in dist/. Choose as in PLATFORMS=linux/amd64.
+	rm -rf dist
+	@for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; \
+		file=dist/csisim-$$os-$$arch; [ $$os != windows ] || file=$$file.exe; \
+		echo "building $$file"; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags='-s -w' -o $$file ./cmd/csisim || exit 1; \
+	done
+	cd dist && if command -v sha256sum >/dev/null; then sha256sum csisim-*; else shasum -a 256 csisim-*; fi >SHA256SUMS
 
 demo: build ## Tell the story of two flows from real sidecar logs.
 	bin/csisim run provisioning
@@ -31,6 +42,9 @@ test-kubectl: ## Drive csisim serve with the kubectl on PATH.
 test-browser: ## Drive the timeline in the chromium on PATH, or in the browser that CHROMIUM names.
 	go test -count=1 -tags browser -run TestBrowser ./sim/trace ./cmd/csisim
 
+test-install: ## Install the command and import the library from a git URL, outside the checkout.
+	go test -count=1 -timeout 30m -tags install ./internal/install
+
 lint: ## Check formatting, go vet and golangci-lint.
 	@files=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
 	go vet ./...
@@ -49,6 +63,9 @@ docs: ## Regenerate the parts of the docs that come from the code.
 
 readme: ## Regenerate the README's output and its pictures of the timeline, which needs chromium.
 	go test -count=1 -tags browser ./cmd/csisim -run 'TestReadme|TestBrowserTeaches' -update
+
+api: ## Record the exported API, after an addition to it.
+	go test ./internal/promise -update
 
 latest: ## Rebuild go.latest.mod from go.mod, with the newest sidecars.
 	cp go.mod go.latest.mod
