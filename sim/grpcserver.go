@@ -43,7 +43,8 @@ func (p *Process) Serve(register func(grpc.ServiceRegistrar), options ServeOptio
 	s := &server{process: p, turn: options.Turn}
 	listener := bufconn.Listen(bufferSize)
 	served := grpc.NewServer(grpc.UnaryInterceptor(s.handle), grpc.ChainUnaryInterceptor(options.Interceptors...),
-		grpc.UnknownServiceHandler(s.refuse),
+		// A worker keeps its grown stack from call to call. Calls that overlap get goroutines of their own.
+		grpc.NumStreamWorkers(1), grpc.UnknownServiceHandler(s.refuse),
 		grpc.ReadBufferSize(0), grpc.WriteBufferSize(bufferSize), grpc.StaticStreamWindowSize(1<<20), grpc.StaticConnWindowSize(1<<20))
 	register(served)
 	conn, err := grpc.NewClient("passthrough:///bufconn",

@@ -110,10 +110,15 @@ func (c *call) jsonPatch(old kinds.Object) (kinds.Object, error) {
 }
 
 func (c *call) mergePatch(old kinds.Object) (kinds.Object, error) {
-	repeated, err := strictjson.UnmarshalStrict(c.Patch, &map[string]any{})
+	patch := map[string]any{}
+	repeated, err := strictjson.UnmarshalStrict(c.Patch, &patch)
 	if err != nil {
 		return nil, badRequest("error decoding patch: %v", err)
 	}
+	return c.kind.PatchParts(old, patch, func(old kinds.Object) (kinds.Object, error) { return c.merge(old, repeated) })
+}
+
+func (c *call) merge(old kinds.Object, repeated []error) (kinds.Object, error) {
 	document, err := marshal(old)
 	if err != nil {
 		return nil, err
@@ -166,6 +171,13 @@ func (c *call) strategicPatch(old kinds.Object) (kinds.Object, error) {
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
+	return c.kind.PatchParts(old, patch, func(old kinds.Object) (kinds.Object, error) {
+		// Merging uses the patch up.
+		return c.mergeStrategically(old, runtime.DeepCopyJSON(patch), strict)
+	})
+}
+
+func (c *call) mergeStrategically(old kinds.Object, patch map[string]any, strict []error) (kinds.Object, error) {
 	document, err := runtime.DefaultUnstructuredConverter.ToUnstructured(old)
 	if err != nil {
 		return nil, err
