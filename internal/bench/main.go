@@ -48,7 +48,9 @@ func partNames() (names []string) {
 
 func main() {
 	pflag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A closed pipe must not leave the servers running. Nor can it mean stop: a killed program's socket gives it too.
+	signal.Ignore(syscall.SIGPIPE)
 	err := run(ctx)
 	stop()
 	if err != nil {

@@ -42,7 +42,9 @@ var (
 
 func main() {
 	pflag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A closed pipe must not leave the servers running. Nor can it mean stop: a killed program's socket gives it too.
+	signal.Ignore(syscall.SIGPIPE)
 	tallies, err := run(ctx)
 	stop()
 	for _, tally := range tallies {
