@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/informers/apps"
 	"k8s.io/client-go/informers/core"
 	"k8s.io/client-go/informers/internalinterfaces"
 	"k8s.io/client-go/informers/storage"
@@ -53,9 +52,6 @@ func (f *Informers) Core() core.Interface { return core.New(factory{f}, metav1.N
 func (f *Informers) Storage() storage.Interface {
 	return storage.New(factory{f}, metav1.NamespaceAll, nil)
 }
-
-// Apps gives the informers of the apps group.
-func (f *Informers) Apps() apps.Interface { return apps.New(factory{f}, metav1.NamespaceAll, nil) }
 
 // Select narrows the informer for a kind, before its first use, by a field selector.
 func (f *Informers) Select(example runtime.Object, fieldSelector string) {

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -67,9 +66,6 @@ func Run(config Config, scenario func(*World)) Result {
 	return Result{Trace: w.trace, Undecided: cmp.Or(stall, w.undecided), Leaked: leaked}
 }
 
-// ErrStepLimit is the cause of an undecided run that would not come to rest.
-var ErrStepLimit = errors.New("step limit reached")
-
 // GiveUp makes the run undecided, and ends it before the next step. It may be called from Config.OnStep.
 func (w *World) GiveUp(reason error) { w.undecided = reason }
 
@@ -83,6 +79,6 @@ func (w *World) checkStepLimit() {
 		return
 	}
 	last := &w.trace[len(w.trace)-1]
-	w.undecided = fmt.Errorf("%w after %d steps, the last being: %s %s %s", ErrStepLimit, limit, last.Process, last.Verb, last.Object)
+	w.undecided = fmt.Errorf("step limit reached after %d steps, the last being: %s %s %s", limit, last.Process, last.Verb, last.Object)
 	runtime.Goexit()
 }

@@ -231,7 +231,7 @@ func TestARunThatNeverRestsIsUndecided(t *testing.T) {
 		})
 		w.Settle()
 	})
-	assert.ErrorIs(t, result.Undecided, sim.ErrStepLimit)
+	assert.ErrorContains(t, result.Undecided, "step limit reached")
 	assert.Len(t, result.Trace, 100)
 }
 
