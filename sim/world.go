@@ -16,9 +16,6 @@ import (
 // User is the process name of the scenario's own actions.
 const User = "user"
 
-// stepCost is the virtual time that one step takes.
-const stepCost = time.Millisecond
-
 // World is one run. Its methods belong to the scenario's goroutine.
 type World struct {
 	config Config
@@ -36,6 +33,7 @@ type World struct {
 	turns  []turn
 	timers timers
 	rules  []*Rule
+	pace   pace
 	// batch counts the times that the inbox was emptied, and so dates waiting steps.
 	batch atomic.Int64
 	// happenings counts the batches that brought something worth stopping the clock for.
@@ -127,7 +125,7 @@ func (w *World) take(step *trace.Step, apply func()) {
 	step.N, step.Time = len(w.trace)+1, now()
 	apply()
 	w.quiesce()
-	time.Sleep(stepCost)
+	time.Sleep(w.pace.cost())
 	w.quiesce()
 	w.record(step)
 }
@@ -146,6 +144,7 @@ func (w *World) record(step *trace.Step) {
 	w.trace = append(w.trace, *step)
 	w.traceMu.Unlock()
 	foreign := len(step.Changes) > 0 && w.isForeign(step.Process)
+	w.pace.observe(step)
 	w.progress.observe(step, foreign)
 	w.bystander.observe(step, foreign)
 	if w.config.OnStep != nil {
