@@ -52,7 +52,20 @@ func (c *call) selection() (selection, error) {
 func (s selection) matches(e *entry) bool {
 	return e != nil && (s.namespace == "" || s.namespace == e.object.GetNamespace()) &&
 		s.labels.Matches(labels.Set(e.object.GetLabels())) &&
-		(s.fields.Empty() || s.fields.Matches(s.kind.Fields(s.kind.FromStored(e.object))))
+		(s.fields.Empty() || s.fields.Matches(e.selectable.of(s.kind, e.object)))
+}
+
+// selectable remembers the fields of an entry, which every kubelet's watch asks for at each write.
+type selectable struct {
+	kind   *kinds.Kind
+	fields fields.Fields
+}
+
+func (s *selectable) of(kind *kinds.Kind, stored kinds.Object) fields.Fields {
+	if s.kind != kind {
+		s.kind, s.fields = kind, kind.Fields(kind.FromStored(stored))
+	}
+	return s.fields
 }
 
 func (c *call) list() (runtime.Object, error) {

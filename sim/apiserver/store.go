@@ -61,6 +61,8 @@ type entry struct {
 	encoded []byte
 	// creator is the field manager that created the object.
 	creator string
+	// selectable is filled in when first needed, under the server's lock.
+	selectable selectable
 }
 
 // write is a change of one key. One of before and after may be nil.
