@@ -146,10 +146,10 @@ func (l *ledger) file(i incident) {
 		i.family.mistakes = append(i.family.mistakes, driverMistake{layers: i.spoils, check: finding.Check, cause: i.cause, step: l.now.N})
 	}
 	key := filedKey{finding.Group(), i.object}
-	if slices.Contains(l.filed, key) {
+	if l.filed[key] {
 		return
 	}
-	l.filed = append(l.filed, key)
+	l.filed[key] = true
 	finding.Steps = fewSteps(finding.Steps)
 	l.findings = append(l.findings, finding)
 }

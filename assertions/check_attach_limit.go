@@ -48,8 +48,8 @@ func withinLimit(l *ledger, driver, node string) {
 		return
 	}
 	var held []*attachmentRecord
-	for _, a := range l.attachments.all {
-		if a.removed == 0 && a.Spec.Attacher == driver && a.Spec.NodeName == node && !l.byUser(a.created) {
+	for _, a := range l.node(node).attachments {
+		if a.removed == 0 && a.Spec.Attacher == driver && !l.byUser(a.created) {
 			held = append(held, a)
 		}
 	}
@@ -58,7 +58,7 @@ func withinLimit(l *ledger, driver, node string) {
 	}
 	// The scheduler answers neither for a limit that has shrunk, nor for pods that came with their node.
 	registered, highest := l.registration(driver, node)
-	if highest != limit || slices.ContainsFunc(l.pods.all, func(p *podRecord) bool { return p.Spec.NodeName == node && p.placed == p.created }) {
+	if highest != limit || slices.ContainsFunc(l.node(node).pods, func(p *podRecord) bool { return p.placed == p.created }) {
 		return
 	}
 	i := incident{
@@ -71,8 +71,8 @@ func withinLimit(l *ledger, driver, node string) {
 			i.cause = "a volume whose pod had left was not counted"
 		}
 	}
-	for _, p := range l.pods.all {
-		if p.Spec.NodeName == node && p.removed == 0 {
+	for _, p := range l.node(node).pods {
+		if p.removed == 0 {
 			i.steps = append(i.steps, p.placed)
 		}
 	}

@@ -118,7 +118,7 @@ func (l *ledger) detachedByForce(s *slot) bool {
 		return false
 	}
 	latest := l.at(a.deleted).Time - forceDetachAfter
-	return slices.ContainsFunc(l.pods.all, func(p *podRecord) bool {
-		return p.Spec.NodeName == s.node && p.ended > 0 && l.at(p.ended).Time <= latest && l.mayUse(p, s.disk)
+	return slices.ContainsFunc(node.pods, func(p *podRecord) bool {
+		return p.ended > 0 && l.at(p.ended).Time <= latest && l.mayUse(p, s.disk)
 	})
 }

@@ -31,7 +31,7 @@ func findMountLeak(l *ledger, s *slot) {
 	k := s.disk
 	if s.layer == targetLayer {
 		// The kubelet puts the pod's UID into every target path.
-		if slices.ContainsFunc(l.pods.all, func(p *podRecord) bool { return p.removed == 0 && strings.Contains(s.path, string(p.UID)) }) {
+		if slices.ContainsFunc(l.node(s.node).pods, func(p *podRecord) bool { return p.removed == 0 && strings.Contains(s.path, string(p.UID)) }) {
 			return
 		}
 	} else if l.wantedOn(s.node, k) || k.find(targetLayer, func(t *slot) bool { return t.node == s.node && t.standing() }) != nil {
@@ -45,8 +45,8 @@ func findMountLeak(l *ledger, s *slot) {
 		blame: blameKubernetes, cause: "the kubelet never finished " + undo, object: s.key(), family: k.family, slot: s, follows: s.layer,
 		message: fmt.Sprintf("No pod there needs it, but %s, at %s.", s, s.path), steps: []int{s.made, lastAttempt(s)},
 	}
-	for _, p := range l.pods.all {
-		if p.Spec.NodeName == s.node && (l.mayUse(p, k) || strings.Contains(s.path, string(p.UID))) {
+	for _, p := range l.node(s.node).pods {
+		if l.mayUse(p, k) || strings.Contains(s.path, string(p.UID)) {
 			i.steps = append(i.steps, p.removed)
 		}
 	}

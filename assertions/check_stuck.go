@@ -153,19 +153,13 @@ func (w waiter) explained(calls []*call) bool {
 		last := calls[len(calls)-1]
 		since = max(since, last.sent, last.heard)
 	}
-	_, at := w.lastWarning(w.ref, since)
-	return at > 0
+	return w.lastWarning(w.ref, since) > 0
 }
 
 // refusedCreation gives the latest attempt to create an object, if the API server found it invalid.
 func (l *ledger) refusedCreation(object trace.Ref) *trace.Step {
-	for n := l.now.N; n > 0; n-- {
-		if s := l.at(n); s.Kind == trace.APIRequest && s.Object == object && s.Verb == "create" {
-			if s.Failure != nil && s.Failure.Code == "Invalid" {
-				return s
-			}
-			break
-		}
+	if s := l.at(lastOf(l.creationsAfter(0, object))); s.Failure != nil && s.Failure.Code == "Invalid" {
+		return s
 	}
 	return nil
 }

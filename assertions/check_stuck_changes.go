@@ -27,7 +27,11 @@ func changedClaimMoves(l *ledger, c *claimRecord) {
 		return
 	}
 	k, d := v.disk, v.disk.family.driver
-	if refused := l.conflictsSince(c.written, blameResizer, c.ref); c.growing() && len(refused) > 1 {
+	var refused []int
+	if c.growing() {
+		refused = l.conflictsSince(c.written, blameResizer, c.ref)
+	}
+	if len(refused) > 1 {
 		// No Warning or status excuses this, since the resizer cannot have seen the claim as it is.
 		waiter{l, &c.life, "smaller than its request", k.family}.heldUp(blameResizer, "the resizer's writes keep conflicting",
 			"Nothing changes it any more, but each of the resizer's writes gets Conflict.", refused[0], refused[len(refused)-1])
@@ -54,7 +58,7 @@ func changedClaimMoves(l *ledger, c *claimRecord) {
 func (l *ledger) conflictsSince(n int, role string, object trace.Ref) (refused []int) {
 	for n++; n <= l.now.N; n++ {
 		switch s := l.at(n); {
-		case roleOf(s.Process) != role:
+		case s.Kind != trace.Crash && s.Object != object, roleOf(s.Process) != role:
 		case s.Kind == trace.Crash || s.Kind == trace.Watch && s.Object == object:
 			refused = nil
 		case s.Kind != trace.APIRequest || s.Object != object || s.Fault:
@@ -76,8 +80,8 @@ func (w waiter) waitsForResizer(s *slot, done string) {
 // waitsForNode judges the node's part of an expansion, which needs a pod that can write to the volume.
 func (w waiter) waitsForNode(c *claimRecord, k *disk) {
 	var idle *podRecord
-	for _, p := range w.pods.all {
-		if p.ended > 0 || p.Status.Phase != corev1.PodRunning || !p.uses(c.Namespace, c.Name) || !w.node(p.Spec.NodeName).kubelet {
+	for _, p := range w.usersOf(c) {
+		if p.ended > 0 || p.Status.Phase != corev1.PodRunning || !w.node(p.Spec.NodeName).kubelet {
 			continue
 		}
 		readOnly := k.volume.Spec.CSI.ReadOnly || slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool {

@@ -74,10 +74,7 @@ func volumeMoves(l *ledger, v *volumeRecord) {
 		}
 		return
 	}
-	if slices.ContainsFunc(l.attachments.all, func(a *attachmentRecord) bool {
-		name := a.Spec.Source.PersistentVolumeName
-		return a.removed == 0 && name != nil && *name == v.Name
-	}) {
+	if slices.ContainsFunc(l.attachmentsByVolume[v.Name], func(a *attachmentRecord) bool { return a.removed == 0 }) {
 		return
 	}
 	if v.deleted == 0 {
@@ -108,10 +105,10 @@ func (v *volumeRecord) awaitsDeletion() bool {
 }
 
 func (l *ledger) claimByUID(ref *corev1.ObjectReference) *claimRecord {
-	if at := slices.IndexFunc(l.claims.all, func(c *claimRecord) bool { return ref != nil && c.UID == ref.UID }); at >= 0 {
-		return l.claims.all[at]
+	if ref == nil {
+		return nil
 	}
-	return nil
+	return l.claimsByUID[ref.UID]
 }
 
 func claimMoves(l *ledger, c *claimRecord) {
@@ -119,7 +116,7 @@ func claimMoves(l *ledger, c *claimRecord) {
 	switch {
 	case c.removed > 0:
 	case c.deleted > 0:
-		inUse := slices.ContainsFunc(l.pods.all, func(p *podRecord) bool { return p.removed == 0 && p.placed > 0 && p.uses(c.Namespace, c.Name) })
+		inUse := slices.ContainsFunc(l.usersOf(c), func(p *podRecord) bool { return p.removed == 0 && p.placed > 0 })
 		if !inUse && hasFinalizerOf(c.Finalizers, "pvc-protection") {
 			w.heldUp(blameKubernetes, "pvc-protection keeps its finalizer", "No pod uses it, but kubernetes.io/pvc-protection is still on it.", l.lastUser(c)...)
 		}
@@ -131,8 +128,8 @@ func claimMoves(l *ledger, c *claimRecord) {
 
 // lastUser gives the steps at which the latest pod to name a claim was placed and removed.
 func (l *ledger) lastUser(c *claimRecord) []int {
-	for _, p := range slices.Backward(l.pods.all) {
-		if p.placed > 0 && p.uses(c.Namespace, c.Name) {
+	for _, p := range slices.Backward(l.usersOf(c)) {
+		if p.placed > 0 {
 			return []int{p.placed, p.removed}
 		}
 	}
@@ -145,6 +142,9 @@ func pendingClaimMoves(w waiter, c *claimRecord) {
 	var candidates []*corev1.PersistentVolume
 	for _, v := range w.volumes.all {
 		ours := v.Spec.ClaimRef != nil && v.Spec.ClaimRef.UID == c.UID
+		if !ours && v.Spec.ClaimRef != nil && v.Spec.ClaimRef.UID != "" {
+			continue
+		}
 		if ours && (w.byUser(v.deleted) || w.byUser(v.written) || v.forced) {
 			return
 		}

@@ -159,10 +159,12 @@ func (l *ledger) lostSnapshot(c *claimRecord, restore *call) int {
 
 // refusedAsExisting gives the step at which the disk's PersistentVolume met another of its name.
 func (l *ledger) refusedAsExisting(k *disk) int {
-	return l.firstAfter(k.made, func(s *trace.Step) bool {
-		return s.Kind == trace.APIRequest && s.Verb == "create" && s.Object == trace.Ref{Kind: "pv", Name: k.family.name} &&
-			s.Failure != nil && s.Failure.Code == "AlreadyExists"
-	})
+	for _, n := range l.creationsAfter(k.made, trace.Ref{Kind: "pv", Name: k.family.name}) {
+		if failure := l.at(n).Failure; failure != nil && failure.Code == "AlreadyExists" {
+			return n
+		}
+	}
+	return 0
 }
 
 // earlierDeletion gives the step at which DeleteVolume removed a disk of the same name before this one came.

@@ -76,11 +76,9 @@ func keepsClaimInUse(l *ledger, c *claimRecord) {
 	if c == nil || c.forced {
 		return
 	}
-	at := slices.IndexFunc(l.pods.all, func(p *podRecord) bool {
-		return p.ended == 0 && p.Status.Phase == corev1.PodRunning && p.uses(c.Namespace, c.Name)
-	})
-	if at >= 0 {
-		p := l.pods.all[at]
+	users := l.usersOf(c)
+	if at := slices.IndexFunc(users, func(p *podRecord) bool { return p.ended == 0 && p.Status.Phase == corev1.PodRunning }); at >= 0 {
+		p := users[at]
 		l.file(incident{
 			blame: blameOf(l.now.Process), cause: "a claim was removed under a running pod", object: string(c.UID),
 			message: fmt.Sprintf("%s was removed while %s was running on it.", c.ref, p.ref), steps: []int{p.placed, c.deleted, l.now.N},

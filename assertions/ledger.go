@@ -1,7 +1,6 @@
 package assertions
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/csisim/csisim/sim/trace"
@@ -18,16 +17,17 @@ type ledger struct {
 	// calls holds the lifecycle calls by the number of their request.
 	calls map[int]*call
 	// open are the calls whose handler is running.
-	open []*call
+	open    []*call
+	lookups *lookups
 
 	checks   []*invariant
 	running  *invariant
 	findings []trace.Finding
-	filed    []filedKey
+	filed    map[filedKey]bool
 }
 
 func replay(steps trace.Trace, checks []*invariant) *ledger {
-	l := &ledger{steps: steps, now: &trace.Step{}, checks: checks, calls: map[int]*call{}, apiLedger: newAPILedger()}
+	l := &ledger{steps: steps, now: &trace.Step{}, checks: checks, calls: map[int]*call{}, filed: map[filedKey]bool{}, apiLedger: newAPILedger()}
 	l.surveyDrivers()
 	for i := range steps {
 		l.take(&steps[i])
@@ -110,19 +110,6 @@ func (l *ledger) firstAfter(n int, match func(*trace.Step) bool) int {
 	return 0
 }
 
-// crashAfter gives the first death of a process after step n.
-func (l *ledger) crashAfter(n int, process string) int {
-	return l.firstAfter(n, func(s *trace.Step) bool { return s.Kind == trace.Crash && s.Process == process })
-}
-
-// lastCrash gives the latest death of a process.
-func (l *ledger) lastCrash(process string) (last int) {
-	for n := l.crashAfter(0, process); n > 0; n = l.crashAfter(n, process) {
-		last = n
-	}
-	return last
-}
-
 // syncedAfter gives the step at which the process that died at a step had filled its caches again.
 func (l *ledger) syncedAfter(crash int) (synced int) {
 	listed := map[string]bool{}
@@ -146,18 +133,6 @@ func (l *ledger) heardOf(process string, write int) int {
 		}
 		return s.Kind == trace.Watch || s.Kind == trace.APIReply && s.Verb == "list"
 	})
-}
-
-// lastWarning gives the latest Warning Event about an object after step n, and its step.
-func (l *ledger) lastWarning(object trace.Ref, n int) (trace.Event, int) {
-	for at := l.now.N; at > n; at-- {
-		for _, event := range slices.Backward(l.at(at).Events) {
-			if event.Type == "Warning" && event.Object == object {
-				return event, at
-			}
-		}
-	}
-	return trace.Event{}, 0
 }
 
 // roleOf drops the driver, the replica and the node from a process's name.

@@ -67,6 +67,8 @@ type disk struct {
 	// volume is the latest PersistentVolume to point to it. aliased says that two once did together.
 	volume  *volumeRecord
 	aliased bool
+	// volumeNames are those of every PersistentVolume that has pointed to it.
+	volumeNames []string
 	// snapshot is the latest VolumeSnapshotContent to point to it.
 	snapshot *contentRecord
 	// content and sizes are what the backend has said of it, if anything. content is what it was made with.

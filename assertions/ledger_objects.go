@@ -62,6 +62,9 @@ type nodeRecord struct {
 	object  *corev1.Node
 	csiNode *storagev1.CSINode
 	kubelet bool
+	// pods and attachments are all that it has ever had.
+	pods        []*podRecord
+	attachments []*attachmentRecord
 	// troubled is the last time it was seen missing or out of service, and unready not Ready.
 	// Both include the write that ended that state.
 	troubled, unready int
@@ -81,6 +84,12 @@ type apiLedger struct {
 	classes    map[string]*storagev1.StorageClass
 	csiDrivers map[string]*storagev1.CSIDriver
 	nodes      map[string]*nodeRecord
+
+	// These find records, gone ones too, by fields that never change once they are set.
+	claimsByUID         map[types.UID]*claimRecord
+	claimsByVolume      map[string][]*claimRecord
+	podsByClaim         map[types.NamespacedName][]*podRecord
+	attachmentsByVolume map[string][]*attachmentRecord
 }
 
 // lives keeps records in order of creation, and the latest of each name.
@@ -108,7 +117,8 @@ func (l *lives[Record]) of(change *trace.Change) *Record {
 func newAPILedger() apiLedger {
 	return apiLedger{
 		classes: map[string]*storagev1.StorageClass{}, csiDrivers: map[string]*storagev1.CSIDriver{}, nodes: map[string]*nodeRecord{},
-		leaders: map[string]string{},
+		leaders: map[string]string{}, claimsByUID: map[types.UID]*claimRecord{}, claimsByVolume: map[string][]*claimRecord{},
+		podsByClaim: map[types.NamespacedName][]*podRecord{}, attachmentsByVolume: map[string][]*attachmentRecord{},
 	}
 }
 
@@ -146,21 +156,17 @@ func (l *ledger) bookChange(change *trace.Change) {
 		record := l.claims.of(change)
 		record.PersistentVolumeClaim = object
 		record.book(l.now, change, object)
+		if l.claimsByUID[object.UID] == nil {
+			l.claimsByUID[object.UID] = record
+		}
 		if record.bound == 0 && object.Spec.VolumeName != "" {
 			record.bound = l.now.N
+			l.claimsByVolume[object.Spec.VolumeName] = append(l.claimsByVolume[object.Spec.VolumeName], record)
 		}
 	case *corev1.PersistentVolume:
 		l.bookVolume(change, object)
 	case *corev1.Pod:
-		record := l.pods.of(change)
-		record.Pod = object
-		record.book(l.now, change, object)
-		if record.placed == 0 && object.Spec.NodeName != "" {
-			record.placed = l.now.N
-		}
-		if record.ended == 0 && (record.deleted > 0 || record.finished()) {
-			record.ended = l.now.N
-		}
+		l.bookPod(change, object)
 	case *storagev1.VolumeAttachment:
 		l.bookAttachment(change, object)
 	case *corev1.Node:
@@ -185,6 +191,25 @@ func (l *ledger) bookChange(change *trace.Change) {
 	}
 }
 
+func (l *ledger) bookPod(change *trace.Change, object *corev1.Pod) {
+	record := l.pods.of(change)
+	record.Pod = object
+	if record.created == 0 {
+		for _, name := range record.claimNames() {
+			claim := types.NamespacedName{Namespace: object.Namespace, Name: name}
+			l.podsByClaim[claim] = append(l.podsByClaim[claim], record)
+		}
+	}
+	record.book(l.now, change, object)
+	if record.placed == 0 && object.Spec.NodeName != "" {
+		node := l.node(object.Spec.NodeName)
+		record.placed, node.pods = l.now.N, append(node.pods, record)
+	}
+	if record.ended == 0 && (record.deleted > 0 || record.finished()) {
+		record.ended = l.now.N
+	}
+}
+
 func (l *ledger) bookVolume(change *trace.Change, object *corev1.PersistentVolume) {
 	record := l.volumes.of(change)
 	record.PersistentVolume = object
@@ -196,7 +221,7 @@ func (l *ledger) bookVolume(change *trace.Change, object *corev1.PersistentVolum
 	}
 	if k := l.diskOf(object); record.disk == nil && k != nil {
 		k.aliased = k.aliased || k.volume != nil && k.volume.removed == 0
-		record.disk, k.volume = k, record
+		record.disk, k.volume, k.volumeNames = k, record, append(k.volumeNames, object.Name)
 	}
 }
 
@@ -212,6 +237,13 @@ func (l *ledger) diskOf(volume *corev1.PersistentVolume) *disk {
 func (l *ledger) bookAttachment(change *trace.Change, object *storagev1.VolumeAttachment) {
 	record := l.attachments.of(change)
 	record.VolumeAttachment = object
+	if record.created == 0 {
+		node := l.node(object.Spec.NodeName)
+		node.attachments = append(node.attachments, record)
+		if name := object.Spec.Source.PersistentVolumeName; name != nil {
+			l.attachmentsByVolume[*name] = append(l.attachmentsByVolume[*name], record)
+		}
+	}
 	record.book(l.now, change, object)
 	if record.failed == 0 && (object.Status.AttachError != nil || object.Status.DetachError != nil) {
 		record.failed = l.now.N
@@ -260,7 +292,7 @@ func (l *ledger) liveClaim(volume *corev1.PersistentVolume) *claimRecord {
 // isFor reports whether the provisioner derived the family's name from a claim's UID, whole or cut short.
 func (f *family) isFor(uid types.UID) bool {
 	tail := f.name[strings.LastIndexByte(f.name, '-')+1:]
-	return uid != "" && (strings.HasSuffix(f.name, string(uid)) || tail != "" && strings.HasPrefix(strings.ReplaceAll(string(uid), "-", ""), tail))
+	return uid != "" && (strings.HasSuffix(f.name, string(uid)) || tail != "" && tail[0] == uid[0] && strings.HasPrefix(strings.ReplaceAll(string(uid), "-", ""), tail))
 }
 
 // claimOf gives the claim that a family was made for, or nil.
@@ -290,18 +322,21 @@ func (p *podRecord) uses(namespace, name string) bool {
 	return p.Namespace == namespace && slices.Contains(p.claimNames(), name)
 }
 
+// usersOf gives every pod that has named the claim, oldest first.
+func (l *ledger) usersOf(c *claimRecord) []*podRecord {
+	return l.podsByClaim[types.NamespacedName{Namespace: c.Namespace, Name: c.Name}]
+}
+
 // mayUse reports whether a pod names a claim that has ever had the disk.
 func (l *ledger) mayUse(p *podRecord, k *disk) bool {
-	return slices.ContainsFunc(l.claims.all, func(c *claimRecord) bool {
-		return p.uses(c.Namespace, c.Name) && slices.ContainsFunc(l.volumes.all, func(v *volumeRecord) bool {
-			return v.disk == k && v.Name == c.Spec.VolumeName
-		})
+	return slices.ContainsFunc(k.volumeNames, func(volume string) bool {
+		return slices.ContainsFunc(l.claimsByVolume[volume], func(c *claimRecord) bool { return p.uses(c.Namespace, c.Name) })
 	})
 }
 
 // wantedOn reports whether a pod that is still on the node may need the disk.
 func (l *ledger) wantedOn(node string, k *disk) bool {
-	return slices.ContainsFunc(l.pods.all, func(p *podRecord) bool {
-		return p.removed == 0 && p.Spec.NodeName == node && (!p.finished() || p.deleted > 0) && l.mayUse(p, k)
+	return slices.ContainsFunc(l.node(node).pods, func(p *podRecord) bool {
+		return p.removed == 0 && (!p.finished() || p.deleted > 0) && l.mayUse(p, k)
 	})
 }
