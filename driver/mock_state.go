@@ -76,7 +76,14 @@ func (m *Mock) describe(volume *mockVolume) *csi.Volume {
 func (m *Mock) nodeNames() []string { return slices.Sorted(maps.Keys(m.nodes)) }
 
 func (m *Mock) nodesWithID(id string) []string {
-	return slices.DeleteFunc(m.nodeNames(), func(node string) bool { return m.config.nodeID(node) != id })
+	var nodes []string
+	for node := range m.nodes {
+		if m.config.nodeID(node) == id {
+			nodes = append(nodes, node)
+		}
+	}
+	slices.Sort(nodes)
+	return nodes
 }
 
 func (m *Mock) reaches(node string, volume *mockVolume) bool {

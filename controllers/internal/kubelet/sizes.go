@@ -57,11 +57,16 @@ func (c *capacities) note(event watch.Event) (grown bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	pv := event.Object.(*v1.PersistentVolume)
-	before, known := c.bytes[pv.UID]
-	if c.bytes[pv.UID] = pv.Spec.Capacity.Storage().Value(); event.Type == watch.Deleted {
+	if event.Type == watch.Deleted {
 		delete(c.bytes, pv.UID)
+		return false
 	}
-	return known && c.bytes[pv.UID] > before
+	before, known := c.bytes[pv.UID]
+	size := pv.Spec.Capacity[v1.ResourceStorage]
+	if !known || size.Value() != before {
+		c.bytes[pv.UID] = size.Value()
+	}
+	return known && size.Value() > before
 }
 
 func (c *capacities) exceed(pv *v1.PersistentVolume) bool {

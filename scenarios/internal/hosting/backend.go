@@ -19,6 +19,8 @@ type backend struct {
 	state  func() driver.State
 	// holds has, for each thing in the backend, the effect that made it.
 	holds []trace.Effect
+	// held is holds by identity.
+	held map[trace.Effect]trace.Effect
 	// creating and cutting are the names in the latest CreateVolume and CreateSnapshot, for a backend that does not know names.
 	creating, cutting atomic.Pointer[string]
 }
@@ -54,25 +56,29 @@ func identity(thing trace.Effect) trace.Effect {
 	return thing
 }
 
-func find(things []trace.Effect, like trace.Effect) (trace.Effect, bool) {
-	like = identity(like)
-	if at := slices.IndexFunc(things, func(thing trace.Effect) bool { return identity(thing) == like }); at >= 0 {
-		return things[at], true
+func byIdentity(things []trace.Effect) map[trace.Effect]trace.Effect {
+	found := make(map[trace.Effect]trace.Effect, len(things))
+	for _, thing := range slices.Backward(things) {
+		found[identity(thing)] = thing
 	}
-	return trace.Effect{}, false
+	return found
 }
 
 func (b *backend) changes() (effects []trace.Effect) {
 	now := b.list()
+	if slices.Equal(now, b.holds) {
+		return nil
+	}
+	held := byIdentity(now)
 	for _, was := range slices.Backward(b.holds) {
-		if _, stays := find(now, was); !stays {
+		if _, stays := held[identity(was)]; !stays {
 			gone := identity(was)
 			gone.Volume = was.Volume
 			effects = append(effects, gone)
 		}
 	}
 	for _, is := range now {
-		was, known := find(b.holds, is)
+		was, known := b.held[identity(is)]
 		if !known && is.Op == trace.SnapshotReady {
 			cut := is
 			cut.Op = trace.SnapshotCut
@@ -89,7 +95,7 @@ func (b *backend) changes() (effects []trace.Effect) {
 			}
 		}
 	}
-	b.holds = now
+	b.holds, b.held = now, held
 	return effects
 }
 
@@ -133,7 +139,7 @@ func (b *backend) list() (things []trace.Effect) {
 
 // nameOf keeps the name that a thing had when it was first seen. One that is there before any request has none.
 func (b *backend) nameOf(thing trace.Effect, own string, requested *string) string {
-	if held, known := find(b.holds, thing); known {
+	if held, known := b.held[identity(thing)]; known {
 		return held.Name
 	} else if requested != nil {
 		return cmp.Or(own, *requested)
