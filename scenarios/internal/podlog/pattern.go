@@ -55,8 +55,14 @@ func Pattern(text string) (*regexp.Regexp, error) {
 // pattern matches the entry as any cluster would log it.
 func (e Entry) pattern() (*regexp.Regexp, error) {
 	parts := []string{e.Message}
+	if e.Fields == nil {
+		parts[0] = withoutNames(dump.ReplaceAllString(e.Message, "$1$2"))
+	}
 	for _, key := range telling {
 		if value, _, _ := strings.Cut(e.Fields[key], "\n"); value != "" {
+			if key != "method" {
+				value = withoutNames(value)
+			}
 			parts = append(parts, value)
 		}
 	}

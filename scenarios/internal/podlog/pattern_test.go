@@ -1,6 +1,7 @@
 package podlog
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -35,5 +36,33 @@ func TestPattern(t *testing.T) {
 	} {
 		_, err := Pattern(text)
 		assert.ErrorContains(t, err, says)
+	}
+}
+
+func TestPatternLeavesOutTheNamesInASentence(t *testing.T) {
+	const header = "I0120 12:43:42.777850       1 controller.go:955] "
+	theirs := strings.NewReplacer("CLAIM", "ledger", "NS", "shop", "NODE", "worker", "ID", "disk7", "SIZE", "5000")
+	ours := strings.NewReplacer("CLAIM", "data", "NS", "default", "NODE", "node-1", "ID", "vol-c3dd49", "SIZE", "1024")
+	forms := []string{
+		`successfully created PV pvc-ID for PVC CLAIM and csi volume name ID`,
+		`successfully created PV {GCEPersistentDisk:nil CSI:&CSIPersistentVolumeSource{Driver:NS,VolumeHandle:ID}}`,
+		`create volume rep: capacity_bytes:SIZE volume_id:"ID"`,
+		`Added finalizer snapshot.storage.kubernetes.io/protection to snapshot NS/CLAIM`,
+		`Requested volume size is SIZE and snapshot size is SIZE for the source snapshot CLAIM`,
+		`capacity topology: new node: NODE`,
+		`getSnapshotClass: VolumeSnapshotClassName [CLAIM]`,
+		`failed to get storageclass: CLAIM, proceeding to delete without secrets.`,
+		`Update volumeAttributesClass of PV "ID" to CLAIM succeeded`,
+		`"Volume deletion failed" err="persistentvolume ID is still attached to node NODE, waiting for detach" PV="ID"`,
+		`"Unhandled Error" err="error getting handle for DataSource Type VolumeSnapshot by Name CLAIM: snapshot CLAIM is not Ready"`,
+		`"Unhandled Error" err="error getting handle for DataSource Type VolumeSnapshot by Name CLAIM: snapshot CLAIM is being deleted"`,
+		`"Error processing" err="error getting secret CLAIM in namespace NS: secrets \"CLAIM\" not found"`,
+	}
+	for _, form := range forms {
+		pattern, err := Pattern(header + theirs.Replace(form))
+		require.NoError(t, err, form)
+		for _, other := range forms {
+			assert.Equal(t, form == other, pattern.MatchString(ours.Replace(other)), "%s on %s", pattern, other)
+		}
 	}
 }
