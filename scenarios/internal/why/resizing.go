@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/utils/ptr"
@@ -81,6 +83,10 @@ func (e *Explainer) expansion(claim *corev1.PersistentVolumeClaim, volume *corev
 	if volume.Spec.Capacity.Storage().Cmp(*wanted) >= 0 {
 		m.task = "record in the claim that the disk has grown"
 	}
+	if e.cannotExpand(m.process) {
+		return say("%s will never %s", m.process, m.task).
+			because(say("the driver %s does not have the capability EXPAND_VOLUME, in its controller or on a node", driverOf(volume)))
+	}
 	m.warnings = []string{"VolumeResizeFailed"}
 	m.recorded, _ = conditionOf(claim, corev1.PersistentVolumeClaimControllerResizeError)
 	if pods := e.mounters(claim); len(pods) > 0 && e.lastAnswer(m) == "FailedPrecondition" {
@@ -92,6 +98,31 @@ func (e *Explainer) expansion(claim *corev1.PersistentVolumeClaim, volume *corev
 			claim.Status.Capacity.Storage()).because(e.obstacles(m)...)
 	}
 	return e.awaits(m)
+}
+
+// heard is the latest response of a kind that a process has had since it started.
+func heard[T proto.Message](e *Explainer, process string) (response T, found bool) {
+	for _, step := range slices.Backward(e.steps[process]) {
+		if response, found = step.Response.(T); found || step.Kind == trace.Crash {
+			break
+		}
+	}
+	return response, found
+}
+
+// lacks reports whether the driver has told a process that it has no such capability.
+func (e *Explainer) lacks(process string, wanted csi.ControllerServiceCapability_RPC_Type) bool {
+	response, found := heard[*csi.ControllerGetCapabilitiesResponse](e, process)
+	return found && !slices.ContainsFunc(response.GetCapabilities(), func(has *csi.ControllerServiceCapability) bool { return has.GetRpc().GetType() == wanted })
+}
+
+// cannotExpand also needs the node's answer, since the resizer serves a driver that expands only there.
+func (e *Explainer) cannotExpand(resizer string) bool {
+	response, found := heard[*csi.NodeGetCapabilitiesResponse](e, resizer)
+	return found && e.lacks(resizer, csi.ControllerServiceCapability_RPC_EXPAND_VOLUME) &&
+		!slices.ContainsFunc(response.GetCapabilities(), func(has *csi.NodeServiceCapability) bool {
+			return has.GetRpc().GetType() == csi.NodeServiceCapability_RPC_EXPAND_VOLUME
+		})
 }
 
 // lastAnswer is the code with which the move's latest call failed, if it did.
@@ -137,6 +168,10 @@ func (e *Explainer) modification(claim *corev1.PersistentVolumeClaim, volume *co
 		return say("%s is for the driver %s, and the volume's is %s", ref, class.DriverName, driverOf(volume))
 	}
 	m := e.resizerMove(claim, volume, "apply "+ref.String(), "ControllerModifyVolume")
+	if e.lacks(m.process, csi.ControllerServiceCapability_RPC_MODIFY_VOLUME) {
+		return say("%s will never %s", m.process, m.task).
+			because(say("the driver %s does not have the capability MODIFY_VOLUME", driverOf(volume)))
+	}
 	m.objects, m.warnings = append(m.objects, ref), []string{"VolumeModifyFailed"}
 	m.recorded, _ = conditionOf(claim, corev1.PersistentVolumeClaimVolumeModifyVolumeError)
 	switch status := ptr.Deref(claim.Status.ModifyVolumeStatus, corev1.ModifyVolumeStatus{}); {
