@@ -29,6 +29,10 @@ func logOf(t *testing.T, result scenarios.Result, process string) string {
 	return text.String()
 }
 
+func linesWith(log, text string) string {
+	return strings.Join(regexp.MustCompile(`(?m)^.*`+text+`.*\n`).FindAllString(log, -1), "")
+}
+
 // reproduced runs the script, so that what Repro claims is checked by other code than its own.
 func reproduced(t *testing.T, found *scenarios.ReproResult) scenarios.Result {
 	script, err := scenarios.Parse("repro", found.Script)
@@ -121,9 +125,13 @@ func TestReproSaysWhatIsWrongWithALog(t *testing.T) {
 		fmt.Fprintf(&busy, "E0922 01:35:31.000000 1 a.go:1] \"Error processing\" VolumeAttachment=\"csi-%d\" err=\"rpc error: code = Internal desc = no\"\n", i)
 	}
 	for log, want := range map[string]string{
-		"":            "log-1: there is no line of a klog log",
-		"kind: Pod\n": "log-1: there is no line of a klog log",
-		start:         "run the sidecar with -v=5",
+		"":                                       "log-1: there is no line of a klog log",
+		"kind: Pod\n":                            "log-1: there is no line of a klog log",
+		start:                                    "it has the sidecar's start, but no work",
+		linesWith(start, "Starting provisioner"): "run the sidecar with -v=5",
+		linesWith(testdata(t, "provisioning.log"), "Event occurred"):                                  "is Events, which is too little.*-v=5",
+		logOf(t, scenarios.Result{Trace: runBundled(t, "resize")}, "resizer"):                         "it is a resizer's log, and only",
+		"I0101 00:00:00.244000 1 snapshot_controller.go:59] synchronizing VolumeSnapshotContent[a]\n": "it is a snapshotter's log, and only",
 		busy.String(): `(?s)4000 flow messages.*--object NAME.*"csi-0"`,
 	} {
 		_, err := repro("", log)
@@ -141,5 +149,76 @@ func TestReproOfAQuietLogAsksForMore(t *testing.T) {
 	found, err := repro("", strings.Join(quiet, ""))
 	require.NoError(t, err)
 	assert.Empty(t, found.Missed)
-	assert.Contains(t, fmt.Sprint(found.Assumed), "above -v=2")
+	assert.Contains(t, fmt.Sprint(found.Assumed), "above -v=2, such as the driver's answers")
+}
+
+func TestReproOfATailDoesNotAskForMore(t *testing.T) {
+	log := testdata(t, "detach.log")
+	found, err := repro("", linesWith(log, "01:35:44"))
+	require.NoError(t, err)
+	assert.NotContains(t, fmt.Sprint(found.Assumed), "-v=5")
+}
+
+func TestReproRefusesTheLogsOfTwoDrivers(t *testing.T) {
+	logs := []string{testdata(t, "provisioning.log"), testdata(t, "detach.log")}
+	_, err := repro("", logs...)
+	assert.Regexp(t, `of 2 drivers.*log-1:\d+ is the provisioner of "csi-mock-csi-mock.*log-2:\d+ is the attacher of "csi-mock-mutable`, err)
+
+	found, err := repro("pvc-7x2nh", logs[1], logs[0])
+	require.NoError(t, err)
+	assert.Contains(t, string(found.Script), "\ndriver csi-mock-csi-mock-volumes-attach-3202 ")
+}
+
+func TestReproHasARestartAfterTheLastMessage(t *testing.T) {
+	log := logOf(t, scenarios.Result{Trace: runBundled(t, "leak")}, "provisioner")
+	found, err := repro("", log)
+	require.NoError(t, err)
+	assert.Contains(t, fmt.Sprint(found.Assumed), "pvc/data was deleted while the provisioner was down")
+	assert.Contains(t, fmt.Sprint(found.Findings), "volume-leak")
+	again := logOf(t, reproduced(t, found), "provisioner")
+	assert.Equal(t, 2, strings.Count(again, "Starting provisioner controller"))
+	assert.NotContains(t, again, "Volume saved")
+
+	// A process that has not begun its work is no witness of what the user did.
+	found, err = repro("", log[:strings.LastIndex(log, "\"Using saving PVs")])
+	require.NoError(t, err)
+	assert.Contains(t, string(found.Script), "\ncrash provisioner\n")
+	assert.Contains(t, fmt.Sprint(found.Assumed), "the log ends before it is back at work")
+	assert.Empty(t, found.Findings)
+}
+
+func TestReproLetsAWriteLandBeforeACrash(t *testing.T) {
+	run := scenarios.Play(func(c *scenarios.Cluster) {
+		c.ApplyFile("testdata/claim.yaml")
+		c.Until("provisioner create pv")
+		c.Crash("provisioner")
+		c.Settle()
+		c.Start("provisioner")
+		c.Settle()
+	})
+	log := logOf(t, run, "provisioner")
+	require.NotContains(t, log, "Volume saved")
+	found, err := repro("", log)
+	require.NoError(t, err)
+	assert.Empty(t, found.Missed)
+	assert.NotContains(t, logOf(t, reproduced(t, found), "provisioner"), "Volume saved", "%s", found.Script)
+	assert.Empty(t, found.Findings)
+}
+
+func TestReproKeepsTheNamesAndSettingsOfTheLog(t *testing.T) {
+	for name, wants := range map[string][]string{
+		"block":  {"apply pv-filesystem.yaml", "apply pvc-data.yaml", "apply sc-standard.yaml"},
+		"resize": {"volumeAttributesClassName: silver", `iops: "3000"`},
+	} {
+		log := logOf(t, scenarios.Result{Trace: runBundled(t, name)}, "provisioner")
+		// The first syncs of the claim's volume are enough.
+		found, err := repro("", log[:strings.LastIndex(log[:strings.Index(log, "Phase:Bound")], "\n")+1])
+		require.NoError(t, err, name)
+		assert.Empty(t, found.Missed, name)
+		assert.Empty(t, found.Assumed, name)
+		assert.Equal(t, 1, strings.Count(string(found.Script), "kind: PersistentVolumeClaim"), name)
+		for _, want := range wants {
+			assert.Contains(t, string(found.Script), want, name)
+		}
+	}
 }

@@ -10,7 +10,13 @@ type alignment struct {
 	worth int
 	// extra counts what the run says between its first and last match that the log would have shown, and does not.
 	extra int
+	// beyond counts what it says of each volume that a restart has silenced, and overrun adds what it says across any restart.
+	beyond  map[subject]int
+	overrun int
 }
+
+// wouldShow reports whether the log is loud enough for a run's message.
+func (p *plot) wouldShow(m *message) bool { return vocabulary[m.Text].level <= p.levels[m.Sidecar] }
 
 func (p *plot) align(steps trace.Trace) alignment {
 	return p.alignWith(newTranscript(p).follow(steps))
@@ -29,17 +35,18 @@ func (p *plot) alignWith(said []message) alignment {
 		}
 	}
 	a := alignment{matched: make([]bool, len(p.messages))}
-	unmatched := 0
+	unmatched, places := 0, make([]int, len(p.messages))
 	for i, j := len(p.messages), len(said); i > 0 && j > 0; {
 		// What the run says after the log's end is left out first.
 		switch here := longest[i*width+j]; {
 		case here == longest[i*width+j-1] && (a.count == 0 || !p.messages[i-1].says(&said[j-1])):
-			if j--; a.count > 0 && vocabulary[said[j].Text].level <= p.levels[said[j].Sidecar] {
+			if j--; a.count > 0 && p.wouldShow(&said[j]) {
 				unmatched++
 			}
 		case p.messages[i-1].says(&said[j-1]) && here == longest[(i-1)*width+j-1]+1:
 			i, j = i-1, j-1
 			a.matched[i], a.count, a.extra = true, a.count+1, unmatched
+			places[i] = j
 			if a.worth++; p.messages[i].Trouble {
 				a.worth += 3
 			}
@@ -47,5 +54,6 @@ func (p *plot) alignWith(said []message) alignment {
 			i--
 		}
 	}
+	p.checkRestarts(&a, said, places)
 	return a
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/csisim/csisim/scenarios/internal/podlog"
 )
@@ -29,9 +28,15 @@ type volume struct {
 	retain, delayed, shared bool
 	// provisioned says that the log shows its making.
 	provisioned bool
-	request     *csi.CreateVolumeRequest
-	capability  *csi.VolumeCapability
-	local       bool
+	// spare marks a static volume that has no claim: it was seen free, and never seen used.
+	spare, seenFree, seenUsed bool
+	// block, bytes and attributes, its VolumeAttributesClass, come from a PersistentVolume that was logged whole.
+	block      bool
+	bytes      int64
+	attributes string
+	request    *csi.CreateVolumeRequest
+	capability *csi.VolumeCapability
+	local      bool
 	// source is what it is a copy of, and original that volume if the log has it.
 	source   *corev1.TypedLocalObjectReference
 	original *volume
@@ -39,6 +44,9 @@ type volume struct {
 }
 
 func (v *volume) ref() string {
+	if v.spare {
+		return "pv/" + v.static
+	}
 	return "pvc/" + strings.TrimPrefix(v.namespace+"/", "default/") + v.claim
 }
 
@@ -47,6 +55,8 @@ type cast struct {
 	*Log
 	volumes []*volume
 	nodes   []string
+	// classes has the volume that each StorageClass takes its settings from.
+	classes map[string]*volume
 	// levels has the -v of each sidecar that speaks.
 	levels map[string]int
 	// assumed lists what the log does not say.
@@ -59,17 +69,9 @@ func (c *cast) assume(format string, arguments ...any) {
 	}
 }
 
-// valid keeps what is no name out of commands.
-func valid(name, otherwise string) string {
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return otherwise
-	}
-	return name
-}
-
 // newCast gives each message its lane.
 func newCast(log *Log) (*cast, error) {
-	c := &cast{Log: log, levels: map[string]int{}}
+	c := &cast{Log: log, levels: map[string]int{}, classes: map[string]*volume{}}
 	for _, sidecar := range []string{provisioner, attacher} {
 		if log.has(sidecar) {
 			c.levels[sidecar] = log.level(sidecar)
@@ -105,6 +107,8 @@ func newCast(log *Log) (*cast, error) {
 	c.nameVolumes()
 	c.placeAttachments()
 	c.spreadOutcomes()
+	c.assumeSources()
+	c.assumeRequests()
 	return c, nil
 }
 
@@ -157,6 +161,11 @@ func (v *volume) learn(m *message) {
 	}
 	v.class, v.handle = cmp.Or(v.class, m.Class), cmp.Or(v.handle, m.Handle)
 	v.provisioned = v.provisioned || m.Kind == "pvc"
+	free := m.Phase == "Pending" || m.Phase == "Available"
+	v.seenFree = v.seenFree || free
+	v.seenUsed = v.seenUsed || m.Phase != "" && !free || m.Attached || m.Sidecar == attacher || m.is(released)
+	// Its first class is the one that it was made with.
+	v.block, v.bytes, v.attributes = v.block || m.Block, cmp.Or(v.bytes, m.Bytes), cmp.Or(v.attributes, m.Attributes)
 	v.retain = v.retain || m.Retain || m.Text == retained
 	v.delayed = v.delayed || m.Text == rescheduled || m.Node == anyNode
 	if m.Volume != "" && !uidAtEnd.MatchString(m.Volume) {
@@ -176,6 +185,20 @@ func (v *volume) learn(m *message) {
 		v.capability = published.GetVolumeCapability()
 	case m.Text == response && m.Method == createVolume && podlog.DecodeCSI(m.Body, &created) == nil:
 		v.local = v.local || len(created.GetVolume().GetAccessibleTopology()) > 0
+	}
+}
+
+// assumeRequests owns up to what the logged calls have and the script's will not.
+func (c *cast) assumeRequests() {
+	for i := range c.messages {
+		if m := &c.messages[i]; m.Text == call && strings.Contains(m.Body, `"secrets":"***stripped***"`) {
+			c.assume("that %s needs none of the secrets that it was given", m.Method)
+		}
+	}
+	for _, v := range c.volumes {
+		if count := len(v.request.GetVolumeCapabilities()); count > 1 {
+			c.assume("that the first of the %d access modes of %s is enough", count, v.ref())
+		}
 	}
 }
 
@@ -199,41 +222,6 @@ func (c *cast) findSources() {
 			v.source.APIGroup = new("snapshot.storage.k8s.io")
 		}
 	}
-}
-
-func (c *cast) nameVolumes() {
-	taken := map[string]bool{}
-	classes := map[string]string{}
-	for _, v := range c.volumes {
-		if v.claim == "" {
-			c.assume("the names of claims that the log does not give")
-		}
-		if len(validation.IsDNS1123Label(v.namespace)) > 0 {
-			v.namespace = "default"
-		}
-		if v.provisioned {
-			v.static = ""
-		}
-		// Each volume has a claim of its own, and each kind of class a name of its own.
-		stem := valid(v.claim, "data")
-		for number := 1; number == 1 || taken[v.ref()]; number++ {
-			v.claim = numbered(stem, number)
-		}
-		taken[v.ref()] = true
-		kind := fmt.Sprint(v.retain, v.delayed, v.parameters())
-		stem = valid(v.class, "standard")
-		for number := 1; number == 1 || cmp.Or(classes[v.class], kind) != kind; number++ {
-			v.class = numbered(stem, number)
-		}
-		classes[v.class] = kind
-	}
-}
-
-func numbered(stem string, number int) string {
-	if stem = stem[:min(len(stem), 200)]; number == 1 {
-		return strings.TrimRight(stem, "-.")
-	}
-	return fmt.Sprintf("%s-%d", strings.TrimRight(stem, "-."), number)
 }
 
 // placeAttachments gives each attachment a node of its own among those of its volume.

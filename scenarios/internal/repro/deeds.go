@@ -38,6 +38,10 @@ type plot struct {
 	lags  []lag
 	// pods has the volume of each pod, by namespace and name.
 	pods map[string]*volume
+	// silenced has the volumes that a sidecar says no more of after a restart.
+	silenced map[subject]bool
+	// gaps has, for each restart, the sidecar's messages before and after it.
+	gaps [][2]int
 
 	made   map[string]bool
 	states map[*volume]*state
@@ -55,7 +59,7 @@ type state struct {
 }
 
 func newPlot(c *cast) *plot {
-	p := &plot{cast: c, pods: map[string]*volume{}, made: map[string]bool{}, states: map[*volume]*state{}}
+	p := &plot{cast: c, pods: map[string]*volume{}, silenced: map[subject]bool{}, made: map[string]bool{}, states: map[*volume]*state{}}
 	if c.trivial() {
 		p.add(history, "", c.attachingDriver)
 	}
@@ -117,6 +121,12 @@ func (p *plot) claim(i int) {
 	}
 	p.states[v] = &state{running: map[string]string{}, attachments: map[string]trait{}}
 	at, why := i, p.because(i, "there is a new claim")
+	if v.spare {
+		// There is no claim for a pod to use or for the user to delete.
+		p.states[v].claimDeleted = true
+		p.add(i, p.because(i, "there is a volume that no claim takes"), func() schedule.Command { return p.staticOf(v) })
+		return
+	}
 	volumeAt := history
 	if phase := p.messages[i].Phase; v.static != "" && (phase == "Pending" || phase == "Available") {
 		volumeAt = i
@@ -131,6 +141,9 @@ func (p *plot) claim(i int) {
 		p.add(volumeAt, "", func() schedule.Command { return p.staticOf(v) })
 	} else if p.once("sc/" + v.class) {
 		p.add(history, "", func() schedule.Command { return p.classOf(v) })
+	}
+	if v.attributes != "" && p.once("vac/"+v.attributes) {
+		p.add(history, "", func() schedule.Command { return p.attributesOf(v) })
 	}
 	p.add(at, why, func() schedule.Command { return p.claimOf(v) })
 	// A clone needs its original bound.
@@ -265,28 +278,3 @@ func (p *plot) followVolume(i int) {
 
 // volumeOf, before a claim, stands for its PersistentVolume, whose name only a run knows.
 const volumeOf = "the volume of "
-
-// restarts crashes a sidecar after its last message, and starts it before its next.
-func (p *plot) restarts() {
-	for n, start := range p.starts {
-		speaks := func(m message) bool { return m.Sidecar == start.Sidecar }
-		next := slices.IndexFunc(p.messages[start.Line:], speaks)
-		silent := slices.ContainsFunc(p.starts[n+1:], func(later message) bool { return speaks(later) && later.Line <= start.Line+next })
-		if next < 0 || silent {
-			continue
-		}
-		last := start.Line - 1
-		for last >= 0 && !speaks(p.messages[last]) {
-			last--
-		}
-		next += start.Line
-		// A first start matters only if the sidecar finds work waiting.
-		if v := p.messages[next].lane.volume; last < 0 && (v == nil || v.provisioned || p.messages[next].Kind == "va" && !slices.ContainsFunc(
-			p.syncRest(next), func(j int) bool { return p.messages[j].is(attached | detaching) })) {
-			continue
-		}
-		p.deeds = slices.Insert(p.deeds, 0, deed{at: last + 1, make: func() schedule.Command { return command("crash", start.Sidecar) }})
-		p.do(next, fmt.Sprintf("Before %s the %s starts anew.", p.when(next), start.Sidecar), "start", start.Sidecar)
-		p.deeds[len(p.deeds)-1].patient = true
-	}
-}

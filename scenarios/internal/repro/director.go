@@ -66,6 +66,12 @@ func (p *plot) direct(stage schedule.Stage, setting []schedule.Command, nudges [
 	for d.at < len(p.messages) {
 		d.pursue(d.at)
 	}
+	// A restart may come after the last message.
+	if d.done < len(p.deeds) && p.deeds[len(p.deeds)-1].at == len(p.messages) {
+		d.doDeeds(len(p.messages))
+		d.World.Settle()
+		d.follow(d.World.Trace())
+	}
 }
 
 // pursue moves on from message i, by having it said or by giving it up.
@@ -143,8 +149,22 @@ func (d *director) doDeeds(i int) {
 		if (command.Words[0] == "crash" || command.Words[0] == "start") && d.World.Running(command.Words[1]) != (command.Words[0] == "crash") {
 			continue
 		}
+		if command.Words[0] == "crash" && slices.Contains(d.nudges, nudge{at: d.deeds[d.done].at, move: land, name: command.Words[1]}) {
+			d.landWrites(command.Words[1])
+		}
 		d.Do(command)
 		d.listen(nil)
+	}
+}
+
+// landWrites takes a sidecar's requests, and leaves it without their replies.
+func (d *director) landWrites(sidecar string) {
+	for range mostSteps {
+		step := d.first(func(s *trace.Step) bool { return s.Process == sidecar && s.Kind == trace.APIRequest })
+		if step == nil {
+			return
+		}
+		d.take(step)
 	}
 }
 

@@ -8,6 +8,7 @@ package repro
 import (
 	"cmp"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -61,6 +62,11 @@ type facts struct {
 	// These come from a PersistentVolume that was logged whole.
 	Phase                      string
 	Deleting, Retain, Attached bool
+	Block                      bool
+	Bytes                      int64
+	Attributes, VolumeDriver   string
+	// Driver is the one that the sidecar has said that it serves.
+	Driver string
 }
 
 func (m *message) says(other *message) bool {
@@ -186,12 +192,14 @@ func (m *message) readProse() (trouble string) {
 const anyNode = "*"
 
 var (
-	dumpedName   = regexp.MustCompile(`^&PersistentVolume\{ObjectMeta:\{(\S+) .*?(\+0000 UTC|\+\d{4} \w+) (<nil>|\d{4})`)
-	dumpedClaim  = regexp.MustCompile(`ClaimRef:&ObjectReference\{Kind:\w*,Namespace:([^,]*),Name:([^,]*),`)
-	dumpedPhase  = regexp.MustCompile(`PersistentVolumeStatus\{Phase:(\w*)`)
-	dumpedHandle = regexp.MustCompile(`VolumeHandle:([^,]*),`)
-	dumpedClass  = regexp.MustCompile(`,StorageClassName:([^,]*),`)
-	dumpedDriver = regexp.MustCompile(`CSIPersistentVolumeSource\{Driver:([^,]*),`)
+	dumpedName       = regexp.MustCompile(`^&PersistentVolume\{ObjectMeta:\{(\S+) .*?(\+0000 UTC|\+\d{4} \w+) (<nil>|\d{4})`)
+	dumpedClaim      = regexp.MustCompile(`ClaimRef:&ObjectReference\{Kind:\w*,Namespace:([^,]*),Name:([^,]*),`)
+	dumpedPhase      = regexp.MustCompile(`PersistentVolumeStatus\{Phase:(\w*)`)
+	dumpedHandle     = regexp.MustCompile(`VolumeHandle:([^,]*),`)
+	dumpedClass      = regexp.MustCompile(`,StorageClassName:([^,]*),`)
+	dumpedSize       = regexp.MustCompile(`Capacity:ResourceList\{storage: \{\{(\d{1,18}) (\d{1,2})\}`)
+	dumpedAttributes = regexp.MustCompile(`,VolumeAttributesClassName:\*([^,]*),`)
+	dumpedDriver     = regexp.MustCompile(`CSIPersistentVolumeSource\{Driver:([^,]*),`)
 )
 
 func group(pattern *regexp.Regexp, text string) string {
@@ -213,6 +221,13 @@ func (m *message) readVolume(dump string) {
 	m.Volume, m.Deleting = name[1], name[3] != "<nil>"
 	m.Phase, m.Handle, m.Class = group(dumpedPhase, dump), group(dumpedHandle, dump), group(dumpedClass, dump)
 	m.Retain, m.Attached = strings.Contains(dump, "ReclaimPolicy:Retain"), strings.Contains(dump, "external-attacher/")
+	m.Block, m.Attributes, m.VolumeDriver = strings.Contains(dump, ",VolumeMode:*Block"), group(dumpedAttributes, dump), group(dumpedDriver, dump)
+	if size := dumpedSize.FindStringSubmatch(dump); size != nil {
+		// A size that does not fit stays unknown.
+		if bytes, err := strconv.ParseFloat(size[1]+"e"+size[2], 64); err == nil && bytes < 1<<62 {
+			m.Bytes = int64(bytes)
+		}
+	}
 	if claim := dumpedClaim.FindStringSubmatch(dump); claim != nil {
 		m.Claim = claim[1] + "/" + claim[2]
 	}

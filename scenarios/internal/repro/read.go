@@ -31,6 +31,8 @@ type Input struct {
 // Log is the flow messages of some inputs, in order of time.
 type Log struct {
 	files    []string
+	sources  []*source
+	drivers  handshakes
 	driver   handshake
 	messages []message
 	// starts are the sidecars' own. Each has in Line the index of the message after it.
@@ -39,11 +41,18 @@ type Log struct {
 
 // Read reads logs in bounded memory. An object's name narrows them to its volume.
 func Read(inputs []Input, object string) (*Log, error) {
-	log := &Log{}
+	log := &Log{drivers: handshakes{named: map[string]*handshake{}}}
 	var kept []message
 	var troubled []string
 	total := 0
 	keep := func(m message) {
+		// Of starts with nothing between them, the last that got to work counts.
+		if last := len(kept) - 1; m.Text == started && last >= 0 && kept[last].Text == started && kept[last].Sidecar == m.Sidecar && kept[last].File == m.File {
+			if m.Detail != booting {
+				kept[last] = m
+			}
+			return
+		}
 		if name := cmp.Or(m.Claim, m.Volume, m.Attachment); m.Trouble && len(troubled) < 5 && !slices.Contains(troubled, name) {
 			troubled = append(troubled, name)
 		}
@@ -51,27 +60,30 @@ func Read(inputs []Input, object string) (*Log, error) {
 			kept = append(kept, m)
 		}
 	}
-	var entries int
 	var err error
 	if object == "" {
-		entries, err = log.scan(inputs, keep)
+		err = log.scan(inputs, keep)
 	} else {
-		entries, err = log.scanFor(object, inputs, keep)
+		err = log.scanFor(object, inputs, keep)
 	}
 	if err != nil {
 		return nil, err
 	}
 	log.arrange(kept)
 	switch files := strings.Join(log.files, ", "); {
-	case entries == 0:
-		return nil, fmt.Errorf("%s: there is no line of a klog log in it, as text or JSON", files)
 	case len(log.messages) == 0:
-		return nil, fmt.Errorf("%s: none of its %d lines is a provisioner's or an attacher's about a claim, a volume or an attachment; "+
-			"run the sidecar with -v=5, which logs each sync and each call", files, entries)
+		var lacks []string
+		for _, s := range log.sources {
+			lacks = append(lacks, s.name+": "+s.lack())
+		}
+		return nil, errors.New(cmp.Or(strings.Join(lacks, "\n"), "there is no log to read"))
 	case total > maxMessages && object != "":
 		return nil, fmt.Errorf("%s: %d messages are about %q, and the limit is %d; cut the log to the time that matters", files, total, object, maxMessages)
 	case total > maxMessages:
 		return nil, tooBusy(files, fmt.Sprintf("%d flow messages, and the limit is %d", total, maxMessages), troubled)
+	}
+	if err := log.chooseDriver(); err != nil {
+		return nil, err
 	}
 	return log, nil
 }
@@ -84,65 +96,72 @@ func tooBusy(files, what string, troubled []string) error {
 	return errors.New(text)
 }
 
-func (l *Log) scan(inputs []Input, emit func(message)) (entries int, err error) {
+func (l *Log) scan(inputs []Input, emit func(message)) error {
 	for file, input := range inputs {
-		l.files = append(l.files, input.Name)
+		from := &source{name: input.Name}
+		l.files, l.sources = append(l.files, input.Name), append(l.sources, from)
+		hear := func(m message) {
+			m.File, from.used = file, from.used || m.Text != started
+			emit(m)
+		}
 		speakers := map[string]*speaker{}
 		for entry, err := range podlog.Scan(input) {
 			if err != nil {
-				return 0, fmt.Errorf("%s: %w", input.Name, err)
+				return fmt.Errorf("%s: %w", input.Name, err)
 			}
 			if speakers[entry.Container] == nil {
 				if len(speakers) > 10_000 {
-					return 0, fmt.Errorf("%s:%d: it has more than 10,000 containers", input.Name, entry.Line)
+					return fmt.Errorf("%s:%d: it has more than 10,000 containers", input.Name, entry.Line)
 				}
-				speakers[entry.Container] = &speaker{driver: &l.driver, last: map[string]message{}, emit: func(m message) { m.File = file; emit(m) }}
+				speakers[entry.Container] = &speaker{drivers: &l.drivers, driver: &l.drivers.unnamed, last: map[string]message{}, emit: hear}
 			}
-			entries++
+			from.note(entry)
 			speakers[entry.Container].hear(entry)
 		}
 		for _, container := range slices.Sorted(maps.Keys(speakers)) {
 			speakers[container].flush(nil)
 		}
 	}
-	return entries, nil
+	return nil
 }
 
 // scanFor goes over the messages twice, since the line that ties two names together may come last.
-func (l *Log) scanFor(object string, inputs []Input, emit func(message)) (entries int, err error) {
+func (l *Log) scanFor(object string, inputs []Input, emit func(message)) (err error) {
 	file, err := os.CreateTemp("", "csisim-repro-")
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer func() { err = errors.Join(err, file.Close(), os.Remove(file.Name())) }()
 	buffer := bufio.NewWriter(file)
 	spool, kin, count := gob.NewEncoder(buffer), newKinship(), 0
 	var spoiled error
-	entries, err = l.scan(inputs, func(m message) {
+	flows := false
+	err = l.scan(inputs, func(m message) {
 		kin.note(&m, true)
 		count++
+		flows = flows || m.Text != started
 		spoiled = cmp.Or(spoiled, spool.Encode(spooled{m, m.names, m.facts}))
 	})
 	failed := cmp.Or(err, spoiled, buffer.Flush())
-	if failed != nil || count == 0 {
-		return entries, failed
+	if failed != nil || !flows {
+		return failed
 	}
 	wanted := kin.named(object)
 	if len(wanted) == 0 {
-		return 0, fmt.Errorf("--object %q: no claim, volume or attachment in the log has that name, UID or volume id", object)
+		return fmt.Errorf("--object %q: no claim, volume or attachment in the log has that name, UID or volume id", object)
 	}
 	reader := gob.NewDecoder(io.NewSectionReader(file, 0, 1<<62))
 	for range count {
 		var read spooled
 		if err := reader.Decode(&read); err != nil {
-			return 0, err
+			return err
 		}
 		m := read.Message
 		if m.names, m.facts = read.Names, read.Facts; m.Text == started || wanted[kin.of(&m, true)] {
 			emit(m)
 		}
 	}
-	return entries, nil
+	return nil
 }
 
 // spooled names the embedded parts of a message, which gob would leave out.

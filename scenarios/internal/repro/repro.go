@@ -65,7 +65,8 @@ func (p *plot) nearly(found, bar alignment) bool {
 	if total := len(p.messages); total > 100 {
 		least = min(least, total*96/100)
 	}
-	return found.worth-found.count >= bar.worth-bar.count && found.count >= least && found.extra <= bar.extra+5+bar.count/5
+	return found.worth-found.count >= bar.worth-bar.count && found.count >= least && found.overrun <= bar.overrun &&
+		found.extra <= bar.extra+5+bar.count/5
 }
 
 // Why is the evidence for a command, or empty. Each sentence is given once.
@@ -76,7 +77,7 @@ func (d *Draft) Why(command schedule.Command) string {
 		words := deed.make().Words
 		ofVolume := strings.HasPrefix(words[1], volumeOf) && slices.ContainsFunc(command.Words, func(w string) bool { return strings.HasPrefix(w, "pv/") })
 		if deed.why != "" && words[0] == command.Words[0] && (ofVolume || slices.ContainsFunc(command.Words, func(w string) bool { return sameObject(w, words[1]) })) {
-			if reasons, deed.why = append(reasons, deed.why), ""; ofVolume || words[0] == "start" {
+			if reasons, deed.why = append(reasons, deed.why), ""; ofVolume || words[0] == "start" || words[0] == "crash" {
 				break
 			}
 		}
@@ -118,8 +119,16 @@ func (d *Draft) Match(steps trace.Trace) Match {
 		if logged {
 			match.Sidecars = append(match.Sidecars, sidecar)
 		}
-		if logged && level < 5 {
+		// A piece of a -v=5 log may happen to have no line of that level.
+		if logged && level < 5 && p.isQuiet(sidecar) {
 			p.assume("all that the %s logs above -v=%d, such as the driver's answers: -v=5 gives a closer match", sidecar, level)
+		} else if logged && level < 4 {
+			p.assume("all that the %s logs above -v=%d: unless the log is a few lines cut from one at -v=5, that level gives a closer match", sidecar, level)
+		}
+		for _, v := range p.volumes {
+			if count := found.beyond[subject{sidecar, v}]; count > 0 {
+				p.assume("that the log lacks lines around the %s's restart: the run goes on to say %d more of %s", sidecar, count, v.ref())
+			}
 		}
 	}
 	for i := range p.messages {

@@ -32,6 +32,8 @@ const (
 	// edit changes the object whose sync is under way, so that another follows at once.
 	edit
 	giveUp
+	// land lets the writes of a sidecar that is about to crash take effect.
+	land
 )
 
 func (d *director) apply(n nudge) {
@@ -87,7 +89,7 @@ func (p *plot) search(run Runner, setting []schedule.Command) (best attempt, run
 		}
 		left -= len(record.Trace)
 		found := p.alignWith(d.said)
-		if best.record != nil && found.worth <= best.worth {
+		if best.record != nil && (found.worth < best.worth || found.worth == best.worth && found.overrun >= best.overrun) {
 			return false
 		}
 		best = attempt{found, nudges, record, d.busy}
@@ -95,6 +97,11 @@ func (p *plot) search(run Runner, setting []schedule.Command) (best attempt, run
 	}
 	if !try(p.hints()) {
 		return best, runs
+	}
+	for _, deed := range p.deeds {
+		if words := deed.make().Words; words[0] == "crash" && deed.at > 0 && left > searchSteps/2 && (best.count < len(p.messages) || best.overrun > 0) {
+			try(append(slices.Clip(best.nudges), nudge{at: deed.at, move: land, name: words[1]}))
+		}
 	}
 	// The likeliest remedies get their turn at every miss before the others get any.
 	tried := map[nudge]bool{}

@@ -138,16 +138,38 @@ func (c *cast) timeouts() (commands []schedule.Command) {
 
 // parameters leaves out what the provisioner adds by itself.
 func (v *volume) parameters() map[string]string {
-	parameters := map[string]string{}
-	for key, value := range v.request.GetParameters() {
-		if key != "" && !strings.HasPrefix(key, "csi.storage.k8s.io/") && len(parameters) < 512 {
-			parameters[printable(key)] = printable(value)
-		}
-	}
+	parameters := ownParameters(v.request.GetParameters())
 	if fsType := v.capability.GetMount().GetFsType(); fsType != "" {
 		parameters["csi.storage.k8s.io/fstype"] = printable(fsType)
 	}
 	return parameters
+}
+
+func (v *volume) mutableParameters() map[string]string {
+	return ownParameters(v.request.GetMutableParameters())
+}
+
+func ownParameters(logged map[string]string) map[string]string {
+	parameters := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(logged)) {
+		if key != "" && !strings.HasPrefix(key, "csi.storage.k8s.io/") && len(parameters) < 511 {
+			parameters[printable(key)] = printable(logged[key])
+		}
+	}
+	return parameters
+}
+
+func (v *volume) mountOptions() (options []string) {
+	for _, flag := range v.capability.GetMount().GetMountFlags() {
+		options = append(options, printable(flag))
+	}
+	return options
+}
+
+func (v *volume) isBlock() bool { return v.block || v.capability.GetBlock() != nil }
+
+func (v *volume) size() int64 {
+	return cmp.Or(max(v.request.GetCapacityRange().GetRequiredBytes(), 0), v.bytes, 1<<30)
 }
 
 // apply leaves out the empty fields that the Go types insist on.
@@ -164,7 +186,10 @@ func (c *cast) namespaceOf(v *volume) schedule.Command {
 }
 
 func (c *cast) classOf(v *volume) schedule.Command {
-	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: v.class}, Provisioner: c.driver.name, Parameters: v.parameters()}
+	v = cmp.Or(c.classes[v.class], v)
+	class := &storagev1.StorageClass{
+		ObjectMeta: metav1.ObjectMeta{Name: v.class}, Provisioner: c.driver.name, Parameters: v.parameters(), MountOptions: v.mountOptions(),
+	}
 	if v.retain {
 		class.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain)
 	}
@@ -174,8 +199,14 @@ func (c *cast) classOf(v *volume) schedule.Command {
 	return apply("sc/"+v.class, "storage.k8s.io/v1", "StorageClass", class)
 }
 
+func (c *cast) attributesOf(v *volume) schedule.Command {
+	return apply("vac/"+v.attributes, "storage.k8s.io/v1", "VolumeAttributesClass", &storagev1.VolumeAttributesClass{
+		ObjectMeta: metav1.ObjectMeta{Name: v.attributes}, DriverName: c.driver.name, Parameters: v.mutableParameters(),
+	})
+}
+
 func (v *volume) claimSpec() corev1.PersistentVolumeClaimSpec {
-	size := resource.NewQuantity(cmp.Or(max(v.request.GetCapacityRange().GetRequiredBytes(), 0), 1<<30), resource.BinarySI)
+	size := resource.NewQuantity(v.size(), resource.BinarySI)
 	spec := corev1.PersistentVolumeClaimSpec{
 		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: &v.class, VolumeName: v.static,
 		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *size}},
@@ -188,8 +219,13 @@ func (v *volume) claimSpec() corev1.PersistentVolumeClaimSpec {
 		spec.AccessModes[0] = corev1.ReadWriteMany
 	case mode == csi.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY:
 		spec.AccessModes[0] = corev1.ReadOnlyMany
+	case mode == csi.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER:
+		spec.AccessModes[0] = corev1.ReadWriteOncePod
 	}
-	if v.capability.GetBlock() != nil {
+	if v.attributes != "" {
+		spec.VolumeAttributesClassName = &v.attributes
+	}
+	if v.isBlock() {
 		spec.VolumeMode = new(corev1.PersistentVolumeBlock)
 	}
 	return spec
@@ -211,7 +247,7 @@ func (c *cast) staticOf(v *volume) schedule.Command {
 
 func (c *cast) podOf(v *volume, name, node string) schedule.Command {
 	container := corev1.Container{Name: "app", Image: "app", VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}}
-	if v.capability.GetBlock() != nil {
+	if v.isBlock() {
 		container.VolumeMounts, container.VolumeDevices = nil, []corev1.VolumeDevice{{Name: "data", DevicePath: "/dev/data"}}
 	}
 	source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: v.claim}}

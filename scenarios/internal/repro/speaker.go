@@ -12,12 +12,14 @@ import (
 )
 
 // started is the Text of the message that stands for a sidecar's start. It is no flow message.
-const started = "starts"
+// Its Detail is booting if the process has not begun its work yet.
+const started, booting = "starts", "booting"
 
 // speaker follows one container's log, and gives a subject to the lines that have none.
 type speaker struct {
-	driver *handshake
-	emit   func(message)
+	drivers *handshakes
+	driver  *handshake
+	emit    func(message)
 	// sidecar says that it has said something that only a provisioner or an attacher says.
 	sidecar bool
 	last    map[string]message
@@ -34,7 +36,11 @@ type speaker struct {
 func bounded[T any](items []T) []T { return items[max(0, len(items)-256):] }
 
 func (s *speaker) hear(entry podlog.Entry) {
-	s.driver.note(entry)
+	s.noteDriver(entry)
+	// A replica that starts beside the one that works has said nothing before.
+	if sidecar := boots(entry.Message); sidecar != "" && s.last[sidecar].Text != "" {
+		s.emit(message{Line: entry.Line, Time: entry.Time, Sidecar: sidecar, Text: started, Detail: booting})
+	}
 	if sidecar := starts[entry.Message]; sidecar != "" {
 		s.flush(nil)
 		s.sidecar, s.open, s.asked, s.waiting = true, nil, nil, nil
@@ -49,7 +55,7 @@ func (s *speaker) hear(entry podlog.Entry) {
 	switch {
 	case m.Text == call && !s.readCall(&m, entry):
 	case m.Text == response && m.Attachment == "" && len(s.asked) > 0 && len(s.open) == 0:
-		s.driver.answer(s.asked[len(s.asked)-1], entry.Fields["response"])
+		s.answer(s.asked[len(s.asked)-1], entry.Fields["response"])
 		s.asked = s.asked[:len(s.asked)-1]
 	case m.Text == response:
 		s.flush(nil)
@@ -162,6 +168,7 @@ func (s *speaker) say(m message) {
 		s.last[m.Sidecar] = m
 	}
 	if s.sidecar && m.names != (names{}) {
+		m.Driver = s.driver.name
 		s.emit(m)
 	}
 }
@@ -173,23 +180,40 @@ type handshake struct {
 	plugin, controller []string
 }
 
-func (h *handshake) note(entry podlog.Entry) {
+// handshakes has one for each driver that the logs name, and one for the containers that name none.
+type handshakes struct {
+	named   map[string]*handshake
+	unnamed handshake
+}
+
+// serve notes that the container is of a driver. The bound keeps a log of endless names from filling memory.
+func (s *speaker) serve(name string) {
+	if name == "" || name == s.driver.name {
+		return
+	}
+	if s.drivers.named[name] == nil && len(s.drivers.named) < 10_000 {
+		name = strings.Clone(name)
+		s.drivers.named[name] = &handshake{name: name}
+	}
+	s.driver = cmp.Or(s.drivers.named[name], s.driver)
+}
+
+func (s *speaker) noteDriver(entry podlog.Entry) {
 	if name, ok := strings.CutPrefix(entry.Message, "Detected CSI driver "); ok {
-		h.name = cmp.Or(h.name, name)
+		s.serve(name)
 	} else if vocabulary[entry.Message].sidecar == attacher || entry.Message == "CSI driver name" {
-		h.name = cmp.Or(h.name, entry.Fields["driver"])
-	} else if entry.Message == "handleProtectionFinalizer" && h.name == "" {
-		h.name = group(dumpedDriver, entry.Fields["PV"])
+		s.serve(entry.Fields["driver"])
 	}
 }
 
-func (h *handshake) answer(method, body string) {
+func (s *speaker) answer(method, body string) {
 	var info csi.GetPluginInfoResponse
 	var plugin csi.GetPluginCapabilitiesResponse
 	var controller csi.ControllerGetCapabilitiesResponse
-	switch {
+	switch h := s.driver; {
 	case method == "GetPluginInfo" && podlog.DecodeCSI(body, &info) == nil:
-		h.name, h.version = cmp.Or(h.name, info.GetName()), cmp.Or(h.version, info.GetVendorVersion())
+		s.serve(info.GetName())
+		s.driver.version = cmp.Or(s.driver.version, info.GetVendorVersion())
 	case method == "GetPluginCapabilities" && h.plugin == nil && podlog.DecodeCSI(body, &plugin) == nil:
 		for _, capability := range plugin.GetCapabilities() {
 			if service := capability.GetService(); service != nil {

@@ -1,6 +1,9 @@
 package repro
 
-import "regexp"
+import (
+	"regexp"
+	"strings"
+)
 
 // trait is something that a message gives away.
 type trait int
@@ -152,3 +155,14 @@ var prose = []struct {
 
 // starts has the message with which each sidecar begins its work.
 var starts = map[string]string{"Starting CSI attacher": attacher, "Starting provisioner controller": provisioner}
+
+// boots names the sidecar that says a message as its process starts, which is before it may lead.
+func boots(text string) string {
+	switch {
+	case strings.HasPrefix(text, "Detected CSI driver "):
+		return provisioner
+	case strings.HasPrefix(text, "CSI driver ") && strings.Contains(text, " ControllerPublishUnpublish, using "):
+		return attacher
+	}
+	return ""
+}
