@@ -187,6 +187,23 @@ func TestReproHasARestartAfterTheLastMessage(t *testing.T) {
 	assert.Empty(t, found.Findings)
 }
 
+func TestReproDeletesThePodThatANewAttacherNeverMentions(t *testing.T) {
+	run := scenarios.Play(func(c *scenarios.Cluster) {
+		c.ApplyFile("testdata/claim.yaml")
+		c.Hold("attacher patch va")
+		c.ApplyFile("testdata/pod.yaml")
+		c.Settle()
+		c.Crash("attacher")
+		c.Delete("pod/web")
+		c.Settle()
+	})
+	found, err := repro("", logOf(t, run, "attacher"))
+	require.NoError(t, err)
+	assert.Empty(t, found.Missed)
+	assert.Contains(t, fmt.Sprint(found.Assumed), "was deleted while the attacher was down")
+	assert.NotContains(t, logOf(t, reproduced(t, found), "attacher"), "ControllerPublishVolume", "%s", found.Script)
+}
+
 func TestReproLetsAWriteLandBeforeACrash(t *testing.T) {
 	run := scenarios.Play(func(c *scenarios.Cluster) {
 		c.ApplyFile("testdata/claim.yaml")

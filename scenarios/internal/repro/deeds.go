@@ -23,6 +23,8 @@ type deed struct {
 	why string
 	// patient lets the cluster finish what it is doing first.
 	patient bool
+	// ends is an attachment that must be gone before the next deed.
+	ends lane
 }
 
 // lag keeps a process that has no log from taking steps, from one message up to another.

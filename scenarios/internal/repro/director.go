@@ -154,6 +154,17 @@ func (d *director) doDeeds(i int) {
 		}
 		d.Do(command)
 		d.listen(nil)
+		d.awaitEnd(d.deeds[d.done].ends)
+	}
+}
+
+// awaitEnd outlasts the two minutes for which the attach-detach controller waits for an attach.
+func (d *director) awaitEnd(attachment lane) {
+	for range 5 * time.Minute / pollDelay {
+		if _, there := d.refs[attachment]; !there || attachment.volume == nil {
+			return
+		}
+		d.pass(d.World.Now()+pollDelay, nil)
 	}
 }
 

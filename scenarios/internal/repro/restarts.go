@@ -100,6 +100,7 @@ func (p *plot) explainSilence(s subject, last, next int) {
 				return m.lane.node == node && (m.Method == publish || m.is(attached) || m.Text == "VolumeAttachment finalizer is already set")
 			}) {
 				p.stopPod(next, why+"pod is deleted.", v, node)
+				p.deeds[len(p.deeds)-1].ends = lane{kind: "va", volume: v, node: node}
 				p.assume("that the pod of %s was deleted while the attacher was down, since the new one says nothing of it before the log ends", v.ref())
 			}
 		}
