@@ -64,8 +64,9 @@ docs: ## Regenerate the parts of the docs that come from the code.
 readme: ## Regenerate the README's output and its pictures of the timeline, which needs chromium.
 	go test -count=1 -tags browser ./cmd/csisim -run 'TestReadme|TestBrowserTeaches' -update
 
-api: ## Record the exported API, after an addition to it.
+api: ## Record additions to the exported API, the flags and the script language.
 	go test ./internal/promise -update
+	go test ./cmd/csisim -run KeepTheirPromise -update
 
 latest: ## Rebuild go.latest.mod from go.mod, with the newest sidecars.
 	cp go.mod go.latest.mod

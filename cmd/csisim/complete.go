@@ -21,14 +21,8 @@ func addCompletion(command *cobra.Command) {
 	names := command.ValidArgs
 	// cobra would offer no files beside these.
 	command.ValidArgs = nil
-	switch last := command.Use[strings.LastIndexByte(command.Use, ' ')+1:]; {
-	case strings.Contains(command.Use, "..."):
-		// Any number of files is what a shell completes by itself.
-	case strings.Contains(last, "FILE"):
-		command.ValidArgsFunction = completeScenario(names, true)
-	default:
-		command.ValidArgsFunction = completeScenario(names, false)
-	}
+	several := strings.Contains(command.Use, "...")
+	command.ValidArgsFunction = completeArgument(names, several || strings.Contains(command.Use, "FILE"), several)
 	command.Flags().VisitAll(func(flag *pflag.Flag) {
 		if complete := flagCompletion(flag); complete != nil {
 			_ = command.RegisterFlagCompletionFunc(flag.Name, complete) // It fails only for a flag that is missing or has one.
@@ -36,9 +30,11 @@ func addCompletion(command *cobra.Command) {
 	})
 }
 
-func completeScenario(names []string, files bool) cobra.CompletionFunc {
+func completeArgument(names []string, files, several bool) cobra.CompletionFunc {
 	return func(_ *cobra.Command, arguments []string, start string) ([]string, cobra.ShellCompDirective) {
-		if len(arguments) > 0 {
+		if len(arguments) > 0 && several {
+			return nil, cobra.ShellCompDirectiveDefault
+		} else if len(arguments) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		choices := startingWith(start, names)

@@ -24,7 +24,7 @@ func TestShellCompletion(t *testing.T) {
 		{"run mine", "", files},
 		{"run ./", "", files},
 		{"run gen", "", files},
-		{"run detach ", "", nothingElse},
+		{"list detach ", "", nothingElse},
 		{"explore gen", "generated", nothingElse},
 		{"play lesson-09", "lesson-09-finalizer-race", nothingElse},
 		{"serve --kubeconfig sim.yaml cl", "clone claim.yaml", nothingElse},

@@ -18,7 +18,7 @@ import (
 
 func TestKubectlLinesOfTheDocsRun(t *testing.T) {
 	ran := 0
-	for _, p := range manual(t) {
+	for _, p := range append(manual(t), helpExamples()...) {
 		if !slices.ContainsFunc(p.snippets, func(s snippet) bool { return !s.inline && strings.Contains(s.text, "kubectl ") }) {
 			continue
 		}

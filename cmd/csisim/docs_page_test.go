@@ -50,6 +50,16 @@ func manual(t *testing.T) []page {
 	return pages
 }
 
+func helpExamples() (pages []page) {
+	root := rootCommand()
+	for _, command := range append(root.Commands(), root) {
+		if command.HasExample() {
+			pages = append(pages, page{name: "help/" + command.Name(), snippets: []snippet{{line: 1, language: "sh", text: command.Example}}})
+		}
+	}
+	return pages
+}
+
 func parsePage(name, text string) page {
 	p := page{name: name}
 	var block *snippet

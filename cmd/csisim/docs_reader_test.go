@@ -42,8 +42,8 @@ func newReader(t *testing.T) *reader {
 	r := &reader{t: t, manifests: claim + "---\n" + testdata("pod.yaml"), passed: map[string]bool{}, stopServer: func() error { return nil }}
 	t.Chdir(t.TempDir())
 	writeFiles(t, map[string]string{
-		"claim.yaml": claim, "pod.yaml": testdata("pod.yaml"), "my-manifests.yaml": r.manifests, "manifests/app.yaml": r.manifests,
-		"class.yaml": strings.Replace(class, "mock.csi.io", "disks.example.com", 1), "sc-standard.yaml": class, "pvc-data.yaml": pvc,
+		"claim.yaml": claim, "pod.yaml": testdata("pod.yaml"), "my-manifests.yaml": r.manifests, "pods/web.yaml": testdata("pod.yaml"),
+		"class.yaml": strings.NewReplacer("mock.csi.io", "disks.example.com", "standard", "fast").Replace(class), "sc-standard.yaml": class, "pvc-data.yaml": pvc,
 		"script.txtar": "apply claim.yaml\nsettle\n",
 		"pod.log":      testdata("provisioning.log"), "scenarios/testdata/detach.log": testdata("detach.log"), "scenarios/testdata/claim.yaml": claim,
 		"csisim-findings/" + savedFinding + ".txtar": testdata("findings/attacher-stale-finalizer-patch.txtar"),

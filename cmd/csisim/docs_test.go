@@ -12,15 +12,8 @@ import (
 )
 
 func TestDocsCommandsRun(t *testing.T) {
-	pages := manual(t)
-	root := rootCommand()
-	for _, command := range append(root.Commands(), root) {
-		if command.HasExample() {
-			pages = append(pages, page{name: "help/" + command.Name(), snippets: []snippet{{line: 1, language: "sh", text: command.Example}}})
-		}
-	}
 	passed := map[string]bool{}
-	for _, p := range pages {
+	for _, p := range append(manual(t), helpExamples()...) {
 		t.Run(p.name, func(t *testing.T) {
 			r := newReader(t)
 			r.passed = passed
