@@ -66,7 +66,7 @@ var (
 	shellBlock    = regexp.MustCompile(`^(\$ |((bin/)?csisim|make|go|kubectl|helm|export|printf) )`)
 	// What is printed needs no label if it is a list of flags or a chain of causes.
 	outputBlock = regexp.MustCompile(`^ +-|└ `)
-	placeholder = strings.NewReplacer(" NAME", " provisioning", " FILE", " script.txtar", " ...", " ADDR")
+	placeholder = strings.NewReplacer(" NAME", " provisioning", " FILE", " script.txtar", " LOG...", " pod.log", " LOG", " pod.log", " ...", " ADDR")
 )
 
 func (r *reader) follow(p page) error {
