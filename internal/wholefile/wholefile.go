@@ -3,35 +3,46 @@ package wholefile
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
-// Write fills a temporary file next to path, and then renames it.
+// Write fills a temporary file next to path, and then renames it. A link is followed.
 func Write(path string, mode fs.FileMode, fill func(io.Writer) error) error {
-	if err := write(path, mode, fill); err != nil {
-		// The temporary file's name would only confuse.
-		if inner, ok := errors.AsType[*fs.PathError](err); ok {
-			err = inner.Err
-		}
-		return fmt.Errorf("cannot write %s: %w", path, err)
+	target := path
+	// What /dev/stdout leads to is held open by the shell, which would not see a new file.
+	if resolved, err := filepath.EvalSymlinks(path); err == nil && !strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/proc/") {
+		target = resolved
 	}
-	return nil
+	if info, err := os.Lstat(target); err == nil && !info.Mode().IsRegular() {
+		return explain(path, writeInPlace(target, mode, fill))
+	}
+	return explain(path, stage(target, mode, fill, os.Rename))
 }
 
-func write(path string, mode fs.FileMode, fill func(io.Writer) error) error {
-	// A rename would replace a device, a pipe or a link, such as /dev/stdout.
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+// Create is Write for a name that must be free, and otherwise gives fs.ErrExist. It follows no link.
+func Create(path string, mode fs.FileMode, data []byte) error {
+	fill := func(w io.Writer) error { _, err := w.Write(data); return err }
+	return explain(path, stage(path, mode, fill, func(temporary, path string) error {
+		if err := os.Link(temporary, path); err == nil || errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		// Some file systems have no hard links. There the name is empty for a moment.
+		claim, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 		if err != nil {
 			return err
 		}
-		return errors.Join(fill(file), file.Close())
-	}
+		return errors.Join(claim.Close(), os.Rename(temporary, path))
+	}))
+}
+
+func stage(path string, mode fs.FileMode, fill func(io.Writer) error, place func(temporary, path string) error) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".csisim-*")
 	if err != nil {
 		return err
@@ -41,5 +52,27 @@ func write(path string, mode fs.FileMode, fill func(io.Writer) error) error {
 	if err := errors.Join(fill(buffered), buffered.Flush(), file.Chmod(mode), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	return place(file.Name(), path)
+}
+
+// writeInPlace is for a device or a pipe, which a rename would replace. It gets nothing unless fill succeeds.
+func writeInPlace(path string, mode fs.FileMode, fill func(io.Writer) error) error {
+	var whole bytes.Buffer
+	if err := fill(&whole); err != nil {
+		return err
+	}
+	return os.WriteFile(path, whole.Bytes(), mode)
+}
+
+func explain(path string, err error) error {
+	// The temporary file's name would only confuse.
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	} else if inner, ok := errors.AsType[*os.LinkError](err); ok {
+		err = inner.Err
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	return nil
 }

@@ -31,7 +31,8 @@ func (f *Finding) Save(directory string) error {
 		if number > 1 {
 			path = filepath.Join(directory, fmt.Sprintf("%s-%d.txtar", name, number))
 		}
-		err := create(path, f.Script)
+		// Shards may share a directory.
+		err := wholefile.Create(path, 0o644, f.Script)
 		if err == nil || errors.Is(err, fs.ErrExist) && holds(path, f.Script) {
 			f.File = path
 			return f.savePage(pageOf(path))
@@ -56,22 +57,6 @@ func (f *Finding) savePage(path string) error {
 		_, err := w.Write(f.Page)
 		return err
 	})
-}
-
-// create claims the name before it writes, since shards may share a directory.
-func create(path string, script []byte) error {
-	claim, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return err
-	}
-	err = errors.Join(claim.Close(), wholefile.Write(path, 0o644, func(w io.Writer) error {
-		_, err := w.Write(script)
-		return err
-	}))
-	if err != nil {
-		_ = os.Remove(path) // The first error says more.
-	}
-	return err
 }
 
 func holds(path string, script []byte) bool {
