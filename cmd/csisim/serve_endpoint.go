@@ -64,8 +64,8 @@ func (e *endpoint) serve(api http.Handler, stopped func()) {
 	e.server = &http.Server{
 		Handler:   e.authenticated(api),
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{e.certificate}, MinVersion: tls.VersionTLS12},
-		// There is no limit on writing, because a watch has no end.
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+		// A watch has no end, and replaces the limit on writing with one for each event.
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
 	}
 	e.served = make(chan error, 1)
 	go func() {

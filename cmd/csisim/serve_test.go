@@ -4,7 +4,10 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -154,6 +157,46 @@ func TestServeIsNotStalledByAnUnfinishedBody(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, writer.Close())
 	assert.NoError(t, <-answered)
+}
+
+func TestServeIsNotStalledByClientsThatStop(t *testing.T) {
+	s := startServe(t)
+	trust, err := rest.TLSConfigFor(s.config)
+	require.NoError(t, err)
+	address := strings.TrimPrefix(s.config.Host, "https://")
+	maps := s.client.CoreV1().ConfigMaps("default")
+	fill := func(prefix string) {
+		// Together these are more than a socket's buffers hold.
+		for i := range 16 {
+			_, err := maps.Create(t.Context(), &corev1.ConfigMap{
+				ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(prefix, i)}, Data: map[string]string{"a": strings.Repeat("x", 1<<19)},
+			}, metav1.CreateOptions{})
+			require.NoError(t, err)
+		}
+	}
+	fill("before")
+
+	silent, err := net.Dial("tcp", address)
+	require.NoError(t, err)
+	defer func() { _ = silent.Close() }()
+	head := " HTTP/1.1\r\nHost: csisim\r\nAuthorization: Bearer " + s.config.BearerToken + "\r\n"
+	for _, sent := range []string{
+		"GET /api/v1/configmaps?watch=true" + head + "\r\n",
+		"GET /api/v1/configmaps" + head + "\r\n",
+		"GET /api/v1/configmaps" + head + "Accep",
+		"POST /api/v1/namespaces" + head + "Content-Length: 100\r\n\r\n{",
+	} {
+		connection, err := tls.Dial("tcp", address, trust)
+		require.NoError(t, err)
+		defer func() { _ = connection.Close() }()
+		_, err = io.WriteString(connection, sent)
+		require.NoError(t, err)
+	}
+
+	fill("after")
+	_, err = maps.Get(t.Context(), "after15", metav1.GetOptions{})
+	require.NoError(t, err)
+	s.stop(syscall.SIGINT)
 }
 
 func TestServeRefuses(t *testing.T) {

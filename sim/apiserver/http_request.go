@@ -41,6 +41,9 @@ func (h handler) parse(r *http.Request) (request Request, warnings []string, err
 	}
 	// A malformed type comes out empty, which nothing below accepts.
 	mediaType, _, _ := mime.ParseMediaType(cmp.Or(r.Header.Get("Content-Type"), runtime.ContentTypeJSON))
+	if strings.HasSuffix(mediaType, "yaml") && expandsTooFar(body) {
+		return request, nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d, with YAML aliases expanded", maxBodyBytes))
+	}
 	switch request.Verb {
 	case Create, Update:
 		if resource.rules.Untyped != nil {

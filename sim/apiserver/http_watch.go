@@ -35,6 +35,8 @@ func (h handler) serveWatch(w http.ResponseWriter, r *http.Request, request Requ
 	defer stream.Stop()
 	connection := http.NewResponseController(w)
 	for err = connection.Flush(); err == nil; {
+		// A writer without deadlines is not a network connection.
+		_ = connection.SetWriteDeadline(time.Time{})
 		select {
 		case <-r.Context().Done():
 			return
@@ -42,10 +44,8 @@ func (h handler) serveWatch(w http.ResponseWriter, r *http.Request, request Requ
 			if !open {
 				return
 			}
-			// A writer without deadlines is not a network connection.
 			_ = connection.SetWriteDeadline(time.Now().Add(eventTimeout))
 			err = errors.Join(v.writeEvent(w, event), connection.Flush())
-			_ = connection.SetWriteDeadline(time.Time{})
 		}
 	}
 }
