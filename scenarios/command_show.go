@@ -20,7 +20,7 @@ import (
 
 var getCommand = command{
 	name: "get", arguments: "OBJECT...", min: 1, max: many, method: "`Show`",
-	help: "Puts kubectl's table of objects into the story. Commas join kinds, as in `get pvc,pv`. " +
+	help: "Puts kubectl's table of objects into the story. Commas join kinds, as in `get pvc,pv`. As with kubectl, `all` is pods, services and workloads. " +
 		"An object that is missing is told, and is no error.",
 	define: func(flags *pflag.FlagSet) compiler {
 		read := defineQuery(flags)
@@ -64,6 +64,9 @@ func defineQuery(flags *pflag.FlagSet) func([]string) (query, error) {
 	}
 }
 
+// kindsInAll are those of kubectl get all, which has no storage.
+var kindsInAll = []string{"pod", "service", "daemonset", "deployment", "replicaset", "statefulset", "cronjob", "job"}
+
 // parseQuery reads KIND/NAME... or KIND[,KIND...] [NAME...].
 func parseQuery(arguments []string, namespace string) (query, error) {
 	q := query{text: strings.Join(strings.Fields(strings.Join(arguments, " ")), " "), namespace: cmp.Or(namespace, metav1.NamespaceDefault)}
@@ -71,7 +74,9 @@ func parseQuery(arguments []string, namespace string) (query, error) {
 	if !strings.Contains(arguments[0], "/") {
 		references = nil
 		for kind := range strings.SplitSeq(arguments[0], ",") {
-			if len(arguments) == 1 {
+			if len(arguments) == 1 && kind == "all" {
+				references = append(references, kindsInAll...)
+			} else if len(arguments) == 1 {
 				references = append(references, kind)
 			}
 			for _, name := range arguments[1:] {

@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -118,7 +118,7 @@ func (c *Cluster) Delete(reference string, options ...metav1.DeleteOptions) {
 // Patch changes the objects that a reference covers. The patch is JSON or YAML. Name the
 // subresource "status" to change that.
 func (c *Cluster) Patch(reference string, kind types.PatchType, patch string, subresource ...string) {
-	data, err := yaml.YAMLToJSON([]byte(patch))
+	data, err := manifest.PatchToJSON([]byte(patch))
 	if err != nil {
 		c.rejectf("bad patch: %w", err)
 	}

@@ -75,7 +75,11 @@ func suggestBundled(name string) string {
 
 // Load reads a bundled scenario by name, or else a script, a file of bare manifests or a
 // folder of them. To read a file that has a bundled scenario's name, write ./NAME.
-func Load(name string) (*Script, error) {
+// Several files and folders of manifests are read as one.
+func Load(name string, more ...string) (*Script, error) {
+	if len(more) > 0 {
+		return loadSeveral(append([]string{name}, more...))
+	}
 	if slices.Contains(Bundled(), name) {
 		data, err := BundledText(name)
 		if err != nil {
@@ -95,6 +99,16 @@ func Load(name string) (*Script, error) {
 		return nil, err
 	}
 	return Parse(name, data)
+}
+
+func loadSeveral(names []string) (*Script, error) {
+	for _, name := range names {
+		// What cannot be read is for the manifests' reader to tell.
+		if data, err := manifest.ReadFile(name); err == nil && !script.IsManifest(data) || slices.Contains(Bundled(), name) {
+			return nil, fmt.Errorf("%s is a script, and runs alone; only manifests can be given together", name)
+		}
+	}
+	return bareManifests(names[0])(manifest.Load(names...))
 }
 
 // Parse reads a script or bare manifests. Errors name file, line and cause. Files that the

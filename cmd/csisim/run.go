@@ -27,23 +27,27 @@ type runFlags struct {
 func runCommand() *cobra.Command {
 	flags := runFlags{endpoint: endpointFlags{config: scenarios.EndpointConfig{LogVolumes: true}}}
 	command := &cobra.Command{
-		Use:   "run NAME|FILE",
+		Use:   "run NAME|FILE...",
 		Short: "Run a scenario once and tell its story",
 		Long: "Run a scenario once and tell its story.\n\n" +
 			"NAME is a bundled scenario. FILE is a script (see \"csisim help script\"), or manifests to apply\n" +
-			"and settle: a file, a folder, or - for standard input.",
+			"and settle: files, folders, or - for standard input.",
 		Example: "  csisim run detach\n  csisim run detach --logs attacher\n  csisim run detach --html detach.html\n" +
 			"  csisim run claim.yaml --seed 7 --trace run.jsonl\n" +
 			"  csisim run lifecycle --endpoint unix:///tmp/csi.sock --class class.yaml",
-		Args:      oneScenario,
+		Args: func(command *cobra.Command, arguments []string) error {
+			return oneScenario(command, arguments[:min(len(arguments), 1)])
+		},
 		ValidArgs: scenarios.Bundled(),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			script, err := load(command, arguments[0])
+			script, err := loadAll(command, arguments)
 			if err != nil {
 				return err
 			}
-			if err := flags.check(arguments[0]); err != nil {
-				return err
+			for _, name := range arguments {
+				if err := flags.check(name); err != nil {
+					return err
+				}
 			}
 			options, finish, err := flags.endpoint.connect(command)
 			if err != nil {
@@ -79,6 +83,16 @@ func runCommand() *cobra.Command {
 	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also tell watch deliveries, reads and idle time")
 	flags.endpoint.define(command.Flags())
 	return command
+}
+
+func loadAll(command *cobra.Command, names []string) (*scenarios.Script, error) {
+	if len(names) == 1 {
+		return load(command, names[0])
+	}
+	if slices.Contains(names, "-") {
+		return nil, errors.New("standard input (-) cannot be given with other files")
+	}
+	return scenarios.Load(names[0], names[1:]...)
 }
 
 func (f runFlags) print(out io.Writer, result scenarios.Result) error {

@@ -65,6 +65,7 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"not a boolean":    {header("storage.k8s.io/v1", "StorageClass") + "allowVolumeExpansion: 'true'", 4, "must be true or false"},
 		"quantity":         {edit(claim, "1Gi", "1GB"), 12, `must be a quantity such as 1Gi or 500M, not the string "1GB"`},
 		"huge exponent":    {edit(claim, "1Gi", "'1e-999999999'"), 12, "must be a quantity"},
+		"endless digits":   {edit(claim, "1Gi", "'"+strings.Repeat("9", 1001)+"'"), 12, "must be a quantity"},
 		"base64":           {header("v1", "Secret") + "data:\n  key: pass word", 5, "data[key] must be base64"},
 
 		"alias bomb":   {bomb, 17, "aliases expand beyond the limit"},
@@ -93,5 +94,10 @@ func TestNothingAndTooMuch(t *testing.T) {
 	assert.EqualError(t, err, "f:1: the file is larger than the limit of 32 MiB")
 
 	nearlyFull := reader{objects: make([]Object, maxObjects-1)}
-	assert.EqualError(t, nearlyFull.read([]byte(claim+"---\n"+claim), at), "f:14: more objects than the limit of 100000")
+	assert.EqualError(t, nearlyFull.read([]byte(claim+"---\n"+claim), at), "f:15: more objects than the limit of 100000")
+	assert.EqualError(t, nearlyFull.read([]byte(claimJSON+claimJSON), at), "f:10: more objects than the limit of 100000")
+
+	// The last line would be an error, if it were reached.
+	_, err = Parse([]byte("items:\n"+strings.Repeat("- apiVersion: v1\n", maxObjects+1)+"'"), at)
+	assert.EqualError(t, err, "f:100002: more objects than the limit of 100000")
 }

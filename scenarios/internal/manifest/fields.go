@@ -17,8 +17,8 @@ import (
 	"github.com/csisim/csisim/internal/suggest"
 )
 
-// hugeExponent matches quantities such as 1e-999999999, which take minutes to round.
-var hugeExponent = regexp.MustCompile(`[eE][-+]?0*[1-9]\d{3}`)
+// absurdQuantity matches quantities such as 1e-999999999, or of a million digits, which take minutes to round.
+var absurdQuantity = regexp.MustCompile(`[eE][-+]?0*[1-9]\d{3}|\d{100}`)
 
 // place is a position in an object, with the Go type that belongs there.
 type place struct {
@@ -91,7 +91,7 @@ func (p *place) checkList(value any) *problem {
 func (p *place) checkLeaf(value any) *problem {
 	const quantity = "a quantity such as 1Gi or 500M"
 	isQuantity := p.goType == reflect.TypeFor[resource.Quantity]()
-	if text, ok := value.(string); ok && isQuantity && hugeExponent.MatchString(text) {
+	if text, ok := value.(string); ok && isQuantity && absurdQuantity.MatchString(text) {
 		return wrongType(p.path, quantity, value)
 	}
 	data, err := json.Marshal(value)

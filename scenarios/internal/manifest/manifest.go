@@ -6,6 +6,7 @@
 package manifest
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -20,10 +21,12 @@ import (
 const MaxSize = 32 << 20
 
 const (
-	maxObjects    = 100_000  // in a file or a folder
+	maxObjects    = 100_000  // in all that is read together
 	maxDepth      = 100      // of nested mappings and lists
-	maxAliasBytes = 16 << 20 // that aliases may add to a file
+	maxAliasBytes = 16 << 20 // that aliases may add to it
 )
+
+const tooManyObjects = "more objects than the limit of %d"
 
 // Source says where data came from.
 type Source struct {
@@ -67,42 +70,48 @@ func Parse(data []byte, at Source) ([]Object, error) {
 	return r.objects, nil
 }
 
-// Load reads a file, or the .yaml, .yml and .json files of a folder in name
+// Load reads files, and the .yaml, .yml and .json files of folders in name
 // order. It does not enter subfolders.
-func Load(path string) ([]Object, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return loadFolder(path)
-	}
-	data, err := ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return Parse(data, Source{File: path})
-}
-
-func loadFolder(path string) ([]Object, error) {
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		return nil, err
-	}
+func Load(paths ...string) ([]Object, error) {
 	var r reader
-	for _, entry := range entries {
-		if entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(entry.Name())) {
-			continue
-		}
-		file := filepath.Join(path, entry.Name())
-		data, err := ReadFile(file)
-		if err != nil {
+	for _, path := range paths {
+		before := len(r.objects)
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			if err := r.readFolder(path); err != nil {
+				return nil, err
+			} else if len(r.objects) == before {
+				return nil, fmt.Errorf("%s: no objects found in the folder's .yaml, .yml and .json files", path)
+			}
+		} else if err := r.readFile(path); err != nil {
 			return nil, err
+		} else if len(r.objects) == before {
+			return nil, Source{File: path}.errorf(1, "no objects found")
 		}
-		if err := r.read(data, Source{File: file}); err != nil {
-			return nil, err
-		}
-	}
-	if len(r.objects) == 0 {
-		return nil, fmt.Errorf("%s: no objects found in the folder's .yaml, .yml and .json files", path)
 	}
 	return r.objects, nil
+}
+
+func (r *reader) readFolder(path string) error {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(entry.Name())) {
+			if err := r.readFile(filepath.Join(path, entry.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *reader) readFile(path string) error {
+	data, err := ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return r.read(data, Source{File: path})
 }
 
 // ReadFile is os.ReadFile, but stops just beyond MaxSize, which Decode refuses.
@@ -121,12 +130,28 @@ type reader struct {
 	aliasBytes int
 }
 
+// firstBeyondLimit counts objects as YAML is usually laid out, so that too many are refused without parsing them.
+func (r *reader) firstBeyondLimit(text []byte) (number int) {
+	count := len(r.objects)
+	for line := range bytes.Lines(text) {
+		number++
+		if bytes.HasPrefix(line, []byte("- apiVersion:")) || bytes.HasPrefix(line, []byte("kind:")) && !bytes.Contains(line, []byte("List")) {
+			if count++; count > maxObjects {
+				return number
+			}
+		}
+	}
+	return 0
+}
+
 func (r *reader) read(data []byte, at Source) error {
 	text, err := Decode(data, at)
 	if err != nil {
 		return err
 	}
-	r.aliasBytes = 0
+	if line := r.firstBeyondLimit(text); line > 0 {
+		return at.errorf(line, tooManyObjects, maxObjects)
+	}
 	for part := range sections(text, at) {
 		if err := r.readSection(part); err != nil {
 			return err

@@ -45,7 +45,7 @@ func (r *reader) add(s section, d document) error {
 		return r.addItems(s, d, kind, fields)
 	}
 	if len(r.objects) == maxObjects {
-		return s.errorf(d.node.Line, "more objects than the limit of %d", maxObjects)
+		return s.errorf(d.node.Line, tooManyObjects, maxObjects)
 	}
 	object, p := newObject(kind)
 	var outdated error

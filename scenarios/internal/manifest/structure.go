@@ -1,6 +1,9 @@
 package manifest
 
-import "go.yaml.in/yaml/v3"
+import (
+	"go.yaml.in/yaml/v3"
+	kubeyaml "sigs.k8s.io/yaml"
+)
 
 // nodeBytes is what a node counts for, besides its text, when an alias repeats it.
 const nodeBytes = 32
@@ -19,6 +22,17 @@ type structure struct {
 func (r *reader) checkStructure(s section, root *yaml.Node) error {
 	_, err := structure{s, &r.aliasBytes, map[*yaml.Node]extent{}}.measure(root, 0)
 	return err
+}
+
+// PatchToJSON reads a patch in YAML or JSON, within the limits of a manifest.
+func PatchToJSON(text []byte) ([]byte, error) {
+	// What this parser cannot read, the other explains.
+	if root, err := parseYAML(text); err == nil && root != nil {
+		if err := new(reader).checkStructure(section{text, Source{File: "patch"}}, root); err != nil {
+			return nil, err
+		}
+	}
+	return kubeyaml.YAMLToJSON(text)
 }
 
 func (s section) tooDeep(line int) error {

@@ -13,6 +13,9 @@ import (
 	"github.com/csisim/csisim/scenarios/internal/manifest"
 )
 
+// maxLines bounds the commands and paragraphs of a script.
+const maxLines = 100_000
+
 // Script is a parsed script.
 type Script struct {
 	// File is the script's name in errors.
@@ -71,6 +74,9 @@ func (s *Script) readCommands(text string) error {
 	}
 	for i, line := range strings.Split(text, "\n") {
 		line = strings.Trim(line, blanks)
+		if len(s.Lines) >= maxLines && line != "" {
+			return s.errorAt(i+1, fmt.Errorf("more commands than the limit of %d", maxLines))
+		}
 		if strings.HasPrefix(line, "#") {
 			if start == 0 {
 				start = i + 1
