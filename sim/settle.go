@@ -17,11 +17,13 @@ const (
 
 // progress tells new steps from retries that go the same way as before.
 type progress struct {
+	// seen is nil until somebody asks, by reset.
 	seen map[signature]int
 	// last is the time of the latest new step.
 	last time.Duration
-	// retried holds the timers that have fired since.
-	retried map[timerID]bool
+	// marks counts the new steps, and fired holds that count at each timer's latest firing.
+	marks int
+	fired map[timerID]int
 }
 
 type signature struct {
@@ -32,15 +34,27 @@ type signature struct {
 }
 
 func (p *progress) reset() {
-	*p = progress{seen: map[signature]int{}, retried: map[timerID]bool{}, last: now()}
+	*p = progress{seen: map[signature]int{}, last: now(), marks: 1, fired: map[timerID]int{}}
 }
 
 func (p *progress) mark() {
 	p.last = now()
-	clear(p.retried)
+	p.marks++
 }
 
+func (p *progress) noteFiring(id timerID) {
+	if p.seen != nil {
+		p.fired[id] = p.marks
+	}
+}
+
+// retried reports whether a timer has fired since the latest new step.
+func (p *progress) retried(id timerID) bool { return p.fired[id] == p.marks }
+
 func (p *progress) observe(step *trace.Step, foreign bool) {
+	if p.seen == nil {
+		return
+	}
 	if len(step.Effects) > 0 {
 		p.mark()
 	}
@@ -130,7 +144,7 @@ func (w *World) nextWork(p *progress, limit time.Duration) (at time.Duration, ok
 		return limit, true
 	}
 	for _, t := range w.timers.heap {
-		futile := p.retried[t.id] && t.at > p.last+patience
+		futile := t.at > p.last+patience && p.retried(t.id)
 		if t.live() && !t.background && !futile && (!ok || t.at < at) {
 			at, ok = t.at, true
 		}
@@ -143,6 +157,10 @@ func (w *World) nextWork(p *progress, limit time.Duration) (at time.Duration, ok
 
 // stillFailing describes the calls whose latest answer is an error that they got before.
 func (w *World) stillFailing(steps trace.Trace) []string {
+	// Without a timer nothing will try again.
+	if !w.hasRetries() {
+		return nil
+	}
 	var lines []string
 	answered := map[signature]bool{}
 	for i := range slices.Backward(steps) {
@@ -155,8 +173,8 @@ func (w *World) stillFailing(steps trace.Trace) []string {
 		if step.Failure == nil {
 			continue
 		}
-		// A missing object is an answer, and without a timer nothing will try again.
-		if count := w.progress.seen[signatureOf(step)]; count > 1 && (step.Verb != "get" || step.Failure.Code != "NotFound") && w.hasRetries() {
+		// A missing object is an answer.
+		if count := w.progress.seen[signatureOf(step)]; count > 1 && (step.Verb != "get" || step.Failure.Code != "NotFound") {
 			lines = append(lines, fmt.Sprintf("%s %s %s (%s, %d times)", step.Process, step.Verb, step.Object, step.Failure.Code, count))
 		}
 	}

@@ -82,7 +82,8 @@ func (w *World) fireTimer() bool {
 		return true
 	}
 	if !t.background {
-		w.progress.retried[t.id], w.bystander.retried[t.id] = true, true
+		w.progress.noteFiring(t.id)
+		w.bystander.noteFiring(t.id)
 	}
 	t.fire()
 	return true

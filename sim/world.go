@@ -62,8 +62,6 @@ func (w *World) begin() {
 	w.server = apiserver.New(apiserver.MutableCSINodeAllocatableCount)
 	w.named = map[string]*part{}
 	w.inbox.wake = make(chan struct{}, 1)
-	w.progress.reset()
-	w.bystander.reset()
 	w.user = w.newProcess(&part{name: User})
 	w.user.adopt()
 }

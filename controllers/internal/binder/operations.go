@@ -15,6 +15,8 @@ const (
 	maximumBackoff = 2*time.Minute + 2*time.Second
 )
 
+const spareWorkers = 4
+
 // operations runs provisioning and reclaiming beside the two workers, as the real controller
 // does because in-tree plugins could take minutes. So a claim can be deleted, and its
 // deletion handled, while the write that asks for its volume is still in flight.
@@ -57,24 +59,36 @@ func (o *operations) start(name string, operation func(context.Context) error) {
 	o.running[name] = operation
 	if len(o.running) > o.workers {
 		o.workers++
-		o.process.Work(o.queue, 1, o.run)
+		o.process.Go(o.work)
 	}
 	o.queue.Add(name)
 }
 
-func (o *operations) run(ctx context.Context, name string) error {
+// work ends when enough others are idle, so that a burst of claims leaves no crowd of goroutines.
+func (o *operations) work() {
+	ctx := o.process.Context()
+	for name, closed := o.queue.Get(); !closed; name, closed = o.queue.Get() {
+		o.run(ctx, name)
+		o.queue.Done(name)
+		if ctx.Err() == nil && o.workers > len(o.running)+spareWorkers {
+			o.workers--
+			return
+		}
+	}
+}
+
+func (o *operations) run(ctx context.Context, name string) {
 	err := o.running[name](ctx)
 	if ctx.Err() != nil {
-		return ctx.Err()
+		return
 	}
 	delete(o.running, name)
 	if err == nil {
 		delete(o.failed, name)
-		return nil
+		return
 	}
 	pause := min(max(2*o.failed[name].pause, initialBackoff), maximumBackoff)
 	o.failed[name] = backoff{pause: pause, until: time.Now().Add(pause)}
 	klog.FromContext(ctx).Error(err, "Operation failed", "operation", name, "durationBeforeRetry", pause)
 	o.resync.await(name)
-	return nil
 }
