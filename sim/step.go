@@ -102,12 +102,24 @@ func (w *World) admit(steps []*waiting) {
 			s.born = int(w.batch.Load())
 		}
 		at := sort.Search(len(w.waiting), func(i int) bool { return w.waiting[i].born > s.born })
-		w.waiting = slices.Insert(w.waiting, at, s)
+		w.insert(at, s)
 		w.applyHolds(s)
 		if w.config.OnWait != nil && !s.urgent && !w.setup {
 			w.config.OnWait(&s.step)
 		}
 	}
+}
+
+// insert uses the place that the last step left, if that is nearer. A lagging watch's next event
+// is old, and would otherwise move every other step.
+func (w *World) insert(at int, s *waiting) {
+	if at >= len(w.waiting)/2 || len(w.vacated) < 2 || &w.vacated[1] != &w.waiting[0] {
+		w.waiting = slices.Insert(w.waiting, at, s)
+		return
+	}
+	w.waiting = w.vacated[:len(w.waiting)+1]
+	copy(w.waiting, w.waiting[1:at+1])
+	w.waiting[at] = s
 }
 
 func compareSteps(a, b *trace.Step) int {
@@ -163,7 +175,7 @@ func (w *World) takeWaiting(at int) { w.takeWith(at, nil) }
 func (w *World) takeWith(at int, fault *trace.Failure) {
 	s := w.waiting[at]
 	if at == 0 {
-		w.waiting[0], w.waiting = nil, w.waiting[1:]
+		w.waiting[0], w.vacated, w.waiting = nil, w.waiting, w.waiting[1:]
 	} else {
 		w.waiting = slices.Delete(w.waiting, at, at+1)
 	}

@@ -28,6 +28,8 @@ type World struct {
 	inbox inbox
 	// waiting holds the steps that could be taken, oldest first.
 	waiting []*waiting
+	// vacated is waiting as it was before its first step was last taken.
+	vacated []*waiting
 	// ready holds the queues that may have an item for an idle worker.
 	ready  []*queue
 	turns  []turn
@@ -139,6 +141,10 @@ func (w *World) record(step *trace.Step) {
 	step.Mutations, w.aside = w.aside.Mutations, trace.Step{}
 	w.hidden.scrub(step)
 	w.traceMu.Lock()
+	if len(w.trace) == cap(w.trace) {
+		// append would add a quarter, and so copy a long trace five times over.
+		w.trace = append(make(trace.Trace, 0, 2*len(w.trace)), w.trace...)
+	}
 	w.trace = append(w.trace, *step)
 	w.traceMu.Unlock()
 	foreign := len(step.Changes) > 0 && w.isForeign(step.Process)
