@@ -27,6 +27,7 @@ type Process struct {
 	labels  context.Context
 	started time.Duration
 	dead    atomic.Bool
+	sharing atomic.Bool
 	client  func() kubernetes.Interface
 	server  atomic.Pointer[server]
 	queues  atomic.Int32

@@ -32,6 +32,10 @@ type pendingEvent struct {
 	cause, born int
 }
 
+// ShareWatchedObjects promises that the process never changes an object that a watch has brought
+// it. It then gets the API server's own, and a big world need not hold a copy for each cache.
+func (p *Process) ShareWatchedObjects() { p.sharing.Store(true) }
+
 func (t transport) Watch(ctx context.Context, request apiserver.Request) (watch.Interface, error) {
 	p, w := t.process, t.process.world
 	if p == w.user {
@@ -96,7 +100,10 @@ func (s *stream) offer() *waiting {
 			head.step.Failure = s.breakOff(fault.Code)
 			return
 		}
-		s.result <- watch.Event{Type: event.Type, Object: event.Object.DeepCopyObject()}
+		if !s.process.sharing.Load() {
+			event.Object = event.Object.DeepCopyObject()
+		}
+		s.result <- event.Event
 		s.mu.Lock()
 		s.offered = false
 		s.mu.Unlock()

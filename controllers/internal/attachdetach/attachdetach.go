@@ -72,6 +72,7 @@ type controller struct {
 
 // Run is the main function of the controller's process. It returns when the process ends.
 func Run(p *sim.Process) {
+	p.ShareWatchedObjects()
 	informers := p.Informers(0)
 	core, storage := informers.Core().V1(), informers.Storage().V1()
 	pods := core.Pods().Informer()

@@ -62,6 +62,7 @@ type controller struct {
 
 // Run is the main function of the binder's process. It returns when the process ends.
 func Run(p *sim.Process) {
+	p.ShareWatchedObjects()
 	informers := p.Informers(resyncPeriod)
 	claims := informers.Core().V1().PersistentVolumeClaims()
 	volumes := informers.Core().V1().PersistentVolumes()

@@ -67,6 +67,7 @@ type kubelet struct {
 
 // Run is the main function of the kubelet's process. It returns when the process ends.
 func (m *Machine) Run(p *sim.Process) {
+	p.ShareWatchedObjects()
 	informers := p.Informers(0)
 	informers.Select(&v1.Pod{}, "spec.nodeName="+m.name)
 	informers.Select(&v1.Node{}, "metadata.name="+m.name)

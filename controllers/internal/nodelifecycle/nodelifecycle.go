@@ -43,6 +43,7 @@ type cluster struct {
 // Heartbeats are not modelled. Instead silent reports whether a node's kubelet is down, and
 // is asked again whenever a process starts or dies.
 func Run(p *sim.Process, silent func(node string) bool) {
+	p.ShareWatchedObjects()
 	informers := p.Informers(0)
 	nodes, pods := informers.For(&v1.Node{}), informers.For(&v1.Pod{})
 	utilruntime.Must(pods.AddIndexers(cache.Indexers{podsByNode: func(object any) ([]string, error) {

@@ -23,6 +23,7 @@ const byAttributesClass = "volumeAttributesClass"
 // process, which keeps a deleted class for as long as a volume or a claim names it. It returns
 // when the process ends.
 func RunAttributesClasses(p *sim.Process) {
+	p.ShareWatchedObjects()
 	informers := p.Informers(0)
 	classes := informers.Storage().V1().VolumeAttributesClasses()
 	c := &attributesController{client: p.Client(), classes: classes.Lister()}

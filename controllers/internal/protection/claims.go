@@ -22,6 +22,7 @@ import (
 // RunClaims is the main function of the PVC protection controller's process, which keeps a
 // deleted claim for as long as a scheduled pod refers to it. It returns when the process ends.
 func RunClaims(p *sim.Process) {
+	p.ShareWatchedObjects()
 	informers := p.Informers(0)
 	claims := informers.Core().V1().PersistentVolumeClaims()
 	pods := informers.Core().V1().Pods().Informer()

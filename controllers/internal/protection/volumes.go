@@ -16,6 +16,7 @@ import (
 // RunVolumes is the main function of the PV protection controller's process, which keeps a
 // deleted volume for as long as it is Bound. It returns when the process ends.
 func RunVolumes(p *sim.Process) {
+	p.ShareWatchedObjects()
 	informers := p.Informers(0)
 	volumes := informers.Core().V1().PersistentVolumes()
 	c := &volumeController{client: p.Client(), volumes: volumes.Lister()}

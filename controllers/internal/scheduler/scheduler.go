@@ -63,6 +63,7 @@ type scheduler struct {
 
 // Run is the main function of the scheduler's process. It returns when the process ends.
 func Run(p *sim.Process) {
+	p.ShareWatchedObjects()
 	informers := p.Informers(flushPeriod)
 	informers.Select(&v1.Pod{}, "status.phase!=Succeeded,status.phase!=Failed")
 	core, storage := informers.Core().V1(), informers.Storage().V1()
