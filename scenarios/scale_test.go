@@ -122,6 +122,24 @@ func BenchmarkScalePods(b *testing.B) {
 	}
 }
 
+func BenchmarkScaleDeletion(b *testing.B) {
+	for _, pods := range []int{100, 500} {
+		b.Run(strconv.Itoa(pods), func(b *testing.B) {
+			manifests := scaleManifests("WaitForFirstConsumer", scaleClaim+scalePod, pods)
+			measure(b, func() scenarios.Result {
+				return runManifests(b, pods/10, manifests, func(c *scenarios.Cluster) {
+					require.Equal(c, pods, callsOf(c.Trace(), "NodePublishVolume"))
+					c.Delete("pod")
+					c.Settle()
+					c.Delete("pvc")
+					c.Settle()
+					assertions.Count(c, "pv", 0)
+				})
+			})
+		})
+	}
+}
+
 // runManifests does what "csisim run FILE" does, and fails if a call timed out in the crowd.
 func runManifests(b *testing.B, nodes int, manifests string, check func(*scenarios.Cluster)) scenarios.Result {
 	script, err := scenarios.Parse("scale.yaml", []byte(manifests))
