@@ -2,6 +2,7 @@ package assertions
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -61,9 +62,9 @@ type finalizerVersion struct {
 
 // finalizerHistory gives each list of finalizers that a name has had before the present step.
 func (l *ledger) finalizerHistory(object trace.Ref) (versions []finalizerVersion) {
-	for n := 1; n < l.now.N; n++ {
+	for _, n := range l.writesAfter(0, object) {
 		for _, change := range l.at(n).Changes {
-			if change.Object != object || change.After == nil {
+			if n == l.now.N || change.Object != object || change.After == nil {
 				continue
 			}
 			if list := finalizersOf(change.After); len(versions) == 0 || !slices.Equal(list, versions[len(versions)-1].finalizers) {
@@ -118,18 +119,31 @@ func (l *ledger) isForeign(finalizer string) bool {
 	if blame := blameOf(process); blame == blameKubernetes || slices.Contains(sidecars, blame) {
 		return true
 	}
-	firstWriters := map[string]string{}
-	hasOwn := false
-	for n := 1; n <= l.now.N; n++ {
-		for _, change := range l.at(n).Changes {
+	writers := l.firstWriters()
+	first := writers[finalizer]
+	return first != "" && first != process && first != blameUser && slices.Contains(slices.Collect(maps.Values(writers)), process)
+}
+
+// finalizerWriters holds who first wrote each finalizer that is no stock process's, in the steps read so far.
+type finalizerWriters struct {
+	first map[string]string
+	read  int
+}
+
+func (l *ledger) firstWriters() map[string]string {
+	w := &l.finalizerWriters
+	if w.first == nil {
+		w.first = map[string]string{}
+	}
+	for ; w.read < l.now.N; w.read++ {
+		step := l.at(w.read + 1)
+		for _, change := range step.Changes {
 			for _, each := range finalizersOf(change.After) {
-				if firstWriters[each] == "" && finalizerOwner(each) == "" {
-					firstWriters[each] = l.at(n).Process
-					hasOwn = hasOwn || l.at(n).Process == process
+				if w.first[each] == "" && finalizerOwner(each) == "" {
+					w.first[each] = step.Process
 				}
 			}
 		}
 	}
-	first := firstWriters[finalizer]
-	return hasOwn && first != "" && first != process && first != blameUser
+	return w.first
 }

@@ -17,8 +17,10 @@ type ledger struct {
 	// calls holds the lifecycle calls by the number of their request.
 	calls map[int]*call
 	// open are the calls whose handler is running.
-	open    []*call
-	lookups *lookups
+	open []*call
+
+	lookups          *lookups
+	finalizerWriters finalizerWriters
 
 	checks   []*invariant
 	running  *invariant

@@ -9,8 +9,8 @@ import (
 // lookups numbers the steps that checks search for, so that a check which asks about each of
 // thousands of objects need not read the whole trace each time.
 type lookups struct {
-	creations, warnings map[trace.Ref][]int
-	crashes             map[string][]int
+	writes, creations, warnings map[trace.Ref][]int
+	crashes                     map[string][]int
 }
 
 // lookUp reads the trace at the first question, which a healthy run never asks.
@@ -18,13 +18,20 @@ func (l *ledger) lookUp() *lookups {
 	if l.lookups != nil {
 		return l.lookups
 	}
-	found := &lookups{creations: map[trace.Ref][]int{}, warnings: map[trace.Ref][]int{}, crashes: map[string][]int{}}
+	found := &lookups{
+		writes: map[trace.Ref][]int{}, creations: map[trace.Ref][]int{}, warnings: map[trace.Ref][]int{}, crashes: map[string][]int{},
+	}
 	for i := range l.steps {
 		step, n := &l.steps[i], i+1
 		if step.Kind == trace.Crash {
 			found.crashes[step.Process] = append(found.crashes[step.Process], n)
 		} else if step.Kind == trace.APIRequest && step.Verb == "create" {
 			found.creations[step.Object] = append(found.creations[step.Object], n)
+		}
+		for _, change := range step.Changes {
+			if writes := found.writes[change.Object]; lastOf(writes) != n {
+				found.writes[change.Object] = append(writes, n)
+			}
 		}
 		for _, event := range step.Events {
 			if event.Type == "Warning" {
@@ -59,6 +66,11 @@ func (l *ledger) lastCrash(process string) int {
 // lastWarning gives the step of the latest Warning Event about an object after step n.
 func (l *ledger) lastWarning(object trace.Ref, n int) int {
 	return lastOf(l.since(n, l.lookUp().warnings[object]))
+}
+
+// writesAfter gives the steps after n that changed an object.
+func (l *ledger) writesAfter(n int, object trace.Ref) []int {
+	return l.since(n, l.lookUp().writes[object])
 }
 
 // creationsAfter gives the attempts to create an object after step n.
