@@ -2,7 +2,6 @@ package trace
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -33,7 +32,7 @@ type plot struct {
 	reporting map[string]bool
 	// failures holds each process's last error, which its next Event tends to repeat.
 	failures map[string]string
-	events   map[Event]bool
+	events   map[Ref]map[Event]bool
 }
 
 type write struct {
@@ -60,7 +59,7 @@ func newPlot(verbose bool, out func(line)) *plot {
 	return &plot{
 		verbose: verbose, out: out,
 		requests: map[int]*request{}, objects: map[Ref]runtime.Object{}, writes: map[write][]string{},
-		reporting: map[string]bool{}, failures: map[string]string{}, events: map[Event]bool{},
+		reporting: map[string]bool{}, failures: map[string]string{}, events: map[Ref]map[Event]bool{},
 	}
 }
 
@@ -75,7 +74,7 @@ func (p *plot) add(s *Step) {
 	for _, change := range s.Changes {
 		if p.objects[change.Object] = change.After; change.After == nil {
 			delete(p.objects, change.Object)
-			maps.DeleteFunc(p.events, func(event Event, _ bool) bool { return event.Object == change.Object })
+			delete(p.events, change.Object)
 		}
 	}
 	p.now = s.Time
@@ -216,12 +215,17 @@ var routineEvents = []string{
 func (p *plot) event(s *Step, event Event) {
 	l := line{step: s.N, time: s.Time, who: event.Process, what: "event on " + event.Object.String()}
 	message, failure := plainError(event.Message), p.failures[event.Process]
+	told := p.events[event.Object]
+	if told == nil {
+		told = map[Event]bool{}
+		p.events[event.Object] = told
+	}
 	switch {
 	case p.verbose:
-		if l.result = []string{event.String()}; p.events[event] {
+		if l.result = []string{event.String()}; told[event] {
 			l.result = []string{join(" ", event.Type, event.Reason), "again"}
 		}
-		p.events[event] = true
+		told[event] = true
 		p.say(l)
 	case event.Type == "Warning":
 		if failure != "" && strings.Contains(event.Message, failure) {
@@ -229,8 +233,8 @@ func (p *plot) event(s *Step, event Event) {
 		}
 		l.result = []string{join(": ", "Warning "+event.Reason, message)}
 		p.echo(l)
-	case !p.events[event]:
-		p.events[event] = true
+	case !told[event]:
+		told[event] = true
 		if slices.Contains(routineEvents, event.Reason) {
 			message = ""
 		}

@@ -10,6 +10,8 @@ import (
 // retries remembers the failures that a story has told, and counts their repetitions.
 type retries struct {
 	known map[string]*retry
+	// keys holds those of known, by process and action.
+	keys map[[2]string][]string
 	// pending are those that were repeated since the last line.
 	pending []*retry
 }
@@ -33,8 +35,10 @@ func (r *retries) count(l line, action, code string) bool {
 	known := r.known[key]
 	if known == nil {
 		if r.known == nil {
-			r.known = map[string]*retry{}
+			r.known, r.keys = map[string]*retry{}, map[[2]string][]string{}
 		}
+		doing := [2]string{l.who, action}
+		r.keys[doing] = append(r.keys[doing], key)
 		r.known[key] = &retry{last: l, action: action, code: code}
 		return false
 	}
@@ -48,21 +52,16 @@ func (r *retries) count(l line, action, code string) bool {
 
 // failed reports whether an action has failed since it last succeeded.
 func (r *retries) failed(process, action string) bool {
-	for _, known := range r.known {
-		if known.last.who == process && known.action == action {
-			return true
-		}
-	}
-	return false
+	return len(r.keys[[2]string{process, action}]) > 0
 }
 
 // forget makes the next failure of an action that has just succeeded news again.
 func (r *retries) forget(process, action string) {
-	for key, known := range r.known {
-		if known.last.who == process && known.action == action {
-			delete(r.known, key)
-		}
+	doing := [2]string{process, action}
+	for _, key := range r.keys[doing] {
+		delete(r.known, key)
 	}
+	delete(r.keys, doing)
 }
 
 // drain returns a line for each repeated failure, at the time of its last repetition.
