@@ -34,7 +34,7 @@ func readLines(in io.Reader) iter.Seq2[line, error] {
 	return func(yield func(line, error) bool) {
 		raw := bufio.NewReaderSize(in, 64<<10)
 		magic, err := raw.Peek(2)
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			yield(line{}, fmt.Errorf("line 1: %w", err))
 			return
 		}
@@ -54,7 +54,7 @@ func readLines(in io.Reader) iter.Seq2[line, error] {
 			case zipped && errors.Is(err, io.ErrUnexpectedEOF):
 				// The archive was cut off, and this line with it.
 				return
-			case err == io.EOF || zipped && errors.Is(err, gzip.ErrHeader):
+			case errors.Is(err, io.EOF) || zipped && errors.Is(err, gzip.ErrHeader):
 				// The second is padding after the archive.
 				l.unended = true
 			case err != nil:
