@@ -206,6 +206,17 @@ func (m *Mock) AddVolume(volume Volume) error {
 	return nil
 }
 
+// AddAttachment records that a volume is already attached to a node, with whatever access its users ask for.
+func (m *Mock) AddAttachment(attachment Attachment) error {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.volumes[attachment.Volume] == nil {
+		return fmt.Errorf("driver %s has no volume %s", m.config.name(), attachment.Volume)
+	}
+	m.observer(m.attach(mockAttachment{attachment, mockAccess{mode: csi.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER}})...)
+	return nil
+}
+
 // Write replaces a volume's Content, as a pod might.
 func (m *Mock) Write(id, content string) error {
 	m.mutex.Lock()

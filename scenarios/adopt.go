@@ -25,6 +25,9 @@ import (
 
 // prepareFor sets the cluster up for manifests, and gives them as they are to be applied.
 func (c *Cluster) prepareFor(objects []manifest.Object) []manifest.Object {
+	if manifest.IsDump(objects) {
+		c.rejectAt(objects[0].File, noSearchInDump)
+	}
 	objects = slices.DeleteFunc(slices.Clone(c.endpoint.fit(c, objects)), c.skipGroupSnapshot)
 	var plain []runtime.Object
 	for i := range objects {
@@ -131,6 +134,8 @@ func driversOf(object runtime.Object) (names []string) {
 		return []string{object.Driver}
 	case *snapshotv1.VolumeSnapshotContent:
 		return []string{object.Spec.Driver}
+	case *storagev1.VolumeAttachment:
+		return []string{object.Spec.Attacher}
 	case *corev1.PersistentVolume:
 		if object.Spec.CSI != nil {
 			return []string{object.Spec.CSI.Driver}

@@ -21,6 +21,7 @@ import (
 )
 
 // ApplyFile creates or updates the objects of a manifest file or folder, as kubectl apply does.
+// A dump from kubectl get that comes before the cluster has started is loaded as it is, status and all.
 func (c *Cluster) ApplyFile(path string) {
 	objects, err := manifest.Load(path)
 	c.must(err)
@@ -37,7 +38,7 @@ func (c *Cluster) Apply(manifests string) {
 // locate gives the request that addresses a manifest's object, without a verb.
 func (c *Cluster) locate(object manifest.Object) (*apiserver.Resource, apiserver.Request) {
 	kind := object.GetObjectKind().GroupVersionKind()
-	resource, ok := c.up().Server().ResourceForKind(kind)
+	resource, ok := c.api().Server().ResourceForKind(kind)
 	if !ok {
 		c.rejectAt(fmt.Sprintf("%s:%d", object.File, object.Line), "%s of %s is not simulated", kind.Kind, kind.GroupVersion())
 	}
@@ -54,7 +55,8 @@ func (c *Cluster) locate(object manifest.Object) (*apiserver.Resource, apiserver
 }
 
 func (c *Cluster) apply(objects []manifest.Object) {
-	for _, object := range c.endpoint.fit(c, objects) {
+	for _, object := range c.endpoint.fit(c, c.loadDump(objects)) {
+		object = object.AsNew()
 		c.must(object.Outdated)
 		resource, request := c.locate(object)
 		ref := trace.Ref{Kind: resource.Short, Namespace: request.Namespace, Name: request.Name}
@@ -65,6 +67,7 @@ func (c *Cluster) apply(objects []manifest.Object) {
 			var err error
 			if current := c.world.Server().Object(resource, ref.Namespace, ref.Name); current == nil {
 				request.Verb, request.Name, request.Object = apiserver.Create, "", object.DeepCopyObject()
+				request.Object.(metav1.Object).SetResourceVersion("") // As kubectl does.
 			} else {
 				request.Verb = apiserver.Patch
 				request.PatchType, request.Patch, err = threeWayPatch(c.applied[ref], object.JSON, current)

@@ -29,6 +29,8 @@ type Cluster struct {
 	controllers []controller
 	// endpoint is nil unless the driver is on a socket.
 	endpoint *endpointRun
+	// dump is nil unless the objects came from another cluster.
+	dump     *dump
 	needs    controllers.Needs
 	sleepers []sleeper
 	// adoptProvisioners gives a mock to every driver name that the user's objects ask for.
@@ -61,13 +63,13 @@ func newCluster(w *sim.World, result *Result) *Cluster {
 // Client is the user's API client. Each write through it is one step.
 func (c *Cluster) Client() kubernetes.Interface {
 	if c.client == nil {
-		c.client = c.up().Server().Clientset(userTransport{c.world.Server().Transport(), c})
+		c.client = c.api().Server().Clientset(userTransport{c.world.Server().Transport(), c})
 	}
 	return c.client
 }
 
 // Trace is the steps taken so far.
-func (c *Cluster) Trace() trace.Trace { return c.up().Trace() }
+func (c *Cluster) Trace() trace.Trace { return c.api().Trace() }
 
 // Say adds a paragraph to the story, as a comment in a script does.
 func (c *Cluster) Say(text string) { c.world.Note("comment", text) }

@@ -16,7 +16,8 @@ import (
 
 var objectCommands = []command{{
 	name: "apply", arguments: "FILE...", max: many, method: "`ApplyFile`, `Apply`",
-	help: "Creates or updates the objects of a manifest, which is a file in the script or next to it.",
+	help: "Creates or updates the objects of a manifest, which is a file in the script or next to it. " +
+		"A [dump](inputs.md#dumps) that comes before the cluster has started is loaded as it is.",
 	define: func(flags *pflag.FlagSet) compiler {
 		files := flags.StringArrayP("filename", "f", nil, "the same as an argument")
 		return func(s *Script, arguments []string) (action, error) {

@@ -168,11 +168,14 @@ func (c *Cluster) show(q query, output string) {
 				parts = append(parts, c.asYAML(a.resource, object))
 			}
 		} else if len(a.objects) > 0 {
+			for _, object := range a.objects {
+				c.redate(object.(metav1.Object))
+			}
 			columns := describe.Columns{Wide: output == "wide", Namespace: a.anyNamespaces}
 			if len(answers) > 1 {
 				columns.Prefix = strings.TrimSuffix(strings.ToLower(a.resource.Kind)+"."+a.resource.Group, ".") + "/"
 			}
-			parts = append(parts, describe.Table(a.resource.Table(a.objects, trace.Epoch.Add(c.world.Now())), columns))
+			parts = append(parts, describe.Table(a.resource.Table(a.objects, c.today()), columns))
 		}
 	}
 	c.noteAnswer("get", q, strings.Join(parts, separator), missing)
@@ -189,7 +192,7 @@ func (c *Cluster) asYAML(resource *apiserver.Resource, object runtime.Object) st
 
 func (c *Cluster) describe(q query) {
 	answers, missing := c.answer(q)
-	cluster := describe.Cluster{Now: trace.Epoch.Add(c.world.Now()), Pods: stored[*corev1.Pod](c, "pod"), Events: stored[*corev1.Event](c, "event")}
+	cluster := describe.Cluster{Now: c.today(), Pods: stored[*corev1.Pod](c, "pod"), Events: stored[*corev1.Event](c, "event")}
 	var parts []string
 	for _, a := range answers {
 		for _, object := range a.objects {

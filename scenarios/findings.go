@@ -105,7 +105,7 @@ func blameFor(step *trace.Step) string {
 func (c *Cluster) audit() {
 	c.world.CheckCaches()
 	atRest := func() []trace.Finding {
-		findings := assertions.Audit(c.world.Trace(), true)
+		findings := c.auditTrace(c.world.Trace(), true)
 		for _, check := range c.checks {
 			if !check.atRest {
 				continue
@@ -118,7 +118,7 @@ func (c *Cluster) audit() {
 	}
 	findings := atRest()
 	// Waiting costs time, so the clock passes every back-off only if that could change the verdict.
-	if len(findings) > 0 && len(findings) > len(assertions.Audit(c.world.Trace(), false)) {
+	if len(findings) > 0 && len(findings) > len(c.auditTrace(c.world.Trace(), false)) {
 		c.world.Advance(slowestRecovery)
 		c.world.Settle()
 		findings = atRest()

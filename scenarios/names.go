@@ -88,7 +88,7 @@ func (c *Cluster) spell(reference string) string {
 }
 
 func (c *Cluster) resource(kind string) (*apiserver.Resource, error) {
-	server := c.up().Server()
+	server := c.api().Server()
 	if resource, ok := server.Lookup(kind); ok {
 		return resource, nil
 	}

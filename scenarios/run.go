@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/csisim/csisim/assertions"
 	"github.com/csisim/csisim/scenarios/internal/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
@@ -147,7 +146,7 @@ func (s settings) perform(config sim.Config, drive func(*Cluster)) *Cluster {
 	void := c.endpoint.voidOnTrouble(c)
 	c.close()
 	if !void && !c.audited && result.BadInput == nil {
-		result.Findings = append(result.Findings, assertions.Audit(run.Trace, false)...)
+		result.Findings = append(result.Findings, c.auditTrace(run.Trace, false)...)
 	}
 	return c
 }

@@ -165,6 +165,9 @@ func bareManifests(file string) func([]manifest.Object, error) (*Script, error) 
 			c.Settle()
 			c.sumUp()
 		}
+		if manifest.IsDump(objects) {
+			run = func(c *Cluster) { c.explainDump(objects) }
+		}
 		return &Script{source: &script.Script{File: file}, commands: []placedAction{{line: 1, run: run}}, bare: objects}, nil
 	}
 }

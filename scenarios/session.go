@@ -58,7 +58,11 @@ func NewSession(source *Script) (session *Session, story string, err error) {
 	s := &Session{written: map[string][]byte{}}
 	s.script = cmp.Or(source, &Script{source: &script.Script{}, folder: ".", parsed: map[string][]manifest.Object{}})
 	var opening []move
-	if s.script.bare != nil {
+	if manifest.IsDump(s.script.bare) {
+		if opening, err = s.dumpMove(); err != nil {
+			return nil, "", err
+		}
+	} else if s.script.bare != nil {
 		opening = []move{s.bareMove()}
 	} else if s.plan, err = s.planMoves(); err != nil {
 		return nil, "", err

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/csisim/csisim/assertions"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/scenarios/internal/script"
 	"github.com/csisim/csisim/sim/trace"
@@ -239,7 +238,9 @@ func (t *turn) setVerbose(arguments []string) error {
 
 // findings ends a copy of the run, since a leak or a stuck object shows only at rest.
 func (t *turn) findings([]string) error {
+	var soFar []trace.Finding
 	_, t.result = t.replay(t.ctx, t.moves, func(c *Cluster) {
+		soFar = c.auditTrace(c.world.Trace(), false)
 		// A hold that has caught nothing yet is no mistake at a prompt.
 		c.rules = nil
 		c.finish()
@@ -251,7 +252,7 @@ func (t *turn) findings([]string) error {
 		title    string
 		findings []trace.Finding
 	}{
-		{"So far", assertions.Audit(t.now.steps, false)},
+		{"So far", soFar},
 		{"If the scenario ended here, and the cluster recovered and came to rest", t.result.Findings},
 	} {
 		if len(part.findings) == 0 {

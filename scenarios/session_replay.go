@@ -75,7 +75,7 @@ func (s *Session) replay(ctx context.Context, moves []move, ending action) (now 
 
 // look may start the cluster, which the next replay will not remember.
 func (m *moment) look(c *Cluster) {
-	w := c.up()
+	w := c.api()
 	m.processes, m.nodes = w.Processes(), c.nodes
 	for _, resource := range w.Server().Resources() {
 		m.kinds = append(m.kinds, resource.Short)

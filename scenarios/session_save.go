@@ -167,6 +167,14 @@ func (s *Session) bareMove() move {
 	return m
 }
 
+// dumpMove loads a dump, and is saved as its apply.
+func (s *Session) dumpMove() ([]move, error) {
+	text, err := textOf(s.script.bare)
+	file := savedFile{File: script.File{Name: "dump.yaml", Data: text}}
+	saved := savedLine{Line: script.Line{Words: []string{"apply"}}, files: []savedFile{file}}
+	return []move{{place: s.script.source.File + ":1", run: s.script.commands[0].run, saved: []savedLine{saved}}}, err
+}
+
 // asScript gives a mode that keeps the script private if it holds the values of Secrets.
 func (s *Session) asScript() (text []byte, mode fs.FileMode, err error) {
 	saved, mode := &script.Script{File: "saved"}, fs.FileMode(0o644)

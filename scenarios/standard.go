@@ -16,6 +16,12 @@ func (c *Cluster) up() *sim.World {
 	if c.started {
 		return c.world
 	}
+	settle := func() { c.world.Settle() }
+	if c.dump != nil {
+		c.buildAroundDump()
+		// What the controllers do to a dump is part of the story.
+		settle = func() {}
+	}
 	if len(c.drivers) == 0 {
 		c.installMock(driver.MockConfig{})
 	}
@@ -28,9 +34,9 @@ func (c *Cluster) up() *sim.World {
 		for _, node := range c.nodes {
 			c.launchKubelet(node)
 		}
-		c.world.Settle()
+		settle()
 		c.launch("node-controller", controllers.NodeLifecycle(c.silent))
-		c.world.Settle()
+		settle()
 		c.launch("binder", controllers.Binder)
 		c.launch("pvc-protection", controllers.ClaimProtection)
 		c.launch("pv-protection", controllers.VolumeProtection)
@@ -43,7 +49,7 @@ func (c *Cluster) up() *sim.World {
 			c.launchDeployments(d)
 		}
 		c.launchControllers()
-		c.world.Settle()
+		settle()
 		c.endpoint.start(c)
 	})
 	return c.world
@@ -75,7 +81,9 @@ func (c *Cluster) observe(step *trace.Step) {
 }
 
 func (c *Cluster) finish() {
-	c.comeToRest()
+	if !c.still() {
+		c.comeToRest()
+	}
 	c.audit()
 }
 

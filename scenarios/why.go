@@ -38,7 +38,7 @@ func (c *Cluster) Why(reference string) string {
 }
 
 func (c *Cluster) explainer() *why.Explainer {
-	w := c.up()
+	w := c.api()
 	state := why.State{
 		Trace: w.Trace(), Now: w.Now(), Waiting: c.waitingWithHolds(), Drivers: map[string]string{},
 		Running: map[string]bool{}, Frozen: map[string]bool{}, Dormant: map[string]bool{},
@@ -47,6 +47,9 @@ func (c *Cluster) explainer() *why.Explainer {
 		for _, object := range w.Server().Objects(resource) {
 			state.Objects = append(state.Objects, why.Object{Ref: refTo(resource, object), Object: object.(metav1.Object)})
 		}
+	}
+	if c.still() {
+		return why.New(why.State{Objects: state.Objects, Trace: state.Trace, Dump: &c.dump.Dump})
 	}
 	for _, process := range w.Processes() {
 		// A process that is about to start for the first time is not down.

@@ -22,8 +22,10 @@ func (e *Explainer) attachmentStatus(attachment *storagev1.VolumeAttachment) (st
 	switch {
 	case !attachment.Status.Attached:
 		return fmt.Sprintf("has not attached %s to %s", volume, node), false
-	case len(e.podsNeeding(attachment)) == 0:
+	case len(e.podsNeeding(attachment)) == 0 && e.unseenUsers(attachment) == nil:
 		return fmt.Sprintf("keeps %s attached to %s, where no pod needs it", volume, node), false
+	case e.state.Dump != nil && e.sees("node", "") && get[*corev1.Node](e, "", node) == nil:
+		return fmt.Sprintf("keeps %s attached to %s, which is gone", volume, node), false
 	}
 	return fmt.Sprintf("keeps %s attached to %s", volume, node), true
 }
@@ -70,7 +72,7 @@ func (e *Explainer) detaching(attachment *storagev1.VolumeAttachment) link {
 func (e *Explainer) attacherMove(attachment *storagev1.VolumeAttachment, method, task string, failure *storagev1.VolumeError) link {
 	name, volume := volumeName(attachment), e.attachedVolume(attachment)
 	m := e.sidecarMove(attachment, attachment.Spec.Attacher, "attacher", task, volumeRef(name))
-	if name != "" && volume == nil && !e.isAbsent(m.process) {
+	if name != "" && volume == nil && e.sees("pv", "") && !e.isAbsent(m.process) {
 		return say("%s cannot %s without the PersistentVolume", m.process, task).because(e.missing(volumeRef(name)))
 	}
 	id := attachment.Annotations["csi.alpha.kubernetes.io/node-id"]
@@ -92,6 +94,9 @@ func (e *Explainer) attachmentStays(attachment *storagev1.VolumeAttachment) link
 	if pods := e.podsNeeding(attachment); len(pods) > 0 {
 		return say("%s stays while the volume is needed on %s by %s", e.refs[attachment], attachment.Spec.NodeName, list(e, pods)).
 			because(each(pods, func(pod *corev1.Pod) link { return e.stays(pod) })...)
+	}
+	if hidden := e.unseenUsers(attachment); hidden != nil {
+		return say("%s stays while a pod on %s needs the volume, and %s", e.refs[attachment], attachment.Spec.NodeName, hidden.text)
 	}
 	if attachment.Status.Attached {
 		return e.explain(attachment)
@@ -188,7 +193,7 @@ func (e *Explainer) attaching(pod *corev1.Pod, volume *corev1.PersistentVolume, 
 			}
 		case attachment.DeletionTimestamp != nil || !attachment.Status.Attached:
 			return new(told.because(e.explain(attachment)))
-		case slices.ContainsFunc(node.Status.VolumesAttached, func(v corev1.AttachedVolume) bool { return v.Name == uniqueName(volume) }):
+		case !e.sees("node", ""), slices.ContainsFunc(node.Status.VolumesAttached, func(v corev1.AttachedVolume) bool { return v.Name == uniqueName(volume) }):
 			return nil
 		default:
 			m := e.moveOn(node, "attach-detach", "list it in the Node's status.volumesAttached", e.refs[attachment])
@@ -200,6 +205,9 @@ func (e *Explainer) attaching(pod *corev1.Pod, volume *corev1.PersistentVolume, 
 	if len(holders) > 0 && !shared {
 		return new(told.because(say("Multi-Attach: the volume is for one node at a time, and %s has it", holders[0].Spec.NodeName).
 			because(each(holders, e.attachmentStays)...)))
+	}
+	if e.mayNotAttach(volume.Spec.CSI.Driver) {
+		return nil
 	}
 	return new(told.because(e.awaits(e.moveOn(pod, "attach-detach", "create a VolumeAttachment", trace.Ref{Kind: "va", Name: attachmentName(volume, node.Name)}))))
 }

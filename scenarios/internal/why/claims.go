@@ -21,7 +21,7 @@ func (e *Explainer) claimStatus(claim *corev1.PersistentVolumeClaim) (string, bo
 
 // isBound is enough for a claim's users, who do not wait for an expansion or a modification.
 func (e *Explainer) isBound(claim *corev1.PersistentVolumeClaim) bool {
-	return claim.Status.Phase == corev1.ClaimBound && e.volumeOf(claim) != nil
+	return claim.Status.Phase == corev1.ClaimBound && (e.volumeOf(claim) != nil || !e.sees("pv", ""))
 }
 
 func (e *Explainer) volumeOf(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
@@ -46,6 +46,9 @@ func (e *Explainer) unboundClaim(claim *corev1.PersistentVolumeClaim) []link {
 		return []link{e.consumer(claim)}
 	}
 	class := e.classOf(claim)
+	if driver := claim.Annotations[storagehelpers.AnnStorageProvisioner]; class == nil && driver != "" && !e.sees("sc", "") {
+		class = &storagev1.StorageClass{Provisioner: driver}
+	}
 	if class == nil {
 		return e.classless(claim)
 	}
@@ -87,6 +90,8 @@ func (e *Explainer) classless(claim *corev1.PersistentVolumeClaim) []link {
 	})
 	unmade := say("no volume is made for it: it names no class, and no StorageClass is the default")
 	switch {
+	case name != "" && !e.sees("sc", ""):
+		return []link{say("what comes next depends on its StorageClass").because(e.missing(trace.Ref{Kind: "sc", Name: name}))}
 	case name != "":
 		unmade = say("no volume is made for it without its StorageClass").because(e.missing(trace.Ref{Kind: "sc", Name: name}))
 	case storagehelpers.PersistentVolumeClaimHasClass(claim):
@@ -113,7 +118,7 @@ func (e *Explainer) consumer(claim *corev1.PersistentVolumeClaim) link {
 	told := say("%s is WaitForFirstConsumer: the claim gets a volume once the scheduler picks a node for its pod", e.refs[e.classOf(claim)])
 	pods := slices.DeleteFunc(e.podsUsing(claim), hasEnded)
 	if len(pods) == 0 {
-		return told.because(say("no pod uses the claim"))
+		return told.because(e.unlessUnseen("pod", claim.Namespace, "it takes a pod that can be scheduled", say("no pod uses the claim")))
 	}
 	return told.because(each(pods, func(pod *corev1.Pod) link {
 		if pod.Spec.NodeName != "" {
@@ -140,7 +145,7 @@ func (e *Explainer) provisioning(claim *corev1.PersistentVolumeClaim, class *sto
 	if source := e.dataSource(claim, m); source != nil {
 		return []link{*source}
 	}
-	if node := claim.Annotations[storagehelpers.AnnSelectedNode]; node != "" && get[*corev1.Node](e, "", node) == nil {
+	if node := claim.Annotations[storagehelpers.AnnSelectedNode]; node != "" && get[*corev1.Node](e, "", node) == nil && e.sees("node", "") {
 		return []link{say("the scheduler chose %s for its volume", node).because(e.missing(trace.Ref{Kind: "node", Name: node}))}
 	}
 	if e.isAbsent(m.process) {
@@ -187,7 +192,8 @@ func (e *Explainer) claimProtection(claim *corev1.PersistentVolumeClaim, finaliz
 		return pod.Spec.NodeName == "" || shutDown && isOwnedBy(claim, pod)
 	})
 	if len(users) == 0 {
-		return e.awaits(e.moveOn(claim, "pvc-protection", "remove finalizer "+finalizer+", though no pod uses the claim"))
+		return e.unlessUnseen("pod", claim.Namespace, "finalizer "+finalizer+" stays while a pod uses the claim",
+			e.awaits(e.moveOn(claim, "pvc-protection", "remove finalizer "+finalizer+", though no pod uses the claim")))
 	}
 	return say("finalizer %s stays while it is used by %s", finalizer, list(e, users)).
 		because(each(users, func(pod *corev1.Pod) link { return e.stays(pod) })...)

@@ -70,7 +70,7 @@ func (e *Explainer) finalizer(object metav1.Object, name string) link {
 			if attachments := e.attachmentsOf(o); len(attachments) > 0 {
 				return say("finalizer %s stays while the volume has a VolumeAttachment", name).because(each(attachments, e.attachmentStays)...)
 			}
-			return e.awaits(e.sidecarMove(o, driverOf(o), "attacher", removal))
+			return e.unlessUnseen("va", "", "finalizer "+name+" stays while the volume has a VolumeAttachment", e.awaits(e.sidecarMove(o, driverOf(o), "attacher", removal)))
 		}
 	case *storagev1.VolumeAttachment:
 		if strings.HasPrefix(name, "external-attacher/") {
@@ -154,6 +154,9 @@ func (e *Explainer) missing(pattern trace.Ref) link {
 			}
 		}
 	}
+	if unknown := e.notInDump(pattern); unknown != "" {
+		return say("%s", unknown)
+	}
 	var names []string
 	for _, o := range e.state.Objects {
 		if o.Ref.Kind == pattern.Kind && o.Ref.Name == pattern.Name {
@@ -161,6 +164,10 @@ func (e *Explainer) missing(pattern trace.Ref) link {
 		} else if o.Ref.Kind == pattern.Kind {
 			names = append(names, o.Ref.Name)
 		}
+	}
+	if e.state.Dump != nil {
+		// Real names are generated, so a similar one is no misspelling.
+		return say("%s does not exist, going by the dump", pattern)
 	}
 	return say("%s does not exist%s", pattern, suggest.DidYouMean(pattern.Name, names))
 }

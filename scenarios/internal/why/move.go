@@ -23,6 +23,8 @@ type move struct {
 	// calls picks its CSI calls, if it makes any, and plugin is the process that serves them.
 	calls  func(*trace.Step) bool
 	plugin string
+	// driver is set if the process is a sidecar.
+	driver string
 	// warnings are the reasons of the Events by which it tells of failure.
 	warnings []string
 	// recorded is the error that an object's status holds.
@@ -42,6 +44,7 @@ func (e *Explainer) sidecarMove(object metav1.Object, driver, sidecar, task stri
 		prefix = driver + "/"
 	}
 	m := e.moveOn(object, prefix+sidecar, task, others...)
+	m.driver = driver
 	// A replica talks to the driver in its own pod.
 	m.plugin = prefix + "driver" + strings.TrimPrefix(m.process, prefix+sidecar)
 	return m
@@ -94,6 +97,9 @@ func (e *Explainer) obstacles(m move) []link {
 	}
 	if m.timer != "" {
 		return []link{say("%s", m.timer)}
+	}
+	if e.state.Dump != nil {
+		return []link{e.whereToLook(m)}
 	}
 	return []link{say("no failure is on record, and no step of %s is waiting", m.process)}
 }

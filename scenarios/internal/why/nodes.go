@@ -41,7 +41,7 @@ func hasTaint(node *corev1.Node, key string) bool {
 // nodeIsLost reports whether a node that a pod names is gone, not ready or without its kubelet.
 func (e *Explainer) nodeIsLost(name string) bool {
 	node := get[*corev1.Node](e, "", name)
-	return name != "" && (node == nil || !isReady(node) || e.isDown(kubeletOf(name)))
+	return name != "" && e.sees("node", "") && (node == nil || !isReady(node) || e.isDown(kubeletOf(name)))
 }
 
 func (e *Explainer) nodeStatus(node *corev1.Node) (string, bool) {

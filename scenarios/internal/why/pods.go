@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
@@ -75,7 +76,7 @@ func (e *Explainer) unusableClaims(pod *corev1.Pod) (causes []link) {
 		ref, claim := claimRef(pod.Namespace, name), get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name)
 		needs := say("it needs %s", ref)
 		switch {
-		case claim == nil && volume.Ephemeral != nil:
+		case claim == nil && volume.Ephemeral != nil && e.sees("pvc", pod.Namespace):
 			causes = append(causes, needs.because(e.awaits(e.moveOn(pod, "workloads", "create it", ref))))
 		case claim == nil:
 			causes = append(causes, needs.because(e.missing(ref)))
@@ -99,7 +100,7 @@ func (e *Explainer) unscheduled(pod *corev1.Pod) link {
 	if gates := pod.Spec.SchedulingGates; len(gates) > 0 {
 		return say("the scheduler leaves it alone until you remove its scheduling gate %s", gates[0].Name)
 	}
-	if name := pod.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
+	if name := pod.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName && e.state.Dump == nil {
 		return say("it asks for the scheduler %s, and only %s is simulated", name, corev1.DefaultSchedulerName)
 	}
 	m := e.moveOn(pod, "scheduler", "pick a node for it")
@@ -169,7 +170,11 @@ func (e *Explainer) unregistered(drivers []string, node string) (causes []link) 
 }
 
 func (e *Explainer) unmounted(pod *corev1.Pod) []link {
-	node := get[*corev1.Node](e, "", pod.Spec.NodeName)
+	if other := pastMounting(pod); other != nil {
+		return []link{*other}
+	}
+	// A dump may have no nodes.
+	node := cmp.Or(get[*corev1.Node](e, "", pod.Spec.NodeName), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.NodeName}})
 	volumes, drivers := e.csiVolumes(pod)
 	causes := e.unregistered(drivers, node.Name)
 	if len(causes) > 0 {
@@ -185,6 +190,9 @@ func (e *Explainer) unmounted(pod *corev1.Pod) []link {
 	}
 	m := e.kubeletMove(pod, node.Name, "mount its volumes and start it")
 	m.warnings = []string{"FailedMount", "FailedMapVolume"}
+	if !e.sees("va", "") {
+		m.warnings = append(m.warnings, "FailedAttachVolume")
+	}
 	m.calls = func(step *trace.Step) bool {
 		if _, hasTarget := step.Request.(targeted); hasTarget {
 			return isCallFor(step, pod)
@@ -232,16 +240,16 @@ func (e *Explainer) unfinishedPod(pod *corev1.Pod) link {
 		m := e.moveOn(pod, "node-controller", "remove the pod by force")
 		m.timer = "it looks for such pods every 20s"
 		return e.awaits(m)
-	case node == nil:
+	case node == nil && e.sees("node", ""):
 		return e.orphaned(pod)
-	case e.nodeIsLost(node.Name):
+	case e.nodeIsLost(pod.Spec.NodeName):
 		return say("only its kubelet can confirm that it has stopped").because(e.explain(node),
 			say("no timer ends this: bring the node back, delete the pod with --force, or taint the node %s", corev1.TaintNodeOutOfService))
 	}
-	m := e.kubeletMove(pod, node.Name, "unmount its volumes and finish the deletion")
+	m := e.kubeletMove(pod, pod.Spec.NodeName, "unmount its volumes and finish the deletion")
 	m.calls = func(step *trace.Step) bool { return isCallFor(step, pod) }
 	_, drivers := e.csiVolumes(pod)
-	if causes := e.unregistered(drivers, node.Name); len(causes) > 0 {
+	if causes := e.unregistered(drivers, pod.Spec.NodeName); len(causes) > 0 {
 		return say("%s has yet to %s", m.process, m.task).because(causes...)
 	}
 	return e.awaits(m)

@@ -40,6 +40,9 @@ func shortfall(claim *corev1.PersistentVolumeClaim) (text string) {
 
 func (e *Explainer) unfinishedChanges(claim *corev1.PersistentVolumeClaim) (causes []link) {
 	volume := e.volumeOf(claim)
+	if volume == nil {
+		return []link{e.missing(volumeRef(claim.Spec.VolumeName))}
+	}
 	if volume.Spec.CSI == nil {
 		return []link{say("%s is not a CSI volume, and nothing here changes any other kind", e.refs[volume])}
 	}

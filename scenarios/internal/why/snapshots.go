@@ -128,6 +128,8 @@ func (e *Explainer) unusableSource(snapshot *snapshotv1.VolumeSnapshot) *link {
 		return new(say("it is taken of %s, which is being deleted: no new snapshot may use it", ref))
 	case !e.isBound(claim):
 		return new(told.because(e.explain(claim)))
+	case e.volumeOf(claim) == nil:
+		return nil
 	case e.volumeOf(claim).Spec.CSI == nil:
 		return new(say("it is taken of %s, whose volume is not a CSI volume", ref))
 	}

@@ -14,7 +14,7 @@ func (e *Explainer) volumeStatus(volume *corev1.PersistentVolume) (string, bool)
 	owner := volume.Spec.ClaimRef
 	switch phase := cmp.Or(volume.Status.Phase, corev1.VolumePending); {
 	case phase == corev1.VolumeBound && owner != nil:
-		return fmt.Sprintf("is Bound to %s", claimRef(owner.Namespace, owner.Name)), e.claimOf(volume) != nil
+		return fmt.Sprintf("is Bound to %s", claimRef(owner.Namespace, owner.Name)), e.claimOf(volume) != nil || !e.sees("pvc", owner.Namespace)
 	case phase == corev1.VolumeAvailable && owner != nil:
 		return fmt.Sprintf("is Available, and reserved for %s", claimRef(owner.Namespace, owner.Name)), true
 	default:
@@ -77,6 +77,9 @@ func (e *Explainer) unsettledVolume(volume *corev1.PersistentVolume) []link {
 func (e *Explainer) releasing(volume *corev1.PersistentVolume) link {
 	if owner := volume.Spec.ClaimRef; owner != nil {
 		claim := claimRef(owner.Namespace, owner.Name)
+		if !e.sees("pvc", owner.Namespace) {
+			return e.missing(claim)
+		}
 		return e.awaits(e.moveOn(volume, "binder", fmt.Sprintf("release it, though its %s is gone", claim), claim))
 	}
 	return e.awaits(e.moveOn(volume, "binder", "mark it Available"))

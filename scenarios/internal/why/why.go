@@ -34,6 +34,8 @@ type State struct {
 	// Drivers gives the prefix of each installed driver's processes, by the driver's name.
 	// If it is nil, nothing is known of what is installed.
 	Drivers map[string]string
+	// Dump is set if the objects are a dump of another cluster, which may leave some out.
+	Dump *Dump
 }
 
 // Object is a stored object with its name in the trace.
@@ -113,13 +115,15 @@ func (e *Explainer) Unsettled() string {
 	return render(few(chains))
 }
 
-// Summary has a line for each claim and pod, and a chain for whatever is not there yet.
+// Summary has a chain for whatever is not there yet and, except in a dump, a line for each other claim and pod.
 func (e *Explainer) Summary() string {
 	var chains []link
 	for _, o := range slices.Concat(e.byType[reflect.TypeFor[*corev1.PersistentVolumeClaim]()], e.byType[reflect.TypeFor[*corev1.Pod]()]) {
-		if status, settled := e.status(o); settled {
+		switch status, settled := e.status(o); {
+		case e.state.Dump != nil && (settled || e.told[o]):
+		case settled:
 			chains = append(chains, say("%s %s", e.refs[o], status))
-		} else {
+		default:
 			chains = append(chains, e.explain(o))
 		}
 	}

@@ -49,6 +49,9 @@ func replicasOf(workload metav1.Object) int {
 }
 
 func (e *Explainer) workloadStatus(workload metav1.Object) (string, bool) {
+	if _, viaSets := workload.(*appsv1.Deployment); !e.sees("pod", "") || viaSets && !e.sees("replicaset", "") {
+		return "is in the dump without what it owns", true
+	}
 	running, unsettled := e.podsOf(workload)
 	text := fmt.Sprintf("has %d of %d pods running", len(running), replicasOf(workload))
 	if len(unsettled) > 0 && len(running) >= replicasOf(workload) {

@@ -1,0 +1,139 @@
+package scenarios
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/sim/apiserver"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// buildAroundDump gives a dump what it needs to run on: machines, drivers, disks and attachments.
+func (c *Cluster) buildAroundDump() {
+	c.Say("From here on the dump is simulated: new controllers, a kubelet on each Ready node, and mock drivers that work. " +
+		"Claims, volumes and pods that are not in the dump count as gone.")
+	c.findDumpedMachines()
+	server := c.world.Server()
+	var objects []runtime.Object
+	var disowned []string
+	for _, resource := range server.Resources() {
+		for _, object := range server.Objects(resource) {
+			object, owners := c.disown(resource, c.forgetNodeIDs(resource, object))
+			c.needs.Note(trace.Change{Object: refTo(resource, object), After: object})
+			objects, disowned = append(objects, object), append(disowned, owners...)
+		}
+	}
+	if slices.Sort(disowned); len(disowned) > 0 {
+		c.Say("The dump has no " + strings.Join(slices.Compact(disowned), " or ") + ", so references to such owners are dropped, or their objects would be collected as garbage.")
+	}
+	c.mockDriversOf(objects)
+	// The disks were there all along, so the story does not tell of them.
+	defer func(acting bool) { c.acting = acting }(c.acting)
+	c.acting = true
+	for _, object := range objects {
+		c.addStaticVolume(object)
+		c.addStaticSnapshot(object)
+	}
+	for _, attachment := range stored[*storagev1.VolumeAttachment](c, "va") {
+		if d, volume := c.driverNamed(attachment.Spec.Attacher), c.attachedDisk(attachment); d != nil && d.mock != nil && volume != nil {
+			// An error means that the volume is another driver's.
+			_ = d.mock.AddAttachment(driver.Attachment{Volume: volume.VolumeHandle, NodeID: attachment.Spec.NodeName})
+		}
+	}
+}
+
+// attachedDisk gives the disk that a VolumeAttachment has attached to a machine, or nil.
+func (c *Cluster) attachedDisk(attachment *storagev1.VolumeAttachment) *corev1.CSIPersistentVolumeSource {
+	if name := attachment.Spec.Source.PersistentVolumeName; name != nil && attachment.Status.Attached && slices.Contains(c.nodes, attachment.Spec.NodeName) {
+		volumes, _ := c.world.Server().Lookup("pv")
+		if volume, ok := c.world.Server().Object(volumes, "", *name).(*corev1.PersistentVolume); ok {
+			return volume.Spec.CSI
+		}
+	}
+	return nil
+}
+
+// findDumpedMachines leaves a node that is not Ready without a machine, so that it stays so.
+func (c *Cluster) findDumpedMachines() {
+	if !c.dump.Kinds["node"] {
+		c.addImpliedNodes()
+	}
+	nodes := stored[*corev1.Node](c, "node")
+	if len(nodes) > 0 {
+		c.nodes = nil
+	}
+	for _, node := range nodes {
+		if slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
+			return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
+		}) {
+			c.nodes = append(c.nodes, node.Name)
+		}
+	}
+}
+
+// addImpliedNodes does not leave it to the kubelets, because attach-detach might look first and detach everything.
+func (c *Cluster) addImpliedNodes() {
+	var names []string
+	for _, pod := range stored[*corev1.Pod](c, "pod") {
+		names = append(names, pod.Spec.NodeName)
+	}
+	for _, attachment := range stored[*storagev1.VolumeAttachment](c, "va") {
+		names = append(names, attachment.Spec.NodeName)
+	}
+	slices.Sort(names)
+	nodes, _ := c.world.Server().Lookup("node")
+	for _, name := range slices.Compact(names) {
+		if name != "" {
+			c.must(c.world.Server().Restore(nodes, "", &corev1.Node{
+				ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"}},
+				Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+			}))
+		}
+	}
+}
+
+// forgetNodeIDs takes out the real driver's ids of the machines, because a mock knows a node by its name.
+func (c *Cluster) forgetNodeIDs(resource *apiserver.Resource, object runtime.Object) runtime.Object {
+	switch dumped := object.(type) {
+	case *storagev1.CSINode:
+		if !slices.Contains(c.nodes, dumped.Name) {
+			return object
+		}
+		dumped = dumped.DeepCopy()
+		dumped.Spec.Drivers, object = nil, dumped
+	case *storagev1.VolumeAttachment:
+		dumped = dumped.DeepCopy()
+		metav1.SetMetaDataAnnotation(&dumped.ObjectMeta, "csi.alpha.kubernetes.io/node-id", dumped.Spec.NodeName)
+		object = dumped
+	default:
+		return object
+	}
+	c.must(c.world.Server().Restore(resource, "", object))
+	return object
+}
+
+// disown drops an object's references to owners of kinds that were not dumped, and names those kinds.
+func (c *Cluster) disown(resource *apiserver.Resource, object runtime.Object) (_ runtime.Object, kinds []string) {
+	meta := object.(metav1.Object)
+	kept := slices.DeleteFunc(slices.Clone(meta.GetOwnerReferences()), func(owner metav1.OwnerReference) bool {
+		ownerResource, served := c.world.Server().ResourceForKind(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind))
+		unknown := served && !c.dump.Kinds[ownerResource.Short]
+		if unknown {
+			kinds = append(kinds, owner.Kind)
+		}
+		return unknown
+	})
+	if len(kinds) > 0 {
+		object = object.DeepCopyObject()
+		object.(metav1.Object).SetOwnerReferences(kept)
+		c.must(c.world.Server().Restore(resource, meta.GetNamespace(), object))
+	}
+	return object, kinds
+}

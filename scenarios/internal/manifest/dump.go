@@ -1,0 +1,59 @@
+package manifest
+
+import (
+	"encoding/json"
+	"slices"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// IsDump reports whether objects are the state of a cluster, as kubectl get prints it. Exported
+// classes, Secrets and the like are only settings, and so are no dump.
+func IsDump(objects []Object) bool {
+	return slices.ContainsFunc(objects, func(object Object) bool {
+		meta := object.Object.(metav1.Object)
+		switch meta.(type) {
+		case *corev1.PersistentVolumeClaim, *corev1.PersistentVolume, *corev1.Pod, *corev1.Node,
+			*storagev1.VolumeAttachment, *snapshotv1.VolumeSnapshot, *snapshotv1.VolumeSnapshotContent:
+			if meta.GetUID() != "" {
+				return true
+			}
+		}
+		return meta.GetDeletionTimestamp() != nil
+	})
+}
+
+// WasStored tells an object of a dump, even one that has been trimmed, from a manifest beside it.
+func (o Object) WasStored() bool {
+	meta := o.Object.(metav1.Object)
+	if meta.GetUID() != "" || meta.GetDeletionTimestamp() != nil {
+		return meta.GetName() != ""
+	}
+	var written struct{ Status map[string]json.RawMessage }
+	return json.Unmarshal(o.JSON, &written) == nil && len(written.Status) > 0 && meta.GetName() != ""
+}
+
+// AsNew gives the object without what another cluster's API server put into its metadata.
+func (o Object) AsNew() Object {
+	if o.Object.(metav1.Object).GetUID() == "" {
+		return o
+	}
+	// The reader has made sure that these are mappings.
+	var fields, metadata map[string]json.RawMessage
+	_ = json.Unmarshal(o.JSON, &fields)
+	_ = json.Unmarshal(fields["metadata"], &metadata)
+	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields"} {
+		delete(metadata, name)
+	}
+	fields["metadata"], _ = json.Marshal(metadata)
+	o.JSON, _ = json.Marshal(fields)
+	o.Object = o.DeepCopyObject()
+	meta := o.Object.(metav1.Object)
+	meta.SetUID("")
+	meta.SetResourceVersion("")
+	meta.SetManagedFields(nil)
+	return o
+}
