@@ -62,7 +62,7 @@ func (c *call) patch() (kinds.Object, error) {
 	if before == nil {
 		return nil, apierrors.NewNotFound(c.kind.GroupResource(), c.Name)
 	}
-	object, err := apply(c.kind.WithTypeMeta(c.kind.FromStored(before.object)))
+	object, err := surviving(apply, c.kind.WithTypeMeta(c.kind.FromStored(before.object)))
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +73,16 @@ func (c *call) patch() (kinds.Object, error) {
 		return nil, err
 	}
 	return c.overwrite(before, object)
+}
+
+// surviving answers 500, as the real server does, where a malformed patch makes its library panic.
+func surviving(apply func(kinds.Object) (kinds.Object, error), old kinds.Object) (patched kinds.Object, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = apierrors.NewInternalError(fmt.Errorf("the patch is malformed: %v", value))
+		}
+	}()
+	return apply(old)
 }
 
 func (c *call) jsonPatch(old kinds.Object) (kinds.Object, error) {
