@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/csisim/csisim/sim/explore"
 )
@@ -51,9 +53,12 @@ func readReport(name string) (*explore.Report, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, largestReport))
+	// PowerShell's > writes UTF-16, or UTF-8 with a byte-order mark.
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), largestReport+1))
 	if err != nil {
 		return nil, err
+	} else if len(data) > largestReport {
+		return nil, fmt.Errorf("%s: the report is larger than the limit of %d MiB", name, largestReport>>20)
 	}
 	report := &explore.Report{Runs: -1}
 	err = json.Unmarshal(data, report)
