@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,13 +20,16 @@ import (
 func (c *Cluster) buildAroundDump() {
 	c.Say("From here on the dump is simulated: new controllers, a kubelet on each Ready node, and mock drivers that work. " +
 		"Claims, volumes and pods that are not in the dump count as gone.")
+	if c.dump.Kinds["statefulset"] {
+		c.Say("StatefulSets get the update strategy OnDelete, or their pods would all be replaced.")
+	}
 	c.findDumpedMachines()
 	server := c.world.Server()
 	var objects []runtime.Object
 	var disowned []string
 	for _, resource := range server.Resources() {
 		for _, object := range server.Objects(resource) {
-			object, owners := c.disown(resource, c.forgetNodeIDs(resource, object))
+			object, owners := c.disown(resource, c.refit(resource, object))
 			c.needs.Note(trace.Change{Object: refTo(resource, object), After: object})
 			objects, disowned = append(objects, object), append(disowned, owners...)
 		}
@@ -99,8 +103,9 @@ func (c *Cluster) addImpliedNodes() {
 	}
 }
 
-// forgetNodeIDs takes out the real driver's ids of the machines, because a mock knows a node by its name.
-func (c *Cluster) forgetNodeIDs(resource *apiserver.Resource, object runtime.Object) runtime.Object {
+// refit takes out what only the real cluster's programs agree on: a mock knows a node by its name, and
+// the model of StatefulSets has its own hash of a template.
+func (c *Cluster) refit(resource *apiserver.Resource, object runtime.Object) runtime.Object {
 	switch dumped := object.(type) {
 	case *storagev1.CSINode:
 		if !slices.Contains(c.nodes, dumped.Name) {
@@ -112,10 +117,13 @@ func (c *Cluster) forgetNodeIDs(resource *apiserver.Resource, object runtime.Obj
 		dumped = dumped.DeepCopy()
 		metav1.SetMetaDataAnnotation(&dumped.ObjectMeta, "csi.alpha.kubernetes.io/node-id", dumped.Spec.NodeName)
 		object = dumped
+	case *appsv1.StatefulSet:
+		dumped = dumped.DeepCopy()
+		dumped.Spec.UpdateStrategy, object = appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType}, dumped
 	default:
 		return object
 	}
-	c.must(c.world.Server().Restore(resource, "", object))
+	c.must(c.world.Server().Restore(resource, object.(metav1.Object).GetNamespace(), object))
 	return object
 }
 

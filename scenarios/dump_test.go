@@ -100,6 +100,15 @@ get va`)
 	}
 }
 
+func TestADumpedStatefulSetKeepsItsPod(t *testing.T) {
+	const set = `{"apiVersion":"apps/v1","kind":"StatefulSet","metadata":{"name":"db","uid":"s"},"spec":{"selector":{"matchLabels":{"a":"b"}},
+		"template":{"metadata":{"labels":{"a":"b"}},"spec":{"containers":[{"name":"a","image":"a"}]}}},"status":{"replicas":1,"currentRevision":"db-real"}}
+		{"apiVersion":"v1","kind":"Pod","metadata":{"name":"db-0","uid":"p","labels":{"a":"b","controller-revision-hash":"db-real"},
+		"ownerReferences":[{"apiVersion":"apps/v1","kind":"StatefulSet","name":"db","uid":"s","controller":true}]},
+		"spec":{"nodeName":"n","containers":[{"name":"a","image":"a"}]},"status":{"phase":"Running"}}`
+	storyOfPassed(t, play("apply set\nsettle\nexpect field statefulset/db {.status.readyReplicas} 1\nexpect field pod/db-0 {.metadata.uid} p\n-- set --\n"+set))
+}
+
 func TestADumpWithoutNodesKeepsItsAttachments(t *testing.T) {
 	story := storyOfPassed(t, scenarios.Play(func(c *scenarios.Cluster) {
 		c.Apply(partOfDump(t, func(kind string) bool { return kind != "Node" }))
