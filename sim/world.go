@@ -36,6 +36,7 @@ type World struct {
 	timers timers
 	rules  []*Rule
 	pace   pace
+	heap   headroom
 	// batch counts the times that the inbox was emptied, and so dates waiting steps.
 	batch atomic.Int64
 	// happenings counts the batches that brought something worth stopping the clock for.
@@ -80,6 +81,7 @@ func (w *World) end() {
 	for _, p := range w.lives {
 		owners.Delete(p.label.Load())
 	}
+	w.heap.restore()
 }
 
 // Server is the API server, for looking at objects without taking a step.
@@ -149,6 +151,7 @@ func (w *World) record(step *trace.Step) {
 	w.traceMu.Unlock()
 	foreign := len(step.Changes) > 0 && w.isForeign(step.Process)
 	w.pace.observe(step)
+	w.heap.adjust(step.N)
 	w.progress.observe(step, foreign)
 	w.bystander.observe(step, foreign)
 	if w.config.OnStep != nil {
