@@ -19,7 +19,6 @@ type queue struct {
 	number  int
 	limiter workqueue.TypedRateLimiter[string]
 	handOut chan string
-	closed  chan struct{}
 	close   sync.Once
 	// listed says that the queue is in World.ready.
 	listed bool
@@ -35,7 +34,7 @@ type queue struct {
 func (p *Process) NewQueue(limiter workqueue.TypedRateLimiter[string]) workqueue.TypedRateLimitingInterface[string] {
 	q := &queue{
 		TypedInterface: workqueue.NewTyped[string](), process: p, number: int(p.queues.Add(1)), limiter: limiter,
-		handOut: make(chan string), closed: make(chan struct{}), delayed: map[string]*timer{},
+		handOut: make(chan string), delayed: map[string]*timer{},
 	}
 	context.AfterFunc(p.ctx, q.ShutDown)
 	return q
@@ -74,12 +73,9 @@ func (q *queue) Get() (key string, closed bool) {
 	if q.TypedInterface.Len() > 0 {
 		q.touch()
 	}
-	select {
-	case key := <-q.handOut:
-		return key, false
-	case <-q.closed:
-		return "", true
-	}
+	// Hundreds of workers idle here, and a select would grow the stack of each.
+	key, open := <-q.handOut
+	return key, !open
 }
 
 // Done puts the key back if it was added meanwhile.
@@ -95,7 +91,7 @@ func (q *queue) Len() int {
 }
 
 func (q *queue) ShutDown() {
-	q.close.Do(func() { close(q.closed) })
+	q.close.Do(func() { close(q.handOut) })
 	q.TypedInterface.ShutDown()
 }
 
