@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -141,7 +141,7 @@ func (k *kubelet) syncNode(ctx context.Context, name string) (time.Duration, err
 	}
 	k.node.inUse = slices.DeleteFunc(k.node.inUse, func(name v1.UniqueVolumeName) bool { return !slices.Contains(inUse, name) })
 
-	if !equality.Semantic.DeepEqual(old, node) {
+	if !storedAlike(old, node) {
 		patch, err := twoWayPatch(old, node)
 		if err != nil {
 			return 0, err
@@ -212,6 +212,13 @@ func twoWayPatch[T *v1.Node | *v1.Pod | *v1.PersistentVolumeClaim](old, changed 
 		return nil, fmt.Errorf("encoding the new object: %w", err)
 	}
 	return strategicpatch.CreateTwoWayMergePatch(before, after, old)
+}
+
+// storedAlike compares encodings, which is many times faster than comparing by reflection.
+func storedAlike[T interface{ Marshal() ([]byte, error) }](a, b T) bool {
+	first, firstErr := a.Marshal()
+	second, secondErr := b.Marshal()
+	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
 }
 
 func ignoreNotFound(err error) error {

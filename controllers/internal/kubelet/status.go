@@ -7,7 +7,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,7 +22,7 @@ func (k *kubelet) syncStatus(ctx context.Context, key string) (time.Duration, er
 		return 0, nil
 	}
 	name, pods := p.object.Name, k.client.CoreV1().Pods(p.object.Namespace)
-	if status := p.status(k.machine.containers[uid]); !equality.Semantic.DeepEqual(status, p.object.Status) {
+	if status := p.status(k.machine.containers[uid]); !storedAlike(&status, &p.object.Status) {
 		// The UID in the patch keeps it from landing on a later pod of this name.
 		patch, err := twoWayPatch(&v1.Pod{Status: p.object.Status}, &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}, Status: status})
 		if err != nil {
