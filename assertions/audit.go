@@ -130,7 +130,7 @@ func (l *ledger) file(i incident) {
 	finding := trace.Finding{Check: l.running.Name, Blame: i.blame, Warning: i.warning, Cause: i.cause, Message: i.message, Steps: i.steps}
 	switch mistake := i.family.mistakeIn(i.follows); {
 	case mistake == nil:
-		finding.Known = l.recognise(&i)
+		finding.Bug = l.recognise(&i)
 	case mistake.injected:
 		finding.Blame, finding.Warning = blameUser, true
 		finding.Cause += ", after an injected final error"

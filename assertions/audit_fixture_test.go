@@ -262,7 +262,7 @@ func (b *tape) withoutEffects() {
 func verdicts(t *testing.T, steps trace.Trace, findings []trace.Finding) (lines []string) {
 	t.Helper()
 	for _, f := range findings {
-		lines = append(lines, strings.TrimSpace(f.Check+" "+f.Blame+" "+f.Known))
+		lines = append(lines, strings.TrimSpace(f.Check+" "+f.Blame+" "+f.Bug))
 		assert.NotEmpty(t, f.Cause)
 		assert.NotContains(t, f.Cause, "pvc-1")
 		assert.NotContains(t, f.Message, "%!")

@@ -98,7 +98,7 @@ func TestRealRuns(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			steps := play(t, c.commands)
-			findings := slices.DeleteFunc(assertions.Audit(steps, true), func(f trace.Finding) bool { return slices.Contains(everyday, f.Known) })
+			findings := slices.DeleteFunc(assertions.Audit(steps, true), func(f trace.Finding) bool { return slices.Contains(everyday, f.Bug) })
 			assert.Equal(t, c.want, strings.Join(verdicts(t, steps, findings), ", "), "%+v", findings)
 		})
 	}
@@ -109,7 +109,7 @@ func TestLeakNamesItsCause(t *testing.T) {
 	findings := assertions.Audit(steps, true)
 	require.Len(t, findings, 1)
 	assert.Equal(t, "the claim took another volume while provisioning was unfinished", findings[0].Cause)
-	assert.NotEqual(t, "leak-timeout-restart", findings[0].Known)
+	assert.NotEqual(t, "leak-timeout-restart", findings[0].Bug)
 }
 
 func TestRepeatedCall(t *testing.T) {
@@ -117,7 +117,7 @@ func TestRepeatedCall(t *testing.T) {
 		for _, f := range assertions.Audit(play(t, commands), true) {
 			if f.Check == "repeated-call" {
 				assert.True(t, f.Warning)
-				known = append(known, f.Known)
+				known = append(known, f.Bug)
 			}
 		}
 		return known
@@ -190,7 +190,7 @@ func TestScenariosHaveOnlyKnownFindings(t *testing.T) {
 				findings := assertions.Audit(steps, finished)
 				assert.Equal(t, findings, assertions.Audit(steps, finished))
 				for _, f := range findings {
-					assert.NotEmpty(t, f.Known, "%+v", f)
+					assert.NotEmpty(t, f.Bug, "%+v", f)
 				}
 			}
 		})

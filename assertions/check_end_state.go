@@ -53,7 +53,7 @@ func SameEnd(steps, reference trace.Trace) []trace.Finding {
 		if at < 0 {
 			return nil
 		}
-		finding.Blame, finding.Known, finding.Steps = findings[at].Blame, findings[at].Known, findings[at].Steps
+		finding.Blame, finding.Bug, finding.Steps = findings[at].Blame, findings[at].Bug, findings[at].Steps
 	}
 	finding.Cause = "the end differs in " + strings.Join(slices.Compact(kinds), ", ")
 	finding.Message = "The user did the same as in the fault-free run, but the run ended otherwise (" + strings.Join(differences, "; ") + ")."

@@ -28,7 +28,7 @@ func TestUpstreamFindings(t *testing.T) {
 			// The scripts expect no finding themselves, so one that is not known fails the run.
 			var known []string
 			for _, finding := range scenarios.Run(t, script.Scenario).Findings {
-				known = append(known, finding.Known)
+				known = append(known, finding.Bug)
 			}
 			if name == "attacher-stale-finalizer-patch" && attacherVersion(t) != "v4.11.0" {
 				assert.NotContains(t, known, name)

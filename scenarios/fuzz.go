@@ -54,7 +54,7 @@ func (s *subject) saveFuzzed(test string, choices []uint32, finding trace.Findin
 	ctx, cancel := context.WithTimeout(context.Background(), fuzzPatience)
 	defer cancel()
 	shrunk, err := s.Reproduce(choices, finding, ctx.Done())
-	saved := explore.Finding{Check: finding.Check, Bug: finding.Known, Cause: finding.Cause, Script: shrunk.Script, Page: shrunk.Page}
+	saved := explore.Finding{Check: finding.Check, Bug: finding.Bug, Cause: finding.Cause, Script: shrunk.Script, Page: shrunk.Page}
 	if err == nil {
 		err = saved.Save(savedFolder(test))
 	}

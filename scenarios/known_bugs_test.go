@@ -35,7 +35,7 @@ type only struct {
 
 func (o only) Run(choices *sim.Choices) explore.Outcome {
 	outcome := o.Subject.Run(choices)
-	outcome.Findings = slices.DeleteFunc(outcome.Findings, func(f trace.Finding) bool { return f.Known != o.bug })
+	outcome.Findings = slices.DeleteFunc(outcome.Findings, func(f trace.Finding) bool { return f.Bug != o.bug })
 	return outcome
 }
 
@@ -72,7 +72,7 @@ func TestKnownBugsAreFoundShrunkAndReplayed(t *testing.T) {
 			saved, err := scenarios.Parse("saved.txtar", found[0].Script)
 			require.NoError(t, err)
 			result := scenarios.Run(t, saved.Scenario)
-			assert.True(t, slices.ContainsFunc(result.Findings, func(f trace.Finding) bool { return f.Known == bug.name }), "%s", found[0].Script)
+			assert.True(t, slices.ContainsFunc(result.Findings, func(f trace.Finding) bool { return f.Bug == bug.name }), "%s", found[0].Script)
 			assert.False(t, scenarios.Play(saved.Scenario, scenarios.Strict()).Passed())
 		})
 	}

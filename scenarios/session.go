@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/csisim/csisim/scenarios/internal/describe"
+	"github.com/csisim/csisim/internal/terminal"
 	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/scenarios/internal/script"
 )
@@ -71,10 +71,10 @@ func NewSession(source *Script) (session *Session, story string, err error) {
 	}
 	t := &turn{Session: s, ctx: context.Background()}
 	if t.extend(opening); !t.result.Passed() {
-		return nil, "", errors.New(describe.Printable(problemOf(t.result)))
+		return nil, "", errors.New(terminal.Escape(problemOf(t.result), "\n\t"))
 	}
 	s.opening = len(s.moves)
-	return s, describe.Printable(t.out.String()), nil
+	return s, terminal.Escape(t.out.String(), "\n\t"), nil
 }
 
 func (s *Session) planMoves() (plan []move, err error) {
@@ -117,7 +117,7 @@ func (s *Session) Do(ctx context.Context, line string) (string, Result) {
 	if err := t.do(line); err != nil {
 		t.result.BadInput = err
 	}
-	plain := func(text string) string { return describe.Printable(strings.TrimPrefix(text, typedPlace+": ")) }
+	plain := func(text string) string { return terminal.Escape(strings.TrimPrefix(text, typedPlace+": "), "\n\t") }
 	result := Result{Trace: s.now.steps, Processes: s.now.processes, Findings: t.result.Findings}
 	for _, failure := range t.result.Failures {
 		result.Failures = append(result.Failures, plain(failure))
@@ -128,7 +128,7 @@ func (s *Session) Do(ctx context.Context, line string) (string, Result) {
 	if t.result.Undecided != nil {
 		result.Undecided = errors.New(plain(t.result.Undecided.Error()))
 	}
-	return describe.Printable(t.out.String()), result
+	return terminal.Escape(t.out.String(), "\n\t"), result
 }
 
 // turn is the handling of one line.

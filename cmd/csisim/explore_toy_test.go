@@ -43,7 +43,7 @@ func (t toy) Run(choices *sim.Choices) (outcome explore.Outcome) {
 	case t == "mistaken":
 		outcome.BadInput = errors.New("stdin:3: no such process")
 	case throw%3 == 0:
-		outcome.Findings = []trace.Finding{{Check: "double-delete", Blame: "provisioner", Known: "deletes-twice"}}
+		outcome.Findings = []trace.Finding{{Check: "double-delete", Blame: "provisioner", Bug: "deletes-twice"}}
 	case throw%10 == 0 && (t == "leaks" || t == "patient" || t == "deaf"):
 		outcome.Findings = []trace.Finding{{Check: "volume-leak", Blame: "driver", Cause: "forgot it", Message: "a volume leaked"}}
 	}
@@ -51,7 +51,7 @@ func (t toy) Run(choices *sim.Choices) (outcome explore.Outcome) {
 }
 
 func (t toy) Reproduce(choices []uint32, finding trace.Finding, stop <-chan struct{}) (explore.Reproduction, error) {
-	if finding.Known == "" && (t == "patient" || t == "deaf") {
+	if finding.Bug == "" && (t == "patient" || t == "deaf") {
 		fmt.Fprintln(os.Stderr, "shrinking")
 		<-stop
 		fmt.Fprintln(os.Stderr, "stopped")

@@ -29,7 +29,7 @@ func newSimulation() (simulation, error) {
 	return simulation{
 		searched: func() error {
 			outcome := subject.Run(sim.Replay(nil))
-			unknown := slices.ContainsFunc(outcome.Findings, func(f trace.Finding) bool { return f.Known == "" })
+			unknown := slices.ContainsFunc(outcome.Findings, func(f trace.Finding) bool { return f.Bug == "" })
 			if unknown || outcome.Inapplicable != "" || len(outcome.Faults) > 0 {
 				return fmt.Errorf("the plain run went wrong: %s %v %v", outcome.Inapplicable, outcome.Faults, outcome.Findings)
 			}

@@ -41,7 +41,7 @@ func TestASavedTraceOpensWhole(t *testing.T) {
 
 	var known []string
 	for _, finding := range assertions.Audit(steps, true) {
-		known = append(known, finding.Known)
+		known = append(known, finding.Bug)
 	}
 	assert.Contains(t, known, "leak-timeout-restart")
 }

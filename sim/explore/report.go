@@ -96,7 +96,7 @@ func (f *Finding) plain() trace.Finding {
 	if f.Known {
 		known = cmp.Or(known, f.Check)
 	}
-	return trace.Finding{Check: f.Check, Blame: f.Blame, Known: known, Warning: f.Warning, Cause: f.Cause}
+	return trace.Finding{Check: f.Check, Blame: f.Blame, Bug: known, Warning: f.Warning, Cause: f.Cause}
 }
 
 // take records what came of shrinking.

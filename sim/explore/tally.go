@@ -39,7 +39,7 @@ func (t *tally) add(run int, r result) (first []trace.Finding) {
 		if !slices.Contains(t.groups, group) {
 			t.groups = append(t.groups, group)
 			report.Findings = append(report.Findings, Finding{
-				Check: finding.Check, Blame: finding.Blame, Known: finding.Known != "", Bug: finding.Known, Warning: finding.Warning,
+				Check: finding.Check, Blame: finding.Blame, Known: finding.Bug != "", Bug: finding.Bug, Warning: finding.Warning,
 				Cause: finding.Cause, Message: finding.Message, Seed: t.seed, FirstRun: run,
 			})
 			if slices.Contains(r.Confirmed, group) {

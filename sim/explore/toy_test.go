@@ -37,7 +37,7 @@ func (t toy) Reproduce(choices []uint32, finding trace.Finding, stop <-chan stru
 
 var (
 	leak     = trace.Finding{Check: "volume-leak", Blame: "driver", Cause: "forgot it", Message: "a volume leaked"}
-	knownBug = trace.Finding{Check: "double-delete", Blame: "provisioner", Known: "deletes-twice"}
+	knownBug = trace.Finding{Check: "double-delete", Blame: "provisioner", Bug: "deletes-twice"}
 	wasteful = trace.Finding{Check: "hot-loop", Blame: "attacher", Cause: "retries", Warning: true}
 )
 

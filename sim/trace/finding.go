@@ -7,8 +7,8 @@ type Finding struct {
 	// Blame is "driver", "backend", "kubernetes", a sidecar such as "provisioner", or the
 	// name of a user's process.
 	Blame string
-	// Known is the name of the public upstream bug whose cause the trace shows, if any.
-	Known string
+	// Bug is the name of the public upstream bug whose cause the trace shows, if any.
+	Bug string
 	// Warning marks something wasteful that breaks no rule.
 	Warning bool
 	// Cause is a few words that are the same whenever this goes wrong in the same way. They
@@ -22,8 +22,8 @@ type Finding struct {
 
 // Group is equal for findings with one cause.
 func (f Finding) Group() string {
-	if f.Known != "" {
-		return f.Check + "/" + f.Known
+	if f.Bug != "" {
+		return f.Check + "/" + f.Bug
 	}
 	return f.Check + "/" + f.Blame + "/" + f.Cause
 }
@@ -31,8 +31,8 @@ func (f Finding) Group() string {
 // String tells the finding in one line.
 func (f Finding) String() string {
 	label := "blame: " + f.Blame
-	if f.Known != "" {
-		label = "known bug " + f.Known + ", " + label
+	if f.Bug != "" {
+		label = "known bug " + f.Bug + ", " + label
 	} else if f.Warning {
 		label = "warning, " + label
 	}
@@ -40,4 +40,4 @@ func (f Finding) String() string {
 }
 
 // Fails reports whether the finding fails a run. Known bugs and warnings do only if strict.
-func (f Finding) Fails(strict bool) bool { return strict || f.Known == "" && !f.Warning }
+func (f Finding) Fails(strict bool) bool { return strict || f.Bug == "" && !f.Warning }

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
+
+	"github.com/csisim/csisim/internal/terminal"
 )
 
 // catalog holds every API object and backend volume of a run, with its history.
@@ -88,7 +90,7 @@ func (c *catalog) entry(ref Ref) *pageObject {
 
 // cell makes a line fit to show, and block several.
 func (c *catalog) cell(text string) string  { return c.ids.shorten(oneLine(text)) }
-func (c *catalog) block(text string) string { return c.ids.shorten(escape(text, "\n\t")) }
+func (c *catalog) block(text string) string { return c.ids.shorten(terminal.Escape(text, "\n\t")) }
 
 func (c *catalog) record(s *Step, change Change) error {
 	object := c.entry(change.Object)
@@ -126,7 +128,7 @@ func toYAML(object runtime.Object) (string, error) {
 	metadata(object).SetResourceVersion("")
 	object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 	text, err := yaml.Marshal(object)
-	return escape(strings.TrimSuffix(string(text), "\n"), "\n"), err
+	return terminal.Escape(strings.TrimSuffix(string(text), "\n"), "\n"), err
 }
 
 func stateOf(object runtime.Object) (state string) {

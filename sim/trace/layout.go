@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/csisim/csisim/internal/terminal"
 )
 
 const (
@@ -69,7 +71,7 @@ func (p *layout) format(l line) string {
 		rows = append(rows, p.row(l)...)
 	}
 	for row := range strings.Lines(l.listing) {
-		rows = append(rows, strings.Repeat(" ", listingIndent)+escape(strings.TrimRight(row, "\r\n"), ""))
+		rows = append(rows, strings.Repeat(" ", listingIndent)+terminal.Escape(strings.TrimRight(row, "\r\n"), ""))
 	}
 	return strings.Join(rows, "\n") + "\n"
 }
@@ -78,7 +80,7 @@ func (p *layout) format(l line) string {
 func (p *layout) paragraph(text string) []string {
 	var rows []string
 	for row := range strings.SplitSeq(strings.TrimSpace(text), "\n") {
-		row = p.ids.shorten(escape(strings.ReplaceAll(strings.TrimRight(row, " \t\r"), "\t", "    "), ""))
+		row = p.ids.shorten(terminal.Escape(strings.ReplaceAll(strings.TrimRight(row, " \t\r"), "\t", "    "), ""))
 		if width(row) <= pageWidth {
 			rows = append(rows, row)
 		} else {

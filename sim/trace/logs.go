@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/csisim/csisim/internal/terminal"
 )
 
 // Logs returns what a process logged, in order and across its restarts.
@@ -41,5 +43,5 @@ func (l LogLine) String() string {
 	}
 	text := fmt.Sprintf("%c%s %7d %s] %s", severity, Epoch.Add(l.Time).Format("0102 15:04:05.000000"), 1,
 		cmp.Or(l.Source, "???:1"), strings.TrimSuffix(l.Text, "\n"))
-	return escape(text, "\n\t")
+	return terminal.Escape(text, "\n\t")
 }

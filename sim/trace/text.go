@@ -4,29 +4,16 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
-)
 
-// escape spells out the characters that could steer a terminal, except those in keep.
-func escape(text, keep string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) || strings.ContainsRune(keep, r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
-}
+	"github.com/csisim/csisim/internal/terminal"
+)
 
 // oneLine makes any text safe to print as part of a line.
 func oneLine(text string) string {
-	return escape(strings.Join(strings.Fields(text), " "), "")
+	return terminal.Escape(strings.Join(strings.Fields(text), " "), "")
 }
 
 func width(text string) int { return utf8.RuneCountInString(text) }

@@ -35,6 +35,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	"github.com/csisim/csisim/controllers/internal/changes"
 	"github.com/csisim/csisim/sim"
 )
 
@@ -83,8 +84,8 @@ func Run(p *sim.Process) {
 		resync:       newResync(p, informers.NextResync),
 	}
 	c.operations = newOperations(p, c.resync)
-	enqueueChanges(claims.Informer(), c.claimQueue)
-	enqueueChanges(volumes.Informer(), c.volumeQueue)
+	changes.Enqueue(claims.Informer(), c.claimQueue.Add)
+	changes.Enqueue(volumes.Informer(), c.volumeQueue.Add)
 	if !informers.Sync() {
 		return
 	}
@@ -98,20 +99,6 @@ func Run(p *sim.Process) {
 
 func newQueue(p *sim.Process) queue {
 	return p.NewQueue(workqueue.DefaultTypedControllerRateLimiter[string]())
-}
-
-func enqueueChanges(informer cache.SharedInformer, q queue) {
-	enqueue := func(object any) {
-		key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(object)
-		utilruntime.Must(err)
-		q.Add(key)
-	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    enqueue,
-		UpdateFunc: func(_, object any) { enqueue(object) },
-		DeleteFunc: enqueue,
-	})
-	utilruntime.Must(err)
 }
 
 // fillCaches runs before the first sync. Without it a restarted controller would meet a

@@ -28,13 +28,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	storagelisters "k8s.io/client-go/listers/storage/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/csisim/csisim/controllers/internal/changes"
 	"github.com/csisim/csisim/sim"
 )
 
@@ -85,9 +84,9 @@ func (m *Machine) Run(p *sim.Process) {
 	k.statusWorkers, k.volumeWorkers = newWorkers(p, k.syncStatus), newWorkers(p, k.syncVolume)
 	growth, claimChanges := newObserver(p, k.observeGrowth), newObserver(p, k.observeClaim)
 	k.overhearResizes(growth, claimChanges)
-	enqueueChanges(pods.Informer(), podChanges)
-	enqueueChanges(nodes.Informer(), nodeChanges)
-	enqueueChanges(drivers.Informer(), driverChanges)
+	changes.Enqueue(pods.Informer(), podChanges.add)
+	changes.Enqueue(nodes.Informer(), nodeChanges.add)
+	changes.Enqueue(drivers.Informer(), driverChanges.add)
 	if !informers.Sync() || !k.registerNode(p.Context()) {
 		return
 	}
@@ -120,20 +119,6 @@ func newObserver(p *sim.Process, observe func(key string)) *workers {
 		observe(key)
 		return 0, nil
 	})
-}
-
-func enqueueChanges(informer cache.SharedInformer, to *workers) {
-	enqueue := func(object any) {
-		key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(object)
-		utilruntime.Must(err)
-		to.add(key)
-	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    enqueue,
-		UpdateFunc: func(_, object any) { enqueue(object) },
-		DeleteFunc: enqueue,
-	})
-	utilruntime.Must(err)
 }
 
 // observeCSIDriver wakes all that depends on a CSIDriver's settings.

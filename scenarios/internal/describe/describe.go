@@ -1,3 +1,4 @@
+// Package describe prints objects as kubectl get and kubectl describe do.
 package describe
 
 import (
@@ -14,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/csisim/csisim/internal/terminal"
 )
 
 const (
@@ -65,7 +68,7 @@ type page struct {
 // row is the only way onto the page, so no value can break a line or a column.
 func (p page) row(level int, cells ...string) {
 	for i, cell := range cells {
-		cells[i] = escape(cell, "")
+		cells[i] = terminal.Escape(cell, "")
 	}
 	_, _ = fmt.Fprintln(p.out, strings.Repeat("  ", level)+strings.Join(cells, "\t"))
 }

@@ -6,6 +6,8 @@ import (
 	"text/tabwriter"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/internal/terminal"
 )
 
 // Columns chooses what a table shows.
@@ -26,7 +28,7 @@ func Table(table metav1.Table, show Columns) string {
 		}
 		for i, column := range table.ColumnDefinitions {
 			if show.Wide || column.Priority == 0 {
-				cells = append(cells, escape(cell(i, column), ""))
+				cells = append(cells, terminal.Escape(cell(i, column), ""))
 			}
 		}
 		_, _ = fmt.Fprintln(out, strings.Join(cells, "\t")) // A Builder takes every write.
