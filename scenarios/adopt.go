@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	csitranslation "k8s.io/csi-translation-lib"
 
@@ -28,7 +29,7 @@ func (c *Cluster) prepareFor(objects []manifest.Object) []manifest.Object {
 	if manifest.IsDump(objects) {
 		c.rejectAt(objects[0].File, noSearchInDump)
 	}
-	objects = slices.DeleteFunc(slices.Clone(c.endpoint.fit(c, objects)), c.skipGroupSnapshot)
+	objects = c.withoutUndefined(c.endpoint.fit(c, objects))
 	var plain []runtime.Object
 	for i := range objects {
 		if err := objects[i].Outdated; err != nil {
@@ -62,6 +63,27 @@ func (c *Cluster) prepareFor(objects []manifest.Object) []manifest.Object {
 		}
 	}
 	return objects
+}
+
+// withoutUndefined lets manifests run without their custom resources that they do not define, such as a chart's ServiceMonitor.
+func (c *Cluster) withoutUndefined(objects []manifest.Object) []manifest.Object {
+	defined := map[string]bool{}
+	for _, object := range objects {
+		if definition, ok := object.Object.(*unstructured.Unstructured); ok && definition.GetKind() == "CustomResourceDefinition" {
+			group, _, _ := unstructured.NestedString(definition.Object, "spec", "group")
+			defined[group] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(objects), func(object manifest.Object) bool {
+		kind := object.GetObjectKind().GroupVersionKind()
+		_, custom := object.Object.(*unstructured.Unstructured)
+		_, served := c.world.Server().ResourceForKind(kind)
+		undefined := custom && !served && !defined[kind.Group]
+		if undefined {
+			c.Say(fmt.Sprintf("%s:%d: %s is not simulated, and is left out.", object.File, object.Line, kind.Kind))
+		}
+		return undefined
+	})
 }
 
 func applyRank(object runtime.Object) int {

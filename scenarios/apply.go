@@ -57,7 +57,7 @@ func (c *Cluster) locate(object manifest.Object) (*apiserver.Resource, apiserver
 func (c *Cluster) apply(objects []manifest.Object) {
 	for _, object := range c.endpoint.fit(c, c.loadDump(objects)) {
 		object = object.AsNew()
-		c.must(object.Outdated)
+		c.must(cmp.Or(object.Unknown, object.Outdated))
 		resource, request := c.locate(object)
 		ref := trace.Ref{Kind: resource.Short, Namespace: request.Namespace, Name: request.Name}
 		named := ref

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,7 +25,7 @@ const noSearchInDump = "this is a dump of a cluster, which the checks cannot jud
 
 type dump struct {
 	why.Dump
-	// taken is the latest time that an object was created or an Event seen.
+	// taken is the latest time that an object was created or deleted, or an Event seen.
 	taken time.Time
 }
 
@@ -84,6 +85,7 @@ func (c *Cluster) loadDump(objects []manifest.Object) (rest []manifest.Object) {
 	objects = slices.Clone(objects)
 	slices.SortStableFunc(objects, func(a, b manifest.Object) int { return restoreRank(a) - restoreRank(b) })
 	var leftOut []string
+	var unknown error
 	loaded := 0
 	for _, object := range objects {
 		kind := object.GetObjectKind().GroupVersionKind()
@@ -102,9 +104,12 @@ func (c *Cluster) loadDump(objects []manifest.Object) (rest []manifest.Object) {
 			c.rejectAt(fmt.Sprintf("%s:%d", object.File, object.Line), "%w", err)
 		}
 		c.dump.note(resource.Short, request.Namespace, object.Object.(metav1.Object))
-		loaded++
+		loaded, unknown = loaded+1, cmp.Or(unknown, object.Unknown)
 	}
 	c.Say(c.dump.introduce(loaded, leftOut))
+	if unknown != nil {
+		c.world.Note("warning", unknown.Error()+": such fields are left out")
+	}
 	return rest
 }
 
@@ -133,6 +138,9 @@ func (d *dump) note(kind, namespace string, object metav1.Object) {
 		d.Namespaces[namespace] = true
 	} else if event.LastTimestamp.After(seen) {
 		seen = event.LastTimestamp.Time
+	}
+	if deleted := object.GetDeletionTimestamp(); deleted != nil && deleted.After(seen) {
+		seen = deleted.Time
 	}
 	if seen.After(d.taken) {
 		d.taken = seen

@@ -45,17 +45,23 @@ func (c *Cluster) buildAroundDump() {
 		c.addStaticVolume(object)
 		c.addStaticSnapshot(object)
 	}
+	c.attachDumpedDisks(c.nodes)
+}
+
+func (c *Cluster) attachDumpedDisks(nodes []string) {
+	defer func(acting bool) { c.acting = acting }(c.acting)
+	c.acting = true
 	for _, attachment := range stored[*storagev1.VolumeAttachment](c, "va") {
-		if d, volume := c.driverNamed(attachment.Spec.Attacher), c.attachedDisk(attachment); d != nil && d.mock != nil && volume != nil {
+		if d, volume := c.driverNamed(attachment.Spec.Attacher), c.attachedDisk(attachment, nodes); d != nil && d.mock != nil && volume != nil {
 			// An error means that the volume is another driver's.
 			_ = d.mock.AddAttachment(driver.Attachment{Volume: volume.VolumeHandle, NodeID: attachment.Spec.NodeName})
 		}
 	}
 }
 
-// attachedDisk gives the disk that a VolumeAttachment has attached to a machine, or nil.
-func (c *Cluster) attachedDisk(attachment *storagev1.VolumeAttachment) *corev1.CSIPersistentVolumeSource {
-	if name := attachment.Spec.Source.PersistentVolumeName; name != nil && attachment.Status.Attached && slices.Contains(c.nodes, attachment.Spec.NodeName) {
+// attachedDisk gives the disk that a VolumeAttachment has attached to one of some nodes, or nil.
+func (c *Cluster) attachedDisk(attachment *storagev1.VolumeAttachment, nodes []string) *corev1.CSIPersistentVolumeSource {
+	if name := attachment.Spec.Source.PersistentVolumeName; name != nil && attachment.Status.Attached && slices.Contains(nodes, attachment.Spec.NodeName) {
 		volumes, _ := c.world.Server().Lookup("pv")
 		if volume, ok := c.world.Server().Object(volumes, "", *name).(*corev1.PersistentVolume); ok {
 			return volume.Spec.CSI
@@ -80,6 +86,26 @@ func (c *Cluster) findDumpedMachines() {
 			c.nodes = append(c.nodes, node.Name)
 		}
 	}
+}
+
+// addStoppedMachine gives a dump's node that is not Ready its machine, once the scenario asks for that.
+func (c *Cluster) addStoppedMachine(name string) {
+	server := c.world.Server()
+	nodes, _ := server.Lookup("node")
+	if c.dump == nil || server.Object(nodes, "", name) == nil {
+		return
+	}
+	c.nameNode(name)
+	for _, d := range c.drivers {
+		c.world.Add(d.nodeProcess(name), d.Main(name))
+	}
+	c.addKubelet(name)
+	c.machines[name].off = true
+	csiNodes, _ := server.Lookup("csinode")
+	if dumped := server.Object(csiNodes, "", name); dumped != nil {
+		c.refit(csiNodes, dumped)
+	}
+	c.attachDumpedDisks([]string{name})
 }
 
 // addImpliedNodes does not leave it to the kubelets, because attach-detach might look first and detach everything.

@@ -181,3 +181,25 @@ func TestASessionOnADumpIsSavedWithIt(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, storyOfPassed(t, play(string(text))), "This is a dump")
 }
+
+func TestADumpedNodeThatIsNotReadyCanComeBackOrGo(t *testing.T) {
+	for remedy, told := range map[string]string{"start": `kubelet@worker-b +delete pod/shop/web-old`, "delete": `vol-uploads +detached from node worker-b`} {
+		story := storyOfPassed(t, play("apply dumps/stuck.yaml\nnode "+remedy+" worker-b\nwait pod/shop/web-new --for=condition=Ready"))
+		assert.Regexp(t, told, story)
+	}
+}
+
+func TestADumpMayHaveFieldsThatAManifestMayNot(t *testing.T) {
+	const claim = "-- claim --\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: shop, uid: u}, status: {phase: Lost, newer: 1}}"
+	story := storyOfPassed(t, play("apply claim\nexpect phase pvc/shop/data Lost\n"+claim))
+	assert.Regexp(t, `:4: unknown field\s+"status.newer"`, story)
+	assert.ErrorContains(t, play("settle\napply claim\n"+claim).BadInput, `:4: unknown field "status.newer"`)
+	assert.Contains(t, play("apply claim\ndelete pvc/data\n" + claim).Failures[0], `did you mean "pvc/shop/data"?`)
+}
+
+func TestAKustomizationIsToldApart(t *testing.T) {
+	folder := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "kustomization.yaml"), []byte("resources: [claim.yaml]"), 0o644))
+	_, err := scenarios.Load(folder)
+	assert.ErrorContains(t, err, "kubectl kustomize")
+}

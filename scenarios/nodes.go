@@ -59,9 +59,14 @@ func (c *Cluster) pluginsOn(node string) (processes []string) {
 }
 
 func (c *Cluster) launchKubelet(node string) {
+	c.addKubelet(node)
+	c.world.Start(kubeletProcess(node))
+}
+
+func (c *Cluster) addKubelet(node string) {
 	kubelet, powerOff := controllers.Kubelet(node, func() []string { return c.pluginsOn(node) })
 	c.machines[node] = &machine{powerOff: powerOff}
-	c.launch(kubeletProcess(node), kubelet)
+	c.world.Add(kubeletProcess(node), kubelet)
 }
 
 // silent reports whether a node's heartbeats have stopped. A Node that the scenario made as
@@ -72,6 +77,9 @@ func (c *Cluster) silent(node string) bool {
 
 func (c *Cluster) machine(node string) *machine {
 	if c.up(); c.machines[node] == nil {
+		c.addStoppedMachine(node)
+	}
+	if c.machines[node] == nil {
 		c.rejectf("no node %q%s", node, suggest.DidYouMean(node, slices.Sorted(maps.Keys(c.machines))))
 	}
 	return c.machines[node]

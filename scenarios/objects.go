@@ -91,11 +91,7 @@ func (c *Cluster) each(reference string, request apiserver.Request) {
 		}
 		c.send(request)
 	} else if len(objects) == 0 {
-		var existing []string
-		for _, object := range c.world.Server().Objects(resource) {
-			existing = append(existing, refTo(resource, object).String())
-		}
-		c.fatalf("cannot %s %s: not found%s", request.Verb, reference, suggest.DidYouMean(reference, existing))
+		c.fatalf("cannot %s %s: not found%s", request.Verb, reference, c.nearest(resource, reference))
 	}
 	for _, object := range objects {
 		ref := refTo(resource, object)
@@ -104,6 +100,19 @@ func (c *Cluster) each(reference string, request apiserver.Request) {
 			c.rejectf("%w", err)
 		}
 	}
+}
+
+// nearest suggests the object that a reference may have meant, first of all its namesake in another namespace.
+func (c *Cluster) nearest(resource *apiserver.Resource, reference string) string {
+	var existing []string
+	for _, object := range c.world.Server().Objects(resource) {
+		ref := refTo(resource, object)
+		if strings.HasSuffix(reference, "/"+ref.Name) {
+			return fmt.Sprintf(" (did you mean %q?)", ref)
+		}
+		existing = append(existing, ref.String())
+	}
+	return suggest.DidYouMean(reference, existing)
 }
 
 // Delete deletes the objects that a reference covers. It does not wait for them to go.

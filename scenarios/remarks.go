@@ -42,7 +42,7 @@ func notSimulated(before, after runtime.Object) string {
 	if before != nil {
 		return ""
 	}
-	if after.GetObjectKind().GroupVersionKind().Group == groupSnapshots {
+	if after.GetObjectKind().GroupVersionKind().Group == "groupsnapshot.storage.k8s.io" {
 		return "group snapshots are"
 	}
 	switch object := after.(type) {

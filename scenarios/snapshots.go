@@ -1,17 +1,12 @@
 package scenarios
 
 import (
-	"fmt"
-
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	snapshots "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/csisim/csisim/driver"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
 )
-
-const groupSnapshots = "groupsnapshot.storage.k8s.io"
 
 // SnapshotClient is Client for VolumeSnapshots, their contents and their classes.
 func (c *Cluster) SnapshotClient() snapshots.Interface {
@@ -26,15 +21,6 @@ func isSnapshotKind(object runtime.Object) bool {
 		return true
 	}
 	return false
-}
-
-// skipGroupSnapshot lets the rest of some bare manifests run without their group snapshots.
-func (c *Cluster) skipGroupSnapshot(object manifest.Object) bool {
-	kind := object.GetObjectKind().GroupVersionKind()
-	if kind.Group == groupSnapshots {
-		c.Say(fmt.Sprintf("%s:%d: %s is not simulated, and is left out.", object.File, object.Line, kind.Kind))
-	}
-	return kind.Group == groupSnapshots
 }
 
 // addStaticSnapshot gives a mock the snapshot that a user's VolumeSnapshotContent points to.

@@ -25,16 +25,18 @@ type place struct {
 	path   path
 	goType reflect.Type
 	parent *place
+	// drop, if set, is told of each unknown field, which is then removed and no problem.
+	drop func(*problem)
 }
 
 // checkFields finds the first value that does not fit a Go type. A strict
 // decoder would refuse the same values, but without saying where they are.
-func checkFields(fields map[string]any, goType reflect.Type) *problem {
-	return (&place{goType: indirect(goType)}).check(fields)
+func checkFields(fields map[string]any, goType reflect.Type, drop func(*problem)) *problem {
+	return (&place{goType: indirect(goType), drop: drop}).check(fields)
 }
 
 func (p *place) enter(at path, goType reflect.Type) *place {
-	return &place{at, indirect(goType), p}
+	return &place{at, indirect(goType), p, p.drop}
 }
 
 func (p *place) check(value any) *problem {
@@ -66,7 +68,13 @@ func (p *place) checkMapping(value any) *problem {
 		case fields[key] != nil:
 			next = p.enter(p.path.field(key), fields[key])
 		default:
-			return problemf(p.path.field(key), "unknown field %q%s", p.path.field(key), p.hint(key))
+			unknown := problemf(p.path.field(key), "unknown field %q%s", p.path.field(key), p.hint(key))
+			if p.drop == nil {
+				return unknown
+			}
+			p.drop(unknown)
+			delete(mapping, key)
+			continue
 		}
 		if found := next.check(mapping[key]); found != nil {
 			return found

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -52,6 +53,8 @@ type Object struct {
 	JSON []byte
 	// Outdated is set if the object had an older version's fields, which Object and JSON have in today's form.
 	Outdated error
+	// Unknown names the first of the unknown fields that were dropped, which only an object with a UID can have.
+	Unknown error
 
 	node   *yaml.Node
 	offset int // lines of File that precede the node's document
@@ -107,6 +110,9 @@ func (r *reader) readFolder(path string) error {
 }
 
 func (r *reader) readFile(path string) error {
+	if strings.HasPrefix(filepath.Base(path), "kustomization.") {
+		return fmt.Errorf("%s: this is for kustomize, so render it first (kubectl kustomize)", path)
+	}
 	data, err := ReadFile(path)
 	if err != nil {
 		return err

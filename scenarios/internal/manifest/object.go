@@ -48,12 +48,21 @@ func (r *reader) add(s section, d document) error {
 		return s.errorf(d.node.Line, tooManyObjects, maxObjects)
 	}
 	object, p := newObject(kind)
-	var outdated error
+	var outdated, unknown error
+	var drop func(*problem)
+	// What a newer cluster has stored may have fields that the Go types lack.
+	if metadata, _ := fields["metadata"].(map[string]any); metadata["uid"] != nil {
+		drop = func(field *problem) {
+			if unknown == nil {
+				unknown = s.report(d, field)
+			}
+		}
+	}
 	if p == nil {
 		if old := modernize(object, fields); old != nil {
 			outdated = s.report(d, old)
 		}
-		p = checkObject(object, fields)
+		p = checkObject(object, fields, drop)
 	}
 	if p != nil {
 		return s.report(d, p)
@@ -66,14 +75,14 @@ func (r *reader) add(s section, d document) error {
 		return s.errorf(d.node.Line, "%v", err)
 	}
 	r.objects = append(r.objects, Object{
-		Object: object, File: s.at.File, Line: s.at.Line + d.node.Line, JSON: data, Outdated: outdated,
+		Object: object, File: s.at.File, Line: s.at.Line + d.node.Line, JSON: data, Outdated: outdated, Unknown: unknown,
 		node: d.node, offset: s.at.Line,
 	})
 	return nil
 }
 
 func (r *reader) addItems(s section, d document, kind schema.GroupVersionKind, fields map[string]any) error {
-	if p := checkFields(fields, reflect.TypeFor[metav1.List]()); p != nil {
+	if p := checkFields(fields, reflect.TypeFor[metav1.List](), nil); p != nil {
 		return s.report(d, p)
 	}
 	items, _ := fields["items"].([]any)
@@ -133,13 +142,13 @@ func requiredString(fields map[string]any, parent path, name string) (string, *p
 	return text, nil
 }
 
-func checkObject(object runtime.Object, fields map[string]any) *problem {
+func checkObject(object runtime.Object, fields map[string]any, drop func(*problem)) *problem {
 	checked, goType := fields, reflect.TypeOf(object)
 	if _, ok := object.(*unstructured.Unstructured); ok {
 		// Whatever its kind, an object has the usual metadata.
 		checked, goType = map[string]any{"metadata": fields["metadata"]}, reflect.TypeFor[metav1.PartialObjectMetadata]()
 	}
-	if p := checkFields(checked, goType); p != nil {
+	if p := checkFields(checked, goType, drop); p != nil {
 		return p
 	}
 	metadata, _ := fields["metadata"].(map[string]any)
