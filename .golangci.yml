@@ -1,7 +1,7 @@
 version: "2"
 run:
   timeout: 15m
-  build-tags: [kubectl]
+  build-tags: [kubectl, install]
 linters:
   default: standard
   enable:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/csisim/csisim/internal/flagtext"
 	"github.com/csisim/csisim/internal/suggest"
 )
 
@@ -93,7 +94,7 @@ func Reference() string {
 		flags.SortFlags = false
 		command.define(flags)
 		fmt.Fprintf(&text, "### %s\n\n    %s\n\n%s In Go: %s.\n\n", command.name, command.usage(), command.help, command.method)
-		if usage := flags.FlagUsages(); usage != "" {
+		if usage := flagtext.Usages(flags); usage != "" {
 			fmt.Fprintf(&text, "```\n%s```\n\n", usage)
 		}
 	}

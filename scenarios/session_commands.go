@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/csisim/csisim/internal/flagtext"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/scenarios/internal/script"
 	"github.com/csisim/csisim/sim/trace"
@@ -277,7 +278,7 @@ func (t *turn) help(arguments []string) error {
 	} else if own, ok := promptCommandNamed(arguments[0]); ok {
 		t.sayf("%s\n\n%s", own.usage(), own.help)
 	} else if command, ok := commandNamed(arguments[0]); ok {
-		details := flagsOf(command).FlagUsages()
+		details := flagtext.Usages(flagsOf(command))
 		if command.name == expectCommand.name {
 			details = expectationReference()
 		}

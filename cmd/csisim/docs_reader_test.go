@@ -127,10 +127,6 @@ func (r *reader) transcript(text string) (err error) {
 var elidedFile = regexp.MustCompile(`(?m)^-- .* --\n\.\.\.\n`)
 
 func (r *reader) script(text string) error {
-	// An excerpt about a sidecar's replicas starts from a pod.
-	if first, rest, _ := strings.Cut(text, "\n"); strings.HasPrefix(first, "replicas ") && !strings.Contains(rest, "apply ") {
-		text = first + "\napply my-manifests.yaml\n" + rest
-	}
 	require.NoError(r.t, os.WriteFile("block.txtar", []byte(elidedFile.ReplaceAllString(text, "")), 0o644))
 	want := exitPassed
 	if strings.Contains(text, "driver --bug ") {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/csisim/csisim/internal/onecore"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/explore"
 )
@@ -176,7 +177,7 @@ func (f *exploreFlags) explore(command *cobra.Command, name string) (err error) 
 // runCampaign searches with a progress line, until the campaign or a signal ends it.
 func runCampaign(command *cobra.Command, c explore.Campaign) (*explore.Report, error) {
 	if c.Spawn == nil {
-		defer tuneForWorlds()()
+		defer onecore.Tune()()
 	}
 	// The signals are let go before the campaign hears of the first, so that the next one kills.
 	signalled, release := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)

@@ -9,12 +9,11 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/csisim/csisim/internal/onecore"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/explore"
 )
@@ -69,16 +68,6 @@ func (s source) script() (*scenarios.Script, error) {
 	return scenarios.Load(s.Name)
 }
 
-// tuneForWorlds suits the runtime to one world at a time, whose goroutines take turns and whose
-// garbage dies young.
-func tuneForWorlds() (restore func()) {
-	processors, percent := runtime.GOMAXPROCS(1), debug.SetGCPercent(400)
-	return func() {
-		runtime.GOMAXPROCS(processors)
-		debug.SetGCPercent(percent)
-	}
-}
-
 // workerProcess is the near end of a worker.
 type workerProcess struct {
 	io.Reader
@@ -120,7 +109,7 @@ func workerCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			// Ctrl-C reaches the whole process group, and what it means is for the parent to say.
 			signal.Ignore(os.Interrupt)
-			defer tuneForWorlds()()
+			defer onecore.Tune()()
 			// A stray print must not land among the results.
 			in, out := bufio.NewReader(polledStdin()), os.Stdout
 			os.Stdout = os.Stderr

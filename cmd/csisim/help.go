@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -59,5 +60,25 @@ func atMost(count int) cobra.PositionalArgs {
 			return fmt.Errorf("usage: %s", command.UseLine())
 		}
 		return nil
+	}
+}
+
+// refuseUnknownTopics makes errors of "help nope" and "completion bsh", for which cobra prints help and succeeds.
+// The root must have its output by now.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, command := range root.Commands() {
+		switch command.Name() {
+		case "help":
+			command.Args = func(_ *cobra.Command, topic []string) error {
+				_, _, err := root.Find(topic)
+				return err
+			}
+		case "completion":
+			command.RunE = func(*cobra.Command, []string) error {
+				return errors.New("usage: csisim completion bash|zsh|fish|powershell")
+			}
+		}
 	}
 }

@@ -73,6 +73,7 @@ func executeContext(ctx context.Context, arguments []string, stdin io.Reader, st
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	refuseUnknownTopics(root)
 
 	err := root.ExecuteContext(ctx)
 	if err == nil {

@@ -52,6 +52,8 @@ func TestCommands(t *testing.T) {
 		{"run ../../scenarios/testdata/pod.yaml", "", exitPassed, "Not everything is ready"},
 		{"run -", "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: a}, provisioner: a.b}", exitPassed, "answers to the name a.b"},
 		{"why pvc/data", "", exitBadInput, "csisim play FILE"},
+		{"help nope", "", exitBadInput, `unknown command "nope"`},
+		{"completion bsh", "", exitBadInput, `unknown command "bsh"`},
 		{"rnu", "", exitBadInput, "Did you mean this"},
 	} {
 		status, stdout, stderr := csisim(test.stdin, strings.Fields(test.line)...)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/csisim/csisim/internal/onecore"
 	"github.com/csisim/csisim/internal/wholefile"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"
@@ -50,7 +51,7 @@ func reproCommand() *cobra.Command {
 				defer func() { _ = file.Close() }()
 				logs = append(logs, scenarios.PodLog{Name: name, Reader: file})
 			}
-			defer tuneForWorlds()()
+			defer onecore.Tune()()
 			found, err := scenarios.Repro(object, logs...)
 			if err != nil {
 				return err

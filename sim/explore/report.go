@@ -128,11 +128,7 @@ func (r *Report) Verdict() Verdict {
 	switch {
 	case slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Fails }), len(r.unmet()) > 0 && r.whole():
 		return Failed
-	case r.Diverged+r.Undecided+r.Lost > 0, r.missing() != "", r.UntilLog != "":
-		return Undecided
-	case r.Inapplicable == r.Runs && (r.Runs > 0 || r.Interrupted):
-		return Undecided
-	case r.Interrupted && (r.Merged || len(r.unmet()) > 0):
+	case r.Diverged+r.Undecided+r.Lost > 0, r.missing() != "", r.UntilLog != "", r.Interrupted, r.Inapplicable == r.Runs && r.Runs > 0:
 		return Undecided
 	}
 	return Passed
