@@ -64,7 +64,10 @@ func BenchmarkBundled(b *testing.B) {
 			require.NoError(b, err)
 			var steps int
 			for b.Loop() {
-				steps = len(scenarios.Run(b, script.Scenario).Trace)
+				// Run would log each run's known findings.
+				result := scenarios.Play(script.Scenario)
+				require.True(b, result.Passed())
+				steps = len(result.Trace)
 			}
 			b.ReportMetric(float64(steps), "steps")
 		})
