@@ -73,24 +73,3 @@ func BenchmarkBundled(b *testing.B) {
 		})
 	}
 }
-
-// BenchmarkGrowth reports what 1,000 runs leave behind.
-func BenchmarkGrowth(b *testing.B) {
-	measure := func(runs int) (goroutines int, heap uint64) {
-		for range runs {
-			runBundled(b, "lifecycle")
-		}
-		// Pools empty over two collections.
-		runtime.GC()
-		runtime.GC()
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		return runtime.NumGoroutine(), stats.HeapAlloc
-	}
-	for b.Loop() {
-		goroutinesBefore, heapBefore := measure(20)
-		goroutines, heap := measure(1000)
-		b.ReportMetric(float64(goroutines-goroutinesBefore), "goroutines-gained")
-		b.ReportMetric((float64(heap)-float64(heapBefore))/1024, "heap-KiB-gained")
-	}
-}
