@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
-	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -194,49 +193,6 @@ func runCampaign(command *cobra.Command, c explore.Campaign) (*explore.Report, e
 	defer meter.clear()
 	return c.Run(ctx)
 }
-
-// searchCommand repeats the campaign as far as a run.
-func (f *exploreFlags) searchCommand(name string, run int) string {
-	line := fmt.Sprintf("csisim explore %s --seed %d --runs %d", shellWord(name), f.campaign.Seed, run)
-	if f.shard != "" {
-		line += " --shard " + f.campaign.Shard.String()
-	}
-	if f.noFaults {
-		line += " --no-faults"
-	}
-	if len(f.themes) > 0 {
-		line += " --themes " + shellWord(strings.Join(f.themes, ","))
-	}
-	if f.untilLog != "" {
-		line += " --until-log " + singleQuoted(f.untilLog)
-	}
-	if f.campaign.Strict {
-		line += " --strict"
-	}
-	return line + f.endpoint.words()
-}
-
-func replayCommand(finding explore.Finding) string {
-	if finding.File == "" {
-		return ""
-	}
-	return "csisim run " + shellWord(finding.File)
-}
-
-var plainWord = regexp.MustCompile(`^[\w./+:@%,=-]+$`)
-
-// shellWord makes a path safe to paste as an argument.
-func shellWord(path string) string {
-	if len(path) > 1 && path[0] == '-' {
-		path = "./" + path
-	}
-	if plainWord.MatchString(path) {
-		return path
-	}
-	return singleQuoted(path)
-}
-
-func singleQuoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // printReport prints a report, and gives its verdict as an error.
 func printReport(command *cobra.Command, report *explore.Report, json bool, repeat func(explore.Finding) string) error {
