@@ -45,7 +45,7 @@ func TestBrowserTeachesTheFinalizerRace(t *testing.T) {
 
 	tab.Open(timelineOf(t, "detach"), "")
 	tab.Press("End")
-	assert.Equal(t, []string{"attached to node-1", "staged on node-1", "mounted on node-1"}, tab.Texts(".disk p + p"))
+	assert.Equal(t, []string{"1Gi", "attached to node-1", "staged on node-1", "mounted on node-1"}, tab.Texts(".disk p + p"))
 
 	if *update {
 		// At the second refusal, the diagram has both.
