@@ -10,10 +10,10 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/driver/faulty"
+	"github.com/csisim/csisim/internal/quantity"
 	"github.com/csisim/csisim/internal/suggest"
 )
 
@@ -80,7 +80,7 @@ func Define(flags *pflag.FlagSet) (read func(arguments []string) (Mock, error)) 
 		if len(arguments) > 0 {
 			given.Name = arguments[0]
 		}
-		size, err := resource.ParseQuantity(*capacity)
+		size, err := quantity.Parse(*capacity)
 		if err != nil {
 			return Mock{}, fmt.Errorf("--capacity %q is not a size such as 10Gi", *capacity)
 		}

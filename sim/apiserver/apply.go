@@ -58,6 +58,9 @@ func (c *call) apply(before *entry) (kinds.Object, error) {
 	if err := yaml.Unmarshal(c.Patch, &applied.Object); err != nil {
 		return nil, badRequest("error decoding YAML: %v", err)
 	}
+	if err := c.checkQuantitiesOf(applied.Object); err != nil {
+		return nil, err
+	}
 	live, err := c.ownedLive(before)
 	if err != nil {
 		return nil, err

@@ -140,6 +140,9 @@ func decodeObject(body []byte, mediaType string, wanted schema.GroupVersionKind,
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := checkBodyQuantities(body, serializer, wanted); err != nil {
+		return nil, nil, apierrors.NewBadRequest(err.Error())
+	}
 	var warnings []string
 	object, found, err := serializer.StrictSerializer.Decode(body, &wanted, nil)
 	if strict, ok := runtime.AsStrictDecodingError(err); ok {

@@ -150,6 +150,9 @@ func (c *call) decodePatched(document []byte, strict []error) (kinds.Object, err
 		}
 		return object, nil
 	}
+	if err := c.checkQuantities(document); err != nil {
+		return nil, err
+	}
 	object := c.kind.New()
 	unknown, err := strictjson.UnmarshalStrict(document, object)
 	if err == nil {
@@ -212,6 +215,9 @@ func (c *call) mergeStrategically(old kinds.Object, patch map[string]any, strict
 			return nil, err
 		}
 		return c.decodePatched(patched, strict)
+	}
+	if err := c.checkQuantitiesOf(document); err != nil {
+		return nil, err
 	}
 	object := c.kind.New()
 	err = runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(document, object, true)

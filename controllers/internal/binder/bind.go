@@ -6,10 +6,11 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/klog/v2"
+
+	"github.com/csisim/csisim/internal/quantity"
 )
 
 // preResizeCapacity is on a volume that has grown while its file system has not.
@@ -128,7 +129,7 @@ func (c *controller) setClaimStatus(ctx context.Context, claim *v1.PersistentVol
 // usableCapacity is the file system's size if that lags, so that the kubelet will grow it.
 func usableCapacity(volume *v1.PersistentVolume) v1.ResourceList {
 	capacity := maps.Clone(volume.Spec.Capacity)
-	if size, err := resource.ParseQuantity(volume.Annotations[preResizeCapacity]); err == nil {
+	if size, err := quantity.Parse(volume.Annotations[preResizeCapacity]); err == nil {
 		capacity[v1.ResourceStorage] = size
 	}
 	return capacity

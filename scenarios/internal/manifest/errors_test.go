@@ -64,8 +64,8 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"not a list":       {edit(claim, "\n  - ", " "), 8, "spec.accessModes must be a list"},
 		"not a boolean":    {header("storage.k8s.io/v1", "StorageClass") + "allowVolumeExpansion: 'true'", 4, "must be true or false"},
 		"quantity":         {edit(claim, "1Gi", "1GB"), 12, `must be a quantity such as 1Gi or 500M, not the string "1GB"`},
-		"huge exponent":    {edit(claim, "1Gi", "'1e-999999999'"), 12, "must be a quantity"},
-		"endless digits":   {edit(claim, "1Gi", "'"+strings.Repeat("9", 1001)+"'"), 12, "must be a quantity"},
+		"huge exponent":    {edit(claim, "1Gi", "'1e-999999999'"), 12, "an exponent of at most 999"},
+		"endless digits":   {edit(claim, "1Gi", "'"+strings.Repeat("9", 1001)+"'"), 12, "at most 99 digits"},
 		"base64":           {header("v1", "Secret") + "data:\n  key: pass word", 5, "data[key] must be base64"},
 
 		"alias bomb":   {bomb, 17, "aliases expand beyond the limit"},

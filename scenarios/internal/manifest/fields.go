@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,11 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/csisim/csisim/internal/quantity"
 	"github.com/csisim/csisim/internal/suggest"
 )
-
-// absurdQuantity matches quantities such as 1e-999999999, or of a million digits, which take minutes to round.
-var absurdQuantity = regexp.MustCompile(`[eE][-+]?0*[1-9]\d{3}|\d{100}`)
 
 // place is a position in an object, with the Go type that belongs there.
 type place struct {
@@ -97,10 +94,9 @@ func (p *place) checkList(value any) *problem {
 }
 
 func (p *place) checkLeaf(value any) *problem {
-	const quantity = "a quantity such as 1Gi or 500M"
 	isQuantity := p.goType == reflect.TypeFor[resource.Quantity]()
-	if text, ok := value.(string); ok && isQuantity && absurdQuantity.MatchString(text) {
-		return wrongType(p.path, quantity, value)
+	if text, ok := value.(string); ok && isQuantity && quantity.Suspect([]byte(text)) {
+		return problemf(p.path, "%s is %s: %v", p.path, describe(value), quantity.ErrLimit)
 	}
 	data, err := json.Marshal(value)
 	if err == nil {
@@ -110,7 +106,7 @@ func (p *place) checkLeaf(value any) *problem {
 	case err == nil:
 		return nil
 	case isQuantity:
-		return wrongType(p.path, quantity, value)
+		return wrongType(p.path, "a quantity such as 1Gi or 500M", value)
 	case p.goType == reflect.TypeFor[metav1.Time]():
 		return wrongType(p.path, "a time such as 2024-05-01T12:00:00Z", value)
 	case kind == reflect.String:
