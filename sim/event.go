@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
@@ -18,6 +19,8 @@ import (
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
+
+const combinedMark = "(combined from similar events): "
 
 func isEventWrite(request apiserver.Request) bool {
 	return request.Resource.Resource == "events" &&
@@ -46,6 +49,8 @@ func (p *Process) writeEvent(request apiserver.Request) apiserver.Response {
 	default:
 		return response
 	}
+	// client-go forgets a message at random when it starts to combine, so the mark is left to chance.
+	event.Message = strings.TrimPrefix(event.Message, combinedMark)
 	event.Process, event.Object = p.Name(), trace.Ref{Kind: about.Kind, Namespace: about.Namespace, Name: about.Name}
 	if resource, ok := w.server.Lookup(about.Kind); ok {
 		event.Object.Kind = resource.Short

@@ -45,6 +45,7 @@ func Run(config Config, scenario func(*World)) Result {
 	defer oneWorld.Unlock()
 	captureGlobals(!config.Quiet)
 	defer releaseGlobals()
+	defer spareRaceDetector()()
 
 	w := &World{config: config, errands: newErrands(), trace: make(trace.Trace, 0, 512)}
 	var panicked error

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -235,6 +236,25 @@ func TestARunThatNeverRestsIsUndecided(t *testing.T) {
 	assert.Len(t, result.Trace, 100)
 }
 
+// Only -race can fail this, by a crash.
+func TestTimersThatFireTogetherDoNotCrashTheRaceDetector(t *testing.T) {
+	const goroutines, timers = 8, 20_000
+	var fired atomic.Int64
+	run(t, func(*sim.World) {
+		var all sync.WaitGroup
+		for range goroutines {
+			all.Go(func() {
+				for range timers {
+					<-time.After(0)
+				}
+				fired.Add(timers)
+			})
+		}
+		all.Wait()
+	})
+	assert.EqualValues(t, goroutines*timers, fired.Load())
+}
+
 func TestALeakedGoroutineIsReported(t *testing.T) {
 	result := sim.Run(sim.Config{}, func(w *sim.World) {
 		launch(w, "leaky", func(*sim.Process) { <-make(chan struct{}) })
@@ -275,6 +295,30 @@ func TestRacesInsideAProcessDoNotReachTheTrace(t *testing.T) {
 		require.Equal(t, first, traceOf(1))
 	}
 	assert.NotEqual(t, first, traceOf(2))
+}
+
+func TestCombinedEventsDoNotBringChanceIntoTheTrace(t *testing.T) {
+	var want []string
+	for i := range 20 {
+		want = append(want, fmt.Sprint("attempt ", i%10))
+	}
+	steps := run(t, func(w *sim.World) {
+		launch(w, "controller", func(p *sim.Process) {
+			recorder := p.Recorder("controller")
+			for _, message := range want {
+				recorder.Event(configMap("a"), corev1.EventTypeWarning, "Failed", message)
+			}
+			<-p.Context().Done()
+		})
+		w.Advance(time.Second)
+	})
+	var got []string
+	for _, step := range steps {
+		for _, event := range step.Events {
+			got = append(got, event.Message)
+		}
+	}
+	assert.ElementsMatch(t, want, got)
 }
 
 func TestSecretsStayOutOfTheTrace(t *testing.T) {

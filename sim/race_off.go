@@ -1,0 +1,5 @@
+//go:build !race
+
+package sim
+
+func spareRaceDetector() (restore func()) { return func() {} }
