@@ -23,6 +23,22 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
+func TestASubjectsDigestFollowsTheFilesThatWereRead(t *testing.T) {
+	folder := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "script"), []byte("apply map.yaml"), 0o600))
+	for _, name := range []string{folder, filepath.Join(folder, "script")} {
+		digestWith := func(object string) string {
+			require.NoError(t, os.WriteFile(filepath.Join(folder, "map.yaml"), []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: "+object+"}}"), 0o600))
+			script, err := scenarios.Load(name)
+			require.NoError(t, err)
+			return script.Subject().(interface{ Digest() string }).Digest()
+		}
+		first := digestWith("a")
+		assert.NotEqual(t, first, digestWith("b"), name)
+		assert.Equal(t, first, digestWith("a"), name)
+	}
+}
+
 // spy is a test whose failures are the subject.
 type spy struct {
 	testing.TB

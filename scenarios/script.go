@@ -34,6 +34,8 @@ type Script struct {
 	recorded string
 	// parsed remembers the objects of the script's files, by their text.
 	parsed map[string][]manifest.Object
+	// beside holds the objects that it read from other files.
+	beside []manifest.Object
 }
 
 type action func(*Cluster)
@@ -103,12 +105,20 @@ func Load(name string, more ...string) (*Script, error) {
 
 func loadSeveral(names []string) (*Script, error) {
 	for _, name := range names {
-		// What cannot be read is for the manifests' reader to tell.
-		if data, err := manifest.ReadFile(name); err == nil && !script.IsManifest(data) || slices.Contains(Bundled(), name) {
+		if isScriptFile(name) || slices.Contains(Bundled(), name) {
 			return nil, fmt.Errorf("%s is a script, and runs alone; only manifests can be given together", name)
 		}
 	}
 	return bareManifests(names[0])(manifest.Load(names...))
+}
+
+// isScriptFile leaves alone a pipe, which can be read only once. What cannot be read is for the manifests' reader to tell.
+func isScriptFile(name string) bool {
+	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	data, err := manifest.ReadFile(name)
+	return err == nil && !script.IsManifest(data)
 }
 
 // Parse reads a script or bare manifests. Errors name file, line and cause. Files that the
@@ -211,5 +221,6 @@ func (s *Script) manifests(name string) (objects []manifest.Object, err error) {
 	if objects, err = manifest.Load(beside); err != nil {
 		return nil, placedError{err}
 	}
+	s.beside = append(s.beside, objects...)
 	return objects, nil
 }

@@ -3,6 +3,7 @@ package scenarios
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -41,6 +42,8 @@ type subject struct {
 	// The waits of stock workloads only pace them, and the checks alone judge the driver.
 	stock bool
 	logs  bool
+	// read holds the objects that came from files.
+	read []manifest.Object
 	// plain is the run without faults, oldest step first. mistake is what is wrong with the scenario.
 	plain   func() *Cluster
 	mistake func() error
@@ -70,7 +73,17 @@ func (s *Script) Subject(options ...Option) explore.Subject {
 	searched.logs = slices.ContainsFunc(s.commands, func(command placedAction) bool {
 		return len(command.words) > 1 && command.words[0] == "expect" && strings.HasSuffix(command.words[1], "log")
 	})
+	searched.read = slices.Concat(s.bare, s.beside)
 	return searched
+}
+
+// Digest lets a campaign see that a worker, which reads the manifests again, has read the same.
+func (s *subject) Digest() string {
+	sum := sha256.New()
+	for _, object := range s.read {
+		sum.Write(object.JSON)
+	}
+	return string(sum.Sum(nil))
 }
 
 func applyAndDelete(file string, objects []manifest.Object, choices *sim.Choices) func(*Cluster) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/signal"
@@ -31,6 +32,7 @@ const (
 	defaultRuns = 200
 	// A line that is worth a search is rare, and the search ends with it.
 	untilLogRuns = 2000
+	longSearch   = 10_000
 	// mostJobs catches a slip of the finger before it fills the machine with processes.
 	mostJobs = 1024
 )
@@ -38,23 +40,23 @@ const (
 func exploreCommand() *cobra.Command {
 	var flags exploreFlags
 	command := &cobra.Command{
-		Use:   "explore NAME|FILE",
+		Use:   "explore NAME|FILE...",
 		Short: "Search a scenario's orders and faults for races",
 		Long: "Run a scenario many times, in different orders and with faults, and save a short script for\n" +
 			"each kind of finding. \"csisim run\" replays those scripts.\n\n" +
 			"NAME is a bundled scenario, or \"generated\" for users who act at random. FILE is a script, or\n" +
-			"manifests to apply and delete again: a file, a folder, or - for standard input.\n" +
+			"manifests to apply and delete again: files, folders, or - for standard input.\n" +
 			"Ctrl-C stops the search and reports what it found; with no failure, that is undecided.",
 		Example: "  csisim explore lifecycle\n  csisim explore claim.yaml --runs 1000 --no-faults\n" +
 			"  csisim explore lifecycle --until-log 'no new finalizers'\n" +
 			"  csisim explore generated --time 10m --jobs 8",
-		Args:      oneScenario,
+		Args:      needScenario,
 		ValidArgs: append(scenarios.Bundled(), generated),
 		RunE: func(command *cobra.Command, arguments []string) error {
 			if err := flags.check(command); err != nil {
 				return err
 			}
-			return flags.explore(command, arguments[0])
+			return flags.explore(command, arguments)
 		},
 	}
 	set, c := command.Flags(), &flags.campaign
@@ -124,11 +126,12 @@ func parseShard(text string) (explore.Shard, error) {
 	return explore.Shard{Index: int(index), Of: int(of)}, nil
 }
 
-func (f *exploreFlags) explore(command *cobra.Command, name string) (err error) {
-	from, err := readSource(command.InOrStdin(), name, f.noFaults)
+func (f *exploreFlags) explore(command *cobra.Command, names []string) (err error) {
+	from, err := readSource(command.InOrStdin(), names, f.noFaults)
 	if err != nil {
 		return err
 	}
+	name := strings.Join(names, " ")
 	if from.Themes = f.themes; len(f.themes) > 0 && name != generated {
 		return fmt.Errorf("--themes is for %q, not for %s", generated, name)
 	}
@@ -157,8 +160,8 @@ func (f *exploreFlags) explore(command *cobra.Command, name string) (err error) 
 			command.PrintErrf("Headers and names differ from cluster to cluster, so the search is for: %s\n", sought)
 		}
 	}
-	if c.Jobs > 1 {
-		c.Spawn = from.spawn
+	if c.Spawn, err = f.spawner(from); err != nil {
+		return err
 	}
 	report, err := runCampaign(command, c)
 	if err != nil && (report == nil || len(report.Findings) == 0) {
@@ -168,9 +171,22 @@ func (f *exploreFlags) explore(command *cobra.Command, name string) (err error) 
 		if finding.File != "" {
 			return replayCommand(finding) + f.endpoint.words()
 		}
-		return f.searchCommand(name, finding.FirstRun)
+		return f.searchCommand(names, finding.FirstRun)
 	})
 	return cmp.Or(err, printed)
+}
+
+// spawner is nil if the runs are to be made in this process. A long search has a worker even for
+// one job, because renewing the workers is what keeps memory flat.
+func (f *exploreFlags) spawner(from source) (func() (io.ReadWriteCloser, error), error) {
+	c, pipe := f.campaign, from.pipe()
+	switch short := c.Runs != 0 && c.Runs <= longSearch; {
+	case c.Jobs > 1 && pipe != "":
+		return nil, fmt.Errorf("--jobs %d: %s can be read only once, so give it alone or save it to a file", c.Jobs, pipe)
+	case c.Jobs == 1 && (short || pipe != "" || f.endpoint.given()):
+		return nil, nil
+	}
+	return from.spawner()
 }
 
 // runCampaign searches with a progress line, until the campaign or a signal ends it.

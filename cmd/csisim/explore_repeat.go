@@ -9,8 +9,12 @@ import (
 )
 
 // searchCommand repeats the campaign as far as a run.
-func (f *exploreFlags) searchCommand(name string, run int) string {
-	line := fmt.Sprintf("csisim explore %s --seed %d --runs %d", shellWord(name), f.campaign.Seed, run)
+func (f *exploreFlags) searchCommand(names []string, run int) string {
+	line := "csisim explore"
+	for _, name := range names {
+		line += " " + shellWord(name)
+	}
+	line += fmt.Sprintf(" --seed %d --runs %d", f.campaign.Seed, run)
 	if f.shard != "" {
 		line += " --shard " + f.campaign.Shard.String()
 	}

@@ -110,5 +110,5 @@ func TestExploreTheRealSidecars(t *testing.T) {
 func TestARepeatedSearchKeepsItsThemes(t *testing.T) {
 	flags := exploreFlags{themes: []string{"resize", "clone"}, campaign: explore.Campaign{Seed: 3}}
 	flags.endpoint.set = pflag.NewFlagSet("", pflag.ContinueOnError)
-	assert.Equal(t, "csisim explore generated --seed 3 --runs 7 --themes resize,clone", flags.searchCommand(generated, 7))
+	assert.Equal(t, "csisim explore generated --seed 3 --runs 7 --themes resize,clone", flags.searchCommand([]string{generated}, 7))
 }

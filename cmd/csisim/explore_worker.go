@@ -23,10 +23,11 @@ const (
 	workerName = "explore-worker"
 )
 
-// source is what a subject is made from. A file is read once and sent to each worker, because
+// source is what a subject is made from. A lone file is read once and sent to each worker, because
 // a pipe can be read only once, and a file can be edited during a campaign.
 type source struct {
 	Name     string
+	More     []string
 	Read     bool
 	Data     []byte
 	NoFaults bool
@@ -34,8 +35,12 @@ type source struct {
 	UntilLog string
 }
 
-func readSource(stdin io.Reader, name string, noFaults bool) (source, error) {
-	from, in := source{Name: name, NoFaults: noFaults}, stdin
+func readSource(stdin io.Reader, names []string, noFaults bool) (source, error) {
+	name := names[0]
+	from, in := source{Name: name, More: names[1:], NoFaults: noFaults}, stdin
+	if len(names) > 1 {
+		return from, refuseStdinAmong(names)
+	}
 	if name == "-" {
 		from.Name = "stdin"
 	} else {
@@ -62,10 +67,20 @@ func (s source) script() (*scenarios.Script, error) {
 	switch {
 	case s.Read:
 		return scenarios.Parse(s.Name, s.Data)
-	case s.Name == generated:
+	case s.Name == generated && len(s.More) == 0:
 		return nil, nil
 	}
-	return scenarios.Load(s.Name)
+	return scenarios.Load(s.Name, s.More...)
+}
+
+// pipe names a file that a worker would have to read again and cannot, if there is one.
+func (s source) pipe() string {
+	for _, name := range append([]string{s.Name}, s.More...) {
+		if info, err := os.Stat(name); !s.Read && err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+			return name
+		}
+	}
+	return ""
 }
 
 // workerProcess is the near end of a worker.
@@ -75,12 +90,23 @@ type workerProcess struct {
 	process *exec.Cmd
 }
 
-func (s source) spawn() (io.ReadWriteCloser, error) {
+// spawner starts workers from this program's file, for as long as no new build has replaced it.
+func (s source) spawner() (func() (io.ReadWriteCloser, error), error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	w := &workerProcess{process: exec.Command(self, workerName)}
+	first, err := os.Stat(self)
+	return func() (io.ReadWriteCloser, error) {
+		if now, err := os.Stat(self); err != nil || !now.ModTime().Equal(first.ModTime()) {
+			return nil, fmt.Errorf("%s has changed since the search began", self)
+		}
+		return s.spawn(self)
+	}, err
+}
+
+func (s source) spawn(program string) (_ io.ReadWriteCloser, err error) {
+	w := &workerProcess{process: exec.Command(program, workerName)}
 	w.process.Stderr = os.Stderr
 	if w.WriteCloser, err = w.process.StdinPipe(); err != nil {
 		return nil, err

@@ -25,3 +25,12 @@ func TestHelpListsEveryFlagPlainly(t *testing.T) {
 	_, help, _ := csisim("", "suite", "--help")
 	assert.Regexp(t, `(?s)--runs N +stop after run N \(default 500\)\n.*on a socket:\n.*--endpoint unix:///PATH `, help)
 }
+
+func TestHelpOnScriptsIsNoMarkdown(t *testing.T) {
+	_, help, _ := csisim("", "help", "script")
+	for _, markup := range []string{"```", "](", "|---", "\n#", `\|`} {
+		assert.NotContains(t, help, markup)
+	}
+	assert.Contains(t, help, "    hold provisioner create pv\n    apply claim.yaml\n")
+	assert.Contains(t, help, "    kubelet@NODE\n        a node's kubelet\n")
+}

@@ -16,7 +16,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/csisim/csisim/internal/suggest"
-	"github.com/csisim/csisim/scenarios"
 )
 
 // The exit statuses, which scripts depend on.
@@ -52,9 +51,7 @@ func rootCommand() *cobra.Command {
 	addGroup(root, "See what happens:", listCommand(), runCommand(), playCommand())
 	addGroup(root, "Find bugs:", exploreCommand(), suiteCommand(), reproCommand(), mergeCommand())
 	addGroup(root, "Serve other programs:", serveCommand(), driverCommand())
-	root.AddCommand(versionCommand(), workerCommand(), &cobra.Command{
-		Use: "script", Short: "The commands of the script language", Long: scenarios.Reference(),
-	})
+	root.AddCommand(versionCommand(), workerCommand(), scriptTopic())
 	for _, command := range root.Commands() {
 		addCompletion(command)
 	}
@@ -127,26 +124,4 @@ func explainFlagError(command *cobra.Command, err error) error {
 	})
 	_, unknown, _ := strings.Cut(err.Error(), "unknown flag: ")
 	return fmt.Errorf("%w%s; see \"%s --help\"", err, suggest.DidYouMean(unknown, known), command.CommandPath())
-}
-
-// oneScenario checks the arguments of a command that takes NAME|FILE.
-func oneScenario(command *cobra.Command, arguments []string) error {
-	if len(arguments) != 1 {
-		return fmt.Errorf("usage: %s\n\"csisim list\" names the bundled scenarios", command.UseLine())
-	}
-	return nil
-}
-
-// maxStdin is just beyond the size that a scenario may have, so that the reader refuses it.
-const maxStdin = 32<<20 + 1
-
-func load(command *cobra.Command, name string) (*scenarios.Script, error) {
-	if name != "-" {
-		return scenarios.Load(name)
-	}
-	data, err := io.ReadAll(io.LimitReader(command.InOrStdin(), maxStdin))
-	if err != nil {
-		return nil, err
-	}
-	return scenarios.Parse("stdin", data)
 }

@@ -32,6 +32,7 @@ func TestCommands(t *testing.T) {
 		{"list lesson-09", "", exitBadInput, `did you mean "lesson-09-finalizer-race"`},
 		{"version", "", exitPassed, `external-attacher +v4\.\d+`},
 		{"help script", "", exitPassed, "hold STEP"},
+		{"run provisioning --logs resizer", "", exitPassed, "^resizer has no log"},
 		{"run provisioning", "", exitPassed, "provisioner +CreateVolume"},
 		{"run provisioning -v", "", exitPassed, "binder +sees"},
 		{"run provisioning --logs provisioner", "", exitPassed, `^I0101 00:00:00\.\d{6} +1 \w+\.go:\d+\] "Connecting"`},

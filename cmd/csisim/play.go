@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,22 +22,21 @@ const maxPlayLine = 1 << 20
 
 func playCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "play [NAME|FILE]",
+		Use:   "play [NAME|FILE...]",
 		Short: "Drive the cluster from a prompt, a step at a time",
 		Long: "Drive the cluster from a prompt that takes script commands. Choose among the waiting steps, go back\n" +
 			"with undo, and save what you did as a script. \"help\" at the prompt lists the commands.\n\n" +
 			"A script's lines are there to be stepped through with next. Bare manifests are applied but not settled.\n" +
 			"Without a terminal, commands are read from standard input, and the first error sets the exit status.",
 		Example:   "  csisim play\n  csisim play leak\n  csisim play claim.yaml\n  printf 'settle\\nget pvc,pv\\n' | csisim play claim.yaml",
-		Args:      atMost(1),
 		ValidArgs: scenarios.Bundled(),
 		RunE: func(command *cobra.Command, arguments []string) (err error) {
 			var script *scenarios.Script
 			if len(arguments) > 0 {
-				if arguments[0] == "-" {
+				if slices.Contains(arguments, "-") {
 					return errors.New("play reads commands from standard input, so its scenario must be a name or a file")
 				}
-				if script, err = scenarios.Load(arguments[0]); err != nil {
+				if script, err = load(command, arguments); err != nil {
 					return err
 				}
 			}

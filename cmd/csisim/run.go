@@ -35,12 +35,10 @@ func runCommand() *cobra.Command {
 		Example: "  csisim run detach\n  csisim run detach --logs attacher\n  csisim run detach --html detach.html\n" +
 			"  csisim run claim.yaml --seed 7 --trace run.jsonl\n" +
 			"  csisim run lifecycle --endpoint unix:///tmp/csi.sock --class class.yaml",
-		Args: func(command *cobra.Command, arguments []string) error {
-			return oneScenario(command, arguments[:min(len(arguments), 1)])
-		},
+		Args:      needScenario,
 		ValidArgs: scenarios.Bundled(),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			script, err := loadAll(command, arguments)
+			script, err := load(command, arguments)
 			if err != nil {
 				return err
 			}
@@ -71,6 +69,9 @@ func runCommand() *cobra.Command {
 			if flags.mermaid {
 				return errors.Join(verdict(result), timeline.WriteMermaid(command.OutOrStdout()), left)
 			}
+			if flags.logs != "" && slices.Contains(result.Processes, flags.logs) && !started(result.Trace, flags.logs) {
+				command.PrintErrf("%s has no log, because nothing in this run needed it to start\n", flags.logs)
+			}
 			return errors.Join(verdict(result), flags.print(command.OutOrStdout(), result), left)
 		},
 	}
@@ -83,16 +84,6 @@ func runCommand() *cobra.Command {
 	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also tell watch deliveries, reads and idle time")
 	flags.endpoint.define(command.Flags())
 	return command
-}
-
-func loadAll(command *cobra.Command, names []string) (*scenarios.Script, error) {
-	if len(names) == 1 {
-		return load(command, names[0])
-	}
-	if slices.Contains(names, "-") {
-		return nil, errors.New("standard input (-) cannot be given with other files")
-	}
-	return scenarios.Load(names[0], names[1:]...)
 }
 
 func (f runFlags) print(out io.Writer, result scenarios.Result) error {
@@ -113,6 +104,10 @@ func (f runFlags) print(out io.Writer, result scenarios.Result) error {
 		return fmt.Errorf("--logs: no process %q%s; there are %s", f.logs, suggest.DidYouMean(f.logs, result.Processes), strings.Join(result.Processes, ", "))
 	}
 	return result.Trace.WriteLogs(out, f.logs)
+}
+
+func started(steps trace.Trace, process string) bool {
+	return slices.ContainsFunc(steps, func(step trace.Step) bool { return step.Kind == trace.Start && step.Process == process })
 }
 
 func (f runFlags) check(scenario string) error {

@@ -25,7 +25,7 @@ type serveFlags struct {
 func serveCommand() *cobra.Command {
 	flags := serveFlags{driver: endpointFlags{config: scenarios.EndpointConfig{LogVolumes: true}}}
 	command := &cobra.Command{
-		Use:   "serve --kubeconfig FILE [NAME|FILE]",
+		Use:   "serve --kubeconfig FILE [NAME|FILE...]",
 		Short: "Serve the cluster to kubectl, and tell its story as it happens",
 		Long: "Serve the cluster on loopback, and tell its story as it happens.\n\n" +
 			"The kubeconfig appears once the cluster is ready, and goes when it stops. A scenario, as for\n" +
@@ -38,7 +38,7 @@ func serveCommand() *cobra.Command {
 			}
 			config := scenarios.ServeConfig{Speed: flags.speed, Story: command.OutOrStdout(), Verbose: flags.verbose}
 			if len(arguments) > 0 {
-				script, err := load(command, arguments[0])
+				script, err := load(command, arguments)
 				if err != nil {
 					return err
 				}
@@ -62,7 +62,7 @@ func serveCommand() *cobra.Command {
 
 func (f serveFlags) check(command *cobra.Command, arguments []string) error {
 	switch {
-	case f.kubeconfig == "" || len(arguments) > 1:
+	case f.kubeconfig == "":
 		return fmt.Errorf("usage: %s", command.UseLine())
 	case f.speed == 0:
 		return errors.New("--speed 0 would stop the cluster")

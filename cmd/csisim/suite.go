@@ -40,7 +40,7 @@ func suiteCommand() *cobra.Command {
 				if sameFile(arguments[0], flags.junit) {
 					return fmt.Errorf("--junit %s would overwrite the setup", flags.junit)
 				}
-				setup, err = load(command, arguments[0])
+				setup, err = load(command, arguments)
 			}
 			if err != nil {
 				return err

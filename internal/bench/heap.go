@@ -28,7 +28,7 @@ func (w *watched) Run(choices *sim.Choices) explore.Outcome {
 	return w.Subject.Run(choices)
 }
 
-func watchMemory(ctx context.Context) error {
+func watchHeap(ctx context.Context) error {
 	defer onecore.Tune()()
 	script, err := scenarios.Load(*searched)
 	if err != nil {

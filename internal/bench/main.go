@@ -24,7 +24,8 @@ var allParts = []part{
 	{"lifecycle", "csisim and a real control plane on lifecycle", compareLifecycles},
 	{"shares", "Where the CPU goes in lifecycle", printShares},
 	{"jobs", "csisim explore lifecycle on one core and on two", compareJobs},
-	{"memory", "Memory during a search, between runs", watchMemory},
+	{"heap", "The heap of a search in one process, between runs", watchHeap},
+	{"memory", "Resident memory of csisim explore, with its worker", watchMemory},
 	{"go", "Go benchmarks", runBenchmarks},
 }
 
@@ -32,8 +33,8 @@ var (
 	parts      = pflag.StringSlice("parts", partNames(), "what to measure")
 	runs       = pflag.Int("runs", 500, "how many simulated runs to time, to profile, and to give each job")
 	realRuns   = pflag.Int("real-runs", 20, "how many lifecycles to time on the real control plane; 0 leaves it out")
-	memoryRuns = pflag.Int("memory-runs", 3000, "how many runs to watch the memory over")
-	searched   = pflag.String("memory-scenario", scenario, "the bundled `scenario` or script to watch the memory over")
+	memoryRuns = pflag.Int("memory-runs", 3000, "how many runs to watch the heap and the memory over")
+	searched   = pflag.String("memory-scenario", scenario, "the bundled `scenario` or script to watch the heap and the memory over")
 	benchmarks = pflag.String("benchmarks", "Bundled|Scale", "the `pattern` of the Go benchmarks in ./scenarios")
 	program    = pflag.String("csisim", "bin/csisim", "the built `command`")
 	out        = pflag.String("out", "bin/bench", "the `folder` for profiles and the real control plane's logs")

@@ -48,6 +48,8 @@ type result struct {
 	Unshrunk     string
 	// Lost says how the task's workers died.
 	Lost string
+	// Digest is all of a worker's greeting.
+	Digest string
 }
 
 func perform(subject Subject, t task, stop <-chan struct{}) result {

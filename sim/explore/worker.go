@@ -29,7 +29,7 @@ func (c Campaign) workers() []worker {
 	}
 	workers := make([]worker, c.jobs())
 	for i := range workers {
-		workers[i] = &remote{spawn: c.Spawn}
+		workers[i] = &remote{spawn: c.Spawn, digest: digestOf(c.Subject)}
 	}
 	return workers
 }
@@ -44,12 +44,22 @@ func (local) close() {}
 
 // remote is a worker at the end of a connection, which it opens again when it breaks.
 type remote struct {
-	spawn func() (io.ReadWriteCloser, error)
-	link  *link
+	spawn  func() (io.ReadWriteCloser, error)
+	digest string
+	link   *link
+}
+
+// digestOf tells apart the subjects that were read from the same files at different times.
+func digestOf(subject Subject) string {
+	if read, ok := subject.(interface{ Digest() string }); ok {
+		return read.Digest()
+	}
+	return ""
 }
 
 type link struct {
 	io.Closer
+	done    int
 	results *gob.Decoder
 	sending sync.Mutex
 	tasks   *gob.Encoder
@@ -58,6 +68,9 @@ type link struct {
 const (
 	taskAttempts  = 2
 	startAttempts = 3
+	// workerTasks keeps memory flat. Go never frees the 32 bytes that tie a WaitGroup to its
+	// synctest bubble, and only a new process gets them back.
+	workerTasks = 2000
 )
 
 func (w *remote) do(ctx context.Context, t task) (result, error) {
@@ -71,6 +84,8 @@ func (w *remote) do(ctx context.Context, t task) (result, error) {
 			// A stalled world may leave a goroutine spinning, which would slow every later run.
 			if r.Undecided != "" {
 				w.close()
+			} else if w.link.done++; w.link.done == workerTasks {
+				w.renew()
 			}
 			return r, nil
 		}
@@ -80,24 +95,40 @@ func (w *remote) do(ctx context.Context, t task) (result, error) {
 	return result{Lost: fmt.Sprintf("it killed %d workers (%v)", taskAttempts, death)}, nil
 }
 
-// start waits for the worker's greeting, so that one that cannot start is not blamed on a run.
 func (w *remote) start() (err error) {
 	for attempt := 0; w.link == nil; attempt++ {
 		if attempt == startAttempts {
 			return fmt.Errorf("cannot start a worker: %w", err)
 		}
-		var conn io.ReadWriteCloser
-		if conn, err = w.spawn(); err != nil {
-			continue
-		}
-		l := &link{Closer: conn, results: gob.NewDecoder(conn), tasks: gob.NewEncoder(conn)}
-		if err = l.results.Decode(&result{}); err != nil {
-			err = cmp.Or(conn.Close(), err)
-			continue
-		}
-		w.link = l
+		w.link, err = w.connect()
 	}
 	return nil
+}
+
+// renew keeps the old worker if no new one can take its place.
+func (w *remote) renew() {
+	if fresh, err := w.connect(); err == nil {
+		w.close()
+		w.link = fresh
+	}
+}
+
+// connect waits for the worker's greeting, so that one that cannot start is not blamed on a run.
+func (w *remote) connect() (*link, error) {
+	conn, err := w.spawn()
+	if err != nil {
+		return nil, err
+	}
+	l := &link{Closer: conn, results: gob.NewDecoder(conn), tasks: gob.NewEncoder(conn)}
+	var greeting result
+	if err := l.results.Decode(&greeting); err != nil {
+		return nil, cmp.Or(conn.Close(), err)
+	}
+	if greeting.Digest != w.digest {
+		_ = conn.Close() // It has done no work.
+		return nil, errors.New("the scenario's files have changed since the search began")
+	}
+	return l, nil
 }
 
 func (w *remote) close() {
@@ -144,7 +175,7 @@ func Serve(subject Subject, in io.Reader, out io.Writer) error {
 	}()
 	go func() {
 		encoder := gob.NewEncoder(out)
-		err := encoder.Encode(result{})
+		err := encoder.Encode(result{Digest: digestOf(subject)})
 		for err == nil {
 			t, ok := <-tasks
 			if !ok {

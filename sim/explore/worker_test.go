@@ -93,6 +93,39 @@ func TestAWorkerIsReplacedAfterAStall(t *testing.T) {
 	assert.EqualValues(t, 3, started.Load())
 }
 
+func TestAWorkerIsReplacedBeforeItGrowsOld(t *testing.T) {
+	var started atomic.Int32
+	quiet := always(Outcome{})
+	report := mustRun(t, Campaign{Subject: quiet, Runs: 2*workerTasks + 1, Spawn: spawner(func(func()) Subject { started.Add(1); return quiet })})
+	assert.Equal(t, 2*workerTasks+1, report.Runs)
+	assert.EqualValues(t, 3, started.Load())
+}
+
+type edition struct {
+	Subject
+	digest string
+}
+
+func (e edition) Digest() string { return e.digest }
+
+func TestAWorkerThatReadOtherFilesDoesNoWork(t *testing.T) {
+	editedAfterStart := func(subject Subject) Campaign {
+		var started atomic.Int32
+		return Campaign{Subject: edition{subject, "first"}, Runs: workerTasks + 10, Spawn: spawner(func(func()) Subject {
+			if started.Add(1) == 1 {
+				return edition{subject, "first"}
+			}
+			return edition{always(Outcome{Findings: []trace.Finding{leak}}), "edited"}
+		})}
+	}
+	report := mustRun(t, editedAfterStart(always(Outcome{})))
+	assert.Equal(t, workerTasks+10, report.Runs, "the old worker goes on")
+	assert.Empty(t, report.Findings)
+
+	_, err := editedAfterStart(always(Outcome{Undecided: errToy})).Run(t.Context())
+	assert.ErrorContains(t, err, "files have changed")
+}
+
 func TestAWorkerThatCannotStartEndsTheCampaign(t *testing.T) {
 	mute := func() (io.ReadWriteCloser, error) {
 		near, far := net.Pipe()

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/csisim/csisim/scenarios"
+)
+
+// maxStdin is just beyond the size that a scenario may have, so that the reader refuses it.
+const maxStdin = 32<<20 + 1
+
+// needScenario checks the arguments of a command that takes NAME|FILE...
+func needScenario(command *cobra.Command, arguments []string) error {
+	if len(arguments) == 0 {
+		return fmt.Errorf("usage: %s\n\"csisim list\" names the bundled scenarios", command.UseLine())
+	}
+	return nil
+}
+
+func load(command *cobra.Command, names []string) (*scenarios.Script, error) {
+	if err := refuseStdinAmong(names); err != nil {
+		return nil, err
+	}
+	if names[0] != "-" {
+		return scenarios.Load(names[0], names[1:]...)
+	}
+	data, err := io.ReadAll(io.LimitReader(command.InOrStdin(), maxStdin))
+	if err != nil {
+		return nil, err
+	}
+	return scenarios.Parse("stdin", data)
+}
+
+func refuseStdinAmong(names []string) error {
+	if len(names) > 1 && slices.Contains(names, "-") {
+		return errors.New("standard input (-) cannot be given with other files")
+	}
+	return nil
+}
