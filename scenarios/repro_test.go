@@ -239,3 +239,19 @@ func TestReproKeepsTheNamesAndSettingsOfTheLog(t *testing.T) {
 		}
 	}
 }
+
+func TestReproKeepsMountOptionsAndTheAccessMode(t *testing.T) {
+	result := scenarios.Run(t, func(c *scenarios.Cluster) {
+		c.Apply(`
+{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: quiet}, provisioner: mock.csi.io, mountOptions: [noatime, "commit=60"]}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
+ spec: {storageClassName: quiet, accessModes: [ReadWriteOncePod], resources: {requests: {storage: 1Gi}}}}`)
+		c.Settle()
+	})
+	found, err := repro("", logOf(t, result, "provisioner"))
+	require.NoError(t, err)
+	assert.Empty(t, found.Missed)
+	request := linesWith(logOf(t, reproduced(t, found), "provisioner"), "GRPC call.*CreateVolume")
+	assert.Regexp(t, `SINGLE_NODE_SINGLE_WRITER.*noatime.*commit=60`, request)
+}

@@ -69,6 +69,8 @@ func TestWhatCannotUseAnEndpointIsRefused(t *testing.T) {
 		{"run -", dataClaim + strings.Replace(retainingClass, "disks.example.com", "ebs.csi.aws.com", 1), `stdin:4: "standard" is for the driver ebs.csi.aws.com`},
 		{"explore -", strings.Replace(retainingClass, "disks.example.com", "rancher.io/local-path", 1), "for the driver rancher.io/local-path"},
 		{"run -", strings.Replace(staticVolume, "Retain", "Delete", 1), `stdin:2: .* could destroy the real volume "precious"`},
+		{"run ../../scenarios/testdata/dumps/stuck.yaml", "", "a dump cannot go with a driver on a socket"},
+		{"explore ../../scenarios/testdata/dumps/stuck.yaml", "", "this is a dump"},
 		{"run - --class " + manifestFile(t, dataClaim), "settle", "class.yaml:1: a PersistentVolumeClaim belongs in the scenario"},
 		{"explore generated --class " + manifestFile(t, strings.Replace(retainingClass, "Retain", "Keep", 1)), "", "class.yaml:1: .*Keep"},
 		{"run lifecycle --node-id a", "", "need --controller-only"},
@@ -148,6 +150,30 @@ func TestAClassGivesParametersAndSecrets(t *testing.T) {
 	exit, stdout, stderr := d.csisim(dataClaim, "run - --class", class)
 	assert.Equal(t, exitPassed, exit, stderr)
 	assert.Contains(t, stdout, "Pending → Bound")
+	d.assertEmpty()
+}
+
+func TestTheSuiteUsesTheGivenSnapshotAndAttributesClasses(t *testing.T) {
+	var parameters sync.Map
+	d := startDriver(t, func(_ context.Context, request any, handle func() (any, error)) (any, error) {
+		switch request := request.(type) {
+		case *csi.CreateSnapshotRequest:
+			parameters.Store("vault="+request.Parameters["vault"], true)
+		case *csi.ControllerModifyVolumeRequest:
+			parameters.Store("iops="+request.MutableParameters["iops"], true)
+		}
+		return handle()
+	})
+	exit, stdout, stderr := d.csisim("", "suite --runs 30 --out= --class", manifestFile(t, `
+{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotClass, metadata: {name: cold}, driver: disks.example.com, deletionPolicy: Retain, parameters: {vault: north}}
+---
+{apiVersion: storage.k8s.io/v1, kind: VolumeAttributesClass, metadata: {name: fast}, driverName: disks.example.com, parameters: {iops: "9000"}}`))
+	require.Equal(t, exitPassed, exit, stdout+stderr)
+	var heard []any
+	for parameter := range parameters.Range {
+		heard = append(heard, parameter)
+	}
+	assert.ElementsMatch(t, []any{"vault=north", "iops=9000"}, heard)
 	d.assertEmpty()
 }
 
