@@ -24,7 +24,7 @@ var older = [][2]string{
 	{`error syncing claim "u": no`, `"Unhandled Error" err="error syncing claim \"u\": no" logger="UnhandledError"`},
 	{`Event(v1.ObjectReference{Kind:"PersistentVolume", Namespace:"", Name:"pv", UID:"u", APIVersion:"v1", ResourceVersion:"7", FieldPath:""}): ` +
 		`type: 'Warning' reason: 'VolumeFailedDelete' it's in use`,
-		`"Event occurred" object="pv" fieldPath="" kind="PersistentVolume" apiVersion="v1" type="Warning" reason="VolumeFailedDelete" message="it's in use"`},
+		`"Event occurred" object="pv" uid="u" fieldPath="" kind="PersistentVolume" apiVersion="v1" type="Warning" reason="VolumeFailedDelete" message="it's in use"`},
 	{"GRPC call: /csi.v1.Identity/Probe\nGRPC request: {}", `"GRPC call" method="/csi.v1.Identity/Probe" request="{}"`},
 	{"GRPC response: {}\nGRPC error: <nil>", `"GRPC response" response="{}" err=null`},
 	{"GRPC response: {\"a\":1}\nGRPC response: {}\nbetween\nGRPC error: rpc error: no\nGRPC error: <nil>",

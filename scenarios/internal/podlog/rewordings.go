@@ -153,6 +153,6 @@ var rewordings = []rewording{
 	reword(`Connecting to ‹address›`, "Connecting"),
 	reword(`Still connecting to ‹address›`, "Still connecting"),
 	reword(`Lost connection to ‹address›.`, "Lost connection"),
-	reword(`Event(v1.ObjectReference{Kind:"‹kind›", Namespace:"‹namespace›", Name:"‹object›", UID:"‹›", APIVersion:"‹apiVersion›", `+
+	reword(`Event(v1.ObjectReference{Kind:"‹kind›", Namespace:"‹namespace›", Name:"‹object›", UID:"‹uid›", APIVersion:"‹apiVersion›", `+
 		`ResourceVersion:"‹›", FieldPath:"‹fieldPath›"}): type: '‹type›' reason: '‹reason›' ‹message…›`, eventOccurred),
 }

@@ -37,6 +37,10 @@ type volume struct {
 	request    *csi.CreateVolumeRequest
 	capability *csi.VolumeCapability
 	local      bool
+	// These are the Secrets that it was at some time found to lack.
+	createSecret, publishSecret need
+	// deletedInUse says that its PersistentVolume was deleted under a pod, and forced that the finalizers were taken off.
+	deletedInUse, forced bool
 	// source is what it is a copy of, and original that volume if the log has it.
 	source   *corev1.TypedLocalObjectReference
 	original *volume
@@ -152,6 +156,13 @@ func (c *cast) nameClaimsVolumes() {
 				m.Volume = other.Volume
 			}
 		}
+		// A log that starts with a failure may name the claim only in the Event after it.
+		for _, other := range slices.Backward(c.messages) {
+			if m.Volume == "" && m.Trouble && other.Kind == "pvc" && other.Trouble && other.Reason == m.Reason && other.Time <= m.Time &&
+				other.Volume != "" && owners[other.Volume] == "" {
+				m.Volume, owners[other.Volume] = other.Volume, m.Claim
+			}
+		}
 	}
 }
 
@@ -174,6 +185,7 @@ func (v *volume) learn(m *message) {
 	if m.Source != "" {
 		v.source = &corev1.TypedLocalObjectReference{Kind: m.SourceKind, Name: valid(m.Source, "source")}
 	}
+	v.noteLack(m)
 	var created csi.CreateVolumeResponse
 	var published csi.ControllerPublishVolumeRequest
 	switch {

@@ -21,8 +21,8 @@ type deed struct {
 	make func() schedule.Command
 	// why is a sentence for the script.
 	why string
-	// patient lets the cluster finish what it is doing first.
-	patient bool
+	// patient lets the cluster finish what it is doing first, and lingers lets it learn of the deed before the next.
+	patient, lingers bool
 	// ends is an attachment that must be gone before the next deed.
 	ends lane
 }
@@ -45,6 +45,9 @@ type plot struct {
 	// gaps has, for each restart, the sidecar's messages before and after it.
 	gaps [][2]int
 
+	// lacking has what the deeds so far have left missing.
+	lacking []need
+
 	made   map[string]bool
 	states map[*volume]*state
 }
@@ -66,9 +69,13 @@ func newPlot(c *cast) *plot {
 		p.add(history, "", c.attachingDriver)
 	}
 	for i := range c.messages {
-		if m := &c.messages[i]; m.lane.volume == nil {
+		m := &c.messages[i]
+		if m.lane.volume == nil {
 			p.passBy(i)
-		} else if p.claim(i); m.Kind == "va" {
+			continue
+		}
+		p.followLacks(i)
+		if p.claim(i); m.Kind == "va" {
 			p.followAttachment(i)
 		} else if m.Kind == "pv" {
 			p.followVolume(i)
@@ -136,13 +143,11 @@ func (p *plot) claim(i int) {
 		at, why = history, fmt.Sprintf("The log does not show how %s got its volume.", v.ref())
 		p.assume("that %s was bound before the log starts", v.ref())
 	}
-	if v.namespace != "default" && p.once("ns/"+v.namespace) {
-		p.add(history, "", func() schedule.Command { return p.namespaceOf(v) })
-	}
+	p.addNamespace(v.namespace)
 	if v.static != "" {
 		p.add(volumeAt, "", func() schedule.Command { return p.staticOf(v) })
 	} else if p.once("sc/" + v.class) {
-		p.add(history, "", func() schedule.Command { return p.classOf(v) })
+		p.add(history, v.aboutSecrets(), func() schedule.Command { return p.classOf(v) })
 	}
 	if v.attributes != "" && p.once("vac/"+v.attributes) {
 		p.add(history, "", func() schedule.Command { return p.attributesOf(v) })
@@ -152,6 +157,12 @@ func (p *plot) claim(i int) {
 	p.deeds[len(p.deeds)-1].patient = v.original != nil && p.states[v.original] != nil
 	if v.delayed {
 		p.startPod(at, "Its class waits for a pod.", v, p.someNode(v))
+	}
+}
+
+func (p *plot) addNamespace(name string) {
+	if name != "default" && p.once("ns/"+name) {
+		p.add(history, "", func() schedule.Command { return namespace(name) })
 	}
 }
 
@@ -227,6 +238,10 @@ func (p *plot) followAttachment(i int) {
 				p.assume("that %s is ReadWriteMany, since it was on two nodes at once", v.ref())
 			}
 		}
+		if was == 0 && !v.provisioned && p.attachedBefore(i) {
+			p.podInHistory(v, node)
+			p.stopPod(history, "That pod is gone, and the attacher's finalizer stays on the volume.", v, node)
+		}
 		s.attachments[node] = attaching
 		p.startPod(at, p.because(i, "a pod on "+node+" wants the volume"), v, node)
 	case m.is(detaching) || m.Method == unpublish:
@@ -240,6 +255,14 @@ func (p *plot) followAttachment(i int) {
 		}
 		p.stopPod(at, p.because(i, "the pod is deleted"), v, node)
 	}
+}
+
+// attachedBefore reports whether the first attachment that the log shows of a volume is new, and not its first.
+func (p *plot) attachedBefore(i int) bool {
+	says := func(text string) bool {
+		return slices.ContainsFunc(p.syncRest(i), func(j int) bool { return p.messages[j].Text == text })
+	}
+	return len(p.states[p.messages[i].lane.volume].attachments) == 0 && says("PersistentVolume finalizer is already set") && says("VolumeAttachment finalizer added")
 }
 
 func (p *plot) followVolume(i int) {
@@ -256,14 +279,15 @@ func (p *plot) followVolume(i int) {
 	freed := m.is(released) || m.Phase == "Released" || m.Code != "" || m.Node != ""
 	deleting := m.is(terminating) || m.Deleting
 	switch {
-	case s.volumeDeleted:
+	case deleting && v.forced && m.Text == volumeGone:
+		p.deleteVolume(at, i, true)
+		return
 	// Nothing but a user deletes a volume that is in use, or that is to be kept.
-	case m.Text == stillInUse && !s.claimDeleted, m.Deleting && !freed, deleting && (v.retain || v.static != ""):
-		s.volumeDeleted = true
-		p.add(at, p.because(i, "someone has deleted the PersistentVolume"), func() schedule.Command { return command("delete", volumeOf+v.ref()) })
+	case m.Text == stillInUse && !s.claimDeleted, m.Deleting && !freed, deleting && (v.retain || v.static != "" || v.deletedInUse):
+		p.deleteVolume(at, i, false)
 	}
 	// A deleted volume loses its finalizers only after its claim has gone.
-	freed = freed || deleting && (!s.volumeDeleted || m.Text == "PersistentVolume was deleted, ignoring" || strings.Contains(m.Detail, "finalizers"))
+	freed = freed || deleting && (!s.volumeDeleted || m.Text == volumeGone || strings.Contains(m.Detail, "finalizers"))
 	if freed || m.Sidecar == attacher && len(v.nodes) == 0 && m.Text != stillInUse && !m.is(begins) || p.trivial() && m.Sidecar == attacher {
 		for _, node := range slices.Sorted(maps.Keys(s.running)) {
 			p.stopPod(at, p.because(i, "the pod is deleted"), v, node)

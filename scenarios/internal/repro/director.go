@@ -153,7 +153,9 @@ func (d *director) doDeeds(i int) {
 			d.landWrites(command.Words[1])
 		}
 		d.Do(command)
-		d.listen(nil)
+		if d.listen(nil); d.deeds[d.done].lingers {
+			d.pass(d.World.Now()+shortestGap, nil)
+		}
 		d.awaitEnd(d.deeds[d.done].ends)
 	}
 }

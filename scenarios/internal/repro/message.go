@@ -52,6 +52,7 @@ type facts struct {
 	Method, Code, Reason string
 	// Trouble marks a message with an error in it.
 	Trouble, NoClass bool
+	Need             need
 	// APIFault is the code of a fault that would cause the API error in the message.
 	APIFault string
 	// Body is a call's request or response.
@@ -120,7 +121,7 @@ func flowOf(entry podlog.Entry) (message, bool) {
 	case "Event occurred":
 		switch m.Detail, trouble = fields["reason"], fields["message"]; fields["kind"] {
 		case "PersistentVolumeClaim":
-			m.Kind, m.Claim = "pvc", fields["object"]
+			m.Kind, m.Claim, m.Volume = "pvc", fields["object"], fields["uid"]
 		case "PersistentVolume":
 			m.Kind, m.Volume = "pv", strings.TrimPrefix(fields["object"], "/")
 		}
@@ -259,6 +260,8 @@ func (m *message) readTrouble(text string) {
 		class = "new finalizers " + strings.NewReplacer(`"`, "", `\`, "", ",", "").Replace(finalizers)
 	} else if node := group(attachedTo, text); node != "" {
 		m.Node, class = node, "still attached"
+	} else if m.Text != response && m.readLack(text) {
+		class = string(m.Need.Lack)
 	} else if m.Text == response {
 		m.Code, class = "OK", "OK"
 		if text != "" {

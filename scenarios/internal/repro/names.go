@@ -17,6 +17,13 @@ func valid(name, otherwise string) string {
 	return name
 }
 
+func validNamespace(name string) string {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return "default"
+	}
+	return name
+}
+
 // unused is the first of stem, stem-2 and so on that is not taken.
 func unused(stem string, taken func(string) bool) string {
 	stem = strings.TrimRight(stem[:min(len(stem), 200)], "-.")
@@ -31,9 +38,7 @@ func unused(stem string, taken func(string) bool) string {
 // names are handed out first, so that none goes to something that had to be made up.
 func (c *cast) nameVolumes() {
 	for _, v := range c.volumes {
-		if len(validation.IsDNS1123Label(v.namespace)) > 0 {
-			v.namespace = "default"
-		}
+		v.namespace = validNamespace(v.namespace)
 		if v.provisioned {
 			v.static = ""
 		}
@@ -74,6 +79,7 @@ func (c *cast) nameClasses() {
 	fits := func(v *volume, name string) bool {
 		first := c.classes[name]
 		return first == nil || first.retain == v.retain && first.delayed == v.delayed &&
+			first.createSecret == v.createSecret && first.publishSecret == v.publishSecret &&
 			(v.request == nil || maps.Equal(first.parameters(), v.parameters()) && slices.Equal(first.mountOptions(), v.mountOptions()))
 	}
 	// A request says the most of a class, and a static volume needs no StorageClass.

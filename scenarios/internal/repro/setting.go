@@ -142,6 +142,12 @@ func (v *volume) parameters() map[string]string {
 	if fsType := v.capability.GetMount().GetFsType(); fsType != "" {
 		parameters["csi.storage.k8s.io/fstype"] = printable(fsType)
 	}
+	for role, secret := range map[string]need{"provisioner": v.createSecret, "controller-publish": v.publishSecret} {
+		if secret.Name != "" {
+			parameters["csi.storage.k8s.io/"+role+"-secret-name"] = secret.Name
+			parameters["csi.storage.k8s.io/"+role+"-secret-namespace"] = secret.Namespace
+		}
+	}
 	return parameters
 }
 
@@ -181,8 +187,16 @@ func apply(name, apiVersion, kind string, object runtime.Object) schedule.Comman
 	return schedule.Command{Words: []string{"apply", name}, Manifests: [][]byte{text}}
 }
 
-func (c *cast) namespaceOf(v *volume) schedule.Command {
-	return apply("ns/"+v.namespace, "v1", "Namespace", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: v.namespace}})
+func namespace(name string) schedule.Command {
+	return apply("ns/"+name, "v1", "Namespace", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+}
+
+func emptyCSINode(name string) schedule.Command {
+	return apply("csinode/"+name, "storage.k8s.io/v1", "CSINode", &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: name}})
+}
+
+func (n need) secret() schedule.Command {
+	return apply("secret/"+n.Name, "v1", "Secret", &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: n.Namespace, Name: n.Name}})
 }
 
 func (c *cast) classOf(v *volume) schedule.Command {
@@ -242,6 +256,9 @@ func (c *cast) staticOf(v *volume) schedule.Command {
 		AccessModes: spec.AccessModes, Capacity: spec.Resources.Requests, StorageClassName: v.class, VolumeMode: spec.VolumeMode,
 	}}
 	static.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: c.driver.name, VolumeHandle: v.static}
+	if v.publishSecret.Name != "" {
+		static.Spec.CSI.ControllerPublishSecretRef = &corev1.SecretReference{Namespace: v.publishSecret.Namespace, Name: v.publishSecret.Name}
+	}
 	return apply("pv/"+v.static, "v1", "PersistentVolume", static)
 }
 

@@ -15,6 +15,9 @@ import (
 // Its Detail is booting if the process has not begun its work yet.
 const started, booting = "starts", "booting"
 
+// mostEarly is small, because every other container of a log may have Events too.
+const mostEarly = 4
+
 // speaker follows one container's log, and gives a subject to the lines that have none.
 type speaker struct {
 	drivers *handshakes
@@ -22,7 +25,9 @@ type speaker struct {
 	emit    func(message)
 	// sidecar says that it has said something that only a provisioner or an attacher says.
 	sidecar bool
-	last    map[string]message
+	// early holds what it said until then.
+	early []message
+	last  map[string]message
 	// open holds the calls that await their response, and asked the methods of those that are not about a volume.
 	open  []message
 	asked []string
@@ -51,7 +56,13 @@ func (s *speaker) hear(entry podlog.Entry) {
 	if !ok {
 		return
 	}
-	s.sidecar = s.sidecar || vocabulary[m.Text].kind != ""
+	if !s.sidecar && vocabulary[m.Text].kind != "" {
+		s.sidecar = true
+		for _, early := range s.early {
+			s.say(early)
+		}
+		s.early = nil
+	}
 	switch {
 	case m.Text == call && !s.readCall(&m, entry):
 	case m.Text == response && m.Attachment == "" && len(s.asked) > 0 && len(s.open) == 0:
@@ -64,6 +75,7 @@ func (s *speaker) hear(entry podlog.Entry) {
 			s.flush(&m)
 		}
 	case !s.sidecar && m.Text != call:
+		s.early = append(s.early[max(0, len(s.early)-mostEarly+1):], m)
 	case m.names == names{} && len(s.unplaced) > 0:
 		s.unplaced = bounded(append(s.unplaced, m))
 	default:

@@ -13,7 +13,7 @@ func (c *cast) spreadOutcomes() {
 		m := &c.messages[i]
 		if m.Code != "" && m.Method == "" {
 			m.Method = map[string]string{"pvc": createVolume, "pv": deleteVolume, "va": publish}[m.Kind]
-			if slices.ContainsFunc(c.syncAround(i), func(j int) bool { return c.messages[j].is(detaching) }) {
+			if c.detaches(i) {
 				m.Method = unpublish
 			}
 		}
@@ -54,12 +54,27 @@ func (c *cast) before(i int) int {
 	return -1
 }
 
-// syncStart is the index of the message that began a message's sync. In a quiet log that is the message itself.
+// syncStart is the index of the message that began a message's sync, or of the first if the log starts
+// within it. In a quiet log it is the message itself.
 func (c *cast) syncStart(i int) int {
+	first := i
 	for j := i; j >= 0; j = c.before(j) {
 		if c.messages[j].is(begins) {
 			return j
+		} else if c.levels[c.messages[j].Sidecar] >= 4 && c.messages[j].Text != ignored {
+			first = j
 		}
+	}
+	return first
+}
+
+// attemptStart is syncStart, but in a quiet log it goes by the silence before a sync.
+func (c *cast) attemptStart(i int) int {
+	if c.levels[c.messages[i].Sidecar] >= 4 {
+		return c.syncStart(i)
+	}
+	for j := c.before(i); j >= 0 && c.messages[i].Time-c.messages[j].Time < shortestGap; j = c.before(j) {
+		i = j
 	}
 	return i
 }
@@ -84,4 +99,9 @@ func (c *cast) syncAround(i int) []int {
 		return around
 	}
 	return []int{max(0, c.before(i)), i}
+}
+
+// detaches reports whether a message's sync is a detach.
+func (c *cast) detaches(i int) bool {
+	return slices.ContainsFunc(c.syncAround(i), func(j int) bool { return c.messages[j].is(detaching) })
 }

@@ -43,6 +43,7 @@ var vocabulary = map[string]meaning{
 	"CSIHandler: finished processing":         {attacher, "va", 4, 0, ""},
 	"Error processing":                        {attacher, "va", 2, 0, ""},
 	"Found nodeID in CSINode":                 {attacher, "va", 4, 0, ""},
+	"Failed to get nodeID from CSINode":       {attacher, "va", 4, 0, ""},
 	"Trivial sync started":                    {attacher, "va", 4, attaching, ""},
 	"Marked VolumeAttachment as attached":     {attacher, "va", 2, attaching, ""},
 	"VolumeAttachment is already attached":    {attacher, "va", 4, attached, ""},
@@ -78,8 +79,8 @@ var vocabulary = map[string]meaning{
 	"Saving detach error":                  {attacher, "va", 4, detaching | failing, ""},
 	"Saved detach error":                   {attacher, "va", 4, detaching | failing, ""},
 
-	"Started PersistentVolume processing":              {attacher, "pv", 4, begins, ""},
-	"PersistentVolume was deleted, ignoring":           {attacher, "pv", 3, terminating, ""},
+	"Started PersistentVolume processing": {attacher, "pv", 4, begins, ""},
+	volumeGone:                            {attacher, "pv", 3, terminating, ""},
 	"Failed to remove finalizer from PersistentVolume": {attacher, "pv", 0, terminating, ""},
 	"Removed finalizer from PersistentVolume":          {attacher, "pv", 2, terminating, ""},
 	"CSIHandler: processing PersistentVolume":          {attacher, "pv", 4, 0, ""},
@@ -135,6 +136,7 @@ const (
 	// ignored is said of a watch event, even in the middle of a sync.
 	ignored     = "Ignoring VolumeAttachment change"
 	stillInUse  = "CSIHandler: processing PersistentVolume: VolumeAttachment was found"
+	volumeGone  = "PersistentVolume was deleted, ignoring"
 	retained    = "shouldDelete is false: volume does not have Delete reclaim policy"
 	rescheduled = "Volume rescheduled because"
 )
