@@ -107,3 +107,20 @@ func TestReproOfALaterAttachmentImpliesAnEarlierOne(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, found.Missed)
 }
+
+func TestReproOfADeletionThatAnOlderProvisionerCallsFailed(t *testing.T) {
+	const log = `I0102 03:04:05.000100       1 controller.go:1] "shouldDelete" PV="NAME"
+I0102 03:04:05.000200       1 controller.go:2] "Started" PV="NAME"
+E0102 03:04:05.000300       1 controller.go:3] "Volume deletion failed" err="CAUSE" PV="NAME"
+I0102 03:04:05.000400       1 controller.go:4] "Retrying syncing volume" key="NAME" failures=0
+E0102 03:04:05.000500       1 controller.go:5] error syncing volume "NAME": CAUSE
+I0102 03:04:05.000600       1 event.go:6] "Event occurred" object="NAME" kind="PersistentVolume" type="Warning" reason="VolumeFailedDelete" message="CAUSE"
+`
+	for _, name := range []string{"imported", "pvc-00000000-1111-2222-3333-444444444444"} {
+		for _, cause := range []string{"persistentvolume NAME is still attached to node worker", "rpc error: code = Internal desc = no"} {
+			found, err := repro("", strings.ReplaceAll(strings.ReplaceAll(log, "CAUSE", cause), "NAME", name))
+			require.NoError(t, err)
+			assert.Equal(t, 6, found.Matched, "%s, %s: %s", name, cause, found.Missed)
+		}
+	}
+}

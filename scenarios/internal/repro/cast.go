@@ -28,6 +28,8 @@ type volume struct {
 	retain, delayed, shared bool
 	// provisioned says that the log shows its making.
 	provisioned bool
+	// reclaimed says that the provisioner sets about deleting it.
+	reclaimed bool
 	// spare marks a static volume that has no claim: it was seen free, and never seen used.
 	spare, seenFree, seenUsed bool
 	// block, bytes and attributes, its VolumeAttributesClass, come from a PersistentVolume that was logged whole.
@@ -177,6 +179,7 @@ func (v *volume) learn(m *message) {
 	v.seenUsed = v.seenUsed || m.Phase != "" && !free || m.Attached || m.Sidecar == attacher || m.is(released)
 	// Its first class is the one that it was made with.
 	v.block, v.bytes, v.attributes = v.block || m.Block, cmp.Or(v.bytes, m.Bytes), cmp.Or(v.attributes, m.Attributes)
+	v.reclaimed = v.reclaimed || m.is(released) && m.Text != retained
 	v.retain = v.retain || m.Retain || m.Text == retained
 	v.delayed = v.delayed || m.Text == rescheduled || m.Node == anyNode
 	if m.Volume != "" && !uidAtEnd.MatchString(m.Volume) {

@@ -269,21 +269,23 @@ func (p *plot) followVolume(i int) {
 	m := &p.messages[i]
 	v, at := m.lane.volume, p.syncStart(i)
 	s := p.states[v]
-	if len(v.nodes) == 0 && (m.Sidecar == attacher || m.Attached || m.Node != "") && p.once("attached "+v.ref()) {
+	freed := m.is(released) || m.Phase == "Released" || m.Code != "" || m.Node != ""
+	// No pod can come once the claim has gone.
+	heldLater := freed && !s.claimDeleted && slices.ContainsFunc(p.messages[i:], func(later message) bool { return later.lane == m.lane && later.Node != "" })
+	if len(v.nodes) == 0 && (m.Sidecar == attacher || m.Attached || heldLater) && p.once("attached "+v.ref()) {
 		if node := p.someNode(v); v.provisioned && p.before(at) >= 0 {
 			p.startPod(at, p.because(i, "a pod has had the volume attached"), v, node)
 		} else {
 			p.podInHistory(v, node)
 		}
 	}
-	freed := m.is(released) || m.Phase == "Released" || m.Code != "" || m.Node != ""
 	deleting := m.is(terminating) || m.Deleting
 	switch {
 	case deleting && v.forced && m.Text == volumeGone:
 		p.deleteVolume(at, i, true)
 		return
 	// Nothing but a user deletes a volume that is in use, or that is to be kept.
-	case m.Text == stillInUse && !s.claimDeleted, m.Deleting && !freed, deleting && (v.retain || v.static != "" || v.deletedInUse):
+	case m.Text == stillInUse && !s.claimDeleted, m.Deleting && !freed, deleting && (v.retain || v.static != "" && !v.reclaimed || v.deletedInUse):
 		p.deleteVolume(at, i, false)
 	}
 	// A deleted volume loses its finalizers only after its claim has gone.
@@ -297,7 +299,7 @@ func (p *plot) followVolume(i int) {
 		s.claimDeleted, s.releasedAt = true, at
 		p.do(at, p.because(i, "the claim is deleted"), "delete", v.ref())
 	}
-	if _, logged := p.levels[attacher]; strings.Contains(m.Detail, "still attached") && !logged {
+	if _, logged := p.levels[attacher]; strings.Contains(m.Detail, stillAttached) && !logged {
 		p.lags = append(p.lags, lag{attacher, s.releasedAt, i})
 	}
 }

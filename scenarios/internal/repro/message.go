@@ -22,6 +22,8 @@ const (
 	call     = "GRPC call"
 	response = "GRPC response"
 
+	stillAttached = "still attached"
+
 	createVolume = "CreateVolume"
 	deleteVolume = "DeleteVolume"
 	publish      = "ControllerPublishVolume"
@@ -71,7 +73,12 @@ type facts struct {
 }
 
 func (m *message) says(other *message) bool {
-	return m.lane == other.lane && m.Text == other.Text && (m.Detail == "" || m.Detail == other.Detail)
+	return m.lane == other.lane && (m.Text == other.Text && (m.Detail == "" || m.Detail == other.Detail) || m.postpones() && other.postpones())
+}
+
+// postpones is true of the line that puts off a deletion, which older provisioners word as a failure.
+func (m *message) postpones() bool {
+	return m.Detail == stillAttached && (m.Text == "Volume deletion postponed" || m.Text == "Volume deletion failed")
 }
 
 func (m *message) is(trait trait) bool { return vocabulary[m.Text].traits&trait != 0 }
@@ -259,7 +266,8 @@ func (m *message) readTrouble(text string) {
 	} else if finalizers := group(newFinalizer, text); finalizers != "" {
 		class = "new finalizers " + strings.NewReplacer(`"`, "", `\`, "", ",", "").Replace(finalizers)
 	} else if node := group(attachedTo, text); node != "" {
-		m.Node, class = node, "still attached"
+		// Older provisioners give its Event the reason of a failure.
+		m.Node, m.Detail, class = node, strings.Replace(m.Detail, "VolumeFailedDelete", "VolumeDelete", 1), stillAttached
 	} else if m.Text != response && m.readLack(text) {
 		class = string(m.Need.Lack)
 	} else if m.Text == response {

@@ -256,6 +256,10 @@ func (c *cast) staticOf(v *volume) schedule.Command {
 		AccessModes: spec.AccessModes, Capacity: spec.Resources.Requests, StorageClassName: v.class, VolumeMode: spec.VolumeMode,
 	}}
 	static.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: c.driver.name, VolumeHandle: v.static}
+	if v.reclaimed {
+		static.Annotations = map[string]string{"pv.kubernetes.io/provisioned-by": c.driver.name}
+		static.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimDelete
+	}
 	if v.publishSecret.Name != "" {
 		static.Spec.CSI.ControllerPublishSecretRef = &corev1.SecretReference{Namespace: v.publishSecret.Namespace, Name: v.publishSecret.Name}
 	}
