@@ -67,7 +67,7 @@ func TestReproBringsAboutWhatASidecarFoundLacking(t *testing.T) {
 		whole := incidentLog(t, incident.sidecar, incident.commands)
 		require.Regexp(t, incident.complaint, whole, incident.name)
 		// People paste the end of a log, from some line before the error.
-		at := regexp.MustCompile(`(?m)^.*\n.*` + incident.complaint).FindAllStringIndex(whole, -1)
+		at := regexp.MustCompile(`(?m)^.*\n.*`+incident.complaint).FindAllStringIndex(whole, -1)
 		for form, log := range map[string]string{
 			"whole": whole,
 			"quiet": linesWith(whole, `"(Attaching|Attached|Detaching|Detached|Error processing|Event occurred|Retrying syncing claim|Unhandled Error)"`),
