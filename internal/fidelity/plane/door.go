@@ -42,7 +42,7 @@ type tripwire struct {
 	act     func() error
 }
 
-func (g *Group) openDoor(name string) (*door, error) {
+func (g *Group) openDoor(name string, link *Link) (*door, error) {
 	p := g.plane
 	server, err := url.Parse(p.Config.Host)
 	if err != nil {
@@ -51,6 +51,9 @@ func (g *Group) openDoor(name string) (*door, error) {
 	d := &door{name: name}
 	if d.next, err = rest.TransportFor(rest.AnonymousClientConfig(p.Config)); err != nil {
 		return nil, err
+	}
+	if link != nil {
+		d.next = linked{link, d.next}
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -19,7 +19,7 @@ type Replica struct {
 	logs, log string
 	starts    int
 	process   *process
-	// door is nil unless there is an election.
+	// door is nil unless there is an election or a link.
 	door *door
 }
 

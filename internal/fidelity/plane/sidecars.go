@@ -37,6 +37,8 @@ type Deployment struct {
 	Flags []string
 	// Replicas elect a leader if there are several, and the first is the first to lead.
 	Replicas int
+	// Link, unless nil, carries the replicas' requests to the API server.
+	Link *Link
 }
 
 // Serve serves a driver until the group stops, and returns its unix socket.
@@ -63,13 +65,19 @@ func (g *Group) Deploy(sidecars Sidecars, d Deployment) (replicas []*Replica, er
 			r.Name = fmt.Sprintf("%s-%d", d.Name, index+1)
 		}
 		kubeconfig := g.plane.file("kubeconfig")
-		if d.Replicas > 1 {
-			if r.door, err = g.openDoor(r.Name); err != nil {
+		if d.Replicas > 1 || d.Link != nil {
+			if r.door, err = g.openDoor(r.Name, d.Link); err != nil {
 				return nil, err
 			}
-			kubeconfig, r.ready, r.arguments = r.door.kubeconfig, "to acquire leader lease", []string{"--leader-election"}
+			kubeconfig = r.door.kubeconfig
 		}
-		if d.Name != SnapshotController {
+		if d.Replicas > 1 {
+			r.ready, r.arguments = "to acquire leader lease", []string{"--leader-election"}
+		}
+		if d.Name == SnapshotController {
+			// It would turn group snapshots off by itself, but only after waiting 30 s for their kinds.
+			r.arguments = append(r.arguments, "--feature-gates=CSIVolumeGroupSnapshot=false")
+		} else {
 			r.arguments = append(r.arguments, "--csi-address="+d.Socket)
 		}
 		r.arguments = append(append(r.arguments, "--kubeconfig="+kubeconfig, "-v=5"), d.Flags...)
