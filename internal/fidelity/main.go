@@ -37,6 +37,7 @@ var (
 	actionSequences  = pflag.Uint("action-sequences", 40, "how many sequences of user actions, run side by side")
 	actionCount      = pflag.Uint("actions", 12, "how many actions in each")
 	scripts          = pflag.StringSlice("scenarios", nil, "bundled scenarios or script files (default all bundled)")
+	staged           = pflag.StringSlice("findings", nil, "the findings to stage (default all)")
 	out              = pflag.String("out", "bin/fidelity", "the `folder` for logs and recorded differences")
 )
 
@@ -66,6 +67,11 @@ func run(ctx context.Context) (tallies []*compare.Tally, err error) {
 	for _, part := range *parts {
 		if !slices.Contains(allParts, part) {
 			return nil, fmt.Errorf("--parts: no part %q; there are %s", part, strings.Join(allParts, ", "))
+		}
+	}
+	for _, name := range *staged {
+		if !slices.Contains(findings.Names(), name) {
+			return nil, fmt.Errorf("--findings: no finding %q; there are %s", name, strings.Join(findings.Names(), ", "))
 		}
 	}
 	if err := os.MkdirAll(*out, 0o755); err != nil {
@@ -160,7 +166,7 @@ func compareParts(real *plane.Plane, sidecars func() (plane.Sidecars, error)) (t
 	}
 	if slices.Contains(*parts, "findings") {
 		fmt.Println("\nKnown findings, staged on the real control plane")
-		tally, err := findings.Run(real, config.Sidecars, os.Stdout)
+		tally, err := findings.Run(real, config.Sidecars, *staged, os.Stdout)
 		if err != nil {
 			return tallies, err
 		}

@@ -68,6 +68,14 @@ func (g gated) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeReques
 	return pass(ctx, g.gate, "DeleteVolume", request, g.ControllerServer.DeleteVolume)
 }
 
+func (g gated) CreateSnapshot(ctx context.Context, request *csi.CreateSnapshotRequest) (*csi.CreateSnapshotResponse, error) {
+	return pass(ctx, g.gate, "CreateSnapshot", request, g.ControllerServer.CreateSnapshot)
+}
+
+func (g gated) ControllerExpandVolume(ctx context.Context, request *csi.ControllerExpandVolumeRequest) (*csi.ControllerExpandVolumeResponse, error) {
+	return pass(ctx, g.gate, "ControllerExpandVolume", request, g.ControllerServer.ControllerExpandVolume)
+}
+
 func (g gated) ControllerPublishVolume(ctx context.Context, request *csi.ControllerPublishVolumeRequest) (*csi.ControllerPublishVolumeResponse, error) {
 	return pass(ctx, g.gate, "ControllerPublishVolume", request, g.ControllerServer.ControllerPublishVolume)
 }

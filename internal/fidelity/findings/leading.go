@@ -12,12 +12,12 @@ import (
 )
 
 func leaderFrozen(s *stage) string {
-	s.attacherReplicas = 2
+	s.replicas["attacher"] = 2
 	s.startAll(patience)
 	if s.err != nil {
 		return ""
 	}
-	leader := s.attachers[0]
+	leader := s.deployed["attacher"][0]
 	leader.FreezeAfter(func(r *http.Request) bool {
 		return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/volumeattachments/")
 	})
@@ -25,7 +25,7 @@ func leaderFrozen(s *stage) string {
 	s.addPod("node-1")
 	s.await("the standby has the Lease", func() bool {
 		return slices.ContainsFunc(list(s, s.Client.CoordinationV1().Leases(metav1.NamespaceDefault).List).Items, func(l coordinationv1.Lease) bool {
-			return ptr.Deref(l.Spec.HolderIdentity, "") == s.attachers[1].Name
+			return ptr.Deref(l.Spec.HolderIdentity, "") == s.deployed["attacher"][1].Name
 		})
 	})
 	s.await("the volume is attached", func() bool {
@@ -37,4 +37,29 @@ func leaderFrozen(s *stage) string {
 	s.await("the old leader has exited", leader.Exited)
 	s.lasts("the disk is attached again", func() bool { return len(s.attachments()) == 0 && len(s.mock.Attachments()) == 1 })
 	return "the old leader attaches a disk that has no pod or VolumeAttachment, and exits"
+}
+
+func deposedLeaderSnapshot(s *stage) string {
+	s.replicas[snapshotter] = 2
+	s.startWithSource(patience)
+	if s.err != nil {
+		return ""
+	}
+	leader := s.deployed[snapshotter][0]
+	leader.FreezeAfter(func(r *http.Request) bool {
+		return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, contents)
+	})
+	s.addSnapshot(snapshotName)
+	s.await("the standby has made the snapshot ready", s.snapshotIsReady)
+	if s.control {
+		s.do(leader.Thaw)
+		s.await("the old leader has exited", leader.Exited)
+	}
+	s.deleteSnapshot(snapshotName)
+	s.await("the snapshot is gone", s.noSnapshotIsLeft)
+	if !s.control {
+		s.do(leader.Thaw)
+		s.await("the old leader has exited", leader.Exited)
+	}
+	return s.endsInLeakedSnapshot()
 }

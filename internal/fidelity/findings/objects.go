@@ -2,6 +2,7 @@ package findings
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -13,10 +14,11 @@ import (
 	"github.com/csisim/csisim/driver"
 )
 
-// A play has one object of each kind at a time.
+// Most plays have one object of each kind at a time.
 const (
 	className  = "standard"
 	claimName  = "data"
+	copyName   = "copy"
 	podName    = "web"
 	staticName = "static"
 )
@@ -65,14 +67,18 @@ func (s *stage) delete(send func(context.Context, string, metav1.DeleteOptions) 
 }
 
 func (s *stage) addClass() {
-	create(s, s.Client.StorageV1().StorageClasses().Create, &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: className}, Provisioner: s.mock.Name()})
+	create(s, s.Client.StorageV1().StorageClasses().Create, &storagev1.StorageClass{
+		ObjectMeta: metav1.ObjectMeta{Name: className}, Provisioner: s.mock.Name(), AllowVolumeExpansion: new(true),
+	})
 }
 
-func (s *stage) addClaim() {
+func (s *stage) addClaim() { s.addClaimFrom(claimName, nil) }
+
+func (s *stage) addClaimFrom(name string, source *corev1.TypedLocalObjectReference) {
 	create(s, s.claimClient().Create, &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Name: claimName},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: corev1.PersistentVolumeClaimSpec{
-			StorageClassName: new(className), AccessModes: oneNode, Resources: corev1.VolumeResourceRequirements{Requests: size},
+			StorageClassName: new(className), AccessModes: oneNode, Resources: corev1.VolumeResourceRequirements{Requests: size}, DataSource: source,
 		},
 	})
 }
@@ -101,6 +107,8 @@ func (s *stage) addPod(node string) {
 	})
 }
 
+func (s *stage) claims() []corev1.PersistentVolumeClaim { return list(s, s.claimClient().List).Items }
+
 func (s *stage) volumes() []corev1.PersistentVolume { return list(s, s.volumeClient().List).Items }
 
 func (s *stage) attachments() []storagev1.VolumeAttachment {
@@ -108,15 +116,18 @@ func (s *stage) attachments() []storagev1.VolumeAttachment {
 }
 
 func (s *stage) awaitBound() {
-	s.await("the claim is bound", func() bool {
-		claims := list(s, s.claimClient().List).Items
-		return len(claims) == 1 && claims[0].Status.Phase == corev1.ClaimBound
+	s.await("every claim is bound", func() bool {
+		return !slices.ContainsFunc(s.claims(), func(c corev1.PersistentVolumeClaim) bool { return c.Status.Phase != corev1.ClaimBound })
 	})
 }
 
-func (s *stage) deleteClaim() {
-	s.delete(s.claimClient().Delete, claimName)
-	s.await("the claim is gone", func() bool { return len(list(s, s.claimClient().List).Items) == 0 })
+func (s *stage) deleteClaim() { s.deleteClaimNamed(claimName) }
+
+func (s *stage) deleteClaimNamed(name string) {
+	s.delete(s.claimClient().Delete, name)
+	s.await("the claim is gone", func() bool {
+		return !slices.ContainsFunc(s.claims(), func(c corev1.PersistentVolumeClaim) bool { return c.Name == name })
+	})
 }
 
 func (s *stage) deletePod() {

@@ -43,13 +43,13 @@ func (s *stage) createInDoubt() {
 func (s *stage) expectLeak() string {
 	s.gate.set("CreateVolume", nil)
 	var leaked []driver.Volume
-	s.lasts("a volume has no PersistentVolume", func() bool {
+	s.ends("a volume has no PersistentVolume", func() bool {
 		volumes := s.volumes()
 		leaked = slices.DeleteFunc(s.mock.Volumes(), func(disk driver.Volume) bool {
 			return slices.ContainsFunc(volumes, func(v corev1.PersistentVolume) bool { return v.Spec.CSI.VolumeHandle == disk.ID })
 		})
 		return len(leaked) > 0
-	})
+	}, func() bool { return len(s.mock.Volumes()) == len(s.claims()) })
 	return fmt.Sprintf("%d volume in the backend has no PersistentVolume", len(leaked))
 }
 
