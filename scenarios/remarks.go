@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -22,7 +23,7 @@ func (c *Cluster) write(request apiserver.Request) error {
 		c.world.Note("warning", warning)
 	}
 	for _, change := range response.Changes {
-		if what := notSimulated(change.Before, change.After); what != "" {
+		if what := ignored(change.Before, change.After); what != "" {
 			c.world.Note("warning", fmt.Sprintf("%s: %s not simulated", refTo(change.Resource, change.After), what))
 		}
 	}
@@ -37,8 +38,8 @@ func (c *Cluster) write(request apiserver.Request) error {
 	return response.Err
 }
 
-// notSimulated names what a write asks for that a real cluster would act on and this one will not.
-func notSimulated(before, after runtime.Object) string {
+// ignored names what a write asks for that a real cluster would act on and this one will not.
+func ignored(before, after runtime.Object) string {
 	if before != nil {
 		return ""
 	}
@@ -62,6 +63,13 @@ func notSimulated(before, after runtime.Object) string {
 		}
 	}
 	return ""
+}
+
+// notSimulated adds to the list that stands beside the verdict.
+func (c *Cluster) notSimulated(what string) {
+	if !slices.Contains(c.result.NotSimulated, what) {
+		c.result.NotSimulated = append(c.result.NotSimulated, what)
+	}
 }
 
 // sumUp tells where each claim and pod stands, and why for whatever is not there yet.

@@ -19,6 +19,8 @@ type Result struct {
 	Failures []string
 	// Findings are what the checks saw. Those that fail the run are among the Failures too.
 	Findings []trace.Finding
+	// NotSimulated lists what in the scenario bears on storage and had no effect here.
+	NotSimulated []string
 	// BadInput is a mistake in the scenario itself.
 	BadInput error
 	// Undecided is set if the world stalled or never came to rest, or a saved failure no longer applies.

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/signal"
 	"strconv"
@@ -16,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/csisim/csisim/internal/onecore"
+	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/explore"
 )
@@ -25,7 +24,10 @@ type exploreFlags struct {
 	shard, untilLog string
 	themes          []string
 	noFaults, json  bool
-	endpoint        endpointFlags
+	verbose         bool
+	// guard holds --force. Its inputs are known once the scenario has been read.
+	guard    output.Guard
+	endpoint endpointFlags
 }
 
 const (
@@ -73,6 +75,8 @@ func exploreCommand() *cobra.Command {
 	_ = set.MarkHidden("replay-all")
 	set.BoolVar(&c.Strict, "strict", false, strictUsage)
 	set.StringVar(&c.Out, "out", defaultOut, outUsage)
+	set.BoolVar(&flags.guard.Force, "force", false, forceUsage)
+	set.BoolVarP(&flags.verbose, "verbose", "v", false, knownUsage)
 	set.BoolVar(&flags.json, "json", false, jsonUsage)
 	flags.endpoint.define(set)
 	return command
@@ -105,12 +109,8 @@ func (f *exploreFlags) check(command *cobra.Command) (err error) {
 		}
 	}
 	// Better now than after an hour's search.
-	if info, err := os.Stat(c.Out); err == nil && !info.IsDir() {
-		return fmt.Errorf("--out %s: it is not a directory", c.Out)
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("--out: %w", err)
-	}
-	return nil
+	c.Force = f.guard.Force
+	return output.CheckFolder("--out", c.Out)
 }
 
 func parseShard(text string) (explore.Shard, error) {
@@ -167,13 +167,14 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 	if err != nil && (report == nil || len(report.Findings) == 0) {
 		return err
 	}
+	report.Verbose = f.verbose
 	printed := printReport(command, report, f.json, func(finding explore.Finding) string {
 		if finding.File != "" {
 			return replayCommand(finding) + f.endpoint.words()
 		}
 		return f.searchCommand(names, finding.FirstRun)
 	})
-	return cmp.Or(err, printed)
+	return errors.Join(printed, err)
 }
 
 // spawner is nil if the runs are to be made in this process. A long search has a worker even for

@@ -16,6 +16,8 @@ const (
 	seedUsage   = "draw every run from seed `N`"
 	strictUsage = "fail on known bugs, warnings and expected findings too"
 	outUsage    = "save the findings' scripts in `DIR`; \"\" saves none"
+	forceUsage  = "let an output replace a file that csisim did not write, or that has been edited"
+	knownUsage  = "list each known upstream bug, and not one line for all"
 	jsonUsage   = "print the report as JSON"
 	defaultOut  = "csisim-findings"
 )

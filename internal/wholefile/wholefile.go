@@ -4,6 +4,7 @@ package wholefile
 import (
 	"bufio"
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -13,17 +14,36 @@ import (
 	"strings"
 )
 
+const othersAccess fs.FileMode = 0o077
+
 // Write fills a temporary file next to path, and then renames it. A link is followed.
+//
+// A new file gets mode, less the umask. A replaced file keeps its own mode, unless mode is private to
+// the owner: then the file holds credentials, and others lose their access.
 func Write(path string, mode fs.FileMode, fill func(io.Writer) error) error {
 	target := path
 	// What /dev/stdout leads to is held open by the shell, which would not see a new file.
 	if resolved, err := filepath.EvalSymlinks(path); err == nil && !strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/proc/") {
 		target = resolved
 	}
-	if info, err := os.Lstat(target); err == nil && !info.Mode().IsRegular() {
+	replaced, err := os.Lstat(target)
+	if err != nil {
+		return explain(path, stage(target, mode, fill, os.Rename))
+	}
+	if !replaced.Mode().IsRegular() {
 		return explain(path, writeInPlace(target, mode, fill))
 	}
-	return explain(path, stage(target, mode, fill, os.Rename))
+	kept := replaced.Mode().Perm()
+	if mode&othersAccess == 0 {
+		kept &^= othersAccess
+	}
+	return explain(path, stage(target, kept, fill, func(temporary, path string) error {
+		// The umask applied to the temporary file, and must not to the one that it replaces.
+		if err := os.Chmod(temporary, kept); err != nil {
+			return err
+		}
+		return os.Rename(temporary, path)
+	}))
 }
 
 // Create is Write for a name that must be free, and otherwise gives fs.ErrExist. It follows no link.
@@ -42,14 +62,22 @@ func Create(path string, mode fs.FileMode, data []byte) error {
 	}))
 }
 
+// Probe reports why Write could not make a file at path. It leaves nothing behind.
+func Probe(path string) error {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	return explain(path, stage(path, 0o600, func(io.Writer) error { return nil }, func(_, _ string) error { return nil }))
+}
+
 func stage(path string, mode fs.FileMode, fill func(io.Writer) error, place func(temporary, path string) error) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".csisim-*")
+	file, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".csisim-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.Remove(file.Name()) }()
 	buffered := bufio.NewWriter(file)
-	if err := errors.Join(fill(buffered), buffered.Flush(), file.Chmod(mode), file.Close()); err != nil {
+	if err := errors.Join(fill(buffered), buffered.Flush(), file.Close()); err != nil {
 		return err
 	}
 	return place(file.Name(), path)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -30,6 +31,8 @@ type Campaign struct {
 	// Out is the directory for a script of each finding. Without one nothing is saved, and
 	// only the findings that fail are shrunk.
 	Out string
+	// Force lets a finding's page replace one in Out that has been edited.
+	Force bool
 	// StopWhen ends the search with the first run that has a finding for which it is true.
 	StopWhen func(trace.Finding) bool
 	// Progress is called a few times a second, from the goroutine that called Run.
@@ -52,8 +55,8 @@ type Progress struct {
 
 const progressEvery = 250 * time.Millisecond
 
-// Run searches. When ctx ends it stops soon, and reports what it has found. An error is bad
-// input or a worker that cannot start; the report, if there is one, covers the runs before it.
+// Run searches. When ctx ends it stops soon, and reports what it has found. An error is bad input,
+// a worker that cannot start or a finding that cannot be saved; the report, if there is one, covers the runs before it.
 func (c Campaign) Run(ctx context.Context) (*Report, error) {
 	switch {
 	case c.Subject == nil:
@@ -233,9 +236,10 @@ func (s *search) shrunk(group string, r result) {
 	}
 	// Saving in the order of discovery decides which of two findings gets a name that both want.
 	for len(s.unsaved) > 0 && s.unsaved[0].done {
-		if finding := s.tally.finding(s.unsaved[0].group); s.Out != "" && finding.Problem == "" {
-			if err := finding.Save(s.Out); err != nil {
+		if finding := s.tally.finding(s.unsaved[0].group); s.Out != "" && len(finding.Script) > 0 {
+			if err := finding.save(s.Out, output.Guard{Force: s.Force}); err != nil {
 				finding.Problem = err.Error()
+				s.fail(err)
 			}
 		}
 		s.unsaved = s.unsaved[1:]

@@ -24,6 +24,7 @@ func Merge(reports ...*Report) (*Report, error) {
 		merged.Seconds, merged.States = max(merged.Seconds, r.Seconds), max(merged.States, r.States)
 		merged.Strict, merged.Interrupted = merged.Strict || r.Strict, merged.Interrupted || r.Interrupted
 		merged.addExercise(r.Faults, r.Calls)
+		merged.addCoverage(r.Coverage)
 		merged.addExpected(r.Expected)
 		for _, reason := range sortedKeys(r.Reasons) {
 			merged.addReason(reason, r.Reasons[reason])

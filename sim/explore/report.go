@@ -43,6 +43,10 @@ type Report struct {
 	// Faults counts the faults that fired, and Calls the drivers' answers by method and code.
 	Faults map[string]int            `json:"faults,omitempty"`
 	Calls  map[string]map[string]int `json:"calls,omitempty"`
+	Coverage
+
+	// Verbose makes WriteText list each known upstream finding.
+	Verbose bool `json:"-"`
 }
 
 // Part names runs that a report covers.
@@ -118,17 +122,21 @@ const (
 	Passed Verdict = iota
 	// Failed is a finding that fails, or an expected finding that no run had.
 	Failed
-	// Undecided is no failure, but trouble, no run that could follow the scenario, no run with
-	// a Seeker's line, or a merge that lacks a shard or part of one.
+	// Undecided is no failure, but trouble, no run that could follow the scenario, something of the user's
+	// that no run exercised, no run with a Seeker's line, or a merge that lacks a shard or part of one.
 	Undecided
 )
+
+// String gives the word that ends a report.
+func (v Verdict) String() string { return [...]string{"PASS", "FAIL", "UNDECIDED"}[v] }
 
 // Verdict judges the report.
 func (r *Report) Verdict() Verdict {
 	switch {
 	case slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Fails }), len(r.unmet()) > 0 && r.whole():
 		return Failed
-	case r.Diverged+r.Undecided+r.Lost > 0, r.missing() != "", r.UntilLog != "", r.Interrupted, r.Inapplicable == r.Runs && r.Runs > 0:
+	case r.Diverged+r.Undecided+r.Lost > 0, r.missing() != "", r.UntilLog != "", r.Interrupted, r.Inapplicable == r.Runs,
+		len(r.Doubts)+len(r.unexercised()) > 0:
 		return Undecided
 	}
 	return Passed
@@ -186,5 +194,10 @@ func (r *Report) WriteJSON(w io.Writer) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
+	written := *r
+	written.NotSimulated = append([]string{}, r.NotSimulated...) // A reader gets a list, never null.
+	return encoder.Encode(struct {
+		Verdict string `json:"verdict"`
+		*Report
+	}{r.Verdict().String(), &written})
 }

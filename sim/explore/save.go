@@ -12,17 +12,20 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/internal/wholefile"
 )
 
 // Save writes the finding's script into a directory, which it makes if need be, and sets File.
-// Its Page goes beside NAME.txtar as NAME.html.
-// A different script of the same name stays: this one gets a number.
-func (f *Finding) Save(directory string) error {
+// Its Page goes beside NAME.txtar as NAME.html. If a different script has the name, or a page
+// that is not csisim's own unedited output, that file stays and this finding gets a number.
+func (f *Finding) Save(directory string) error { return f.save(directory, output.Guard{}) }
+
+func (f *Finding) save(directory string, guard output.Guard) error {
 	if len(f.Script) == 0 {
 		return fmt.Errorf("%s has no script to save", f.Check)
 	}
-	if err := os.MkdirAll(directory, 0o755); err != nil {
+	if err := os.MkdirAll(directory, 0o777); err != nil {
 		return err
 	}
 	name := slug(f.Check + " " + cmp.Or(f.Bug, f.Cause))
@@ -31,11 +34,14 @@ func (f *Finding) Save(directory string) error {
 		if number > 1 {
 			path = filepath.Join(directory, fmt.Sprintf("%s-%d.txtar", name, number))
 		}
+		if len(f.Page) > 0 && !pageIsFree(pageOf(path), guard.Force) {
+			continue
+		}
 		// Shards may share a directory.
-		err := wholefile.Create(path, 0o644, f.Script)
+		err := wholefile.Create(path, 0o666, f.Script)
 		if err == nil || errors.Is(err, fs.ErrExist) && holds(path, f.Script) {
 			f.File = path
-			return f.savePage(pageOf(path))
+			return f.savePage(guard)
 		}
 		if !errors.Is(err, fs.ErrExist) {
 			return err
@@ -45,15 +51,17 @@ func (f *Finding) Save(directory string) error {
 
 func pageOf(script string) string { return strings.TrimSuffix(script, ".txtar") + ".html" }
 
-// savePage replaces the page of an earlier search, but does not write through a link that is in its place.
-func (f *Finding) savePage(path string) error {
+// pageIsFree is false for a link, which could lead out of the directory.
+func pageIsFree(path string, force bool) bool {
+	info, err := os.Lstat(path)
+	return err != nil || info.Mode().IsRegular() && (force || output.Page.Unedited(path))
+}
+
+func (f *Finding) savePage(guard output.Guard) error {
 	if len(f.Page) == 0 {
 		return nil
 	}
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("cannot write %s: it is not a regular file", path)
-	}
-	return wholefile.Write(path, 0o644, func(w io.Writer) error {
+	return guard.Write(pageOf(f.File), output.Page, func(w io.Writer) error {
 		_, err := w.Write(f.Page)
 		return err
 	})

@@ -45,6 +45,7 @@ type Outcome struct {
 	Last bool
 	// Faults counts the faults that fired, by kind, such as "CSI reply lost".
 	Faults map[string]int
+	Coverage
 }
 
 // Reproduction is a finding with a script that shows it.

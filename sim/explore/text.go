@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/csisim/csisim/internal/summary"
 )
 
 // WriteText writes the report for people. repeat words the command that shows a finding again,
@@ -18,15 +20,24 @@ func (r *Report) WriteText(w io.Writer, repeat func(Finding) string) error {
 			p.failing(f, repeat)
 		}
 	}
+	var known []string
 	for _, f := range r.Findings {
-		if !f.Fails {
+		switch {
+		case f.Fails:
+		case f.Known && !f.Expected && !r.Verbose:
+			known = append(known, cmp.Or(f.Bug, f.Check))
+		default:
 			p.passing(f)
 		}
 	}
+	if len(known) > 0 {
+		p.line("%s", summary.KnownBugs(known))
+	}
+	p.gap()
+	p.exercise(r)
 	p.gap()
 	p.doubts(r)
-	p.gap()
-	p.summary(r)
+	p.verdict(r)
 	_, err := io.WriteString(w, p.String())
 	return err
 }
@@ -154,9 +165,21 @@ func (p *page) doubts(r *Report) {
 	if r.Interrupted {
 		p.line("The campaign was interrupted.")
 	}
+	if r.Runs == 0 && !r.Interrupted {
+		p.line("No run was made.")
+	}
+	for _, what := range r.unexercised() {
+		p.line("No run exercised %s.", what)
+	}
+	for _, doubt := range r.Doubts {
+		p.line("%s", doubt)
+	}
+	for line := range strings.Lines(summary.NotSimulated(r.NotSimulated)) {
+		p.line("%s", strings.TrimSuffix(line, "\n"))
+	}
 }
 
-func (p *page) summary(r *Report) {
+func (p *page) exercise(r *Report) {
 	p.counts("Faults fired: ", r.Faults)
 	if len(r.Calls) == 0 {
 		p.line("CSI calls served: none")
@@ -182,8 +205,7 @@ func (p *page) summary(r *Report) {
 			parts = append(parts, fmt.Sprintf("%d %s", count, []string{"undecided", "lost", "inapplicable"}[i]))
 		}
 	}
-	word := map[Verdict]string{Passed: "PASS", Failed: "FAIL", Undecided: "UNDECIDED"}[r.Verdict()]
-	p.line("%s: %s, %s", word, strings.Join(parts, ", "), several(len(r.Findings), "finding"))
+	p.line("%s: %s, %s", r.Verdict(), strings.Join(parts, ", "), several(len(r.Findings), "finding"))
 }
 
 const columns = 100

@@ -16,6 +16,8 @@ type Finding struct {
 	Cause string
 	// Message says in plain words what broke.
 	Message string
+	// Object is the API object that the finding is about, if it is about one.
+	Object Ref
 	// Steps are the numbers of the few steps that led to it, in order.
 	Steps []int
 }
