@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/csisim/csisim/internal/scripttest"
 	"github.com/csisim/csisim/scenarios"
 )
 
@@ -55,7 +56,7 @@ var incidents = []struct{ name, sidecar, commands, complaint string }{
 }
 
 func incidentLog(t *testing.T, sidecar, commands string) string {
-	script, err := scenarios.Parse("incident", []byte("nodes worker\n"+strings.ReplaceAll(commands, "; ", "\n")+incidentFiles))
+	script, err := scenarios.Parse("incident", scripttest.WithoutUnusedFiles([]byte("nodes worker\n"+strings.ReplaceAll(commands, "; ", "\n")+incidentFiles)))
 	require.NoError(t, err)
 	result := scenarios.Play(script.Scenario)
 	require.NoError(t, result.BadInput)

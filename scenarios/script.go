@@ -36,7 +36,17 @@ type Script struct {
 	parsed map[string][]manifest.Object
 	// beside holds the objects that it read from other files.
 	beside []manifest.Object
+	// inputs holds the path of every file that was read.
+	inputs []string
+	// used holds the names of the script's own files that a command names.
+	used map[string]bool
+	// ignored is set if a part of the script would have no effect on a run.
+	ignored *ignoredText
 }
+
+// Inputs lists the files that were read for the script: the script itself, the files beside it that it
+// names, and each file of a folder. A bundled scenario has none.
+func (s *Script) Inputs() []string { return slices.Compact(slices.Sorted(slices.Values(s.inputs))) }
 
 type action func(*Cluster)
 
@@ -94,13 +104,27 @@ func Load(name string, more ...string) (*Script, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%s: no such file or bundled scenario%s", name, suggestBundled(name))
 	case err == nil && info.IsDir():
-		return bareManifests(name)(manifest.Load(name))
+		return loadManifests(name)
 	}
 	data, err := manifest.ReadFile(name)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(name, data)
+	s, err := Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	s.inputs = append(s.inputs, name)
+	return s, nil
+}
+
+func loadManifests(names ...string) (*Script, error) {
+	s, err := bareManifests(names[0])(manifest.Load(names...))
+	if err != nil {
+		return nil, err
+	}
+	s.inputs, err = manifest.Files(names...)
+	return s, err
 }
 
 func loadSeveral(names []string) (*Script, error) {
@@ -109,7 +133,7 @@ func loadSeveral(names []string) (*Script, error) {
 			return nil, fmt.Errorf("%s is a script, and runs alone; only manifests can be given together", name)
 		}
 	}
-	return bareManifests(names[0])(manifest.Load(names...))
+	return loadManifests(names...)
 }
 
 // isScriptFile leaves alone a pipe, which can be read only once. What cannot be read is for the manifests' reader to tell.
@@ -122,12 +146,18 @@ func isScriptFile(name string) bool {
 }
 
 // Parse reads a script or bare manifests. Errors name file, line and cause. Files that the
-// script does not hold are looked for next to it.
+// script does not hold are looked for next to it. A file in the script that no command uses is
+// bad input to a run, but not to a Session, where a typed command may use it.
 func Parse(file string, data []byte) (*Script, error) {
 	if script.IsManifest(data) {
 		return bareManifests(file)(manifest.Parse(data, manifest.Source{File: file}))
 	}
-	return parseScript(file, data, map[string][]manifest.Object{})
+	s, err := parseScript(file, data, map[string][]manifest.Object{})
+	if err != nil {
+		return nil, err
+	}
+	s.ignored = s.findIgnored()
+	return s, nil
 }
 
 func parseScript(file string, data []byte, parsed map[string][]manifest.Object) (*Script, error) {
@@ -135,7 +165,7 @@ func parseScript(file string, data []byte, parsed map[string][]manifest.Object) 
 	if err != nil {
 		return nil, err
 	}
-	s := &Script{source: source, folder: filepath.Dir(file), parsed: parsed}
+	s := &Script{source: source, folder: filepath.Dir(file), parsed: parsed, used: map[string]bool{}}
 	for _, held := range source.Files {
 		if held.Name == versionsFile {
 			s.recorded = string(held.Data)
@@ -184,6 +214,10 @@ func bareManifests(file string) func([]manifest.Object, error) (*Script, error) 
 
 // Scenario is the script as a function, for Run or Play or as part of a scenario in Go.
 func (s *Script) Scenario(c *Cluster) {
+	if s.ignored != nil {
+		c.line = s.ignored.place
+		c.misspeltf("%s", s.ignored.cause)
+	}
 	outer := c.line
 	c.recorded = cmp.Or(s.recorded, c.recorded)
 	for _, command := range s.commands {
@@ -201,6 +235,7 @@ func (s *Script) manifests(name string) (objects []manifest.Object, err error) {
 	var held []string
 	for _, file := range s.source.Files {
 		if held = append(held, file.Name); file.Name == name {
+			s.used[name] = true
 			if objects = s.parsed[string(file.Data)]; objects != nil {
 				return objects, nil
 			}
@@ -221,6 +256,7 @@ func (s *Script) manifests(name string) (objects []manifest.Object, err error) {
 	if objects, err = manifest.Load(beside); err != nil {
 		return nil, placedError{err}
 	}
-	s.beside = append(s.beside, objects...)
-	return objects, nil
+	files, err := manifest.Files(beside)
+	s.beside, s.inputs = append(s.beside, objects...), append(s.inputs, files...)
+	return objects, err
 }

@@ -56,7 +56,7 @@ func (m move) counts() bool { return !m.looks() && (m.typed || len(m.words) > 0)
 // Bare manifests are applied but not settled.
 func NewSession(source *Script) (session *Session, story string, err error) {
 	s := &Session{written: map[string][]byte{}}
-	s.script = cmp.Or(source, &Script{source: &script.Script{}, folder: ".", parsed: map[string][]manifest.Object{}})
+	s.script = cmp.Or(source, &Script{source: &script.Script{}, folder: ".", parsed: map[string][]manifest.Object{}, used: map[string]bool{}})
 	var opening []move
 	if manifest.IsDump(s.script.bare) {
 		if opening, err = s.dumpMove(); err != nil {
@@ -70,6 +70,9 @@ func NewSession(source *Script) (session *Session, story string, err error) {
 		opening = s.plan[:s.nextCommand(0)]
 	}
 	t := &turn{Session: s, ctx: context.Background()}
+	if ignored := s.script.ignored; ignored != nil {
+		t.sayf("note: csisim run refuses this script: %s: %s", ignored.place, ignored.cause)
+	}
 	if t.extend(opening); !t.result.Passed() {
 		return nil, "", errors.New(terminal.Escape(problemOf(t.result), "\n\t"))
 	}
@@ -170,7 +173,7 @@ func (t *turn) do(text string) error {
 func (t *turn) play(line script.Line) (err error) {
 	m := move{place: typedPlace, words: line.Words, run: func(c *Cluster) { c.Say(line.Comment) }, typed: true, next: t.due()}
 	// Files are read now and never again, so editing one does not change the past.
-	here := &Script{source: t.script.source, folder: ".", parsed: map[string][]manifest.Object{}}
+	here := &Script{source: t.script.source, folder: ".", parsed: map[string][]manifest.Object{}, used: map[string]bool{}}
 	if len(line.Words) > 0 {
 		line.Words = t.findFiles(line.Words)
 		if m.run, err = here.compile(line.Words); err != nil {

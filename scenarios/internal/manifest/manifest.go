@@ -11,7 +11,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -73,45 +72,37 @@ func Parse(data []byte, at Source) ([]Object, error) {
 	return r.objects, nil
 }
 
-// Load reads files, and the .yaml, .yml and .json files of folders in name
-// order. It does not enter subfolders.
+// Load reads the files that Files lists.
 func Load(paths ...string) ([]Object, error) {
 	var r reader
 	for _, path := range paths {
-		before := len(r.objects)
-		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			if err := r.readFolder(path); err != nil {
-				return nil, err
-			} else if len(r.objects) == before {
-				return nil, fmt.Errorf("%s: no objects found in the folder's .yaml, .yml and .json files", path)
-			}
-		} else if err := r.readFile(path); err != nil {
+		files, err := Files(path)
+		if err != nil {
 			return nil, err
-		} else if len(r.objects) == before {
+		}
+		before := len(r.objects)
+		for _, file := range files {
+			if err := r.readFile(file); err != nil {
+				return nil, err
+			}
+		}
+		switch {
+		case len(r.objects) > before:
+		case isFolder(path):
+			return nil, fmt.Errorf("%s: no objects found in the folder's .yaml, .yml and .json files", path)
+		default:
 			return nil, Source{File: path}.errorf(1, "no objects found")
 		}
 	}
 	return r.objects, nil
 }
 
-func (r *reader) readFolder(path string) error {
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(entry.Name())) {
-			if err := r.readFile(filepath.Join(path, entry.Name())); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 func (r *reader) readFile(path string) error {
 	if strings.HasPrefix(filepath.Base(path), "kustomization.") {
 		return fmt.Errorf("%s: this is for kustomize, so render it first (kubectl kustomize)", path)
+	}
+	if filepath.Base(path) == "Chart.yaml" {
+		return fmt.Errorf("%s: this is a Helm chart, so render it first (helm template)", path)
 	}
 	data, err := ReadFile(path)
 	if err != nil {

@@ -1,0 +1,50 @@
+package scenarios
+
+import (
+	"fmt"
+	"strings"
+)
+
+// ignoredText is a part of a script that no run would read. It often holds the script's checks, and
+// so a run without it would pass for no reason.
+type ignoredText struct{ place, cause string }
+
+// findIgnored looks for a file that no command uses, and for a command that was added at the end of a
+// saved failure, where it is part of the list of versions.
+func (s *Script) findIgnored() *ignoredText {
+	at := func(line int, format string, args ...any) *ignoredText {
+		return &ignoredText{fmt.Sprintf("%s:%d", s.source.File, line), fmt.Sprintf(format, args...)}
+	}
+	for _, file := range s.source.Files {
+		if s.used[file.Name] {
+			continue
+		}
+		command, line := firstCommand(string(file.Data))
+		switch {
+		case file.Name == versionsFile && command != "":
+			return at(file.Line+line, "this %q is part of the file %q, and would not run; move it above the first file", command, file.Name)
+		case file.Name == versionsFile:
+		case command != "":
+			return at(file.Line, "this line starts a file named %q, which no command uses, so the %q below it would not run; "+
+				"start a comment with #", file.Name, command)
+		default:
+			return at(file.Line, "no command uses the file %q; apply it, or remove it", file.Name)
+		}
+	}
+	return nil
+}
+
+// firstCommand finds the first line of a text that starts with the name of a command.
+func firstCommand(text string) (name string, number int) {
+	names := map[string]bool{}
+	for _, command := range commands() {
+		names[command.name] = true
+	}
+	for line := range strings.Lines(text) {
+		number++
+		if first, _, _ := strings.Cut(strings.TrimSpace(line), " "); names[first] {
+			return first, number
+		}
+	}
+	return "", 0
+}
