@@ -29,6 +29,12 @@ type invariant struct {
 	rest    func(*ledger)
 	// undecided says why a driver's part of the trace cannot decide the check, if so.
 	undecided func(*driverLedger) string
+
+	// The hooks count their cases with ledger.judged, unless count is set. noCase is the reason if there are none.
+	count  func(*ledger) int
+	noCase string
+	// incomplete says what the check has not seen, if its cases are not enough for a verdict.
+	incomplete func(*ledger) string
 }
 
 // invariants lists the checks of a driver's own conduct first, so that what follows from
@@ -52,27 +58,18 @@ func Checks() []Check {
 // light, with at most one finding for each group and object. Set atRest if the trace ends
 // with faults stopped and every retry given its turn: only then is the end state judged.
 func Audit(steps trace.Trace, atRest bool) []trace.Finding {
-	l := replay(steps, invariants)
-	if atRest {
-		l.judgeRest()
-	}
-	return l.findings
+	return Judge(steps, atRest).Findings
 }
 
 // Unchecked gives, by name, the checks that this trace cannot decide, and why. Such a check
-// still reports what the calls alone prove, but its silence means nothing.
+// still reports what the calls alone prove, but its silence means nothing. Judge also names the
+// checks that had no case to judge.
 func Unchecked(steps trace.Trace) map[string]string {
 	reasons := map[string]string{}
 	l := replay(steps, nil)
 	for _, each := range invariants {
-		for _, d := range l.drivers {
-			if each.undecided == nil {
-				break
-			}
-			if why := each.undecided(d); why != "" {
-				reasons[each.Name] = "driver " + d.name + " " + why
-				break
-			}
+		if why := l.whyUndecided(each); why != "" {
+			reasons[each.Name] = why
 		}
 	}
 	return reasons

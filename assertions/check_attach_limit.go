@@ -10,7 +10,8 @@ import (
 )
 
 var attachLimit = invariant{
-	Check: Check{Name: "attach-limit", Rule: "D5", Summary: "A node is not given more attachments than its driver advertises."},
+	Check:  Check{Name: "attach-limit", Rule: "D5", Summary: "A node is not given more attachments than its driver advertises."},
+	noCase: "nothing was attached to a node that has a limit",
 	step: func(l *ledger, step *trace.Step) {
 		for _, change := range step.Changes {
 			switch object := change.After.(type) {
@@ -52,6 +53,9 @@ func withinLimit(l *ledger, driver, node string) {
 		if a.removed == 0 && a.Spec.Attacher == driver && !l.byUser(a.created) {
 			held = append(held, a)
 		}
+	}
+	if len(held) > 0 {
+		l.judged()
 	}
 	if len(held) <= limit {
 		return

@@ -14,11 +14,16 @@ var attachmentMismatch = invariant{
 		Summary: "What the backend has attached has a VolumeAttachment; at rest, one that says attached is right.",
 	},
 	effect: attachesOnlyWithObject, write: objectOutlastsAttachment, rest: attachedMeansAttached, undecided: needsNodes,
+	noCase: "no volume was attached",
 }
 
 func attachesOnlyWithObject(l *ledger, t transition) {
 	a := t.attachment
-	if t.layer != attachLayer || t.undo || t.inferred || a != nil && (a.removed == 0 || a.forced) {
+	if t.layer != attachLayer || t.undo || t.inferred || a != nil && a.forced {
+		return
+	}
+	l.judged()
+	if a != nil && a.removed == 0 {
 		return
 	}
 	i := incident{
@@ -43,10 +48,14 @@ func objectOutlastsAttachment(l *ledger, change *trace.Change) {
 		return
 	}
 	a := l.attachments.named("", change.Object.Name)
-	if a == nil || a.forced || a.slot == nil || !a.slot.standing() {
+	if a == nil || a.forced || a.slot == nil {
 		return
 	}
+	l.judged()
 	s := a.slot
+	if !s.standing() {
+		return
+	}
 	l.file(incident{
 		blame: blameAttacher, cause: "a VolumeAttachment went while its volume was attached", object: s.key(), family: s.disk.family, slot: s,
 		follows: attachLayer, steps: append(s.askedSince(s.made, true).steps(), s.made, a.deleted, l.now.N),
@@ -57,11 +66,15 @@ func objectOutlastsAttachment(l *ledger, change *trace.Change) {
 func attachedMeansAttached(l *ledger) {
 	for _, a := range l.attachments.all {
 		s := a.slot
-		if s == nil || a.deleted > 0 || !a.Status.Attached || s.made > 0 || l.byUser(a.written) {
+		if s == nil || a.deleted > 0 || !a.Status.Attached || l.byUser(a.written) {
 			continue
 		}
 		f := s.disk.family
 		if !f.driver.attaches || s.outside >= max(s.changed, 1) || s.disk.gone() || l.busy(f) {
+			continue
+		}
+		l.judged()
+		if s.made > 0 {
 			continue
 		}
 		i := incident{

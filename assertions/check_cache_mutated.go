@@ -8,6 +8,7 @@ import (
 
 var cacheMutated = invariant{
 	Check: Check{Name: "cache-mutated", Summary: "No process changes an object in its informer's cache."},
+	count: countSteps(trace.Watch), noCase: "no object reached a cache",
 	step: func(l *ledger, step *trace.Step) {
 		for _, mutation := range step.Mutations {
 			var arrived int

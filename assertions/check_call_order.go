@@ -14,6 +14,7 @@ var callOrder = invariant{
 		Summary: "Calls follow the lifecycle: attach, stage, publish, and the reverse before a deletion.",
 	},
 	request: followsLifecycle, undecided: needsNodes,
+	noCase: "no volume was mounted, detached or deleted",
 }
 
 // forceDetachAfter is how long a node that is not ready may keep a volume by saying that it is in use.
@@ -33,6 +34,7 @@ func followsLifecycle(l *ledger, c *call) {
 
 func comesAfterMounting(l *ledger, c *call) {
 	k, node := c.slot.disk, c.slot.node
+	l.judged()
 	if c.family.driver.blurred || k.find(mountLayers, func(s *slot) bool { return s.node == node && s.askedSince(0, false) != nil }) != nil {
 		return
 	}
@@ -50,6 +52,7 @@ func comesAfterMaking(l *ledger, c *call) {
 		return
 	}
 	require := func(before *slot, verb string) {
+		l.judged()
 		if before.lastOK != nil && !before.lastOK.undo {
 			return
 		}
@@ -75,6 +78,7 @@ func comesAfterUndoing(l *ledger, c *call) {
 	// The layers are in the order of the lifecycle, so those above the call's must go first.
 	above := allLayers &^ (c.layer<<1 - 1)
 	held := func(s *slot) bool { return s.held() && (c.layer == volumeLayer || s.node == c.slot.node) }
+	l.judged()
 	blocker := k.find(above, held)
 	if blocker == nil || c.layer == attachLayer && l.detachedByForce(c.slot) {
 		return

@@ -3,7 +3,13 @@ package assertions
 import "fmt"
 
 var duplicateVolume = invariant{
-	Check: Check{Name: "duplicate-volume", Rule: "D1, D11", Summary: "One CreateVolume name has at most one live volume."},
+	Check:  Check{Name: "duplicate-volume", Rule: "D1, D11", Summary: "One CreateVolume name has at most one live volume."},
+	noCase: "no CreateVolume was repeated",
+	served: func(l *ledger, c *call) {
+		if c.creates() && !c.family.ofSnapshots() && earlierAttempt(c) > 0 {
+			l.judged()
+		}
+	},
 	effect: func(l *ledger, t transition) {
 		if !t.disk.family.ofSnapshots() {
 			oneDiskPerName(l, t)

@@ -8,12 +8,16 @@ var earlySuccess = invariant{
 		Summary: "An OK reply means that the backend's work is complete, and no earlier call undoes it later.",
 	},
 	served: okMeansDone, effect: okStaysDone, undecided: needsTruth,
+	noCase: "no call that changes the backend returned OK",
 }
 
 func okMeansDone(l *ledger, c *call) {
 	d, s := c.family.driver, c.slot
 	if c.refusal != nil || (d.reports|growLayer|nodeGrowLayer)&c.layer == 0 {
 		return
+	}
+	if c.layer&changeLayers == 0 || s.disk.bytes() > 0 {
+		l.judged()
 	}
 	truth, advice := "", "return Aborted or wait"
 	switch {

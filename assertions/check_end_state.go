@@ -17,15 +17,38 @@ import (
 )
 
 var endState = invariant{
-	Check: Check{Name: "end-state", Summary: "When the user did the same things, a run ends with the claims, volumes, snapshots and pods of the fault-free run."},
+	Check:  Check{Name: "end-state", Summary: "When the user did the same things, a run ends with the claims, volumes, snapshots and pods of the fault-free run."},
+	noCase: "there is no fault-free run to compare with",
 }
 
 // SameEnd compares the end of a run with that of the reference, the fault-free run of the same
 // scenario. Both must have come to rest. It is silent wherever the two may rightly differ: if
 // the user did other things or did them in another state, or if objects compete.
 func SameEnd(steps, reference trace.Trace) []trace.Finding {
+	return JudgeEnd(steps, reference).Findings
+}
+
+// JudgeEnd is SameEnd with an account of whether the two runs could be compared.
+func JudgeEnd(steps, reference trace.Trace) Judgement {
 	got, want := retrace(steps), retrace(reference)
-	if maps.Equal(got.end, want.end) || got.racy || want.racy || !want.end.quiet() || !slices.EqualFunc(got.actions, want.actions, sameAction) {
+	var why string
+	switch {
+	case len(got.claims.all)+len(got.volumes.all)+len(got.pods.all)+len(want.end) == 0:
+		why = stuck.noCase
+	case !want.end.quiet():
+		why = "something still waits at the end of the fault-free run"
+	case got.racy || want.racy:
+		why = "the end may rightly depend on timing"
+	case !slices.EqualFunc(got.actions, want.actions, sameAction):
+		why = "the user did other things than in the fault-free run"
+	default:
+		return Judgement{Findings: compareEnds(got, want), Judged: map[string]int{endState.Name: 1}}
+	}
+	return Judgement{NotChecked: map[string]string{endState.Name: why}}
+}
+
+func compareEnds(got, want course) []trace.Finding {
+	if maps.Equal(got.end, want.end) {
 		return nil
 	}
 	finding := trace.Finding{Check: endState.Name}
@@ -46,7 +69,7 @@ func SameEnd(steps, reference trace.Trace) []trace.Finding {
 		}
 	} else {
 		// What waits may have lost a fair race, unless another check finds it held up.
-		findings := Audit(steps, true)
+		findings := Audit(got.steps, true)
 		at := slices.IndexFunc(findings, func(f trace.Finding) bool {
 			return !f.Warning && (f.Check == stuck.Name || f.Check == volumeLoss.Name || f.Check == snapshotLoss.Name)
 		})

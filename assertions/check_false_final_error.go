@@ -11,6 +11,7 @@ var falseFinalError = invariant{
 		Summary: "A final error code means that nothing exists or is pending for the request.",
 	},
 	served: finalMeansNothing, effect: finalStaysNothing, undecided: needsTruth,
+	noCase: "the driver never failed to create, stage or publish",
 }
 
 func (c *call) disowned() bool {
@@ -25,6 +26,9 @@ func finalMeansNothing(l *ledger, c *call) {
 				fileFalseFinal(l, retry, "was pending", "an earlier call was still at work, and later succeeded", c.steps())
 			}
 		}
+	}
+	if c.refusal != nil && c.forgets("Internal") {
+		l.judged()
 	}
 	if !c.disowned() {
 		return

@@ -12,8 +12,9 @@ import (
 )
 
 var foreignFinalizer = invariant{
-	Check: Check{Name: "foreign-finalizer", Summary: "A controller's write, stored or refused, changes only its own finalizers."},
-	step:  changesOwnFinalizers,
+	Check:  Check{Name: "foreign-finalizer", Summary: "A controller's write, stored or refused, changes only its own finalizers."},
+	step:   changesOwnFinalizers,
+	noCase: "no controller changed a finalizer",
 }
 
 // contentFinalizer is added by the snapshot controller, and removed by the snapshotter.
@@ -79,6 +80,7 @@ func compareFinalizers(l *ledger, before, after []string) {
 	if slices.Equal(before, after) {
 		return
 	}
+	l.judged()
 	step := l.now
 	for _, finalizer := range slices.Concat(before, after) {
 		added := slices.Contains(after, finalizer)

@@ -7,12 +7,17 @@ import (
 )
 
 var mountLeak = invariant{
-	Check: Check{Name: "mount-leak", Rule: "O5", Summary: "Nothing is staged or published on a node that has no pod for it."},
+	Check:  Check{Name: "mount-leak", Rule: "O5", Summary: "Nothing is staged or published on a node that has no pod for it."},
+	noCase: "nothing was mounted on a node that is still running",
 	rest: func(l *ledger) {
 		for _, d := range l.drivers {
 			for _, k := range d.disks {
 				for _, s := range k.slots {
-					if s.layer&mountLayers != 0 && s.standing() && l.node(s.node).kubelet && !l.busy(k.family) {
+					if s.layer&mountLayers == 0 || s.changed == 0 || !l.node(s.node).kubelet || l.busy(k.family) {
+						continue
+					}
+					l.judged()
+					if s.standing() {
 						findMountLeak(l, s)
 					}
 				}

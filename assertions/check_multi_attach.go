@@ -5,6 +5,7 @@ import "fmt"
 var multiAttach = invariant{
 	Check:   Check{Name: "multi-attach", Rule: "O6, D5", Summary: "A single-node volume is not published, or possibly published, to two nodes."},
 	request: asksForOneNode, effect: attachesToOneNode, undecided: needsNodes,
+	noCase: "no single-node volume was asked for on a second node",
 }
 
 // asksForOneNode judges Kubernetes, which is wrong to ask even if the driver refuses.
@@ -12,6 +13,9 @@ func asksForOneNode(l *ledger, c *call) {
 	k, own := c.slot.disk, c.slot.attachment
 	if !c.singleNode() || k.aliased || own == nil || l.byUser(own.created) {
 		return
+	}
+	if k.find(attachLayer, func(s *slot) bool { return s != c.slot && len(s.calls) > 0 }) != nil {
+		l.judged()
 	}
 	other := k.find(attachLayer, func(s *slot) bool {
 		if s == c.slot || s.attachment == nil || s.attachment.forced || l.byUser(s.attachment.created) {

@@ -11,7 +11,9 @@ import (
 const hung = 15 * time.Minute
 
 var noAnswer = invariant{
-	Check: Check{Name: "no-answer", Summary: "Every handler of a driver returns."},
+	Check:  Check{Name: "no-answer", Summary: "Every handler of a driver returns."},
+	noCase: "the driver was asked nothing about a volume",
+	served: func(l *ledger, _ *call) { l.judged() },
 	rest: func(l *ledger) {
 		end := l.at(len(l.steps)).Time
 		if end < hung {

@@ -15,6 +15,7 @@ var notIdempotent = invariant{
 		Summary: "Repeating a call that succeeded gives an equivalent answer and has no new effect.",
 	},
 	served: sameAnswerAgain, effect: noEffectAgain,
+	noCase: "no call that had succeeded was repeated",
 }
 
 // repeats gives the successful call that c repeats, if nothing since could change the answer.
@@ -37,6 +38,7 @@ func sameAnswerAgain(l *ledger, c *call) {
 	if first == nil {
 		return
 	}
+	l.judged()
 	var cause, detail string
 	var spoils layers
 	if c.refusal == nil {

@@ -9,6 +9,7 @@ import (
 
 var panicked = invariant{
 	Check: Check{Name: "panic", Summary: "No process panics."},
+	count: countSteps(trace.Start), noCase: "no process ran",
 	step: func(l *ledger, step *trace.Step) {
 		if step.Kind != trace.Crash || step.Failure == nil || step.Failure.Code != "Panic" {
 			return

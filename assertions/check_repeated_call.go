@@ -12,9 +12,11 @@ import (
 var repeatedCall = invariant{
 	Check:   Check{Name: "repeated-call", Rule: "O8", Summary: "A caller does not repeat a call whose success it has heard. Only a warning: the spec allows repeats."},
 	request: callsOnce,
+	noCase:  "the driver was asked nothing about a volume",
 }
 
 func callsOnce(l *ledger, c *call) {
+	l.judged()
 	first := c.slot.lastOK
 	if first == nil || first.undo != c.undo || first.heard == 0 || l.at(first.heard).Failure != nil || first != c.slot.calls[len(c.slot.calls)-1] {
 		return

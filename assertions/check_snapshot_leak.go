@@ -7,6 +7,7 @@ var snapshotLeak = invariant{
 		Name: "snapshot-leak", Rule: "D13, O11",
 		Summary: "Each snapshot that CreateSnapshot made has a VolumeSnapshotContent, or was retained on purpose, and one name has one snapshot.",
 	},
+	noCase: "no snapshot was made",
 	effect: func(l *ledger, t transition) {
 		if t.disk.family.ofSnapshots() {
 			oneDiskPerName(l, t)
@@ -15,7 +16,11 @@ var snapshotLeak = invariant{
 	rest: func(l *ledger) {
 		for _, d := range l.drivers {
 			for _, k := range d.snapshots.disks {
-				if k.made > 0 && k.family.name != "" && !k.aliased && !l.busy(k.family) {
+				if k.family.name == "" || k.aliased || l.busy(k.family) {
+					continue
+				}
+				l.judged()
+				if k.made > 0 {
 					findSnapshotLeak(l, k)
 				}
 			}

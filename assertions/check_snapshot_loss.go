@@ -5,6 +5,7 @@ import "fmt"
 var snapshotLoss = invariant{
 	Check:  Check{Name: "snapshot-loss", Summary: "A snapshot is not destroyed while its VolumeSnapshot lives, and a retained one survives."},
 	effect: keepsWantedSnapshots,
+	noCase: "no snapshot was deleted",
 }
 
 func keepsWantedSnapshots(l *ledger, t transition) {
@@ -12,6 +13,7 @@ func keepsWantedSnapshots(l *ledger, t transition) {
 	if c == nil || !t.undo || k.aliased {
 		return
 	}
+	l.judged()
 	i := incident{blame: blameDriver, object: k.key(), family: k.family, disk: k, steps: []int{k.made, c.created, c.deleted, l.now.N}}
 	switch s := l.snapshotOf(c); {
 	case s != nil && s.deleted == 0:

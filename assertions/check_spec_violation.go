@@ -16,9 +16,11 @@ var specViolation = invariant{
 		Summary: "A driver's answers have the fields and the error codes that the CSI spec asks for.",
 	},
 	served: answerFollowsSpec, step: errorsAreWellFormed,
+	noCase: "the driver was asked nothing about a volume",
 }
 
 func answerFollowsSpec(l *ledger, c *call) {
+	l.judged()
 	var cause, detail string
 	var spoils layers
 	switch {

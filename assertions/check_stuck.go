@@ -14,7 +14,10 @@ var stuck = invariant{
 		Name: "stuck", Rule: "D4, D6, D7, D11",
 		Summary: "What is free to go is gone, and claims, pods, snapshots and changes to volumes that can be satisfied are.",
 	},
+	noCase: "the run had no claim, volume, snapshot or pod",
 	rest: func(l *ledger) {
+		l.cases[l.running] += len(l.attachments.all) + len(l.volumes.all) + len(l.claims.all) +
+			len(l.contents.all) + len(l.snapshots.all) + len(l.pods.all)
 		for _, a := range l.attachments.all {
 			attachmentMoves(l, a)
 		}

@@ -9,11 +9,16 @@ import (
 )
 
 var volumeLeak = invariant{
-	Check: Check{Name: "volume-leak", Rule: "O11", Summary: "Each volume that CreateVolume made has a PersistentVolume, or was retained on purpose."},
+	Check:  Check{Name: "volume-leak", Rule: "O11", Summary: "Each volume that CreateVolume made has a PersistentVolume, or was retained on purpose."},
+	noCase: "no volume was made",
 	rest: func(l *ledger) {
 		for _, d := range l.drivers {
 			for _, k := range d.disks {
-				if k.made > 0 && k.family.name != "" && !k.aliased && !l.busy(k.family) {
+				if k.family.name == "" || k.aliased || l.busy(k.family) {
+					continue
+				}
+				l.judged()
+				if k.made > 0 {
 					findLeak(l, k)
 				}
 			}

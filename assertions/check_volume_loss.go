@@ -15,6 +15,7 @@ var volumeLoss = invariant{
 		Summary: "A volume is not destroyed or released while its claim lives, a claim stays while a pod runs on it, and retained data survives.",
 	},
 	effect: keepsWantedData, write: keepsWantedObjects,
+	noCase: "no volume or claim was deleted",
 }
 
 func keepsWantedData(l *ledger, t transition) {
@@ -22,6 +23,7 @@ func keepsWantedData(l *ledger, t transition) {
 	if t.layer != volumeLayer || !t.undo || v == nil || k.aliased {
 		return
 	}
+	l.judged()
 	switch c := l.liveClaim(v.PersistentVolume); {
 	case c != nil && v.removed == 0:
 		fileLoss(l, k, "a volume was deleted while its claim lived",
@@ -76,6 +78,7 @@ func keepsClaimInUse(l *ledger, c *claimRecord) {
 	if c == nil || c.forced {
 		return
 	}
+	l.judged()
 	users := l.usersOf(c)
 	if at := slices.IndexFunc(users, func(p *podRecord) bool { return p.ended == 0 && p.Status.Phase == corev1.PodRunning }); at >= 0 {
 		p := users[at]

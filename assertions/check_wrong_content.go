@@ -8,6 +8,7 @@ import (
 var wrongContent = invariant{
 	Check:  Check{Name: "wrong-content", Rule: "D16", Summary: "A clone, a restored volume and a snapshot hold the data of their source."},
 	served: holdsItsSource,
+	noCase: "no snapshot, clone or restored volume was made",
 	undecided: func(d *driverLedger) string {
 		if d.untagged {
 			return "does not report what its volumes and snapshots hold"
@@ -30,7 +31,11 @@ func holdsItsSource(l *ledger, c *call) {
 		done = k.ready
 	}
 	held := source.held(asked, done)
-	if held[0] == "" || slices.Contains(held, k.content) {
+	if held[0] == "" {
+		return
+	}
+	l.judged()
+	if slices.Contains(held, k.content) {
 		return
 	}
 	holds := fmt.Sprintf("holds %q", k.content)

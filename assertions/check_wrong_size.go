@@ -14,6 +14,17 @@ var wrongSize = invariant{
 		Summary: "A volume never shrinks, is as large as its request and its source, and is not said to be larger than it is.",
 	},
 	resize: neverShrinks, served: isAsLargeAsSaid, write: objectsTellTheSize, undecided: needsSizes,
+	noCase: "no volume whose true size is known was made or expanded", incomplete: lacksExpansion,
+}
+
+// lacksExpansion keeps the sizes of new volumes from passing a driver that also offers to expand them.
+func lacksExpansion(l *ledger) string {
+	for _, d := range l.drivers {
+		if (d.expands || d.nodeExpands) && d.succeeded != 0 && d.succeeded&(growLayer|nodeGrowLayer) == 0 {
+			return "no volume was expanded"
+		}
+	}
+	return ""
 }
 
 func neverShrinks(l *ledger, k *disk, effect trace.Effect) {
@@ -30,8 +41,12 @@ func neverShrinks(l *ledger, k *disk, effect trace.Effect) {
 
 func isAsLargeAsSaid(l *ledger, c *call) {
 	k, said := c.result(), c.answeredBytes()
+	if k == nil || k.bytes() == 0 || c.family.ofSnapshots() {
+		return
+	}
+	l.judged()
 	// An expansion that falls short of its request is an early success, and an answer that admits to too little breaks the spec.
-	if k == nil || k.bytes() == 0 || c.family.ofSnapshots() || c.leftSmall() && (!c.creates() || said == k.bytes()) {
+	if c.leftSmall() && (!c.creates() || said == k.bytes()) {
 		return
 	}
 	i := incident{blame: blameDriver, object: c.key(), family: c.family, spoils: growLayer, steps: append(c.steps(), k.size().since)}

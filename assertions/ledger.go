@@ -26,10 +26,14 @@ type ledger struct {
 	running  *invariant
 	findings []trace.Finding
 	filed    map[filedKey]bool
+	cases    map[*invariant]int
 }
 
 func replay(steps trace.Trace, checks []*invariant) *ledger {
-	l := &ledger{steps: steps, now: &trace.Step{}, checks: checks, calls: map[int]*call{}, filed: map[filedKey]bool{}, apiLedger: newAPILedger()}
+	l := &ledger{
+		steps: steps, now: &trace.Step{}, checks: checks, apiLedger: newAPILedger(),
+		calls: map[int]*call{}, filed: map[filedKey]bool{}, cases: map[*invariant]int{},
+	}
 	l.surveyDrivers()
 	for i := range steps {
 		l.take(&steps[i])
