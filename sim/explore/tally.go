@@ -24,6 +24,7 @@ func (t *tally) add(run int, r result) (first []trace.Finding) {
 	report, before := t.report, len(t.groups)
 	report.Runs++
 	report.addExercise(r.Faults, r.Calls)
+	report.addCoverage(r.Coverage)
 	report.addExpected(r.Expected)
 	if r.Inapplicable != "" {
 		report.Inapplicable++

@@ -35,6 +35,7 @@ type result struct {
 	Expected []string
 	Faults   map[string]int
 	Calls    map[string]map[string]int
+	Coverage Coverage
 
 	Inapplicable, Undecided, BadInput string
 	Last                              bool
@@ -64,7 +65,7 @@ func perform(subject Subject, t task, stop <-chan struct{}) result {
 	outcome := subject.Run(choices)
 	r := result{
 		Choices: choices.Made(), States: states(outcome.Trace), Calls: calls(outcome.Trace),
-		Findings: outcome.Findings, Expected: outcome.Expected, Faults: outcome.Faults,
+		Findings: outcome.Findings, Expected: outcome.Expected, Faults: outcome.Faults, Coverage: outcome.Coverage,
 		Inapplicable: outcome.Inapplicable, Undecided: errorText(outcome.Undecided), BadInput: errorText(outcome.BadInput),
 		// A stall is cut off by the wall clock, so where its trace ends says nothing.
 		Sampled: t.Replay && outcome.Undecided == nil && !outcome.Unrepeatable, Last: outcome.Last,
