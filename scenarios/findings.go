@@ -21,6 +21,8 @@ type judging struct {
 	// expected holds the place of each ExpectFinding, by check.
 	expected map[string]string
 	audited  bool
+	// asserted says that the scenario has an expectation or a check of its own.
+	asserted bool
 	// explains is set in runs that someone will read. chains then says why, by the message of each stuck finding.
 	explains bool
 	chains   map[string]string

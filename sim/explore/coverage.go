@@ -7,6 +7,9 @@ type Coverage struct {
 	// Judged counts the cases that each check looked at. NotChecked says why a check had none.
 	Judged     map[string]int    `json:"judged,omitempty"`
 	NotChecked map[string]string `json:"notChecked,omitempty"`
+	// Undecidable names the checks of NotChecked that need more than the driver tells. They stay
+	// unchecked even if another run, which did not get as far, had a case for them.
+	Undecidable []string `json:"undecidable,omitempty"`
 	// Exercised counts, for each thing that the user brought, the runs that made it do something.
 	// A zero leaves the verdict undecided.
 	Exercised map[string]int `json:"exercised,omitempty"`
@@ -25,9 +28,13 @@ func (c *Coverage) addCoverage(more Coverage) {
 		if c.NotChecked == nil {
 			c.NotChecked = map[string]string{}
 		}
-		if c.NotChecked[check] == "" {
+		if c.NotChecked[check] == "" || slices.Contains(more.Undecidable, check) && !slices.Contains(c.Undecidable, check) {
 			c.NotChecked[check] = reason
 		}
+	}
+	c.Undecidable = union(c.Undecidable, more.Undecidable)
+	for _, check := range c.Undecidable {
+		delete(c.Judged, check)
 	}
 	for check := range c.NotChecked {
 		if c.Judged[check] > 0 {

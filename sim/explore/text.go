@@ -193,8 +193,9 @@ func (p *page) exercise(r *Report) {
 	for _, method := range sortedKeys(r.Calls) {
 		p.counts(fmt.Sprintf("  %-*s  ", width, method), r.Calls[method])
 	}
-	p.gap()
+}
 
+func (p *page) verdict(r *Report) {
 	runs := several(r.Runs, "run")
 	if r.Seconds > 0 {
 		runs += fmt.Sprintf(" in %.1fs (%.1f/s)", r.Seconds, float64(r.Runs)/r.Seconds)

@@ -112,6 +112,8 @@ type Failure struct {
 	// Code is an API reason such as "Conflict", or a gRPC code such as "Aborted".
 	Code    string
 	Message string
+	// HasDetails says that a gRPC status had details, which the CSI spec forbids.
+	HasDetails bool
 }
 
 // Change is one write to the store. Before is nil for a creation and After for a removal.

@@ -42,8 +42,9 @@ type wireRef struct {
 }
 
 type wireFailure struct {
-	Code    string `json:"code,omitempty"`
-	Message string `json:"message,omitempty"`
+	Code       string `json:"code,omitempty"`
+	Message    string `json:"message,omitempty"`
+	HasDetails bool   `json:"hasDetails,omitempty"`
 }
 
 // The types of a wireChange, which are those of the watch event that reports it.
