@@ -34,7 +34,8 @@ type Driver struct {
 	NoDirectories bool
 
 	// Backend gives the true state of the storage, so that the driver's answers can be checked against
-	// it. It is called after every step. What it never lists, such as mounts, is not checked.
+	// it. It is called after every step, while time passes, and for a virtual hour after the last step, so
+	// that what the backend does on a timer is seen too. What it never lists, such as mounts, is not checked.
 	Backend func() State
 	// LoseNode tells the backend that a machine has lost power, and with it its mounts, or has
 	// been destroyed. If there is a Node service, a search loses nodes only when this is set.

@@ -3,6 +3,7 @@ package scenarios
 import (
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -67,6 +68,9 @@ func (c *Cluster) Install(d driver.Driver) {
 	hosted, err := hosting.New(c.world, d)
 	c.must(err)
 	c.closers = append(c.closers, hosted.Close)
+	if !hosted.HasNode() {
+		c.notSimulated("the Node service of " + hosted.Name + " (Driver.Node is nil)")
+	}
 	c.actAs([]string{"driver", hosted.Name}, func() { c.install(&installedDriver{Driver: hosted}) })
 }
 
@@ -97,6 +101,19 @@ func (c *Cluster) ChangeBackend(change func()) {
 	for _, d := range c.drivers {
 		c.noteEffects(d.Changes()...)
 	}
+}
+
+// backendHorizon is the virtual time that a backend gets for its own work once the cluster has come to rest.
+const backendHorizon = time.Hour
+
+// awaitBackends lets the backends of users' drivers finish, and reports whether they changed. It must be the last
+// thing that a run does. A mock needs none of it, since Settle waits for its work, and a driver on a socket has no
+// backend that can be seen.
+func (c *Cluster) awaitBackends() (changed bool) {
+	if c.endpoint != nil || !slices.ContainsFunc(c.drivers, func(d *installedDriver) bool { return d.mock == nil }) {
+		return false
+	}
+	return c.world.AwaitBackends(backendHorizon)
 }
 
 func (c *Cluster) driverNamed(name string) *installedDriver {

@@ -39,9 +39,13 @@ type EndpointConfig struct {
 	NodeIDs []string
 	// Topology has the segments of every node, or of each of NodeIDs.
 	Topology []map[string]string
-	// CallTimeout is the real time after which a call is given up, and the run with it. Zero means two minutes.
+	// AllowVolumes has the ids of volumes and snapshots that runs may use although they did not make them: attach, detach,
+	// mount, expand, modify, snapshot or copy, but never delete. A scenario that uses any other is bad input.
+	AllowVolumes []string
+	// CallTimeout is the real time after which a call is given up, and the run with it. It is also how long an operation
+	// is waited for while the driver says that it is in progress. Zero means two minutes.
 	CallTimeout time.Duration
-	// Log, if set, is told when a call is given up, and with LogVolumes the driver's own name and id for each volume and snapshot.
+	// Log, if set, is told when a call is given up or long waited for, and with LogVolumes the driver's own name and id for each volume and snapshot.
 	Log        io.Writer
 	LogVolumes bool
 }
@@ -72,7 +76,11 @@ func Connect(ctx context.Context, config EndpointConfig) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
+	e.conn.Allowed = slices.Clone(config.AllowVolumes)
 	if config.Log != nil {
+		e.conn.Waiting = func(method, answer string, limit time.Duration) {
+			_, _ = fmt.Fprintf(config.Log, "csisim: the driver answers %s with %s. Waiting up to %v for that to pass.\n", method, answer, limit)
+		}
 		e.conn.Late = func(method string) {
 			_, _ = fmt.Fprintf(config.Log, "csisim: %s has not been answered in time. The run is over, and cleaning up waits for the driver.\n", method)
 		}
@@ -97,6 +105,8 @@ func (config EndpointConfig) check() error {
 	switch ids := slices.Sorted(slices.Values(config.NodeIDs)); {
 	case config.CallTimeout < 0:
 		return fmt.Errorf("the call timeout cannot be %v", config.CallTimeout)
+	case slices.Contains(config.AllowVolumes, ""):
+		return errors.New("--allow-volume needs the id of a volume or snapshot")
 	case !config.ControllerOnly && len(ids)+len(config.Topology) > 0:
 		return errors.New("--node-id and --topology need --controller-only: otherwise the driver's NodeGetInfo gives them")
 	case slices.Contains(ids, "") || len(slices.Compact(ids)) < len(ids):
@@ -190,6 +200,8 @@ type endpointRun struct {
 	seats []string
 	// stock names the classes of the Endpoint that no manifest has replaced.
 	stock []string
+	// served means that the cluster follows the wall clock for clients outside, and will get no verdict.
+	served bool
 }
 
 func (e *Endpoint) install(c *Cluster) {
@@ -209,7 +221,10 @@ func (e *Endpoint) install(c *Cluster) {
 		c.closers = append(c.closers, d.Close)
 		c.rejectAt(e.conn.Address, "%w", err)
 	}
-	c.closers = append(c.closers, hosted.Close)
+	c.closers = append(c.closers, func() error { return r.judgeCleanUp(c, hosted.Close()) })
+	if e.controllerOnly {
+		c.notSimulated("the Node service of " + e.Name() + " (--controller-only)")
+	}
 	c.install(&installedDriver{Driver: hosted})
 }
 
@@ -218,24 +233,4 @@ func (r *endpointRun) nodeInfo(node string) *csi.NodeGetInfoResponse {
 		return proto.CloneOf(r.nodes[at])
 	}
 	return proto.CloneOf(&csi.NodeGetInfoResponse{NodeId: node, AccessibleTopology: r.topology})
-}
-
-// stopOnTrouble ends a run once the driver cannot be used.
-func (r *endpointRun) stopOnTrouble(c *Cluster) {
-	if r == nil {
-		return
-	}
-	if trouble := r.conn.Trouble(); trouble != nil {
-		c.world.GiveUp(trouble)
-	}
-}
-
-// voidOnTrouble keeps what followed from the loss of the driver from being blamed on anyone. It comes before the clean-up.
-func (r *endpointRun) voidOnTrouble(c *Cluster) (void bool) {
-	if r == nil || r.conn.Trouble() == nil {
-		return false
-	}
-	c.result.Undecided, c.result.BadInput, c.result.Failures, c.result.Findings = r.conn.Trouble(), nil, nil, nil
-	c.gaveUp, c.audited = nil, false
-	return true
 }

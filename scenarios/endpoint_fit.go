@@ -14,8 +14,10 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"github.com/csisim/csisim/scenarios/internal/manifest"
+	"github.com/csisim/csisim/scenarios/internal/remote"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -145,7 +147,6 @@ func (r *endpointRun) withValues(c *Cluster, object manifest.Object, secret *cor
 // objection says why an object does not suit the driver, and in which field.
 func (r *endpointRun) objection(c *Cluster, object runtime.Object) (field, objection string) {
 	class, isClass := object.(*storagev1.StorageClass)
-	volume, isVolume := object.(*corev1.PersistentVolume)
 	for _, name := range driversOf(object) {
 		if name != r.Name() && name != noProvisioner {
 			if field = "spec"; isClass {
@@ -161,15 +162,54 @@ func (r *endpointRun) objection(c *Cluster, object runtime.Object) (field, objec
 	case isClass && class.Provisioner == r.Name() && !c.drivers[0].Provisions:
 		return "provisioner", fmt.Sprintf("%s cannot provision: it has no Controller service with CREATE_DELETE_VOLUME. "+
 			"Give it PersistentVolumes, in a class of %s or none", r.Name(), noProvisioner)
-	case isVolume && volume.Spec.CSI != nil && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete &&
-		!r.run.Made(volume.Spec.CSI.VolumeHandle):
-		return "spec.persistentVolumeReclaimPolicy", fmt.Sprintf("with the policy Delete, pv/%s could destroy the real volume %q, which this run did not make: use Retain",
-			volume.Name, volume.Spec.CSI.VolumeHandle)
+	}
+	return r.foreignObjection(object)
+}
+
+// foreignObjection is objection for an object that names a volume or snapshot that the run did not make. What
+// gets past it, such as a patch, is stopped at the connection.
+func (r *endpointRun) foreignObjection(object runtime.Object) (field, objection string) {
+	mayUse := func(id string) bool { return id == "" || r.run.MadeVolume(id) || slices.Contains(r.conn.Allowed, id) }
+	switch object := object.(type) {
+	case *corev1.PersistentVolume:
+		id := handleOf(&object.Spec)
+		if id != "" && !r.run.MadeVolume(id) && object.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
+			return "spec.persistentVolumeReclaimPolicy",
+				fmt.Sprintf("with the policy Delete, pv/%s could destroy the real volume %q, which this run did not make: use Retain", object.Name, id)
+		}
+		if !mayUse(id) {
+			return "spec.csi.volumeHandle", fmt.Sprintf("pv/%s: %s", object.Name, remote.NotMade("volume", id))
+		}
+	case *storagev1.VolumeAttachment:
+		if id := handleOf(object.Spec.Source.InlineVolumeSpec); !mayUse(id) {
+			return "spec.source.inlineVolumeSpec", fmt.Sprintf("va/%s: %s", object.Name, remote.NotMade("volume", id))
+		}
+	case *snapshotv1.VolumeSnapshotContent:
+		if id := ptr.Deref(object.Spec.Source.VolumeHandle, ""); !mayUse(id) {
+			return "spec.source.volumeHandle", fmt.Sprintf("vsc/%s: %s", object.Name, remote.NotMade("volume", id))
+		}
+		switch id := ptr.Deref(object.Spec.Source.SnapshotHandle, ""); {
+		case id == "" || r.run.MadeSnapshot(id):
+		case object.Spec.DeletionPolicy == snapshotv1.VolumeSnapshotContentDelete:
+			return "spec.deletionPolicy",
+				fmt.Sprintf("with the policy Delete, vsc/%s could destroy the real snapshot %q, which this run did not make: use Retain", object.Name, id)
+		case !slices.Contains(r.conn.Allowed, id):
+			return "spec.source.snapshotHandle", fmt.Sprintf("vsc/%s: %s", object.Name, remote.NotMade("snapshot", id))
+		}
 	}
 	return "", ""
 }
 
-// warn tells of objects that a client has created, which cannot be refused.
+// handleOf is empty unless there is a CSI volume.
+func handleOf(spec *corev1.PersistentVolumeSpec) string {
+	if spec == nil || spec.CSI == nil {
+		return ""
+	}
+	return spec.CSI.VolumeHandle
+}
+
+// warn tells of objects that a client has created, which cannot be refused. Calls about a volume that the run did not make
+// still fail without reaching the driver.
 func (r *endpointRun) warn(c *Cluster, objects []runtime.Object) {
 	for _, object := range objects {
 		if _, objection := r.objection(c, object); objection != "" {

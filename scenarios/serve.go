@@ -128,6 +128,7 @@ func (s *service) run(today time.Time) Result {
 		}
 		c.adoptProvisioners = true
 		c.up()
+		c.endpoint.beginServing()
 		s.ready <- w.Server().Handler(serviceTransport{w.Server().Transport(), s})
 		s.follow(c, narrator)
 	})

@@ -33,7 +33,8 @@ func (f *endpointFlags) define(set *pflag.FlagSet) {
 	f.set.BoolVar(&c.ControllerOnly, "controller-only", false, "stand in for the Node service, and mount nothing")
 	f.set.StringArrayVar(&c.NodeIDs, "node-id", nil, "with --controller-only: a node's `ID` in the driver; give it once for each node")
 	f.set.StringArrayVar(&f.topology, "topology", nil, "with --controller-only: `KEY=VALUE,...` of every node, or once for each --node-id")
-	f.set.DurationVar(&c.CallTimeout, "call-timeout", 2*time.Minute, "give up on a call after `D` of real time")
+	f.set.StringArrayVar(&c.AllowVolumes, "allow-volume", nil, "let runs use and change the volume or snapshot `ID`, which they did not make")
+	f.set.DurationVar(&c.CallTimeout, "call-timeout", 2*time.Minute, "give up on a call, or an operation in progress, after `D` of real time")
 	f.set.VisitAll(func(flag *pflag.Flag) { flag.Annotations = map[string][]string{endpointAnnotation: nil} })
 	set.AddFlagSet(f.set)
 }

@@ -35,13 +35,19 @@ type Connection struct {
 	// Node is what NodeGetInfo said, or else NoNode is why it did not.
 	Node   *csi.NodeGetInfoResponse
 	NoNode error
-	// Made, if set, hears of each new volume or snapshot, and Late of a call that is given up.
-	Made func(noun, alias, id, name string)
-	Late func(method string)
+	// Allowed has the ids of volumes and snapshots that runs may use although they did not make them.
+	Allowed []string
+	// Made, if set, hears of each new volume or snapshot, Late of a call that is given up, and Waiting of a long wait.
+	Made    func(noun, alias, id, name string)
+	Late    func(method string)
+	Waiting func(method, answer string, limit time.Duration)
 
 	ctx   context.Context
 	conn  *grpc.ClientConn
 	limit time.Duration
+
+	attaches, expandsOnline bool
+	waits                   map[waitKind]*waitHistory
 
 	// mutex guards what follows, and the books of every run.
 	mutex sync.Mutex
@@ -51,8 +57,8 @@ type Connection struct {
 	trouble error
 }
 
-// Connect asks a driver who it is. Limit is the real time that one call may take. When ctx ends,
-// so does the run that is under way.
+// Connect asks a driver who it is. Limit is the real time that one call may take, and
+// that the retries of one may wait. When ctx ends, so does the run that is under way.
 func Connect(ctx context.Context, address string, limit time.Duration) (*Connection, error) {
 	path, err := socket.Path(address)
 	if err != nil {
@@ -72,6 +78,7 @@ func Connect(ctx context.Context, address string, limit time.Duration) (*Connect
 		return nil, err
 	}
 	c := &Connection{Address: address, Prefix: "csisim-" + strings.ToLower(rand.Text()[:8]) + "-", ctx: ctx, conn: conn, limit: limit}
+	c.waits = map[waitKind]*waitHistory{}
 	if err := c.interview(); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", address, err), conn.Close())
 	}
@@ -94,7 +101,37 @@ func checkListening(path string) error {
 	return conn.Close()
 }
 
+// awaitReady waits for a driver that is starting.
+func (c *Connection) awaitReady() error {
+	var got outcome
+	var err error
+	probe := func() (ready bool) {
+		ctx, cancel := context.WithTimeout(c.ctx, c.limit)
+		defer cancel()
+		var response *csi.ProbeResponse
+		response, err = csi.NewIdentityClient(c.conn).Probe(ctx, &csi.ProbeRequest{})
+		got = outcomeOf(nil, response, err)
+		return got == outcome{}
+	}
+	if ready := probe(); ready {
+		return nil
+	}
+	timeout := c.waitOut(c.ctx, csi.Identity_Probe_FullMethodName, got, probe)
+	switch {
+	case timeout != "" && err != nil:
+		return fmt.Errorf("%s: %w", timeout, err)
+	case timeout != "":
+		return errors.New(timeout)
+	case err != nil:
+		return c.refusal("Identity", "Probe", err)
+	}
+	return c.ctx.Err()
+}
+
 func (c *Connection) interview() error {
+	if err := c.awaitReady(); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(c.ctx, c.limit)
 	defer cancel()
 	identity := csi.NewIdentityClient(c.conn)
@@ -107,20 +144,6 @@ func (c *Connection) interview() error {
 	} else if err := (driver.MockConfig{Name: c.Name}).Validate(); err != nil {
 		return fmt.Errorf("GetPluginInfo: %w", err)
 	}
-	// On the virtual clock, the sidecars would give a starting driver no time at all.
-	for {
-		probe, err := identity.Probe(ctx, &csi.ProbeRequest{})
-		if err != nil {
-			return c.refusal("Identity", "Probe", err)
-		} else if probe.GetReady() == nil || probe.GetReady().GetValue() {
-			break
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("the driver's Probe still says that it is not ready after %v", c.limit)
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
 	plugin, err := identity.GetPluginCapabilities(ctx, &csi.GetPluginCapabilitiesRequest{})
 	if err != nil {
 		return c.refusal("Identity", "GetPluginCapabilities", err)
@@ -129,10 +152,17 @@ func (c *Connection) interview() error {
 		return slices.ContainsFunc(plugin.GetCapabilities(), func(c *csi.PluginCapability) bool { return c.GetService().GetType() == service })
 	}
 	c.Topology = offers(csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS)
+	c.expandsOnline = slices.ContainsFunc(plugin.GetCapabilities(), func(c *csi.PluginCapability) bool {
+		return c.GetVolumeExpansion().GetType() == csi.PluginCapability_VolumeExpansion_ONLINE
+	})
 	if c.HasController = offers(csi.PluginCapability_Service_CONTROLLER_SERVICE); c.HasController {
-		if _, err := csi.NewControllerClient(c.conn).ControllerGetCapabilities(ctx, &csi.ControllerGetCapabilitiesRequest{}); err != nil {
+		controller, err := csi.NewControllerClient(c.conn).ControllerGetCapabilities(ctx, &csi.ControllerGetCapabilitiesRequest{})
+		if err != nil {
 			return c.refusal("Controller", "ControllerGetCapabilities", err)
 		}
+		c.attaches = slices.ContainsFunc(controller.GetCapabilities(), func(c *csi.ControllerServiceCapability) bool {
+			return c.GetRpc().GetType() == csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME
+		})
 	}
 	if c.Node, err = csi.NewNodeClient(c.conn).NodeGetInfo(ctx, &csi.NodeGetInfoRequest{}); err != nil {
 		c.NoNode = c.refusal("Node", "NodeGetInfo", err)

@@ -25,6 +25,10 @@ type Run struct {
 	outside func(func())
 	// answered is closed once the latest call has ended, which one that was given up on may not have.
 	answered chan struct{}
+	// refusal is the first call that was kept from the driver.
+	refusal     error
+	unfinished  map[operation]*retries
+	onWallClock bool
 
 	names
 	ledger
@@ -35,8 +39,10 @@ func (c *Connection) Begin(outside func(func())) *Run {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.count++
-	r := &Run{c: c, outside: outside, names: names{
-		prefix: fmt.Sprintf("%s%d-", c.Prefix, c.count), volumes: newIDTable("volume", "vol"), snapshots: newIDTable("snapshot", "snap"),
+	r := &Run{c: c, outside: outside, unfinished: map[operation]*retries{}, ledger: ledger{deleted: map[string]bool{}}, names: names{
+		prefix:  fmt.Sprintf("%s%d-", c.Prefix, c.count),
+		volumes: newIDTable("volume", "vol", c.Allowed), snapshots: newIDTable("snapshot", "snap", c.Allowed),
+		worldNames: map[string]string{},
 	}}
 	c.unclean = append(c.unclean, r)
 	return r
@@ -90,21 +96,34 @@ func as[Response proto.Message](message proto.Message, err error) (Response, err
 // forward makes a whole call within one step. Since neither the clock nor any other step moves
 // meanwhile, no crash or deadline can leave it running in the driver, to race with a later one.
 func (r *Run) forward(method string, request proto.Message) (response proto.Message, err error) {
-	r.outside(func() { response, err = r.await(method, request) })
+	r.outside(func() { response, err = r.exchange(method, request) })
 	return response, err
 }
 
-func (r *Run) await(method string, request proto.Message) (proto.Message, error) {
+// exchange takes a request in the world's names, and gives the answer in them.
+func (r *Run) exchange(method string, request proto.Message) (proto.Message, error) {
 	if trouble := r.c.Trouble(); trouble != nil {
 		return nil, status.Error(codes.Unavailable, trouble.Error())
 	}
 	r.c.mutex.Lock()
-	request, err := r.outgoing(request)
+	err := r.admit(method, request)
+	if err == nil {
+		request = r.outgoing(request)
+	}
 	r.c.mutex.Unlock()
 	if err != nil {
 		return nil, err
 	}
+	response, err := r.sendAndWait(method, request)
+	r.c.mutex.Lock()
+	defer r.c.mutex.Unlock()
+	return r.incoming(response, err)
+}
+
+// send makes one call, and halts the connection if the driver does not answer.
+func (r *Run) send(method string, request proto.Message) (proto.Message, error) {
 	var response proto.Message
+	var err error
 	answered := make(chan struct{})
 	r.answered = answered
 	go func() {
@@ -127,9 +146,7 @@ func (r *Run) await(method string, request proto.Message) (proto.Message, error)
 	if status.Code(err) == codes.Unavailable && r.c.gone() {
 		r.c.halt(fmt.Errorf("the driver at %s went away at %s. Its own output should say why", r.c.Address, path.Base(method)))
 	}
-	r.c.mutex.Lock()
-	defer r.c.mutex.Unlock()
-	return r.incoming(response, err)
+	return response, err
 }
 
 // gone tells a lost connection from a driver that answers Unavailable.

@@ -1,6 +1,8 @@
 package remote
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path"
@@ -48,17 +50,23 @@ type key struct {
 type entry struct {
 	key
 	name string
-	// source is a snapshot's volume.
+	// source is a snapshot's volume, or the volume or snapshot that a volume is a copy of.
 	source string
 	undo   proto.Message
 	// doubtful means that the driver said it had failed. It is undone all the same, but need not be there.
 	doubtful bool
 	// problem is why it could not be undone.
 	problem string
+	// inProgress means that the problem is one that the driver said would pass.
+	inProgress bool
 }
 
 // ledger holds what may exist in the driver because of a run.
-type ledger struct{ entries []*entry }
+type ledger struct {
+	entries []*entry
+	// deleted has the ids of the volumes and snapshots that the run has deleted.
+	deleted map[string]bool
+}
 
 func (l *ledger) find(k key) *entry {
 	if at := slices.IndexFunc(l.entries, func(e *entry) bool { return e.key == k }); at >= 0 {
@@ -71,10 +79,10 @@ func (l *ledger) drop(k key) {
 	l.entries = slices.DeleteFunc(l.entries, func(e *entry) bool { return e.key == k })
 }
 
-// open reports whether an error leaves the outcome of a call open, by the rule that the sidecars use.
-func open(err error) bool {
-	return slices.Contains([]codes.Code{codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.Aborted}, status.Code(err))
-}
+// openCodes leave the outcome of a call open, by the rule that the sidecars use.
+var openCodes = []codes.Code{codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.Aborted}
+
+func open(err error) bool { return slices.Contains(openCodes, status.Code(err)) }
 
 // meaning gives the thing that a request is about and, if the request makes it, the one that undoes it.
 func meaning(request proto.Message) (k key, undo proto.Message, ok bool) {
@@ -110,6 +118,7 @@ func (r *Run) enter(request proto.Message) (settle func(response proto.Message, 
 		return func(_ proto.Message, err error) *entry {
 			if ok && err == nil {
 				r.drop(k)
+				r.deleted[k.id] = r.deleted[k.id] || k.layer == cut || k.layer == created
 			}
 			return nil
 		}
@@ -131,7 +140,8 @@ func (r *Run) enter(request proto.Message) (settle func(response proto.Message, 
 		if r.drop(k); slices.Contains(table.foreign, made.id) || r.find(made.key) != nil {
 			return nil
 		}
-		table.adopt(made.id, strings.TrimPrefix(made.name, r.prefix))
+		r.adopt(table, made.id, made.name)
+		delete(r.deleted, made.id)
 		r.entries = append(r.entries, made)
 		return made
 	}
@@ -142,12 +152,18 @@ func madeBy(request, response proto.Message) *entry {
 	switch r := request.(type) {
 	case *csi.CreateVolumeRequest:
 		id := response.(*csi.CreateVolumeResponse).GetVolume().GetVolumeId()
-		return &entry{key: key{created, id, ""}, name: r.Name, undo: &csi.DeleteVolumeRequest{VolumeId: id, Secrets: r.Secrets}}
+		return &entry{key: key{created, id, ""}, name: r.Name, source: sourceOf(r), undo: &csi.DeleteVolumeRequest{VolumeId: id, Secrets: r.Secrets}}
 	case *csi.CreateSnapshotRequest:
 		id := response.(*csi.CreateSnapshotResponse).GetSnapshot().GetSnapshotId()
 		return &entry{key: key{cut, id, ""}, name: r.Name, source: r.SourceVolumeId, undo: &csi.DeleteSnapshotRequest{SnapshotId: id, Secrets: r.Secrets}}
 	}
 	return nil
+}
+
+// sourceOf gives the id of the volume or snapshot that a request copies, if it does.
+func sourceOf(request *csi.CreateVolumeRequest) string {
+	source := request.GetVolumeContentSource()
+	return cmp.Or(source.GetVolume().GetVolumeId(), source.GetSnapshot().GetSnapshotId())
 }
 
 func (r *Run) tableOf(made layer) *idTable {
@@ -171,6 +187,9 @@ func (e *entry) restsOn(under *entry) bool {
 // mostLeft keeps a search from filling the backend of a driver that cannot clean up.
 const mostLeft = 10
 
+// ErrInProgress is in the error of a clean-up that failed only because the driver was still at work when time ran out.
+var ErrInProgress = errors.New("the driver was still at work when the time for cleaning up (--call-timeout) ran out")
+
 // cleanUp undoes whatever the run has left, from the top down. It is called outside the world.
 func (r *Run) cleanUp() error {
 	if r.answered != nil {
@@ -179,8 +198,8 @@ func (r *Run) cleanUp() error {
 	for layer := range created + 1 {
 		r.undoLayer(layer)
 	}
-	// Some backends keep a snapshot for as long as a volume that was restored from it.
-	for before := -1; before != len(r.entries) && slices.ContainsFunc(r.entries, func(e *entry) bool { return e.layer == cut }); {
+	// Some backends keep a snapshot or a volume for as long as a copy that was made from it.
+	for before := -1; before != len(r.entries) && len(r.entries) > 0; {
 		before = len(r.entries)
 		r.undoLayer(cut)
 		r.undoLayer(created)
@@ -196,6 +215,9 @@ func (r *Run) cleanUp() error {
 	if count := len(r.c.Left()); count >= mostLeft {
 		r.c.halt(fmt.Errorf("%d things could not be cleaned up in the driver at %s, so no more are made", count, r.c.Address))
 	}
+	if !slices.ContainsFunc(r.entries, func(e *entry) bool { return e.problem != "" && !e.inProgress }) {
+		return fmt.Errorf("%w, so the run left %s", ErrInProgress, strings.Join(left, "; and "))
+	}
 	return errors.New("the run left " + strings.Join(left, "; and "))
 }
 
@@ -208,25 +230,49 @@ func (r *Run) undoLayer(layer layer) {
 	}
 }
 
-func (r *Run) undo(e *entry) {
-	var err error
-	deadline := time.Now().Add(r.c.limit)
-	for try, pause := 1, 50*time.Millisecond; ; try, pause = try+1, min(2*pause, 2*time.Second) {
-		_, err = r.call(undoMethods[e.layer], e.undo, r.c.limit)
-		// Aborted means that an earlier call is still at work, and Unavailable that the driver may be restarting.
-		again := status.Code(err) == codes.Aborted || status.Code(err) == codes.Unavailable && try < 6 || !e.doubtful && try < 3
-		if err == nil || status.Code(err) == codes.NotFound || !again || time.Now().After(deadline) {
-			break
-		}
-		time.Sleep(pause)
+// sendUndo repeats the call that undoes an entry for as long as that may help.
+func (r *Run) sendUndo(e *entry) (err error) {
+	method := undoMethods[e.layer]
+	// silent means that the driver did not answer in time, and gone that it does not listen.
+	var silent, gone bool
+	try := func() (over bool) {
+		start := time.Now()
+		_, err = r.call(method, e.undo, r.c.limit)
+		code := status.Code(err)
+		silent = time.Since(start) >= r.c.limit
+		gone = code == codes.Unavailable && r.c.gone()
+		return err == nil || code == codes.NotFound || silent || !open(err) && (e.doubtful || r.explains(e.undo, code))
 	}
+	over := try()
+	// A few quick tries get past a flaky call, and a few more find a driver that is restarting.
+	for tries := 1; !over && (tries < 3 || gone && tries < 6); tries++ {
+		time.Sleep(25 * time.Millisecond << tries)
+		over = try()
+	}
+	if !over && !gone {
+		// An interruption does not end the clean-up.
+		r.c.waitOut(context.Background(), method, outcome{code: status.Code(err)}, func() bool { return try() || gone })
+	}
+	return err
+}
+
+func (r *Run) undo(e *entry) {
+	err := r.sendUndo(e)
 	r.c.mutex.Lock()
 	defer r.c.mutex.Unlock()
 	gone := status.Code(err) == codes.NotFound || e.doubtful
-	if (e.layer == asked || e.layer == askedCut) && status.Code(err) == codes.AlreadyExists {
-		// The name is the run's own, so the thing is too. Only an earlier answer can have given its id.
-		gone = slices.ContainsFunc(r.entries, func(other *entry) bool { return other.name == e.place })
+	if e.layer == asked || e.layer == askedCut {
+		switch status.Code(err) {
+		case codes.AlreadyExists:
+			// The name is the run's own, so the thing is too. Only an earlier answer can have given its id.
+			gone = slices.ContainsFunc(r.entries, func(other *entry) bool { return other.name == e.place })
+		case codes.InvalidArgument, codes.OutOfRange, codes.ResourceExhausted:
+			// A driver that had made the thing would have to answer with it.
+			gone = true
+		default:
+		}
 	}
+	e.inProgress = open(err)
 	switch answer := status.Convert(err); {
 	case err == nil:
 		e.problem = path.Base(undoMethods[e.layer]) + " gave no id"
@@ -254,11 +300,4 @@ func (r *Run) left() (lines []string) {
 		lines = append(lines, line)
 	}
 	return lines
-}
-
-// Made reports whether the run made the volume that the world knows by an id.
-func (r *Run) Made(alias string) bool {
-	r.c.mutex.Lock()
-	defer r.c.mutex.Unlock()
-	return r.volumes.ids[alias] != ""
 }

@@ -5,13 +5,12 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"regexp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -25,6 +24,8 @@ type names struct {
 	// A driver may give a volume and a snapshot the same id.
 	volumes, snapshots *idTable
 	secrets            []string
+	// worldNames has the world's name for each name that the driver was given.
+	worldNames map[string]string
 }
 
 type idTable struct {
@@ -36,8 +37,8 @@ type idTable struct {
 	foreign []string
 }
 
-func newIDTable(noun, stem string) *idTable {
-	return &idTable{noun: noun, stem: stem, ids: map[string]string{}, aliases: map[string]string{}}
+func newIDTable(noun, stem string, foreign []string) *idTable {
+	return &idTable{noun: noun, stem: stem, ids: map[string]string{}, aliases: map[string]string{}, foreign: slices.Clone(foreign)}
 }
 
 const (
@@ -45,37 +46,52 @@ const (
 	contentNameParameter = "csi.storage.k8s.io/volumesnapshotcontent/name"
 	// Shorter ids and secrets would be found in texts that do not mean them.
 	shortestReplaced = 6
+	// longestName is the limit of many backends. The sidecars' own names are well within it, so drivers rely on that.
+	longestName = 63
+	// longestID is the limit of the CSI specification.
+	longestID = 128
 )
 
-// inlineID matches the id that a kubelet makes up for an inline volume.
-var inlineID = regexp.MustCompile(`^csi-[0-9a-f]{64}$`)
+// driverName makes a name the run's own. Where the prefix would make it too long, it loses the end of its UID.
+func (n *names) driverName(name string) string {
+	own := n.prefix + name
+	if len(name) <= longestName && len(own) > longestName {
+		short := strings.TrimRight(own[:longestName], "-")
+		if known := n.worldNames[short]; known == "" || known == name {
+			own = short
+		}
+	}
+	n.worldNames[own] = name
+	return own
+}
 
-func (n *names) outgoing(request proto.Message) (proto.Message, error) {
+// withWorldNames puts the world's names in the place of the driver's.
+func (n *names) withWorldNames(text string) string {
+	for _, own := range longestFirst(slices.Collect(maps.Keys(n.worldNames))) {
+		text = strings.ReplaceAll(text, own, n.worldNames[own])
+	}
+	return strings.ReplaceAll(text, n.prefix, "")
+}
+
+// longestFirst orders texts so that none is replaced before another that it is part of.
+func longestFirst(texts []string) []string {
+	return slices.SortedFunc(slices.Values(texts), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
+}
+
+func (n *names) outgoing(request proto.Message) proto.Message {
 	request = proto.Clone(request)
 	switch request := request.(type) {
 	case *csi.CreateVolumeRequest:
 		// Some drivers name the volume by this parameter.
 		if request.Parameters[pvNameParameter] == request.Name {
-			request.Parameters[pvNameParameter] = n.prefix + request.Name
+			request.Parameters[pvNameParameter] = n.driverName(request.Name)
 		}
-		request.Name = n.prefix + request.Name
+		request.Name = n.driverName(request.Name)
 	case *csi.CreateSnapshotRequest:
 		if content := request.Parameters[contentNameParameter]; content != "" {
-			request.Parameters[contentNameParameter] = n.prefix + content
+			request.Parameters[contentNameParameter] = n.driverName(content)
 		}
-		request.Name = n.prefix + request.Name
-	case *csi.DeleteSnapshotRequest:
-		if n.snapshots.ids[request.SnapshotId] == "" {
-			return nil, status.Errorf(codes.FailedPrecondition, "csisim deletes only snapshots that this run made, and %q is not one", request.SnapshotId)
-		}
-	case *csi.DeleteVolumeRequest:
-		if n.volumes.ids[request.VolumeId] == "" {
-			return nil, status.Errorf(codes.FailedPrecondition, "csisim deletes only volumes that this run made, and %q is not one", request.VolumeId)
-		}
-	case *csi.NodePublishVolumeRequest:
-		if inlineID.MatchString(request.VolumeId) && request.VolumeContext["csi.storage.k8s.io/ephemeral"] != "false" {
-			n.volumes.pair(request.VolumeId, fmt.Sprintf("csi-%x", sha256.Sum256([]byte(n.prefix+request.VolumeId))))
-		}
+		request.Name = n.driverName(request.Name)
 	}
 	if request, ok := request.(interface{ GetSecrets() map[string]string }); ok {
 		for _, secret := range request.GetSecrets() {
@@ -90,7 +106,7 @@ func (n *names) outgoing(request proto.Message) (proto.Message, error) {
 		}
 		return cmp.Or(t.ids[alias], alias)
 	})
-	return request, nil
+	return request
 }
 
 func (n *names) incoming(response proto.Message, err error) (proto.Message, error) {
@@ -102,26 +118,31 @@ func (n *names) incoming(response proto.Message, err error) (proto.Message, erro
 	answer.Message = n.withoutSecrets(answer.Message)
 	// A snapshot's id often has its volume's in it.
 	for _, t := range []*idTable{n.snapshots, n.volumes} {
-		for id, alias := range t.aliases {
+		for _, id := range longestFirst(slices.Collect(maps.Keys(t.aliases))) {
 			if len(id) >= shortestReplaced {
-				answer.Message = strings.ReplaceAll(answer.Message, id, alias)
+				answer.Message = strings.ReplaceAll(answer.Message, id, t.aliases[id])
 			}
 		}
 	}
-	answer.Message = strings.ReplaceAll(answer.Message, n.prefix, "")
+	answer.Message = n.withWorldNames(answer.Message)
 	return nil, status.ErrorProto(answer)
 }
 
 // adopt gives a new volume or snapshot an alias that depends on its name alone. A driver that makes a
-// second one of one name gets a second alias, so that the checks see it.
-func (t *idTable) adopt(id, name string) {
+// second one of one name gets a second alias, and an id that is too long gets an alias that is, so that the checks see both.
+func (n *names) adopt(t *idTable, id, name string) {
 	if t.aliases[id] != "" {
 		return
 	}
-	sum := sha256.Sum256([]byte(name))
-	alias := fmt.Sprintf("%s-%x", t.stem, sum[:3])
+	sum := sha256.Sum256([]byte(n.worldNames[name]))
+	stem := fmt.Sprintf("%s-%x", t.stem, sum[:3])
+	// An id often has the name in it, and the driver is not to blame for the prefix.
+	if len(n.withWorldNames(id)) > longestID {
+		stem += strings.Repeat("x", longestID+1-len(stem))
+	}
+	alias := stem
 	for number := 2; t.ids[alias] != "" || slices.Contains(t.foreign, alias); number++ {
-		alias = fmt.Sprintf("%s-%x-%d", t.stem, sum[:3], number)
+		alias = fmt.Sprintf("%s-%d", stem, number)
 	}
 	t.pair(alias, id)
 }
@@ -129,7 +150,7 @@ func (t *idTable) adopt(id, name string) {
 func (t *idTable) pair(alias, id string) { t.ids[alias], t.aliases[id] = id, alias }
 
 func (n *names) withoutSecrets(text string) string {
-	for _, secret := range slices.SortedFunc(slices.Values(n.secrets), func(a, b string) int { return len(b) - len(a) }) {
+	for _, secret := range longestFirst(n.secrets) {
 		if trimmed := strings.TrimSpace(secret); len(trimmed) >= shortestReplaced {
 			quoted := strconv.Quote(trimmed)
 			for _, form := range []string{trimmed, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(secret))} {

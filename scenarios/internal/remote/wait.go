@@ -1,0 +1,263 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+)
+
+// A caller backs off in virtual time, which gives a real backend no time at all. So the caller hears each kind of
+// unfinished answer once, and a retry that gets the same answer is repeated in real time, within its step, until the
+// answer changes. That serves every wait of every kind of run, and keeps the trace the same however slow the backend is.
+
+const (
+	shortestPause, longestPause = 20 * time.Millisecond, 5 * time.Second
+	// A wait is announced once it has lasted announceAfter.
+	announceAfter = 2 * time.Second
+)
+
+// outcome is what an answer says of its operation. The zero value is success.
+type outcome struct {
+	code     codes.Code
+	notReady bool
+	// snapshot is the id of the snapshot that is not ready. A driver that makes one at each call is not waited for.
+	snapshot string
+}
+
+func outcomeOf(request, response proto.Message, err error) outcome {
+	if err != nil {
+		return outcome{code: status.Code(err)}
+	}
+	var snapshot *csi.Snapshot
+	switch response := response.(type) {
+	case *csi.ProbeResponse:
+		return outcome{notReady: response.GetReady() != nil && !response.GetReady().GetValue()}
+	case *csi.CreateSnapshotResponse:
+		snapshot = response.GetSnapshot()
+	case *csi.ListSnapshotsResponse:
+		if request.(*csi.ListSnapshotsRequest).GetSnapshotId() != "" && len(response.GetEntries()) > 0 {
+			snapshot = response.GetEntries()[0].GetSnapshot()
+		}
+	}
+	if snapshot != nil && !snapshot.GetReadyToUse() {
+		return outcome{notReady: true, snapshot: snapshot.GetSnapshotId()}
+	}
+	return outcome{}
+}
+
+func (o outcome) String() string {
+	if o.notReady {
+		return `"not ready"`
+	}
+	return o.code.String()
+}
+
+// inProgress reports whether the driver says that the operation may yet succeed by itself.
+func (o outcome) inProgress() bool { return o.notReady || slices.Contains(openCodes, o.code) }
+
+// share is the part of the call timeout for which an outcome is waited out. Drivers also refuse, or fail, while their
+// backend is busy, but more often for good.
+func (o outcome) share(limit time.Duration) time.Duration {
+	if o.inProgress() {
+		return limit
+	}
+	switch o.code {
+	case codes.FailedPrecondition:
+		return limit / 4
+	case codes.Internal, codes.Unknown, codes.NotFound, codes.ResourceExhausted:
+		return limit / 20
+	default:
+		return 0
+	}
+}
+
+// waitKind is what waits are learnt by, over all the runs of a connection.
+type waitKind struct{ method, answer string }
+
+type waitHistory struct {
+	// timeouts counts the waits that ran out, and slowest is the longest that did not.
+	timeouts  int
+	slowest   time.Duration
+	announced bool
+}
+
+// allowance shrinks with each wait that runs out, so that a driver that refuses for good costs a search the full
+// time only once. It stays above what the driver has been seen to need.
+func (h *waitHistory) allowance(full time.Duration) time.Duration {
+	allowance := min(full, max(full>>(4*h.timeouts), 2*h.slowest))
+	if h.timeouts > 0 && allowance < shortestPause {
+		return 0
+	}
+	return allowance
+}
+
+// waitOut calls again in real time until that reports a change, and gives up if ctx ends. If the time
+// runs out, it gives a sentence that says so.
+func (c *Connection) waitOut(ctx context.Context, method string, got outcome, again func() (changed bool)) (timeout string) {
+	kind := waitKind{path.Base(method), got.String()}
+	if c.waits[kind] == nil {
+		c.waits[kind] = &waitHistory{}
+	}
+	history, full := c.waits[kind], got.share(c.limit)
+	if full == 0 {
+		return ""
+	}
+	allowance, start := history.allowance(full), time.Now()
+	for waited := time.Duration(0); waited < allowance; waited = time.Since(start) {
+		if waited >= announceAfter && !history.announced && c.Waiting != nil {
+			history.announced = true
+			c.Waiting(kind.method, kind.answer, allowance)
+		}
+		select {
+		case <-ctx.Done():
+			return ""
+		case <-time.After(min(max(waited/4, shortestPause), longestPause, allowance-waited)):
+		}
+		if changed := again(); changed {
+			history.slowest = max(history.slowest, time.Since(start))
+			return ""
+		}
+	}
+	history.timeouts++
+	if allowance < full {
+		return fmt.Sprintf("the driver kept answering %s with %s, and was given less time than before, when %v of real time had not helped",
+			kind.method, kind.answer, full)
+	}
+	return fmt.Sprintf("the driver still answered %s with %s after %v of real time", kind.method, kind.answer, full)
+}
+
+// operation names a call and its retries.
+type operation struct {
+	method, subject, place string
+}
+
+func operationOf(method string, request proto.Message) operation {
+	op := operation{method: method}
+	if k, _, ok := meaning(request); ok {
+		op.subject, op.place = k.id, k.place
+	} else if request, ok := request.(volumeRequest); ok {
+		op.subject = request.GetVolumeId()
+	} else if request, ok := request.(*csi.ListSnapshotsRequest); ok {
+		op.subject = request.GetSnapshotId()
+	}
+	return op
+}
+
+// retries is an operation that has not succeeded yet.
+type retries struct {
+	// timeouts has each outcome that the caller has heard, with what waitOut said if it was waited for in vain.
+	timeouts map[outcome]string
+	latest   outcome
+}
+
+// sendAndWait is send that gives a retry its real time.
+func (r *Run) sendAndWait(method string, request proto.Message) (proto.Message, error) {
+	response, err := r.send(method, request)
+	op, got := operationOf(method, request), outcomeOf(request, response, err)
+	earlier := r.unfinished[op]
+	if earlier == nil {
+		earlier = &retries{timeouts: map[outcome]string{}}
+	}
+	timeout, heard := earlier.timeouts[got]
+	if heard && timeout == "" && !r.onWallClock && r.worthWaiting(request, got) {
+		timeout = r.c.waitOut(r.c.ctx, method, got, func() bool {
+			response, err = r.send(method, request)
+			got = outcomeOf(request, response, err)
+			_, heard := earlier.timeouts[got]
+			return !heard || r.c.Trouble() != nil
+		})
+	}
+	if got == (outcome{}) {
+		delete(r.unfinished, op)
+	} else {
+		earlier.timeouts[got], earlier.latest = timeout, got
+		r.unfinished[op] = earlier
+	}
+	return response, err
+}
+
+// worthWaiting is false for a refusal that the run's own state explains. Only another call can end that, not time.
+func (r *Run) worthWaiting(request proto.Message, got outcome) bool {
+	if r.c.Trouble() != nil {
+		return false
+	}
+	return got.inProgress() || !r.explains(request, got.code)
+}
+
+// explains reports whether a driver has cause to refuse a request, given what the run has made.
+func (r *Run) explains(request proto.Message, code codes.Code) bool {
+	r.c.mutex.Lock()
+	defer r.c.mutex.Unlock()
+	exists := func(match func(*entry) bool) bool {
+		return slices.ContainsFunc(r.entries, func(e *entry) bool { return !e.doubtful && match(e) })
+	}
+	is := func(layer layer, id string) bool {
+		return exists(func(e *entry) bool { return e.layer == layer && e.id == id })
+	}
+	// usable is false once the volume has been deleted or detached under its user.
+	usable := func(id string) bool { return !r.deleted[id] && (!r.c.attaches || is(attached, id)) }
+	elsewhere := func(k key) bool {
+		return exists(func(e *entry) bool { return e.layer == k.layer && e.id == k.id && e.place != k.place })
+	}
+	k, _, _ := meaning(request)
+	switch request := request.(type) {
+	case *csi.CreateVolumeRequest:
+		return r.deleted[sourceOf(request)]
+	case *csi.CreateSnapshotRequest:
+		return r.deleted[k.id]
+	case *csi.DeleteVolumeRequest, *csi.DeleteSnapshotRequest, *csi.ControllerUnpublishVolumeRequest, *csi.NodeUnstageVolumeRequest:
+		return exists(func(e *entry) bool {
+			return e.restsOn(&entry{key: k}) || e.layer == created && e.source == k.id && k.place == ""
+		})
+	case *csi.ControllerPublishVolumeRequest:
+		nodeIsFull := code == codes.ResourceExhausted &&
+			exists(func(e *entry) bool { return e.layer == attached && e.place == k.place && e.id != k.id })
+		return r.deleted[k.id] || nodeIsFull || elsewhere(k) && !multiNode(request.GetVolumeCapability())
+	case *csi.NodeStageVolumeRequest:
+		return !usable(k.id)
+	case *csi.NodePublishVolumeRequest:
+		onePod := request.GetVolumeCapability().GetAccessMode().GetMode() == csi.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER
+		unstaged := request.GetStagingTargetPath() != "" && !is(staged, k.id)
+		inline := !is(created, k.id) && !r.deleted[k.id] && !slices.Contains(r.c.Allowed, k.id)
+		return !inline && (!usable(k.id) || unstaged || onePod && elsewhere(k))
+	case *csi.ControllerExpandVolumeRequest:
+		return r.deleted[request.GetVolumeId()] || !r.c.expandsOnline && (is(attached, request.GetVolumeId()) || is(published, request.GetVolumeId()))
+	case volumeRequest:
+		return r.deleted[request.GetVolumeId()]
+	}
+	return false
+}
+
+func multiNode(capability *csi.VolumeCapability) bool {
+	return slices.Contains([]csi.VolumeCapability_AccessMode_Mode{
+		csi.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY,
+		csi.VolumeCapability_AccessMode_MULTI_NODE_SINGLE_WRITER,
+		csi.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER,
+	}, capability.GetAccessMode().GetMode())
+}
+
+// FollowWallClock ends the waiting, for a world whose own back-offs take real time.
+func (r *Run) FollowWallClock() { r.outside(func() { r.onWallClock = true }) }
+
+// Timeouts tells of an operation that was waited for in vain and has not succeeded since: one that the driver says is
+// in progress, and one that it refuses. Each is empty if there is none. It is for when the world has ended.
+func (r *Run) Timeouts() (inProgress, refused string) {
+	for _, op := range slices.SortedFunc(maps.Keys(r.unfinished), func(a, b operation) int { return cmp.Compare(a.method, b.method) }) {
+		retried := r.unfinished[op]
+		if retried.latest.inProgress() {
+			inProgress = cmp.Or(inProgress, retried.timeouts[retried.latest])
+		} else {
+			refused = cmp.Or(refused, retried.timeouts[retried.latest])
+		}
+	}
+	return inProgress, refused
+}
