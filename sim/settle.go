@@ -192,7 +192,7 @@ func (w *World) hasRetries() bool {
 func (w *World) passTime(end time.Duration) {
 	before := w.happenings
 	for before == w.happenings && now() < end {
-		until := end
+		until := w.nextPoll(end)
 		if t := w.timers.next(); t != nil {
 			until = min(until, t.at)
 		}
@@ -203,6 +203,7 @@ func (w *World) passTime(end time.Duration) {
 			alarm.Stop()
 		}
 		w.quiesce()
+		w.pollBackends()
 	}
 	if before != w.happenings || len(w.aside.Logs) > 0 {
 		w.checkStepLimit()

@@ -144,10 +144,10 @@ func operationOf(method string, request proto.Message) operation {
 	op := operation{method: method}
 	if k, _, ok := meaning(request); ok {
 		op.subject, op.place = k.id, k.place
-	} else if request, ok := request.(volumeRequest); ok {
-		op.subject = request.GetVolumeId()
-	} else if request, ok := request.(*csi.ListSnapshotsRequest); ok {
-		op.subject = request.GetSnapshotId()
+	} else if about, ok := request.(volumeRequest); ok {
+		op.subject = about.GetVolumeId()
+	} else if list, ok := request.(*csi.ListSnapshotsRequest); ok {
+		op.subject = list.GetSnapshotId()
 	}
 	return op
 }
