@@ -60,6 +60,7 @@ bench: build ## Measure speed and memory, beside a real control plane. Pass flag
 
 docs: ## Regenerate the parts of the docs that come from the code.
 	go test ./scenarios -run TestDocs -update
+	go test ./internal/unsimulated -update
 
 readme: ## Regenerate the README's output and its pictures of the timeline, which needs chromium.
 	go test -count=1 -tags browser ./cmd/csisim -run 'TestReadme|TestBrowserTeaches' -update

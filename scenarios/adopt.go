@@ -62,6 +62,7 @@ func (c *Cluster) prepareFor(objects []manifest.Object) []manifest.Object {
 			}
 		}
 	}
+	c.manifests = objects
 	return objects
 }
 
@@ -80,7 +81,7 @@ func (c *Cluster) withoutUndefined(objects []manifest.Object) []manifest.Object 
 		_, served := c.world.Server().ResourceForKind(kind)
 		undefined := custom && !served && !defined[kind.Group]
 		if undefined {
-			c.Say(fmt.Sprintf("%s:%d: %s is not simulated, and is left out.", object.File, object.Line, kind.Kind))
+			c.noteUnsimulated(object.Object)
 		}
 		return undefined
 	})
@@ -106,12 +107,18 @@ func (c *Cluster) withCSIProvisioner(class *storagev1.StorageClass) *storagev1.S
 	if renamed.Provisioner == class.Provisioner {
 		return class
 	}
-	c.Say(fmt.Sprintf("%s is not a CSI driver. A mock driver called %s stands in for it.", class.Provisioner, renamed.Provisioner))
+	c.Say(fmt.Sprintf("%s is not a CSI driver, so here it is called %s.", class.Provisioner, renamed.Provisioner))
 	return renamed
 }
 
-// adopt installs mocks for the objects that the user has created since the last call.
+// adopt installs mocks for the objects that the user has created since the last call. A served cluster
+// has no verdict to wait for, so its story also tells at once what is not simulated.
 func (c *Cluster) adopt() {
+	defer func() {
+		for ; c.warnedOf < len(c.result.NotSimulated); c.warnedOf++ {
+			c.world.Note("warning", "not simulated: "+c.result.NotSimulated[c.warnedOf])
+		}
+	}()
 	objects := c.unadopted
 	if c.unadopted = nil; c.endpoint != nil {
 		c.endpoint.warn(c, objects)
@@ -141,8 +148,9 @@ func (c *Cluster) mockDriversOf(objects []runtime.Object) {
 				spec, ok := other.(*storagev1.CSIDriver)
 				return ok && spec.Name == name && spec.Spec.AttachRequired != nil && !*spec.Spec.AttachRequired
 			})
-			if c.Mock(config); name != driver.NewMock(driver.MockConfig{}).Name() {
-				c.Say(fmt.Sprintf("A mock driver answers to the name %s.", name))
+			c.Mock(config)
+			if name != defaultMock {
+				c.notSimulated("the driver " + name + ", for which a mock stands in")
 			}
 		}
 	}

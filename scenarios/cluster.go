@@ -37,6 +37,8 @@ type Cluster struct {
 	adoptProvisioners bool
 	// unadopted holds the user's objects that adopt has yet to look at.
 	unadopted []k8sruntime.Object
+	// warnedOf counts the entries of NotSimulated that the story of a served cluster has told.
+	warnedOf int
 	// applied holds the last manifest of each object, as kubectl does in an annotation.
 	applied map[trace.Ref][]byte
 	rules   []placedRule
@@ -69,7 +71,10 @@ func (c *Cluster) Client() kubernetes.Interface {
 }
 
 // Trace is the steps taken so far.
-func (c *Cluster) Trace() trace.Trace { return c.api().Trace() }
+func (c *Cluster) Trace() trace.Trace {
+	c.noteLook()
+	return c.api().Trace()
+}
 
 // Say adds a paragraph to the story, as a comment in a script does.
 func (c *Cluster) Say(text string) { c.world.Note("comment", text) }
@@ -94,8 +99,8 @@ func (c *Cluster) FailNow() {
 	runtime.Goexit()
 }
 
-// Helper is here for testify. Failures always name the scenario's own line.
-func (c *Cluster) Helper() {}
+// Helper is here for testify, whose every assertion calls it. Failures always name the scenario's own line.
+func (c *Cluster) Helper() { c.asserted = true }
 
 // fatalf fails the run at once, because the cluster did not do what the scenario needs.
 func (c *Cluster) fatalf(format string, args ...any) {

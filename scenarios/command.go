@@ -56,7 +56,7 @@ func (s *Script) compile(words []string) (action, error) {
 		names = append(names, command.name)
 	}
 	if words[0] == "kubectl" && len(words) > 1 {
-		return nil, fmt.Errorf("leave out \"kubectl\": a line starts with the command, as in %q", strings.Join(words[1:], " "))
+		return nil, fmt.Errorf("leave out \"kubectl\": a line starts with the command, as in %q", words[1])
 	}
 	return nil, fmt.Errorf("unknown command %q%s; see \"csisim help script\"", words[0], suggest.DidYouMean(words[0], names))
 }

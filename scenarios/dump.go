@@ -57,12 +57,16 @@ func (c *Cluster) redate(object metav1.Object) {
 	}
 }
 
-// auditTrace runs the built-in checks. They follow each volume from its creation, and so have nothing to say of a dump.
-func (c *Cluster) auditTrace(steps trace.Trace, atRest bool) []trace.Finding {
+// judgeTrace runs the built-in checks. They follow each volume from its creation, and so have nothing to say of a dump.
+func (c *Cluster) judgeTrace(steps trace.Trace, atRest bool) assertions.Judgement {
 	if c.dump != nil {
-		return nil
+		return assertions.Judgement{}
 	}
-	return assertions.Audit(steps, atRest)
+	return assertions.Judge(steps, atRest)
+}
+
+func (c *Cluster) auditTrace(steps trace.Trace, atRest bool) []trace.Finding {
+	return c.judgeTrace(steps, atRest).Findings
 }
 
 // loadDump stores the objects that are a dump, and gives those that are left to apply.
@@ -80,17 +84,17 @@ func (c *Cluster) loadDump(objects []manifest.Object) (rest []manifest.Object) {
 	case c.follower != nil:
 		c.rejectAt(file, noSearchInDump)
 	case c.dump == nil:
+		c.notSimulated("what happened before the dump, without which the built-in checks judge nothing")
 		c.dump = &dump{Dump: why.Dump{Kinds: map[string]bool{}, Namespaces: map[string]bool{}}}
 	}
 	objects = slices.Clone(objects)
 	slices.SortStableFunc(objects, func(a, b manifest.Object) int { return restoreRank(a) - restoreRank(b) })
-	var leftOut []string
 	var unknown error
 	loaded := 0
 	for _, object := range objects {
 		kind := object.GetObjectKind().GroupVersionKind()
 		if _, served := c.world.Server().ResourceForKind(kind); !served {
-			leftOut = append(leftOut, kind.Kind)
+			c.noteUnsimulated(object.Object)
 			continue
 		}
 		resource, request := c.locate(object)
@@ -106,7 +110,7 @@ func (c *Cluster) loadDump(objects []manifest.Object) (rest []manifest.Object) {
 		c.dump.note(resource.Short, request.Namespace, object.Object.(metav1.Object))
 		loaded, unknown = loaded+1, cmp.Or(unknown, object.Unknown)
 	}
-	c.Say(c.dump.introduce(loaded, leftOut))
+	c.Say(c.dump.introduce(loaded))
 	if unknown != nil {
 		c.world.Note("warning", unknown.Error()+": such fields are left out")
 	}
@@ -147,7 +151,7 @@ func (d *dump) note(kind, namespace string, object metav1.Object) {
 	}
 }
 
-func (d *dump) introduce(loaded int, leftOut []string) string {
+func (d *dump) introduce(loaded int) string {
 	text := fmt.Sprintf("This is a dump of a cluster. Its objects, %d in all, are loaded as they are. Nothing is running, and the checks do not judge it.", loaded)
 	var lacking []string
 	for _, kind := range []string{"pvc", "pv", "pod", "va", "node", "sc", "event"} {
@@ -157,9 +161,6 @@ func (d *dump) introduce(loaded int, leftOut []string) string {
 	}
 	if len(lacking) > 0 {
 		text += " If the cluster has any " + strings.Join(lacking, ",") + ", dump those too: a cause may lie there."
-	}
-	if slices.Sort(leftOut); len(leftOut) > 0 {
-		text += " Not simulated, and left out: " + strings.Join(slices.Compact(leftOut), ", ") + "."
 	}
 	return text
 }

@@ -31,6 +31,7 @@ func (c *Cluster) buildAroundDump() {
 		for _, object := range server.Objects(resource) {
 			object, owners := c.disown(resource, c.refit(resource, object))
 			c.needs.Note(trace.Change{Object: refTo(resource, object), After: object})
+			c.noteUnsimulated(object)
 			objects, disowned = append(objects, object), append(disowned, owners...)
 		}
 	}

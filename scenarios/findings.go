@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/csisim/csisim/assertions"
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -23,6 +25,15 @@ type judging struct {
 	audited  bool
 	// asserted says that the scenario has an expectation or a check of its own.
 	asserted bool
+	// judgement is what the checks made of the run.
+	judgement assertions.Judgement
+	// doubts are reasons for which the run is undecided, if nothing fails.
+	doubts []string
+	// manifests are the bare ones that were applied. With expectsReady, their claims must bind and their pods run.
+	manifests    []manifest.Object
+	expectsReady bool
+	// ignoresKind says that the user has brought an object of a kind that is not simulated.
+	ignoresKind bool
 	// explains is set in runs that someone will read. chains then says why, by the message of each stuck finding.
 	explains bool
 	chains   map[string]string
@@ -54,7 +65,7 @@ func (c *Cluster) addCheck(check userCheck) {
 	if check.name == "" || check.name == expectationCheck || check.name == logCheck || slices.Contains(c.checkNames(), check.name) {
 		c.rejectf("a check needs a name of its own, not %q", check.name)
 	}
-	c.checks = append(c.checks, check)
+	c.checks, c.asserted = append(c.checks, check), true
 }
 
 func (c *Cluster) checkNames() (names []string) {
@@ -76,7 +87,7 @@ func (c *Cluster) ExpectFinding(check string) {
 	if c.expected == nil {
 		c.expected = map[string]string{}
 	}
-	c.expected[check] = c.place()
+	c.expected[check], c.asserted = c.place(), true
 }
 
 func (c *Cluster) checkAlways(step *trace.Step) {
@@ -107,7 +118,8 @@ func blameFor(step *trace.Step) string {
 func (c *Cluster) audit() {
 	c.world.CheckCaches()
 	atRest := func() []trace.Finding {
-		findings := c.auditTrace(c.world.Trace(), true)
+		c.judgement = c.judgeTrace(c.world.Trace(), true)
+		findings := c.judgement.Findings
 		for _, check := range c.checks {
 			if !check.atRest {
 				continue
@@ -126,6 +138,13 @@ func (c *Cluster) audit() {
 		findings = atRest()
 	}
 	c.explainStuck(findings)
+	if c.expectsReady {
+		c.judgeManifests(findings)
+	}
+	if changed := c.awaitBackends(); changed {
+		findings = atRest()
+		c.explainStuck(findings)
+	}
 	c.result.Findings, c.audited = append(c.result.Findings, findings...), true
 }
 
@@ -166,6 +185,7 @@ func lastChanges(steps trace.Trace) (numbers []int) {
 // judge gives the result of a single run, in which findings are failures.
 func (c *Cluster) judge(strict bool) Result {
 	result := *c.result
+	result.Expected = slices.Sorted(maps.Keys(c.expected))
 	for _, finding := range result.Findings {
 		if strict || finding.Fails(false) && c.expected[finding.Check] == "" {
 			result.Failures = append(result.Failures, finding.String()+"\n"+strings.TrimRight(tellSteps(result.Trace, finding.Steps), "\n")+c.chains[finding.Message])

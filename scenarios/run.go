@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/csisim/csisim/internal/summary"
 	"github.com/csisim/csisim/scenarios/internal/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
@@ -19,11 +20,13 @@ type Result struct {
 	Failures []string
 	// Findings are what the checks saw. Those that fail the run are among the Failures too.
 	Findings []trace.Finding
+	// Expected names the checks whose findings the scenario is about.
+	Expected []string
 	// NotSimulated lists what in the scenario bears on storage and had no effect here.
 	NotSimulated []string
 	// BadInput is a mistake in the scenario itself.
 	BadInput error
-	// Undecided is set if the world stalled or never came to rest, or a saved failure no longer applies.
+	// Undecided is set if the run tested nothing, the world stalled or never came to rest, or a saved failure no longer applies.
 	Undecided error
 	// Leaked holds the stacks of goroutines that outlived the run.
 	Leaked string
@@ -44,6 +47,7 @@ type settings struct {
 	before           func(*Cluster)
 	endpoint         *Endpoint
 	junit            string
+	skip             []string
 	untilLog         *regexp.Regexp
 	untilLogErr      error
 }
@@ -79,10 +83,10 @@ func tellResult(t testing.TB, result Result) {
 	if result.Leaked != "" {
 		t.Logf("goroutines outlived the run:\n%s", result.Leaked)
 	}
+	if notes := summary.Run(result.Findings, result.Expected, result.NotSimulated, false); notes != "" {
+		defer t.Log(strings.TrimSpace(notes))
+	}
 	if result.Passed() {
-		for _, finding := range result.Findings {
-			t.Log(finding)
-		}
 		return
 	}
 	var story strings.Builder
@@ -113,11 +117,16 @@ func Play(scenario func(*Cluster), options ...Option) Result {
 	if chosen.seed != nil {
 		config.Strategy = sim.Random(sim.Seeded(*chosen.seed))
 	}
-	return chosen.perform(config, func(c *Cluster) {
+	c := chosen.perform(config, func(c *Cluster) {
 		c.explains = true
 		scenario(c)
 		c.finish()
-	}).judge(chosen.strict)
+	})
+	result := c.judge(chosen.strict)
+	if result.Passed() {
+		result.Undecided = c.unexercised()
+	}
+	return result
 }
 
 func (s settings) prepare(c *Cluster) {
@@ -148,7 +157,8 @@ func (s settings) perform(config sim.Config, drive func(*Cluster)) *Cluster {
 	void := c.endpoint.voidOnTrouble(c)
 	c.close()
 	if !void && !c.audited && result.BadInput == nil {
-		result.Findings = append(result.Findings, c.auditTrace(run.Trace, false)...)
+		c.judgement = c.judgeTrace(run.Trace, false)
+		result.Findings = append(result.Findings, c.judgement.Findings...)
 	}
 	return c
 }

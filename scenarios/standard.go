@@ -64,6 +64,9 @@ func (c *Cluster) launch(name string, main func(*sim.Process)) {
 func (c *Cluster) observe(step *trace.Step) {
 	for _, change := range step.Changes {
 		c.needs.Note(change)
+		if step.Process == sim.User || c.isController(step.Process) {
+			c.noteUnsimulated(change.After)
+		}
 		if step.Process == sim.User && change.Before == nil {
 			c.addStaticVolume(change.After)
 			c.addStaticSnapshot(change.After)

@@ -47,6 +47,8 @@ type subject struct {
 	// plain is the run without faults, oldest step first. mistake is what is wrong with the scenario.
 	plain   func() *Cluster
 	mistake func() error
+	// applied is nil unless the subject is bare manifests.
+	applied func() appliedManifests
 }
 
 func newSubject(options []Option, scenario func(*sim.Choices) func(*Cluster)) *subject {
@@ -64,12 +66,19 @@ func newSubject(options []Option, scenario func(*sim.Choices) func(*Cluster)) *s
 // Subject is the script as something for an explore.Campaign to search. Bare manifests are
 // applied, and deleted again.
 func (s *Script) Subject(options ...Option) explore.Subject {
-	searched := newSubject(options, func(choices *sim.Choices) func(*Cluster) {
+	var searched *subject
+	searched = newSubject(options, func(choices *sim.Choices) func(*Cluster) {
 		if s.bare == nil {
 			return s.Scenario
 		}
+		if stuck := searched.applied().stuck; len(stuck) > 0 {
+			return applyAndFail(s.source.File, s.bare, stuck)
+		}
 		return applyAndDelete(s.source.File, s.bare, choices)
 	})
+	if s.bare != nil {
+		searched.applied = sync.OnceValue(func() appliedManifests { return searched.applyOnce(s.source.File, s.bare) })
+	}
 	searched.logs = slices.ContainsFunc(s.commands, func(command placedAction) bool {
 		return len(command.words) > 1 && command.words[0] == "expect" && strings.HasSuffix(command.words[1], "log")
 	})
@@ -84,6 +93,41 @@ func (s *subject) Digest() string {
 		sum.Write(object.JSON)
 	}
 	return string(sum.Sum(nil))
+}
+
+// appliedManifests is what becomes of bare manifests that are left alone. A search deletes them too soon to see it.
+type appliedManifests struct {
+	stuck  []trace.Ref
+	doubts []string
+}
+
+func (s *subject) applyOnce(file string, objects []manifest.Object) (applied appliedManifests) {
+	if s.untilLog != nil {
+		return applied
+	}
+	s.perform(s.config(), func(c *Cluster) {
+		c.line = file + ":1"
+		c.apply(c.prepareFor(objects))
+		c.Settle()
+		unready := c.unreadyObjects()
+		applied.doubts = c.doubtsAbout(unready)
+		for _, u := range unready {
+			if u.assumption == "" {
+				applied.stuck = append(applied.stuck, u.ref)
+			}
+		}
+	})
+	return applied
+}
+
+// applyAndFail is the scenario for manifests that get stuck even without faults, so that the failure is saved like any other.
+func applyAndFail(file string, objects []manifest.Object, stuck []trace.Ref) func(*Cluster) {
+	return func(c *Cluster) {
+		c.line = file + ":1"
+		c.apply(c.prepareFor(objects))
+		c.Settle()
+		c.failOnUnready(slices.DeleteFunc(c.unreadyObjects(), func(u unreadyObject) bool { return u.ref != stuck[0] }))
+	}
 }
 
 func applyAndDelete(file string, objects []manifest.Object, choices *sim.Choices) func(*Cluster) {
@@ -162,7 +206,9 @@ func (run explored) findings() []trace.Finding {
 			Check: expectationCheck, Blame: "scenario", Cause: run.failedAt, Message: message, Steps: lastChanges(result.Trace[:run.failedAfter]),
 		})
 	case len(result.Failures)+len(result.Findings) == 0 && run.gaveUp == nil && run.audited && run.reference != nil:
-		return assertions.SameEnd(result.Trace, run.reference)
+		end := assertions.JudgeEnd(result.Trace, run.reference)
+		maps.Copy(run.judgement.Judged, end.Judged)
+		return end.Findings
 	}
 	return result.Findings
 }
@@ -178,6 +224,11 @@ func (s *subject) Run(choices *sim.Choices) explore.Outcome {
 	outcome := explore.Outcome{
 		Trace: run.result.Trace, Findings: run.findings(), Expected: slices.Sorted(maps.Keys(run.expected)),
 		Undecided: run.result.Undecided, Faults: run.faults,
+	}
+	// This comes after findings, which judges the end state.
+	outcome.Coverage = run.coverage()
+	if s.applied != nil {
+		outcome.Doubts = slices.Concat(outcome.Doubts, s.applied().doubts)
 	}
 	if s.untilLog != nil {
 		outcome.Expected = nil

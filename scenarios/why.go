@@ -32,6 +32,7 @@ var whyCommand = command{
 // Why gives the chain of causes that keeps an object where it is, one link a line. The
 // reference may cover several objects, or one that is gone. It changes nothing.
 func (c *Cluster) Why(reference string) string {
+	c.noteLook()
 	ref, err := trace.ParseRef(c.spell(reference))
 	c.must(err)
 	return c.explainer().Explain(ref)
@@ -102,10 +103,8 @@ func (c *Cluster) explainStuck(findings []trace.Finding) {
 	}
 	c.chains = map[string]string{}
 	for _, finding := range findings {
-		if subject, _, found := strings.Cut(finding.Message, " stays "); found && finding.Check == "stuck" {
-			if ref, err := trace.ParseRef(subject); err == nil {
-				c.chains[finding.Message] = whySection(c.explainer().Explain(ref))
-			}
+		if finding.Check == "stuck" && finding.Object != (trace.Ref{}) {
+			c.chains[finding.Message] = whySection(c.explainer().Explain(finding.Object))
 		}
 	}
 }

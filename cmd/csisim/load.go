@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -34,6 +35,30 @@ func load(command *cobra.Command, names []string) (*scenarios.Script, error) {
 		return nil, err
 	}
 	return scenarios.Parse("stdin", data)
+}
+
+// inputsOf lists the files that a command reads, which no output may replace. The script may be nil.
+func inputsOf(script *scenarios.Script, arguments []string, driver endpointFlags) (files []string) {
+	if script != nil {
+		files = script.Inputs()
+	}
+	for _, name := range driver.config.Manifests {
+		// --class takes folders too. What cannot be read is refused later, before anything is written.
+		if info, err := os.Stat(name); err != nil || !info.IsDir() {
+			continue
+		}
+		if classes, err := scenarios.Load(name); err == nil {
+			files = append(files, classes.Inputs()...)
+		}
+	}
+	for _, name := range slices.Concat(arguments, driver.config.Manifests) {
+		if name == "-" {
+			// The shell may have opened a file as standard input.
+			name = "/dev/stdin"
+		}
+		files = append(files, name)
+	}
+	return files
 }
 
 func refuseStdinAmong(names []string) error {

@@ -16,7 +16,7 @@ import (
 )
 
 func mergeCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, verbose bool
 	command := &cobra.Command{
 		Use:   "merge REPORT...",
 		Short: "Join the reports of a search's shards",
@@ -38,10 +38,12 @@ func mergeCommand() *cobra.Command {
 					return fmt.Errorf("%s: %w", file, err)
 				}
 			}
+			merged.Verbose = verbose
 			return printReport(command, merged, asJSON, replayCommand)
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, jsonUsage)
+	command.Flags().BoolVarP(&verbose, "verbose", "v", false, knownUsage)
 	return command
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/csisim/csisim/internal/onecore"
-	"github.com/csisim/csisim/internal/wholefile"
+	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -21,6 +21,7 @@ const goodShare = 90
 
 func reproCommand() *cobra.Command {
 	var out, object string
+	var guard output.Guard
 	command := &cobra.Command{
 		Use:   "repro LOG... --out FILE",
 		Short: "Turn a provisioner's or an attacher's log into a script",
@@ -34,11 +35,13 @@ func reproCommand() *cobra.Command {
 			if len(names) == 0 || out == "" {
 				return fmt.Errorf("usage: %s", command.UseLine())
 			}
+			guard.Inputs = inputsOf(nil, names, endpointFlags{})
+			if err := guard.Check("--out", out, output.Script); err != nil {
+				return err
+			}
 			var logs []scenarios.PodLog
 			for i, name := range names {
-				if sameFile(name, out) {
-					return fmt.Errorf("--out %s would overwrite the log", out)
-				} else if slices.ContainsFunc(names[:i], func(earlier string) bool { return earlier == name || sameFile(earlier, name) }) {
+				if slices.ContainsFunc(names[:i], func(earlier string) bool { return output.SameFile(earlier, name) }) {
 					return fmt.Errorf("%s is given twice", name)
 				} else if name == "-" {
 					logs = append(logs, scenarios.PodLog{Name: "stdin", Reader: command.InOrStdin()})
@@ -56,13 +59,14 @@ func reproCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := wholefile.Write(out, 0o644, func(w io.Writer) error { _, err := w.Write(found.Script); return err }); err != nil {
+			if err := guard.Write(out, output.Script, func(w io.Writer) error { _, err := w.Write(found.Script); return err }); err != nil {
 				return err
 			}
 			return tellReproduction(command.OutOrStdout(), found, out)
 		},
 	}
 	command.Flags().StringVar(&out, "out", "", "write the script to `FILE`")
+	command.Flags().BoolVar(&guard.Force, "force", false, forceUsage)
 	command.Flags().StringVar(&object, "object", "", "keep to the volume of the claim, PersistentVolume, attachment or volume id with this `NAME`")
 	return command
 }
@@ -86,6 +90,7 @@ func tellReproduction(w io.Writer, found *scenarios.ReproResult, file string) er
 	}
 	section("Not matched", missed)
 	section("Assumed", found.Assumed)
+	// The script is about whatever the log shows, a known bug most of all.
 	var findings []string
 	for _, finding := range found.Findings {
 		if !slices.Contains(findings, finding.String()) {

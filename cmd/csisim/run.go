@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,8 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/internal/suggest"
-	"github.com/csisim/csisim/internal/wholefile"
+	"github.com/csisim/csisim/internal/summary"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -21,6 +21,7 @@ type runFlags struct {
 	seed                     uint64
 	trace, html, logs        string
 	verbose, strict, mermaid bool
+	guard                    output.Guard
 	endpoint                 endpointFlags
 }
 
@@ -42,10 +43,9 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			for _, name := range arguments {
-				if err := flags.check(name); err != nil {
-					return err
-				}
+			flags.guard.Inputs = inputsOf(script, arguments, flags.endpoint)
+			if err := flags.check(); err != nil {
+				return err
 			}
 			options, finish, err := flags.endpoint.connect(command)
 			if err != nil {
@@ -63,16 +63,14 @@ func runCommand() *cobra.Command {
 				command.PrintErrf("goroutines outlived the run:\n%s\n", result.Leaked)
 			}
 			timeline := flags.timeline(arguments[0], result)
-			if err := flags.save(timeline); err != nil {
-				return errors.Join(verdict(result), err, left)
+			if err := errors.Join(flags.save(timeline), flags.print(command, timeline, result), left); err != nil || !result.Passed() {
+				return errors.Join(verdict(result), err)
 			}
-			if flags.mermaid {
-				return errors.Join(verdict(result), timeline.WriteMermaid(command.OutOrStdout()), left)
+			if flags.mermaid || flags.logs != "" {
+				return nil
 			}
-			if flags.logs != "" && slices.Contains(result.Processes, flags.logs) && !started(result.Trace, flags.logs) {
-				command.PrintErrf("%s has no log, because nothing in this run needed it to start\n", flags.logs)
-			}
-			return errors.Join(verdict(result), flags.print(command.OutOrStdout(), result), left)
+			_, err = fmt.Fprintf(command.OutOrStdout(), "PASS: %d steps\n", len(result.Trace))
+			return err
 		},
 	}
 	command.Flags().Uint64Var(&flags.seed, "seed", 0, "order the steps at random from seed `N`, not oldest first")
@@ -81,52 +79,67 @@ func runCommand() *cobra.Command {
 	command.Flags().BoolVar(&flags.mermaid, "mermaid", false, "print the story as a Mermaid diagram, to paste into an issue")
 	command.Flags().StringVar(&flags.logs, "logs", "", "print only this `PROCESS`'s log, as klog text at -v=5")
 	command.Flags().BoolVar(&flags.strict, "strict", false, "fail on known bugs, warnings and expected findings too")
-	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also tell watch deliveries, reads and idle time")
+	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also tell watch deliveries, reads, idle time and each known bug")
+	command.Flags().BoolVar(&flags.guard.Force, "force", false, forceUsage)
 	flags.endpoint.define(command.Flags())
 	return command
 }
 
-func (f runFlags) print(out io.Writer, result scenarios.Result) error {
-	if f.logs == "" {
-		err := result.Trace.WriteStory(out, f.verbose)
-		if err == nil && result.Passed() {
-			var findings strings.Builder
-			for _, finding := range result.Findings {
-				if !strings.Contains(findings.String(), finding.String()) {
-					fmt.Fprintln(&findings, finding)
-				}
-			}
-			_, err = fmt.Fprintf(out, "\n%sPASS: %d steps\n", &findings, len(result.Trace))
+// print tells the run, and what stands beside its verdict. That goes to standard error with the verdict of
+// a run that did not pass, and where standard output is for a diagram or a log alone.
+func (f runFlags) print(command *cobra.Command, timeline trace.Timeline, result scenarios.Result) (err error) {
+	out, beside := command.OutOrStdout(), command.ErrOrStderr()
+	switch {
+	case f.mermaid:
+		err = timeline.WriteMermaid(out)
+	case f.logs != "":
+		err = f.printLogs(command, result)
+	case result.Passed():
+		beside = out
+		if err = result.Trace.WriteStory(out, f.verbose); err == nil {
+			_, err = fmt.Fprintln(out)
 		}
-		return err
+	default:
+		err = result.Trace.WriteStory(out, f.verbose)
 	}
-	if !slices.Contains(result.Processes, f.logs) && result.Passed() {
+	findings := result.Findings
+	if f.strict || beside != out && result.Passed() {
+		findings = nil // Under --strict each is among the failures.
+	}
+	if notes := summary.Run(findings, result.Expected, result.NotSimulated, f.verbose); err == nil && notes != "" && result.BadInput == nil {
+		_, err = fmt.Fprint(beside, notes)
+	}
+	return err
+}
+
+func (f runFlags) printLogs(command *cobra.Command, result scenarios.Result) error {
+	known := slices.Contains(result.Processes, f.logs)
+	if !known && result.Passed() {
 		return fmt.Errorf("--logs: no process %q%s; there are %s", f.logs, suggest.DidYouMean(f.logs, result.Processes), strings.Join(result.Processes, ", "))
 	}
-	return result.Trace.WriteLogs(out, f.logs)
+	if known && !started(result.Trace, f.logs) {
+		command.PrintErrf("%s has no log, because nothing in this run needed it to start\n", f.logs)
+	}
+	return result.Trace.WriteLogs(command.OutOrStdout(), f.logs)
 }
 
 func started(steps trace.Trace, process string) bool {
 	return slices.ContainsFunc(steps, func(step trace.Step) bool { return step.Kind == trace.Start && step.Process == process })
 }
 
-func (f runFlags) check(scenario string) error {
+func (f runFlags) check() error {
 	switch {
-	case sameFile(scenario, f.trace):
-		return fmt.Errorf("--trace %s would overwrite the scenario", f.trace)
-	case sameFile(scenario, f.html):
-		return fmt.Errorf("--html %s would overwrite the scenario", f.html)
-	case f.html != "" && (sameFile(f.html, f.trace) || filepath.Clean(f.html) == filepath.Clean(f.trace)):
+	case f.html != "" && f.trace != "" && output.SameFile(f.html, f.trace):
 		return fmt.Errorf("--html and --trace both name %s", f.html)
 	case f.mermaid && (f.logs != "" || f.verbose):
 		return errors.New("--mermaid prints only the story's diagram, so it goes with neither --logs nor --verbose")
 	}
-	return nil
+	return errors.Join(f.guard.Check("--trace", f.trace, output.Trace), f.guard.Check("--html", f.html, output.Page))
 }
 
 // timeline opens at a finding that fails the run, if there is one.
 func (f runFlags) timeline(scenario string, result scenarios.Result) trace.Timeline {
-	timeline := trace.Timeline{Title: filepath.Base(scenario), Trace: result.Trace, Findings: result.Findings}
+	timeline := trace.Timeline{Title: filepath.Base(scenario), Trace: result.Trace, Findings: result.Findings, NotSimulated: result.NotSimulated}
 	if err := verdict(result); err != nil {
 		timeline.Failure = err.Error()
 		if i := slices.IndexFunc(result.Findings, func(found trace.Finding) bool {
@@ -141,10 +154,10 @@ func (f runFlags) timeline(scenario string, result scenarios.Result) trace.Timel
 
 func (f runFlags) save(timeline trace.Timeline) (err error) {
 	if f.trace != "" {
-		err = wholefile.Write(f.trace, 0o644, timeline.Trace.WriteJSON)
+		err = f.guard.Write(f.trace, output.Trace, timeline.Trace.WriteJSON)
 	}
 	if f.html != "" {
-		err = errors.Join(err, wholefile.Write(f.html, 0o644, timeline.WriteHTML))
+		err = errors.Join(err, f.guard.Write(f.html, output.Page, timeline.WriteHTML))
 	}
 	return err
 }

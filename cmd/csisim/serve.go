@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/apiserver"
 )
@@ -19,6 +20,7 @@ type serveFlags struct {
 	kubeconfig    string
 	speed         float64
 	bare, verbose bool
+	guard         output.Guard
 	driver        endpointFlags
 }
 
@@ -37,12 +39,16 @@ func serveCommand() *cobra.Command {
 				return err
 			}
 			config := scenarios.ServeConfig{Speed: flags.speed, Story: command.OutOrStdout(), Verbose: flags.verbose}
+			flags.guard.Inputs = inputsOf(nil, arguments, flags.driver)
 			if len(arguments) > 0 {
 				script, err := load(command, arguments)
 				if err != nil {
 					return err
 				}
-				config.Scenario = script.Scenario
+				config.Scenario, flags.guard.Inputs = script.Scenario, inputsOf(script, arguments, flags.driver)
+			}
+			if err := flags.guard.Check("--kubeconfig", flags.kubeconfig, output.Kubeconfig); err != nil {
+				return err
 			}
 			_, finish, err := flags.driver.connect(command)
 			if err != nil {
@@ -56,6 +62,7 @@ func serveCommand() *cobra.Command {
 	command.Flags().BoolVar(&flags.bare, "bare", false, "serve the API server alone, with no nodes or controllers")
 	command.Flags().Float64Var(&flags.speed, "speed", 1, "run virtual time `X` times as fast as the wall clock")
 	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also tell watch deliveries, reads and idle time")
+	command.Flags().BoolVar(&flags.guard.Force, "force", false, forceUsage)
 	flags.driver.define(command.Flags())
 	return command
 }
@@ -69,7 +76,7 @@ func (f serveFlags) check(command *cobra.Command, arguments []string) error {
 	case f.bare && (len(arguments) > 0 || f.speed != 1 || f.verbose || f.driver.given()):
 		return errors.New("--bare has no controllers, virtual clock or story, so it takes no scenario, --speed, --verbose or --endpoint")
 	}
-	return checkReplaceable(f.kubeconfig)
+	return nil
 }
 
 func (f serveFlags) serve(command *cobra.Command, config scenarios.ServeConfig) (err error) {
@@ -87,7 +94,7 @@ func (f serveFlags) serve(command *cobra.Command, config scenarios.ServeConfig) 
 	defer func() { err = errors.Join(err, removeKubeconfig(f.kubeconfig, endpoint), endpoint.close()) }()
 	config.Ready = func(api http.Handler) error {
 		endpoint.serve(api, stop)
-		if err := writeKubeconfig(f.kubeconfig, endpoint); err != nil {
+		if err := writeKubeconfig(f.guard, f.kubeconfig, endpoint); err != nil {
 			return err
 		}
 		_, err := fmt.Fprintf(config.Story, "Serving on %s until Ctrl-C. Try: kubectl --kubeconfig %s get namespaces,nodes\n", endpoint.url(), f.kubeconfig)

@@ -2,16 +2,14 @@ package main
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
+	"path/filepath"
 
-	"github.com/csisim/csisim/internal/wholefile"
+	"github.com/csisim/csisim/internal/output"
 )
 
 const kubeconfigBody = `apiVersion: v1
@@ -33,52 +31,27 @@ contexts:
     user: csisim
 `
 
-// signed puts a checksum above a kubeconfig, so that one which has been edited since, and may
-// hold another cluster's credentials, no longer passes for ours.
-func signed(body []byte) []byte {
-	return fmt.Appendf(nil, "# Written by csisim serve, which may replace it. sha256:%x\n%s", sha256.Sum256(body), body)
-}
-
-// checkReplaceable accepts a free path, or the untouched kubeconfig of an earlier serve.
-func checkReplaceable(path string) error {
-	const maxSize = 1 << 16
-	info, err := os.Lstat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	if info.Mode().IsRegular() && info.Size() < maxSize {
-		content, err := os.ReadFile(path)
-		if err != nil {
-			return err
-		}
-		// An empty file, as mktemp makes, has nothing to lose.
-		if _, body, _ := bytes.Cut(content, []byte("\n")); len(content) == 0 || bytes.Equal(content, signed(body)) {
-			return nil
-		}
-	}
-	return fmt.Errorf("--kubeconfig: %s exists and csisim did not write it; name another file", path)
-}
-
-func writeKubeconfig(path string, e *endpoint) error {
-	if err := checkReplaceable(path); err != nil {
-		return err
-	}
+func writeKubeconfig(guard output.Guard, path string, e *endpoint) error {
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: e.certificate.Certificate[0]})
-	return wholefile.Write(path, 0o600, func(w io.Writer) error {
-		_, err := w.Write(signed(fmt.Appendf(nil, kubeconfigBody, e.url(), base64.StdEncoding.EncodeToString(authority), e.token)))
+	return guard.Write(path, output.Kubeconfig, func(w io.Writer) error {
+		_, err := fmt.Fprintf(w, kubeconfigBody, e.url(), base64.StdEncoding.EncodeToString(authority), e.token)
 		return err
 	})
 }
 
-// removeKubeconfig leaves a file that has since been edited, or taken over by another serve.
+// removeKubeconfig leaves a file that has since been edited, and may hold another cluster's
+// credentials, or that another serve has taken over.
 func removeKubeconfig(path string, e *endpoint) error {
-	if checkReplaceable(path) == nil {
-		if content, err := os.ReadFile(path); err == nil && bytes.Contains(content, []byte(e.token)) {
-			return os.Remove(path)
-		}
+	if !output.Kubeconfig.Unedited(path) {
+		return nil
 	}
-	return nil
+	if content, err := os.ReadFile(path); err != nil || !bytes.Contains(content, []byte(e.token)) {
+		return nil
+	}
+	// The token is in the file that a link leads to.
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	return os.Remove(target)
 }

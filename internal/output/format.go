@@ -39,15 +39,16 @@ func (f Format) withChecksum(content []byte) []byte {
 
 // Unedited reports whether csisim wrote a regular file in this format, and nobody has changed it since.
 func (f Format) Unedited(path string) bool {
+	// Opening a pipe would wait for a writer.
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return false
 	}
 	defer func() { _ = file.Close() }()
-	info, err := file.Stat()
-	if err != nil {
-		return false
-	}
 	trailer := f.trailer(make([]byte, sha256.Size))
 	length := info.Size() - int64(len(trailer))
 	// The end is read first, so that somebody's large file is not read at all.

@@ -5,7 +5,29 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/csisim/csisim/internal/terminal"
+	"github.com/csisim/csisim/sim/trace"
 )
+
+// Run gives the lines for one run: its findings that fail nothing, and what was not simulated.
+// Known bugs take one line in all, unless the scenario expects them or verbose is set.
+func Run(findings []trace.Finding, expected, notSimulated []string, verbose bool) string {
+	var lines, known []string
+	for _, finding := range findings {
+		switch isExpected := slices.Contains(expected, finding.Check); {
+		case finding.Fails(false) && !isExpected:
+		case finding.Bug != "" && !isExpected && !verbose:
+			known = append(known, finding.Bug)
+		case !slices.Contains(lines, finding.String()+"\n"):
+			lines = append(lines, finding.String()+"\n")
+		}
+	}
+	if len(known) > 0 {
+		lines = append(lines, KnownBugs(known)+"\n")
+	}
+	return terminal.Escape(strings.Join(lines, "")+NotSimulated(notSimulated), "\n\t")
+}
 
 // KnownBugs is the one line that stands for all findings of known upstream bugs.
 func KnownBugs(names []string) string {
@@ -15,7 +37,7 @@ func KnownBugs(names []string) string {
 	if len(names) > mostNamed {
 		list += fmt.Sprintf(" and %d more", len(names)-mostNamed)
 	}
-	return "Known upstream bugs, which fail nothing: " + list + ". For details, add -v."
+	return "Known upstream bugs, which fail nothing: " + list + ". For details add -v, or in Go read Findings."
 }
 
 // NotSimulated lists what a run left out, an item a line. It is empty if nothing was.

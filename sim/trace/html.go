@@ -22,6 +22,8 @@ type Timeline struct {
 	AtFinding bool
 	// Failure says why the run did not pass. Without AtFinding, it opens the page at the last step.
 	Failure string
+	// NotSimulated lists what in the scenario bears on storage and had no effect.
+	NotSimulated []string
 }
 
 //go:embed timeline

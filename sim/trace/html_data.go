@@ -8,12 +8,13 @@ import (
 
 // pageData is all that the page's scripts know. Lanes and objects are referred to by index, steps by number.
 type pageData struct {
-	Lanes     []lane        `json:"lanes"`
-	Steps     []pageStep    `json:"steps"`
-	Objects   []*pageObject `json:"objects"`
-	Findings  []pageFinding `json:"findings"`
-	AtFinding bool          `json:"atFinding"`
-	Failure   string        `json:"failure"`
+	Lanes        []lane        `json:"lanes"`
+	Steps        []pageStep    `json:"steps"`
+	Objects      []*pageObject `json:"objects"`
+	Findings     []pageFinding `json:"findings"`
+	AtFinding    bool          `json:"atFinding"`
+	Failure      string        `json:"failure"`
+	NotSimulated string        `json:"notSimulated,omitempty"`
 }
 
 type pageFinding struct {
@@ -85,6 +86,7 @@ func (t Timeline) pageData() (*pageData, error) {
 	data := &pageData{
 		Lanes: lanes.all, Steps: []pageStep{}, Findings: []pageFinding{},
 		AtFinding: t.AtFinding && len(t.Findings) > 0, Failure: objects.block(t.Failure),
+		NotSimulated: oneLine(strings.Join(t.NotSimulated, "; ")),
 	}
 	story, verbose := t.Trace.linesByStep(false), t.Trace.linesByStep(true)
 	for i := range t.Trace {

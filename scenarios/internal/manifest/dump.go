@@ -11,14 +11,15 @@ import (
 )
 
 // IsDump reports whether objects are the state of a cluster, as kubectl get prints it. Exported
-// classes, Secrets and the like are only settings, and so are no dump.
+// classes, Secrets and the like are only settings, and so are no dump. Nor is a manifest that was
+// copied from a cluster and has kept its uid, but not its status.
 func IsDump(objects []Object) bool {
 	return slices.ContainsFunc(objects, func(object Object) bool {
 		meta := object.Object.(metav1.Object)
 		switch meta.(type) {
 		case *corev1.PersistentVolumeClaim, *corev1.PersistentVolume, *corev1.Pod, *corev1.Node,
 			*storagev1.VolumeAttachment, *snapshotv1.VolumeSnapshot, *snapshotv1.VolumeSnapshotContent:
-			if meta.GetUID() != "" {
+			if meta.GetUID() != "" && object.hasStatus() {
 				return true
 			}
 		}
@@ -26,14 +27,15 @@ func IsDump(objects []Object) bool {
 	})
 }
 
+func (o Object) hasStatus() bool {
+	var written struct{ Status map[string]json.RawMessage }
+	return json.Unmarshal(o.JSON, &written) == nil && len(written.Status) > 0
+}
+
 // WasStored tells an object of a dump, even one that has been trimmed, from a manifest beside it.
 func (o Object) WasStored() bool {
 	meta := o.Object.(metav1.Object)
-	if meta.GetUID() != "" || meta.GetDeletionTimestamp() != nil {
-		return meta.GetName() != ""
-	}
-	var written struct{ Status map[string]json.RawMessage }
-	return json.Unmarshal(o.JSON, &written) == nil && len(written.Status) > 0 && meta.GetName() != ""
+	return meta.GetName() != "" && (meta.GetUID() != "" || meta.GetDeletionTimestamp() != nil || o.hasStatus())
 }
 
 // AsNew gives the object without what another cluster's API server put into its metadata.

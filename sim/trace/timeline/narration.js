@@ -36,6 +36,8 @@ function drawNarration(layout, row, goTo) {
 }
 
 function drawVerdict(finding, goTo) {
+  byId('unsimulated').hidden = !run.notSimulated;
+  fill('unsimulated', [`Not simulated: ${run.notSimulated}`]);
   byId('verdict').hidden = !finding && !run.failure;
   fill('verdict', finding ? [finding.text, ...finding.steps.map((n, i) => button('link', `cause ${i + 1}`, () => goTo(n)))] : [run.failure]);
 }

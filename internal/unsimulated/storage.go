@@ -1,0 +1,131 @@
+package unsimulated
+
+import (
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	csitranslation "k8s.io/csi-translation-lib"
+)
+
+// This file says what has no bearing on storage. Anything that it does not name is taken to have some,
+// so a kind or a field that Kubernetes adds is listed until somebody has looked at it.
+
+var unrelatedGroups = []string{
+	"autoscaling", "certificates", "coordination", "discovery", "events", "flowcontrol", "networking", "node", "policy", "rbac",
+	"resource", "scheduling", "storagemigration",
+}
+
+// Secrets are among these because all that bears on storage, their data, is read.
+var unrelatedKinds = []string{"ConfigMap", "ControllerRevision", "Endpoints", "Event", "Namespace", "PodTemplate", "Secret", "Service", "ServiceAccount"}
+
+var unrelatedFields = map[string]string{
+	"apps.DeploymentSpec":  "ProgressDeadlineSeconds",
+	"apps.StatefulSetSpec": "RevisionHistoryLimit",
+	"core.NodeSpec":        "ConfigSource DoNotUseExternalID PodCIDR PodCIDRs ProviderID",
+	"core.Container": "Args Command Env EnvFrom ImagePullPolicy Lifecycle LivenessProbe Ports ReadinessProbe ResizePolicy Resources " +
+		"RestartPolicyRules SecurityContext StartupProbe Stdin StdinOnce TerminationMessagePath TerminationMessagePolicy TTY WorkingDir",
+	"core.PodSecurityContext": "AppArmorProfile RunAsGroup RunAsNonRoot RunAsUser SeccompProfile SupplementalGroups SupplementalGroupsPolicy " +
+		"Sysctls WindowsOptions",
+	// The API server applies the grace period, and derives the priority from its class.
+	"core.PodSpec": "AutomountServiceAccountToken DeprecatedServiceAccount DNSConfig DNSPolicy EnableServiceLinks HostAliases HostIPC " +
+		"Hostname HostnameOverride HostNetwork HostPID HostUsers ImagePullSecrets OS Overhead Priority ReadinessGates Resources " +
+		"SetHostnameAsFQDN ShareProcessNamespace Subdomain TerminationGracePeriodSeconds",
+	"core.ObjectReference": "FieldPath ResourceVersion",
+	"core.VolumeDevice":    "DevicePath",
+	"core.VolumeMount":     "MountPath MountPropagation ReadOnly RecursiveReadOnly",
+	"core.VolumeSource":    "ConfigMap DownwardAPI EmptyDir HostPath Image Projected Secret",
+}
+
+// usualValues are defaults that the API server fills in, and that the models follow without looking.
+var usualValues = map[string]string{"storage.CSIDriverSpec.FSGroupPolicy": string(storagev1.ReadWriteOnceWithFSTypeFSGroupPolicy)}
+
+// unrelatedToStorage takes a name such as "core.PodSpec.DNSPolicy".
+func unrelatedToStorage(key string) bool {
+	dot := strings.LastIndexByte(key, '.')
+	owner, name := key[:dot], key[dot+1:]
+	switch {
+	// A status is not the user's to write, and metadata is the API server's.
+	case name == "Status", name == "ObjectMeta", name == "TypeMeta":
+		return true
+	// unsupportedValues has these.
+	case owner == "core.PersistentVolumeSource" && name != "CSI":
+		return true
+	}
+	return slices.Contains(strings.Fields(unrelatedFields[owner]), name)
+}
+
+func bearsOnStorage(object runtime.Object) bool {
+	switch object := object.(type) {
+	case *corev1.Pod:
+		return UsesStorage(&object.Spec)
+	case *corev1.ReplicationController:
+		return object.Spec.Template != nil && UsesStorage(&object.Spec.Template.Spec)
+	case *appsv1.Deployment:
+		return UsesStorage(&object.Spec.Template.Spec)
+	case *appsv1.ReplicaSet:
+		return UsesStorage(&object.Spec.Template.Spec)
+	case *appsv1.DaemonSet:
+		return UsesStorage(&object.Spec.Template.Spec)
+	case *appsv1.StatefulSet:
+		return UsesStorage(&object.Spec.Template.Spec) || len(object.Spec.VolumeClaimTemplates) > 0
+	case *batchv1.Job:
+		return UsesStorage(&object.Spec.Template.Spec)
+	case *batchv1.CronJob:
+		return UsesStorage(&object.Spec.JobTemplate.Spec.Template.Spec)
+	case *corev1.LimitRange:
+		return slices.ContainsFunc(object.Spec.Limits, func(limit corev1.LimitRangeItem) bool { return limit.Type == corev1.LimitTypePersistentVolumeClaim })
+	case *corev1.ResourceQuota:
+		return limitsStorage(object)
+	}
+	kind := reflect.TypeOf(object).Elem()
+	return !slices.Contains(unrelatedKinds, kind.Name()) && !slices.Contains(unrelatedGroups, path.Base(path.Dir(kind.PkgPath())))
+}
+
+// UsesStorage reports whether a pod has a volume that is more than a folder on its node.
+func UsesStorage(pod *corev1.PodSpec) bool {
+	return slices.ContainsFunc(pod.Volumes, func(volume corev1.Volume) bool {
+		source := reflect.ValueOf(volume.VolumeSource)
+		return slices.ContainsFunc(fieldsOf(source.Type()), func(f field) bool { return isSet(source.Field(f.index)) })
+	})
+}
+
+func limitsStorage(quota *corev1.ResourceQuota) bool {
+	for name := range quota.Spec.Hard {
+		if name := string(name); strings.Contains(name, ".storage") || strings.Contains(name, "persistentvolumeclaims") {
+			return true
+		}
+	}
+	return false
+}
+
+// unsupportedValues names what the controllers read and, for this value, leave to something that does not run here.
+func unsupportedValues(object runtime.Object) []string {
+	switch object := object.(type) {
+	case *corev1.PersistentVolumeClaim:
+		if NeedsPopulator(object) {
+			return []string{"the volume populator for " + object.Spec.DataSourceRef.Kind}
+		}
+	case *storagev1.StorageClass:
+		if csitranslation.New().IsMigratableIntreePluginByName(object.Provisioner) {
+			return []string{"attaching and mounting the in-tree volumes of " + object.Provisioner}
+		}
+	case *corev1.PersistentVolume:
+		if object.Spec.CSI == nil {
+			return []string{"attaching and mounting PersistentVolumes that have no spec.csi"}
+		}
+	}
+	return nil
+}
+
+// NeedsPopulator reports whether a claim's data comes from a kind that no sidecar handles.
+func NeedsPopulator(claim *corev1.PersistentVolumeClaim) bool {
+	source := claim.Spec.DataSourceRef
+	return source != nil && source.Kind != "PersistentVolumeClaim" && source.Kind != "VolumeSnapshot"
+}

@@ -1,0 +1,128 @@
+// Package unsimulated finds what in a user's object bears on storage and has no effect in a simulated cluster.
+//
+// A field has no effect if no controller reads it. read.txt lists the fields that the models and the
+// sidecars do read. A test derives it from their source, so a model that learns a field takes it off the list.
+package unsimulated
+
+import (
+	_ "embed"
+	"fmt"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+//go:embed read.txt
+var readByControllers string
+
+var fieldsRead = sync.OnceValue(func() map[string]bool {
+	read := map[string]bool{}
+	for field := range strings.FieldsSeq(readByControllers) {
+		read[field] = true
+	}
+	return read
+})
+
+// Kind gives an entry for the list if no controller reads objects of this one's kind, and it bears on storage.
+func Kind(object runtime.Object) string {
+	kind := reflect.TypeOf(object).Elem()
+	name := kind.Name()
+	if custom, ok := object.(*unstructured.Unstructured); ok {
+		name = custom.GetKind()
+	}
+	if name == "CustomResourceDefinition" || !bearsOnStorage(object) || slices.ContainsFunc(fieldsOf(kind), func(f field) bool { return f.read }) {
+		return ""
+	}
+	return name + " objects, on which nothing here acts"
+}
+
+// Fields gives entries such as "Pod spec.affinity.podAffinity". They name no object, so that a thousand pods make one.
+func Fields(object runtime.Object) []string {
+	if !bearsOnStorage(object) {
+		return nil
+	}
+	value := reflect.ValueOf(object).Elem()
+	found := unsupportedValues(object)
+	walk(value, "", func(field string) { found = append(found, value.Type().Name()+" "+field) })
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+// walk reports the path of each field that is set and that no controller reads.
+func walk(value reflect.Value, at string, report func(field string)) {
+	switch value.Kind() {
+	case reflect.Pointer:
+		if !value.IsNil() {
+			walk(value.Elem(), at, report)
+		}
+	case reflect.Slice:
+		for i := 0; i < value.Len() && value.Type().Elem().Kind() == reflect.Struct; i++ {
+			walk(value.Index(i), at, report)
+		}
+	case reflect.Struct:
+		for _, f := range fieldsOf(value.Type()) {
+			child := value.Field(f.index)
+			if !isSet(child) || f.usual != "" && fmt.Sprint(reflect.Indirect(child)) == f.usual {
+				continue
+			}
+			if name := strings.Trim(at+"."+f.name, "."); f.read || f.name == "" {
+				walk(child, name, report)
+			} else {
+				report(name)
+			}
+		}
+	}
+}
+
+// isSet is false for "requiresRepublish: false" and "tolerations: []" too, which ask for nothing.
+func isSet(value reflect.Value) bool {
+	switch value.Kind() {
+	case reflect.Slice, reflect.Map:
+		return value.Len() > 0
+	case reflect.Pointer:
+		return !value.IsNil() && (value.Elem().Kind() != reflect.Bool || value.Elem().Bool())
+	}
+	return !value.IsZero()
+}
+
+// field is a field of an API type that may bear on storage.
+type field struct {
+	index int
+	// name is the field's name in JSON, and empty if it is inlined.
+	name string
+	read bool
+	// usual is the value that the models take for granted, if there is one.
+	usual string
+}
+
+var fieldsByType sync.Map
+
+func fieldsOf(owner reflect.Type) []field {
+	if cached, ok := fieldsByType.Load(owner); ok {
+		return cached.([]field)
+	}
+	var fields []field
+	for index := 0; index < owner.NumField() && isAPIPackage(owner.PkgPath()); index++ {
+		declared := owner.Field(index)
+		key := typeName(owner.PkgPath(), owner.Name()) + "." + declared.Name
+		if !unrelatedToStorage(key) {
+			name, _, _ := strings.Cut(declared.Tag.Get("json"), ",")
+			fields = append(fields, field{index: index, name: name, read: fieldsRead()[key], usual: usualValues[key]})
+		}
+	}
+	fieldsByType.Store(owner, fields)
+	return fields
+}
+
+// isAPIPackage leaves out apimachinery, whose types, such as quantities and label selectors, are used whole.
+func isAPIPackage(importPath string) bool {
+	return strings.HasPrefix(importPath, "k8s.io/api/") || strings.Contains(importPath, "/apis/volumesnapshot/")
+}
+
+// typeName gives a name such as "core.PodSpec".
+func typeName(importPath, name string) string { return path.Base(path.Dir(importPath)) + "." + name }
