@@ -55,8 +55,10 @@ func newSubject(options []Option, scenario func(*sim.Choices) func(*Cluster)) *s
 	s := &subject{settings: settingsOf(options), scenario: scenario}
 	s.plain = sync.OnceValue(func() *Cluster { return s.follow(scenario(sim.Replay(nil)), schedule.Plain()) })
 	s.mistake = sync.OnceValue(func() error {
+		// Choosing the scenario may take a run of its own.
+		chosen := scenario(sim.Replay(nil))
 		return s.perform(s.config(), func(c *Cluster) {
-			scenario(sim.Replay(nil))(c)
+			chosen(c)
 			c.checkRulesFired()
 		}).gaveUp
 	})

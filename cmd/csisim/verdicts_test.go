@@ -1,0 +1,158 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// inVerdictCases moves the test into a copy of the inputs that once got a wrong verdict.
+func inVerdictCases(t *testing.T) {
+	folder := t.TempDir()
+	require.NoError(t, os.CopyFS(folder, os.DirFS("testdata/verdicts")))
+	t.Chdir(folder)
+}
+
+const (
+	lateClass = "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: late}, provisioner: mock.csi.io, volumeBindingMode: WaitForFirstConsumer}\n---\n"
+	lateClaim = lateClass + "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, " +
+		"spec: {storageClassName: late, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}\n---\n"
+	podSpec = "containers: [{name: c, image: x, volumeMounts: [{name: d, mountPath: /d}]}], volumes: [{name: d, persistentVolumeClaim: {claimName: data}}]"
+)
+
+func podWith(name, fields string) string {
+	return "{apiVersion: v1, kind: Pod, metadata: {name: " + name + "}, spec: {" + fields + podSpec + "}}\n---\n"
+}
+
+func TestVerdicts(t *testing.T) {
+	inVerdictCases(t)
+	onNode := func(node string) string { return "nodeSelector: {kubernetes.io/hostname: " + node + "}, " }
+	for _, test := range []struct {
+		line, stdin string
+		status      int
+		says        string
+	}{
+		{"run app.yaml", "", exitPassed, `\n\nKnown upstream bugs[^\n]*double-publish[^\n]*\nPASS: \d+ steps\n$`},
+		{"run app.yaml -v", "", exitPassed, `known bug double-publish, blame: attacher`},
+		{"run leak", "", exitPassed, `known bug leak-timeout-restart, blame: provisioner`},
+		{"run chart", "", exitPassed, `pod/web is Running`},
+		{"run uid.txtar --strict", "", exitFailed, `FAIL: early-success`},
+		{"run divider.txtar", "", exitBadInput, `divider.txtar:3: `},
+		{"run never.txtar", "", exitBadInput, `never.txtar:3: .*ProvisioningSucceeded`},
+		{"run replace-node.txtar", "", exitPassed, `Known upstream bugs`},
+
+		{"run typo.yaml", "", exitFailed, `(?s)FAIL: typo.yaml:6: pvc/data can never bind.*did you mean "standard"`},
+		{"run -", podWith("web", ""), exitFailed, `(?s)pod/web can never run.*pvc/data does not exist`},
+		{"run -", lateClaim + podWith("a", onNode("node-1")) + podWith("b", onNode("node-2")), exitFailed, `pod/b can never run`},
+		{"run -", lateClaim, exitPassed, `pvc/data is Pending`},
+
+		// The simulated cluster, not the manifests, may be why these are not ready.
+		{"run no-class.yaml", "", exitUndecided, `no default StorageClass`},
+		{"run job.yaml", "", exitUndecided, `(?s)Job objects, on which nothing here acts.*UNDECIDED: pvc/export`},
+		{"run node-name.yaml", "", exitUndecided, `names the node worker-a`},
+		{"run pod-affinity.yaml", "", exitUndecided, `(?s)Pod spec.affinity.podAffinity.*pod affinity is not simulated`},
+		{"run node-local-class.yaml", "", exitUndecided, `a mock stands in for its driver`},
+		{"run -", lateClaim + podWith("web", "nodeSelector: {disk: ssd}, "), exitUndecided, `lack their names and labels`},
+
+		{"run only-custom-resource.yaml", "", exitUndecided, `(?s)Database objects.*nothing was tested`},
+		{"run -", lateClass, exitUndecided, `nothing was tested`},
+		{"run -", "apply typo.yaml\nsettle\n", exitUndecided, `nothing was tested`},
+		{"run -", "apply typo.yaml\nsettle\nexpect phase pvc/data Pending\n", exitPassed, `PASS`},
+		{"run dump.json", "", exitUndecided, `a dump is explained, not judged`},
+		{"run -", "apply dump.json\nsettle\n", exitUndecided, `a dump is explained, not judged`},
+		{"run quota.yaml", "", exitPassed, `Not simulated:\n(  .*\n)*  ResourceQuota objects, on which nothing here acts\nPASS`},
+		{"run spread.yaml --mermaid", "", exitPassed, `Not simulated:\n(  .*\n)*  StatefulSet spec.template.spec.topologySpreadConstraints\n`},
+
+		{"explore - --runs 3", lateClaim, exitUndecided, `No run exercised a volume`},
+		{"explore no-class.yaml --runs 3", "", exitUndecided, `no default StorageClass`},
+		{"explore job.yaml --runs 3", "", exitUndecided, `Job objects`},
+		{"explore chart --runs 4 --out=", "", exitPassed, `CreateVolume +OK`},
+		{"explore app.yaml --runs 1 --shard 0/3 --out=", "", exitUndecided, `No run was made`},
+	} {
+		status, stdout, stderr := csisim(test.stdin, strings.Fields(test.line)...)
+		assert.Equal(t, test.status, status, "%s\n%s%s", test.line, test.stdin, stderr)
+		assert.Regexp(t, test.says, stdout+stderr, test.line)
+	}
+}
+
+func TestASearchOfStuckManifestsFailsAndLeavesAScript(t *testing.T) {
+	inVerdictCases(t)
+	status, stdout, _ := csisim("", "explore", "typo.yaml", "--runs", "3", "--out", "found")
+	assert.Equal(t, exitFailed, status)
+	assert.Contains(t, stdout, `sc/standrd does not exist (did you mean "standard"?)`)
+	saved, err := filepath.Glob("found/expectation-*.txtar")
+	require.NoError(t, err)
+	require.Len(t, saved, 1)
+	status, _, stderr := csisim("", "run", saved[0])
+	assert.Equal(t, exitFailed, status, stderr)
+}
+
+func TestAReportHasItsCoverageAndEachKnownBug(t *testing.T) {
+	inVerdictCases(t)
+	_, text, _ := csisim("", "explore", "spread.yaml", "--runs", "12", "--out=")
+	_, data, _ := csisim("", "explore", "spread.yaml", "--runs", "12", "--out=", "--json")
+	var report struct {
+		Verdict      string
+		NotSimulated []string
+		Judged       map[string]int
+		NotChecked   map[string]string
+		Findings     []struct{ Bug string }
+	}
+	require.NoError(t, json.Unmarshal([]byte(data), &report))
+	assert.Equal(t, "PASS", report.Verdict)
+	assert.Contains(t, report.NotSimulated, "StatefulSet spec.template.spec.topologySpreadConstraints")
+	assert.Equal(t, 1, strings.Count(text, "topologySpreadConstraints"))
+	assert.Positive(t, report.Judged["volume-leak"])
+	assert.NotEmpty(t, report.NotChecked["snapshot-leak"])
+	assert.NotContains(t, report.NotChecked, "volume-leak")
+	require.NotEmpty(t, report.Findings)
+	assert.Equal(t, 1, strings.Count(strings.ToLower(text), "known"), text)
+}
+
+func TestAnOutputReplacesOnlyItsOwnUneditedSelf(t *testing.T) {
+	log, err := filepath.Abs("../../scenarios/testdata/logs/provisioning.log")
+	require.NoError(t, err)
+	inVerdictCases(t)
+	for _, line := range []string{"run app.yaml --html", "run app.yaml --trace", "repro " + log + " --out", "suite --runs 1 --out= --junit"} {
+		run := func(more ...string) int {
+			status, _, _ := csisim("", append(strings.Fields(line), more...)...)
+			return status
+		}
+		file := filepath.Join(t.TempDir(), "output")
+		require.Equal(t, exitPassed, run(file), line)
+		written, err := os.ReadFile(file)
+		require.NoError(t, err)
+		edited := append([]byte(" "), written...)
+		if !strings.HasPrefix(line, "suite") {
+			assert.Equal(t, exitPassed, run(file), line)
+		}
+
+		require.NoError(t, os.WriteFile(file, edited, 0o666))
+		assert.Equal(t, exitBadInput, run(file), line)
+		kept, err := os.ReadFile(file)
+		require.NoError(t, err)
+		assert.Equal(t, edited, kept, line)
+		if strings.HasPrefix(line, "run") {
+			assert.Equal(t, exitPassed, run(file, "--force"), line)
+		}
+	}
+}
+
+func TestAnInputIsNeverReplaced(t *testing.T) {
+	inVerdictCases(t)
+	require.NoError(t, os.Symlink("app.yaml", "link"))
+	for _, line := range []string{
+		"run --html app.yaml app.yaml", "run never.txtar --trace app.yaml", "run never.txtar --trace link", "run chart --html chart/templates/pod.yaml",
+		"repro --out app.yaml typo.yaml app.yaml", "serve --kubeconfig app.yaml app.yaml", "suite class.yaml --junit class.yaml",
+		"suite --endpoint unix:///nowhere --class class.yaml --junit class.yaml", "run leak --endpoint unix:///nowhere --class chart --trace chart/sc.yaml",
+	} {
+		status, _, stderr := csisim("", strings.Fields(line+" --force")...)
+		assert.Equal(t, exitBadInput, status, line)
+		assert.Contains(t, stderr, "is an input of this command", line)
+	}
+}
