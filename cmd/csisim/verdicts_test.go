@@ -115,7 +115,7 @@ func TestAReportHasItsCoverageAndEachKnownBug(t *testing.T) {
 }
 
 func TestAnOutputReplacesOnlyItsOwnUneditedSelf(t *testing.T) {
-	log, err := filepath.Abs("../../scenarios/testdata/logs/provisioning.log")
+	log, err := filepath.Abs("../../scenarios/testdata/provisioning.log")
 	require.NoError(t, err)
 	inVerdictCases(t)
 	for _, line := range []string{"run app.yaml --html", "run app.yaml --trace", "repro " + log + " --out", "suite --runs 1 --out= --junit"} {
