@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/jsonpath"
 
+	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/internal/suggest"
 )
 
@@ -23,6 +24,8 @@ func Field(c Cluster, ref, path, want string) bool {
 	return expect(c, ref, func(object runtime.Object) string {
 		got, err := evaluate(object, template)
 		if err != nil {
+			// The error may quote a part of the object.
+			_, err = evaluate(new(credential.Set).Object(object), template)
 			return fmt.Sprintf("cannot be read at %s: %v", path, err)
 		}
 		if _, untyped := object.(runtime.Unstructured); got == "" && !untyped {
@@ -30,10 +33,19 @@ func Field(c Cluster, ref, path, want string) bool {
 				return complaint
 			}
 		}
-		if got != want {
-			return fmt.Sprintf("has %s = %q, want %q", path, got, want)
+		if got == want {
+			return ""
 		}
-		return ""
+		known := new(credential.Set)
+		shown, _ := evaluate(known.Object(object), template)
+		kind, _, _ := strings.Cut(ref, "/")
+		switch atCredential := credential.AtPath(kind, path); {
+		case atCredential && got == "":
+			return fmt.Sprintf("has nothing at %s, want a value (a credential, so not shown)", path)
+		case atCredential || shown != got:
+			return fmt.Sprintf("has another value at %s than the one wanted (credentials, so not shown)", path)
+		}
+		return fmt.Sprintf("has %s = %q, want %q", path, got, known.Text(want))
 	})
 }
 

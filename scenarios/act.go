@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
@@ -45,7 +44,9 @@ func (c *Cluster) act(name string, do func() schedule.Command) {
 
 // actAs is act for something that is known by its command.
 func (c *Cluster) actAs(words []string, do func()) {
-	c.act(strings.Join(words, " "), func() schedule.Command {
+	// The name leaves out a fault's message, which a saved failure has without its credentials.
+	name, _, _ := strings.Cut(strings.Join(words, " "), " --message")
+	c.act(name, func() schedule.Command {
 		do()
 		return schedule.Command{Words: words}
 	})
@@ -59,6 +60,7 @@ type userTransport struct {
 
 func (t userTransport) Do(ctx context.Context, request apiserver.Request) apiserver.Response {
 	if request.Verb == apiserver.Get || request.Verb == apiserver.List {
+		t.cluster.noteLook()
 		return t.Transport.Do(ctx, request)
 	}
 	return t.cluster.send(request)
@@ -66,10 +68,16 @@ func (t userTransport) Do(ctx context.Context, request apiserver.Request) apiser
 
 func (c *Cluster) send(request apiserver.Request) (response apiserver.Response) {
 	resource, served := c.world.Server().ResourceFor(request.Resource)
-	if c.acting || !served {
+	if !served {
 		return c.world.Do(request)
 	}
 	ref := trace.Ref{Kind: resource.Short, Namespace: request.Namespace, Name: request.Name}
+	// A refusal may quote the request, whose credentials the store then never sees.
+	c.world.Credentials().Object(request.Object)
+	c.world.Credentials().Patch(ref, request.Patch)
+	if c.acting {
+		return c.world.Do(request)
+	}
 	if object, ok := request.Object.(metav1.Object); ok {
 		ref.Name = cmp.Or(ref.Name, object.GetName(), object.GetGenerateName())
 	}
@@ -97,7 +105,7 @@ func commandFor(resource *apiserver.Resource, ref trace.Ref, request apiserver.R
 		return applyCommand(ref, encode(object))
 	}
 	kind, patch := "merge", []byte("{}")
-	if len(response.Changes) > 0 && response.Changes[0].After != nil && ref.Kind != "secret" {
+	if len(response.Changes) > 0 && response.Changes[0].After != nil {
 		before, after := response.Changes[0].Before, response.Changes[0].After.DeepCopyObject()
 		if before == nil {
 			return applyCommand(ref, encode(after))
@@ -107,7 +115,7 @@ func commandFor(resource *apiserver.Resource, ref trace.Ref, request apiserver.R
 	}
 	subresource := strings.TrimSuffix(request.Subresource, "scale")
 	for name, patchType := range patchTypes {
-		if request.PatchType == patchType && ref.Kind != "secret" && !request.DryRun {
+		if request.PatchType == patchType && !request.DryRun {
 			kind, patch, subresource = name, request.Patch, request.Subresource
 		}
 	}
@@ -137,21 +145,5 @@ func deleteFlags(options metav1.DeleteOptions) (flags []string) {
 
 // applyCommand names the object where a script names a file.
 func applyCommand(ref trace.Ref, manifest []byte) schedule.Command {
-	var secret unstructured.Unstructured
-	if ref.Kind == "secret" && secret.UnmarshalJSON(manifest) == nil {
-		keys := map[string]string{}
-		for _, field := range []string{"data", "stringData"} {
-			values, _, _ := unstructured.NestedMap(secret.Object, field)
-			for key := range values {
-				keys[key] = "***stripped***"
-			}
-			delete(secret.Object, field)
-		}
-		// The type may demand a form of the values, and an annotation may hold a copy of them.
-		delete(secret.Object, "type")
-		secret.SetAnnotations(nil)
-		_ = unstructured.SetNestedStringMap(secret.Object, keys, "stringData")
-		manifest = encode(&secret)
-	}
 	return schedule.Command{Words: []string{"apply", ref.String()}, Manifests: [][]byte{manifest}}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -55,6 +56,7 @@ func (c *Cluster) locate(object manifest.Object) (*apiserver.Resource, apiserver
 }
 
 func (c *Cluster) apply(objects []manifest.Object) {
+	c.noteCredentials(objects)
 	for _, object := range c.endpoint.fit(c, c.loadDump(objects)) {
 		object = object.AsNew()
 		c.must(cmp.Or(object.Unknown, object.Outdated))
@@ -62,6 +64,7 @@ func (c *Cluster) apply(objects []manifest.Object) {
 		ref := trace.Ref{Kind: resource.Short, Namespace: request.Namespace, Name: request.Name}
 		named := ref
 		named.Name = cmp.Or(ref.Name, object.Object.(metav1.Object).GetGenerateName())
+		object = c.withCredentials(object, named)
 		c.act(schedule.WritePrefix+named.String(), func() schedule.Command {
 			c.makeWayFor(object.Object)
 			var err error
@@ -125,4 +128,9 @@ func (c *Cluster) deleteAll(objects []manifest.Object, options metav1.DeleteOpti
 			c.must(err)
 		}
 	}
+}
+
+func isSecret(object manifest.Object) bool {
+	_, ok := object.Object.(*corev1.Secret)
+	return ok
 }

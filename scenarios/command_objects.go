@@ -48,6 +48,9 @@ var objectCommands = []command{{
 				err = fmt.Errorf("--type is strategic, merge or json, not %q", *kind)
 			case *patch == "":
 				err = errors.New("patch needs -p PATCH")
+			// The word is not quoted, since it may be the end of a Secret's patch.
+			case strings.ContainsAny(arguments[len(arguments)-1], "}"):
+				err = errors.New("the patch has a space in it; put it in single quotes")
 			}
 			return eachReference(references, func(c *Cluster, reference string) { c.Patch(reference, patchType, *patch, *subresource) }), err
 		}
@@ -69,6 +72,7 @@ func (s *Script) allManifests(files []string) ([]manifest.Object, error) {
 		}
 		all = append(all, objects...)
 	}
+	s.named = append(s.named, all...)
 	return all, nil
 }
 

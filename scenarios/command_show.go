@@ -141,7 +141,12 @@ func (c *Cluster) answer(q query) (answers []answer, missing []string) {
 		if c.must(err); len(objects) == 0 && named {
 			missing = append(missing, fmt.Sprintf("Error from server (NotFound): %s %q not found", resource.GroupResource(), ref.Name))
 		}
-		for _, object := range objects {
+		for i, object := range objects {
+			// Nothing shows a Secret's values, and describe gives their true sizes.
+			if _, secret := object.(*corev1.Secret); !secret {
+				object = c.world.Credentials().Object(object)
+				objects[i] = object
+			}
 			object.GetObjectKind().SetGroupVersionKind(resource.GroupVersion().WithKind(resource.Kind))
 			object.(metav1.Object).SetManagedFields(nil)
 		}

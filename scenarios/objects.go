@@ -57,6 +57,7 @@ func refTo(resource *apiserver.Resource, object runtime.Object) trace.Ref {
 
 // Objects gives copies of the objects that a reference such as "pv" or "pod/web-*" covers.
 func (c *Cluster) Objects(reference string) ([]runtime.Object, error) {
+	c.noteLook()
 	_, objects, err := c.find(reference)
 	for i, object := range objects {
 		objects[i] = object.DeepCopyObject()
@@ -131,5 +132,8 @@ func (c *Cluster) Patch(reference string, kind types.PatchType, patch string, su
 	if err != nil {
 		c.rejectf("bad patch: %w", err)
 	}
+	ref, _ := trace.ParseRef(reference) // each says what is wrong with it.
+	data, missing := c.api().Credentials().RestorePatch(ref, data)
+	c.needCredentials(c.place(), ref, missing)
 	c.each(reference, apiserver.Request{Verb: apiserver.Patch, PatchType: kind, Patch: data, Subresource: strings.Join(subresource, "/")})
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/scenarios/internal/repro"
 	"github.com/csisim/csisim/scenarios/internal/schedule"
 	"github.com/csisim/csisim/sim"
@@ -76,7 +77,7 @@ func judgeDraft(draft *repro.Draft) (*ReproResult, error) {
 	for i, command := range draft.Commands {
 		reasons[i] = draft.Why(command)
 	}
-	text, err := commentedScript("", draft.Commands, reasons)
+	text, err := commentedScript(new(credential.Set), nil, draft.Commands, reasons)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +95,7 @@ func judgeDraft(draft *repro.Draft) (*ReproResult, error) {
 	if len(match.Assumed) > 0 {
 		headline += " It assumes " + strings.Join(match.Assumed, "; ") + "."
 	}
-	text, err = commentedScript(headline, draft.Commands, reasons)
+	text, err = commentedScript(new(credential.Set), []string{headline}, draft.Commands, reasons)
 	return &ReproResult{
 		Script: text, Total: match.Total, Matched: match.Matched, Extra: match.Extra, Missed: match.Missed, Assumed: match.Assumed,
 		Findings: result.Findings, Runs: draft.Runs,

@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/internal/version"
 	"github.com/csisim/csisim/scenarios/internal/schedule"
 	"github.com/csisim/csisim/scenarios/internal/script"
@@ -38,23 +39,45 @@ func changedVersions(recorded string) (text string) {
 	return text
 }
 
-func savedScript(finding trace.Finding, commands []schedule.Command) ([]byte, error) {
-	headline, _, _ := strings.Cut(finding.String(), "\n")
-	if finding.Check == logCheck {
-		headline = logHeadline(finding)
-	}
-	return commentedScript(headline, commands, make([]string, len(commands)))
+// savedScript writes a failure of this run, without the run's credentials.
+func (c *Cluster) savedScript(finding trace.Finding, commands []schedule.Command) ([]byte, error) {
+	return commentedScript(c.world.Credentials(), []string{headlineOf(finding), c.givenObjects()}, commands, make([]string, len(commands)))
 }
 
-// commentedScript puts each comment that is not empty before its command.
-func commentedScript(headline string, commands []schedule.Command, comments []string) ([]byte, error) {
+func savedScript(finding trace.Finding, commands []schedule.Command) ([]byte, error) {
+	return commentedScript(new(credential.Set), []string{headlineOf(finding)}, commands, make([]string, len(commands)))
+}
+
+// readBack reads a script that savedScript wrote, and lets it use this run's credentials.
+func (c *Cluster) readBack(text []byte) (*Script, error) {
+	saved, err := Parse("saved", text)
+	if err != nil {
+		return nil, err
+	}
+	saved.given = c.world.Credentials()
+	return saved, nil
+}
+
+func headlineOf(finding trace.Finding) string {
+	if finding.Check == logCheck {
+		return logHeadline(finding)
+	}
+	headline, _, _ := strings.Cut(finding.String(), "\n")
+	return headline
+}
+
+// commentedScript starts with some paragraphs, and puts each comment before its command. Empty ones are left out.
+func commentedScript(known *credential.Set, paragraphs []string, commands []schedule.Command, comments []string) ([]byte, error) {
+	commands, lacking := withoutCredentials(known, commands)
 	saved := &script.Script{File: "saved"}
 	comment := func(text string) {
 		if text != "" {
-			saved.Lines = append(saved.Lines, script.Line{Comment: wrap(text, 116)})
+			saved.Lines = append(saved.Lines, script.Line{Comment: wrap(known.Text(text), 116)})
 		}
 	}
-	comment(headline)
+	for _, paragraph := range append(paragraphs, lacking) {
+		comment(paragraph)
+	}
 	// A scenario in Go may fail with no help at all, but a script needs a command.
 	if len(commands) == 0 {
 		commands, comments = []schedule.Command{{Words: []string{"settle"}}}, []string{""}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/scenarios/internal/script"
@@ -40,6 +41,10 @@ type Script struct {
 	inputs []string
 	// used holds the names of the script's own files that a command names.
 	used map[string]bool
+	// named holds the objects of every file that a command names.
+	named []manifest.Object
+	// given has the credentials that were left out when the script was saved, if this program saved it.
+	given *credential.Set
 	// ignored is set if a part of the script would have no effect on a run.
 	ignored *ignoredText
 }
@@ -218,6 +223,10 @@ func (s *Script) Scenario(c *Cluster) {
 		c.line = s.ignored.place
 		c.misspeltf("%s", s.ignored.cause)
 	}
+	if s.given != nil {
+		c.world.Credentials().TakeValuesFrom(s.given)
+	}
+	c.noteCredentials(s.named)
 	outer := c.line
 	c.recorded = cmp.Or(s.recorded, c.recorded)
 	for _, command := range s.commands {

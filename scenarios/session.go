@@ -27,6 +27,8 @@ type Session struct {
 	now         moment
 	verbose     bool
 	unsaved     bool
+	// inputs holds the files that typed commands have read.
+	inputs []string
 	// written holds what was saved, by file.
 	written map[string][]byte
 }
@@ -180,9 +182,10 @@ func (t *turn) play(line script.Line) (err error) {
 			return err
 		}
 	}
-	if m.saved, err = savedForm(here, withoutSecrets(line, len(t.moves))); err != nil {
+	if m.saved, err = savedForm(here, line); err != nil {
 		return err
 	}
+	t.inputs = append(t.inputs, here.inputs...)
 	t.extend([]move{m})
 	return nil
 }

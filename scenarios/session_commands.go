@@ -101,7 +101,9 @@ func counted(run func(*turn, int) error) func(*turn, []string) error {
 	}
 }
 
-func spellWords(words []string) string {
+// spell gives a command as it would be typed, but for its credentials.
+func (s *Session) spell(words []string) string {
+	words = stripWords(s.now.credentials, words)
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		quoted[i] = script.Quote(word)
@@ -137,7 +139,7 @@ func (t *turn) undo(n int) error {
 	var undone []string
 	for keep > t.opening && len(undone) < n {
 		if keep--; t.moves[keep].counts() {
-			undone = append(undone, t.moves[keep].String())
+			undone = append(undone, t.describe(t.moves[keep]))
 		}
 	}
 	if keep == len(t.moves) {
@@ -155,9 +157,9 @@ func (t *turn) undo(n int) error {
 	return nil
 }
 
-func (m move) String() string {
+func (s *Session) describe(m move) string {
 	if m.run == nil {
-		return "skip " + spellWords(m.words)
+		return "skip " + s.spell(m.words)
 	}
 	var lines []string
 	for _, line := range m.saved {
@@ -166,9 +168,9 @@ func (m move) String() string {
 			names = append(names, file.Name)
 		}
 		if len(line.Words) > 0 {
-			lines = append(lines, spellWords(withFiles(line.Words, names)))
+			lines = append(lines, s.spell(withFiles(line.Words, names)))
 		} else {
-			lines = append(lines, "# "+strings.ReplaceAll(wrap(line.Comment, commentWidth), "\n", "\n# "))
+			lines = append(lines, "# "+strings.ReplaceAll(wrap(s.now.credentials.Text(line.Comment), commentWidth), "\n", "\n# "))
 		}
 	}
 	return strings.Join(lines, "\n")
@@ -215,7 +217,7 @@ func (t *turn) list([]string) error {
 		if i == t.due() {
 			mark = "=>"
 		}
-		t.sayf("%2s %3d  %s", mark, t.script.source.Lines[i].Number, strings.ReplaceAll(m.String(), "\n", "\n        "))
+		t.sayf("%2s %3d  %s", mark, t.script.source.Lines[i].Number, strings.ReplaceAll(t.describe(m), "\n", "\n        "))
 	}
 	return nil
 }

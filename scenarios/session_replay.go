@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -22,6 +23,8 @@ type moment struct {
 	// ends holds the length of the trace after each move that succeeded.
 	ends    []int
 	waiting []waitingStep
+	// credentials are those of the script and of the moves.
+	credentials *credential.Set
 	// The names are for completion.
 	processes, nodes, kinds, objects []string
 }
@@ -49,7 +52,8 @@ func (s *Session) replay(ctx context.Context, moves []move, ending action) (now 
 			c.world.GiveUp(errInterrupted)
 		}
 	}}, func(w *sim.World) {
-		c.world = w
+		c.world, now.credentials = w, w.Credentials()
+		c.noteCredentials(s.script.named)
 		for _, m := range moves {
 			if c.line, c.words = m.place, m.words; m.run != nil {
 				m.run(c)
@@ -67,6 +71,7 @@ func (s *Session) replay(ctx context.Context, moves []move, ending action) (now 
 	})
 	c.closeDrivers()
 	c.result.Trace, c.result.Undecided = run.Trace, cmp.Or(run.Undecided, c.result.Undecided)
+	c.hideCredentials()
 	if ctx.Err() != nil {
 		return moment{}, Result{Undecided: errInterrupted}
 	}
@@ -135,7 +140,7 @@ func (t *turn) tell(from int) {
 			continue
 		}
 		if !m.typed && len(m.words) > 0 {
-			t.sayf("> %s", spellWords(m.words))
+			t.sayf("> %s", t.spell(m.words))
 		}
 		story := plain.String()
 		// The plain story passes over a watch event or a read, which would leave a chosen step untold.
@@ -170,7 +175,7 @@ const mostWaiting = 8
 func (t *turn) tellPosition() {
 	t.tellWaiting(mostWaiting)
 	if due := t.due(); due < len(t.plan) {
-		t.sayf("next: %s", spellWords(t.plan[due].words))
+		t.sayf("next: %s", t.spell(t.plan[due].words))
 	} else if len(t.plan) > 0 && !t.moves[len(t.moves)-1].typed {
 		t.sayf(`The script is over. "findings" judges the run.`)
 	}

@@ -5,16 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/csisim/csisim/internal/credential"
+	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/internal/wholefile"
 	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/scenarios/internal/script"
@@ -32,8 +32,43 @@ type savedLine struct {
 
 type savedFile struct {
 	script.File
-	// own files come from the session's script, and are saved as they are.
-	own, secret bool
+	// own files come from the session's script, and keep their names.
+	own bool
+	// objects has the JSON of each object in the file.
+	objects [][]byte
+}
+
+// withoutCredentials gives the file as it is, comments and all, unless it holds a credential.
+func (f savedFile) withoutCredentials(known *credential.Set) (script.File, error) {
+	var stripped [][]byte
+	for _, object := range f.objects {
+		stripped = append(stripped, known.Manifest(object))
+	}
+	if slices.EqualFunc(stripped, f.objects, bytes.Equal) && known.Text(string(f.Data)) == string(f.Data) {
+		return f.File, nil
+	}
+	text, err := asDocuments(stripped)
+	comment := "# Credentials are left out. A mock does not need them; for a real driver, write them in.\n"
+	return script.File{Name: f.Name, Data: append([]byte(comment), text...)}, err
+}
+
+func jsonOf(objects []manifest.Object) (all [][]byte) {
+	for _, object := range objects {
+		all = append(all, object.JSON)
+	}
+	return all
+}
+
+func asDocuments(objects [][]byte) ([]byte, error) {
+	var documents [][]byte
+	for _, object := range objects {
+		text, err := yaml.JSONToYAML(object)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, text)
+	}
+	return bytes.Join(documents, []byte("---\n")), nil
 }
 
 // splitFiles takes the files out of a command.
@@ -108,7 +143,7 @@ func savedForm(s *Script, line script.Line) ([]savedLine, error) {
 		if err != nil {
 			return nil, err
 		}
-		file := savedFile{secret: slices.ContainsFunc(objects, isSecret)}
+		file := savedFile{objects: jsonOf(objects)}
 		if file.File, file.own = s.held(name); !file.own {
 			if file.Data, err = textOf(objects); err != nil {
 				return nil, err
@@ -120,29 +155,17 @@ func savedForm(s *Script, line script.Line) ([]savedLine, error) {
 	return []savedLine{saved}, nil
 }
 
-// textOf gives the file that objects came from as it is, comments and all, if a script can and may hold it.
+// textOf gives the file that objects came from as it is, comments and all, if a script can hold it.
 func textOf(objects []manifest.Object) ([]byte, error) {
 	file := objects[0].File
 	if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() &&
-		!slices.ContainsFunc(objects, func(object manifest.Object) bool { return object.File != file || isSecret(object) }) {
+		!slices.ContainsFunc(objects, func(object manifest.Object) bool { return object.File != file }) {
 		text, err := manifest.ReadFile(file)
 		if _, unfit := script.Format(&script.Script{Files: []script.File{{Name: "a", Data: text}}}); err == nil && unfit == nil {
 			return text, nil
 		}
 	}
-	var documents [][]byte
-	for _, object := range objects {
-		data := object.JSON
-		if isSecret(object) {
-			data = applyCommand(trace.Ref{Kind: "secret", Name: object.Object.(metav1.Object).GetName()}, data).Manifests[0]
-		}
-		text, err := yaml.JSONToYAML(data)
-		if err != nil {
-			return nil, err
-		}
-		documents = append(documents, text)
-	}
-	return bytes.Join(documents, []byte("---\n")), nil
+	return asDocuments(jsonOf(objects))
 }
 
 // bareMove applies bare manifests. A script gets nothing for granted, so the move is saved as
@@ -160,7 +183,7 @@ func (s *Session) bareMove() move {
 		for i, data := range deed.Manifests {
 			text, _ := yaml.JSONToYAML(data) // It was encoded a moment ago.
 			name := strings.ReplaceAll(deed.Words[i+1], "/", "-") + ".yaml"
-			line.Words, line.files = deed.Words[:1], append(line.files, savedFile{File: script.File{Name: name, Data: text}})
+			line.Words, line.files = deed.Words[:1], append(line.files, savedFile{File: script.File{Name: name, Data: text}, objects: [][]byte{data}})
 		}
 		m.saved = append(m.saved, line)
 	}
@@ -170,29 +193,36 @@ func (s *Session) bareMove() move {
 // dumpMove loads a dump, and is saved as its apply.
 func (s *Session) dumpMove() ([]move, error) {
 	text, err := textOf(s.script.bare)
-	file := savedFile{File: script.File{Name: "dump.yaml", Data: text}}
+	file := savedFile{File: script.File{Name: "dump.yaml", Data: text}, objects: jsonOf(s.script.bare)}
 	saved := savedLine{Line: script.Line{Words: []string{"apply"}}, files: []savedFile{file}}
 	return []move{{place: s.script.source.File + ":1", run: s.script.commands[0].run, saved: []savedLine{saved}}}, err
 }
 
-// asScript gives a mode that keeps the script private if it holds the values of Secrets.
-func (s *Session) asScript() (text []byte, mode fs.FileMode, err error) {
-	saved, mode := &script.Script{File: "saved"}, fs.FileMode(0o644)
+// asScript gives the session as a script without credentials.
+func (s *Session) asScript() ([]byte, error) {
+	saved, known := &script.Script{File: "saved"}, s.now.credentials
 	var lines []savedLine
 	for _, m := range s.moves {
-		lines = append(lines, m.saved...)
+		for _, line := range m.saved {
+			line.Words, line.Comment, line.files = stripWords(known, line.Words), known.Text(line.Comment), slices.Clone(line.files)
+			for i, file := range line.files {
+				stripped, err := file.withoutCredentials(known)
+				if err != nil {
+					return nil, err
+				}
+				line.files[i].File = stripped
+			}
+			lines = append(lines, line)
+		}
 	}
 	if !slices.ContainsFunc(lines, func(line savedLine) bool { return len(line.Words) > 0 }) {
-		return nil, 0, errors.New("there is nothing to save yet")
+		return nil, errors.New("there is nothing to save yet")
 	}
 	// The script's own files come first, and so keep their names.
 	for _, line := range lines {
 		for _, file := range line.files {
 			if file.own && !slices.ContainsFunc(saved.Files, func(other script.File) bool { return other.Name == file.Name }) {
 				saved.Files = append(saved.Files, file.File)
-			}
-			if file.own && file.secret {
-				mode = 0o600
 			}
 		}
 	}
@@ -217,8 +247,7 @@ func (s *Session) asScript() (text []byte, mode fs.FileMode, err error) {
 	if recorded, ok := s.script.held(versionsFile); ok {
 		saved.Files = append(saved.Files, recorded)
 	}
-	text, err = script.Format(saved)
-	return text, mode, err
+	return script.Format(saved)
 }
 
 func (t *turn) save(arguments []string) error {
@@ -228,14 +257,18 @@ func (t *turn) save(arguments []string) error {
 		return errors.New("usage: save FILE [--force]")
 	}
 	path := filepath.Clean(arguments[0])
-	text, mode, err := t.asScript()
+	text, err := t.asScript()
 	if err != nil {
+		return err
+	}
+	stripped := bytes.Contains(text, []byte(credential.Stripped))
+	if err := t.checkNoInput(path, stripped); err != nil {
 		return err
 	}
 	if _, err := os.Lstat(path); err == nil && !force && !t.wrote(path) {
 		return fmt.Errorf("%s exists; to overwrite it: save %s --force", path, script.Quote(path))
 	}
-	if err := wholefile.Write(path, mode, func(w io.Writer) error { _, err := w.Write(text); return err }); err != nil {
+	if err := wholefile.Write(path, 0o666, func(w io.Writer) error { _, err := w.Write(text); return err }); err != nil {
 		return err
 	}
 	t.written[path], t.unsaved = text, false
@@ -243,10 +276,27 @@ func (t *turn) save(arguments []string) error {
 		path = "./" + path
 	}
 	t.sayf("saved; to replay it: csisim run %s", script.Quote(path))
-	if bytes.Contains(text, []byte(strippedValue)) {
-		t.sayf("note: the values of Secrets are left out")
+	if stripped {
+		t.sayf("note: credentials are left out")
 	}
 	t.tryOut(path, text)
+	return nil
+}
+
+// checkNoInput lets a session replace no file that it has read, except its own script if that loses no credential.
+func (s *Session) checkNoInput(path string, stripped bool) error {
+	if s.script.bare == nil && output.SameFile(s.script.source.File, path) {
+		old, err := manifest.ReadFile(path)
+		if err == nil && stripped && !bytes.Contains(old, []byte(credential.Stripped)) {
+			return fmt.Errorf("%s would lose its credentials, which are never saved; name another file", path)
+		}
+		return nil
+	}
+	for _, input := range slices.Concat(s.script.inputs, s.inputs) {
+		if output.SameFile(input, path) {
+			return fmt.Errorf("%s is an input of this session, and is never replaced", path)
+		}
+	}
 	return nil
 }
 

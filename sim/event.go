@@ -55,6 +55,9 @@ func (p *Process) writeEvent(request apiserver.Request) apiserver.Response {
 	if resource, ok := w.server.Lookup(about.Kind); ok {
 		event.Object.Kind = resource.Short
 	}
+	if p.foreign.Load() != nil {
+		w.hidden.recipients.LoadOrStore(p.Name(), true)
+	}
 	w.post(func(m *mail) { m.events = append(m.events, event) })
 	return response
 }

@@ -75,7 +75,7 @@ func (c *connection) intercept(ctx context.Context, method string, request, repl
 		current.number, current.target = sent.step.N, p.serverOf(c.peer)
 		switch {
 		case fault != nil:
-			current.fault = grpcFault(fault)
+			current.fault = p.world.hidden.scrubError(grpcFault(fault))
 		case current.target == nil:
 			current.fault = status.Error(codes.Unavailable, "connection error: the driver is not listening on its socket")
 		default:
@@ -114,7 +114,7 @@ func (c *connection) hear(current *call, reply proto.Message, err error) error {
 		heard.step.Kind, heard.step.Cause = trace.CSIReply, current.number
 		heard.apply = func(fault *trace.Failure) {
 			if fault != nil {
-				err = grpcFault(fault)
+				err = c.process.world.hidden.scrubError(grpcFault(fault))
 			}
 			if heard.step.Failure = grpcFailure(err); err == nil {
 				heard.step.Response = proto.Clone(reply)

@@ -158,7 +158,7 @@ func (p *Process) Pause(point string, about trace.Ref) error {
 	pause := &waiting{step: trace.Step{Kind: trace.Pause, Verb: point, Object: about}, ticket: newTicket(p.ctx)}
 	pause.apply = func(fault *trace.Failure) {
 		if fault != nil {
-			injected = grpcFault(fault)
+			injected = p.world.hidden.scrubError(grpcFault(fault))
 			pause.step.Failure = grpcFailure(injected)
 		}
 		close(pause.ticket.done)

@@ -2,12 +2,10 @@ package sim
 
 import (
 	"cmp"
-	"encoding/base64"
-	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"google.golang.org/grpc/status"
@@ -17,17 +15,24 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// shortestSecret keeps values such as "true" or "admin" from being cut out of every line.
-const shortestSecret = 6
-
-// hidden is text that must not reach the trace, even if a driver repeats it.
+// hidden is what must not reach the trace, even if a driver repeats it: credentials, and the texts of Hide.
 type hidden struct {
-	texts    map[string]string
-	replacer atomic.Pointer[strings.Replacer]
+	credentials credential.Set
+	// recipients has the names of the processes that get credentials to use: drivers, and the user's controllers.
+	recipients sync.Map
+	texts      map[string]string
+	replacer   atomic.Pointer[strings.Replacer]
 }
+
+// Credentials holds those that the world has met, for keeping them out of what is written about it.
+func (w *World) Credentials() *credential.Set { return &w.hidden.credentials }
+
+// Credentials is that of the process's world.
+func (p *Process) Credentials() *credential.Set { return p.world.Credentials() }
 
 // Hide puts a substitute in place of a text, in logs, errors, Events and CSI contexts.
 func (w *World) Hide(text, substitute string) {
@@ -44,52 +49,49 @@ func (w *World) Hide(text, substitute string) {
 	h.replacer.Store(strings.NewReplacer(pairs...))
 }
 
+// hideSecret notes the values of a Secret, which the step that writes it no longer has.
 func (w *World) hideSecret(object runtime.Object) {
-	secret, ok := object.(*corev1.Secret)
-	if !ok {
-		return
+	if secret, ok := object.(*corev1.Secret); ok {
+		w.Credentials().Object(secret)
 	}
-	for _, value := range secret.Data {
-		text := strings.TrimSpace(string(value))
-		if len(text) < shortestSecret {
-			continue
-		}
-		w.Hide(base64.StdEncoding.EncodeToString(value), stripped)
-		// Logs quote what they print, which may be JSON already.
-		encoded, _ := json.Marshal(text) // A string always encodes.
-		for _, form := range []string{text, string(encoded[1 : len(encoded)-1]), quote(text)} {
-			w.Hide(form, stripped)
-			w.Hide(quote(form), stripped)
-		}
-	}
-}
-
-func quote(text string) string {
-	quoted := strconv.Quote(text)
-	return quoted[1 : len(quoted)-1]
 }
 
 // scrubError cleans a driver's error before its caller can write it into an object.
 func (h *hidden) scrubError(err error) error {
-	replacer := h.replacer.Load()
-	if err == nil || replacer == nil || replacer.Replace(err.Error()) == err.Error() {
-		return err
+	if err == nil {
+		return nil
 	}
 	answer, ok := status.FromError(err)
 	if !ok {
 		answer = status.FromContextError(err)
 	}
-	return status.Error(answer.Code(), replacer.Replace(answer.Message()))
+	cleaned := answer.Proto()
+	if replacer := h.replacer.Load(); replacer != nil {
+		cleaned.Message = replacer.Replace(cleaned.Message)
+	}
+	cleaned.Message = h.credentials.Answer(cleaned.Message)
+	if cleaned.Message == answer.Message() {
+		return err
+	}
+	return status.ErrorProto(cleaned)
 }
 
 func (h *hidden) scrub(step *trace.Step) {
-	r := h.replacer.Load()
-	if r == nil {
-		return
+	if r := h.replacer.Load(); r != nil {
+		replaceInStep(r, step)
 	}
+	h.credentials.Step(step, func(process string) bool {
+		_, isRecipient := h.recipients.Load(process)
+		return isRecipient
+	})
+}
+
+func replaceInStep(r *strings.Replacer, step *trace.Step) {
 	step.Detail = r.Replace(step.Detail)
 	if step.Failure != nil {
-		step.Failure = &trace.Failure{Code: step.Failure.Code, Message: r.Replace(step.Failure.Message)}
+		failure := *step.Failure
+		failure.Message = r.Replace(failure.Message)
+		step.Failure = &failure
 	}
 	for i := range step.Logs {
 		step.Logs[i].Text = r.Replace(step.Logs[i].Text)
@@ -101,18 +103,18 @@ func (h *hidden) scrub(step *trace.Step) {
 		step.Effects[i].Path = r.Replace(step.Effects[i].Path)
 	}
 	for _, served := range step.Served {
-		scrubMessage(r, served.Response)
+		replaceInMessage(r, served.Response)
 	}
-	scrubMessage(r, step.Request)
-	scrubMessage(r, step.Response)
-	step.Attempted = scrubObject(r, step.Attempted)
+	replaceInMessage(r, step.Request)
+	replaceInMessage(r, step.Response)
+	step.Attempted = replaceInObject(r, step.Attempted)
 	for i, change := range step.Changes {
-		step.Changes[i].Before, step.Changes[i].After = scrubObject(r, change.Before), scrubObject(r, change.After)
+		step.Changes[i].Before, step.Changes[i].After = replaceInObject(r, change.Before), replaceInObject(r, change.After)
 	}
 }
 
-// scrubMessage cleans the maps of a message that is the trace's own copy.
-func scrubMessage(r *strings.Replacer, message proto.Message) {
+// replaceInMessage changes the maps of a message that is the trace's own copy.
+func replaceInMessage(r *strings.Replacer, message proto.Message) {
 	if message == nil {
 		return
 	}
@@ -124,15 +126,14 @@ func scrubMessage(r *strings.Replacer, message proto.Message) {
 				return true
 			})
 		case field.Message() != nil && field.Cardinality() != protoreflect.Repeated:
-			scrubMessage(r, value.Message().Interface())
+			replaceInMessage(r, value.Message().Interface())
 		}
 		return true
 	})
 }
 
-// scrubObject cleans the two places in which Kubernetes stores what a driver said, and the one
-// in which tools keep a copy of a Secret.
-func scrubObject(r *strings.Replacer, object runtime.Object) runtime.Object {
+// replaceInObject changes the two places in which Kubernetes stores what a driver said.
+func replaceInObject(r *strings.Replacer, object runtime.Object) runtime.Object {
 	var context map[string]string
 	switch stored := object.(type) {
 	case *corev1.PersistentVolume:
@@ -140,9 +141,6 @@ func scrubObject(r *strings.Replacer, object runtime.Object) runtime.Object {
 			stored = stored.DeepCopy()
 			object, context = stored, stored.Spec.CSI.VolumeAttributes
 		}
-	case *corev1.Secret:
-		stored = stored.DeepCopy()
-		object, context = stored, stored.Annotations
 	case *storagev1.VolumeAttachment:
 		stored = stored.DeepCopy()
 		object, context = stored, stored.Status.AttachmentMetadata

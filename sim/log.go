@@ -111,6 +111,9 @@ func (logWriter) Write(line []byte) (int, error) {
 	if bytes.HasPrefix(text, []byte("Trace[")) {
 		text = traceID.ReplaceAll(text, []byte("Trace[0]"))
 	}
+	if p.server.Load() != nil || p.foreign.Load() != nil {
+		p.world.hidden.recipients.LoadOrStore(p.Name(), true)
+	}
 	entry := logLine{goroutine: goid.Get(), LogLine: trace.LogLine{
 		Time: now(), Process: p.Name(), Error: line[0] == 'E' || line[0] == 'F',
 		Source: string(header[bytes.LastIndexByte(header, ' ')+1:]), Text: strings.TrimSuffix(string(text), "\n"),

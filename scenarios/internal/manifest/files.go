@@ -5,10 +5,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/csisim/csisim/internal/output"
 )
 
 // Files lists the files that some paths stand for. A folder stands for its .yaml, .yml and .json files and
-// those of its subfolders, in name order. Hidden subfolders are left out.
+// those of its subfolders, in name order. Hidden subfolders and csisim's own outputs are left out.
 func Files(paths ...string) ([]string, error) {
 	var files []string
 	for _, path := range paths {
@@ -50,7 +52,7 @@ func filesIn(folder string, entered map[string]bool) ([]string, error) {
 				return nil, err
 			}
 			files = append(files, found...)
-		case !subfolder && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)):
+		case !subfolder && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)) && !isOutput(path):
 			files = append(files, path)
 		}
 	}
@@ -60,4 +62,10 @@ func filesIn(folder string, entered map[string]bool) ([]string, error) {
 func isFolder(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
+}
+
+// isOutput recognises what an earlier command wrote into the folder. Opening a pipe would use it up.
+func isOutput(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && (output.Trace.Unedited(path) || output.Kubeconfig.Unedited(path))
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/scenarios/internal/podlog"
 )
 
@@ -97,6 +98,7 @@ func tooBusy(files, what string, troubled []string) error {
 }
 
 func (l *Log) scan(inputs []Input, emit func(message)) error {
+	var credentials credential.Set
 	for file, input := range inputs {
 		from := &source{name: input.Name}
 		l.files, l.sources = append(l.files, input.Name), append(l.sources, from)
@@ -114,6 +116,11 @@ func (l *Log) scan(inputs []Input, emit func(message)) error {
 					return fmt.Errorf("%s:%d: it has more than 10,000 containers", input.Name, entry.Line)
 				}
 				speakers[entry.Container] = &speaker{drivers: &l.drivers, driver: &l.drivers.unnamed, last: map[string]message{}, emit: hear}
+			}
+			entry.Message = credentials.Logged(entry.Message)
+			// A request comes before the error that may repeat its password.
+			for _, key := range slices.Backward(slices.Sorted(maps.Keys(entry.Fields))) {
+				entry.Fields[key] = credentials.Logged(entry.Fields[key])
 			}
 			from.note(entry)
 			speakers[entry.Container].hear(entry)
