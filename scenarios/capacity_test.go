@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/csisim/csisim/internal/scripttest"
 	"github.com/csisim/csisim/scenarios"
 )
 
@@ -31,7 +32,7 @@ func capacityScript(t *testing.T, flags, commands string) func(*scenarios.Cluste
   [{weight: 100, preference: {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [node-1]}]}}]}}}}
 `, name)
 	}
-	script, err := scenarios.Parse("capacity", []byte(text.String()))
+	script, err := scenarios.Parse("capacity", scripttest.WithoutUnusedFiles([]byte(text.String())))
 	require.NoError(t, err)
 	return script.Scenario
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/csisim/csisim/internal/scripttest"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -52,7 +53,7 @@ func requestClass(name string) string {
 // runResize runs commands on resizeFiles, after replacing pairs of strings in those.
 func runResize(t *testing.T, commands string, edits ...string) trace.Trace {
 	t.Helper()
-	script, err := scenarios.Parse("resize", []byte(commands+strings.NewReplacer(edits...).Replace(resizeFiles)))
+	script, err := scenarios.Parse("resize", scripttest.WithoutUnusedFiles([]byte(commands+strings.NewReplacer(edits...).Replace(resizeFiles))))
 	require.NoError(t, err)
 	result := scenarios.Run(t, script.Scenario)
 	assert.Empty(t, result.Leaked)

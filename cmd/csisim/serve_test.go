@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -26,6 +27,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/csisim/csisim/internal/output"
 )
 
 // served is a running csisim serve.
@@ -225,18 +228,24 @@ func TestServeRefuses(t *testing.T) {
 }
 
 func TestServeReplacesOnlyItsOwnKubeconfig(t *testing.T) {
-	path, leftover := filepath.Join(t.TempDir(), "config"), string(signed([]byte("kind: Config\n")))
+	path := filepath.Join(t.TempDir(), "config")
+	earlier, err := listen()
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(writeKubeconfig(output.Guard{}, path, earlier), earlier.close()))
+	written, err := os.ReadFile(path)
+	require.NoError(t, err)
+	leftover := string(written)
 	for _, content := range []string{"kind: Config\n", leftover + "users: [mine]\n"} {
 		require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 		status, _, stderr := csisim("", "serve", "--kubeconfig", path)
 		assert.Equal(t, exitBadInput, status)
-		assert.Contains(t, stderr, "csisim did not write it")
+		assert.Contains(t, stderr, "not an unedited output of csisim")
 		after, err := os.ReadFile(path)
 		require.NoError(t, err)
 		assert.Equal(t, content, string(after))
 	}
 	for _, content := range []string{"", leftover} {
 		require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
-		assert.NoError(t, checkReplaceable(path))
+		assert.NoError(t, output.Guard{}.Check("--kubeconfig", path, output.Kubeconfig))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/csisim/csisim/internal/scripttest"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/scenarios/internal/why"
 	"github.com/csisim/csisim/sim/trace"
@@ -29,7 +30,7 @@ func play(t *testing.T, commands string, look func(*scenarios.Cluster)) {
 	t.Helper()
 	manifests, err := os.ReadFile("testdata/manifests.txtar")
 	require.NoError(t, err)
-	script, err := scenarios.Parse("case", append([]byte(commands+"\n"), manifests...))
+	script, err := scenarios.Parse("case", scripttest.WithoutUnusedFiles(append([]byte(commands+"\n"), manifests...)))
 	require.NoError(t, err)
 	looked := false
 	result := scenarios.Play(func(c *scenarios.Cluster) {
