@@ -39,7 +39,7 @@ func Fuzz(f *testing.F, scenario func(*Cluster), options ...Option) {
 		for _, finding := range outcome.Findings {
 			if s.strict || finding.Fails(false) && !slices.Contains(outcome.Expected, finding.Check) {
 				if told[finding.Group()] == "" {
-					told[finding.Group()] = s.saveFuzzed(name, choices.Made(), finding)
+					told[finding.Group()] = s.saveFuzzed(name, choices.Made(), outcome, finding)
 				}
 				t.Fatal(told[finding.Group()])
 			}
@@ -50,10 +50,13 @@ func Fuzz(f *testing.F, scenario func(*Cluster), options ...Option) {
 // fuzzPatience is below the ten seconds after which go test takes a fuzz function for hung.
 const fuzzPatience = 5 * time.Second
 
-func (s *subject) saveFuzzed(test string, choices []uint32, finding trace.Finding) string {
+func (s *subject) saveFuzzed(test string, choices []uint32, outcome explore.Outcome, finding trace.Finding) string {
 	ctx, cancel := context.WithTimeout(context.Background(), fuzzPatience)
 	defer cancel()
 	shrunk, err := s.Reproduce(choices, finding, ctx.Done())
+	if err != nil {
+		shrunk, err = outcome.Unshrunk(finding)
+	}
 	saved := explore.Finding{Check: finding.Check, Bug: finding.Bug, Cause: finding.Cause, Script: shrunk.Script, Page: shrunk.Page}
 	if err == nil {
 		err = saved.Save(savedFolder(test))

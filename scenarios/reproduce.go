@@ -23,8 +23,7 @@ const realTries, passingTries = 30, 3
 
 func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan struct{}) (explore.Reproduction, error) {
 	original := s.explore(sim.Replay(choices))
-	// Only the scenario can say whether its expectations hold, or that the user did the same things.
-	judgedByScenario := wanted.Check == expectationCheck || wanted.Check == endStateCheck
+	judgedByScenario := isJudgedByScenario(wanted)
 	var under func(*Cluster)
 	if s.native || judgedByScenario {
 		under = original.scenario
@@ -79,10 +78,33 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	if !found {
 		return explore.Reproduction{}, cmp.Or(run.gaveUp, errors.New("the saved script does not go wrong again"))
 	}
-	if judgedByScenario && !s.native {
+	return s.evidence(run, finding, commands)
+}
+
+// isJudgedByScenario reports whether only the scenario can tell that a run has the finding: whether its
+// expectations hold, or that the user did the same things.
+func isJudgedByScenario(finding trace.Finding) bool {
+	return finding.Check == expectationCheck || finding.Check == endStateCheck
+}
+
+// unshrunk gives a run of the search as the evidence of its findings.
+func (s *subject) unshrunk(run explored) func(trace.Finding) (explore.Reproduction, error) {
+	return func(finding trace.Finding) (explore.Reproduction, error) {
+		record := run.record
+		if record.End == 0 {
+			// The run was cut short, so all of it was the schedule's.
+			record.End = len(record.Trace)
+		}
+		return s.evidence(run, finding, schedule.Unshrunk(&record))
+	}
+}
+
+// evidence writes the script and the page of a run that the commands repeat.
+func (s *subject) evidence(run explored, finding trace.Finding, commands []schedule.Command) (explore.Reproduction, error) {
+	if isJudgedByScenario(finding) && !s.native {
 		commands = append(commands, run.ending(commands)...)
 	}
-	text, err = savedScript(finding, commands)
+	text, err := savedScript(finding, commands)
 	var page bytes.Buffer
 	timeline := trace.Timeline{Title: finding.Check, Trace: run.result.Trace, Findings: []trace.Finding{finding}, AtFinding: true}
 	err = errors.Join(err, timeline.WriteHTML(&page))

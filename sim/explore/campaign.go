@@ -1,10 +1,12 @@
 package explore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +23,8 @@ type Campaign struct {
 	Seed uint64
 	// Runs is the last run number, over all shards. Zero is no limit.
 	Runs int
+	// First lists the choices of runs that come before all others, for sim.Replay. Runs counts them.
+	First [][]uint32
 	// Time limits the search, but not the shrinking of what it found. Zero is no limit.
 	Time  time.Duration
 	Shard Shard
@@ -213,11 +217,18 @@ func (s *search) count(run int, r result) {
 		return
 	}
 	for _, finding := range s.tally.add(run, r) {
-		if s.Out != "" || s.tally.report.fails(finding) {
+		if s.Out == "" && !s.tally.report.fails(finding) {
+			continue
+		}
+		group := finding.Group()
+		s.tally.finding(group).take(r.Unshrunk[group])
+		confirmed := slices.Contains(r.Confirmed, group)
+		s.unsaved = append(s.unsaved, &shrinking{group: group, done: !confirmed})
+		if confirmed {
 			s.toShrink = append(s.toShrink, task{Run: run, Given: r.Choices, Shrink: &finding})
-			s.unsaved = append(s.unsaved, &shrinking{group: finding.Group()})
 		}
 	}
+	s.saveFinished()
 	s.tally.report.States += s.plan.learn(r)
 	if r.Last || s.tally.report.UntilLog != "" && len(r.Findings) > 0 {
 		s.closed, s.cut = true, true
@@ -230,15 +241,25 @@ func (s *search) count(run int, r result) {
 }
 
 func (s *search) shrunk(group string, r result) {
-	s.tally.finding(group).take(r)
+	if problem := cmp.Or(r.Lost, r.ShrinkError); problem != "" {
+		s.tally.finding(group).Problem = "shrinking failed: " + problem
+	} else {
+		s.tally.finding(group).take(r.Reproduction)
+	}
 	for _, waiting := range s.unsaved {
 		waiting.done = waiting.done || waiting.group == group
 	}
-	// Saving in the order of discovery decides which of two findings gets a name that both want.
+	s.saveFinished()
+}
+
+// saveFinished saves in the order of discovery, which decides which of two findings gets a name that both want.
+func (s *search) saveFinished() {
 	for len(s.unsaved) > 0 && s.unsaved[0].done {
 		if finding := s.tally.finding(s.unsaved[0].group); s.Out != "" && len(finding.Script) > 0 {
 			if err := finding.save(s.Out, output.Guard{Force: s.Force}); err != nil {
-				finding.Problem = err.Error()
+				if finding.File == "" {
+					finding.Problem = err.Error()
+				}
 				s.fail(err)
 			}
 		}

@@ -69,7 +69,7 @@ func (r *Report) addFinding(finding Finding) {
 	}
 	first.Count += second.Count
 	if first.File == "" && second.File != "" {
-		first.File, first.Script, first.Commands, first.Problem = second.File, second.Script, second.Commands, ""
+		first.File, first.Script, first.Commands, first.Problem = second.File, second.Script, second.Commands, second.Problem
 		first.Message, first.Steps, first.Page = second.Message, second.Steps, second.Page
 	}
 	r.Findings[at] = first

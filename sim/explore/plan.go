@@ -68,8 +68,12 @@ func (p *plan) task(run int) task {
 	random := p.random(run)
 	// The replayed run moves on by one in each block, so that runs of the sweep get their turn.
 	t := task{Run: run, Seed: random.Uint64(), Replay: p.campaign.ReplayAll || (run-1)%replayEvery == (run-1)/replayEvery%replayEvery}
-	if run%sweepEvery == 0 && run/sweepEvery <= len(p.sweep) {
-		t.Given, t.Exact = p.sweep[run/sweepEvery-1], true
+	t.Strict = p.campaign.Strict
+	switch later := run - len(p.campaign.First); {
+	case later <= 0:
+		t.Given, t.Exact = p.campaign.First[run-1], true
+	case later%sweepEvery == 0 && later/sweepEvery <= len(p.sweep):
+		t.Given, t.Exact = p.sweep[later/sweepEvery-1], true
 	}
 	return t
 }

@@ -86,7 +86,7 @@ type Finding struct {
 	// Process logged Line, which a Seeker looked for.
 	Process string `json:"process,omitempty"`
 	Line    string `json:"line,omitempty"`
-	// Steps, Commands, Script and Page are those of its Reproduction, if it was shrunk.
+	// Steps, Commands, Script and Page are those of its Reproduction. With a Problem, that is the whole run.
 	Steps    string `json:"steps,omitempty"`
 	Commands int    `json:"commands,omitempty"`
 	Script   []byte `json:"-"`
@@ -103,15 +103,10 @@ func (f *Finding) plain() trace.Finding {
 	return trace.Finding{Check: f.Check, Blame: f.Blame, Bug: known, Warning: f.Warning, Cause: f.Cause}
 }
 
-// take records what came of shrinking.
-func (f *Finding) take(r result) {
-	if problem := cmp.Or(r.Lost, r.Unshrunk); problem != "" {
-		f.Problem = "shrinking failed: " + problem
-		return
-	}
-	shrunk := r.Reproduction
-	f.Message, f.Steps, f.Commands, f.Script = cmp.Or(shrunk.Finding.Message, f.Message), shrunk.Steps, shrunk.Commands, shrunk.Script
-	f.Page = shrunk.Page
+// take makes a reproduction the finding's evidence.
+func (f *Finding) take(r Reproduction) {
+	f.Message, f.Steps, f.Commands = cmp.Or(r.Finding.Message, f.Message), r.Steps, r.Commands
+	f.Script, f.Page = r.Script, r.Page
 }
 
 // Verdict is what a report comes to.

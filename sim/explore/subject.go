@@ -46,6 +46,9 @@ type Outcome struct {
 	// Faults counts the faults that fired, by kind, such as "CSI reply lost".
 	Faults map[string]int
 	Coverage
+	// Unshrunk gives the whole run as the evidence of one of its findings, and runs nothing to do so.
+	// A campaign saves that if it cannot get a shorter one. It may be nil.
+	Unshrunk func(trace.Finding) (Reproduction, error)
 }
 
 // Reproduction is a finding with a script that shows it.

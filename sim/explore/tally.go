@@ -19,7 +19,7 @@ func newTally(c Campaign) *tally {
 	return &tally{seed: c.Seed, report: &Report{Findings: []Finding{}, Name: c.Name, Strict: c.Strict, Parts: []Part{{c.Seed, c.Shard}}}}
 }
 
-// add counts a run, and gives its findings that are confirmed and the first of their group.
+// add counts a run, and gives its findings that are the first of their group.
 func (t *tally) add(run int, r result) (first []trace.Finding) {
 	report, before := t.report, len(t.groups)
 	report.Runs++
@@ -43,9 +43,8 @@ func (t *tally) add(run int, r result) (first []trace.Finding) {
 				Check: finding.Check, Blame: finding.Blame, Known: finding.Bug != "", Bug: finding.Bug, Warning: finding.Warning,
 				Cause: finding.Cause, Message: finding.Message, Seed: t.seed, FirstRun: run,
 			})
-			if slices.Contains(r.Confirmed, group) {
-				first = append(first, finding)
-			} else {
+			first = append(first, finding)
+			if !slices.Contains(r.Confirmed, group) {
 				t.finding(group).Problem = "a replay of the run did not show it"
 			}
 		}

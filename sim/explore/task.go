@@ -20,6 +20,8 @@ type task struct {
 	// Replay asks for a replay even without a finding whose group is not among Seen.
 	Replay bool
 	Seen   []string
+	// Strict is the campaign's, and says which findings need evidence.
+	Strict bool
 
 	// Shrink is a finding of the run whose choices are Given.
 	Shrink *trace.Finding
@@ -45,8 +47,11 @@ type result struct {
 	Diverged  string
 	Confirmed []string
 
+	// Unshrunk holds the evidence of each unseen finding that can fail, by group.
+	Unshrunk map[string]Reproduction
+
 	Reproduction Reproduction
-	Unshrunk     string
+	ShrinkError  string
 	// Lost says how the task's workers died.
 	Lost string
 	// Digest is all of a worker's greeting.
@@ -56,7 +61,7 @@ type result struct {
 func perform(subject Subject, t task, stop <-chan struct{}) result {
 	if t.Shrink != nil {
 		reproduction, err := subject.Reproduce(t.Given, *t.Shrink, stop)
-		return result{Reproduction: reproduction, Unshrunk: errorText(err)}
+		return result{Reproduction: reproduction, ShrinkError: errorText(err)}
 	}
 	choices := sim.Branch(t.Given, t.Seed)
 	if t.Exact {
@@ -70,6 +75,7 @@ func perform(subject Subject, t task, stop <-chan struct{}) result {
 		// A stall is cut off by the wall clock, so where its trace ends says nothing.
 		Sampled: t.Replay && outcome.Undecided == nil && !outcome.Unrepeatable, Last: outcome.Last,
 	}
+	r.Unshrunk = evidence(outcome, t)
 	unseen := slices.ContainsFunc(r.Findings, func(f trace.Finding) bool { return !slices.Contains(t.Seen, f.Group()) })
 	if outcome.BadInput == nil && !outcome.Last && (r.Sampled || unseen) {
 		again := subject.Run(sim.Replay(r.Choices))
@@ -79,6 +85,23 @@ func perform(subject Subject, t task, stop <-chan struct{}) result {
 		}
 	}
 	return r
+}
+
+// evidence is taken from the run itself, because no later run is sure to have the finding, or to be made at all.
+func evidence(outcome Outcome, t task) map[string]Reproduction {
+	byGroup := map[string]Reproduction{}
+	for _, finding := range outcome.Findings {
+		group := finding.Group()
+		_, done := byGroup[group]
+		if done || outcome.Unshrunk == nil || !finding.Fails(t.Strict) || slices.Contains(t.Seen, group) {
+			continue
+		}
+		// Shrinking writes its script in the same way, and reports the same error.
+		if whole, err := outcome.Unshrunk(finding); err == nil {
+			byGroup[group] = whole
+		}
+	}
+	return byGroup
 }
 
 func errorText(err error) string {
@@ -133,10 +156,16 @@ func difference(run, replay Outcome) string {
 		}
 		return fmt.Sprintf("step %d was %s but in the replay %s", i+1, was, is)
 	}
-	if was, is := groups(run.Findings), groups(replay.Findings); !slices.Equal(was, is) {
+	// With the same steps, a warning can differ only if it is about the goroutines that were left at the end.
+	// Which of those there are is up to the Go scheduler.
+	if was, is := groups(withoutWarnings(run.Findings)), groups(withoutWarnings(replay.Findings)); !slices.Equal(was, is) {
 		return fmt.Sprintf("the same steps gave the findings %q but in the replay %q", was, is)
 	}
 	return ""
+}
+
+func withoutWarnings(findings []trace.Finding) []trace.Finding {
+	return slices.DeleteFunc(slices.Clone(findings), func(f trace.Finding) bool { return f.Warning })
 }
 
 func lines(t trace.Trace) ([][]byte, error) {

@@ -123,6 +123,9 @@ func frequency(f Finding) string {
 }
 
 func problem(f Finding) string {
+	if f.File != "" {
+		return fmt.Sprintf("The script is all of run %d of seed %d, because %s", f.FirstRun, f.Seed, f.Problem)
+	}
 	return fmt.Sprintf("No script was saved for run %d of seed %d: %s", f.FirstRun, f.Seed, f.Problem)
 }
 

@@ -35,6 +35,14 @@ func (l line) command() Command {
 	return Command{Words: words}
 }
 
+func commandsOf(lines []line) []Command {
+	var commands []Command
+	for _, l := range lines {
+		commands = append(commands, l.command())
+	}
+	return commands
+}
+
 // linesOf says in commands exactly what plan.play does.
 func linesOf(p plan) []line {
 	var early, rules, rest []line

@@ -37,7 +37,7 @@ const (
 	pause
 )
 
-// stepCost is the virtual time that sim gives a step.
+// stepCost is the virtual time that sim gives a step in a small world.
 const stepCost = time.Millisecond
 
 func planOf(r *Record) (p plan) {
@@ -71,15 +71,30 @@ func planOf(r *Record) (p plan) {
 	return p
 }
 
+// pausesOf finds the times in which no step was taken. A pause also ends where a wait of the scenario did,
+// so that a replay lets the scenario look at the cluster at that same moment.
 func pausesOf(r *Record) (p plan) {
 	var clock time.Duration
+	cost, wakes := stepCost, r.Wakes
 	for i := range r.Trace[:r.End] {
 		step := &r.Trace[i]
-		if gap := step.Time - clock; gap > 0 && !step.Setup {
-			p = append(p, item{kind: pause, span: gap, at: 2*i + 1})
+		for ; len(wakes) > 0 && wakes[0] < step.Time; wakes = wakes[1:] {
+			if gap := wakes[0] - clock; gap > 0 && !step.Setup {
+				p = append(p, item{kind: pause, span: gap, at: 2*i + 1})
+				clock = wakes[0]
+			}
 		}
-		if clock = step.Time; step.Kind != trace.Time && step.Kind != trace.Note {
-			clock += stepCost
+		gap := step.Time - clock
+		switch {
+		case gap > 0 && !step.Setup:
+			p = append(p, item{kind: pause, span: gap, at: 2*i + 1})
+		case gap < 0:
+			// Steps get shorter as a world grows.
+			cost += gap
+		}
+		clock = step.Time
+		if step.Kind != trace.Time && step.Kind != trace.Note {
+			clock += cost
 		}
 	}
 	return p
@@ -115,7 +130,7 @@ func (p plan) play(stage Stage) (used plan) {
 		case it.kind == deed:
 			stage.Do(it.deed.Command)
 		case it.kind == pause:
-			w.Advance(it.span)
+			stage.Do(Command{Words: []string{"advance", it.span.String()}})
 		case rules[i].Fired() == 0:
 			w.Lift(func(r *sim.Rule) bool { return r == rules[i] })
 		case !w.Take(it.selector):

@@ -62,11 +62,7 @@ func (s *Shrinker) polish(p plan) ([]Command, error) {
 	s.tries = min(s.tries, s.budget()*9/10)
 	d.merge()
 	d.shortenNames()
-	var commands []Command
-	for _, l := range d.lines {
-		commands = append(commands, l.command())
-	}
-	return commands, nil
+	return commandsOf(d.lines), nil
 }
 
 func (d *draft) dropLines() {

@@ -3,6 +3,7 @@ package schedule
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -42,6 +43,8 @@ type Record struct {
 	End   int
 	Deeds []Deed
 	Waits []Wait
+	// Wakes are the times at which a wait of the scenario ended, in order.
+	Wakes []time.Duration
 }
 
 func (r *Record) took(step *trace.Step) bool { return step.N > 0 && step.N <= r.End }

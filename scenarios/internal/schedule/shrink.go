@@ -56,13 +56,20 @@ func (s *Shrinker) Shrink(record *Record) ([]Command, error) {
 	return s.polish(s.reduce(p))
 }
 
+// Unshrunk gives a script that pins every step of a run in its place. It makes no run.
+func Unshrunk(record *Record) []Command { return commandsOf(linesOf(planOf(record))) }
+
+// tryPlan reports whether a plan goes wrong, and gives it without the items that had no effect. A script
+// must have no such item, and to remove one can leave another without effect, so it tries until none is left.
 func (s *Shrinker) tryPlan(p plan) (plan, bool) {
-	var used plan
-	_, ok := s.try(func(stage Stage) { used = p.play(stage) })
-	if ok && len(used) < len(p) {
-		_, ok = s.try(func(stage Stage) { used.play(stage) })
+	for {
+		var used plan
+		_, ok := s.try(func(stage Stage) { used = p.play(stage) })
+		if !ok || len(used) == len(p) {
+			return used, ok
+		}
+		p = used
 	}
-	return used, ok
 }
 
 // reduce removes items until none can go: whole classes first, since most processes have no
