@@ -160,18 +160,24 @@ func (c *Cluster) await(ask func() (wake time.Duration, done bool)) {
 		return ask()
 	})
 	c.lastWait = len(c.world.Trace())
+	c.record.Wakes = append(c.record.Wakes, c.world.Now())
 }
 
 // until is World.Until, for a follower too.
 func (c *Cluster) until(limit time.Duration, done func() bool) (came bool) {
-	if !c.follower.Running() {
-		return c.up().Until(limit, done)
+	allowed := min(limit, c.timeLeft())
+	if c.follower.Running() {
+		end := c.world.Now() + allowed
+		c.await(func() (time.Duration, bool) {
+			came = done()
+			return end, came || c.world.Now() >= end
+		})
+	} else {
+		came = c.world.Until(allowed, done)
 	}
-	end := c.up().Now() + limit
-	c.await(func() (time.Duration, bool) {
-		came = done()
-		return end, came || c.world.Now() >= end
-	})
+	if !came && allowed < limit {
+		c.refuseTime("waiting", limit)
+	}
 	return came
 }
 

@@ -44,6 +44,9 @@ func (c *Cluster) nameNode(name string) {
 	if problems := slices.Concat(validation.IsDNS1123Subdomain(name), validation.IsValidLabelValue(name)); len(problems) > 0 {
 		c.rejectf("bad node name %q: %s", name, problems[0])
 	}
+	if len(c.nodes) == maxNodes {
+		c.misspeltf("node %s is over the limit of %d nodes", name, maxNodes)
+	}
 	if slices.Contains(c.nodes, name) {
 		c.rejectf("there is already a node %q", name)
 	}

@@ -3,6 +3,7 @@ package scenarios
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -121,9 +122,13 @@ func (c *Cluster) deploymentNamed(name string) *deployment {
 func (c *Cluster) Sidecar(process string, flags ...string) {
 	c.actAs(append([]string{"sidecar", process}, flags...), func() {
 		p := c.deploymentNamed(process)
-		_, err := p.build("", flags...)
+		ignored, err := controllers.IgnoredFlags(path.Base(p.name), flags...)
 		c.must(err)
-		if p.flags = flags; !c.started {
+		if len(ignored) > 0 {
+			c.notSimulated(p.name + " " + strings.Join(ignored, " "))
+		}
+		p.flags = flags
+		if !c.started {
 			return
 		}
 		c.announceCapacity(p)

@@ -39,24 +39,24 @@ func (w *World) Outside(errand func()) {
 	<-w.errands.done
 }
 
+// currentBubble names the synctest bubble of the calling goroutine, and is empty outside one.
+func currentBubble() string {
+	var header [128]byte
+	return string(bubbleInHeader.Find(header[:runtime.Stack(header[:], false)]))
+}
+
 // inBubble runs body on a virtual clock, while a watchdog on the real one checks that pulse
 // keeps moving. A stalled bubble cannot be ended, so it is left behind.
 func inBubble(pulse *atomic.Int64, outside errands, body func()) (leaked string, stall error) {
 	var bubble atomic.Pointer[string]
-	done := make(chan string, 1)
+	var bodyEnded atomic.Bool
+	// done carries the panic of synctest.Test, or nil.
+	done := make(chan any, 1)
 	go func() {
-		var leaked string
-		defer func() {
-			// synctest panics if goroutines are still blocked when the bubble ends.
-			if recover() != nil {
-				leaked = strings.Join(stacksOf(*bubble.Load()), "\n\n")
-			}
-			done <- leaked
-		}()
+		defer func() { done <- recover() }()
 		// A fresh T, because the bubble must also work outside go test.
 		synctest.Test(&testing.T{}, func(*testing.T) {
-			var header [128]byte
-			bubble.Store(new(string(bubbleInHeader.Find(header[:runtime.Stack(header[:], false)]))))
+			bubble.Store(new(currentBubble()))
 			// body may leave by Goexit, which the T's own goroutine must not.
 			finished := make(chan struct{})
 			go func() {
@@ -64,6 +64,7 @@ func inBubble(pulse *atomic.Int64, outside errands, body func()) (leaked string,
 				body()
 			}()
 			<-finished
+			bodyEnded.Store(true)
 		})
 	}()
 
@@ -71,8 +72,20 @@ func inBubble(pulse *atomic.Int64, outside errands, body func()) (leaked string,
 	defer ticker.Stop()
 	for last, quiet := int64(-1), 0; ; {
 		select {
-		case leaked := <-done:
-			return leaked, nil
+		case value := <-done:
+			if value == nil {
+				return "", nil
+			}
+			// synctest panics with a deadlock when only blocked goroutines are left.
+			if !strings.HasPrefix(fmt.Sprint(value), "deadlock") {
+				panic(value)
+			}
+			stacks := stacksOf(*bubble.Load())
+			if !bodyEnded.Load() {
+				return "", fmt.Errorf("the world stalled: the scenario waits for something that nothing will do.\n\n%s",
+					strings.Join(stacks, "\n\n"))
+			}
+			return describeLeaks(stacks), nil
 		case errand := <-outside.asked:
 			errand()
 			outside.done <- struct{}{}

@@ -2,8 +2,6 @@ package sim
 
 import (
 	"context"
-	cryptorand "crypto/rand"
-	"crypto/sha256"
 	"fmt"
 	"hash/fnv"
 	"runtime"
@@ -14,10 +12,8 @@ import (
 	_ "unsafe" // For go:linkname.
 
 	"github.com/go-logr/logr"
-	"github.com/google/uuid"
 	utilrand "k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/sets"
-	_ "k8s.io/apimachinery/pkg/util/wait" // Its jitterRand is set before this package's init runs.
 )
 
 // controller-runtime expects a program to itself. The variables below are its own, reached without
@@ -35,21 +31,6 @@ var metricsAddress string
 //go:linkname managerLogger sigs.k8s.io/controller-runtime/pkg/log.Log
 var managerLogger logr.Logger
 
-//go:linkname jitterRand k8s.io/apimachinery/pkg/util/wait.jitterRand
-var jitterRand func() float64
-
-// These two have no lock, so they are set before any test can run. Outside a world they are as random as before.
-func init() {
-	random := jitterRand
-	jitterRand = func() float64 {
-		if owner() != nil {
-			return 0
-		}
-		return random()
-	}
-	uuid.SetRand(uuidSource{})
-}
-
 // foreignOwner is the process of the calling goroutine, if that is a foreign one.
 func foreignOwner() *Process {
 	if p := owner(); p != nil && p.foreign.Load() != nil {
@@ -61,27 +42,13 @@ func foreignOwner() *Process {
 // lifeName tells the lives of a process apart, in the same way in every run.
 func (p *Process) lifeName() string { return fmt.Sprint(p.Name(), " ", p.started) }
 
-type uuidSource struct{}
-
-func (uuidSource) Read(into []byte) (int, error) {
-	p := foreignOwner()
-	if p == nil {
-		return cryptorand.Read(into)
-	}
-	f := p.foreign.Load()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.drawn++
-	sum := sha256.Sum256(fmt.Append(nil, p.lifeName(), " ", f.drawn))
-	return copy(into, sum[:]), nil
-}
-
 // restoreProgram undoes freshProgram. It is nil unless the current world has had a foreign process.
 var restoreProgram func()
 
 // freshProgram gives a foreign process what it would find in a program of its own: no controller
 // names taken, and no other manager on its metrics port. Its logs go to the trace.
 func freshProgram(p *Process) {
+	replaceUUIDsOnce.Do(replaceUUIDs)
 	controllerNamesLock.Lock()
 	defer controllerNamesLock.Unlock()
 	clear(controllerNames)

@@ -26,7 +26,7 @@ func NewInformer(source cache.ListerWatcher, example runtime.Object, resync time
 	if resource, ok := p.world.server.Lookup(kind); ok {
 		kind = resource.Short
 	}
-	made := informer.New(foreignClock{informerClock{p}}, kind, withoutJitter(resync), cache.ToListerWatcherWithContext(source))
+	made := informer.New(foreignClock{informerClock{Process: p}}, kind, withoutJitter(resync), cache.ToListerWatcherWithContext(source))
 	informer.Pace(made, func() { p.awaitTurn(kind) })
 	p.guard(made, kind)
 	indexers = maps.Clone(indexers)

@@ -8,6 +8,7 @@ import (
 	_ "unsafe" // For go:linkname.
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientfeatures "k8s.io/client-go/features"
 	"k8s.io/klog/v2"
 )
 
@@ -37,6 +38,10 @@ var installHooks = sync.OnceValue(func() flag.Value {
 	}}
 
 	steadyProtoText()
+	replaceJitter()
+	// client-go reads its gates from the environment at their first use, and logs them in map order.
+	// Those lines would be in the trace of a program's first run only.
+	clientfeatures.FeatureGates().Enabled(clientfeatures.WatchListClient)
 
 	var flags flag.FlagSet
 	klog.InitFlags(&flags)

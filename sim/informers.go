@@ -24,14 +24,15 @@ import (
 // Informers is a shared informer factory whose informers behave the same in every run:
 // handlers are called one at a time, and listers give sorted results.
 type Informers struct {
-	process *Process
-	resync  time.Duration
-	started time.Duration
-	fields  map[reflect.Type]string
-	byType  map[informerKey]cache.SharedIndexInformer
-	all     []cache.SharedIndexInformer
-	running int
-	guarded bool
+	process  *Process
+	resync   time.Duration
+	started  time.Duration
+	fields   map[reflect.Type]string
+	byType   map[informerKey]cache.SharedIndexInformer
+	all      []cache.SharedIndexInformer
+	running  int
+	guarded  bool
+	skipIdle bool
 }
 
 type informerKey struct {
@@ -58,6 +59,10 @@ func (f *Informers) Select(example runtime.Object, fieldSelector string) {
 	f.fields[reflect.TypeOf(example)] = fieldSelector
 }
 
+// SkipIdleResyncs promises, before the first informer is made, that the process's answer to a resync depends
+// on its caches alone and not on the time. A resync that led to nothing is then not repeated while nothing happens.
+func (f *Informers) SkipIdleResyncs() { f.skipIdle = true }
+
 // For is the informer for the kind of example, which for a custom kind is unstructured.
 func (f *Informers) For(example runtime.Object) cache.SharedIndexInformer {
 	kind := informerKey{reflect.TypeOf(example), example.GetObjectKind().GroupVersionKind()}
@@ -81,7 +86,7 @@ func (f *Informers) For(example runtime.Object) cache.SharedIndexInformer {
 		options.FieldSelector = fields
 		return apiserver.Request{Verb: verb, Resource: resource.GroupVersionResource, ListOptions: options}
 	}
-	made := informer.New(informerClock{p}, resource.Short, f.resync, &cache.ListWatch{
+	made := informer.New(informerClock{Process: p, skipIdle: f.skipIdle}, resource.Short, f.resync, &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			response := transport{p}.Do(ctx, request(apiserver.List, options))
 			if resource.Custom && apierrors.IsNotFound(response.Err) {
@@ -142,12 +147,21 @@ func (f factory) InformerFor(example runtime.Object, _ internalinterfaces.NewInf
 }
 
 // informerClock puts an informer's timers among the world's.
-type informerClock struct{ *Process }
+type informerClock struct {
+	*Process
+	skipIdle bool
+}
 
 func (c informerClock) Every(name string, period time.Duration, f func()) {
-	tick := &timer{at: now() + period, id: timerID{process: c.Process, key: name}, background: true}
+	tick := &timer{at: after(period), id: timerID{process: c.Process, key: name}, background: true}
+	// Both counts only grow, so their sum stays the same only while nothing happens.
+	lastActivity := -1
 	tick.fire = func() {
-		f()
+		activity := c.world.happenings + len(c.world.trace)
+		if !c.skipIdle || activity != lastActivity {
+			f()
+		}
+		lastActivity = activity
 		tick.at += period
 		c.world.setTimer(tick)
 	}

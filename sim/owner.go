@@ -39,6 +39,10 @@ func owner() *Process {
 	return p
 }
 
+// CurrentProcess is the process of the calling goroutine, or nil outside a world. It is for a global
+// of upstream's that must have a value of its own in each process.
+func CurrentProcess() *Process { return owner() }
+
 // panicFrames cuts a stack down to the frames below the panic, without the addresses and
 // goroutine numbers that differ from run to run.
 func panicFrames(stack []byte) string {

@@ -101,7 +101,7 @@ func (q *queue) AddAfter(key string, delay time.Duration) {
 		q.Add(key)
 		return
 	}
-	t := &timer{at: now() + delay, id: timerID{q.process, q.number, key}, fire: func() {
+	t := &timer{at: after(delay), id: timerID{q.process, q.number, key}, fire: func() {
 		q.mu.Lock()
 		delete(q.delayed, key)
 		q.mu.Unlock()
@@ -154,6 +154,7 @@ func (w *World) dispatch() bool {
 		if able {
 			key, _ := q.TypedInterface.Get()
 			q.handOut <- key
+			w.syncs++
 			return true
 		}
 		q.listed, w.ready = false, w.ready[1:]

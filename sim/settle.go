@@ -83,7 +83,7 @@ func (w *World) Advance(d time.Duration) { w.Until(d, func() bool { return false
 // Until takes steps and moves the clock until done is true, for at most limit. It asks
 // before every step, and reports whether done came true.
 func (w *World) Until(limit time.Duration, done func() bool) bool {
-	end := now() + limit
+	end := after(limit)
 	for !done() {
 		if now() >= end {
 			return false
@@ -192,6 +192,7 @@ func (w *World) hasRetries() bool {
 func (w *World) passTime(end time.Duration) {
 	before := w.happenings
 	for before == w.happenings && now() < end {
+		w.checkSyncLimit()
 		until := w.nextPoll(end)
 		if t := w.timers.next(); t != nil {
 			until = min(until, t.at)

@@ -93,7 +93,7 @@ func (w *World) fireTimer() bool {
 // time.Sleep it keeps Settle waiting, until sleeps for the same reason bring nothing new.
 func (p *Process) Sleep(reason string, d time.Duration) bool {
 	over := make(chan struct{})
-	p.world.setTimer(&timer{at: now() + d, id: timerID{process: p, key: reason}, fire: func() { close(over) }})
+	p.world.setTimer(&timer{at: after(d), id: timerID{process: p, key: reason}, fire: func() { close(over) }})
 	select {
 	case <-over:
 		return true

@@ -45,6 +45,8 @@ type World struct {
 	progress, bystander progress
 	setup               bool
 	actions             int
+	// syncs counts the keys that work queues have handed out.
+	syncs int
 
 	// aside gathers what is to be recorded with the current step.
 	aside trace.Step
@@ -59,6 +61,7 @@ type World struct {
 	pulse     atomic.Int64
 	errands   errands
 	undecided error
+	refusal   atomic.Pointer[error]
 }
 
 func (w *World) begin() {
@@ -97,6 +100,12 @@ func (w *World) Trace() trace.Trace { return slices.Clip(w.trace) }
 func (w *World) Now() time.Duration { return now() }
 
 func now() time.Duration { return time.Since(trace.Epoch) }
+
+// endOfTime is later than any run gets, and early enough for sums with it not to overflow.
+const endOfTime = 100 * 365 * 24 * time.Hour
+
+// after is the time at which d will have passed.
+func after(d time.Duration) time.Duration { return now() + min(d, endOfTime) }
 
 // Setup runs build with steps taken oldest first and marked as set-up, so that every run of
 // a scenario starts from the same place.

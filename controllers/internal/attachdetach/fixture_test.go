@@ -56,7 +56,7 @@ func runWith(t testing.TB, config sim.Config, test func(c *cluster)) trace.Trace
 		sidecar, err := attacher.New("driver")
 		assert.NoError(t, err)
 		w.Add("driver", c.backend.Driver().Main("", nil))
-		w.Add("attacher", sidecar)
+		w.Add("attacher", sidecar.Main)
 		w.Add(process, attachdetach.Run)
 		c.addNode("a")
 		c.addNode("b")

@@ -12,6 +12,7 @@ import (
 	"github.com/kubernetes-csi/csi-lib-utils/rpc"
 	"github.com/kubernetes-csi/external-attacher/v4/pkg/attacher"
 	"github.com/kubernetes-csi/external-attacher/v4/pkg/controller"
+	"github.com/kubernetes-csi/external-attacher/v4/pkg/features"
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 	"k8s.io/client-go/util/workqueue"
@@ -31,9 +32,9 @@ type flags struct {
 	defaultFSType                                        string
 }
 
-// New gives the main function of an attacher for the driver in the named process. The
+// New gives an attacher for the driver in the named process. The
 // arguments are the sidecar's own flags.
-func New(driver string, arguments ...string) (func(*sim.Process), error) {
+func New(driver string, arguments ...string) (sidecar.Program, error) {
 	var f flags
 	set := pflag.NewFlagSet("csi-attacher", pflag.ContinueOnError)
 	set.DurationVar(&f.resync, "resync", 10*time.Minute, "")
@@ -45,12 +46,10 @@ func New(driver string, arguments ...string) (func(*sim.Process), error) {
 	set.IntVar(&f.maxEntries, "max-entries", 0, "")
 	set.StringVar(&f.defaultFSType, "default-fstype", "", "")
 	if err := sidecar.ParseFlags(set, arguments); err != nil {
-		return nil, err
+		return sidecar.Program{}, err
 	}
-	return func(p *sim.Process) {
-		sidecar.SetGates(p, set)
-		run(p, set, driver, f)
-	}, nil
+	main := func(p *sim.Process) { run(p, set, driver, f) }
+	return sidecar.NewProgram(set, main, features.MutableCSINodeAllocatableCount), nil
 }
 
 func run(p *sim.Process, set *pflag.FlagSet, driver string, f flags) {

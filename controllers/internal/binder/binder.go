@@ -65,6 +65,7 @@ type controller struct {
 func Run(p *sim.Process) {
 	p.ShareWatchedObjects()
 	informers := p.Informers(resyncPeriod)
+	informers.SkipIdleResyncs()
 	claims := informers.Core().V1().PersistentVolumeClaims()
 	volumes := informers.Core().V1().PersistentVolumes()
 	pods := informers.Core().V1().Pods().Informer()

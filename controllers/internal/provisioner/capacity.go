@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	library "sigs.k8s.io/sig-storage-lib-external-provisioner/v13/controller"
 
+	"github.com/csisim/csisim/controllers/internal/sidecar"
 	"github.com/csisim/csisim/sim"
 )
 
@@ -37,6 +38,7 @@ func (f *capacityFlags) register(set *pflag.FlagSet) {
 	set.UintVar(&f.threads, "capacity-threads", 1, "")
 	// There is no pod to own the objects, so at every level they have no owner, as with -1.
 	set.Int("capacity-ownerref-level", 1, "")
+	sidecar.Ignore(set, "capacity-ownerref-level")
 	f.poll = time.Minute
 	set.Func("capacity-poll-interval", "", func(text string) (err error) {
 		// A poll takes steps, and so time. The cluster must get to rest between two.

@@ -14,6 +14,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/kubernetes-csi/csi-lib-utils/rpc"
 	upstream "github.com/kubernetes-csi/external-provisioner/v6/pkg/controller"
+	"github.com/kubernetes-csi/external-provisioner/v6/pkg/features"
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
@@ -47,9 +48,9 @@ type plugin struct {
 	can    rpc.ControllerCapabilitySet
 }
 
-// New gives the main function of a provisioner for the driver in the named process. The
+// New gives a provisioner for the driver in the named process. The
 // arguments are the sidecar's own flags.
-func New(driver string, arguments ...string) (func(*sim.Process), error) {
+func New(driver string, arguments ...string) (sidecar.Program, error) {
 	var f flags
 	set := pflag.NewFlagSet("csi-provisioner", pflag.ContinueOnError)
 	set.DurationVar(&f.timeout, "timeout", 10*time.Second, "")
@@ -68,15 +69,16 @@ func New(driver string, arguments ...string) (func(*sim.Process), error) {
 	f.capacity.register(set)
 	f.snapshots.register(set)
 	if err := sidecar.ParseFlags(set, arguments); err != nil {
-		return nil, err
+		return sidecar.Program{}, err
 	}
 	if f.cloneWorkers < 0 {
-		return nil, errors.New("csi-provisioner: --cloning-protection-threads cannot be negative")
+		return sidecar.Program{}, errors.New("csi-provisioner: --cloning-protection-threads cannot be negative")
 	}
-	return func(p *sim.Process) {
-		sidecar.SetGates(p, set)
-		run(p, set, shakeHands(p, driver, f.timeout), f)
-	}, nil
+	if interval := f.snapshots.sweepInterval; interval > 0 && interval < time.Second {
+		return sidecar.Program{}, errors.New("csi-provisioner: --snapshot-orphan-sweep-interval must be 0 or at least 1s")
+	}
+	main := func(p *sim.Process) { run(p, set, shakeHands(p, driver, f.timeout), f) }
+	return sidecar.NewProgram(set, main, features.Topology, features.VolumeAttributesClass), nil
 }
 
 func run(p *sim.Process, set *pflag.FlagSet, d plugin, f flags) {
@@ -171,7 +173,7 @@ func newProvisioner(p *sim.Process, d plugin, f flags, informers *sim.Informers)
 	// Nothing upstream stops this broadcaster, whose goroutines would outlive the world.
 	broadcaster := *sidecar.Field[*watch.Broadcaster](p, provisioner, "eventRecorder", "recorderImpl", "Broadcaster")
 	context.AfterFunc(p.Context(), broadcaster.Shutdown)
-	return provisioner
+	return sortedAffinity{provisioner.(upstreamProvisioner)}
 }
 
 // migratedFrom is the in-tree plugin that a driver replaces, if any.

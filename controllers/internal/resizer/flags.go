@@ -9,7 +9,6 @@ import (
 
 	"github.com/kubernetes-csi/external-resizer/v2/pkg/features"
 	"github.com/spf13/pflag"
-	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/featuregate"
 
 	"github.com/csisim/csisim/controllers/internal/sidecar"
@@ -50,15 +49,13 @@ func parseFlags(arguments []string) (flags, error) {
 		return f, errors.New("csi-resizer: --resync-period must be 0 or at least 1s")
 	}
 
-	// All sidecars register their gates in one place, so another's would be accepted and take effect.
-	gates := *set.Lookup("feature-gates").Value.(*cliflag.MapStringBool).Map
+	// All sidecars register their gates in one place, so another's would be accepted.
+	gates := sidecar.GatesIn(set)
 	for _, gate := range slices.Sorted(maps.Keys(gates)) {
 		switch featuregate.Feature(gate) {
 		case features.AnnotateFsResize, features.ReleaseLeaderElectionOnExit:
 		case features.VolumeAttributesClass:
-			// The provisioner has a gate of this name. Only main reads the resizer's, so it stays here.
 			f.attributesClasses = gates[gate]
-			delete(gates, gate)
 		default:
 			return f, fmt.Errorf("csi-resizer: unrecognized feature gate: %s", gate)
 		}

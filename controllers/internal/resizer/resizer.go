@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/kubernetes-csi/external-resizer/v2/pkg/controller"
+	"github.com/kubernetes-csi/external-resizer/v2/pkg/features"
 	"github.com/kubernetes-csi/external-resizer/v2/pkg/modifier"
 	"github.com/kubernetes-csi/external-resizer/v2/pkg/modifycontroller"
 	"github.com/kubernetes-csi/external-resizer/v2/pkg/resizer"
@@ -30,17 +31,15 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// New gives the main function of a resizer for the driver in the named process. The
+// New gives a resizer for the driver in the named process. The
 // arguments are the sidecar's own flags.
-func New(driver string, arguments ...string) (func(*sim.Process), error) {
+func New(driver string, arguments ...string) (sidecar.Program, error) {
 	f, err := parseFlags(arguments)
 	if err != nil {
-		return nil, err
+		return sidecar.Program{}, err
 	}
-	return func(p *sim.Process) {
-		sidecar.SetGates(p, f.set)
-		run(p, driver, f)
-	}, nil
+	main := func(p *sim.Process) { run(p, driver, f) }
+	return sidecar.NewProgram(f.set, main, features.AnnotateFsResize, features.VolumeAttributesClass), nil
 }
 
 // Needed reports whether a write may give a resizer something to do. The process can stay down

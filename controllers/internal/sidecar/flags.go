@@ -1,9 +1,11 @@
 package sidecar
 
 import (
-	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -16,12 +18,16 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// maxWorkers bounds the goroutines that one flag can ask for.
+const maxWorkers = 10_000
+
 // ParseFlags reads a sidecar's arguments as its Deployment spells them. A flag that the
 // simulation cannot honour is an error, because ignoring it would test something else.
 func ParseFlags(set *pflag.FlagSet, arguments []string) error {
-	// These say where things are and what is exported, which changes no behaviour.
+	// These say where things are and what is exported.
 	for _, name := range []string{"v", "csi-address", "http-endpoint", "metrics-address", "metrics-path", "logging-format"} {
 		set.String(name, "", "")
+		Ignore(set, name)
 	}
 	set.Var(cliflag.NewMapStringBool(new(map[string]bool)), "feature-gates", "")
 	defineElection(set)
@@ -47,11 +53,11 @@ func ParseFlags(set *pflag.FlagSet, arguments []string) error {
 	if set.NArg() > 0 {
 		return fmt.Errorf("%s: unexpected argument %q", set.Name(), set.Arg(0))
 	}
-	if err := feature.DefaultFeatureGate.DeepCopy().SetFromMap(gatesIn(set)); err != nil {
+	if err := feature.DefaultFeatureGate.DeepCopy().SetFromMap(GatesIn(set)); err != nil {
 		return fmt.Errorf("%s: %w", set.Name(), err)
 	}
-	for _, gate := range []string{"CrossNamespaceVolumeDataSource", "ReleaseLeaderElectionOnExit"} {
-		if gatesIn(set)[gate] {
+	for _, gate := range refusedGates {
+		if GatesIn(set)[gate] {
 			return fmt.Errorf("%s: csisim cannot honour the feature gate %s", set.Name(), gate)
 		}
 	}
@@ -61,6 +67,11 @@ func ParseFlags(set *pflag.FlagSet, arguments []string) error {
 	if workers, err := set.GetInt("worker-threads"); err == nil && workers < 1 {
 		return fmt.Errorf("%s: --worker-threads must be greater than zero", set.Name())
 	}
+	for _, name := range []string{"worker-threads", "workers", "cloning-protection-threads", "capacity-threads"} {
+		if flag := set.Lookup(name); flag != nil && tooManyWorkers(flag.Value.String()) {
+			return fmt.Errorf("%s: --%s is over the limit of %d", set.Name(), name, maxWorkers)
+		}
+	}
 	for _, name := range []string{"timeout", "retry-interval-start", "retry-interval-max", "reconcile-sync"} {
 		if span, err := set.GetDuration(name); err == nil && span < time.Millisecond {
 			return fmt.Errorf("%s: --%s must be at least 1ms", set.Name(), name)
@@ -69,20 +80,46 @@ func ParseFlags(set *pflag.FlagSet, arguments []string) error {
 	return nil
 }
 
-func gatesIn(set *pflag.FlagSet) map[string]bool {
-	return *set.Lookup("feature-gates").Value.(*cliflag.MapStringBool).Map
+func tooManyWorkers(count string) bool {
+	n, err := strconv.Atoi(count)
+	return err != nil || n > maxWorkers
 }
 
-// SetGates applies --feature-gates while the process lives. Gates are global, so for that
-// long they hold for every sidecar that knows them.
-func SetGates(p *sim.Process, set *pflag.FlagSet) {
-	wanted, before := gatesIn(set), map[string]bool{}
-	if len(wanted) == 0 {
-		return
+// ignoredKey annotates a flag that is accepted and has no effect.
+const ignoredKey = "ignored"
+
+// Ignore marks a flag that the simulation accepts and does not read.
+func Ignore(set *pflag.FlagSet, name string) {
+	set.Lookup(name).Annotations = map[string][]string{ignoredKey: nil}
+}
+
+// Program is a sidecar whose arguments have been read.
+type Program struct {
+	Main func(*sim.Process)
+	// Ignored lists the arguments that have no effect in the simulation.
+	Ignored []string
+}
+
+// NewProgram joins a sidecar's parsed flags to its code. gates are those that the code reads.
+func NewProgram(set *pflag.FlagSet, run func(*sim.Process), gates ...featuregate.Feature) Program {
+	var ignored []string
+	set.Visit(func(flag *pflag.Flag) {
+		if _, marked := flag.Annotations[ignoredKey]; marked {
+			ignored = append(ignored, "--"+flag.Name)
+		}
+	})
+	honoured := map[featuregate.Feature]bool{}
+	for _, name := range slices.Sorted(maps.Keys(GatesIn(set))) {
+		gate, enabled := featuregate.Feature(name), GatesIn(set)[name]
+		switch {
+		case slices.Contains(gates, gate):
+			honoured[gate] = enabled
+		case enabled || !slices.Contains(alwaysOff, name):
+			ignored = append(ignored, fmt.Sprintf("--feature-gates=%s=%t", name, enabled))
+		}
 	}
-	for gate := range wanted {
-		before[gate] = feature.DefaultFeatureGate.Enabled(featuregate.Feature(gate))
-	}
-	Must(p, feature.DefaultMutableFeatureGate.SetFromMap(wanted), "Failed to set feature gates")
-	context.AfterFunc(p.Context(), func() { _ = feature.DefaultMutableFeatureGate.SetFromMap(before) })
+	return Program{Ignored: ignored, Main: func(p *sim.Process) {
+		setGates(p, honoured)
+		run(p)
+	}}
 }

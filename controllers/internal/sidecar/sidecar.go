@@ -56,7 +56,8 @@ func Field[T any](p *sim.Process, owner any, path ...string) *T {
 		}
 	}
 	if !value.IsValid() || !value.CanAddr() || value.Type() != reflect.TypeFor[T]() {
-		p.Exit(fmt.Sprintf("csisim does not support this version of the sidecar: %T has no field %v of type %v", owner, path, reflect.TypeFor[T]()))
+		p.Refuse(fmt.Errorf("csisim does not support this version of the sidecar: %T has no field %v of type %v. "+
+			"In your go.mod, require the version that csisim's go.mod has", owner, path, reflect.TypeFor[T]()))
 	}
 	return (*T)(unsafe.Pointer(value.UnsafeAddr()))
 }

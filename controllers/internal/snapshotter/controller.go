@@ -20,20 +20,18 @@ type controllerFlags struct {
 	definitionsWait time.Duration
 }
 
-// NewController gives the main function of the snapshot controller. The arguments are its own flags.
-func NewController(arguments ...string) (func(*sim.Process), error) {
+// NewController gives the snapshot controller. The arguments are its own flags.
+func NewController(arguments ...string) (sidecar.Program, error) {
 	var f controllerFlags
 	set := pflag.NewFlagSet("snapshot-controller", pflag.ContinueOnError)
 	f.register(set)
 	set.BoolVar(&f.preventMode, "prevent-volume-mode-conversion", true, "")
 	set.DurationVar(&f.definitionsWait, "retry-crd-interval-max", 30*time.Second, "")
 	if err := sidecar.ParseFlags(set, arguments); err != nil {
-		return nil, err
+		return sidecar.Program{}, err
 	}
-	return func(p *sim.Process) {
-		sidecar.SetGates(p, set)
-		runController(p, set, f)
-	}, nil
+	main := func(p *sim.Process) { runController(p, set, f) }
+	return sidecar.NewProgram(set, main), nil
 }
 
 func runController(p *sim.Process, set *pflag.FlagSet, f controllerFlags) {

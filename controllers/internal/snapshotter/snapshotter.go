@@ -68,9 +68,9 @@ type sidecarFlags struct {
 	extraMetadata bool
 }
 
-// New gives the main function of a csi-snapshotter for the driver in the named process. The
+// New gives a csi-snapshotter for the driver in the named process. The
 // arguments are the sidecar's own flags.
-func New(driver string, arguments ...string) (func(*sim.Process), error) {
+func New(driver string, arguments ...string) (sidecar.Program, error) {
 	var f sidecarFlags
 	set := pflag.NewFlagSet("csi-snapshotter", pflag.ContinueOnError)
 	f.register(set)
@@ -79,19 +79,17 @@ func New(driver string, arguments ...string) (func(*sim.Process), error) {
 	set.IntVar(&f.uuidLength, "snapshot-name-uuid-length", -1, "")
 	set.BoolVar(&f.extraMetadata, "extra-create-metadata", false, "")
 	if err := sidecar.ParseFlags(set, arguments); err != nil {
-		return nil, err
+		return sidecar.Program{}, err
 	}
 	if f.prefix == "" {
-		return nil, errors.New("csi-snapshotter: --snapshot-name-prefix cannot be empty")
+		return sidecar.Program{}, errors.New("csi-snapshotter: --snapshot-name-prefix cannot be empty")
 	}
 	// Upstream would panic at the first snapshot.
 	if f.uuidLength < -1 || f.uuidLength > 32 {
-		return nil, errors.New("csi-snapshotter: --snapshot-name-uuid-length must be from 0 to 32, or -1 for all of it")
+		return sidecar.Program{}, errors.New("csi-snapshotter: --snapshot-name-uuid-length must be from 0 to 32, or -1 for all of it")
 	}
-	return func(p *sim.Process) {
-		sidecar.SetGates(p, set)
-		runSidecar(p, set, driver, f)
-	}, nil
+	main := func(p *sim.Process) { runSidecar(p, set, driver, f) }
+	return sidecar.NewProgram(set, main), nil
 }
 
 func runSidecar(p *sim.Process, set *pflag.FlagSet, driver string, f sidecarFlags) {
