@@ -48,7 +48,7 @@ func TestVerdicts(t *testing.T) {
 
 		{"run typo.yaml", "", exitFailed, `(?s)FAIL: typo.yaml:6: pvc/data can never bind.*did you mean "standard"`},
 		{"run -", podWith("web", ""), exitFailed, `(?s)pod/web can never run.*pvc/data does not exist`},
-		{"run -", lateClaim + podWith("a", onNode("node-1")) + podWith("b", onNode("node-2")), exitFailed, `pod/b can never run`},
+		{"run -", lateClaim + podWith("a", onNode("node-1")) + podWith("b", onNode("node-2")), exitFailed, `(?s)pod/[ab] can never run.*Multi-Attach`},
 		{"run -", lateClaim, exitPassed, `pvc/data is Pending`},
 
 		// The simulated cluster, not the manifests, may be why these are not ready.
