@@ -63,6 +63,9 @@ var objectCommands = []command{{
 	help: "Sets or removes annotations.", define: defineMetadata("annotations"),
 }, getCommand, describeCommand}
 
+// maxMentions bounds a script that names a large file again and again.
+const maxMentions = 1_000_000
+
 func (s *Script) allManifests(files []string) ([]manifest.Object, error) {
 	var all []manifest.Object
 	for _, file := range files {
@@ -70,9 +73,12 @@ func (s *Script) allManifests(files []string) ([]manifest.Object, error) {
 		if err != nil {
 			return nil, err
 		}
+		s.mentions += len(objects)
+		if s.mentions > maxMentions {
+			return nil, fmt.Errorf("the script's commands apply or delete more objects than the limit of %d", maxMentions)
+		}
 		all = append(all, objects...)
 	}
-	s.named = append(s.named, all...)
 	return all, nil
 }
 

@@ -39,10 +39,12 @@ type Script struct {
 	beside []manifest.Object
 	// inputs holds the path of every file that was read.
 	inputs []string
-	// used holds the names of the script's own files that a command names.
-	used map[string]bool
+	// used holds the objects of each file that a command names, by that name.
+	used map[string][]manifest.Object
 	// named holds the objects of every file that a command names.
 	named []manifest.Object
+	// mentions counts the objects of the files that commands name, each time that they do.
+	mentions int
 	// given has the credentials that were left out when the script was saved, if this program saved it.
 	given *credential.Set
 	// ignored is set if a part of the script would have no effect on a run.
@@ -170,7 +172,7 @@ func parseScript(file string, data []byte, parsed map[string][]manifest.Object) 
 	if err != nil {
 		return nil, err
 	}
-	s := &Script{source: source, folder: filepath.Dir(file), parsed: parsed, used: map[string]bool{}}
+	s := &Script{source: source, folder: filepath.Dir(file), parsed: parsed, used: map[string][]manifest.Object{}}
 	for _, held := range source.Files {
 		if held.Name == versionsFile {
 			s.recorded = string(held.Data)
@@ -239,27 +241,42 @@ func (s *Script) Scenario(c *Cluster) {
 // placedError already names the file and line at fault, which are not the command's.
 type placedError struct{ error }
 
-// manifests reads a file that a command names.
+// manifests reads a file that a command names, once.
 func (s *Script) manifests(name string) (objects []manifest.Object, err error) {
-	var held []string
-	for _, file := range s.source.Files {
-		if held = append(held, file.Name); file.Name == name {
-			s.used[name] = true
-			if objects = s.parsed[string(file.Data)]; objects != nil {
-				return objects, nil
-			}
-			if objects, err = manifest.Parse(file.Data, manifest.Source{File: s.source.File, Line: file.Line}); err != nil {
-				return nil, placedError{err}
-			}
-			s.parsed[string(file.Data)] = objects
-			return objects, nil
-		}
+	if s.used[name] != nil {
+		return s.used[name], nil
 	}
+	if file, held := s.source.Held(name); held {
+		objects, err = s.readHeld(file)
+	} else {
+		objects, err = s.readBeside(name)
+	}
+	s.used[name], s.named = objects, append(s.named, objects...)
+	return objects, err
+}
+
+func (s *Script) readHeld(file script.File) ([]manifest.Object, error) {
+	if objects := s.parsed[string(file.Data)]; objects != nil {
+		return objects, nil
+	}
+	objects, err := manifest.Parse(file.Data, manifest.Source{File: s.source.File, Line: file.Line})
+	if err != nil {
+		return nil, placedError{err}
+	}
+	s.parsed[string(file.Data)] = objects
+	return objects, nil
+}
+
+func (s *Script) readBeside(name string) (objects []manifest.Object, err error) {
 	beside := name
 	if !filepath.IsAbs(name) {
 		beside = filepath.Join(s.folder, name)
 	}
 	if _, err := os.Stat(beside); errors.Is(err, fs.ErrNotExist) {
+		var held []string
+		for _, file := range s.source.Files {
+			held = append(held, file.Name)
+		}
 		return nil, fmt.Errorf("no file %q in the script or next to it%s", name, suggest.DidYouMean(name, held))
 	}
 	if objects, err = manifest.Load(beside); err != nil {

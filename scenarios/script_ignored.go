@@ -16,7 +16,7 @@ func (s *Script) findIgnored() *ignoredText {
 		return &ignoredText{fmt.Sprintf("%s:%d", s.source.File, line), fmt.Sprintf(format, args...)}
 	}
 	for _, file := range s.source.Files {
-		if s.used[file.Name] {
+		if s.used[file.Name] != nil {
 			continue
 		}
 		command, line := firstCommand(string(file.Data))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/csisim/csisim/internal/summary"
 	"github.com/csisim/csisim/internal/terminal"
 	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/scenarios/internal/script"
@@ -58,7 +59,7 @@ func (m move) counts() bool { return !m.looks() && (m.typed || len(m.words) > 0)
 // Bare manifests are applied but not settled.
 func NewSession(source *Script) (session *Session, story string, err error) {
 	s := &Session{written: map[string][]byte{}}
-	s.script = cmp.Or(source, &Script{source: &script.Script{}, folder: ".", parsed: map[string][]manifest.Object{}, used: map[string]bool{}})
+	s.script = cmp.Or(source, &Script{source: &script.Script{}, folder: ".", parsed: map[string][]manifest.Object{}, used: map[string][]manifest.Object{}})
 	var opening []move
 	if manifest.IsDump(s.script.bare) {
 		if opening, err = s.dumpMove(); err != nil {
@@ -123,7 +124,7 @@ func (s *Session) Do(ctx context.Context, line string) (string, Result) {
 		t.result.BadInput = err
 	}
 	plain := func(text string) string { return terminal.Escape(strings.TrimPrefix(text, typedPlace+": "), "\n\t") }
-	result := Result{Trace: s.now.steps, Processes: s.now.processes, Findings: t.result.Findings}
+	result := Result{Trace: s.now.steps, Processes: s.now.processes, Findings: t.result.Findings, NotSimulated: s.now.notSimulated}
 	for _, failure := range t.result.Failures {
 		result.Failures = append(result.Failures, plain(failure))
 	}
@@ -175,7 +176,7 @@ func (t *turn) do(text string) error {
 func (t *turn) play(line script.Line) (err error) {
 	m := move{place: typedPlace, words: line.Words, run: func(c *Cluster) { c.Say(line.Comment) }, typed: true, next: t.due()}
 	// Files are read now and never again, so editing one does not change the past.
-	here := &Script{source: t.script.source, folder: ".", parsed: map[string][]manifest.Object{}, used: map[string]bool{}}
+	here := &Script{source: t.script.source, folder: ".", parsed: map[string][]manifest.Object{}, used: map[string][]manifest.Object{}}
 	if len(line.Words) > 0 {
 		line.Words = t.findFiles(line.Words)
 		if m.run, err = here.compile(line.Words); err != nil {
@@ -203,8 +204,10 @@ func (t *turn) extend(more []move) {
 			return
 		}
 	}
+	told := min(len(t.now.notSimulated), len(now.notSimulated))
 	t.moves, t.now = moves, now
 	t.tell(from)
+	t.out.WriteString(summary.NotSimulated(now.notSimulated[told:]))
 	if slices.ContainsFunc(moves[from:], func(m move) bool { return !m.looks() }) {
 		// A typed comment moves nothing.
 		if t.unsaved = true; !moves[from].typed || len(moves[from].words) > 0 {

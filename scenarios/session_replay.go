@@ -21,8 +21,9 @@ var errInterrupted = errors.New("interrupted; the session is as it was")
 type moment struct {
 	steps trace.Trace
 	// ends holds the length of the trace after each move that succeeded.
-	ends    []int
-	waiting []waitingStep
+	ends         []int
+	waiting      []waitingStep
+	notSimulated []string
 	// credentials are those of the script and of the moves.
 	credentials *credential.Set
 	// The names are for completion.
@@ -72,6 +73,7 @@ func (s *Session) replay(ctx context.Context, moves []move, ending action) (now 
 	c.closeDrivers()
 	c.result.Trace, c.result.Undecided = run.Trace, cmp.Or(run.Undecided, c.result.Undecided)
 	c.hideCredentials()
+	now.notSimulated = c.result.NotSimulated
 	if ctx.Err() != nil {
 		return moment{}, Result{Undecided: errInterrupted}
 	}

@@ -107,20 +107,11 @@ func withFiles(words, files []string) []string {
 	return words
 }
 
-func (s *Script) held(name string) (script.File, bool) {
-	for _, file := range s.source.Files {
-		if file.Name == name {
-			return file, true
-		}
-	}
-	return script.File{}, false
-}
-
 // findFiles lets a typed command name a file next to the script, if the script and the working directory have none.
 func (s *Session) findFiles(words []string) []string {
 	rest, files := splitFiles(words)
 	for i, name := range files {
-		_, held := s.script.held(name)
+		_, held := s.script.source.Held(name)
 		_, here := os.Stat(name)
 		if _, beside := os.Stat(filepath.Join(s.script.folder, name)); !held && here != nil && beside == nil {
 			files[i] = filepath.Join(s.script.folder, name)
@@ -144,7 +135,7 @@ func savedForm(s *Script, line script.Line) ([]savedLine, error) {
 			return nil, err
 		}
 		file := savedFile{objects: jsonOf(objects)}
-		if file.File, file.own = s.held(name); !file.own {
+		if file.File, file.own = s.source.Held(name); !file.own {
 			if file.Data, err = textOf(objects); err != nil {
 				return nil, err
 			}
@@ -244,7 +235,7 @@ func (s *Session) asScript() ([]byte, error) {
 		}
 		saved.Lines = append(saved.Lines, script.Line{Words: withFiles(line.Words, names), Comment: line.Comment})
 	}
-	if recorded, ok := s.script.held(versionsFile); ok {
+	if recorded, ok := s.script.source.Held(versionsFile); ok {
 		saved.Files = append(saved.Files, recorded)
 	}
 	return script.Format(saved)

@@ -59,6 +59,10 @@ func pairAt(text string, separator int, in syntax) (key string, start, end int) 
 	if key == "" || !isUser && !isKeyInText(key) && (in == inProse || text[separator] == ':' || !IsKey(key)) {
 		return "", 0, 0
 	}
+	if isUser {
+		// Most users have no password, and the search for one must not cross a long text each time.
+		text = text[:min(len(text), separator+4*longestKey)]
+	}
 	start, end, quoted := valueAt(text, separator+1, in)
 	value := text[start:end]
 	switch {

@@ -31,7 +31,7 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"open quote":       {edit(claim, " data", ` "data`), 4, "a quote opens here"},
 		"two open quotes":  {edit(edit(claim, " data", ` "data`), "1Gi", `"1Gi"`), 4, "a quote opens here"},
 		"open bracket":     {edit(claim, "\n  - ", " ["), 8, "a bracket opens here"},
-		"unknown anchor":   {edit(claim, "web", "*web"), 6, "unknown anchor 'web'"},
+		"unknown anchor":   {edit(claim, "web", "*web"), 6, "unknown anchor"},
 		"template":         {edit(claim, "web", "{{ .Values.app }}"), 6, "helm template"},
 		"pasted spaces":    {edit(claim, "  resources", "\u00a0\u00a0resources"), 10, "non-breaking space"},
 		"code fence":       {"```yaml\n" + claim + "```", 1, "remove the Markdown code fence"},
@@ -100,4 +100,48 @@ func TestNothingAndTooMuch(t *testing.T) {
 	// The last line would be an error, if it were reached.
 	_, err = Parse([]byte("items:\n"+strings.Repeat("- apiVersion: v1\n", maxObjects+1)+"'"), at)
 	assert.EqualError(t, err, "f:100002: more objects than the limit of 100000")
+}
+
+func TestErrorsQuoteNoCredential(t *testing.T) {
+	const (
+		secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\n"
+		class  = "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: a}\n"
+		pod    = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n containers:\n - env: "
+	)
+	for _, text := range []string{
+		"4711", "PIN=4711", secret + "stringData: {pin: 4711}", secret + "stringData: pin=4711", secret + "stringData: {pin:4711}",
+		secret + "stringData:\n pin: *4711", secret + "stringData: {pin: !!bool 4711}", secret + "stringData: {~: '4711'}", secret + "data: {pin: '4711!'}",
+		secret + "stringData: {pin:4711, pin:4711}", `{"stringData": {"pin": 4711e999}}`,
+		class + "mountOptions: password=4711", class + "parameters: {password: 4711}", class + "parameters: {password=4711}",
+		pod + "[{name: A, value: 4711}]", pod + "[{name: A, value:4711}]", pod + "[{name: A, value: a,4711}]", pod + "[A=4711]",
+	} {
+		_, err := Parse([]byte(text), Source{File: "f"})
+		require.Error(t, err, text)
+		assert.NotContains(t, err.Error(), "4711", text)
+	}
+	_, err := PatchToJSON([]byte("{stringData: {pin: *4711}}"))
+	require.Error(t, err)
+	assert.NotContains(t, err.Error(), "4711")
+}
+
+// Each text ends in a syntax error, which shows that it is refused before it is parsed.
+func TestTooMuchIsRefusedUnparsed(t *testing.T) {
+	for want, texts := range map[string][]string{
+		"more fields and list items": {"[" + strings.Repeat("1,", maxEntries), strings.Repeat("- 1\n", maxEntries+1), strings.Repeat("a:\n", maxEntries+1)},
+		"more documents":             {strings.Repeat("---\n", maxDocuments+1)},
+		"more objects":               {strings.Repeat("{}", maxObjects+2)},
+	} {
+		for _, text := range texts {
+			_, err := Parse([]byte(text+"'"), Source{File: "f"})
+			assert.ErrorContains(t, err, want)
+		}
+	}
+}
+
+func TestAnObjectOrAPatchMayBeNoLargerThanARequest(t *testing.T) {
+	large := strings.Repeat("x", maxObjectSize)
+	_, err := Parse([]byte(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"a": "`+large+`"}}`), Source{File: "f"})
+	require.ErrorContains(t, err, "f:1: the object is larger than the limit of 3 MiB")
+	_, err = PatchToJSON([]byte("a: " + large))
+	assert.ErrorContains(t, err, "larger than the limit of 3 MiB")
 }

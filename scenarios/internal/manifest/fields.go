@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/internal/quantity"
 	"github.com/csisim/csisim/internal/suggest"
 )
@@ -61,11 +63,17 @@ func (p *place) checkMapping(value any) *problem {
 		var next *place
 		switch {
 		case p.goType.Kind() == reflect.Map:
+			if joined := checkJoined(p.path, key, mapping[key]); joined != nil {
+				return joined
+			}
 			next = p.enter(p.path.key(key), p.goType.Elem())
 		case fields[key] != nil:
 			next = p.enter(p.path.field(key), fields[key])
 		default:
 			unknown := problemf(p.path.field(key), "unknown field %q%s", p.path.field(key), p.hint(key))
+			if p.path.mayBeCredential() && mapping[key] == nil {
+				unknown.cause = fmt.Sprintf("%s has a field without a value; put a value that has a comma in quotes, and a space after each colon", p.path)
+			}
 			if p.drop == nil {
 				return unknown
 			}
@@ -94,6 +102,10 @@ func (p *place) checkList(value any) *problem {
 }
 
 func (p *place) checkLeaf(value any) *problem {
+	// Most leaves are strings, which need no trial.
+	if _, ok := value.(string); ok && p.goType == reflect.TypeFor[string]() {
+		return nil
+	}
 	isQuantity := p.goType == reflect.TypeFor[resource.Quantity]()
 	if text, ok := value.(string); ok && isQuantity && quantity.Suspect([]byte(text)) {
 		return problemf(p.path, "%s is %s: %v", p.path, describe(value), quantity.ErrLimit)
@@ -151,10 +163,15 @@ func (p *place) hint(name string) string {
 	return suggest.DidYouMean(name, names)
 }
 
+var fieldsByType sync.Map
+
 // fieldsOf gives a struct's fields by their JSON names, and none for other types.
 func fieldsOf(goType reflect.Type) map[string]reflect.Type {
 	if goType.Kind() != reflect.Struct {
 		return nil
+	}
+	if known, ok := fieldsByType.Load(goType); ok {
+		return known.(map[string]reflect.Type)
 	}
 	fields := map[string]reflect.Type{}
 	for field := range goType.Fields() {
@@ -165,6 +182,7 @@ func fieldsOf(goType reflect.Type) map[string]reflect.Type {
 			fields[name] = field.Type
 		}
 	}
+	fieldsByType.Store(goType, fields)
 	return fields
 }
 
@@ -183,11 +201,28 @@ func wrongType(at path, expected string, value any) *problem {
 			cure = "; put it in quotes"
 		}
 	}
-	return problemf(at, "%s must be %s, not %s%s", at, expected, describe(value), cure)
+	found := describe(value)
+	if at.mayBeCredential() {
+		found = typeOf(value)
+	}
+	return problemf(at, "%s must be %s, not %s%s", at, expected, found, cure)
 }
 
 func describe(value any) string {
 	switch value := value.(type) {
+	case string:
+		return fmt.Sprintf("the string %.60q", new(credential.Set).Text(value))
+	case bool:
+		return fmt.Sprintf("the boolean %t", value)
+	case int64, float64:
+		return fmt.Sprintf("the number %v", value)
+	}
+	return typeOf(value)
+}
+
+// typeOf is describe without the value.
+func typeOf(value any) string {
+	switch value.(type) {
 	case nil:
 		return "nothing"
 	case map[string]any:
@@ -195,10 +230,9 @@ func describe(value any) string {
 	case []any:
 		return "a list"
 	case string:
-		return fmt.Sprintf("the string %.60q", value)
+		return "a string"
 	case bool:
-		return fmt.Sprintf("the boolean %t", value)
-	default:
-		return fmt.Sprintf("the number %v", value)
+		return "a boolean"
 	}
+	return "a number"
 }

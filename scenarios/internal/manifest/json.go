@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// splitJSON gives the JSON values that follow one another in a section.
+// splitJSON gives the JSON values that follow one another in a section. It stops just beyond the limit.
 func splitJSON(s section) ([]json.RawMessage, error) {
 	decoder := json.NewDecoder(bytes.NewReader(s.text))
 	var values []json.RawMessage
@@ -17,7 +17,7 @@ func splitJSON(s section) ([]json.RawMessage, error) {
 		start := int(decoder.InputOffset())
 		var value json.RawMessage
 		err := decoder.Decode(&value)
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) || len(values) > maxObjects {
 			return values, nil
 		}
 		if err != nil {

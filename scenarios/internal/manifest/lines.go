@@ -23,6 +23,11 @@ func (p path) String() string {
 		if i > 0 && !strings.HasPrefix(step, "[") {
 			text.WriteByte('.')
 		}
+		if key, isKey := strings.CutPrefix(step, "["); isKey {
+			step = "[" + quotable(strings.TrimSuffix(key, "]")) + "]"
+		} else {
+			step = quotable(step)
+		}
 		text.WriteString(step)
 	}
 	return text.String()

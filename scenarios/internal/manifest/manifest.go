@@ -6,7 +6,6 @@
 package manifest
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -16,17 +15,6 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/runtime"
 )
-
-// MaxSize is the size in bytes of the largest file that is read.
-const MaxSize = 32 << 20
-
-const (
-	maxObjects    = 100_000  // in all that is read together
-	maxDepth      = 100      // of nested mappings and lists
-	maxAliasBytes = 16 << 20 // that aliases may add to it
-)
-
-const tooManyObjects = "more objects than the limit of %d"
 
 // Source says where data came from.
 type Source struct {
@@ -127,27 +115,13 @@ type reader struct {
 	aliasBytes int
 }
 
-// firstBeyondLimit counts objects as YAML is usually laid out, so that too many are refused without parsing them.
-func (r *reader) firstBeyondLimit(text []byte) (number int) {
-	count := len(r.objects)
-	for line := range bytes.Lines(text) {
-		number++
-		if bytes.HasPrefix(line, []byte("- apiVersion:")) || bytes.HasPrefix(line, []byte("kind:")) && !bytes.Contains(line, []byte("List")) {
-			if count++; count > maxObjects {
-				return number
-			}
-		}
-	}
-	return 0
-}
-
 func (r *reader) read(data []byte, at Source) error {
 	text, err := Decode(data, at)
 	if err != nil {
 		return err
 	}
-	if line := r.firstBeyondLimit(text); line > 0 {
-		return at.errorf(line, tooManyObjects, maxObjects)
+	if err := r.checkLimits(text, at); err != nil {
+		return err
 	}
 	for part := range sections(text, at) {
 		if err := r.readSection(part); err != nil {

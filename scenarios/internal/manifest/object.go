@@ -35,7 +35,7 @@ func (s section) report(d document, p *problem) error {
 func (r *reader) add(s section, d document) error {
 	fields, ok := d.value.(map[string]any)
 	if !ok {
-		return s.errorf(d.node.Line, "expected an object with apiVersion and kind, found %s", describe(d.value))
+		return s.errorf(d.node.Line, "expected an object with apiVersion and kind, found %s", typeOf(d.value))
 	}
 	kind, p := kindOf(fields)
 	if p != nil {
@@ -68,6 +68,9 @@ func (r *reader) add(s section, d document) error {
 		return s.report(d, p)
 	}
 	data, err := kubejson.Marshal(fields)
+	if len(data) > maxObjectSize {
+		return s.errorf(d.node.Line, "the object is larger than the limit of %d MiB, which a real API server has too", maxObjectSize>>20)
+	}
 	if err == nil {
 		err = kubejson.Unmarshal(data, object)
 	}

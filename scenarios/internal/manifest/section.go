@@ -30,17 +30,29 @@ var (
 	template  = regexp.MustCompile(`(^|[:-]\s)\s*\{\{`)
 )
 
+// separatorIn gives the separator with which a line starts, or nil.
+func separatorIn(line []byte) []byte {
+	// The regular expression is too slow for every line of a large file.
+	if !bytes.HasPrefix(line, []byte("---")) && line[0] != '.' && line[0] != '%' {
+		return nil
+	}
+	if match := separator.FindSubmatch(line); match != nil {
+		return match[1]
+	}
+	return nil
+}
+
 // sections splits text before parsing it, as kubectl does, so an anchor does not
 // reach into the next document.
 func sections(text []byte, at Source) iter.Seq[section] {
 	return func(yield func(section) bool) {
 		start, offset, preceding := 0, 0, at.Line
 		for line := range bytes.Lines(text) {
-			if match := separator.FindSubmatch(line); match != nil {
+			if mark := separatorIn(line); mark != nil {
 				if !yield(section{text[start:offset], at}) {
 					return
 				}
-				start, at.Line = offset+len(match[1]), preceding
+				start, at.Line = offset+len(mark), preceding
 			}
 			offset += len(line)
 			preceding++
@@ -58,12 +70,17 @@ func (r *reader) readSection(s section) error {
 		return r.readYAML(s)
 	}
 	values, jsonErr := splitJSON(s)
+	if len(values) > maxObjects {
+		return s.errorf(1, tooManyObjects, maxObjects)
+	}
 	if jsonErr == nil {
 		return r.readJSON(s, values)
 	}
 	// YAML's flow style starts with a brace too.
-	if _, err := parseYAML(s.text); err != nil && bytes.HasPrefix(bytes.TrimSpace(text[1:]), []byte(`"`)) {
-		return jsonErr
+	if bytes.HasPrefix(bytes.TrimSpace(text[1:]), []byte(`"`)) {
+		if _, err := parseYAML(s.text); err != nil {
+			return jsonErr
+		}
 	}
 	return r.readYAML(s)
 }
@@ -81,7 +98,7 @@ func (r *reader) readYAML(s section) error {
 	}
 	data, err := kubeyaml.YAMLToJSON(s.text)
 	if err != nil {
-		return s.errorf(node.Line, "%s", yamlPrefix.ReplaceAllString(err.Error(), ""))
+		return s.errorf(node.Line, "%s", withoutValues(err.Error()))
 	}
 	return r.addDocument(s, node, data)
 }
@@ -89,7 +106,8 @@ func (r *reader) readYAML(s section) error {
 func (r *reader) addDocument(s section, node *yaml.Node, data []byte) error {
 	var value any
 	if err := kubejson.Unmarshal(data, &value); err != nil {
-		return s.errorf(node.Line, "%v", err)
+		// The decoder's own words would quote the number.
+		return s.errorf(node.Line, "the document has a number that is too large; put it in quotes")
 	}
 	if value == nil {
 		return nil

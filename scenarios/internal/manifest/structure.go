@@ -1,6 +1,9 @@
 package manifest
 
 import (
+	"errors"
+	"fmt"
+
 	"go.yaml.in/yaml/v3"
 	kubeyaml "sigs.k8s.io/yaml"
 )
@@ -26,13 +29,20 @@ func (r *reader) checkStructure(s section, root *yaml.Node) error {
 
 // PatchToJSON reads a patch in YAML or JSON, within the limits of a manifest.
 func PatchToJSON(text []byte) ([]byte, error) {
+	if len(text) > maxObjectSize {
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxObjectSize>>20)
+	}
 	// What this parser cannot read, the other explains.
 	if root, err := parseYAML(text); err == nil && root != nil {
 		if err := new(reader).checkStructure(section{text, Source{File: "patch"}}, root); err != nil {
 			return nil, err
 		}
 	}
-	return kubeyaml.YAMLToJSON(text)
+	data, err := kubeyaml.YAMLToJSON(text)
+	if err != nil {
+		return nil, errors.New(withoutValues(err.Error()))
+	}
+	return data, nil
 }
 
 func (s section) tooDeep(line int) error {
@@ -91,7 +101,7 @@ func (c structure) checkKeys(mapping *yaml.Node, depth int) error {
 			if depth == 0 && (key.Value == "apiVersion" || key.Value == "kind") {
 				hint = "; is a --- line missing between two objects?"
 			}
-			return c.section.errorf(written.Line, "duplicate key %q, first on line %d%s", key.Value, c.section.at.Line+line, hint)
+			return c.section.errorf(written.Line, "duplicate key %q, first on line %d%s", quotable(key.Value), c.section.at.Line+line, hint)
 		}
 		first[key.Value] = written.Line
 	}

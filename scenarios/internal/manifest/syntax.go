@@ -49,7 +49,11 @@ func failureOf(text []byte) failure {
 	if err == nil {
 		return failure{}
 	}
-	found := failure{problem: yamlPrefix.ReplaceAllString(err.Error(), "")}
+	return describeFailure(err)
+}
+
+func describeFailure(err error) failure {
+	found := failure{problem: withoutValues(err.Error())}
 	if match := yamlPrefix.FindStringSubmatch(err.Error()); match != nil {
 		found.line, _ = strconv.Atoi(match[1])
 	}
@@ -61,9 +65,15 @@ func failureOf(text []byte) failure {
 // fail as the whole text does.
 func (s section) syntaxError(err error) error {
 	const openQuote = "found unexpected end of stream"
+	// The search parses the text some twenty times.
+	const longestSearched = 512 << 10
+	if len(s.text) > longestSearched {
+		named := describeFailure(err)
+		return s.errorf(max(named.line, 1), "invalid YAML, on this line or in the block that it starts: %s", named.problem)
+	}
 	whole := failureOf(s.text)
 	if whole.problem == "" {
-		return s.errorf(1, "invalid YAML: %v", err)
+		return s.errorf(1, "invalid YAML: %s", withoutValues(err.Error()))
 	}
 	ends := []int{0}
 	for line := range bytes.Lines(s.text) {

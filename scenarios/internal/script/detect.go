@@ -11,8 +11,10 @@ import (
 // separator, a directive, a bracket, an anchor, a tag, a list item or a key.
 var manifestStart = regexp.MustCompile(`^(---|[%{\[&!]|- |["']?[\w./<-]+["']?\s*:|apiVersion\b)`)
 
-// undecided matches lines that may come before either: comments and code fences.
-var undecided = regexp.MustCompile("^($|#|//|```)")
+// isUndecided recognises lines that may come before either: comments and code fences.
+func isUndecided(line []byte) bool {
+	return len(line) == 0 || line[0] == '#' || bytes.HasPrefix(line, []byte("//")) || bytes.HasPrefix(line, []byte("```"))
+}
 
 // IsManifest tells bare manifests from a script by their content. It judges
 // broken input too, so that the right reader gets to explain what is wrong.
@@ -27,7 +29,7 @@ func IsManifest(data []byte) bool {
 		if isMarker(line) {
 			return false
 		}
-		if line = bytes.TrimSpace(line); first == nil && !undecided.Match(line) {
+		if line = bytes.TrimSpace(line); first == nil && !isUndecided(line) {
 			first = line
 		}
 	}

@@ -52,6 +52,10 @@ func checkCommandStart(line string) error {
 }
 
 func checkFileLine(line []byte) error {
+	// The regular expression is too slow for every line of a large file.
+	if !bytes.Contains(line, []byte(".y")) && !bytes.Contains(line, []byte(".json")) {
+		return nil
+	}
 	match := nearMarkerInFile.FindSubmatch(bytes.TrimSpace(line))
 	// Indented and without closing dashes, it may be an argument in a block of text.
 	if match == nil || len(match[2]) == 0 && !startsWithDash(string(line)) {

@@ -13,8 +13,11 @@ import (
 	"github.com/csisim/csisim/scenarios/internal/manifest"
 )
 
-// maxLines bounds the commands and paragraphs of a script.
-const maxLines = 100_000
+const (
+	maxLines       = 100_000 // of commands and paragraphs
+	maxFiles       = 100_000
+	maxCommandSize = 1 << 20
+)
 
 // Script is a parsed script.
 type Script struct {
@@ -22,6 +25,16 @@ type Script struct {
 	File  string
 	Lines []Line
 	Files []File
+	// index has the place in Files of each file that Parse read.
+	index map[string]int
+}
+
+// Held finds a file of a script that was parsed.
+func (s *Script) Held(name string) (File, bool) {
+	if at, held := s.index[name]; held {
+		return s.Files[at], true
+	}
+	return File{}, false
 }
 
 // Line is a command, or a run of whole-line comments.
@@ -48,8 +61,11 @@ func Parse(file string, data []byte) (*Script, error) {
 	if err != nil {
 		return nil, err
 	}
-	archive := txtar.Parse(trimMarkers(text))
 	s := &Script{File: file}
+	if err := s.countFiles(text); err != nil {
+		return nil, err
+	}
+	archive := txtar.Parse(trimMarkers(text))
 	if err := s.readCommands(string(archive.Comment)); err != nil {
 		return nil, err
 	}
@@ -63,6 +79,20 @@ func (s *Script) errorAt(number int, cause error) error {
 	return fmt.Errorf("%s:%d: %w", s.File, number, cause)
 }
 
+func (s *Script) countFiles(text []byte) error {
+	number, files := 0, 0
+	for line := range bytes.Lines(text) {
+		number++
+		if isMarker(line) {
+			files++
+		}
+		if files > maxFiles {
+			return s.errorAt(number, fmt.Errorf("more files than the limit of %d", maxFiles))
+		}
+	}
+	return nil
+}
+
 func (s *Script) readCommands(text string) error {
 	var paragraph []string
 	start := 0
@@ -72,14 +102,16 @@ func (s *Script) readCommands(text string) error {
 		}
 		paragraph, start = nil, 0
 	}
-	for i, line := range strings.Split(text, "\n") {
+	number := 0
+	for line := range strings.SplitSeq(text, "\n") {
+		number++
 		line = strings.Trim(line, blanks)
 		if len(s.Lines) >= maxLines && line != "" {
-			return s.errorAt(i+1, fmt.Errorf("more commands than the limit of %d", maxLines))
+			return s.errorAt(number, fmt.Errorf("more commands than the limit of %d", maxLines))
 		}
 		if strings.HasPrefix(line, "#") {
 			if start == 0 {
-				start = i + 1
+				start = number
 			}
 			if comment := strings.TrimSpace(strings.TrimLeft(line, "#")); comment != "" {
 				paragraph = append(paragraph, comment)
@@ -90,14 +122,17 @@ func (s *Script) readCommands(text string) error {
 		if line == "" {
 			continue
 		}
+		if len(line) > maxCommandSize {
+			return s.errorAt(number, fmt.Errorf("the command is longer than the limit of %d MiB", maxCommandSize>>20))
+		}
 		if err := checkCommandStart(line); err != nil {
-			return s.errorAt(i+1, err)
+			return s.errorAt(number, err)
 		}
 		words, err := split(line)
 		if err != nil {
-			return s.errorAt(i+1, err)
+			return s.errorAt(number, err)
 		}
-		s.Lines = append(s.Lines, Line{Number: i + 1, Words: words})
+		s.Lines = append(s.Lines, Line{Number: number, Words: words})
 	}
 	endParagraph()
 	return nil
@@ -105,13 +140,13 @@ func (s *Script) readCommands(text string) error {
 
 // readFiles takes the files that follow the given number of lines.
 func (s *Script) readFiles(files []txtar.File, number int) error {
-	first := map[string]int{}
+	s.index = map[string]int{}
 	for _, file := range files {
 		number++
-		if line, seen := first[file.Name]; seen {
-			return s.errorAt(number, fmt.Errorf("duplicate file %q, first on line %d", file.Name, line))
+		if first, seen := s.Held(file.Name); seen {
+			return s.errorAt(number, fmt.Errorf("duplicate file %q, first on line %d", file.Name, first.Line))
 		}
-		first[file.Name] = number
+		s.index[file.Name] = len(s.Files)
 		s.Files = append(s.Files, File{Name: file.Name, Data: file.Data, Line: number})
 		for line := range bytes.Lines(file.Data) {
 			number++
