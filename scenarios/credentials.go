@@ -117,7 +117,7 @@ func (c *Cluster) givenObjects() (comment string) {
 	for _, object := range c.endpoint.objects {
 		names = append(names, object.GetObjectKind().GroupVersionKind().Kind+" "+object.Object.(metav1.Object).GetName())
 	}
-	return "A replay needs the same --class, which had " + strings.Join(names, ", ") + "."
+	return "It needs the same --class too, which had " + strings.Join(names, ", ") + "."
 }
 
 // parsedFlags reads the flags of a command that has been compiled, and the first object that it names.

@@ -41,7 +41,46 @@ func changedVersions(recorded string) (text string) {
 
 // savedScript writes a failure of this run, without the run's credentials.
 func (c *Cluster) savedScript(finding trace.Finding, commands []schedule.Command) ([]byte, error) {
-	return commentedScript(c.world.Credentials(), []string{headlineOf(finding), c.givenObjects()}, commands, make([]string, len(commands)))
+	paragraphs, parts := []string{headlineOf(finding)}, c.userParts()
+	if len(parts) > 0 {
+		paragraphs = append(paragraphs, fmt.Sprintf("A replay needs the %s. %s", strings.Join(parts, " and the "), c.givenObjects()))
+	}
+	text, err := commentedScript(c.world.Credentials(), paragraphs, commands, make([]string, len(commands)))
+	// The script ends with its list of versions.
+	for _, part := range parts {
+		text = fmt.Appendln(text, needsPrefix+part)
+	}
+	return text, err
+}
+
+// needsPrefix starts a line of the versions file that names one of the userParts.
+const needsPrefix = "needs "
+
+// userParts names the drivers and controllers of the cluster that a script cannot set up.
+func (c *Cluster) userParts() (parts []string) {
+	for _, d := range c.drivers {
+		if d.mock == nil {
+			parts = append(parts, "driver "+d.name)
+		}
+	}
+	for _, controller := range c.controllers {
+		parts = append(parts, "controller "+controller.name)
+	}
+	return parts
+}
+
+// doubtWithoutUserParts keeps a saved failure from passing just because a mock, or nothing, stood in for the code that failed.
+func (c *Cluster) doubtWithoutUserParts(recorded string) {
+	// A scenario under the script sets up its own parts, perhaps later.
+	if c.follower != nil {
+		return
+	}
+	for line := range strings.Lines(recorded) {
+		if part, ok := strings.CutPrefix(strings.TrimSpace(line), needsPrefix); ok && !slices.Contains(c.userParts(), part) {
+			c.doubts = append(c.doubts, fmt.Sprintf("The failure was found with the %s, which this run did not have. "+
+				"Replay it with the Go test that saved it, or give a driver with --endpoint.", part))
+		}
+	}
 }
 
 func savedScript(finding trace.Finding, commands []schedule.Command) ([]byte, error) {

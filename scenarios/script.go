@@ -235,6 +235,7 @@ func (s *Script) Scenario(c *Cluster) {
 		c.line, c.words = fmt.Sprintf("%s:%d", s.source.File, command.line), command.words
 		command.run(c)
 	}
+	c.doubtWithoutUserParts(s.recorded)
 	c.line, c.words = outer, nil
 }
 

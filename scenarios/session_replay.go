@@ -72,6 +72,7 @@ func (s *Session) replay(ctx context.Context, moves []move, ending action) (now 
 	})
 	c.closeDrivers()
 	c.result.Trace, c.result.Undecided = run.Trace, cmp.Or(run.Undecided, c.result.Undecided)
+	c.result.BadInput = cmp.Or(run.BadInput, c.result.BadInput)
 	c.hideCredentials()
 	now.notSimulated = c.result.NotSimulated
 	if ctx.Err() != nil {

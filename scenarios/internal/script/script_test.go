@@ -47,7 +47,8 @@ func TestParse(t *testing.T) {
 	} {
 		got, err := Parse("f", []byte(text))
 		require.NoError(t, err, name)
-		assert.Equal(t, want, got, name)
+		assert.Equal(t, want.Lines, got.Lines, name)
+		assert.Equal(t, want.Files, got.Files, name)
 	}
 }
 

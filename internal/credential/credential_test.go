@@ -1,0 +1,77 @@
+package credential
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+func TestPasswordLikeKeys(t *testing.T) {
+	for _, key := range []string{
+		"password", "password2", "pass", "DB_PASSWORD", "node.session.auth.password_in", "restuserkey", "key", "encryptionPassphrase",
+		"secretAccessKey", "azurestorageaccountkey", "client-secret", "csi.storage.k8s.io/serviceAccount.tokens", "sasToken", "secretValue",
+	} {
+		assert.True(t, IsKey(key), key)
+	}
+	for _, key := range []string{
+		"csi.storage.k8s.io/provisioner-secret-name", "secretNamespace", "secretProviderClass", "kmsKeyId", "disk-encryption-kms-key",
+		"topologyKey", "passwordFile", "bypass", "username", "fsType", "",
+	} {
+		assert.False(t, IsKey(key), key)
+	}
+}
+
+func TestAnOptionLosesOnlyItsPasswordAndGetsItBack(t *testing.T) {
+	for option, want := range map[string]string{
+		"vers=3":                       "vers=3",
+		"password=two words":           "password=" + Stripped,
+		"password=a,,b,ro":             "password=" + Stripped + ",ro",
+		`vers=3,password="a,b",ro`:     `vers=3,password="` + Stripped + `",ro`,
+		"username=bob%hunter2":         "username=bob%" + Stripped,
+		"secret-access-key hunter2":    "secret-access-key " + Stripped,
+		"url=https://bob:p@ss@host/a":  "url=https://bob:" + Stripped + "@host/a",
+		"url=https://host:80/a@b":      "url=https://host:80/a@b",
+		"arn=arn:aws:x:secret:mine":    "arn=arn:aws:x:secret:mine",
+		"--token=hunter2 --region=foo": "--token=" + Stripped + " --region=foo",
+	} {
+		var s Set
+		class := func(option string) []byte { return encode(map[string][]string{"mountOptions": {option}}) }
+		stripped := s.Manifest(class(option))
+		assert.JSONEq(t, string(class(want)), string(stripped))
+		restored, missing := s.Restore(stripped)
+		assert.Empty(t, missing)
+		assert.JSONEq(t, string(class(option)), string(restored))
+	}
+}
+
+func TestEqualValuesStayEqualAndOthersDiffer(t *testing.T) {
+	var s Set
+	patch := func(value string) string {
+		return string(s.Patch(trace.Ref{Kind: "secret", Name: "a"}, []byte(`{"stringData":{"pin":"`+value+`"}}`)))
+	}
+	first, second := patch("1"), patch("2")
+	assert.NotEqual(t, first, second)
+	assert.Equal(t, first, patch("1"))
+}
+
+func TestABinaryValueIsRestored(t *testing.T) {
+	var s Set
+	restored, _ := s.Restore(s.Manifest([]byte(`{"apiVersion":"v1","kind":"Secret","data":{"key":"//4="}}`)))
+	assert.JSONEq(t, `{"apiVersion":"v1","kind":"Secret","data":{"key":"//4="},"stringData":{}}`, string(restored))
+}
+
+func TestShortValuesGoOnlyWhereTheyMeanTheCredential(t *testing.T) {
+	var s Set
+	s.Object(&corev1.Secret{StringData: map[string]string{"code": "1", "on": "true", "login": "root", "id": "Zq7x9", "db": "postgres", "word": "letmein"}})
+	s.Object(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data-postgres-0"}})
+	const unrelated = `1 of 1 on node-1: attached=true, pvc/data-postgres-0, invalid token: it has expired`
+	assert.Equal(t, unrelated, s.Answer(unrelated))
+	assert.Equal(t, "the root of it", s.Text("the root of it"))
+	for _, text := range []string{"code=1", `{"code":"1"}`, "no user root", "(Zq7x9)", "letmein", "MQ==", "Basic Ym9iOmxldG1laW4=", "pwd=unheard"} {
+		assert.NotRegexp(t, "1|root|Zq7x9|letmein|MQ==|Ym9i|unheard", s.Answer(text))
+	}
+}
