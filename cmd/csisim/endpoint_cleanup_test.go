@@ -37,17 +37,19 @@ func TestARunIsUndoneInOrder(t *testing.T) {
 func TestAVolumeThatWasThereIsNeverDeleted(t *testing.T) {
 	d := startDriver(t, nil)
 	require.NoError(t, d.AddVolume(driver.Volume{ID: "precious", Bytes: 1 << 30}))
-	exit, _, stderr := d.csisim(staticVolume+dataClaim+webPod, "run -")
+	exit, _, stderr := d.csisim(staticVolume+dataClaim+webPod, "run - --allow-volume precious")
 	require.Equal(t, exitPassed, exit, stderr)
 	assert.Equal(t, undoing[:3], d.heard()[len(d.heard())-3:])
 
-	_, stdout, _ := d.csisim(`apply all.yaml
+	exit, _, stderr = d.csisim(`apply all.yaml
 settle
 patch pv/old -p '{"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": "disks.example.com"}}, "spec": {"persistentVolumeReclaimPolicy": "Delete"}}'
 delete pvc/data
 -- all.yaml --
-`+staticVolume+dataClaim, "run -")
-	assert.Contains(t, stdout, "csisim deletes only volumes")
+`+staticVolume+dataClaim, "run - --allow-volume precious")
+	assert.Equal(t, exitBadInput, exit)
+	assert.Contains(t, stderr, "csisim deletes only volumes")
+	assert.NotContains(t, stderr, "FAIL")
 	assert.NotContains(t, d.heard(), "DeleteVolume")
 	assert.Len(t, d.Volumes(), 1)
 }
@@ -80,7 +82,7 @@ func TestWhatWillNotGoIsListed(t *testing.T) {
 		return handle()
 	})
 	file := filepath.Join(t.TempDir(), "trace")
-	exit, stdout, stderr := d.csisim(secretClass+dataClaim+webPod, "run - --trace", file)
+	exit, stdout, stderr := d.csisim(secretClass+dataClaim+webPod, "run - --call-timeout 5s --trace", file)
 	assert.Equal(t, exitFailed, exit)
 	id := d.Volumes()[0].ID
 	assert.Regexp(t, `in this order:\n  volume "`+id+`" staged at .*NodeUnstageVolume: Internal: busy.*\n  volume "`+id+
