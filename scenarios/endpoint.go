@@ -64,6 +64,7 @@ type Endpoint struct {
 }
 
 // Connect reaches a driver, and asks who it is. When ctx ends, the run under way stops and cleans up.
+// If the driver does not get ready within CallTimeout, the error wraps context.DeadlineExceeded.
 func Connect(ctx context.Context, config EndpointConfig) (*Endpoint, error) {
 	if err := config.check(); err != nil {
 		return nil, err
@@ -71,16 +72,13 @@ func Connect(ctx context.Context, config EndpointConfig) (*Endpoint, error) {
 	e := &Endpoint{controllerOnly: config.ControllerOnly, secrets: map[trace.Ref]manifest.Object{}}
 	err := e.load(config.Manifests)
 	if err == nil {
-		e.conn, err = remote.Connect(ctx, config.Address, cmp.Or(config.CallTimeout, 2*time.Minute))
+		e.conn, err = remote.Connect(ctx, config.Address, cmp.Or(config.CallTimeout, 2*time.Minute), config.Log)
 	}
 	if err != nil {
 		return nil, err
 	}
 	e.conn.Allowed = slices.Clone(config.AllowVolumes)
 	if config.Log != nil {
-		e.conn.Waiting = func(method, answer string, limit time.Duration) {
-			_, _ = fmt.Fprintf(config.Log, "csisim: the driver answers %s with %s. Waiting up to %v for that to pass.\n", method, answer, limit)
-		}
 		e.conn.Late = func(method string) {
 			_, _ = fmt.Fprintf(config.Log, "csisim: %s has not been answered in time. The run is over, and cleaning up waits for the driver.\n", method)
 		}

@@ -76,6 +76,9 @@ func (f *endpointFlags) connect(command *cobra.Command) (options []scenarios.Opt
 	endpoint, err := scenarios.Connect(ctx, config)
 	if err != nil {
 		interrupt()
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = exitError{fmt.Errorf("UNDECIDED: %w", err), exitUndecided}
+		}
 		return nil, nil, err
 	}
 	f.connected = endpoint

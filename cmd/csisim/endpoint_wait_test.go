@@ -98,6 +98,7 @@ func TestPastTheBoundTheVerdictSaysSo(t *testing.T) {
 		{unready(-1), snapshotIsReady, `UNDECIDED: .*still answered CreateSnapshot with "not ready" after 1s of real time.*--call-timeout`, exitUndecided},
 		{refusing[*csi.NodeStageVolumeRequest](codes.FailedPrecondition, -1), podRuns,
 			`(?s)FAIL: .*still answered NodeStageVolume with FailedPrecondition after 250ms of real time`, exitFailed},
+		{refusing[*csi.ProbeRequest](codes.Unavailable, -1), podRuns, `UNDECIDED: .*still answered Probe with Unavailable after 1s`, exitUndecided},
 		{refusing[*csi.DeleteVolumeRequest](codes.Aborted, -1), podRuns, `UNDECIDED: .*still at work.* left volume`, exitUndecided},
 	} {
 		exit, stdout, stderr := startDriver(t, test.meddle).csisim(test.script, "run - --call-timeout 1s")

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -37,10 +38,9 @@ type Connection struct {
 	NoNode error
 	// Allowed has the ids of volumes and snapshots that runs may use although they did not make them.
 	Allowed []string
-	// Made, if set, hears of each new volume or snapshot, Late of a call that is given up, and Waiting of a long wait.
-	Made    func(noun, alias, id, name string)
-	Late    func(method string)
-	Waiting func(method, answer string, limit time.Duration)
+	// Made, if set, hears of each new volume or snapshot, and Late of a call that is given up.
+	Made func(noun, alias, id, name string)
+	Late func(method string)
 
 	ctx   context.Context
 	conn  *grpc.ClientConn
@@ -48,6 +48,7 @@ type Connection struct {
 
 	attaches, expandsOnline bool
 	waits                   map[waitKind]*waitHistory
+	log                     io.Writer
 
 	// mutex guards what follows, and the books of every run.
 	mutex sync.Mutex
@@ -59,7 +60,8 @@ type Connection struct {
 
 // Connect asks a driver who it is. Limit is the real time that one call may take, and
 // that the retries of one may wait. When ctx ends, so does the run that is under way.
-func Connect(ctx context.Context, address string, limit time.Duration) (*Connection, error) {
+// Log, if it is not nil, is told of long waits.
+func Connect(ctx context.Context, address string, limit time.Duration, log io.Writer) (*Connection, error) {
 	path, err := socket.Path(address)
 	if err != nil {
 		return nil, err
@@ -78,7 +80,7 @@ func Connect(ctx context.Context, address string, limit time.Duration) (*Connect
 		return nil, err
 	}
 	c := &Connection{Address: address, Prefix: "csisim-" + strings.ToLower(rand.Text()[:8]) + "-", ctx: ctx, conn: conn, limit: limit}
-	c.waits = map[waitKind]*waitHistory{}
+	c.waits, c.log = map[waitKind]*waitHistory{}, log
 	if err := c.interview(); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", address, err), conn.Close())
 	}
@@ -119,9 +121,9 @@ func (c *Connection) awaitReady() error {
 	timeout := c.waitOut(c.ctx, csi.Identity_Probe_FullMethodName, got, probe)
 	switch {
 	case timeout != "" && err != nil:
-		return fmt.Errorf("%s: %w", timeout, err)
+		return fmt.Errorf("%s (%w): %w", timeout, context.DeadlineExceeded, err)
 	case timeout != "":
-		return errors.New(timeout)
+		return fmt.Errorf("%s (%w)", timeout, context.DeadlineExceeded)
 	case err != nil:
 		return c.refusal("Identity", "Probe", err)
 	}

@@ -48,10 +48,10 @@ func TestOnlyAnAllowedIDGetsThrough(t *testing.T) {
 		&csi.NodePublishVolumeRequest{VolumeId: id, TargetPath: target}, &csi.NodeUnpublishVolumeRequest{VolumeId: id, TargetPath: target},
 		&csi.ControllerExpandVolumeRequest{VolumeId: id}, &csi.NodeExpandVolumeRequest{VolumeId: id},
 		&csi.ControllerModifyVolumeRequest{VolumeId: id}, &csi.CreateSnapshotRequest{SourceVolumeId: id},
-		&csi.CreateVolumeRequest{VolumeContentSource: &csi.VolumeContentSource{
+		&csi.CreateVolumeRequest{Name: "copy", VolumeContentSource: &csi.VolumeContentSource{
 			Type: &csi.VolumeContentSource_Volume{Volume: &csi.VolumeContentSource_VolumeSource{VolumeId: id}},
 		}},
-		&csi.CreateVolumeRequest{VolumeContentSource: &csi.VolumeContentSource{
+		&csi.CreateVolumeRequest{Name: "copy", VolumeContentSource: &csi.VolumeContentSource{
 			Type: &csi.VolumeContentSource_Snapshot{Snapshot: &csi.VolumeContentSource_SnapshotSource{SnapshotId: id}},
 		}},
 	}

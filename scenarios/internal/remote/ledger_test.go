@@ -29,7 +29,7 @@ func connectTo(t *testing.T, d driver.Driver) *Connection {
 	served := make(chan error)
 	go func() { served <- driver.Serve(t.Context(), d, "node-1", listener) }()
 	t.Cleanup(func() { assert.NoError(t, <-served) })
-	c, err := Connect(t.Context(), "unix://"+listener.Addr().String(), time.Minute)
+	c, err := Connect(t.Context(), "unix://"+listener.Addr().String(), time.Minute, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, c.Close()) })
 	return c

@@ -113,9 +113,9 @@ func (c *Connection) waitOut(ctx context.Context, method string, got outcome, ag
 	}
 	allowance, start := history.allowance(full), time.Now()
 	for waited := time.Duration(0); waited < allowance; waited = time.Since(start) {
-		if waited >= announceAfter && !history.announced && c.Waiting != nil {
+		if waited >= announceAfter && !history.announced && c.log != nil {
 			history.announced = true
-			c.Waiting(kind.method, kind.answer, allowance)
+			_, _ = fmt.Fprintf(c.log, "csisim: the driver answers %s with %s. Waiting up to %v for that to pass.\n", kind.method, kind.answer, allowance)
 		}
 		select {
 		case <-ctx.Done():
