@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -14,12 +15,21 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
+// silentHost leaves it to Driver.Backend to tell what a mock does.
+type silentHost struct{ driver.Host }
+
+func (silentHost) Report(trace.Effect) {}
+
 // losingAttachments runs a pod on a backend whose timer detaches every disk after a delay, and then lets time pass.
 func losingAttachments(delay, advance time.Duration, podRunsAt *time.Duration) func(*scenarios.Cluster) {
 	return func(c *scenarios.Cluster) {
 		var lost atomic.Bool
-		mock := driver.NewMock(driver.MockConfig{})
+		mock := driver.NewMock(driver.MockConfig{NoTopology: true})
+		mock.AddNode("node-1")
+		mock.AddNode("node-2")
 		d := mock.Driver()
+		controller := d.Controller
+		d.Controller, d.Node = func(host driver.Host) csi.ControllerServer { return controller(silentHost{host}) }, nil
 		d.Backend = func() driver.State {
 			if lost.Load() {
 				return driver.State{Volumes: mock.Volumes()}
@@ -48,7 +58,8 @@ func TestABackendsTimerIsSeenWhenItFires(t *testing.T) {
 		var start time.Duration
 		result := scenarios.Play(losingAttachments(test.delay, test.advance, &start))
 		require.NoError(t, result.Undecided)
-		assert.NotEmpty(t, result.Failures, test)
+		require.NotEmpty(t, result.Failures, test)
+		assert.Contains(t, result.Failures[0], "attachment-mismatch")
 		at := slices.IndexFunc(result.Trace, func(step trace.Step) bool {
 			return slices.ContainsFunc(step.Effects, func(effect trace.Effect) bool { return effect.Op == trace.Detached })
 		})

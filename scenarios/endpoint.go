@@ -22,7 +22,6 @@ import (
 	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/scenarios/internal/remote"
 	"github.com/csisim/csisim/sim"
-	"github.com/csisim/csisim/sim/trace"
 )
 
 // EndpointConfig describes a CSI driver on a socket.
@@ -59,8 +58,6 @@ type Endpoint struct {
 	topology *csi.Topology
 	objects  []manifest.Object
 	model    *storagev1.StorageClass
-	// secrets remembers the values that saved failures leave out.
-	secrets map[trace.Ref]manifest.Object
 }
 
 // Connect reaches a driver, and asks who it is. When ctx ends, the run under way stops and cleans up.
@@ -69,7 +66,7 @@ func Connect(ctx context.Context, config EndpointConfig) (*Endpoint, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	e := &Endpoint{controllerOnly: config.ControllerOnly, secrets: map[trace.Ref]manifest.Object{}}
+	e := &Endpoint{controllerOnly: config.ControllerOnly}
 	err := e.load(config.Manifests)
 	if err == nil {
 		e.conn, err = remote.Connect(ctx, config.Address, cmp.Or(config.CallTimeout, 2*time.Minute), config.Log)

@@ -18,7 +18,6 @@ import (
 
 	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/scenarios/internal/remote"
-	"github.com/csisim/csisim/sim/trace"
 )
 
 // Scenarios are written for a mock. This file fits them to a driver on a socket, and refuses what
@@ -71,8 +70,6 @@ func (r *endpointRun) fit(c *Cluster, objects []manifest.Object) []manifest.Obje
 	for i := range objects {
 		object := &objects[i]
 		switch typed := object.Object.(type) {
-		case *corev1.Secret:
-			*object = r.withValues(c, *object, typed)
 		case *storagev1.StorageClass:
 			if typed.Provisioner == defaultMock {
 				replace(object, r.classLike(typed))
@@ -125,23 +122,6 @@ func (r *endpointRun) classLike(class *storagev1.StorageClass) *storagev1.Storag
 		class.AllowedTopologies = model.AllowedTopologies
 	}
 	return class
-}
-
-// withValues puts back the values that a saved failure has left out of a Secret.
-func (r *endpointRun) withValues(c *Cluster, object manifest.Object, secret *corev1.Secret) manifest.Object {
-	_, request := c.locate(object)
-	ref := trace.Ref{Kind: "secret", Namespace: request.Namespace, Name: request.Name}
-	known, ok := r.secrets[ref]
-	switch {
-	case !slices.Contains(slices.Collect(maps.Values(secret.StringData)), "***stripped***"):
-		r.secrets[ref] = object
-	case ok:
-		return known
-	// The scenario under the script applies its own.
-	case !c.overlaid:
-		r.refuse(c, fmt.Sprintf("%s:%d", object.File, object.Line), "%s was saved without its values: give the real one with --class FILE", ref)
-	}
-	return object
 }
 
 // objection says why an object does not suit the driver, and in which field.

@@ -138,6 +138,7 @@ func (s *service) run(today time.Time) Result {
 		result.Undecided = nil
 	}
 	c.close()
+	c.hideCredentials()
 	return result
 }
 

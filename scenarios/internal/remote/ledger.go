@@ -279,7 +279,7 @@ func (r *Run) undo(e *entry) {
 	case gone:
 		r.drop(e.key)
 	default:
-		e.problem = fmt.Sprintf("%s: %s: %s", path.Base(undoMethods[e.layer]), answer.Code(), r.withoutSecrets(answer.Message()))
+		e.problem = fmt.Sprintf("%s: %s: %s", path.Base(undoMethods[e.layer]), answer.Code(), r.credentials.Answer(answer.Message()))
 	}
 }
 

@@ -3,17 +3,17 @@ package remote
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/base64"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/csisim/csisim/internal/credential"
 )
 
 // names translates between the world, where every run has the same names and ids, and the driver,
@@ -23,7 +23,7 @@ type names struct {
 	prefix string
 	// A driver may give a volume and a snapshot the same id.
 	volumes, snapshots *idTable
-	secrets            []string
+	credentials        credential.Set
 	// worldNames has the world's name for each name that the driver was given.
 	worldNames map[string]string
 }
@@ -44,7 +44,7 @@ func newIDTable(noun, stem string, foreign []string) *idTable {
 const (
 	pvNameParameter      = "csi.storage.k8s.io/pv/name"
 	contentNameParameter = "csi.storage.k8s.io/volumesnapshotcontent/name"
-	// Shorter ids and secrets would be found in texts that do not mean them.
+	// Shorter ids would be found in texts that do not mean them.
 	shortestReplaced = 6
 	// longestName is the limit of many backends. The sidecars' own names are well within it, so drivers rely on that.
 	longestName = 63
@@ -93,13 +93,7 @@ func (n *names) outgoing(request proto.Message) proto.Message {
 		}
 		request.Name = n.driverName(request.Name)
 	}
-	if request, ok := request.(interface{ GetSecrets() map[string]string }); ok {
-		for _, secret := range request.GetSecrets() {
-			if !slices.Contains(n.secrets, secret) {
-				n.secrets = append(n.secrets, secret)
-			}
-		}
-	}
+	n.credentials.Message(proto.Clone(request))
 	n.mapIDs(request.ProtoReflect(), func(t *idTable, alias string) string {
 		if t.ids[alias] == "" && !slices.Contains(t.foreign, alias) {
 			t.foreign = append(t.foreign, alias)
@@ -115,7 +109,7 @@ func (n *names) incoming(response proto.Message, err error) (proto.Message, erro
 		return response, nil
 	}
 	answer := status.Convert(err).Proto()
-	answer.Message = n.withoutSecrets(answer.Message)
+	answer.Message = n.credentials.Answer(answer.Message)
 	// A snapshot's id often has its volume's in it.
 	for _, t := range []*idTable{n.snapshots, n.volumes} {
 		for _, id := range longestFirst(slices.Collect(maps.Keys(t.aliases))) {
@@ -148,18 +142,6 @@ func (n *names) adopt(t *idTable, id, name string) {
 }
 
 func (t *idTable) pair(alias, id string) { t.ids[alias], t.aliases[id] = id, alias }
-
-func (n *names) withoutSecrets(text string) string {
-	for _, secret := range longestFirst(n.secrets) {
-		if trimmed := strings.TrimSpace(secret); len(trimmed) >= shortestReplaced {
-			quoted := strconv.Quote(trimmed)
-			for _, form := range []string{trimmed, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(secret))} {
-				text = strings.ReplaceAll(text, form, "***stripped***")
-			}
-		}
-	}
-	return text
-}
 
 // mapIDs changes every id of a volume or snapshot in a message.
 func (n *names) mapIDs(message protoreflect.Message, change func(*idTable, string) string) {
