@@ -133,6 +133,7 @@ func (s *service) run(today time.Time) Result {
 		s.follow(c, narrator)
 	})
 	result.Trace, result.Undecided, result.Leaked = run.Trace, run.Undecided, run.Leaked
+	result.BadInput = cmp.Or(result.BadInput, run.BadInput)
 	// An interruption is how a service ends.
 	if c.endpoint.voidOnTrouble(c) && errors.Is(result.Undecided, context.Canceled) {
 		result.Undecided = nil

@@ -58,6 +58,7 @@ func (c *Cluster) Advance(d time.Duration) {
 	if d < 0 {
 		c.rejectf("the clock cannot go back by %v", -d)
 	}
+	c.checkAdvance(d)
 	c.up().Note("advance", d.String())
 	c.until(d, func() bool { return false })
 }
