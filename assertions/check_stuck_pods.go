@@ -77,6 +77,7 @@ func unplacedPodMoves(w waiter, p *podRecord) {
 	if at >= 0 {
 		verdict := p.Status.Conditions[at]
 		if verdict.Reason == corev1.PodReasonUnschedulable && !strings.Contains(verdict.Message, "unbound immediate PersistentVolumeClaims") {
+			w.misplacedVolumeHoldsUp(p)
 			return
 		}
 	}

@@ -1,42 +1,15 @@
 package scenarios
 
 import (
-	"cmp"
-	"embed"
-	"errors"
-	"fmt"
-	"io/fs"
-	"path"
 	"slices"
-	"strings"
 	"sync"
 
-	"github.com/container-storage-interface/spec/lib/go/csi"
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/csisim/csisim/assertions"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/scenarios/internal/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
-	"github.com/csisim/csisim/sim/trace"
 )
 
-// suiteFiles holds the stock workloads, as scripts, and the manifests that they share.
-//
-//go:embed suite
-var suiteFiles embed.FS
-
-// basicWorkload is the one that every driver must get through.
-const basicWorkload = "lifecycle"
-
-// neededCall gives, by check, the call without which it has nothing to judge.
-var neededCall = map[string]string{
-	"attachment-mismatch": "ControllerPublishVolume", "multi-attach": "ControllerPublishVolume", "attach-limit": "ControllerPublishVolume",
-	"mount-leak": "NodePublishVolume", "snapshot-leak": "CreateSnapshot", "snapshot-loss": "CreateSnapshot",
-}
-
-// Suite takes a driver through every stock workload that it can do, in any order and with faults.
+// Suite takes a driver through the stock workloads, fitted to it, in any order and with faults.
 type Suite struct {
 	subject *subject
 	// prepare is the part of each scenario that comes before its workload.
@@ -44,20 +17,15 @@ type Suite struct {
 	survey  func() *survey
 }
 
-// survey is what one plain run of each workload shows of a driver.
-type survey struct {
-	able []*Script
-	// plain is the run of the basic workload.
-	plain *schedule.Record
-	// unable and unchecked give reasons, by workload and by check.
-	unable, unchecked map[string]string
-	// pauses has the pause points that were reached.
-	pauses  map[string]bool
-	mistake error
+// SkipWorkloads leaves workloads out of the suite on purpose. A name also covers those that start with it and
+// a dash: "snapshot" covers "snapshot-retry". A name that no workload has is bad input.
+func SkipWorkloads(workloads ...string) Option {
+	return func(s *settings) { s.skip = append(s.skip, workloads...) }
 }
 
-// NewSuite makes the suite for the first driver that setup installs. If the driver needs
-// parameters or secrets, setup also applies a StorageClass, which the workloads' classes copy.
+// NewSuite makes the suite for the first driver that setup installs. If the driver needs parameters
+// or secrets, setup also applies a StorageClass, which the workloads' classes copy. A claim that it
+// applies gives the workloads' claims their size, access mode and volume mode.
 func NewSuite(setup func(*Cluster), options ...Option) *Suite {
 	earlier := settingsOf(options).before
 	return newSuite(func(*Cluster) {}, append(slices.Clip(options), Before(func(c *Cluster) {
@@ -75,7 +43,8 @@ func NewSuite(setup func(*Cluster), options ...Option) *Suite {
 // Suite is NewSuite with the script, or its manifests, as the setup. Saved failures include it.
 func (s *Script) Suite(options ...Option) *Suite {
 	return newSuite(func(c *Cluster) {
-		if c.line = s.source.File + ":1"; s.bare != nil {
+		c.line = s.source.File + ":1"
+		if s.bare != nil {
 			c.apply(c.prepareFor(s.bare))
 		} else {
 			s.Scenario(c)
@@ -88,160 +57,76 @@ func newSuite(prepare func(*Cluster), options []Option) *Suite {
 	s := &Suite{prepare: prepare}
 	s.survey = sync.OnceValue(s.makeSurvey)
 	s.subject = newSubject(options, func(choices *sim.Choices) func(*Cluster) {
-		able := s.survey().able
-		return s.scenarioOf(able[choices.Intn(len(able))])
+		return s.scenarioOf(s.survey().choose(choices))
 	})
 	s.subject.generated, s.subject.stock = true, true
 	return s
 }
 
-func (s *Suite) scenarioOf(workload *Script) func(*Cluster) {
+func (s *Suite) scenarioOf(w *fittedWorkload) func(*Cluster) {
 	return func(c *Cluster) {
 		s.prepare(c)
-		if slices.ContainsFunc(workload.commands, func(a placedAction) bool { return len(a.words) > 0 && a.words[0] == "node" }) && !c.stage().CanLoseNodes() {
-			c.fatalf("the driver has no LoseNode")
-		}
-		c.equipFor(workload.source.File)
-		workload.Scenario(c)
+		c.addClassFor(w.name)
+		w.script.Scenario(c)
 	}
 }
 
-// stockWorkloads has the basic one first, which is what a stream of zeros chooses.
-var stockWorkloads = sync.OnceValue(func() (workloads []*Script) {
-	// The files are embedded, and a test runs each.
-	scripts, _ := fs.Glob(suiteFiles, "suite/*.txtar")
-	manifests, _ := fs.Glob(suiteFiles, "suite/*.yaml")
-	parsed := map[string][]manifest.Object{}
-	for _, file := range scripts {
-		text, _ := suiteFiles.ReadFile(file)
-		for _, shared := range manifests {
-			data, _ := suiteFiles.ReadFile(shared)
-			if parsed[string(data)] == nil {
-				// Messages then name this file, and not the first workload that holds it.
-				parsed[string(data)], _ = manifest.Parse(data, manifest.Source{File: path.Base(shared)})
-			}
-			text = fmt.Appendf(text, "-- %s --\n%s", path.Base(shared), data)
-		}
-		workload, err := parseScript(strings.TrimSuffix(path.Base(file), ".txtar"), text, parsed)
-		if err != nil {
-			panic(err)
-		}
-		if workloads = append(workloads, workload); workload.source.File == basicWorkload {
-			last := len(workloads) - 1
-			workloads[0], workloads[last] = workloads[last], workloads[0]
-		}
+// Campaign gives c with the suite as its subject. One run of each workload, in the plain order and
+// with no faults but its own, comes ahead of the c.Runs runs of the search.
+func (s *Suite) Campaign(c explore.Campaign) explore.Campaign {
+	c.Subject, c.First = s.Subject(), nil
+	for i := range s.survey().workloads {
+		// A run first chooses whether it belongs to the sweep, and then its workload. Zeros follow.
+		c.First = append(c.First, []uint32{0, uint32(i)})
 	}
-	return workloads
-})
-
-func (s *Suite) makeSurvey() *survey {
-	found := &survey{unable: map[string]string{}, unchecked: map[string]string{}, pauses: map[string]bool{}}
-	asked := map[string]bool{}
-	// The basic workload's run adds one.
-	for queue := slices.Clone(stockWorkloads()); len(queue) > 0; queue = queue[1:] {
-		workload := queue[0]
-		name := workload.source.File
-		c := s.subject.follow(s.scenarioOf(workload), schedule.Plain())
-		obstacle := c.obstacle()
-		// A workload that fails through the driver's fault is no missing capability.
-		if slices.ContainsFunc(c.result.Findings, func(f trace.Finding) bool { return f.Fails(false) && f.Blame == "driver" }) || c.result.Undecided != nil {
-			obstacle = nil
-		}
-		switch {
-		case obstacle != nil && name == basicWorkload:
-			found.mistake = fmt.Errorf("the driver does not get through one claim and one pod, without faults: %w", obstacle)
-			return found
-		case obstacle != nil:
-			found.unable[name] = obstacle.Error()
-			continue
-		case name == basicWorkload:
-			found.plain = &c.record
-			if full, err := overfill(c.result.Trace, c.drivers[0].name); err != nil {
-				found.unable[fullNodeWorkload] = err.Error()
-			} else {
-				queue = append(queue, full)
-			}
-		}
-		found.able = append(found.able, workload)
-		for check, why := range assertions.Unchecked(c.result.Trace) {
-			// A workload without pods says nothing of what a driver's mounts allow.
-			if neededCall[check] == "" || name == basicWorkload {
-				found.unchecked[check] = why
-			}
-		}
-		for i := range c.result.Trace {
-			if step := &c.result.Trace[i]; step.Kind == trace.CSIRequest && (!strings.Contains(step.Peer, "@") || c.drivers[0].HasNode()) {
-				asked[step.Verb] = true
-			} else if step.Kind == trace.Pause {
-				found.pauses[step.Verb] = true
-			}
-		}
+	if c.Runs > 0 {
+		c.Runs += len(c.First)
 	}
-	for check, method := range neededCall {
-		if !asked[method] {
-			found.unchecked[check] = "the driver has no " + method
-		}
-	}
-	return found
+	return c
 }
 
-// obstacle says in one line what kept a run from following its scenario, if anything.
-func (c *Cluster) obstacle() error {
-	if err := cmp.Or(c.result.BadInput, c.gaveUp); err != nil || len(c.result.Failures) == 0 {
-		return err
-	}
-	if err := unready(c.result.Trace); err != nil {
-		return err
-	}
-	// A claim's trouble is the cause of its pod's.
-	for _, kind := range []string{"pvc", "pod"} {
-		for _, step := range slices.Backward(c.result.Trace) {
-			for _, event := range step.Events {
-				if event.Object.Kind == kind && event.Type == corev1.EventTypeWarning {
-					return fmt.Errorf("%s: %s: %s", event.Object, event.Reason, event.Message)
-				}
-			}
-		}
-	}
-	headline, _, _ := strings.Cut(c.result.Failures[0], "\n")
-	return errors.New(headline)
-}
-
-// unready tells of a driver whose last answer to Probe keeps the sidecars waiting, of which no Event speaks.
-func unready(steps trace.Trace) error {
-	for _, step := range slices.Backward(steps) {
-		if step.Kind != trace.CSIReply || step.Verb != "Probe" {
-			continue
-		}
-		if step.Failure != nil {
-			return fmt.Errorf("the %s waits for Probe, which answers %s: %s", step.Process, step.Failure.Code, step.Failure.Message)
-		}
-		if answer, _ := step.Response.(*csi.ProbeResponse); answer.GetReady() != nil && !answer.GetReady().GetValue() {
-			return fmt.Errorf("the %s waits for Probe, which answers that the driver is not ready", step.Process)
-		}
-		break
-	}
-	return nil
-}
-
-// Subject is the suite as something for an explore.Campaign to search.
-func (s *Suite) Subject() explore.Subject { return suiteSubject{s.subject, s.survey} }
+// Subject is the suite as something for an explore.Campaign to search. Its runs choose their workloads
+// at random, and a report that lacks one is undecided. Campaign makes sure that none is lacking.
+func (s *Suite) Subject() explore.Subject { return suiteSubject{s.subject, s} }
 
 type suiteSubject struct {
 	*subject
-	survey func() *survey
+	suite *Suite
 }
 
 func (s suiteSubject) Run(choices *sim.Choices) explore.Outcome {
-	if err := s.survey().mistake; err != nil {
-		return explore.Outcome{BadInput: err}
+	found := s.suite.survey()
+	if found.mistake != nil {
+		return explore.Outcome{BadInput: found.mistake}
 	}
-	return s.subject.Run(choices)
+	var chosen *fittedWorkload
+	noting := *s.subject
+	noting.scenario = func(choices *sim.Choices) func(*Cluster) {
+		chosen = found.choose(choices)
+		return s.suite.scenarioOf(chosen)
+	}
+	outcome := noting.Run(choices)
+	outcome.Exercised = map[string]int{}
+	for _, w := range found.workloads {
+		outcome.Exercised[exercisedKey(w.name)] = 0
+	}
+	if chosen != nil && outcome.Inapplicable == "" && outcome.Undecided == nil {
+		outcome.Exercised[exercisedKey(chosen.name)] = 1
+	}
+	for _, name := range sortedNames(found.blocked) {
+		outcome.Doubts = append(outcome.Doubts, doubtAbout(name, found.blocked[name]))
+	}
+	// Faults can show nothing more of a driver that fails without them.
+	outcome.Last = outcome.Last || found.blocked[basicWorkload] != ""
+	return outcome
 }
 
+// exercisedKey names a workload in a report's Exercised.
+func exercisedKey(workload string) string { return "the workload " + workload }
+
 func (s suiteSubject) Sweep() [][]uint32 {
-	if s.noFaults || s.survey().mistake != nil {
-		return nil
+	if plain := s.suite.survey().plain; plain != nil && !s.noFaults {
+		return schedule.SweepCalls(plain)
 	}
-	return schedule.SweepCalls(s.survey().plain)
+	return nil
 }

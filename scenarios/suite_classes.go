@@ -1,14 +1,15 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // suiteClass names the class of each kind that the stock workloads use.
@@ -16,17 +17,13 @@ const suiteClass = "suite"
 
 // addSuiteClasses makes the classes that the workloads name, from the user's.
 func (c *Cluster) addSuiteClasses() {
-	classes, err := c.Client().StorageV1().StorageClasses().List(context.Background(), metav1.ListOptions{})
+	claims, err := c.Client().CoreV1().PersistentVolumeClaims("").List(context.Background(), metav1.ListOptions{})
 	c.must(err)
-	model := storagev1.StorageClass{Provisioner: c.drivers[0].name}
-	if at := slices.IndexFunc(classes.Items, func(class storagev1.StorageClass) bool { return class.Provisioner == model.Provisioner }); at >= 0 {
-		model = classes.Items[at]
-	} else if len(classes.Items) > 0 {
-		c.rejectf("StorageClass %s is for %s, but the driver is %s", classes.Items[0].Name, classes.Items[0].Provisioner, model.Provisioner)
-	}
+	model := c.modelClass(claims.Items)
+	c.removeModelClaims(claims.Items)
 	for _, name := range []string{suiteClass, "suite-late", "suite-retain"} {
 		class := model.DeepCopy()
-		class.ObjectMeta, class.ReclaimPolicy, class.VolumeBindingMode = metav1.ObjectMeta{Name: name}, nil, nil
+		class.ObjectMeta, class.ReclaimPolicy = metav1.ObjectMeta{Name: name}, nil
 		switch name {
 		case "suite-late":
 			class.VolumeBindingMode = new(storagev1.VolumeBindingWaitForFirstConsumer)
@@ -38,18 +35,55 @@ func (c *Cluster) addSuiteClasses() {
 	}
 }
 
-// equipFor makes the further class that a workload needs. Made for all, it would start a sidecar in every run.
-func (c *Cluster) equipFor(workload string) {
-	d := c.drivers[0]
-	switch family, _, _ := strings.Cut(workload, "-"); {
-	case (family == "expand" || family == "modify") && !d.Resizes():
-		c.fatalf("the driver can neither expand nor modify volumes")
-	case family == "modify":
-		c.addSuiteAttributes(d)
-	case family == "snapshot" && !d.Snapshots():
-		c.fatalf("the driver has no CREATE_DELETE_SNAPSHOT")
-	case family == "snapshot":
-		c.addSuiteSnapshotClass(d)
+// modelClass is the driver's class that a claim of the setup names, or else its first by name.
+func (c *Cluster) modelClass(claims []corev1.PersistentVolumeClaim) *storagev1.StorageClass {
+	classes, err := c.Client().StorageV1().StorageClasses().List(context.Background(), metav1.ListOptions{})
+	c.must(err)
+	name := c.drivers[0].name
+	var model *storagev1.StorageClass
+	for _, class := range classes.Items {
+		claimed := slices.ContainsFunc(claims, func(claim corev1.PersistentVolumeClaim) bool {
+			return ptr.Deref(claim.Spec.StorageClassName, "") == class.Name
+		})
+		if class.Provisioner == name && (model == nil || claimed) {
+			model = &class
+		}
+	}
+	if model == nil && len(classes.Items) > 0 {
+		c.rejectf("StorageClass %s is for %s, but the driver is %s", classes.Items[0].Name, classes.Items[0].Provisioner, name)
+	}
+	return cmp.Or(model, &storagev1.StorageClass{Provisioner: name})
+}
+
+// removeModelClaims deletes the setup's claims, which only say what the workloads' are to be like.
+// One that a pod uses stays, as part of the setup.
+func (c *Cluster) removeModelClaims(claims []corev1.PersistentVolumeClaim) {
+	if len(claims) == 0 {
+		return
+	}
+	c.Settle()
+	pods, err := c.Client().CoreV1().Pods("").List(context.Background(), metav1.ListOptions{})
+	c.must(err)
+	for _, claim := range claims {
+		inUse := slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+			return pod.Namespace == claim.Namespace && slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
+				return volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == claim.Name
+			})
+		})
+		if !inUse {
+			c.Delete("pvc/" + claim.Namespace + "/" + claim.Name)
+		}
+	}
+	c.Settle()
+}
+
+// addClassFor makes the further class that a workload needs. Made for all, it would start a sidecar in every run.
+func (c *Cluster) addClassFor(workload string) {
+	switch {
+	case inFamily(workload, "modify"):
+		c.addSuiteAttributes(c.drivers[0])
+	case inFamily(workload, "snapshot"):
+		c.addSuiteSnapshotClass(c.drivers[0])
 	}
 }
 

@@ -1,45 +1,41 @@
 package scenarios
 
 import (
-	"errors"
 	"fmt"
 	"strings"
-
-	storagev1 "k8s.io/api/storage/v1"
-
-	"github.com/csisim/csisim/sim/trace"
 )
 
 const (
 	fullNodeWorkload = "full-node"
-	// mostAttachments keeps the workload about as short as the others.
-	mostAttachments = 8
+	// mostAttachments bounds the length of the workload's runs.
+	mostAttachments = 32
+	// mostRealAttachments bounds the volumes that one run makes in a driver on a socket.
+	mostRealAttachments = 8
 )
 
-// overfill makes a workload that asks for one attachment more than the driver in a trace allows.
+// fullNodeScript is a workload that asks for one attachment more than a node allows.
 // A pod that names its node is not held back by the scheduler.
-func overfill(steps trace.Trace, driver string) (*Script, error) {
-	limit := advertisedLimit(steps, driver, "node-1")
-	if limit == 0 {
-		return nil, errors.New("NodeGetInfo gives no max_volumes_per_node")
-	} else if limit > mostAttachments {
-		return nil, fmt.Errorf("max_volumes_per_node is %d; make it at most %d for this test", limit, mostAttachments)
-	}
+func fullNodeScript(limit int) string {
 	var claims, names, mounts, volumes []string
 	for i := range limit + 1 {
 		name := fmt.Sprint("data-", i+1)
 		claims = append(claims, `apiVersion: v1
 kind: PersistentVolumeClaim
-metadata: {name: `+name+`}
-spec: {storageClassName: suite, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`)
+metadata: {name: `+name+`$SELECTED_NODE}
+spec:
+  storageClassName: suite
+  accessModes: [$ACCESS_MODE]
+  volumeMode: $VOLUME_MODE
+  resources: {requests: {storage: $REQUEST}}`)
 		names = append(names, "pvc/"+name)
-		mounts = append(mounts, fmt.Sprintf("{name: %s, mountPath: /%[1]s}", name))
+		mounts = append(mounts, fmt.Sprintf("{name: %s, $PATH: /%[1]s}", name))
 		volumes = append(volumes, fmt.Sprintf("{name: %s, persistentVolumeClaim: {claimName: %[1]s}}", name))
 	}
-	return Parse(fullNodeWorkload, fmt.Appendf(nil, `# A pod has more volumes than its node can attach.
+	return fmt.Sprintf(`# A pod has more volumes than its node can attach.
 apply claims.yaml pod.yaml
+wait %s --for=jsonpath={.status.phase}=Bound
 settle
-delete pod/greedy %s
+delete pod/greedy %[1]s
 -- claims.yaml --
 %s
 -- pod.yaml --
@@ -47,26 +43,8 @@ apiVersion: v1
 kind: Pod
 metadata: {name: greedy}
 spec:
-  nodeName: node-1
-  containers: [{name: app, image: busybox, volumeMounts: [%s]}]
+  nodeName: "$NODE"
+  containers: [{name: app, image: busybox, $MOUNTS: [%s]}]
   volumes: [%s]
-`, strings.Join(names, " "), strings.Join(claims, "\n---\n"), strings.Join(mounts, ", "), strings.Join(volumes, ", ")))
-}
-
-// advertisedLimit is zero for no limit.
-func advertisedLimit(steps trace.Trace, driver, node string) (limit int32) {
-	for i := range steps {
-		for _, change := range steps[i].Changes {
-			object, ok := change.After.(*storagev1.CSINode)
-			if !ok || object.Name != node {
-				continue
-			}
-			for _, entry := range object.Spec.Drivers {
-				if entry.Name == driver && entry.Allocatable != nil && entry.Allocatable.Count != nil {
-					limit = *entry.Allocatable.Count
-				}
-			}
-		}
-	}
-	return limit
+`, strings.Join(names, " "), strings.Join(claims, "\n---\n"), strings.Join(mounts, ", "), strings.Join(volumes, ", "))
 }

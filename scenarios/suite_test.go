@@ -17,6 +17,7 @@ import (
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/explore"
 )
 
 func TestTheSuiteFitsItselfToTheDriver(t *testing.T) {
@@ -26,8 +27,9 @@ func TestTheSuiteFitsItselfToTheDriver(t *testing.T) {
 	}, scenarios.Runs(4))
 	assert.False(t, told.failed, "%s", &told.said)
 	for _, line := range []string{
-		`volume-leak +pass`, `multi-attach +not checked +the driver has no ControllerPublishVolume`,
-		`Workloads: .*lifecycle`, `Left out block: pvc/data: ProvisioningFailed`, `Left out (move|many-nodes): pod/web-\d: FailedScheduling`,
+		`volume-leak +pass +\d+ cases`, `multi-attach +not checked +\w+`, `Workloads.*lifecycle \d`,
+		`Left out block: CreateVolume refuses it with InvalidArgument`, `Left out many-nodes, move: only one node reaches a volume`,
+		`Left out early-delete, full-node: the driver has no PUBLISH_UNPUBLISH_VOLUME`, `PASS: [^\n]*\s*$`,
 	} {
 		assert.Regexp(t, line, told.said.String())
 	}
@@ -46,7 +48,7 @@ func TestTheSuiteSavesAFailureAndWritesJUnit(t *testing.T) {
 		}))
 	}
 	first := &spy{TB: t}
-	scenarios.TestDriver(first, setup, scenarios.Runs(3), scenarios.JUnit("junit.xml"))
+	scenarios.TestDriver(first, setup, scenarios.Runs(3), onlyWorkloads(), scenarios.JUnit("junit.xml"))
 	require.True(t, first.failed)
 	assert.Regexp(t, `not-idempotent +FAIL .*blame: driver`, first.said.String())
 
@@ -62,9 +64,9 @@ func TestTheSuiteSavesAFailureAndWritesJUnit(t *testing.T) {
 	assert.Contains(t, junit.Failed[0], "DeleteVolume")
 
 	second := &spy{TB: t}
-	scenarios.TestDriver(second, setup, scenarios.Runs(1))
+	scenarios.TestDriver(second, setup, scenarios.Runs(1), onlyWorkloads(), scenarios.JUnit("junit.xml"))
 	assert.Contains(t, second.said.String(), "still fails")
-	assert.Regexp(t, `snapshot-leak +not checked +no run got as far as CreateSnapshot`, second.said.String())
+	assert.Regexp(t, `snapshot-leak +not checked +\w+`, second.said.String())
 }
 
 func TestTheSuiteSaysWhyADriverGetsNowhere(t *testing.T) {
@@ -73,7 +75,9 @@ func TestTheSuiteSaysWhyADriverGetsNowhere(t *testing.T) {
 			return nil, status.Error(codes.InvalidArgument, "the parameter pool is missing")
 		}))
 	})
-	assert.ErrorContains(t, suite.Subject().Run(sim.Seeded(1)).BadInput, "the parameter pool is missing")
+	report, _ := runSuite(t, suite)
+	assert.Equal(t, explore.Undecided, report.Verdict())
+	assert.Regexp(t, "one claim and one pod.*the parameter pool is missing", report.Doubts)
 }
 
 func TestTheSuiteSaysThatADriverIsNotReady(t *testing.T) {
@@ -83,7 +87,7 @@ func TestTheSuiteSaysThatADriverIsNotReady(t *testing.T) {
 				return &csi.ProbeResponse{Ready: wrapperspb.Bool(false)}, err
 			}))
 		})
-		assert.Regexp(t, "waits for Probe.*"+want, suite.Subject().Run(sim.Seeded(1)).BadInput)
+		assert.Regexp(t, "waits for Probe.*"+want, suite.Subject().Run(sim.Seeded(1)).Doubts)
 	}
 }
 
@@ -100,7 +104,7 @@ func TestAPausePointTakesTheHostsContext(t *testing.T) {
 		controller := d.Controller
 		d.Controller = func(h driver.Host) csi.ControllerServer { host = h; return controller(h) }
 		c.Install(d)
-	}, scenarios.Runs(1))
+	}, scenarios.Runs(1), onlyWorkloads())
 	assert.Regexp(t, `Pause points: .*before-delete`, told.said.String())
 }
 

@@ -2,14 +2,12 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
-	"github.com/csisim/csisim/internal/wholefile"
+	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/explore"
 )
@@ -17,6 +15,7 @@ import (
 type suiteFlags struct {
 	exploreFlags
 	junit string
+	skip  []string
 }
 
 func suiteCommand() *cobra.Command {
@@ -24,10 +23,10 @@ func suiteCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "suite [FILE]",
 		Short: "Take a driver through every stock workload, with faults",
-		Long: "Take a driver through every stock workload that it can do, in different orders and with faults,\n" +
-			"and print a verdict for each check.\n\n" +
+		Long: "Take a driver through every stock workload that it has the capabilities for: once each, and then\n" +
+			"in different orders and with faults. Print a verdict for each check.\n\n" +
 			"The driver is the one at --endpoint, or else a mock. FILE sets it up: manifests with its\n" +
-			"StorageClass and Secrets, or a script.",
+			"StorageClass, its Secrets and perhaps a claim for the workloads to copy, or a script.",
 		Example: "  csisim suite --endpoint unix:///tmp/csi.sock --class class.yaml --junit csisim.xml\n" +
 			"  echo 'driver --no-attach' | csisim suite -",
 		Args: atMost(1),
@@ -37,12 +36,13 @@ func suiteCommand() *cobra.Command {
 			}
 			setup, err := scenarios.Parse("setup", []byte("settle\n"))
 			if len(arguments) > 0 {
-				if sameFile(arguments[0], flags.junit) {
-					return fmt.Errorf("--junit %s would overwrite the setup", flags.junit)
-				}
 				setup, err = load(command, arguments)
 			}
 			if err != nil {
+				return err
+			}
+			flags.guard.Inputs = inputsOf(setup, arguments, flags.endpoint)
+			if err := flags.guard.Check("--junit", flags.junit, output.JUnit); err != nil {
 				return err
 			}
 			return flags.run(command, setup)
@@ -50,11 +50,14 @@ func suiteCommand() *cobra.Command {
 	}
 	set, c := command.Flags(), &flags.campaign
 	c.Jobs = 1
-	set.IntVar(&c.Runs, "runs", scenarios.SuiteRuns, "stop after run `N`")
+	set.IntVar(&c.Runs, "runs", scenarios.SuiteRuns, "after one run of each workload, search for `N` runs")
 	set.Uint64Var(&c.Seed, "seed", 1, seedUsage)
 	set.BoolVar(&c.Strict, "strict", false, strictUsage)
 	set.StringVar(&c.Out, "out", defaultOut, outUsage)
 	set.StringVar(&flags.junit, "junit", "", "write the verdicts to `FILE` as JUnit XML")
+	set.StringSliceVar(&flags.skip, "skip", nil, "leave out the workloads `NAMES`; snapshot also covers snapshot-retry and the like")
+	set.BoolVar(&flags.guard.Force, "force", false, forceUsage)
+	set.BoolVarP(&flags.verbose, "verbose", "v", false, knownUsage)
 	flags.endpoint.define(set)
 	return command
 }
@@ -65,27 +68,29 @@ func (f *suiteFlags) run(command *cobra.Command, setup *scenarios.Script) (err e
 		return err
 	}
 	defer func() { err = errors.Join(err, finish()) }()
-	suite, c := setup.Suite(options...), f.campaign
-	if c.Subject = suite.Subject(); !command.Flags().Changed("runs") {
-		c.Runs = scenarios.SuiteRuns
+	suite := setup.Suite(append(options, scenarios.SkipWorkloads(f.skip...))...)
+	if !command.Flags().Changed("runs") {
+		f.campaign.Runs = scenarios.SuiteRuns
 	}
-	report, err := runCampaign(command, c)
+	report, err := runCampaign(command, suite.Campaign(f.campaign))
 	if err != nil && (report == nil || len(report.Findings) == 0) {
 		return err
 	}
+	report.Verbose = f.verbose
 	// The file comes first, since a closed pipe may end the program.
 	var saved error
 	if f.junit != "" {
-		saved = wholefile.Write(f.junit, 0o644, func(w io.Writer) error { return suite.WriteJUnit(w, report) })
+		saved = f.guard.Write(f.junit, output.JUnit, func(w io.Writer) error { return suite.WriteJUnit(w, report) })
 	}
-	verdicts := bytes.NewBufferString("\n")
-	_ = suite.WriteVerdicts(verdicts, report) // A Buffer takes every write.
+	var table bytes.Buffer
+	_ = suite.WriteVerdicts(&table, report) // A Buffer takes every write.
+	table.WriteByte('\n')
+	_, printed := table.WriteTo(command.OutOrStdout())
 	verdict := printReport(command, report, false, func(finding explore.Finding) string {
 		if finding.File == "" {
 			return ""
 		}
 		return replayCommand(finding) + f.endpoint.words()
 	})
-	_, printed := verdicts.WriteTo(command.OutOrStdout())
-	return errors.Join(cmp.Or(err, verdict), saved, printed)
+	return errors.Join(verdict, err, saved, printed)
 }

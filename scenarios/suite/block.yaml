@@ -3,6 +3,6 @@ kind: PersistentVolumeClaim
 metadata: {name: data}
 spec:
   storageClassName: suite
-  accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: 1Gi}}
+  accessModes: [$ACCESS_MODE]
+  resources: {requests: {storage: $REQUEST}}
   volumeMode: Block

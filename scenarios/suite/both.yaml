@@ -3,7 +3,7 @@ kind: Pod
 metadata: {name: both}
 spec:
   containers:
-  - {name: app, image: busybox, volumeMounts: [{name: data, mountPath: /data}, {name: logs, mountPath: /logs}]}
+  - {name: app, image: busybox, $MOUNTS: [{name: data, $PATH: /data}, {name: logs, $PATH: /logs}]}
   volumes:
   - {name: data, persistentVolumeClaim: {claimName: data}}
   - {name: logs, persistentVolumeClaim: {claimName: logs}}

@@ -1,8 +1,9 @@
 apiVersion: v1
 kind: PersistentVolumeClaim
-metadata: {name: copy}
+metadata: {name: copy$SELECTED_NODE}
 spec:
   storageClassName: suite
-  accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: 1Gi}}
+  accessModes: [$ACCESS_MODE]
+  volumeMode: $VOLUME_MODE
+  resources: {requests: {storage: $SIZE}}
   dataSource: {kind: PersistentVolumeClaim, name: data}

@@ -3,5 +3,6 @@ kind: PersistentVolumeClaim
 metadata: {name: data}
 spec:
   storageClassName: suite-late
-  accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: 1Gi}}
+  accessModes: [$ACCESS_MODE]
+  volumeMode: $VOLUME_MODE
+  resources: {requests: {storage: $REQUEST}}

@@ -2,8 +2,8 @@ apiVersion: v1
 kind: Pod
 metadata: {name: neighbour}
 spec:
-  nodeSelector: {kubernetes.io/hostname: node-1}
+  nodeSelector: {kubernetes.io/hostname: "$NODE"}
   containers:
-  - {name: app, image: busybox, volumeMounts: [{name: data, mountPath: /data}]}
+  - {name: app, image: busybox, $MOUNTS: [{name: data, $PATH: /data}]}
   volumes:
   - {name: data, persistentVolumeClaim: {claimName: data}}

@@ -3,6 +3,6 @@ kind: Pod
 metadata: {name: reader}
 spec:
   containers:
-  - {name: app, image: busybox, volumeMounts: [{name: copy, mountPath: /copy}]}
+  - {name: app, image: busybox, $MOUNTS: [{name: copy, $PATH: /copy}]}
   volumes:
   - {name: copy, persistentVolumeClaim: {claimName: copy}}

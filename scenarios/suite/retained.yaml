@@ -1,7 +1,8 @@
 apiVersion: v1
 kind: PersistentVolumeClaim
-metadata: {name: data}
+metadata: {name: data$SELECTED_NODE}
 spec:
   storageClassName: suite-retain
-  accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: 1Gi}}
+  accessModes: [$ACCESS_MODE]
+  volumeMode: $VOLUME_MODE
+  resources: {requests: {storage: $REQUEST}}

@@ -4,4 +4,5 @@ metadata: {name: data}
 spec:
   storageClassName: suite
   accessModes: [ReadWriteMany]
-  resources: {requests: {storage: 1Gi}}
+  volumeMode: $VOLUME_MODE
+  resources: {requests: {storage: $REQUEST}}

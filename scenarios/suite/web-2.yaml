@@ -2,8 +2,8 @@ apiVersion: v1
 kind: Pod
 metadata: {name: web-2}
 spec:
-  nodeSelector: {kubernetes.io/hostname: node-2}
+  nodeSelector: {kubernetes.io/hostname: "$NEAR_NODE"}
   containers:
-  - {name: app, image: busybox, volumeMounts: [{name: data, mountPath: /data}]}
+  - {name: app, image: busybox, $MOUNTS: [{name: data, $PATH: /data}]}
   volumes:
   - {name: data, persistentVolumeClaim: {claimName: data}}

@@ -3,6 +3,6 @@ kind: Pod
 metadata: {name: web}
 spec:
   containers:
-  - {name: app, image: busybox, volumeMounts: [{name: data, mountPath: /data}]}
+  - {name: app, image: busybox, $MOUNTS: [{name: data, $PATH: /data}]}
   volumes:
   - {name: data, persistentVolumeClaim: {claimName: data}}

@@ -1,0 +1,253 @@
+package scenarios
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+
+	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// survey is what plain runs of the workloads show of a driver. Each workload ends up in one of three
+// places: workloads, leftOut or blocked. Only the basic one is among the workloads even when blocked.
+type survey struct {
+	fit          driverFit
+	capabilities capabilities
+	// workloads are those of the search. Each came to its end, or showed a failure or a stall that the search reports.
+	workloads []*fittedWorkload
+	// leftOut says why a workload does not apply to the driver, or that it is skipped.
+	leftOut map[string]string
+	// blocked says why a workload that does apply could not be run, which leaves the verdict undecided.
+	blocked map[string]string
+	// plain is the run of the basic workload.
+	plain *schedule.Record
+	// unchecked gives, by check, what the driver's backend does not tell.
+	unchecked map[string]string
+	// pauses has the pause points that were reached.
+	pauses map[string]bool
+	// mistake is bad input.
+	mistake error
+}
+
+func (s *survey) choose(choices *sim.Choices) *fittedWorkload {
+	return s.workloads[choices.Intn(len(s.workloads))]
+}
+
+func sortedNames[V any](byName map[string]V) []string { return slices.Sorted(maps.Keys(byName)) }
+
+func doubtAbout(workload, reason string) string {
+	if workload == basicWorkload {
+		return "The driver does not get through one claim and one pod, without faults: " + oneLine(reason)
+	}
+	return fmt.Sprintf("The workload %s did not run: %s. To go without it: --skip %[1]s, or in Go scenarios.SkipWorkloads(%[1]q).",
+		workload, strings.TrimSuffix(oneLine(reason), "."))
+}
+
+func (s *Suite) makeSurvey() *survey {
+	found := &survey{leftOut: map[string]string{}, blocked: map[string]string{}, pauses: map[string]bool{}}
+	found.mistake = checkSkipped(s.subject.skip)
+	if found.mistake == nil {
+		found.mistake = s.surveyBasic(found)
+	}
+	for _, name := range workloadNames()[1:] {
+		if found.mistake != nil || found.plain == nil {
+			break
+		}
+		found.mistake = s.surveyWorkload(found, name)
+	}
+	return found
+}
+
+// runPlain fits a workload and runs it once.
+func (s *Suite) runPlain(found *survey, name string) (*fittedWorkload, *Cluster, error) {
+	w, err := found.fit.workload(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	c := s.subject.follow(s.scenarioOf(w), schedule.Plain())
+	for i := range c.result.Trace {
+		if step := &c.result.Trace[i]; step.Kind == trace.Pause {
+			found.pauses[step.Verb] = true
+		}
+	}
+	return w, c, nil
+}
+
+// surveyBasic finds a claim that the driver takes, and learns the rest of the fit from its run.
+func (s *Suite) surveyBasic(found *survey) error {
+	setup := s.subject.follow(s.prepare, schedule.Plain())
+	found.fit.class = &storagev1.StorageClass{}
+	for _, class := range written[*storagev1.StorageClass](setup.result.Trace) {
+		if class.Name == suiteClass {
+			found.fit.class = class
+		}
+	}
+	if err := setup.obstacle(); err != nil && !setup.hasVerdict() {
+		return err
+	}
+
+	var firstObstacle error
+	var tooSmall int64
+	shapes := claimShapes(setup.result.Trace)
+	for _, shape := range shapes {
+		if shape.request <= tooSmall {
+			continue
+		}
+		found.fit.claimShape = shape
+		w, c, err := s.runPlain(found, basicWorkload)
+		if err != nil {
+			return err
+		}
+		obstacle := c.obstacle()
+		if firstObstacle == nil {
+			firstObstacle, found.workloads = obstacle, []*fittedWorkload{w}
+		}
+		switch refusal := refusalOfClaim(c.result.Trace); {
+		case c.result.Undecided != nil, obstacle != nil && c.hasVerdict() && refusal == nil:
+			// The search reports that, and without a volume there is nothing to fit the others to.
+			found.workloads = []*fittedWorkload{w}
+			return nil
+		case obstacle == nil:
+			found.workloads, found.plain = []*fittedWorkload{w}, &c.record
+			found.capabilities, found.unchecked = capabilitiesIn(c), assertions.Unchecked(c.result.Trace)
+			found.fit.learnNodes(c)
+			found.fit.learnSize(c.result.Trace)
+			return nil
+		case refusal == nil:
+			found.workloads, found.blocked[basicWorkload] = []*fittedWorkload{w}, obstacle.Error()
+			return nil
+		case refusal.Code == "OutOfRange":
+			tooSmall = shape.request
+		}
+	}
+	found.blocked[basicWorkload] = firstObstacle.Error()
+	if len(shapes) > 1 {
+		found.blocked[basicWorkload] += ". Other modes, and sizes up to " + sizeText(shapes[len(shapes)-1].request) +
+			", were refused too. Put the driver's StorageClass into the setup, with a claim that it takes."
+	}
+	return nil
+}
+
+func (s *Suite) surveyWorkload(found *survey, name string) error {
+	if slices.ContainsFunc(s.subject.skip, func(family string) bool { return inFamily(name, family) }) {
+		found.leftOut[name] = "skipped on purpose"
+		return nil
+	}
+	if lack := found.lacks(name); lack != "" {
+		found.leftOut[name] = lack
+		return nil
+	}
+	most := mostAttachments
+	if s.subject.endpoint != nil {
+		most = mostRealAttachments
+	}
+	if limit := found.fit.attachLimit; name == fullNodeWorkload && limit > most {
+		found.blocked[name] = fmt.Sprintf("max_volumes_per_node is %d, and the suite fills a node only up to %d", limit, most)
+		return nil
+	}
+
+	w, c, err := s.runPlain(found, name)
+	// Each of the two expansions may be rounded up once. The second must ask for more than the first gave.
+	for range 2 {
+		if err == nil && !c.hasVerdict() && found.fit.learnExpansion(c.result.Trace) {
+			w, c, err = s.runPlain(found, name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	switch obstacle, refusal := c.obstacle(), refusalOfClaim(c.result.Trace); {
+	case obstacle == nil || c.hasVerdict():
+		found.workloads = append(found.workloads, w)
+	// No capability stands for these modes. A driver says that it lacks them by refusing the volume.
+	case refusal != nil && (name == "block" || name == "many-nodes"):
+		found.leftOut[name] = fmt.Sprintf("CreateVolume refuses it with %s: %s", refusal.Code, refusal.Message)
+	default:
+		found.blocked[name] = obstacle.Error()
+	}
+	return nil
+}
+
+// hasVerdict reports whether a run is a failure or a stall in its own right, whether or not its scenario came to an end.
+func (c *Cluster) hasVerdict() bool {
+	return c.result.Undecided != nil || slices.ContainsFunc(c.result.Findings, func(f trace.Finding) bool { return f.Fails(false) })
+}
+
+// refusalOfClaim gives the last answer to CreateVolume, if it says that the driver does not make such a volume.
+func refusalOfClaim(steps trace.Trace) *trace.Failure {
+	for _, step := range slices.Backward(steps) {
+		if step.Kind != trace.CSIReply || step.Verb != "CreateVolume" {
+			continue
+		}
+		final := []string{"InvalidArgument", "OutOfRange", "Unimplemented", "FailedPrecondition"}
+		if step.Failure != nil && slices.Contains(final, step.Failure.Code) {
+			return step.Failure
+		}
+		break
+	}
+	return nil
+}
+
+// obstacle says in one line what kept a run from following its scenario, if anything.
+func (c *Cluster) obstacle() error {
+	if err := cmp.Or(c.result.BadInput, c.gaveUp); err != nil || len(c.result.Failures) == 0 {
+		return err
+	}
+	if err := cmp.Or(unready(c.result.Trace), lastingError(c.result.Trace)); err != nil {
+		return err
+	}
+	headline, _, _ := strings.Cut(c.result.Failures[0], "\n")
+	// A claim's trouble is the cause of its pod's, and a pod's matters only if the pod was waited for.
+	for _, kind := range []string{"pvc", "pod"} {
+		for _, step := range slices.Backward(c.result.Trace) {
+			for _, event := range step.Events {
+				if event.Object.Kind == kind && event.Type == corev1.EventTypeWarning && (kind == "pvc" || strings.Contains(headline, "pod/")) {
+					return fmt.Errorf("%s: %s: %s", event.Object, event.Reason, event.Message)
+				}
+			}
+		}
+	}
+	return errors.New(headline)
+}
+
+// lastingError tells of the latest call that the driver failed, unless a later one of the same method succeeded.
+func lastingError(steps trace.Trace) error {
+	succeeded := map[string]bool{}
+	for _, step := range slices.Backward(steps) {
+		switch {
+		case step.Kind != trace.CSIReply || step.Fault || succeeded[step.Verb]:
+		case step.Failure == nil:
+			succeeded[step.Verb] = true
+		default:
+			return fmt.Errorf("%s answers %s: %s", step.Verb, step.Failure.Code, step.Failure.Message)
+		}
+	}
+	return nil
+}
+
+// unready tells of a driver whose last answer to Probe keeps the sidecars waiting, of which no Event speaks.
+func unready(steps trace.Trace) error {
+	for _, step := range slices.Backward(steps) {
+		if step.Kind != trace.CSIReply || step.Verb != "Probe" {
+			continue
+		}
+		if step.Failure != nil {
+			return fmt.Errorf("the %s waits for Probe, which answers %s: %s", step.Process, step.Failure.Code, step.Failure.Message)
+		}
+		if answer, _ := step.Response.(*csi.ProbeResponse); answer.GetReady() != nil && !answer.GetReady().GetValue() {
+			return fmt.Errorf("the %s waits for Probe, which answers that the driver is not ready", step.Process)
+		}
+		break
+	}
+	return nil
+}
