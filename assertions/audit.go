@@ -3,6 +3,7 @@ package assertions
 import (
 	"slices"
 
+	"github.com/csisim/csisim/internal/version"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -94,6 +95,8 @@ type incident struct {
 	warning               bool
 	// object tells apart the findings of one group.
 	object string
+	// ref is the API object that is concerned, if there is one.
+	ref trace.Ref
 
 	family *family
 	disk   *disk
@@ -113,6 +116,8 @@ type incident struct {
 
 	// spoils are the layers of the family in which this mistake of a driver misleads Kubernetes.
 	spoils layers
+	// over reports whether it has stopped misleading.
+	over func() bool
 	// follows are the layers in which such a mistake would explain this incident.
 	follows layers
 }
@@ -125,9 +130,21 @@ const maxSteps = 8
 // file turns an incident into a finding of the check that is running.
 func (l *ledger) file(i incident) {
 	finding := trace.Finding{Check: l.running.Name, Blame: i.blame, Warning: i.warning, Cause: i.cause, Message: i.message, Steps: i.steps}
-	switch mistake := i.family.mistakeIn(i.follows); {
+	finding.Object = i.ref
+	mistake := i.family.mistakeIn(i.follows)
+	// A wait follows from any mistake only by presumption, so a cause that the trace shows comes first.
+	var bug *knownBug
+	if mistake == nil || l.running.Name == "stuck" {
+		bug = l.recognise(&i)
+	}
+	switch {
+	case bug != nil:
+		if why := bug.whyNotIn(version.All()); why != "" {
+			finding.Message += " This looks like " + bug.name + ", but " + why + "."
+		} else {
+			finding.Bug = bug.name
+		}
 	case mistake == nil:
-		finding.Bug = l.recognise(&i)
 	case mistake.injected:
 		finding.Blame, finding.Warning = blameUser, true
 		finding.Cause += ", after an injected final error"
@@ -140,7 +157,7 @@ func (l *ledger) file(i incident) {
 		finding.Steps = append(finding.Steps, mistake.step)
 	}
 	if i.spoils != 0 {
-		i.family.mistakes = append(i.family.mistakes, driverMistake{layers: i.spoils, check: finding.Check, cause: i.cause, step: l.now.N})
+		i.family.mistakes = append(i.family.mistakes, driverMistake{layers: i.spoils, check: finding.Check, cause: i.cause, step: l.now.N, over: i.over})
 	}
 	key := filedKey{finding.Group(), i.object}
 	if l.filed[key] {

@@ -39,7 +39,7 @@ func newTape() *tape {
 		return &csi.ControllerServiceCapability{Type: &csi.ControllerServiceCapability_Rpc{Rpc: &csi.ControllerServiceCapability_RPC{Type: kind}}}
 	}
 	for _, response := range []proto.Message{
-		&csi.GetPluginInfoResponse{Name: tapeDriver},
+		&csi.GetPluginInfoResponse{Name: tapeDriver, VendorVersion: "1"},
 		&csi.ControllerGetCapabilitiesResponse{Capabilities: []*csi.ControllerServiceCapability{
 			capability(csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME), capability(csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME),
 		}},

@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/internal/scripttest"
+	"github.com/csisim/csisim/internal/version"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -23,7 +25,7 @@ func play(t *testing.T, commands string, options ...scenarios.Option) trace.Trac
 	objects, err := os.ReadFile("testdata/objects.txtar")
 	require.NoError(t, err)
 	lines := regexp.MustCompile(`\s*;\s*`).ReplaceAllString(commands, "\n")
-	script, err := scenarios.Parse("test.txtar", append([]byte(lines+"\n"), objects...))
+	script, err := scenarios.Parse("test.txtar", scripttest.WithoutUnusedFiles(append([]byte(lines+"\n"), objects...)))
 	require.NoError(t, err)
 	return playScript(t, script, options...)
 }
@@ -168,7 +170,11 @@ func TestStaleFinalizerPatch(t *testing.T) {
 	}
 	assert.Empty(t, patchedWith(own))
 	assert.Equal(t, []string{"foreign-finalizer attacher"}, patchedWith(func(list []string) []string { return append(list, "never/there") }))
-	assert.Equal(t, []string{"foreign-finalizer attacher attacher-stale-finalizer-patch"},
+	known := "foreign-finalizer attacher"
+	if slices.Contains(version.All(), version.Part{Name: "external-attacher", Version: "v4.11.0"}) {
+		known += " attacher-stale-finalizer-patch"
+	}
+	assert.Equal(t, []string{known},
 		patchedWith(func(list []string) []string { return append(own(list), "kubernetes.io/pv-protection") }))
 }
 

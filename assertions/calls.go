@@ -11,7 +11,7 @@ import (
 // Called asserts how often a CSI method was called, by any process and with any outcome.
 func Called(c Cluster, method string, want int) bool {
 	c.Helper()
-	if !report(c, checkMethod(method)) {
+	if !reject(c, checkMethod(method)) {
 		return false
 	}
 	steps := c.Trace()

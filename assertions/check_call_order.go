@@ -10,7 +10,7 @@ import (
 
 var callOrder = invariant{
 	Check: Check{
-		Name: "call-order", Rule: "O1-O4, O7, O10",
+		Name: "call-order", Rule: "O1-O4, O7, O10, O12",
 		Summary: "Calls follow the lifecycle: attach, stage, publish, and the reverse before a deletion.",
 	},
 	request: followsLifecycle, undecided: needsNodes,
@@ -22,7 +22,9 @@ const forceDetachAfter = 6 * time.Minute
 
 func followsLifecycle(l *ledger, c *call) {
 	switch {
-	case c.creates() || c.slot.disk.aliased || c.layer&(growLayer|modifyLayer) != 0:
+	case c.creates() || c.slot.disk.aliased || c.layer == modifyLayer:
+	case c.layer == growLayer:
+		waitsUntilOffline(l, c)
 	case c.layer == nodeGrowLayer:
 		comesAfterMounting(l, c)
 	case c.undo:
@@ -30,6 +32,18 @@ func followsLifecycle(l *ledger, c *call) {
 	case c.layer != attachLayer:
 		comesAfterMaking(l, c)
 	}
+}
+
+func waitsUntilOffline(l *ledger, c *call) {
+	l.judged()
+	inUse := c.inUseOffline()
+	if inUse == nil {
+		return
+	}
+	l.file(incident{
+		blame: blameOf(c.request.Process), cause: c.verb() + " of a volume in use", object: c.key(), family: c.family, slot: inUse, call: c,
+		message: fmt.Sprintf("%s was called while %s, though the driver expands only OFFLINE.", c.verb(), inUse), steps: []int{inUse.made, c.sent},
+	})
 }
 
 func comesAfterMounting(l *ledger, c *call) {
@@ -84,13 +98,17 @@ func comesAfterUndoing(l *ledger, c *call) {
 		return
 	}
 	i := incident{
-		blame: blameOf(c.request.Process), object: c.key(), family: c.family, slot: blocker, call: c, follows: above | c.layer&volumeLayer,
+		blame: blameOf(c.request.Process), object: c.key(), family: c.family, slot: blocker, call: c, follows: above,
 		message: fmt.Sprintf("%s was called while %s.", c.verb(), blocker), steps: []int{blocker.made, c.sent},
 	}
 	if i.cause = c.verb() + " of a mounted volume"; blocker.layer == attachLayer {
 		i.cause = c.verb() + " of an attached volume"
 	}
 	if c.layer == volumeLayer {
+		// A deletion that no release asked for is the provisioner's clean-up after a bad answer.
+		if !k.releasedBy(c) {
+			i.follows |= volumeLayer
+		}
 		a = k.slotAt(attachLayer, blocker.node, "").attachment
 		if k.volume != nil {
 			i.steps = append(i.steps, k.volume.released)

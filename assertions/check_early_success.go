@@ -51,8 +51,20 @@ func okMeansDone(l *ledger, c *call) {
 	l.file(incident{
 		blame: blameDriver, cause: c.verb() + " returned OK before the work was done", object: c.key(), family: c.family, spoils: c.layer,
 		message: fmt.Sprintf("%s of %s returned OK, but %s. Kubernetes moves on after an OK; %s.", c.verb(), c.subject(), truth, advice),
-		steps:   append(c.steps(), s.changed, earlierAttempt(c)),
+		steps:   append(c.steps(), s.changed, earlierAttempt(c)), over: c.caughtUp,
 	})
+}
+
+// caughtUp reports whether the backend has since done what a call's early OK had claimed.
+func (c *call) caughtUp() bool {
+	switch {
+	case c.layer&changeLayers != 0:
+		return !c.leftSmall()
+	case c.creates():
+		k := c.result()
+		return k != nil && k.ready > 0
+	}
+	return c.slot.changed > c.ended
 }
 
 // earlierAttempt gives the request before c in the same slot.

@@ -76,6 +76,7 @@ func compareEnds(got, want course) []trace.Finding {
 		if at < 0 {
 			return nil
 		}
+		finding.Object = findings[at].Object
 		finding.Blame, finding.Bug, finding.Steps = findings[at].Blame, findings[at].Bug, findings[at].Steps
 	}
 	finding.Cause = "the end differs in " + strings.Join(slices.Compact(kinds), ", ")

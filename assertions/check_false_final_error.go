@@ -15,7 +15,7 @@ var falseFinalError = invariant{
 }
 
 func (c *call) disowned() bool {
-	return c.refusal != nil && c.forgets(c.refusal.Code) && c.refusal.Code != "Unimplemented" && !c.conflicts()
+	return c.refusedFinally() && c.forgets(c.refusal.Code) && c.refusal.Code != "Unimplemented" && !c.conflicts() && !c.failsProcessing()
 }
 
 func finalMeansNothing(l *ledger, c *call) {
@@ -27,7 +27,7 @@ func finalMeansNothing(l *ledger, c *call) {
 			}
 		}
 	}
-	if c.refusal != nil && c.forgets("Internal") {
+	if c.refusal != nil && !c.abandoned && c.forgets("Internal") {
 		l.judged()
 	}
 	if !c.disowned() {
@@ -69,6 +69,20 @@ func fileFalseFinal(l *ledger, c *call, state, truth string, steps []int) {
 		blame: blameDriver, cause: c.verb() + " returned a final code while its work " + state, object: c.key(), family: c.family, spoils: c.layer,
 		message: fmt.Sprintf("%s of %s returned %s, which tells Kubernetes that there is nothing to clean up, but %s. Return Aborted or Unavailable.",
 			c.verb(), c.subject(), c.refusal.Code, truth),
-		steps: append(steps, c.steps()...),
+		steps: append(steps, c.steps()...), over: c.remembered,
 	})
+}
+
+// remembered reports whether the caller knows, in spite of a final answer to c, that there may be
+// something to clean up: it heard another outcome of that call, or of a later one.
+func (c *call) remembered() bool {
+	for _, latest := range slices.Backward(c.slot.calls) {
+		if latest.sent < c.sent {
+			break
+		}
+		if latest.reply != nil && !latest.undo && (latest.reply.Failure == nil || !latest.isFinal(latest.reply.Failure.Code)) {
+			return true
+		}
+	}
+	return false
 }

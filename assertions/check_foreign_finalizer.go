@@ -97,7 +97,7 @@ func compareFinalizers(l *ledger, before, after []string) {
 			did = "put back"
 		}
 		i := incident{
-			blame: blameOf(step.Process), cause: "a write to a " + step.Object.Kind + " changed another's finalizer", object: step.Object.String(),
+			blame: blameOf(step.Process), cause: "a write to a " + step.Object.Kind + " changed another's finalizer", object: step.Object.String(), ref: step.Object,
 			message:    fmt.Sprintf("%s %s the finalizer %s on %s, which is not its own.", step.Process, did, finalizer, step.Object),
 			steps:      []int{step.N},
 			finalizers: after,

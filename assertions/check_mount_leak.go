@@ -25,6 +25,9 @@ var mountLeak = invariant{
 		}
 	},
 	undecided: func(d *driverLedger) string {
+		if d.standsIn {
+			return "has no node plugin"
+		}
 		if d.asked != 0 && d.asked&mountLayers == 0 {
 			return "got no Node calls"
 		}

@@ -49,11 +49,14 @@ func sameAnswerAgain(l *ledger, c *call) {
 		if field == "" || field == "capacity_bytes" && c.family.lastCall(func(other *call) bool { return other.layer&changeLayers != 0 && other.slot != c.slot }) != nil {
 			return
 		}
-		cause, detail, spoils = "changed "+field, "its answer had another "+field, c.layer
+		cause, detail = "changed "+field, "its answer had another "+field
+		if field != "creation_time" {
+			spoils = c.layer
+		}
 	} else {
 		volumeGone := c.layer&(mountLayers|changeLayers) != 0 && c.slot.disk.gone()
 		inUse := c.layer == growLayer && c.refusal.Code == "FailedPrecondition"
-		if !c.refusedFinally() || l.provoked(c) || volumeGone || inUse || l.sourceWent(c) {
+		if !c.refusedFinally() || l.provoked(c) || volumeGone || inUse || l.sourceWent(c) || l.mayNotFind(c) || c.failsProcessing() {
 			return
 		}
 		cause, detail = "failed with "+c.refusal.Code, fmt.Sprintf("it failed with %s: %q", c.refusal.Code, c.refusal.Message)
@@ -79,6 +82,8 @@ func differingField(first, second proto.Message) string {
 			return "snapshot_id"
 		case a.GetReadyToUse() && !b.GetReadyToUse():
 			return "ready_to_use"
+		case a.GetCreationTime().GetSeconds() > 0 && !proto.Equal(a.GetCreationTime(), b.GetCreationTime()):
+			return "creation_time"
 		}
 	case *csi.ControllerExpandVolumeResponse:
 		// A driver that finds nothing left to do must still ask for the node's part, since the first answer may have been lost.

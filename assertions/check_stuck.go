@@ -56,7 +56,12 @@ type waiter struct {
 
 // heldUp files the root of a chain.
 func (w waiter) heldUp(blame, cause, detail string, steps ...int) {
+	w.file(w.incident(blame, cause, detail, steps...))
+}
+
+func (w waiter) incident(blame, cause, detail string, steps ...int) incident {
 	i := incident{
+		ref:   w.ref,
 		blame: blame, cause: "a " + w.ref.Kind + " stays " + w.state + ": " + cause, object: w.ref.String(), family: w.family, follows: allLayers,
 		message: fmt.Sprintf("%s stays %s. %s", w.ref, w.state, detail), steps: append(steps, w.created, w.deleted, w.written),
 	}
@@ -75,7 +80,7 @@ func (w waiter) heldUp(blame, cause, detail string, steps ...int) {
 	case "vs":
 		i.content = w.contentOf(w.snapshots.named(w.ref.Namespace, w.ref.Name))
 	}
-	w.file(i)
+	return i
 }
 
 // waitsFor reports whether the calls for a slot explain the wait, and files it if the driver is wrong.
@@ -92,7 +97,13 @@ func (w waiter) waitsFor(s *slot, undo bool) bool {
 	}
 	if c := w.keepsRefusing(s, undo); c != nil {
 		if mistake := w.family.mistakeIn(allLayers); !w.mayRefuse(c) || mistake != nil && !mistake.injected {
-			w.heldUp(blameDriver, c.verb()+" keeps failing with "+c.refusal.Code, c.keepsFailing(), c.steps()...)
+			i := w.incident(blameDriver, c.verb()+" keeps failing with "+c.refusal.Code, c.keepsFailing(), c.steps()...)
+			if w.mayNotFind(c) {
+				// Only the backend's truth can show that it was safe to call the volume detached.
+				i.warning = c.family.driver.reports&attachLayer == 0 || s.made > 0
+				i.message += " The attacher retries for ever, so a driver should return OK where it is safe to call the volume detached (D7)."
+			}
+			w.file(i)
 		}
 		return true
 	}
@@ -134,6 +145,9 @@ func (c *call) keepsFailing() string {
 
 // mayRefuse reports whether a driver can be right to give this answer for ever.
 func (l *ledger) mayRefuse(c *call) bool {
+	if c.failsProcessing() {
+		return true
+	}
 	switch code := c.refusal.Code; code {
 	case "Unimplemented", "PermissionDenied", "Unauthenticated":
 		return true

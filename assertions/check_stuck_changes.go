@@ -81,7 +81,7 @@ func (w waiter) waitsForResizer(s *slot, done string) {
 func (w waiter) waitsForNode(c *claimRecord, k *disk) {
 	var idle *podRecord
 	for _, p := range w.usersOf(c) {
-		if p.ended > 0 || p.Status.Phase != corev1.PodRunning || !w.node(p.Spec.NodeName).kubelet {
+		if p.ended > 0 || p.Status.Phase != corev1.PodRunning || p.restarting() || !w.node(p.Spec.NodeName).kubelet {
 			continue
 		}
 		readOnly := k.volume.Spec.CSI.ReadOnly || slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool {

@@ -54,7 +54,7 @@ func controllerMoves(l *ledger) {
 		for _, finalizer := range latest[ref].GetFinalizers() {
 			if added := adders[finalizer]; added != nil && controllers[added.Process] {
 				l.file(incident{
-					blame: added.Process, warning: true, cause: "a " + ref.Kind + " stays Terminating: its finalizer is not removed", object: ref.String(),
+					blame: added.Process, warning: true, cause: "a " + ref.Kind + " stays Terminating: its finalizer is not removed", object: ref.String(), ref: ref,
 					message: fmt.Sprintf("%s stays Terminating, because %s does not remove its finalizer %s.", ref, added.Process, finalizer),
 					steps:   []int{added.N, deleted[ref]},
 				})

@@ -15,12 +15,22 @@ func podMoves(l *ledger, p *podRecord) {
 	case p.deleted > 0:
 		w.state = terminating
 		terminatingPodMoves(w, p)
+	case p.restarting():
+		w.state = "ContainerCreating"
+		placedPodMoves(w, p)
 	case p.Status.Phase != corev1.PodPending:
 	case p.placed == 0:
 		unplacedPodMoves(w, p)
 	default:
 		placedPodMoves(w, p)
 	}
+}
+
+// restarting reports whether a pod waits for its volumes again, as after its node's reboot. Its phase stays Running.
+func (p *podRecord) restarting() bool {
+	statuses := p.Status.ContainerStatuses
+	return p.Status.Phase == corev1.PodRunning && len(statuses) > 0 &&
+		!slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Waiting == nil })
 }
 
 // targetOf gives a pod's target mount of a disk, or nil. The kubelet puts the pod's UID into the path.
@@ -102,6 +112,10 @@ func placedPodMoves(w waiter, p *podRecord) {
 		if w.family = k.family; w.attachRequired(k.family.driver.name) && w.waitsForAttach(p, k) {
 			return
 		}
+		if s := k.slotAt(attachLayer, p.Spec.NodeName, ""); k.family.driver.attaches && s.lostOutside() {
+			w.behindStaleAttachment(s)
+			return
+		}
 		for _, s := range k.slots {
 			if s.node != p.Spec.NodeName || s.layer == attachLayer {
 				continue
@@ -118,6 +132,21 @@ func placedPodMoves(w waiter, p *podRecord) {
 		return
 	}
 	w.heldUp(blameKubernetes, "the kubelet never started it", "Its volumes are ready, but the kubelet has not started it.", p.placed)
+}
+
+// behindStaleAttachment files a pod whose disk is not on its node. No code from the driver can mend that.
+func (w waiter) behindStaleAttachment(s *slot) {
+	how := "it was detached outside Kubernetes"
+	if w.node(s.node).destroyed == s.outside {
+		how = "it went with the machine that had that name before"
+	}
+	i := w.incident(blameKubernetes, "its VolumeAttachment is stale",
+		fmt.Sprintf("%s says that volume %s is attached to %s, but %s, and nothing attaches it again. "+
+			"Delete the VolumeAttachment. The attacher notices by itself only if the driver has LIST_VOLUMES_PUBLISHED_NODES.",
+			s.attachment.ref, s.disk.id, s.node, how),
+		s.attachment.written, s.outside)
+	i.slot = s
+	w.file(i)
 }
 
 // waitsForAttach reports whether a disk has yet to reach the pod's node, and files it if nothing is on the way.

@@ -20,7 +20,7 @@ var wrongSize = invariant{
 // lacksExpansion keeps the sizes of new volumes from passing a driver that also offers to expand them.
 func lacksExpansion(l *ledger) string {
 	for _, d := range l.drivers {
-		if (d.expands || d.nodeExpands) && d.succeeded != 0 && d.succeeded&(growLayer|nodeGrowLayer) == 0 {
+		if (d.expands || d.nodeExpands && !d.standsIn) && d.succeeded != 0 && d.succeeded&(growLayer|nodeGrowLayer) == 0 {
 			return "no volume was expanded"
 		}
 	}

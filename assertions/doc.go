@@ -10,8 +10,8 @@
 // the whole run so far. They pick steps with the text of a [trace.Selector].
 //
 // A failure says what was found instead, and tells the last steps that bear on it. A
-// negative assertion fails if it names something that it could never have found, such as a
-// process that never ran, so that a misspelling cannot make a test pass.
+// negative assertion that names something that cannot occur, such as a misspelt object or
+// Event reason, ends the run as bad input, so that a misspelling cannot make a test pass.
 package assertions
 
 import (

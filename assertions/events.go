@@ -1,6 +1,7 @@
 package assertions
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -17,12 +18,14 @@ func Event(c Cluster, ref, reason, message string) bool {
 	return report(c, err)
 }
 
-// NoEvent asserts the opposite of Event, for an object that has existed. The reason may be
-// a glob, as it may in Event.
+// NoEvent asserts the opposite of Event. The reason may be a glob, as it may in Event.
 func NoEvent(c Cluster, ref, reason, message string) bool {
 	c.Helper()
 	matching, _, err := events(c, ref, reason, message)
-	if err == nil && len(matching) > 0 {
+	if !reject(c, cmp.Or(err, checkReason(c.Trace(), reason))) {
+		return false
+	}
+	if len(matching) > 0 {
 		err = withHistory{failure(ref+" has an unwanted "+describeEvent(reason, message), section("found", matching)), c, ref}
 	}
 	return report(c, err)
@@ -41,7 +44,7 @@ func events(c Cluster, text, reason, message string) (matching, all []string, er
 	if err != nil {
 		return nil, nil, err
 	}
-	ref, err := checkExisted(c, text)
+	ref, err := parseRef(c, text)
 	if err != nil {
 		return nil, nil, err
 	}

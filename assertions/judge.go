@@ -10,6 +10,8 @@ type Judgement struct {
 	// NotChecked gives, by check, why its silence means nothing: the run had no case for it, or
 	// the trace cannot decide its cases.
 	NotChecked map[string]string
+	// Undecidable lists the checks of NotChecked that the trace cannot decide, as Unchecked does.
+	Undecidable []string
 }
 
 // Judge is Audit with an account of every check. The end-state check needs a second run, so it
@@ -32,6 +34,9 @@ func Judge(steps trace.Trace, atRest bool) Judgement {
 		// A finding is a judged case, whatever else the trace leaves open.
 		if why := l.whyNotChecked(check, cases, atRest); why != "" && found[check.Name] == 0 {
 			judgement.NotChecked[check.Name] = why
+			if l.whyUndecided(check) != "" {
+				judgement.Undecidable = append(judgement.Undecidable, check.Name)
+			}
 		} else {
 			judgement.Judged[check.Name] = max(cases, found[check.Name])
 		}

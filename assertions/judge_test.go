@@ -3,11 +3,16 @@ package assertions_test
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/driver/faulty"
+	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -23,7 +28,8 @@ func judge(t *testing.T, steps trace.Trace, atRest bool) assertions.Judgement {
 
 func TestAnIdleClusterJudgesNothingOfStorage(t *testing.T) {
 	assert.Empty(t, judge(t, nil, true).Judged)
-	judged := judge(t, play(t, "apply class.yaml; settle"), true).Judged
+	idle := scenarios.Play(func(c *scenarios.Cluster) { c.Settle() })
+	judged := judge(t, idle.Trace, true).Judged
 	assert.Equal(t, []string{"cache-mutated", "panic"}, slices.Sorted(maps.Keys(judged)))
 }
 
@@ -59,6 +65,27 @@ func TestWhyACheckWasNotJudged(t *testing.T) {
 	assert.Equal(t, "the run did not come to rest", judge(t, b.steps, false).NotChecked["volume-leak"])
 	b.withoutEffects()
 	assert.Contains(t, judge(t, b.steps, true).NotChecked["early-success"], "does not report")
+	assert.Contains(t, judge(t, b.steps, true).Undecidable, "early-success")
+}
+
+func TestTheStandInForANodePluginIsNoCaseOfTheDrivers(t *testing.T) {
+	steps := scenarios.Run(t, func(c *scenarios.Cluster) {
+		controllerOnly := faulty.Bug{}.Driver(driver.MockConfig{NoTopology: true, NoAttach: true})
+		controllerOnly.Node = nil
+		c.Install(controllerOnly)
+		c.Apply(strings.Replace(workloads, "missing", "data", 1))
+		c.Settle()
+	}).Trace
+	calls := map[string]int{}
+	for _, step := range steps {
+		if step.Kind == trace.CSIRequest {
+			calls[step.Verb]++
+		}
+	}
+	require.Equal(t, 1, calls["NodePublishVolume"])
+	judgement := judge(t, steps, true)
+	assert.Equal(t, calls["CreateVolume"], judgement.Judged["spec-violation"])
+	assert.Contains(t, judgement.NotChecked["mount-leak"], "has no node plugin")
 }
 
 func TestJudgeEndCountsOnlyRunsThatItCompared(t *testing.T) {

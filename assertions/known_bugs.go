@@ -44,6 +44,7 @@ var knownBugs = []knownBug{
 	{"snapshot-stale-source", "stuck", blameSnapshotController, showsStaleSource},
 	{"snapshot-siblings-deleted", "stuck", blameSnapshotController, showsDeletedSiblings},
 	{"resizer-stale-claim", "stuck", blameResizer, showsOverwrittenClaim},
+	{"resizer-expands-in-use", "call-order", blameResizer, showsExpansionInUse},
 	{"adc-uncertain-multi-attach", "multi-attach", blameKubernetes, showsUncertainAttachment},
 	{"adc-force-detach-mounted", "call-order", blameKubernetes, showsForceDetach},
 	{"delete-before-unstage", "call-order", blameProvisioner, showsUnguardedDelete},
@@ -53,15 +54,16 @@ var knownBugs = []knownBug{
 	{"pv-cache-resurrection", "stuck", blameKubernetes, showsGhostClaim},
 	{"pvc-protection-missed-pod", "stuck", blameKubernetes, showsMissedPod},
 	{"adc-restart-pv-gone", "stuck", blameKubernetes, showsUnadoptedAttachment},
+	{"stale-attachment", "stuck", blameKubernetes, showsStaleAttachment},
 }
 
-func (l *ledger) recognise(i *incident) string {
-	for _, bug := range knownBugs {
+func (l *ledger) recognise(i *incident) *knownBug {
+	for at, bug := range knownBugs {
 		if bug.check == l.running.Name && bug.blame == i.blame && bug.shows(l, i) {
-			return bug.name
+			return &knownBugs[at]
 		}
 	}
-	return ""
+	return nil
 }
 
 // The call that made it came from a replica whose Lease another had taken.

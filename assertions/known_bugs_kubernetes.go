@@ -97,3 +97,6 @@ func showsUnadoptedAttachment(l *ledger, i *incident) bool {
 	crash := l.lastCrash("attach-detach")
 	return crash > a.created && a.volume.removed < l.syncedAfter(crash)
 }
+
+// The disk was detached behind Kubernetes' back, and nothing asks the driver again about a VolumeAttachment that says attached.
+func showsStaleAttachment(_ *ledger, i *incident) bool { return i.slot != nil && i.slot.lostOutside() }

@@ -26,3 +26,6 @@ func showsDoubleModify(l *ledger, i *incident) bool {
 func showsOverwrittenClaim(l *ledger, i *incident) bool {
 	return i.claim != nil && l.lateReply(blameResizer, i.claim.ref, i.claim.written) > 0
 }
+
+// The resizer reads no OFFLINE capability. It asks, and leaves it to the driver to refuse a volume in use.
+func showsExpansionInUse(_ *ledger, i *incident) bool { return i.call.layer == growLayer }

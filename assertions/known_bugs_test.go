@@ -2,12 +2,15 @@ package assertions
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/internal/version"
 )
 
 func TestDocsListChecksAndKnownBugs(t *testing.T) {
@@ -33,4 +36,43 @@ func TestDocsListChecksAndKnownBugs(t *testing.T) {
 		}
 	}
 	assert.Len(t, listed, len(rows), "a row names nothing that exists")
+}
+
+func TestAKnownBugExcusesOnlyTheVersionsThatHaveIt(t *testing.T) {
+	fixed := knownBug{name: "attacher-stale-finalizer-patch", blame: blameAttacher}
+	open := knownBug{name: "double-publish", blame: blameAttacher}
+	attacher := func(release string) []version.Part {
+		return []version.Part{{Name: "external-attacher", Version: release}}
+	}
+	assert.Empty(t, fixed.whyNotIn(attacher("v4.11.0")))
+	assert.Equal(t, "external-attacher fixed that in v4.12.0, and this build has v4.12.0", fixed.whyNotIn(attacher("v4.12.0")))
+	assert.NotEmpty(t, fixed.whyNotIn(attacher("v4.13.1")))
+	assert.Empty(t, open.whyNotIn(attacher("v4.13.1")))
+	assert.Empty(t, open.whyNotIn(attacher("v4.13.2-0.20260801000000-0123456789ab")))
+	assert.Equal(t, "this build replaces external-attacher with other code", open.whyNotIn(attacher("(devel)")))
+	assert.Empty(t, knownBug{blame: blameProvisioner}.whyNotIn(attacher("(devel)")))
+
+	var built []string
+	for _, part := range version.All() {
+		built = append(built, part.Name)
+	}
+	for _, modules := range modulesOf {
+		assert.Subset(t, built, modules)
+	}
+}
+
+func TestTheModelsRecordOnlyStockReasons(t *testing.T) {
+	files, err := filepath.Glob("../controllers/internal/*/*.go")
+	require.NoError(t, err)
+	recording := regexp.MustCompile(`EventType(?:Normal|Warning), "(\w+)",`)
+	var reasons []string
+	for _, file := range files {
+		source, err := os.ReadFile(file)
+		require.NoError(t, err)
+		for _, found := range recording.FindAllSubmatch(source, -1) {
+			reasons = append(reasons, string(found[1]))
+		}
+	}
+	require.NotEmpty(t, reasons)
+	assert.Subset(t, stockReasons, reasons)
 }

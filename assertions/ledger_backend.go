@@ -95,6 +95,8 @@ type driverMistake struct {
 	step         int
 	// injected marks an answer that a fault made up, which is nobody's mistake.
 	injected bool
+	// over reports whether Kubernetes has the right idea again. It is nil if that cannot happen.
+	over func() bool
 }
 
 // transition is a change of a slot that is about to be booked.
@@ -105,13 +107,17 @@ type transition struct {
 	inferred bool
 }
 
-// mistakeIn prefers the driver's own mistakes to injected ones.
+// mistakeIn gives a mistake that still misleads, and prefers the driver's own to injected ones.
 func (f *family) mistakeIn(in layers) (found *driverMistake) {
 	if f == nil {
 		return nil
 	}
 	for i := range f.mistakes {
-		if m := &f.mistakes[i]; m.layers&in != 0 && (found == nil || found.injected && !m.injected) {
+		m := &f.mistakes[i]
+		if m.layers&in == 0 || m.over != nil && m.over() {
+			continue
+		}
+		if found == nil || found.injected && !m.injected {
 			found = m
 		}
 	}
@@ -174,6 +180,13 @@ func (k *disk) find(in layers, match func(*slot) bool) *slot {
 
 // standing reports whether the slot is there, and was not left over when its node went down.
 func (s *slot) standing() bool { return s.made > s.outside }
+
+// lostOutside reports whether an attachment went with its machine, or by the scenario's hand, while
+// its VolumeAttachment says attached.
+func (s *slot) lostOutside() bool {
+	a := s.attachment
+	return a != nil && a.deleted == 0 && a.Status.Attached && s.made == 0 && s.changed > 0 && s.outside >= max(s.changed, a.created)
+}
 
 // held reports whether the slot is there, and no answer has told Kubernetes otherwise.
 func (s *slot) held() bool {
@@ -270,7 +283,7 @@ func (l *ledger) bookPowerOff(node string, destroyed bool) {
 	lost := mountLayers
 	if destroyed {
 		lost |= attachLayer
-		l.node(node).troubled = l.now.N
+		l.node(node).troubled, l.node(node).destroyed = l.now.N, l.now.N
 	}
 	for _, d := range l.drivers {
 		for _, k := range d.disks {

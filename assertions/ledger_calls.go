@@ -22,6 +22,10 @@ type call struct {
 	delivered, served  bool
 	// late says that its caller was no longer the leader.
 	late bool
+	// abandoned says that its caller had timed out or died, and so could not hear the driver's refusal.
+	abandoned bool
+	// reply is the step heard.
+	reply *trace.Step
 	// refusal and response are the driver's own answer, whatever the caller heard.
 	refusal  *trace.Failure
 	response proto.Message
@@ -99,9 +103,10 @@ func (l *ledger) bookServed(served trace.Served) {
 		return
 	}
 	c.served, c.ended, c.refusal, c.response = true, l.now.N, served.Failure, served.Response
+	c.abandoned = c.refusal != nil && l.callerGaveUp(c)
 	l.open = slices.DeleteFunc(l.open, func(other *call) bool { return other == c })
 	for _, l.running = range l.checks {
-		if l.running.served != nil {
+		if l.running.served != nil && !l.isStandIn(c.request.Peer) {
 			l.running.served(l, c)
 		}
 	}
@@ -129,15 +134,29 @@ func (l *ledger) bookServed(served trace.Served) {
 	}
 }
 
+// callerGaveUp looks ahead too: a handler that returns at its deadline does so a step before its caller notices.
+func (l *ledger) callerGaveUp(c *call) bool {
+	for n := c.sent + 1; n <= len(l.steps); n++ {
+		switch s := l.at(n); {
+		case s.Kind == trace.Crash && s.Process == c.request.Process:
+			return n <= c.ended
+		case s.Kind == trace.CSIReply && s.Cause == c.sent:
+			timedOut := s.Failure != nil && !s.Fault && (s.Failure.Code == "DeadlineExceeded" || s.Failure.Code == "Canceled")
+			return n < c.ended || timedOut
+		}
+	}
+	return false
+}
+
 // bookReply notes an injected error that a caller takes as the driver's last word.
 func (l *ledger) bookReply(step *trace.Step) {
 	c := l.calls[step.Cause]
 	if c == nil {
 		return
 	}
-	c.heard = step.N
+	c.heard, c.reply = step.N, step
 	if injected := step.Fault || c.request.Fault; injected && step.Failure != nil && c.forgets(step.Failure.Code) {
-		c.family.mistakes = append(c.family.mistakes, driverMistake{layers: c.layer, step: step.N, injected: true})
+		c.family.mistakes = append(c.family.mistakes, driverMistake{layers: c.layer, step: step.N, injected: true, over: c.remembered})
 	}
 }
 
@@ -185,7 +204,10 @@ func (c *call) isFinal(code string) bool {
 	return true
 }
 
-func (c *call) refusedFinally() bool { return c.refusal != nil && c.isFinal(c.refusal.Code) }
+// refusedFinally leaves out an error that nobody was there to hear, which is most often the handler's context ending.
+func (c *call) refusedFinally() bool {
+	return c.refusal != nil && !c.abandoned && c.isFinal(c.refusal.Code)
+}
 
 // forgets reports whether the caller forgets the operation on this code. The attacher and the resizer never do.
 func (c *call) forgets(code string) bool {

@@ -110,6 +110,17 @@ func (c *call) createdID() string { return cmp.Or(c.created().GetVolumeId(), c.c
 
 func (c *call) unready() bool { return c.cut() != nil && !c.cut().GetReadyToUse() }
 
+// failsProcessing reports whether a refusal is about a snapshot that the driver has handed over, but
+// that never became ready. The spec asks for an error if its upload, say, fails.
+func (c *call) failsProcessing() bool {
+	cut := c.slot.lastOK
+	if cut == nil || !cut.unready() {
+		return false
+	}
+	k := cut.result()
+	return k == nil || k.ready == 0 || k.ready >= c.sent
+}
+
 // result is the disk that a successful call made or expanded, or nil.
 func (c *call) result() *disk {
 	switch {

@@ -15,8 +15,15 @@ type driverLedger struct {
 	// prefix starts the names of its processes.
 	prefix string
 	// These are its capabilities.
-	provisions, attaches, stages   bool
-	expands, nodeExpands, modifies bool
+	provisions, attaches, stages               bool
+	expands, nodeExpands, modifies             bool
+	expandsOnline, expandsOffline, hasTopology bool
+	// listedPluginCapabilities is false if nobody asked, as for a driver with no controller.
+	listedPluginCapabilities bool
+	// standsIn says that it has no node plugin, so that csisim's own answers the Node calls.
+	standsIn bool
+	// topologyPrefix is that of the first topology key that it returned with one.
+	topologyPrefix string
 	// snapshots is the same driver with its snapshots for disks, since they come and go as volumes do. It is nil in that one.
 	snapshots *driverLedger
 	// untagged and unsized say that it has answered for a copy or a size that its backend says nothing of.
@@ -36,6 +43,14 @@ type driverLedger struct {
 	byID     map[string]*disk
 	families []*family
 	byName   map[string]*family
+}
+
+// standInVersion is the vendor_version of the node plugin that csisim runs for a driver that has none.
+const standInVersion = "stand-in"
+
+// isStandIn reports whether a driver's process is csisim's own, whose answers say nothing about the driver.
+func (l *ledger) isStandIn(process string) bool {
+	return strings.Contains(process, "@") && l.driverAt(process).standsIn
 }
 
 // surveyDrivers reads ahead for what holds all through a run.
@@ -70,6 +85,16 @@ func (l *ledger) surveyAnswer(request *trace.Step, served trace.Served) {
 	case *csi.GetPluginInfoResponse:
 		d := l.driverAt(request.Peer)
 		d.name, d.snapshots.name = response.GetName(), response.GetName()
+		d.standsIn = d.standsIn || response.GetVendorVersion() == standInVersion
+	case *csi.GetPluginCapabilitiesResponse:
+		d := l.driverAt(request.Peer)
+		d.listedPluginCapabilities = true
+		for _, capability := range response.GetCapabilities() {
+			service, expansion := capability.GetService().GetType(), capability.GetVolumeExpansion().GetType()
+			d.hasTopology = d.hasTopology || service == csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS
+			d.expandsOnline = d.expandsOnline || expansion == csi.PluginCapability_VolumeExpansion_ONLINE
+			d.expandsOffline = d.expandsOffline || expansion == csi.PluginCapability_VolumeExpansion_OFFLINE
+		}
 	case *csi.NodeGetInfoResponse:
 		if _, node, ok := strings.Cut(request.Peer, "@"); ok {
 			l.driverAt(request.Peer).identify(response.GetNodeId(), node)

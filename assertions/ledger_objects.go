@@ -66,6 +66,8 @@ type nodeRecord struct {
 	// troubled is the last time it was seen missing or out of service, and unready not Ready.
 	// Both include the write that ended that state.
 	troubled, unready int
+	// destroyed is when its machine last went for good.
+	destroyed int
 }
 
 // apiLedger holds every life of the objects that storage depends on.

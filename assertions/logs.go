@@ -13,13 +13,16 @@ import (
 // order and each on a later line. They are matched against the text after klog's header.
 func Logged(c Cluster, process string, patterns ...string) bool {
 	c.Helper()
-	return report(c, logged(c.Trace(), process, patterns))
+	return report(c, logged(c, process, patterns))
 }
 
 // NotLogged asserts that no line of a process's log matches any of the regular expressions.
 func NotLogged(c Cluster, process string, patterns ...string) bool {
 	c.Helper()
-	lines, expressions, err := prepareLog(c.Trace(), process, patterns)
+	lines, expressions, err := prepareLog(c, process, patterns)
+	if !reject(c, err) {
+		return false
+	}
 	for i, expression := range expressions {
 		if found := grep(lines, expression); len(found) > 0 {
 			err = failure(fmt.Sprintf("%s logged %#q %s, want never", process, patterns[i], times(len(found))), section("found", texts(found)))
@@ -29,8 +32,8 @@ func NotLogged(c Cluster, process string, patterns ...string) bool {
 	return report(c, err)
 }
 
-func logged(steps trace.Trace, process string, patterns []string) error {
-	lines, expressions, err := prepareLog(steps, process, patterns)
+func logged(c Cluster, process string, patterns []string) error {
+	lines, expressions, err := prepareLog(c, process, patterns)
 	if err != nil {
 		return err
 	}
@@ -50,8 +53,8 @@ func logged(steps trace.Trace, process string, patterns []string) error {
 	return nil
 }
 
-func prepareLog(steps trace.Trace, process string, patterns []string) ([]trace.LogLine, []*regexp.Regexp, error) {
-	if known := processes(steps); !slices.Contains(known, process) {
+func prepareLog(c Cluster, process string, patterns []string) ([]trace.LogLine, []*regexp.Regexp, error) {
+	if known := processes(c); !slices.Contains(known, process) {
 		return nil, nil, noProcess(process, known)
 	}
 	if len(patterns) == 0 {
@@ -65,7 +68,7 @@ func prepareLog(steps trace.Trace, process string, patterns []string) ([]trace.L
 		}
 		expressions = append(expressions, expression)
 	}
-	return steps.Logs(process), expressions, nil
+	return c.Trace().Logs(process), expressions, nil
 }
 
 func grep(lines []trace.LogLine, expression *regexp.Regexp) []trace.LogLine {

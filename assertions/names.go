@@ -11,22 +11,39 @@ import (
 
 	"github.com/csisim/csisim/internal/builtin"
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/internal/verb"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 // The checks in this file refuse names that no step could ever match.
 
-var apiVerbs = []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection", "open-watch"}
+// scenario is what a Cluster of package scenarios can do besides.
+type scenario interface {
+	// Processes includes those that have had no reason to start.
+	Processes() []string
+	// Rejectf ends the run as bad input.
+	Rejectf(format string, args ...any)
+}
+
+// reject reports a name that would make a negative assertion hold for ever, and returns whether there is none.
+func reject(c Cluster, err error) bool {
+	c.Helper()
+	if s, ok := c.(scenario); ok && err != nil {
+		s.Rejectf("%w", err)
+	}
+	return report(c, err)
+}
 
 // shortKinds are the kinds that a trace does not call by their lower-case name.
 var shortKinds = map[string]string{
 	"persistentvolume": "pv", "persistentvolumeclaim": "pvc", "storageclass": "sc", "volumeattachment": "va",
 	"volumesnapshot": "vs", "volumesnapshotcontent": "vsc", "volumesnapshotclass": "vsclass", "volumeattributesclass": "vac",
+	"customresourcedefinition": "crd",
 }
 
 // kubectlKinds gives the trace's name for kubectl's other short names.
 var kubectlKinds = map[string]string{
-	"cm": "configmap", "crd": "customresourcedefinition", "crds": "customresourcedefinition", "cj": "cronjob", "deploy": "deployment",
+	"cm": "configmap", "crds": "crd", "cj": "cronjob", "deploy": "deployment",
 	"ds": "daemonset", "ep": "endpoints", "ev": "event", "hpa": "horizontalpodautoscaler", "ing": "ingress", "limits": "limitrange",
 	"netpol": "networkpolicy", "no": "node", "ns": "namespace", "pc": "priorityclass", "pdb": "poddisruptionbudget", "po": "pod",
 	"quota": "resourcequota", "rc": "replicationcontroller", "rs": "replicaset", "sa": "serviceaccount", "sts": "statefulset", "svc": "service",
@@ -60,8 +77,14 @@ func checkMethod(method string) error {
 	return nil
 }
 
-func processes(steps trace.Trace) []string {
-	names := map[string]bool{}
+func processes(c Cluster) []string {
+	steps, names := c.Trace(), map[string]bool{}
+	if s, ok := c.(scenario); ok {
+		names[blameUser] = true
+		for _, name := range s.Processes() {
+			names[name] = true
+		}
+	}
 	for i := range steps {
 		names[steps[i].Process], names[steps[i].Peer] = true, true
 		for _, line := range steps[i].Logs {
@@ -76,8 +99,8 @@ func noProcess(name string, known []string) error {
 	return fmt.Errorf("no process %q has run%s\nprocesses: %s", name, suggest.DidYouMean(name, known), strings.Join(known, ", "))
 }
 
-func checkSelector(steps trace.Trace, selector trace.Selector) error {
-	known := processes(steps)
+func checkSelector(c Cluster, selector trace.Selector) error {
+	steps, known := c.Trace(), processes(c)
 	if !slices.ContainsFunc(known, func(name string) bool { return wildcard(selector.Process, name) }) {
 		return noProcess(selector.Process, known)
 	}
@@ -88,11 +111,11 @@ func checkSelector(steps trace.Trace, selector trace.Selector) error {
 		!slices.ContainsFunc(steps, func(s trace.Step) bool { return s.Kind == trace.CSIRequest && wildcard(kind, s.Object.Kind) }) {
 		return fmt.Errorf("a CSI call is about volume/ID or snapshot/ID, never about a %s", kind)
 	}
-	return checkKind(steps, selector.Object.Kind)
+	return checkKind(c, selector.Object.Kind)
 }
 
 func checkVerb(steps trace.Trace, selector trace.Selector) error {
-	verbs := slices.Concat(apiVerbs, []string{"update-status", "patch-status", "create-binding", "start", "crash"}, csiMethods())
+	verbs := slices.Concat(verb.API, verb.Process, []string{verb.Watch}, csiMethods())
 	for i := range steps {
 		step := &steps[i]
 		if step.Kind != trace.Note && step.Verb != "" && !slices.Contains(verbs, step.Verb) {
@@ -103,13 +126,14 @@ func checkVerb(steps trace.Trace, selector trace.Selector) error {
 			return nil
 		}
 	}
-	if slices.ContainsFunc(verbs, func(verb string) bool { return wildcard(selector.Verb, verb) }) {
+	if slices.ContainsFunc(verbs, func(known string) bool { return wildcard(selector.Verb, known) }) {
 		return nil
 	}
 	return fmt.Errorf("%q is neither an API verb nor a CSI method%s", selector.Verb, suggest.DidYouMean(selector.Verb, verbs))
 }
 
-func checkKind(steps trace.Trace, kind string) error {
+func checkKind(c Cluster, kind string) error {
+	steps := c.Trace()
 	if short, found := shortKinds[strings.ToLower(kind)]; found {
 		return fmt.Errorf("steps call the kind %q %q", kind, short)
 	}
@@ -124,35 +148,29 @@ func checkKind(steps trace.Trace, kind string) error {
 	if slices.ContainsFunc(kinds, matches) {
 		return nil
 	}
-	return fmt.Errorf("no step is about the kind %q%s", kind, suggest.DidYouMean(kind, kinds))
-}
-
-// checkExisted refuses a reference to an object that the cluster has never held.
-func checkExisted(c Cluster, text string) (trace.Ref, error) {
-	ref, err := trace.ParseRef(text)
-	if err != nil {
-		return ref, err
-	}
-	ref.Kind = tracedKind(c.Trace(), ref.Kind)
-	if err := checkKind(c.Trace(), ref.Kind); err != nil || ref.Name == "" {
-		return ref, err
-	}
-	var others []string
-	for _, step := range c.Trace() {
-		for _, change := range step.Changes {
-			if ref.Matches(change.Object) {
-				return ref, nil
-			}
-			others = append(others, change.Object.String())
+	// A custom kind has no steps until somebody uses it.
+	if _, ok := c.(scenario); ok {
+		if objects, err := c.Objects(kind); err == nil && len(objects) == 0 {
+			return nil
 		}
 	}
-	if objects, err := c.Objects(text); err != nil || len(objects) > 0 {
-		return ref, err
-	}
-	return ref, fmt.Errorf("%s has never existed%s", text, suggest.DidYouMean(text, others))
+	return fmt.Errorf("no step is about the kind %q%s", kind, suggest.DidYouMean(kind, kinds))
 }
 
 // wildcard matches one word as a selector does.
 func wildcard(pattern, word string) bool {
 	return trace.Ref{Kind: pattern}.Matches(trace.Ref{Kind: word})
+}
+
+// parseRef reads a reference, and refuses one to an object that cannot occur.
+func parseRef(c Cluster, text string) (trace.Ref, error) {
+	ref, err := trace.ParseRef(text)
+	if err != nil {
+		return ref, err
+	}
+	ref.Kind = tracedKind(c.Trace(), ref.Kind)
+	if err := checkKind(c, ref.Kind); err != nil {
+		return ref, err
+	}
+	return ref, checkObject(c, ref, false)
 }

@@ -28,7 +28,21 @@ func Gone(c Cluster, ref string) bool {
 	case len(objects) > 0:
 		err = withHistory{failure(ref+" is not gone", section("found", summaries(ref, objects))), c, ref}
 	default:
-		_, err = checkExisted(c, ref)
+		return hasExisted(c, ref)
+	}
+	return report(c, err)
+}
+
+func hasExisted(c Cluster, text string) bool {
+	c.Helper()
+	ref, err := parseRef(c, text)
+	if !reject(c, err) {
+		return false
+	}
+	if ref.Name != "" && !slices.ContainsFunc(c.Trace(), func(s trace.Step) bool {
+		return slices.ContainsFunc(s.Changes, func(change trace.Change) bool { return ref.Matches(change.Object) })
+	}) {
+		err = fmt.Errorf("%s has never existed", text)
 	}
 	return report(c, err)
 }
@@ -37,10 +51,24 @@ func Gone(c Cluster, ref string) bool {
 func Count(c Cluster, ref string, want int) bool {
 	c.Helper()
 	objects, err := c.Objects(ref)
+	if err == nil && want == 0 && len(objects) == 0 {
+		return checkAbsent(c, ref)
+	}
 	if err == nil && len(objects) != want {
 		err = withHistory{failure(fmt.Sprintf("found %d of %s, want %d", len(objects), ref, want), section("found", summaries(ref, objects))), c, ref}
 	}
 	return report(c, err)
+}
+
+// checkAbsent accepts that there is no such object, unless its name is misspelt.
+func checkAbsent(c Cluster, text string) bool {
+	c.Helper()
+	ref, err := trace.ParseRef(text)
+	if err == nil {
+		ref.Kind = tracedKind(c.Trace(), ref.Kind)
+		err = checkObject(c, ref, true)
+	}
+	return reject(c, err)
 }
 
 // Phase asserts the status.phase of a claim, a volume or a pod.

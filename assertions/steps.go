@@ -19,8 +19,11 @@ func Happened(c Cluster, selector string) bool {
 func Never(c Cluster, selector string) bool {
 	c.Helper()
 	steps := c.Trace()
-	parsed, err := parseSelector(steps, selector)
-	if !report(c, err) {
+	parsed, err := parseSelector(c, selector)
+	if err == nil {
+		err = checkObject(c, parsed.Object, wildcard(parsed.Verb, "create"))
+	}
+	if !reject(c, err) {
 		return false
 	}
 	if n := len(pick(steps, parsed.Matches)); n > 0 {
@@ -35,7 +38,7 @@ func Never(c Cluster, selector string) bool {
 func Failed(c Cluster, selector, code string) bool {
 	c.Helper()
 	steps := c.Trace()
-	parsed, err := parseSelector(steps, selector)
+	parsed, err := parseSelector(c, selector)
 	if !report(c, err) {
 		return false
 	}
@@ -61,17 +64,18 @@ func Failed(c Cluster, selector, code string) bool {
 // even ones that the selectors pick, may come before, between and after.
 func InOrder(c Cluster, selectors ...string) bool {
 	c.Helper()
-	return report(c, inOrder(c.Trace(), selectors))
+	return report(c, inOrder(c, selectors))
 }
 
-func inOrder(steps trace.Trace, texts []string) error {
+func inOrder(c Cluster, texts []string) error {
+	steps := c.Trace()
 	if len(texts) == 0 {
 		return errors.New("no steps to look for")
 	}
 	selectors := make([]trace.Selector, len(texts))
 	for i, text := range texts {
 		var err error
-		if selectors[i], err = parseSelector(steps, text); err != nil {
+		if selectors[i], err = parseSelector(c, text); err != nil {
 			return err
 		}
 	}
@@ -109,13 +113,13 @@ func neverHappened(steps trace.Trace, selector trace.Selector) error {
 	return failure(headline, lastSteps(steps))
 }
 
-func parseSelector(steps trace.Trace, text string) (trace.Selector, error) {
+func parseSelector(c Cluster, text string) (trace.Selector, error) {
 	selector, err := trace.ParseSelector(text)
 	if err != nil {
 		return selector, err
 	}
-	selector.Object.Kind = tracedKind(steps, selector.Object.Kind)
-	if err := checkSelector(steps, selector); err != nil {
+	selector.Object.Kind = tracedKind(c.Trace(), selector.Object.Kind)
+	if err := checkSelector(c, selector); err != nil {
 		return selector, fmt.Errorf("%q can match no step: %w", strings.TrimSpace(text), err)
 	}
 	return selector, nil

@@ -9,15 +9,13 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/internal/verb"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-var apiVerbs = []string{
-	"get", "list", "open-watch", "create", "update", "patch", "delete", "deletecollection",
-	"update-status", "patch-status", "create-binding", "update-finalize",
-}
+var apiVerbs = verb.API
 
 var csiMethods = func() (names []string) {
 	for _, service := range []grpc.ServiceDesc{csi.Identity_ServiceDesc, csi.Controller_ServiceDesc, csi.Node_ServiceDesc} {
@@ -30,18 +28,18 @@ var csiMethods = func() (names []string) {
 
 // kindsOfVerb gives the kinds of step that a verb can stand for. Drivers name their pause
 // points freely, so any other verb is one of those.
-func kindsOfVerb(verb string) []trace.Kind {
+func kindsOfVerb(word string) []trace.Kind {
 	switch {
-	case hasWildcard(verb):
+	case hasWildcard(word):
 		return []trace.Kind{trace.APIRequest, trace.CSIRequest, trace.Watch}
-	case slices.Contains(apiVerbs, verb):
+	case slices.Contains(apiVerbs, word):
 		return []trace.Kind{trace.APIRequest}
-	case slices.Contains(csiMethods, verb):
+	case slices.Contains(csiMethods, word):
 		return []trace.Kind{trace.CSIRequest}
-	case verb == "watch":
+	case word == verb.Watch:
 		return []trace.Kind{trace.Watch}
-	case verb == "start" || verb == "crash" || verb == "freeze" || verb == "thaw":
-		return []trace.Kind{trace.Kind(verb)}
+	case slices.Contains(verb.Process, word):
+		return []trace.Kind{trace.Kind(word)}
 	}
 	return []trace.Kind{trace.Pause}
 }
@@ -69,10 +67,13 @@ func (c *Cluster) selector(text string) trace.Selector {
 	}
 	if kind := selector.Object.Kind; kind != "" && kind != "volume" && kind != "snapshot" && !hasWildcard(kind) {
 		resource, err := c.resource(kind)
-		if err != nil {
+		switch {
+		case err == nil:
+			selector.Object.Kind = resource.Short
+		case c.recorded == "":
+			// Only a saved failure may name a kind that is defined later.
 			c.misspeltf("%w", err)
 		}
-		selector.Object.Kind = resource.Short
 	}
 	return selector
 }
@@ -98,3 +99,10 @@ func (c *Cluster) resource(kind string) (*apiserver.Resource, error) {
 	}
 	return nil, fmt.Errorf("unknown kind %q%s", kind, suggest.DidYouMean(kind, names))
 }
+
+// Processes lists the cluster's processes, whether or not they are running.
+func (c *Cluster) Processes() []string { return c.up().Processes() }
+
+// Rejectf ends the run as bad input, which is neither a pass nor a failure. The assertions use it
+// for a name that cannot occur.
+func (c *Cluster) Rejectf(format string, args ...any) { c.rejectf(format, args...) }

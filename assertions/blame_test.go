@@ -1,0 +1,82 @@
+package assertions_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+func (b *tape) timeOut(call int) {
+	b.add(trace.Step{Kind: trace.CSIReply, Process: b.steps[call-1].Process, Cause: call, Failure: &trace.Failure{Code: "DeadlineExceeded"}})
+}
+
+func TestAnErrorThatNobodyHearsIsNotJudged(t *testing.T) {
+	creating := func(end func(b *tape, call int)) func(*tape) {
+		return func(b *tape) {
+			call := b.ask("CreateVolume")
+			b.do(trace.Created)
+			end(b, call)
+			b.call("CreateVolume", "OK")
+			b.bind()
+		}
+	}
+	runTapes(t, []tapeCase{
+		{"after the deadline", creating(func(b *tape, call int) { b.timeOut(call); b.answer(call, "Internal") }), ""},
+		{"at the deadline", creating(func(b *tape, call int) { b.answer(call, "Internal"); b.timeOut(call) }), ""},
+		{"after the caller died", creating(func(b *tape, call int) {
+			b.add(trace.Step{Kind: trace.Crash, Process: "provisioner"})
+			b.answer(call, "Internal")
+		}), ""},
+		{"in time", creating(func(b *tape, call int) { b.answer(call, "Internal"); b.hear() }), "false-final-error driver"},
+	})
+}
+
+func TestAMistakeExplainsNothingOnceItIsOver(t *testing.T) {
+	falseError := func(b *tape) { b.call("CreateVolume", "Internal", trace.Created); b.hear() }
+	runTapes(t, []tapeCase{
+		{"the provisioner gives up", func(b *tape) {
+			falseError(b)
+			b.dropClaim()
+		}, "false-final-error driver, volume-leak driver"},
+		{"it hears OK, and then dies", func(b *tape) {
+			falseError(b)
+			b.call("CreateVolume", "OK")
+			b.hear()
+			b.add(trace.Step{Kind: trace.Crash, Process: "provisioner"})
+			b.dropClaim()
+		}, "false-final-error driver, volume-leak provisioner leak-timeout-restart"},
+		{"the backend catches up, and the provisioner dies", func(b *tape) {
+			b.call("CreateVolume", "OK", trace.Creating)
+			b.do(trace.Created)
+			b.add(trace.Step{Kind: trace.Crash, Process: "provisioner"})
+			b.dropClaim()
+		}, "early-success driver, volume-leak provisioner leak-timeout-restart"},
+	})
+}
+
+func TestAStaleAttachmentIsNotTheDriversFault(t *testing.T) {
+	steps := play(t, "driver --controller-capabilities CREATE_DELETE_VOLUME,PUBLISH_UNPUBLISH_VOLUME; "+running+
+		"node delete node-1; node add node-1; settle")
+	for _, code := range []string{"FailedPrecondition", "Internal", "NotFound", "Unavailable"} {
+		for i := range steps {
+			for _, served := range steps[i].Served {
+				if served.Failure != nil {
+					served.Failure.Code = code
+				}
+			}
+		}
+		var stuck []trace.Finding
+		for _, finding := range assertions.Audit(steps, true) {
+			assert.NotEqual(t, "driver", finding.Blame, finding.Message)
+			if finding.Check == "stuck" {
+				stuck = append(stuck, finding)
+			}
+		}
+		require.Equal(t, []string{"stuck kubernetes stale-attachment"}, verdicts(t, steps, stuck), code)
+		assert.Equal(t, "pod/web", stuck[0].Object.String())
+	}
+}

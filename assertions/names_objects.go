@@ -1,0 +1,147 @@
+package assertions
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// generatedPrefixes start the names that Kubernetes makes up, by kind.
+var generatedPrefixes = map[string]string{
+	"pv": "pvc-", "va": "csi-", "vsc": "snapcontent-", "csistoragecapacity": "csisc-", "volume": "pvc-", "snapshot": "snapshot-",
+}
+
+// ownerKinds gives, by kind, the kinds of object after which a controller names one.
+var ownerKinds = map[string][]string{
+	"pod": {"statefulset", "deployment", "replicaset"}, "pvc": {"statefulset", "deployment", "replicaset", "pod"},
+	"replicaset": {"deployment"}, "controllerrevision": {"statefulset"}, "csinode": {"node"}, "lease": {"node"},
+}
+
+// serial is what tells siblings such as "data-0" and "data-1", or "zone-a" and "zone-b", apart.
+var serial = regexp.MustCompile(`\d+|-[a-z]$`)
+
+// checkObject refuses the name of an object that neither was in the run nor could have been.
+// creating says that the assertion is about the object's creation, which needs no object.
+func checkObject(c Cluster, ref trace.Ref, creating bool) error {
+	steps := c.Trace()
+	if ref.Name == "" {
+		return nil
+	}
+	objects := objectsIn(steps)
+	// A dump's objects were stored without a step. An error means a kind that only steps have, such as "volume".
+	stored, _ := c.Objects(ref.String())
+	if len(stored) > 0 || slices.ContainsFunc(objects, ref.Matches) {
+		return nil
+	}
+	ownCode := runsOwnCode(steps)
+	if ownCode && creating || isGenerated(steps, objects, ref) {
+		return nil
+	}
+	// Where any name is possible, only one that is close to an object's is taken for a mistake.
+	anyName := ownCode || creating
+	for _, other := range objects {
+		sibling := other.Name != ref.Name && serial.ReplaceAllString(other.Name, "") == serial.ReplaceAllString(ref.Name, "")
+		similar := other.Name == ref.Name || suggest.DidYouMean(ref.Name, []string{other.Name}) != ""
+		if !wildcard(ref.Kind, other.Kind) || !similar || anyName && sibling {
+			continue
+		}
+		if other.Name == ref.Name || !isMentioned(steps, ref.Name) {
+			return fmt.Errorf("%s has never existed (did you mean %q?)", ref, other)
+		}
+	}
+	if anyName || isMentioned(steps, ref.Name) {
+		return nil
+	}
+	return fmt.Errorf("%s has never existed, and nothing in the run would make it", ref)
+}
+
+// objectsIn lists every object that a step asked for or changed.
+func objectsIn(steps trace.Trace) (objects []trace.Ref) {
+	seen := map[trace.Ref]bool{}
+	add := func(ref trace.Ref) {
+		if ref.Name != "" && !seen[ref] {
+			seen[ref], objects = true, append(objects, ref)
+		}
+	}
+	for i := range steps {
+		add(steps[i].Object)
+		for _, change := range steps[i].Changes {
+			add(change.Object)
+		}
+		for _, effect := range steps[i].Effects {
+			add(trace.Ref{Kind: "volume", Name: effect.Volume})
+			add(trace.Ref{Kind: "snapshot", Name: effect.Snapshot})
+		}
+	}
+	return objects
+}
+
+// isGenerated reports whether a stock controller or a driver could make up such a name.
+func isGenerated(steps trace.Trace, objects []trace.Ref, ref trace.Ref) bool {
+	literal := ref.Name
+	if at := strings.IndexAny(ref.Name, "*?["); at >= 0 {
+		literal = ref.Name[:at]
+	}
+	isPattern := literal != ref.Name
+	// Only a driver knows what its ids look like.
+	if isPattern && (literal == "" || ref.Kind == "volume" || ref.Kind == "snapshot") {
+		return true
+	}
+	if prefix := generatedPrefixes[ref.Kind]; prefix != "" && (strings.HasPrefix(literal, prefix) || isPattern && strings.HasPrefix(prefix, literal)) {
+		return true
+	}
+	for _, owner := range objects {
+		if !slices.Contains(ownerKinds[ref.Kind], owner.Kind) {
+			continue
+		}
+		// A StatefulSet's claims are TEMPLATE-SET-ORDINAL. Every other name starts with its owner's.
+		if strings.HasPrefix(ref.Name+"-", owner.Name+"-") || isPattern && strings.HasPrefix(owner.Name, literal) {
+			return true
+		}
+		template, _, ofSet := strings.Cut(ref.Name, "-"+owner.Name+"-")
+		if owner.Kind == "statefulset" && (ofSet && isMentioned(steps, template) || isPattern && isMentioned(steps, strings.TrimSuffix(literal, "-"))) {
+			return true
+		}
+	}
+	return false
+}
+
+// isMentioned reports whether an object that the user wrote refers to a name, as a pod does to a missing claim.
+func isMentioned(steps trace.Trace, name string) bool {
+	for i := range steps {
+		if steps[i].Process != blameUser {
+			continue
+		}
+		for _, change := range steps[i].Changes {
+			text, _ := json.Marshal(change.After) // API objects always marshal.
+			// The object's own name is no reference: "pvc/web" is not made by there being a "pod/web".
+			own := 0
+			if change.Object.Name == name {
+				own = 1
+			}
+			if strings.Count(string(text), `"`+name+`"`) > own {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// runsOwnCode reports whether code of the user's has the API server, and so may make any object or Event.
+func runsOwnCode(steps trace.Trace) bool {
+	return slices.ContainsFunc(steps, func(s trace.Step) bool {
+		if s.Kind != trace.Start && s.Kind != trace.APIRequest || s.Process == blameUser {
+			return false
+		}
+		blame := blameOf(s.Process)
+		if blame == blameDriver {
+			return s.Kind == trace.APIRequest
+		}
+		return blame != blameKubernetes && !slices.Contains(sidecars, blame)
+	})
+}
