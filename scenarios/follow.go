@@ -32,6 +32,8 @@ type exploring struct {
 	lastWait int
 	// gaveUp says why the scenario or its schedule could not be followed.
 	gaveUp error
+	// refused is set if the engine ended the run as bad input, which no other order of events would mend.
+	refused error
 }
 
 // scheduled reports whether the order of events is not the scenario's own doing.

@@ -21,6 +21,11 @@ func Fuzz(f *testing.F, scenario func(*Cluster), options ...Option) {
 	if !s.rerunSaved(f) {
 		return
 	}
+	if s.mistake() == nil {
+		if err := s.plain().unexercised(); err != nil {
+			f.Fatal(err)
+		}
+	}
 	for seed := range uint64(8) {
 		f.Add(seed, []byte(nil))
 	}

@@ -50,7 +50,7 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	}
 	commands, err := shrinker.Shrink(&original.record)
 	if err == nil && s.untilLog != nil {
-		commands, err = s.expectingLog(under, commands, wanted)
+		commands, err = s.expectingLog(original.Cluster, under, commands, wanted)
 	}
 	if s.endpoint != nil {
 		err = cmp.Or(s.endpoint.conn.Trouble(), err)
@@ -60,11 +60,11 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	}
 
 	// What counts is the script as it is read back.
-	text, err := savedScript(wanted, commands)
+	text, err := original.savedScript(wanted, commands)
 	if err != nil {
 		return explore.Reproduction{}, err
 	}
-	saved, err := Parse("saved", text)
+	saved, err := original.readBack(text)
 	if err != nil {
 		return explore.Reproduction{}, err
 	}
@@ -78,7 +78,7 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	if !found {
 		return explore.Reproduction{}, cmp.Or(run.gaveUp, errors.New("the saved script does not go wrong again"))
 	}
-	return s.evidence(run, finding, commands)
+	return s.evidence(original, run, finding, commands)
 }
 
 // isJudgedByScenario reports whether only the scenario can tell that a run has the finding: whether its
@@ -95,18 +95,22 @@ func (s *subject) unshrunk(run explored) func(trace.Finding) (explore.Reproducti
 			// The run was cut short, so all of it was the schedule's.
 			record.End = len(record.Trace)
 		}
-		return s.evidence(run, finding, schedule.Unshrunk(&record))
+		return s.evidence(run, run, finding, schedule.Unshrunk(&record))
 	}
 }
 
-// evidence writes the script and the page of a run that the commands repeat.
-func (s *subject) evidence(run explored, finding trace.Finding, commands []schedule.Command) (explore.Reproduction, error) {
+// evidence writes the script and the page of a run that the commands repeat. original is the search's run,
+// which knows every credential that the script must leave out.
+func (s *subject) evidence(original, run explored, finding trace.Finding, commands []schedule.Command) (explore.Reproduction, error) {
 	if isJudgedByScenario(finding) && !s.native {
 		commands = append(commands, run.ending(commands)...)
 	}
-	text, err := savedScript(finding, commands)
+	text, err := original.savedScript(finding, commands)
 	var page bytes.Buffer
-	timeline := trace.Timeline{Title: finding.Check, Trace: run.result.Trace, Findings: []trace.Finding{finding}, AtFinding: true}
+	timeline := trace.Timeline{
+		Title: finding.Check, Trace: run.result.Trace, Findings: []trace.Finding{finding}, AtFinding: true,
+		NotSimulated: original.result.NotSimulated,
+	}
 	err = errors.Join(err, timeline.WriteHTML(&page))
 	return explore.Reproduction{
 		Finding: finding, Script: text, Page: page.Bytes(), Commands: len(commands),

@@ -153,6 +153,13 @@ func (s settings) perform(config sim.Config, drive func(*Cluster)) *Cluster {
 		drive(c)
 	})
 	result.Trace, result.Undecided, result.Leaked = run.Trace, run.Undecided, run.Leaked
+	if run.BadInput != nil {
+		result.BadInput, c.gaveUp, c.refused = run.BadInput, run.BadInput, run.BadInput
+	}
+	if c.world == nil {
+		// The run was refused before it began.
+		return c
+	}
 	c.record.Trace = run.Trace
 	void := c.endpoint.voidOnTrouble(c)
 	c.close()
@@ -160,5 +167,6 @@ func (s settings) perform(config sim.Config, drive func(*Cluster)) *Cluster {
 		c.judgement = c.judgeTrace(run.Trace, false)
 		result.Findings = append(result.Findings, c.judgement.Findings...)
 	}
+	c.hideCredentials()
 	return c
 }

@@ -83,10 +83,6 @@ func (c *Cluster) doubtWithoutUserParts(recorded string) {
 	}
 }
 
-func savedScript(finding trace.Finding, commands []schedule.Command) ([]byte, error) {
-	return commentedScript(new(credential.Set), []string{headlineOf(finding)}, commands, make([]string, len(commands)))
-}
-
 // readBack reads a script that savedScript wrote, and lets it use this run's credentials.
 func (c *Cluster) readBack(text []byte) (*Script, error) {
 	saved, err := Parse("saved", text)

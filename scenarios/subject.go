@@ -223,9 +223,12 @@ func (s *subject) Run(choices *sim.Choices) explore.Outcome {
 		return explore.Outcome{BadInput: s.mistake()}
 	}
 	run := s.explore(choices)
+	if run.refused != nil {
+		return explore.Outcome{BadInput: run.refused}
+	}
 	outcome := explore.Outcome{
 		Trace: run.result.Trace, Findings: run.findings(), Expected: slices.Sorted(maps.Keys(run.expected)),
-		Undecided: run.result.Undecided, Faults: run.faults,
+		Undecided: run.result.Undecided, Faults: run.faults, Unshrunk: s.unshrunk(run),
 	}
 	// This comes after findings, which judges the end state.
 	outcome.Coverage = run.coverage()

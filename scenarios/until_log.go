@@ -46,7 +46,7 @@ func firstLogged(steps trace.Trace, pattern *regexp.Regexp) []trace.Finding {
 
 // expectingLog ends a shrunk script with the expectation of its line. The line may come only as
 // the run is brought to rest, so the script spells out as much of that as it takes.
-func (s *subject) expectingLog(under func(*Cluster), commands []schedule.Command, found trace.Finding) ([]schedule.Command, error) {
+func (s *subject) expectingLog(original *Cluster, under func(*Cluster), commands []schedule.Command, found trace.Finding) ([]schedule.Command, error) {
 	say := func(words ...string) []schedule.Command { return []schedule.Command{{Words: words}} }
 	outages, recovery := map[string]bool{}, say("release")
 	for _, command := range commands {
@@ -62,11 +62,11 @@ func (s *subject) expectingLog(under func(*Cluster), commands []schedule.Command
 		nil, settle, slices.Concat(recovery[1:], settle), slices.Concat(recovery, settle), slices.Concat(recovery, settle, wait, settle),
 	} {
 		whole := slices.Concat(commands, ending, say("expect", "log", found.Blame, found.Cause))
-		text, err := savedScript(found, whole)
+		text, err := original.savedScript(found, whole)
 		if err != nil {
 			return nil, err
 		}
-		saved, err := Parse("saved", text)
+		saved, err := original.readBack(text)
 		if err != nil {
 			return nil, err
 		}

@@ -89,5 +89,5 @@ func grpcFailure(err error) *trace.Failure {
 		// This is what a gRPC server makes of a handler's plain error.
 		answer = status.FromContextError(err)
 	}
-	return &trace.Failure{Code: answer.Code().String(), Message: answer.Message()}
+	return &trace.Failure{Code: answer.Code().String(), Message: answer.Message(), HasDetails: len(answer.Proto().GetDetails()) > 0}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -261,6 +262,36 @@ func TestALeakedGoroutineIsReported(t *testing.T) {
 	})
 	assert.NoError(t, result.Undecided)
 	assert.Contains(t, result.Leaked, "TestALeakedGoroutineIsReported")
+}
+
+func TestLeakedGoroutinesAreListedByWhatStartedThem(t *testing.T) {
+	result := sim.Run(sim.Config{}, func(*sim.World) {
+		leakSecond()
+		leakFirst()
+		leakSecond()
+	})
+	assert.Regexp(t, `(?s)^[^\n]*\n[^\n]*leakFirst.*leakSecond`, result.Leaked)
+}
+
+func leakFirst()  { go func() { <-make(chan struct{}) }() }
+func leakSecond() { go func() { <-make(chan struct{}) }() }
+
+func TestAScenarioThatBlocksForEverIsUndecided(t *testing.T) {
+	result := sim.Run(sim.Config{}, func(*sim.World) { <-make(chan struct{}) })
+	assert.ErrorContains(t, result.Undecided, "the scenario waits for something that nothing will do")
+}
+
+func TestTheLongestDurationDoesNotOverflowTheClock(t *testing.T) {
+	run(t, func(w *sim.World) {
+		var woke atomic.Bool
+		launch(w, "sleeper", func(p *sim.Process) { woke.Store(p.Sleep("long", math.MaxInt64)) })
+		launch(w, "writer", func(p *sim.Process) {
+			p.Sleep("short", time.Minute)
+			_ = create(p, "late")
+		})
+		assert.True(t, w.Until(math.MaxInt64, func() bool { return exists(w, "late") }))
+		assert.False(t, woke.Load())
+	})
 }
 
 // Keys come in map order, fail together, fall due together, and race to log and record.

@@ -135,7 +135,9 @@ func TestAFindingWithoutAScriptIsKept(t *testing.T) {
 
 	subject.reproduce = nil
 	require.NoError(t, os.WriteFile(out, nil, 0o644))
-	assert.Contains(t, text(t, mustRun(t, Campaign{Subject: subject, Runs: 2, Out: out})), "not a directory")
+	report, err := Campaign{Subject: subject, Runs: 2, Out: out}.Run(t.Context())
+	require.ErrorContains(t, err, "not a directory")
+	assert.Contains(t, text(t, report), "not a directory")
 }
 
 func TestOutcomes(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -37,8 +38,8 @@ func TestText(t *testing.T) {
 
   Repeat: again volume-leak
 
-known double-delete: deletes-twice (blame: provisioner; 2 runs, first in run 1)
 warning hot-loop: retries (blame: attacher; 2 runs, first in run 1)
+Known upstream bugs, which fail nothing: deletes-twice. For details add -v, or in Go read Findings.
 
 Faults fired: CSI reply lost 4, crash 2
 CSI calls served:
@@ -118,14 +119,22 @@ func TestSavePutsThePageBesideTheScript(t *testing.T) {
 		require.NoError(t, f.Save(directory))
 		saved, err := os.ReadFile(filepath.Join(directory, "leak.html"))
 		require.NoError(t, err)
-		assert.Equal(t, page, string(saved))
+		assert.Regexp(t, "^"+page+"<!--", string(saved))
 	}
+
+	page := filepath.Join(directory, "leak.html")
+	require.NoError(t, os.WriteFile(page, []byte("edited"), 0o600))
+	again := Finding{Check: "leak", Script: []byte("one"), Page: []byte("newer")}
+	require.NoError(t, again.Save(directory))
+	assert.Equal(t, "leak-2.txtar", filepath.Base(again.File), "an edited page stays")
+	require.NoError(t, again.save(directory, output.Guard{Force: true}))
+	assert.Equal(t, "leak.txtar", filepath.Base(again.File), "unless it is forced")
 
 	elsewhere := filepath.Join(t.TempDir(), "elsewhere")
 	require.NoError(t, os.Symlink(elsewhere, filepath.Join(directory, "link.html")))
 	f := Finding{Check: "link", Script: []byte("one"), Page: []byte("page")}
-	require.ErrorContains(t, f.Save(directory), "link.html: it is not a regular file")
-	assert.FileExists(t, f.File)
+	require.NoError(t, f.Save(directory))
+	assert.Equal(t, "link-2.txtar", filepath.Base(f.File))
 	assert.NoFileExists(t, elsewhere)
 }
 

@@ -151,7 +151,7 @@ func (r *rollout) setLatest(ctx context.Context, replicas int32) error {
 		})
 	}
 	spec := r.deployment.Spec.DeepCopy()
-	hash := templateHash(&spec.Template)
+	hash := r.templateHash(&spec.Template)
 	label := labels.Set{appsv1.DefaultDeploymentUniqueLabelKey: hash}
 	spec.Template.Labels, spec.Selector.MatchLabels = labels.Merge(spec.Template.Labels, label), labels.Merge(spec.Selector.MatchLabels, label)
 	set, err := r.client.AppsV1().ReplicaSets(r.deployment.Namespace).Create(ctx, &appsv1.ReplicaSet{

@@ -13,9 +13,10 @@ import (
 )
 
 // templateHash names a revision. It looks like a real cluster's hash, but is not the same.
-func templateHash(template *v1.PodTemplateSpec) string {
+func (c *cluster) templateHash(template *v1.PodTemplateSpec) string {
 	hash := fnv.New32a()
-	utilruntime.Must(json.NewEncoder(hash).Encode(template))
+	// A saved failure has no env values, and must give the same names.
+	utilruntime.Must(json.NewEncoder(hash).Encode(c.process.Credentials().Template(template)))
 	return rand.SafeEncodeString(strconv.FormatUint(uint64(hash.Sum32()), 10))
 }
 

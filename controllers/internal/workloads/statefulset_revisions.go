@@ -35,7 +35,7 @@ func (r *roster) loadRevisions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	hash := templateHash(&r.set.Spec.Template)
+	hash := r.templateHash(&r.set.Spec.Template)
 	r.update = revision{r.set.Name + "-" + hash, &r.set.Spec.Template}
 	r.current = r.update
 
