@@ -42,7 +42,7 @@ func Explore(t testing.TB, scenario func(*Cluster), options ...Option) *explore.
 	report := runInTime(t, s.campaign(t, defaultRuns))
 	tellReport(t, report, t.Name())
 	if report.Diverged > 0 && len(s.plain().controllers) > 0 {
-		t.Log("client-go's informers go through their objects in map order. Have the controller make its informers with " +
+		t.Log("If the controller uses client-go's informers, they go through their objects in map order. Have it make them with " +
 			"sim.NewInformer: in controller-runtime, that is the option Cache.NewInformer.")
 	}
 	return report
