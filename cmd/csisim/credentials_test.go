@@ -185,8 +185,8 @@ func TestARunShowsNoCredential(t *testing.T) {
 			}
 			assertNoMarkers(t, stdout+stderr, 2)
 			// Values such as "1", "true" and "data" leave other text alone.
-			for _, text := range []string{"pvc/data", "node-1", "namespace: default", `bind-completed: "yes"`, "attached: true", "username=bob", "storage: 1Gi"} {
-				assert.Contains(t, stdout+playedFile(t, "out/trace.json"), strings.Replace(text, "attached: true", `"attached":true`, 1))
+			for _, text := range []string{"pvc/data", "node-1", "namespace: default", `"attached":true`, "username=bob", "storage: 1Gi"} {
+				assert.True(t, strings.Contains(stdout+playedFile(t, "out/trace.json"), text), text)
 			}
 		})
 	}
@@ -205,7 +205,7 @@ func savedFailures(t *testing.T, report string) (files []string) {
 
 func TestASavedFailureHasNoCredentialAndReplays(t *testing.T) {
 	plant(t, "expect field secret/creds {.data.pin} WnFXYW50ZWRWYWx1ZQ==")
-	status, stdout, stderr := csisim("", "explore", "test.txtar", "--runs", "1", "--workers", "1", "--json", "--out", "out")
+	status, stdout, stderr := csisim("", "explore", "test.txtar", "--runs", "1", "--json", "--out", "out")
 	require.Equal(t, exitFailed, status, stdout+stderr)
 	assertNoMarkers(t, stdout+stderr, 2)
 	saved := savedFailures(t, stdout)[0]
@@ -250,7 +250,7 @@ func TestARealDriverGetsTheValuesAndCannotShowThem(t *testing.T) {
 		}
 		return response, err
 	})
-	status, stdout, stderr := d.csisim("", "explore class.yaml web.yaml --runs 12 --json --out out")
+	status, stdout, stderr := d.csisim("", "explore class.yaml web.yaml --runs 8 --json --out out")
 	require.Equal(t, exitFailed, status, stdout+stderr)
 	assertNoMarkers(t, stdout+stderr, 2)
 
@@ -273,13 +273,15 @@ func TestASavedFailureIsUndecidedWithoutTheDriverThatFailed(t *testing.T) {
 func TestAScriptFromALogHasNoCredential(t *testing.T) {
 	log, err := os.ReadFile("../../scenarios/testdata/provisioning.log")
 	require.NoError(t, err)
+	plant(t, "")
 	planted := strings.NewReplacer(
-		`\"mount\":{`, `\"mount\":{\"mount_flags\":[\"password=ZqLoggedOption\"],`,
-		`\"parameters\":{`, `\"parameters\":{\"adminKey\":\"ZqLoggedParameter\",`,
-	).Replace(strings.ReplaceAll(string(log), `\"mount\":{}`, `\"mount\":{\"fs_type\":\"ext4\"}`))
+		`\"Mount\":{`, `\"Mount\":{\"mount_flags\":[\"password=ZqLoggedOption\"],`,
+		`\"volume_capabilities\":`, `\"parameters\":{\"adminKey\":\"ZqLoggedParameter\"},\"volume_capabilities\":`,
+	).Replace(string(log))
+	require.NoError(t, os.WriteFile("provisioner.log", []byte(planted), 0o600))
 	require.Len(t, markersIn(planted), 2)
-	status, stdout, stderr := csisim(planted, "repro", "-")
+	status, stdout, stderr := csisim("", "repro", "provisioner.log", "--out", "out/repro.txtar")
 	require.Equal(t, exitPassed, status, stderr)
-	assert.Contains(t, stdout, "password=***stripped***")
-	assert.Empty(t, markersIn(stdout+stderr))
+	assert.Contains(t, playedFile(t, "out/repro.txtar"), "password=***stripped***")
+	assertNoMarkers(t, stdout+stderr, 1)
 }

@@ -145,3 +145,18 @@ func TestAnObjectOrAPatchMayBeNoLargerThanARequest(t *testing.T) {
 	_, err = PatchToJSON([]byte("a: " + large))
 	assert.ErrorContains(t, err, "larger than the limit of 3 MiB")
 }
+
+func TestALongListIsReadInBatches(t *testing.T) {
+	// Commas count as entries even in a comment, which makes a long document that is quick to parse.
+	item := "- apiVersion: v1\n  kind: Namespace\n  # " + strings.Repeat(",", maxDocumentEntries/10) + "\n  metadata: {name: a}\n"
+	long := func(items string) []byte { return []byte("apiVersion: v1\nitems:\n" + items + "kind: List\n") }
+	objects, err := Parse(long(strings.Repeat(item, 20)), Source{File: "f"})
+	require.NoError(t, err)
+	require.Len(t, objects, 20)
+	assert.Equal(t, 3+19*4, objects[19].Line)
+
+	_, err = Parse(long(strings.Repeat(item, 19)+edit(item, "name:", "naem:")), Source{File: "f"})
+	require.ErrorContains(t, err, fmt.Sprintf(`f:%d: unknown field "metadata.naem"`, 2+20*4))
+	_, err = Parse([]byte(strings.Repeat(item, 20)), Source{File: "f"})
+	assert.ErrorContains(t, err, "the limit of 400000 for a YAML document")
+}

@@ -6,12 +6,13 @@ import "bytes"
 const MaxSize = 32 << 20
 
 const (
-	maxObjects    = 100_000        // in all that is read together
-	maxDocuments  = 2 * maxObjects // in a file, empty ones included
-	maxEntries    = 2_000_000      // of the mappings and lists of a file; a dump of MaxSize has about half as many
-	maxObjectSize = 3 << 20        // of an object or a patch, as in a request to a real API server
-	maxDepth      = 100            // of nested mappings and lists
-	maxAliasBytes = 16 << 20       // that aliases may add to what is read together
+	maxObjects         = 100_000        // in all that is read together
+	maxDocuments       = 2 * maxObjects // in a file, empty ones included
+	maxEntries         = 2_000_000      // of the mappings and lists of a file; a dump of MaxSize has about half as many
+	maxDocumentEntries = 400_000        // that are parsed at once
+	maxObjectSize      = 3 << 20        // of an object or a patch, as in a request to a real API server
+	maxDepth           = 100            // of nested mappings and lists
+	maxAliasBytes      = 16 << 20       // that aliases may add to what is read together
 )
 
 const tooManyObjects = "more objects than the limit of %d"
@@ -42,10 +43,10 @@ func (r *reader) checkLimits(text []byte, at Source) error {
 	return nil
 }
 
-// entriesIn counts the fields and list items that start on a line. It takes text in quotes for structure too,
-// and so may count too many.
+// entriesIn counts the fields and list items that start on a line. It goes by punctuation, even in quotes, and
+// so may count too many.
 func entriesIn(line []byte) int {
-	count, hasColon := 0, false
+	count := 0
 	for i, b := range line {
 		next := byte('\n')
 		if i+1 < len(line) {
@@ -55,14 +56,9 @@ func entriesIn(line []byte) int {
 		// YAML also ends a line at a carriage return.
 		case b == ',', b == '\r', b == '{' && next != '}', b == '[' && next != ']':
 			count++
-		case (b == '-' || b == '?') && (next == ' ' || next == '\t' || next == '\n'):
+		case (b == '-' || b == '?' || b == ':') && (next == ' ' || next == '\t' || next == '\n'):
 			count++
-		case b == ':':
-			hasColon = true
 		}
-	}
-	if hasColon {
-		return max(count, 1)
 	}
 	return count
 }

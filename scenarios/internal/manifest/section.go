@@ -66,23 +66,27 @@ func (r *reader) readSection(s section) error {
 	if len(text) == 0 {
 		return nil
 	}
-	if text[0] != '{' {
-		return r.readYAML(s)
-	}
-	values, jsonErr := splitJSON(s)
-	if len(values) > maxObjects {
-		return s.errorf(1, tooManyObjects, maxObjects)
-	}
-	if jsonErr == nil {
-		return r.readJSON(s, values)
-	}
-	// YAML's flow style starts with a brace too.
-	if bytes.HasPrefix(bytes.TrimSpace(text[1:]), []byte(`"`)) {
-		if _, err := parseYAML(s.text); err != nil {
+	if text[0] == '{' {
+		values, jsonErr := splitJSON(s)
+		switch {
+		case len(values) > maxObjects:
+			return s.errorf(1, tooManyObjects, maxObjects)
+		case jsonErr == nil:
+			return r.readJSON(s, values)
+		// YAML's flow style starts with a brace too.
+		case bytes.HasPrefix(bytes.TrimSpace(text[1:]), []byte(`"`)) && (s.isLong() || !isYAML(s.text)):
 			return jsonErr
 		}
 	}
+	if s.isLong() {
+		return r.readLongList(s)
+	}
 	return r.readYAML(s)
+}
+
+func isYAML(text []byte) bool {
+	_, err := parseYAML(text)
+	return err == nil
 }
 
 func (r *reader) readYAML(s section) error {

@@ -32,6 +32,9 @@ func PatchToJSON(text []byte) ([]byte, error) {
 	if len(text) > maxObjectSize {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxObjectSize>>20)
 	}
+	if (section{text: text}).isLong() {
+		return nil, fmt.Errorf("it has more fields and list items than the limit of %d", maxDocumentEntries)
+	}
 	// What this parser cannot read, the other explains.
 	if root, err := parseYAML(text); err == nil && root != nil {
 		if err := new(reader).checkStructure(section{text, Source{File: "patch"}}, root); err != nil {
