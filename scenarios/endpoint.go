@@ -201,9 +201,9 @@ type endpointRun struct {
 
 func (e *Endpoint) install(c *Cluster) {
 	r := &endpointRun{Endpoint: e, run: e.conn.Begin(c.world.Outside), seats: make([]string, len(e.nodes))}
-	d := r.run.Driver()
+	d := r.run.Driver(e.controllerOnly)
 	if e.controllerOnly {
-		d.Node, d.NodeInfo = nil, r.nodeInfo
+		d.NodeInfo = r.nodeInfo
 	}
 	if c.endpoint = r; e.nodes != nil {
 		c.nodes = nil

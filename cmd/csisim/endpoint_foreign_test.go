@@ -3,13 +3,23 @@
 package main
 
 import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/scenarios"
 )
 
 const (
@@ -58,6 +68,67 @@ func TestWhatARunDidNotMakeIsRefused(t *testing.T) {
 	}
 	assert.Empty(t, d.heard())
 	assert.Len(t, d.Snapshots(), 1)
+}
+
+func oldVolume() *corev1.PersistentVolume {
+	return &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "old"}, Spec: corev1.PersistentVolumeSpec{
+		StorageClassName: "standard", AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		Capacity:               corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")},
+		PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "disks.example.com", VolumeHandle: "precious"}},
+	}}
+}
+
+func TestAGoClientsVolumeIsStoppedAtTheConnection(t *testing.T) {
+	d := driverInUse(t)
+	endpoint, err := scenarios.Connect(t.Context(), scenarios.EndpointConfig{Address: d.address})
+	require.NoError(t, err)
+	result := scenarios.Play(func(c *scenarios.Cluster) {
+		_, err := c.Client().CoreV1().PersistentVolumes().Create(context.Background(), oldVolume(), metav1.CreateOptions{})
+		assert.NoError(t, err)
+		c.Apply(dataClaim + webPod)
+	}, endpoint.Option())
+	assert.ErrorContains(t, result.BadInput, `did not send ControllerPublishVolume: this run did not make the real volume "precious"`)
+	assert.Empty(t, result.Findings)
+	assert.NoError(t, result.Undecided)
+	assert.NoError(t, endpoint.Close())
+	assert.Empty(t, d.heard())
+}
+
+// storyWatcher calls a function once a text has been written.
+type storyWatcher struct {
+	text string
+	seen func()
+}
+
+func (w storyWatcher) Write(story []byte) (int, error) {
+	if bytes.Contains(story, []byte(w.text)) {
+		w.seen()
+	}
+	return len(story), nil
+}
+
+func TestAServedClientsVolumeIsStoppedAtTheConnection(t *testing.T) {
+	d := driverInUse(t)
+	endpoint, err := scenarios.Connect(t.Context(), scenarios.EndpointConfig{Address: d.address})
+	require.NoError(t, err)
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	result, err := scenarios.Serve(ctx, scenarios.ServeConfig{
+		Endpoint: endpoint, Speed: 100, Story: storyWatcher{"PermissionDenied", stop},
+		Scenario: func(c *scenarios.Cluster) { c.Apply(dataClaim + webPod) },
+		Ready: func(api http.Handler) error {
+			body, err := json.Marshal(oldVolume())
+			request := httptest.NewRequest(http.MethodPost, "/api/v1/persistentvolumes", bytes.NewReader(body))
+			request.Header.Set("Content-Type", "application/json")
+			go api.ServeHTTP(httptest.NewRecorder(), request)
+			return err
+		},
+	})
+	require.NoError(t, err)
+	assert.ErrorIs(t, ctx.Err(), context.Canceled, "the story tells of the refusal")
+	assert.True(t, result.Passed(), "serving goes on")
+	assert.NoError(t, endpoint.Close())
+	assert.Empty(t, d.heard())
 }
 
 func TestAnAllowedVolumeIsGrown(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"context"
 	"crypto/rand"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,6 +59,23 @@ func TestControllerOnly(t *testing.T) {
 	}
 }
 
+func TestControllerOnlyNeverAsksTheNodeService(t *testing.T) {
+	d := startDriver(t, func(_ context.Context, request any, handle func() (any, error)) (any, error) {
+		_, asksNode := request.(*csi.NodeGetCapabilitiesRequest)
+		assert.False(t, asksNode)
+		response, err := handle()
+		// A resizer asks about the node only if the controller cannot expand.
+		if answer, ok := response.(*csi.ControllerGetCapabilitiesResponse); ok {
+			answer.Capabilities = slices.DeleteFunc(answer.Capabilities, func(c *csi.ControllerServiceCapability) bool {
+				return c.GetRpc().GetType() == csi.ControllerServiceCapability_RPC_EXPAND_VOLUME
+			})
+		}
+		return response, err
+	})
+	exit, stdout, stderr := d.csisim(strings.Replace(podRuns, "settle\n", "settle\ncrash resizer\nstart resizer\nsettle\n", 1), "run - --controller-only")
+	assert.Equal(t, exitPassed, exit, stdout+stderr)
+}
+
 func TestWhatCannotUseAnEndpointIsRefused(t *testing.T) {
 	d := startDriver(t, nil)
 	for _, test := range []struct{ line, stdin, says string }{
@@ -105,6 +124,12 @@ func TestBadEndpoints(t *testing.T) {
 		}
 		return handle()
 	})
+	notGRPC := socketPath(t)
+	web, err := net.Listen("unix", notGRPC)
+	require.NoError(t, err)
+	server := &httptest.Server{Listener: web, Config: &http.Server{Handler: http.NotFoundHandler()}}
+	server.Start()
+	defer server.Close()
 	for address, says := range map[string]string{
 		"":                              "not the address of a unix socket",
 		"tcp://csi.invalid":             "not the address of a unix socket",
@@ -112,6 +137,7 @@ func TestBadEndpoints(t *testing.T) {
 		"unix://" + manifestFile(t, ""): "it is not a socket",
 		"unix://" + stale:               "no driver takes calls there",
 		stale + strings.Repeat("x", 99): "can have at most",
+		"unix://" + notGRPC:             "Probe: ",
 		noIdentity.address:              "has no Identity service",
 		nodeOnly.address:                "disks.example.com cannot provision",
 

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
@@ -107,18 +108,19 @@ func checkListening(path string) error {
 func (c *Connection) awaitReady() error {
 	var got outcome
 	var err error
-	probe := func() (ready bool) {
+	probe := func() (over bool) {
 		ctx, cancel := context.WithTimeout(c.ctx, c.limit)
 		defer cancel()
 		var response *csi.ProbeResponse
 		response, err = csi.NewIdentityClient(c.conn).Probe(ctx, &csi.ProbeRequest{})
 		got = outcomeOf(nil, response, err)
-		return got == outcome{}
+		// Only an answer is worth waiting on: not silence, and not a socket that does not speak gRPC.
+		return got == outcome{} || ctx.Err() != nil || c.conn.GetState() != connectivity.Ready
 	}
-	if ready := probe(); ready {
-		return nil
+	var timeout string
+	if over := probe(); !over {
+		timeout = c.waitOut(c.ctx, csi.Identity_Probe_FullMethodName, got, probe)
 	}
-	timeout := c.waitOut(c.ctx, csi.Identity_Probe_FullMethodName, got, probe)
 	switch {
 	case timeout != "" && err != nil:
 		return fmt.Errorf("%s (%w): %w", timeout, context.DeadlineExceeded, err)

@@ -48,15 +48,22 @@ func (c *Connection) Begin(outside func(func())) *Run {
 	return r
 }
 
-// Driver forwards every call. Its Close cleans up.
-func (r *Run) Driver() driver.Driver {
+// Driver forwards every call, or with controllerOnly all but those of the Node service. Its Close cleans up.
+func (r *Run) Driver(controllerOnly bool) driver.Driver {
+	intercept := func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+		// The resizer asks the controller's socket for the node's capabilities, which must not be mixed with the stand-in's.
+		if controllerOnly && info.FullMethod == csi.Node_NodeGetCapabilities_FullMethodName {
+			return handler(ctx, request)
+		}
+		return r.forward(info.FullMethod, request.(proto.Message))
+	}
 	d := driver.Driver{
-		Identity: func(driver.Host) csi.IdentityServer { return services{run: r} },
-		Node:     func(driver.Host) csi.NodeServer { return services{run: r} },
-		Interceptors: []grpc.UnaryServerInterceptor{func(_ context.Context, request any, info *grpc.UnaryServerInfo, _ grpc.UnaryHandler) (any, error) {
-			return r.forward(info.FullMethod, request.(proto.Message))
-		}},
-		Close: r.cleanUp,
+		Identity:     func(driver.Host) csi.IdentityServer { return services{run: r} },
+		Interceptors: []grpc.UnaryServerInterceptor{intercept},
+		Close:        r.cleanUp,
+	}
+	if !controllerOnly {
+		d.Node = func(driver.Host) csi.NodeServer { return services{run: r} }
 	}
 	if r.c.HasController {
 		d.Controller = func(driver.Host) csi.ControllerServer { return services{run: r} }
