@@ -80,3 +80,21 @@ func TestAStaleAttachmentIsNotTheDriversFault(t *testing.T) {
 		assert.Equal(t, "pod/web", stuck[0].Object.String())
 	}
 }
+
+func TestALeakByAHeldCreateIsOnlyAWarning(t *testing.T) {
+	for kind, fails := range map[trace.Kind]bool{trace.Pause: false, trace.Time: true} {
+		b := newTape()
+		slow := b.ask("CreateVolume")
+		b.timeOut(slow)
+		b.bound()
+		b.release()
+		b.call("DeleteVolume", "OK", trace.Deleted)
+		b.remove("provisioner", "pv", "pvc-1")
+		b.do(trace.Created, "2")
+		b.steps[len(b.steps)-1].Kind = kind
+		b.answer(slow, "Internal")
+		findings := assertions.Audit(b.steps, true)
+		require.Equal(t, []string{"volume-leak driver"}, verdicts(t, b.steps, findings))
+		assert.Equal(t, fails, findings[0].Fails(false))
+	}
+}

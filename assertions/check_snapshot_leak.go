@@ -48,6 +48,7 @@ func findSnapshotLeak(l *ledger, k *disk) {
 	switch late, deletion := overtakenCreate(k); {
 	case late != nil:
 		i.blame, i.cause, i.steps = blameDriver, "a CreateSnapshot took effect after the DeleteSnapshot that followed it", append(i.steps, deletion.sent)
+		i.warning = l.wasHeldBack(k)
 		how = "its CreateSnapshot was still running when a later DeleteSnapshot returned OK. Answer Aborted while a call for the snapshot is under way"
 	case i.call != nil && i.call.late:
 		i.cause, how = "a deposed leader's CreateSnapshot came late", i.call.request.Process+" had lost its Lease when its CreateSnapshot reached the driver"

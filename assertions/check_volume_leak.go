@@ -60,7 +60,7 @@ func findLeak(l *ledger, k *disk) {
 		if late, deletion := overtakenCreate(k); late != nil {
 			i.blame, i.cause, step = blameDriver, "a CreateVolume took effect after the DeleteVolume that followed it", deletion.sent
 			how = "its CreateVolume was still running when a later DeleteVolume returned OK. Answer Aborted while a call for the volume is under way"
-			i.steps = append(i.steps, late.sent)
+			i.steps, i.warning = append(i.steps, late.sent), l.wasHeldBack(k)
 		}
 		i.steps = append(i.steps, step)
 	}
@@ -84,6 +84,10 @@ func overtakenCreate(k *disk) (late, deletion *call) {
 	}
 	return late, deletion
 }
+
+// wasHeldBack reports whether a disk came to be as csisim let its call past a pause point. That stands for a
+// request that is slow to reach the backend, which no driver can take back, and the spec tolerates the leak.
+func (l *ledger) wasHeldBack(k *disk) bool { return l.at(k.made).Kind == trace.Pause }
 
 // creator gives the first CreateVolume that can have made the disk.
 func (k *disk) creator() *call {
