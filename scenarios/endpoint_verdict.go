@@ -57,14 +57,14 @@ func (r *endpointRun) voidOnTrouble(c *Cluster) (void bool) {
 	return true
 }
 
-// noteTimeouts qualifies a failure that may be due to an operation that was waited for in vain.
+// noteTimeouts makes a run undecided if an operation was still in progress when its time ran out, and tells with a
+// failure how long a refusal was waited on.
 func (r *endpointRun) noteTimeouts(c *Cluster) {
 	result := c.result
 	inProgress, refused := r.run.Timeouts()
-	fails := func(f trace.Finding) bool { return f.Fails(false) }
-	switch failed := len(result.Failures) > 0 || c.gaveUp != nil || slices.ContainsFunc(result.Findings, fails); {
+	switch {
 	case result.BadInput != nil:
-	case inProgress != "" && (failed || len(result.Findings) > 0 || result.Undecided != nil):
+	case inProgress != "":
 		result.Undecided = fmt.Errorf("%s. If it is only slow, raise the call timeout (--call-timeout); "+
 			"if not, the operation is stuck in the driver", inProgress)
 		// What was wrong before the end stands: the user's own checks, and the others once the trace is judged again.
@@ -72,7 +72,7 @@ func (r *endpointRun) noteTimeouts(c *Cluster) {
 			return !slices.ContainsFunc(c.checks, func(check userCheck) bool { return check.name == f.Check && check.broken })
 		})
 		result.Failures, c.gaveUp, c.audited = nil, nil, false
-	case refused != "" && failed:
+	case refused != "":
 		remark := fmt.Sprintf("\n(%s; --call-timeout raises that)", refused)
 		if last := len(result.Failures) - 1; last >= 0 {
 			result.Failures[last] += remark

@@ -96,6 +96,7 @@ func TestPastTheBoundTheVerdictSaysSo(t *testing.T) {
 		exit         int
 	}{
 		{unready(-1), snapshotIsReady, `UNDECIDED: .*still answered CreateSnapshot with "not ready" after 1s of real time.*--call-timeout`, exitUndecided},
+		{unready(-1), strings.Replace(snapshotIsReady, "expect", "# expect", 1), `UNDECIDED: .*still answered CreateSnapshot`, exitUndecided},
 		{refusing[*csi.NodeStageVolumeRequest](codes.FailedPrecondition, -1), podRuns,
 			`(?s)FAIL: .*still answered NodeStageVolume with FailedPrecondition after 250ms of real time`, exitFailed},
 		{refusing[*csi.ProbeRequest](codes.Unavailable, -1), podRuns, `UNDECIDED: .*still answered Probe with Unavailable after 1s`, exitUndecided},
