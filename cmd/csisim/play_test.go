@@ -139,7 +139,7 @@ func TestASavedSessionReplaysToTheSameTrace(t *testing.T) {
 	assert.Contains(t, story, "never fired")
 }
 
-func TestOnlyAScriptsOwnSecretsAreSaved(t *testing.T) {
+func TestNoSecretIsSaved(t *testing.T) {
 	inFolderWith(t, map[string]string{
 		"own.txtar":  "apply own.yaml\n-- own.yaml --\n" + playSecret,
 		"other.yaml": strings.NewReplacer("login", "other", "hunter2", "swordfish").Replace(playSecret),
@@ -148,8 +148,7 @@ func TestOnlyAScriptsOwnSecretsAreSaved(t *testing.T) {
 	require.Equal(t, exitPassed, status, stderr)
 	assert.Contains(t, stdout, "password:  7 bytes")
 	assert.NotRegexp(t, "hunter2|swordfish|aHVudGVyMg", stdout)
-	assert.Contains(t, playedFile(t, "saved"), playSecret)
-	assert.NotContains(t, playedFile(t, "saved"), "swordfish")
+	assert.NotRegexp(t, "hunter2|swordfish", playedFile(t, "saved"))
 }
 
 // Words and columns follow what kubectl prints from csisim serve.

@@ -44,7 +44,7 @@ func TestVerdicts(t *testing.T) {
 		{"run uid.txtar --strict", "", exitFailed, `FAIL: early-success`},
 		{"run divider.txtar", "", exitBadInput, `divider.txtar:3: `},
 		{"run never.txtar", "", exitBadInput, `never.txtar:3: .*ProvisioningSucceeded`},
-		{"run replace-node.txtar", "", exitPassed, `Known upstream bugs`},
+		{"run replace-node.txtar", "", exitPassed, `Known upstream bugs.*stale-attachment \(pod/web is stuck\)`},
 
 		{"run typo.yaml", "", exitFailed, `(?s)FAIL: typo.yaml:6: pvc/data can never bind.*did you mean "standard"`},
 		{"run -", podWith("web", ""), exitFailed, `(?s)pod/web can never run.*pvc/data does not exist`},

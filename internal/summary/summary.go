@@ -13,26 +13,35 @@ import (
 // Run gives the lines for one run: its findings that fail nothing, and what was not simulated.
 // Known bugs take one line in all, unless the scenario expects them or verbose is set.
 func Run(findings []trace.Finding, expected, notSimulated []string, verbose bool) string {
-	var lines, known []string
+	var lines, stuck, known []string
 	for _, finding := range findings {
 		switch isExpected := slices.Contains(expected, finding.Check); {
 		case finding.Fails(false) && !isExpected:
+		case finding.Bug != "" && !isExpected && !verbose && finding.Check == "stuck":
+			// The user sees this one in the story, so the line says which object it explains.
+			stuck = append(stuck, fmt.Sprintf("%s (%s is stuck)", finding.Bug, finding.Object))
 		case finding.Bug != "" && !isExpected && !verbose:
 			known = append(known, finding.Bug)
 		case !slices.Contains(lines, finding.String()+"\n"):
 			lines = append(lines, finding.String()+"\n")
 		}
 	}
-	if len(known) > 0 {
-		lines = append(lines, KnownBugs(known)+"\n")
+	if len(stuck)+len(known) > 0 {
+		lines = append(lines, KnownBugs(append(stuck, known...))+"\n")
 	}
 	return terminal.Escape(strings.Join(lines, "")+NotSimulated(notSimulated), "\n\t")
 }
 
-// KnownBugs is the one line that stands for all findings of known upstream bugs.
+// KnownBugs is the one line that stands for all findings of known upstream bugs. It names the first few.
 func KnownBugs(names []string) string {
 	const mostNamed = 3
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	var distinct []string
+	for _, name := range names {
+		if !slices.Contains(distinct, name) {
+			distinct = append(distinct, name)
+		}
+	}
+	names = distinct
 	list := strings.Join(names[:min(len(names), mostNamed)], ", ")
 	if len(names) > mostNamed {
 		list += fmt.Sprintf(" and %d more", len(names)-mostNamed)
