@@ -79,7 +79,11 @@ func (s *Suite) Campaign(c explore.Campaign) explore.Campaign {
 		// A run first chooses whether it belongs to the sweep, and then its workload. Zeros follow.
 		c.First = append(c.First, []uint32{0, uint32(i)})
 	}
-	if c.Runs > 0 {
+	switch {
+	case s.survey().blocked[basicWorkload] != "":
+		// Faults can show nothing more of a driver that fails without them.
+		c.Runs = len(c.First)
+	case c.Runs > 0:
 		c.Runs += len(c.First)
 	}
 	return c
@@ -116,8 +120,7 @@ func (s suiteSubject) Run(choices *sim.Choices) explore.Outcome {
 	for _, name := range sortedNames(found.blocked) {
 		outcome.Doubts = append(outcome.Doubts, doubtAbout(name, found.blocked[name]))
 	}
-	// Faults can show nothing more of a driver that fails without them.
-	outcome.Last = outcome.Last || found.blocked[basicWorkload] != ""
+	outcome.NotSimulated = slices.Concat(outcome.NotSimulated, found.notSimulated)
 	return outcome
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 )
 
 // capabilities is what a driver told the sidecars and the kubelets in one run, and what its host allows.
@@ -13,6 +14,8 @@ type capabilities struct {
 	expansion  map[csi.PluginCapability_VolumeExpansion_Type]bool
 
 	expandsOnNode, losesNodes bool
+	// attached says that Kubernetes asked for an attachment, which a CSIDriver may turn off.
+	attached bool
 }
 
 func capabilitiesIn(c *Cluster) capabilities {
@@ -20,6 +23,7 @@ func capabilitiesIn(c *Cluster) capabilities {
 	has := capabilities{
 		controller: map[csi.ControllerServiceCapability_RPC_Type]bool{},
 		expansion:  map[csi.PluginCapability_VolumeExpansion_Type]bool{},
+		attached:   len(written[*storagev1.VolumeAttachment](c.result.Trace)) > 0,
 		losesNodes: c.stage().CanLoseNodes(),
 	}
 	for i := range c.result.Trace {
@@ -54,7 +58,6 @@ var neededCapability = map[string]csi.ControllerServiceCapability_RPC_Type{
 	"clone":          csi.ControllerServiceCapability_RPC_CLONE_VOLUME,
 	"snapshot":       csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT,
 	"modify":         csi.ControllerServiceCapability_RPC_MODIFY_VOLUME,
-	"expand-retry":   csi.ControllerServiceCapability_RPC_EXPAND_VOLUME,
 	"early-delete":   csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME,
 	fullNodeWorkload: csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME,
 }
@@ -73,6 +76,8 @@ func (s *survey) lacks(workload string) string {
 	switch {
 	case inFamily(workload, "expand") && !expands:
 		return "the driver has no EXPAND_VOLUME"
+	case workload == "expand-retry" && !has.controller[csi.ControllerServiceCapability_RPC_EXPAND_VOLUME]:
+		return "the driver expands only on the node"
 	case workload == "expand-online" && onlyOffline:
 		return "the driver expands only OFFLINE"
 	case (workload == "move" || workload == "many-nodes") && fit.nearNode == "":
@@ -81,6 +86,8 @@ func (s *survey) lacks(workload string) string {
 		return "there is no second node that the StorageClass allows"
 	case workload == "neighbours" && fit.accessMode == corev1.ReadWriteOncePod:
 		return "the setup's claim is ReadWriteOncePod"
+	case (workload == "early-delete" || workload == fullNodeWorkload) && !has.attached:
+		return "the CSIDriver does not require an attachment"
 	case workload == "node-lost" && !has.losesNodes:
 		return "the driver has no LoseNode"
 	case workload == "slow-create" && len(s.pauses) == 0:

@@ -15,13 +15,25 @@ import (
 // suiteClass names the class of each kind that the stock workloads use.
 const suiteClass = "suite"
 
+// suiteClasses names the StorageClasses of the stock workloads.
+var suiteClasses = []string{suiteClass, "suite-late", "suite-retain"}
+
 // addSuiteClasses makes the classes that the workloads name, from the user's.
 func (c *Cluster) addSuiteClasses() {
-	claims, err := c.Client().CoreV1().PersistentVolumeClaims("").List(context.Background(), metav1.ListOptions{})
+	list, err := c.Client().StorageV1().StorageClasses().List(context.Background(), metav1.ListOptions{})
 	c.must(err)
-	model := c.modelClass(claims.Items)
-	c.removeModelClaims(claims.Items)
-	for _, name := range []string{suiteClass, "suite-late", "suite-retain"} {
+	var classes []*storagev1.StorageClass
+	for i := range list.Items {
+		classes = append(classes, &list.Items[i])
+	}
+	driver := c.drivers[0].name
+	model := modelClass(driver, classes, written[*corev1.PersistentVolumeClaim](c.Trace()))
+	if model == nil && len(classes) > 0 {
+		c.rejectf("StorageClass %s is for %s, but the driver is %s", classes[0].Name, classes[0].Provisioner, driver)
+	}
+	model = cmp.Or(model, &storagev1.StorageClass{Provisioner: driver})
+	c.removeModelClaims()
+	for _, name := range suiteClasses {
 		class := model.DeepCopy()
 		class.ObjectMeta, class.ReclaimPolicy = metav1.ObjectMeta{Name: name}, nil
 		switch name {
@@ -35,36 +47,34 @@ func (c *Cluster) addSuiteClasses() {
 	}
 }
 
-// modelClass is the driver's class that a claim of the setup names, or else its first by name.
-func (c *Cluster) modelClass(claims []corev1.PersistentVolumeClaim) *storagev1.StorageClass {
-	classes, err := c.Client().StorageV1().StorageClasses().List(context.Background(), metav1.ListOptions{})
-	c.must(err)
-	name := c.drivers[0].name
-	var model *storagev1.StorageClass
-	for _, class := range classes.Items {
-		claimed := slices.ContainsFunc(claims, func(claim corev1.PersistentVolumeClaim) bool {
-			return ptr.Deref(claim.Spec.StorageClassName, "") == class.Name
-		})
-		if class.Provisioner == name && (model == nil || claimed) {
-			model = &class
+// modelClass is the driver's class that a claim of the setup names, or else its first by name. It may be nil.
+func modelClass(driver string, classes []*storagev1.StorageClass, claims []*corev1.PersistentVolumeClaim) (model *storagev1.StorageClass) {
+	for _, class := range classes {
+		if class.Provisioner != driver {
+			continue
+		}
+		if len(claims) > 0 && ptr.Deref(claims[0].Spec.StorageClassName, "") == class.Name {
+			return class
+		}
+		if model == nil || class.Name < model.Name {
+			model = class
 		}
 	}
-	if model == nil && len(classes.Items) > 0 {
-		c.rejectf("StorageClass %s is for %s, but the driver is %s", classes.Items[0].Name, classes.Items[0].Provisioner, name)
-	}
-	return cmp.Or(model, &storagev1.StorageClass{Provisioner: name})
+	return model
 }
 
 // removeModelClaims deletes the setup's claims, which only say what the workloads' are to be like.
 // One that a pod uses stays, as part of the setup.
-func (c *Cluster) removeModelClaims(claims []corev1.PersistentVolumeClaim) {
-	if len(claims) == 0 {
+func (c *Cluster) removeModelClaims() {
+	claims, err := c.Client().CoreV1().PersistentVolumeClaims("").List(context.Background(), metav1.ListOptions{})
+	c.must(err)
+	if len(claims.Items) == 0 {
 		return
 	}
 	c.Settle()
 	pods, err := c.Client().CoreV1().Pods("").List(context.Background(), metav1.ListOptions{})
 	c.must(err)
-	for _, claim := range claims {
+	for _, claim := range claims.Items {
 		inUse := slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
 			return pod.Namespace == claim.Namespace && slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
 				return volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == claim.Name

@@ -113,10 +113,9 @@ func (f driverFit) zoneCommands() string {
 	return fmt.Sprintf("patch sc/%s -p '{allowedTopologies: %s}'\nsettle\n", suiteClass, allowed)
 }
 
-// learnNodes reads the run of the basic workload, which need not have come as far as a pod or a volume.
+// learnNodes reads the run of the basic workload.
 func (f *driverFit) learnNodes(c *Cluster) {
 	steps := c.result.Trace
-	f.node = c.nodes[0]
 	for _, pod := range written[*corev1.Pod](steps) {
 		f.node = cmp.Or(pod.Spec.NodeName, f.node)
 	}

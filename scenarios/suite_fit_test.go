@@ -252,3 +252,22 @@ func TestASearchThatMissesAWorkloadIsUndecided(t *testing.T) {
 	assert.Equal(t, explore.Passed, report.Verdict(), text)
 	assert.Equal(t, 4, report.Runs)
 }
+
+func TestTheSuiteNamesAClassThatItDoesNotCopy(t *testing.T) {
+	setup := func(c *scenarios.Cluster) { c.Apply(lateClass + "---\n" + modelClaim) }
+	report, text := runSuite(t, scenarios.NewSuite(setup, onlyWorkloads(), scenarios.NoFaults()))
+	assert.Equal(t, []string{"StorageClass late: the workloads copy only one class, which is mine"}, report.NotSimulated, text)
+}
+
+func TestADriverThatFailsTheBasicWorkloadIsNoBadInput(t *testing.T) {
+	for code, want := range map[codes.Code]explore.Verdict{codes.Internal: explore.Failed, codes.PermissionDenied: explore.Undecided} {
+		report, text := runSuite(t, scenarios.NewSuite(editing(driver.MockConfig{}, "", func(request any) error {
+			if _, ok := request.(*csi.NodePublishVolumeRequest); ok {
+				return status.Error(code, "no mounts today")
+			}
+			return nil
+		})))
+		assert.Equal(t, want, report.Verdict(), text)
+		assert.Regexp(t, "one claim and one pod.*NodePublishVolume answers "+code.String()+": no mounts today", text)
+	}
+}

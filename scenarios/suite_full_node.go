@@ -9,8 +9,8 @@ const (
 	fullNodeWorkload = "full-node"
 	// mostAttachments bounds the length of the workload's runs.
 	mostAttachments = 32
-	// mostRealAttachments bounds the volumes that one run makes in a driver on a socket.
-	mostRealAttachments = 8
+	// fewAttachments keeps it about as short as the others. It is the bound for a driver on a socket, whose volumes are real.
+	fewAttachments = 8
 )
 
 // fullNodeScript is a workload that asks for one attachment more than a node allows.

@@ -35,12 +35,19 @@ type survey struct {
 	unchecked map[string]string
 	// pauses has the pause points that were reached.
 	pauses map[string]bool
+	// notSimulated names what the setup has and no workload uses.
+	notSimulated []string
 	// mistake is bad input.
 	mistake error
 }
 
 func (s *survey) choose(choices *sim.Choices) *fittedWorkload {
-	return s.workloads[choices.Intn(len(s.workloads))]
+	chosen := s.workloads[choices.Intn(len(s.workloads))]
+	// Filling a large node takes as long as all other workloads together, so it gets a quarter of its share.
+	if chosen.name == fullNodeWorkload && s.fit.attachLimit > fewAttachments && choices.Intn(4) > 0 {
+		return s.workloads[0]
+	}
+	return chosen
 }
 
 func sortedNames[V any](byName map[string]V) []string { return slices.Sorted(maps.Keys(byName)) }
@@ -83,22 +90,40 @@ func (s *Suite) runPlain(found *survey, name string) (*fittedWorkload, *Cluster,
 	return w, c, nil
 }
 
-// surveyBasic finds a claim that the driver takes, and learns the rest of the fit from its run.
-func (s *Suite) surveyBasic(found *survey) error {
+// surveySetup runs the setup alone, and gives the claims to try.
+func (s *Suite) surveySetup(found *survey) ([]claimShape, error) {
 	setup := s.subject.follow(s.prepare, schedule.Plain())
+	if err := setup.obstacle(); err != nil && !setup.hasVerdict() {
+		return nil, err
+	}
+	steps := setup.result.Trace
 	found.fit.class = &storagev1.StorageClass{}
-	for _, class := range written[*storagev1.StorageClass](setup.result.Trace) {
+	var own []*storagev1.StorageClass
+	for _, class := range written[*storagev1.StorageClass](steps) {
 		if class.Name == suiteClass {
 			found.fit.class = class
+		} else if !slices.Contains(suiteClasses, class.Name) {
+			own = append(own, class)
 		}
 	}
-	if err := setup.obstacle(); err != nil && !setup.hasVerdict() {
+	model := modelClass(found.fit.class.Provisioner, own, written[*corev1.PersistentVolumeClaim](steps))
+	for _, class := range own {
+		if model != nil && class.Name != model.Name {
+			found.notSimulated = append(found.notSimulated,
+				fmt.Sprintf("StorageClass %s: the workloads copy only one class, which is %s", class.Name, model.Name))
+		}
+	}
+	return claimShapes(steps), nil
+}
+
+// surveyBasic finds a claim that the driver takes, and learns the rest of the fit from its run.
+func (s *Suite) surveyBasic(found *survey) error {
+	shapes, err := s.surveySetup(found)
+	if err != nil {
 		return err
 	}
-
-	var firstObstacle error
+	var firstRefusal string
 	var tooSmall int64
-	shapes := claimShapes(setup.result.Trace)
 	for _, shape := range shapes {
 		if shape.request <= tooSmall {
 			continue
@@ -108,34 +133,37 @@ func (s *Suite) surveyBasic(found *survey) error {
 		if err != nil {
 			return err
 		}
-		obstacle := c.obstacle()
-		if firstObstacle == nil {
-			firstObstacle, found.workloads = obstacle, []*fittedWorkload{w}
-		}
-		switch refusal := refusalOfClaim(c.result.Trace); {
-		case c.result.Undecided != nil, obstacle != nil && c.hasVerdict() && refusal == nil:
-			// The search reports that, and without a volume there is nothing to fit the others to.
+		obstacle, refusal := cmp.Or(c.result.Undecided, c.obstacle()), refusalOfClaim(c.result.Trace)
+		if obstacle == nil {
 			found.workloads = []*fittedWorkload{w}
+			found.learn(c)
 			return nil
-		case obstacle == nil:
-			found.workloads, found.plain = []*fittedWorkload{w}, &c.record
-			found.capabilities, found.unchecked = capabilitiesIn(c), assertions.Unchecked(c.result.Trace)
-			found.fit.learnNodes(c)
-			found.fit.learnSize(c.result.Trace)
+		}
+		reason, _, _ := strings.Cut(obstacle.Error(), "\n")
+		if refusal == nil || c.result.Undecided != nil {
+			found.workloads, found.blocked[basicWorkload] = []*fittedWorkload{w}, reason
 			return nil
-		case refusal == nil:
-			found.workloads, found.blocked[basicWorkload] = []*fittedWorkload{w}, obstacle.Error()
-			return nil
-		case refusal.Code == "OutOfRange":
+		}
+		if firstRefusal == "" {
+			found.workloads, firstRefusal = []*fittedWorkload{w}, reason
+		}
+		if refusal.Code == "OutOfRange" {
 			tooSmall = shape.request
 		}
 	}
-	found.blocked[basicWorkload] = firstObstacle.Error()
+	found.blocked[basicWorkload] = firstRefusal
 	if len(shapes) > 1 {
-		found.blocked[basicWorkload] += ". Other modes, and sizes up to " + sizeText(shapes[len(shapes)-1].request) +
+		found.blocked[basicWorkload] += ". Other claims, of up to " + sizeText(shapes[len(shapes)-1].request) +
 			", were refused too. Put the driver's StorageClass into the setup, with a claim that it takes."
 	}
 	return nil
+}
+
+// learn reads a run in which the basic workload came to its end.
+func (s *survey) learn(c *Cluster) {
+	s.plain, s.capabilities, s.unchecked = &c.record, capabilitiesIn(c), assertions.Unchecked(c.result.Trace)
+	s.fit.learnNodes(c)
+	s.fit.learnSize(c.result.Trace)
 }
 
 func (s *Suite) surveyWorkload(found *survey, name string) error {
@@ -149,7 +177,7 @@ func (s *Suite) surveyWorkload(found *survey, name string) error {
 	}
 	most := mostAttachments
 	if s.subject.endpoint != nil {
-		most = mostRealAttachments
+		most = fewAttachments
 	}
 	if limit := found.fit.attachLimit; name == fullNodeWorkload && limit > most {
 		found.blocked[name] = fmt.Sprintf("max_volumes_per_node is %d, and the suite fills a node only up to %d", limit, most)
@@ -202,6 +230,9 @@ func refusalOfClaim(steps trace.Trace) *trace.Failure {
 func (c *Cluster) obstacle() error {
 	if err := cmp.Or(c.result.BadInput, c.gaveUp); err != nil || len(c.result.Failures) == 0 {
 		return err
+	}
+	if len(c.drivers) > 0 && !c.drivers[0].Provisions {
+		return errors.New("the driver has no CREATE_DELETE_VOLUME, and every workload begins with a new volume")
 	}
 	if err := cmp.Or(unready(c.result.Trace), lastingError(c.result.Trace)); err != nil {
 		return err
