@@ -18,7 +18,7 @@ func namespaceNamed(name string) string {
 func TestAFolderIsReadWithItsSubfolders(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for path, text := range map[string]string{
-		"chart/a.yaml": namespaceNamed("a"), "chart/templates/b.yml": namespaceNamed("b"), "chart/templates/empty.yaml": "",
+		"chart/a.yaml": namespaceNamed("a"), "chart/templates/b.YML": namespaceNamed("b"), "chart/templates/empty.yaml": "",
 		"chart/.git/c.yaml": "broken: [", "chart/notes.txt": "", "elsewhere/d.yaml": namespaceNamed("d"),
 		"test.txtar": "apply chart\nexpect exists ns/a\nexpect exists ns/b\nexpect exists ns/d\n",
 	} {
@@ -27,7 +27,7 @@ func TestAFolderIsReadWithItsSubfolders(t *testing.T) {
 	}
 	require.NoError(t, os.Symlink("..", "chart/templates/loop"))
 	require.NoError(t, os.Symlink("../elsewhere", "chart/linked"))
-	files := []string{"chart/a.yaml", "chart/linked/d.yaml", "chart/templates/b.yml", "chart/templates/empty.yaml"}
+	files := []string{"chart/a.yaml", "chart/linked/d.yaml", "chart/templates/b.YML", "chart/templates/empty.yaml"}
 
 	folder, err := scenarios.Load("chart")
 	require.NoError(t, err)

@@ -52,11 +52,15 @@ func filesIn(folder string, entered map[string]bool) ([]string, error) {
 				return nil, err
 			}
 			files = append(files, found...)
-		case !subfolder && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)) && !isOutput(path):
+		case !subfolder && hasManifestExtension(path) && !isOutput(path):
 			files = append(files, path)
 		}
 	}
 	return files, nil
+}
+
+func hasManifestExtension(path string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
 }
 
 func isFolder(path string) bool {

@@ -17,7 +17,8 @@ func (r *reader) readLongList(s section) error {
 	if dash == nil {
 		return s.tooLong()
 	}
-	before, items, after := s.text[:start], s.text[start+len(itemsKey):end], s.text[end:]
+	before, after := s.text[:start], s.text[end:]
+	_, items, _ := bytes.Cut(s.text[start:end], newline)
 
 	// Without its items, a List has no object. The blank lines keep the numbers of those that follow.
 	count := len(r.objects)
@@ -72,7 +73,7 @@ func findItems(text []byte) (start, end int, dash []byte) {
 	for line := range bytes.Lines(text) {
 		content := bytes.TrimLeft(line, " ")
 		switch {
-		case start < 0 && bytes.Equal(line, itemsKey):
+		case start < 0 && bytes.Equal(bytes.TrimRight(line, " \t\n"), bytes.TrimSpace(itemsKey)):
 			start = end
 		case start < 0, len(bytes.TrimSpace(content)) == 0, content[0] == '#':
 		case dash == nil && bytes.HasPrefix(content, []byte("- ")):
