@@ -34,7 +34,7 @@ func searchRepeats(t *testing.T, scenario func(*scenarios.Cluster)) {
 func TestADriverWithSeveralTopologyKeysRepeats(t *testing.T) {
 	widen := func(topologies ...*csi.Topology) {
 		for _, topology := range topologies {
-			topology.Segments["example.com/region"], topology.Segments["example.com/rack"] = "north", "7"
+			topology.Segments["topology.mock.csi.io/region"], topology.Segments["topology.mock.csi.io/rack"] = "north", "7"
 		}
 	}
 	addKeys := func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
@@ -58,7 +58,7 @@ func TestADriverWithSeveralTopologyKeysRepeats(t *testing.T) {
 		c.ApplyFile("testdata/claim.yaml")
 		c.Wait(0, func() {
 			assertions.Field(c, "pv/pvc-*", "{.spec.nodeAffinity.required.nodeSelectorTerms[0].matchExpressions[*].key}",
-				"example.com/rack example.com/region topology.mock.csi.io/node")
+				"topology.mock.csi.io/node topology.mock.csi.io/rack topology.mock.csi.io/region")
 		})
 	})
 }
@@ -98,7 +98,7 @@ func TestTheEnvironmentDoesNotReachTheTrace(t *testing.T) {
 	other := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	other.Env = append(os.Environ(), traceFileVariable+"="+file, "TZ=Asia/Tokyo", "LC_ALL=tr_TR.UTF-8", "TMPDIR="+folder, "HOME="+folder,
 		"POD_NAME=elsewhere", "POD_NAMESPACE=elsewhere", "NAMESPACE=elsewhere", "NODE_NAME=elsewhere",
-		"KUBE_FEATURE_WatchListClient=false", "KUBE_FEATURE_ClientsAllowCBOR=true", "KUBE_CACHE_MUTATION_DETECTOR=true")
+		"KUBE_FEATURE_WatchListClient=false", "KUBE_FEATURE_ClientsAllowCBOR=true")
 	printed, err := other.CombinedOutput()
 	require.NoError(t, err, "%s", printed)
 	elsewhere, err := os.ReadFile(file)

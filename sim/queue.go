@@ -155,6 +155,8 @@ func (w *World) dispatch() bool {
 			key, _ := q.TypedInterface.Get()
 			q.handOut <- key
 			w.syncs++
+			// Resyncs fill the heap with logs, and take no step.
+			w.heap.adjust(w.syncs)
 			return true
 		}
 		q.listed, w.ready = false, w.ready[1:]

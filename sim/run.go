@@ -108,7 +108,7 @@ func (w *World) checkStepLimit() {
 
 // checkSyncLimit ends a run that lets a large cluster idle for long. Its resyncs take no steps, but time and memory.
 func (w *World) checkSyncLimit() {
-	limit := 1_000_000 + 10*len(w.trace)
+	limit := 500_000 + 5*len(w.trace)
 	if w.config.MaxSteps == 0 && w.syncs > limit {
 		w.undecided = fmt.Errorf("sync limit reached after %v: the controllers have gone over their objects %d times. "+
 			"Let less time pass, or use fewer objects", now().Round(time.Second), limit)

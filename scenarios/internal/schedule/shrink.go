@@ -23,12 +23,22 @@ type Shrinker struct {
 	MaxTries int
 
 	tries int
+	// steps is the length of the run that is being shrunk.
+	steps int
 }
 
 // maxTries bounds the runs of one Shrink. It counts runs, not time, so that the result repeats.
 const maxTries = 1500
 
-func (s *Shrinker) budget() int { return cmp.Or(s.MaxTries, maxTries) }
+// A long run gets as many tries as fit in maxTriedSteps, but at least minTries.
+const (
+	maxTriedSteps = 1_200_000
+	minTries      = 50
+)
+
+func (s *Shrinker) budget() int {
+	return cmp.Or(s.MaxTries, min(maxTries, max(minTries, maxTriedSteps/max(s.steps, 1))))
+}
 
 func (s *Shrinker) spent() bool {
 	select {
@@ -46,6 +56,7 @@ func (s *Shrinker) try(drive func(Stage)) (*Record, bool) {
 
 // Shrink gives the commands of the script.
 func (s *Shrinker) Shrink(record *Record) ([]Command, error) {
+	s.steps = len(record.Trace)
 	p, ok := s.tryPlan(planOf(record))
 	if !ok {
 		return nil, errors.New("the run's steps, taken by name, do not go wrong again")
