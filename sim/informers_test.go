@@ -3,6 +3,7 @@ package sim_test
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
@@ -144,4 +146,41 @@ func TestAGuardedCacheReportsChangesInPlace(t *testing.T) {
 		}
 	}
 	assert.Equal(t, []string{"careless configmap/deleted", "careless configmap/kept"}, changed)
+}
+
+func TestAnIdleResyncIsSkippedUntilSomethingHappens(t *testing.T) {
+	run(t, func(w *sim.World) {
+		resyncs := 0
+		launch(w, "writer", func(p *sim.Process) { _ = create(p, "first") })
+		launch(w, "reader", func(p *sim.Process) {
+			informers := p.Informers(time.Minute)
+			informers.SkipIdleResyncs()
+			_, err := informers.Core().V1().ConfigMaps().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+				UpdateFunc: func(_, _ any) { resyncs++ },
+			})
+			assert.NoError(t, err)
+			informers.Sync()
+		})
+		w.Advance(time.Hour)
+		assert.Equal(t, 1, resyncs)
+		launch(w, "bystander", func(*sim.Process) {})
+		w.Advance(time.Hour)
+		assert.Equal(t, 2, resyncs)
+	})
+}
+
+func TestEndlessResyncsAreUndecided(t *testing.T) {
+	result := sim.Run(sim.Config{}, func(w *sim.World) {
+		launch(w, "busy", func(p *sim.Process) {
+			queue := p.NewQueue(workqueue.DefaultTypedControllerRateLimiter[string]())
+			p.Work(queue, 1, func(context.Context, string) error { return nil })
+			for p.Sleep("resync", time.Minute) {
+				for key := range 1000 {
+					queue.Add(strconv.Itoa(key))
+				}
+			}
+		})
+		w.Advance(24 * time.Hour)
+	})
+	assert.ErrorContains(t, result.Undecided, "sync limit reached")
 }

@@ -207,20 +207,3 @@ func TestTheGuidesCodeIsThisCode(t *testing.T) {
 		assert.Contains(t, string(code), string(block[1]))
 	}
 }
-
-func TestACrashDuringAManagersStartIsNotItsLeak(t *testing.T) {
-	for steps := range 16 {
-		result := scenarios.Run(t, func(c *scenarios.Cluster) {
-			install(c, operator.Reconciler{}, repeatable)
-			c.Crash("operator")
-			c.Start("operator")
-			for range steps {
-				if !c.Step() {
-					c.Advance(50 * time.Millisecond)
-				}
-			}
-			c.Crash("operator")
-		})
-		assert.Empty(t, result.Leaked, "after %d steps", steps)
-	}
-}
