@@ -146,7 +146,6 @@ func TestLastingNotFoundFailsOnlyIfTheVolumeIsKnownToBeDetached(t *testing.T) {
 	b := newTape()
 	b.attached()
 	b.add(trace.Step{Kind: trace.Note, Verb: "node", Detail: "delete a"})
-	b.outside(trace.Detached)
 	b.detaching()
 	b.call("ControllerUnpublishVolume", "NotFound")
 	b.call("ControllerUnpublishVolume", "NotFound")

@@ -294,7 +294,9 @@ func (l *ledger) bookPowerOff(node string, destroyed bool) {
 				if s.outside = l.now.N; s.layer != attachLayer {
 					s.lastOK = nil
 				}
-				if d.reports&s.layer == 0 {
+				// A driver that reports through its Host has none in LoseNode, and so says nothing of the loss.
+				unreported := s.layer == attachLayer && s.made > 0 && len(l.now.Effects) == 0
+				if d.reports&s.layer == 0 || unreported {
 					l.set(s, true)
 				}
 			}

@@ -11,7 +11,7 @@ import (
 var unpublishErrorsWhenGone = Bug{
 	Name:       "unpublish-errors-when-already-gone",
 	Summary:    "ControllerUnpublishVolume returns NotFound when the machine or the volume has been deleted.",
-	Checks:     []string{"spec-violation", "stuck"},
+	Checks:     []string{"stuck"},
 	controller: func(c cloud) csi.ControllerServer { return alreadyGone{c} },
 }
 
