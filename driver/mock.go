@@ -19,6 +19,8 @@ type Mock struct {
 	mutex    sync.Mutex
 	config   MockConfig
 	observer func(...trace.Effect)
+	// observed is set by Observe.
+	observed bool
 
 	nodes       map[string]bool
 	volumes     map[string]*mockVolume
@@ -90,6 +92,7 @@ func (m *Mock) Driver() Driver {
 		},
 		Node: func(host Host) csi.NodeServer {
 			if host.Node() != "" {
+				m.reportTo(host)
 				m.AddNode(host.Node())
 			}
 			return &mockNode{mockProcess: mockProcess{m, host}, node: host.Node()}
@@ -111,7 +114,21 @@ func (m *Mock) Driver() Driver {
 func (m *Mock) Observe(observer func(...trace.Effect)) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	m.observer = observer
+	m.observer, m.observed = observer, true
+}
+
+// reportTo lets the trace show a lost node's effects when the mock is installed as a user's driver, and nothing observes it.
+func (m *Mock) reportTo(host Host) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.observed {
+		return
+	}
+	m.observer = func(effects ...trace.Effect) {
+		for _, effect := range effects {
+			host.Report(effect)
+		}
+	}
 }
 
 // Name returns the driver's name.
