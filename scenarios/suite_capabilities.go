@@ -89,7 +89,7 @@ func (s *survey) lacks(workload string) string {
 	case (workload == "early-delete" || workload == fullNodeWorkload) && !has.attached:
 		return "the CSIDriver does not require an attachment"
 	case workload == "node-lost" && !has.losesNodes:
-		return "the driver has no LoseNode"
+		return "the driver has no LoseNode, or is on a socket without --controller-only"
 	case workload == "slow-create" && len(s.pauses) == 0:
 		return "the driver has no pause points"
 	case workload == "two-volumes" && fit.attachLimit == 1:
