@@ -114,6 +114,17 @@ func blameFor(step *trace.Step) string {
 	return role
 }
 
+// blameAtRest names who answers for a check of the user's on the end state. Such a check says what their
+// controller must achieve, so it is the one that wrote last.
+func (c *Cluster) blameAtRest() string {
+	for _, step := range slices.Backward(c.world.Trace()) {
+		if len(step.Changes) > 0 && step.Object.Kind != "lease" && c.isController(step.Process) {
+			return step.Process
+		}
+	}
+	return "scenario"
+}
+
 // audit judges a run that has come to rest.
 func (c *Cluster) audit() {
 	c.world.CheckCaches()
@@ -125,7 +136,7 @@ func (c *Cluster) audit() {
 				continue
 			}
 			if err := check.check(); err != nil {
-				findings = append(findings, trace.Finding{Check: check.name, Blame: "scenario", Cause: "at rest", Message: err.Error(), Steps: lastChanges(c.world.Trace())})
+				findings = append(findings, trace.Finding{Check: check.name, Blame: c.blameAtRest(), Cause: "at rest", Message: err.Error(), Steps: lastChanges(c.world.Trace())})
 			}
 		}
 		return findings

@@ -207,13 +207,16 @@ func (run explored) findings() []trace.Finding {
 		return append(result.Findings, trace.Finding{
 			Check: expectationCheck, Blame: "scenario", Cause: run.failedAt, Message: message, Steps: lastChanges(result.Trace[:run.failedAfter]),
 		})
-	case len(result.Failures)+len(result.Findings) == 0 && run.gaveUp == nil && run.audited && run.reference != nil:
+	case len(result.Failures) == 0 && !slices.ContainsFunc(result.Findings, changesTheEnd) && run.gaveUp == nil && run.audited && run.reference != nil:
 		end := assertions.JudgeEnd(result.Trace, run.reference)
 		maps.Copy(run.judgement.Judged, end.Judged)
-		return end.Findings
+		return slices.Concat(result.Findings, end.Findings)
 	}
 	return result.Findings
 }
+
+// changesTheEnd is false for a finding that is only wasted work, of which most runs have one.
+func changesTheEnd(finding trace.Finding) bool { return finding.Check != "repeated-call" }
 
 func (s *subject) Run(choices *sim.Choices) explore.Outcome {
 	if s.untilLogErr != nil {
