@@ -14,6 +14,12 @@ var noAnswer = invariant{
 	Check:  Check{Name: "no-answer", Summary: "Every handler of a driver returns."},
 	noCase: "the driver was asked nothing about a volume",
 	served: func(l *ledger, _ *call) { l.judged() },
+	incomplete: func(l *ledger) string {
+		if len(l.open) > 0 {
+			return l.open[0].verb() + " was still running when the run ended"
+		}
+		return ""
+	},
 	rest: func(l *ledger) {
 		end := l.at(len(l.steps)).Time
 		if end < hung {

@@ -63,6 +63,8 @@ func TestWhyACheckWasNotJudged(t *testing.T) {
 	b.attached()
 	assert.Equal(t, 2, judge(t, b.steps, true).Judged["early-success"])
 	assert.Equal(t, "the run did not come to rest", judge(t, b.steps, false).NotChecked["volume-leak"])
+	b.ask("NodeStageVolume")
+	assert.Equal(t, "NodeStageVolume was still running when the run ended", judge(t, b.steps, true).NotChecked["no-answer"])
 	b.withoutEffects()
 	assert.Contains(t, judge(t, b.steps, true).NotChecked["early-success"], "does not report")
 	assert.Contains(t, judge(t, b.steps, true).Undecidable, "early-success")
