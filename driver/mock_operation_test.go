@@ -180,6 +180,7 @@ func TestMockCutsOperationsShort(t *testing.T) {
 		require.NoError(t, r.RemoveVolume("2"))
 		assertCode(t, codes.Aborted, <-staging)
 		assertCode(t, codes.Aborted, <-creating)
+		assert.Len(t, r.drain(), 1, "only the removal is reported")
 		time.Sleep(time.Hour)
 		assert.Empty(t, r.drain())
 	})

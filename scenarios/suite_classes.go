@@ -101,11 +101,10 @@ func (c *Cluster) addSuiteAttributes(d *installedDriver) {
 	client := c.Client().StorageV1().VolumeAttributesClasses()
 	classes, err := client.List(context.Background(), metav1.ListOptions{})
 	c.must(err)
+	// A driver that does not know this parameter refuses it, and the workload then asks for the user's own class.
 	class := storagev1.VolumeAttributesClass{DriverName: d.name, Parameters: map[string]string{"tier": "gold"}}
 	if at := slices.IndexFunc(classes.Items, func(own storagev1.VolumeAttributesClass) bool { return own.DriverName == d.name }); at >= 0 {
 		class = classes.Items[at]
-	} else if d.mock == nil {
-		c.fatalf("the setup has no VolumeAttributesClass to say what the driver can modify")
 	}
 	class.ObjectMeta = metav1.ObjectMeta{Name: suiteClass}
 	_, err = client.Create(context.Background(), &class, metav1.CreateOptions{})

@@ -215,6 +215,9 @@ func TestAnAdvertisedCapabilityThatCannotBeRunIsUndecided(t *testing.T) {
 		if _, ok := request.(*csi.ControllerExpandVolumeRequest); ok {
 			return status.Error(codes.OutOfRange, "too large")
 		}
+		if _, ok := request.(*csi.ControllerModifyVolumeRequest); ok {
+			return status.Error(codes.InvalidArgument, "no such parameter")
+		}
 		return nil
 	})
 	families := onlyWorkloads("expand", "modify", "full-node")
@@ -222,7 +225,7 @@ func TestAnAdvertisedCapabilityThatCannotBeRunIsUndecided(t *testing.T) {
 	report, text := runSuite(t, suite)
 	assert.Equal(t, explore.Undecided, report.Verdict())
 	assert.Regexp(t, `The workload expand did not run: ControllerExpandVolume answers OutOfRange: too large\. .*--skip expand,`, text)
-	assert.Regexp(t, `The workload modify did not run: .*no VolumeAttributesClass`, text)
+	assert.Regexp(t, `The workload modify did not run: .*no such parameter. Put a VolumeAttributesClass`, text)
 	assert.Regexp(t, `The workload full-node did not run: max_volumes_per_node is 100`, text)
 	assert.Regexp(t, `wrong-size +not checked`, text)
 

@@ -200,6 +200,8 @@ func (s *Suite) surveyWorkload(found *survey, name string) error {
 	// No capability stands for these modes. A driver says that it lacks them by refusing the volume.
 	case refusal != nil && (name == "block" || name == "many-nodes"):
 		found.leftOut[name] = fmt.Sprintf("CreateVolume refuses it with %s: %s", refusal.Code, refusal.Message)
+	case inFamily(name, "modify"):
+		found.blocked[name] = obstacle.Error() + ". Put a VolumeAttributesClass that the driver takes into the setup"
 	default:
 		found.blocked[name] = obstacle.Error()
 	}

@@ -222,6 +222,8 @@ func (r *reader) command(words []string, stdin string, want int) (stdout string,
 		return r.manifests, nil
 	case starts("kubectl logs"):
 		return checkoutFile(r.t, "scenarios/testdata/provisioning.log"), nil
+	case starts("kubectl get") && r.kubectl == nil:
+		return checkoutFile(r.t, "cmd/csisim/testdata/verdicts/dump.json"), nil
 	case starts("kubectl") && r.kubectl == nil:
 		return r.manifests, nil
 	case starts("kubectl"):

@@ -29,7 +29,8 @@ func TestExplore(t *testing.T) {
 		status      int
 		says        string
 	}{
-		{"-", "toy known", exitPassed, `(?s)^known double-delete: deletes-twice .*csisim-findings/double-delete-deletes-twice.txtar\n.*PASS: 200 runs`},
+		{"-", "toy known", exitPassed, `(?s)^Known upstream bugs.*deletes-twice.*PASS: 200 runs`},
+		{"- -v", "toy known", exitPassed, `(?s)^known double-delete: deletes-twice .*csisim-findings/double-delete-deletes-twice.txtar\n.*PASS: 200 runs`},
 		{"- --strict", "toy known", exitFailed, "Repeat: csisim run csisim-findings/double-delete-deletes-twice.txtar"},
 		{"- --out it's", "toy leaks", exitFailed, `Repeat: csisim run 'it'\\''s/volume-leak-forgot-it.txtar'`},
 		{"- --out= --seed 4 --no-faults --shard 1/2", "toy leaks", exitFailed, `Repeat: csisim explore - --seed 4 --runs \d+ --shard 1/2 --no-faults\n`},
@@ -44,7 +45,7 @@ func TestExplore(t *testing.T) {
 		{"- --shard 1", "", exitBadInput, "write it as I/N"},
 		{"- --shard 0/0", "", exitBadInput, "write it as I/N"},
 		{"- --out file", "", exitBadInput, "--out file: it is not a directory"},
-		{"- --out file/below", "", exitBadInput, "--out: .*not a directory"},
+		{"- --out file/below", "", exitBadInput, "--out file/below: .*not a directory"},
 		{"", "", exitBadInput, "usage: csisim explore"},
 	} {
 		status, stdout, stderr := csisim(test.stdin, strings.Fields("explore "+test.line)...)

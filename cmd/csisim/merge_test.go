@@ -32,7 +32,7 @@ func TestMerge(t *testing.T) {
 	}{
 		{"known0 known1", exitPassed, "PASS: 200 runs"},
 		{"leaks0 leaks1", exitFailed, "Repeat: csisim run csisim-findings/volume-leak-forgot-it"},
-		{"leaks1 leaks0 --json", exitFailed, `^{\s+"runs": 200`},
+		{"leaks1 leaks0 --json", exitFailed, `^{\s+"verdict": "FAIL",\s+"runs": 200`},
 		{"known1", exitUndecided, "shard 0/2 is missing"},
 		{"known0 known0", exitBadInput, "known0: shard 0/2 of seed 1 repeats"},
 		{"cut.json", exitBadInput, "cut.json:3: not a report"},

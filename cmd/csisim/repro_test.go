@@ -28,7 +28,7 @@ func TestRepro(t *testing.T) {
 		{[]string{"repro", "-", "--out", out}, "nothing", "stdin: there is no line", exitBadInput},
 		{[]string{"repro", file}, "", "usage: csisim repro LOG... --out FILE", exitBadInput},
 		{[]string{"repro", file, file, "--out", out}, "", "given twice", exitBadInput},
-		{[]string{"repro", out, "--out", out}, "", "would overwrite the log", exitBadInput},
+		{[]string{"repro", out, "--out", out}, "", "is an input of this command", exitBadInput},
 	} {
 		var said bytes.Buffer
 		assert.Equal(t, test.status, execute(test.arguments, strings.NewReader(test.stdin), &said, &said), test.arguments)

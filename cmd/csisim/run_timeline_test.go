@@ -21,7 +21,7 @@ func TestRunDraws(t *testing.T) {
 		{"leak --mermaid", exitPassed, "(?s)^```mermaid\nsequenceDiagram\n.*CreateVolume.*Finding volume-leak.*```\n$"},
 		{"mine.txtar --mermaid", exitFailed, "Note over .*FAIL: mine.txtar"},
 		{"mine.txtar --html failed.html", exitFailed, "FAIL: mine.txtar:1"},
-		{"mine.txtar --html ./mine.txtar", exitBadInput, "--html ./mine.txtar would overwrite the scenario"},
+		{"mine.txtar --html ./mine.txtar", exitBadInput, "--html: ./mine.txtar is an input of this command"},
 		{"leak --html out --trace ./out", exitBadInput, "--html and --trace both name out"},
 		{"leak --html absent/leak.html", exitBadInput, "cannot write absent/leak.html"},
 		{"leak --mermaid --logs attacher", exitBadInput, "neither --logs nor --verbose"},

@@ -1,7 +1,7 @@
 package disks_test
 
 import (
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,6 +12,7 @@ import (
 	"github.com/csisim/csisim/driver"
 	disks "github.com/csisim/csisim/examples/driver"
 	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/sim/trace"
 )
 
 func TestAHastyDriverIsBlamed(t *testing.T) {
@@ -45,7 +46,8 @@ func TestAnAdministratorsDoingIsNotTheDrivers(t *testing.T) {
 }
 
 // The driver has no guard against two calls for one volume, which shows once they may overlap.
-func TestALateCreateIsTheDriversLeak(t *testing.T) {
+// But no driver can take back a request that is slow to reach its cloud, so the leak is only a warning.
+func TestALateCreateLeaksAVolume(t *testing.T) {
 	result := scenarios.Play(func(c *scenarios.Cluster) {
 		cloud := newFakeCloud()
 		c.Install(driver.Driver{
@@ -58,5 +60,6 @@ func TestALateCreateIsTheDriversLeak(t *testing.T) {
 		c.DeleteFile("testdata/app.yaml")
 		c.Settle()
 	})
-	assert.Regexp(t, `volume-leak \(blame: driver\)`, strings.Join(result.Failures, "\n"))
+	assert.Empty(t, result.Failures)
+	assert.True(t, slices.ContainsFunc(result.Findings, func(f trace.Finding) bool { return f.Check == "volume-leak" && f.Warning }), "%v", result.Findings)
 }
