@@ -129,11 +129,12 @@ func TestAControllerMayDeleteClaims(t *testing.T) {
 func TestAControllerThatFailsIsStartedAgain(t *testing.T) {
 	starts := 0
 	result := scenarios.Run(t, func(c *scenarios.Cluster) {
-		c.Controller("flaky", func(context.Context, *rest.Config) error {
+		c.Controller("flaky", func(ctx context.Context, config *rest.Config) error {
 			if starts++; starts < 3 {
 				return errors.New("not yet")
 			}
-			return nil
+			_, err := kubernetes.NewForConfigOrDie(config).CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+			return err
 		})
 		c.Settle()
 		assert.Equal(c, 3, starts)

@@ -19,9 +19,13 @@ import (
 
 const stuckDump = "testdata/dumps/stuck.yaml"
 
-func storyOfPassed(t *testing.T, result scenarios.Result) string {
+func storyOfDump(t *testing.T, result scenarios.Result) string {
 	t.Helper()
-	require.True(t, result.Passed(), "%v %v %v", result.BadInput, result.Undecided, result.Failures)
+	require.NoError(t, result.BadInput)
+	require.Empty(t, result.Failures)
+	if result.Undecided != nil {
+		require.ErrorContains(t, result.Undecided, "a dump is explained, not judged")
+	}
 	var story strings.Builder
 	require.NoError(t, result.Trace.WriteStory(&story, false))
 	return story.String()
@@ -44,7 +48,7 @@ func TestADumpIsExplainedAndNothingRuns(t *testing.T) {
 	script, err := scenarios.Load(stuckDump)
 	require.NoError(t, err)
 	result := scenarios.Play(script.Scenario, scenarios.Strict())
-	story := storyOfPassed(t, result)
+	story := storyOfDump(t, result)
 	assert.Empty(t, result.Processes)
 	for _, chain := range []string{
 		`pvc/shop/data-db-0 is Terminating\n.*used by pod/shop/db-0\n.*is Running on worker-a, and nobody has deleted it`,
@@ -90,7 +94,7 @@ wait pvc/shop/data-db-0 pv/db --for=delete
 wait pod/shop/web-new --for=condition=Ready
 why pod/shop/logger node/worker-b
 get va`)
-	story := storyOfPassed(t, result)
+	story := storyOfDump(t, result)
 	assert.Empty(t, result.Findings, "pv/old stays Terminating, but did so before")
 	for _, told := range []string{
 		"From here on the dump is simulated", "has no StatefulSet", `vol-db +detached from node worker-a`, `DeleteVolume volume/vol-db +deleted`,
@@ -106,11 +110,11 @@ func TestADumpedStatefulSetKeepsItsPod(t *testing.T) {
 		{"apiVersion":"v1","kind":"Pod","metadata":{"name":"db-0","uid":"p","labels":{"a":"b","controller-revision-hash":"db-real"},
 		"ownerReferences":[{"apiVersion":"apps/v1","kind":"StatefulSet","name":"db","uid":"s","controller":true}]},
 		"spec":{"nodeName":"n","containers":[{"name":"a","image":"a"}]},"status":{"phase":"Running"}}`
-	storyOfPassed(t, play("apply set\nsettle\nexpect field statefulset/db {.status.readyReplicas} 1\nexpect field pod/db-0 {.metadata.uid} p\n-- set --\n"+set))
+	storyOfDump(t, play("apply set\nsettle\nexpect field statefulset/db {.status.readyReplicas} 1\nexpect field pod/db-0 {.metadata.uid} p\n-- set --\n"+set))
 }
 
 func TestADumpWithoutNodesKeepsItsAttachments(t *testing.T) {
-	story := storyOfPassed(t, scenarios.Play(func(c *scenarios.Cluster) {
+	story := storyOfDump(t, scenarios.Play(func(c *scenarios.Cluster) {
 		c.Apply(partOfDump(t, func(kind string) bool { return kind != "Node" }))
 		c.Settle()
 	}))
@@ -149,17 +153,17 @@ func TestAnyPartOfADumpHasAnAnswer(t *testing.T) {
 		}
 		script, err := scenarios.Parse("part", text)
 		require.NoError(t, err)
-		story := storyOfPassed(t, scenarios.Play(script.Scenario))
+		story := storyOfDump(t, scenarios.Play(script.Scenario))
 		assert.NotRegexp(t, `%!|no step of|(is Pending|is Terminating)( on \S+)?\n *\w`, story, "seed %d", seed)
 	}
 }
 
 func TestExportedObjectsAreOtherwiseAppliedAsNew(t *testing.T) {
 	class := partOfDump(t, func(kind string) bool { return kind == "StorageClass" })
-	story := storyOfPassed(t, play("apply class class\nexpect exists sc/fast\n-- class --\n"+class))
+	story := storyOfDump(t, play("apply class class\nexpect exists sc/fast\n-- class --\n"+class))
 	assert.NotContains(t, story, "dump")
 
-	story = storyOfPassed(t, play("settle\napply pv\nsettle\nexpect field pv/old {.metadata.deletionTimestamp} ''\n-- pv --\n"+
+	story = storyOfDump(t, play("settle\napply pv\nsettle\nexpect field pv/old {.metadata.deletionTimestamp} ''\n-- pv --\n"+
 		`{"apiVersion":"v1","kind":"PersistentVolume","metadata":{"name":"old","uid":"a","resourceVersion":"7","deletionTimestamp":"2025-03-03T10:00:00Z"},`+
 		`"spec":{"accessModes":["ReadWriteOnce"],"capacity":{"storage":"1Gi"},"hostPath":{"path":"/a"}}}`))
 	assert.Contains(t, story, "these are new objects")
@@ -179,19 +183,19 @@ func TestASessionOnADumpIsSavedWithIt(t *testing.T) {
 	}
 	text, err := os.ReadFile(file)
 	require.NoError(t, err)
-	assert.Contains(t, storyOfPassed(t, play(string(text))), "This is a dump")
+	assert.Contains(t, storyOfDump(t, play(string(text))), "This is a dump")
 }
 
 func TestADumpedNodeThatIsNotReadyCanComeBackOrGo(t *testing.T) {
 	for remedy, told := range map[string]string{"start": `kubelet@worker-b +delete pod/shop/web-old`, "delete": `vol-uploads +detached from node worker-b`} {
-		story := storyOfPassed(t, play("apply dumps/stuck.yaml\nnode "+remedy+" worker-b\nwait pod/shop/web-new --for=condition=Ready"))
+		story := storyOfDump(t, play("apply dumps/stuck.yaml\nnode "+remedy+" worker-b\nwait pod/shop/web-new --for=condition=Ready"))
 		assert.Regexp(t, told, story)
 	}
 }
 
 func TestADumpMayHaveFieldsThatAManifestMayNot(t *testing.T) {
 	const claim = "-- claim --\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: shop, uid: u}, status: {phase: Lost, newer: 1}}"
-	story := storyOfPassed(t, play("apply claim\nexpect phase pvc/shop/data Lost\n"+claim))
+	story := storyOfDump(t, play("apply claim\nexpect phase pvc/shop/data Lost\n"+claim))
 	assert.Regexp(t, `:4: unknown field\s+"status.newer"`, story)
 	assert.ErrorContains(t, play("settle\napply claim\n"+claim).BadInput, `:4: unknown field "status.newer"`)
 	assert.Contains(t, play("apply claim\ndelete pvc/data\n" + claim).Failures[0], `did you mean "pvc/shop/data"?`)

@@ -116,7 +116,10 @@ func TestAFailureInGoIsSavedAndRerun(t *testing.T) {
 
 	// The scenario no longer does what the script names.
 	changed := &spy{TB: t}
-	scenarios.Explore(changed, func(c *scenarios.Cluster) { c.AddNode("node-3") }, scenarios.Runs(1))
+	scenarios.Explore(changed, func(c *scenarios.Cluster) {
+		c.AddNode("node-3")
+		assertions.Exists(c, "node/node-1")
+	}, scenarios.Runs(1))
 	assert.False(t, changed.failed)
 	assert.Regexp(t, `undecided: .*\.txtar:\d+: the scenario does not write sc/standard here`, changed.said.String())
 }

@@ -74,7 +74,10 @@ func printed(t *testing.T, script string) string {
 	t.Helper()
 	result := play(script)
 	require.NoError(t, result.BadInput)
-	require.NoError(t, result.Undecided)
+	// A learner's change may leave the claim waiting for good.
+	if result.Undecided != nil {
+		require.ErrorContains(t, result.Undecided, "nothing was tested")
+	}
 	var text strings.Builder
 	require.NoError(t, result.Trace.WriteStory(&text, false))
 	for _, finding := range result.Findings {

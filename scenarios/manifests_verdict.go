@@ -75,6 +75,10 @@ func (c *Cluster) doubtsAbout(unready []unreadyObject) (doubts []string) {
 		}
 	}
 	for _, object := range c.manifests {
+		if unsimulated.Kind(object.Object) != "" && unsimulated.HasPodTemplate(object.Object) {
+			kind := object.GetObjectKind().GroupVersionKind().Kind
+			doubts = append(doubts, fmt.Sprintf("%s:%d: the pods of this %s would use storage, and none is made here.", object.File, object.Line, kind))
+		}
 		if node := podSpecOf(object.Object).NodeName; node != "" && !slices.Contains(c.nodes, node) && !c.hasOwnNodes() {
 			doubts = append(doubts, fmt.Sprintf("%s:%d names the node %s, which the simulated cluster does not have.", object.File, object.Line, node))
 		}

@@ -241,7 +241,7 @@ func TestResizeRequestsThatTheAPIRefuses(t *testing.T) {
 		"sidecar resizer --feature-gates=Topology=false\n":                            "unrecognized feature gate: Topology",
 		"sidecar resizer --workers=0\n":                                               "--workers must be greater than zero",
 	} {
-		assert.ErrorContains(t, play("apply claim\nsettle\n"+commands+resizeFiles).BadInput, cause)
+		assert.ErrorContains(t, play(string(scripttest.WithoutUnusedFiles([]byte("apply claim\nsettle\n"+commands+resizeFiles)))).BadInput, cause)
 	}
 }
 

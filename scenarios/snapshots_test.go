@@ -61,8 +61,10 @@ func TestBareManifestsGetTheirSnapshotsDriver(t *testing.T) {
 	script, err := scenarios.Load("testdata/snapshots/bare.yaml")
 	require.NoError(t, err)
 	var story strings.Builder
-	require.NoError(t, scenarios.Run(t, script.Scenario).Trace.WriteJSON(&story))
-	assert.Contains(t, story.String(), "VolumeGroupSnapshotClass is not simulated")
+	result := scenarios.Play(script.Scenario)
+	require.NoError(t, result.Trace.WriteJSON(&story))
+	assert.Contains(t, result.NotSimulated, "VolumeGroupSnapshotClass objects, on which nothing here acts")
+	assert.Contains(t, strings.Join(result.Failures, ""), "vs/outdated can never be ready")
 	assert.Contains(t, story.String(), "fields of v1alpha1")
 	assert.Contains(t, story.String(), `"readyToUse":true`)
 }

@@ -148,7 +148,7 @@ func applyAndDelete(file string, objects []manifest.Object, choices *sim.Choices
 		doomed = slices.Insert(doomed, choices.Intn(len(doomed)+1), object)
 	}
 	var patient bool
-	if slices.ContainsFunc(objects, func(object manifest.Object) bool { _, is := object.Object.(*corev1.Pod); return is }) {
+	if slices.ContainsFunc(objects, makesPods) {
 		// A pod is seldom reached by chance before its deletion. The plain run, which the sweep follows, waits for it too.
 		patient = !choices.OneIn(2)
 	} else {
@@ -162,6 +162,8 @@ func applyAndDelete(file string, objects []manifest.Object, choices *sim.Choices
 		c.deleteAll(doomed, metav1.DeleteOptions{})
 	}
 }
+
+func makesPods(object manifest.Object) bool { return len(podSpecOf(object.Object).Containers) > 0 }
 
 func (s *subject) config() sim.Config { return sim.Config{Quiet: !s.logs && s.untilLog == nil} }
 

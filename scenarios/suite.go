@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/scenarios/internal/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
@@ -45,12 +46,24 @@ func (s *Script) Suite(options ...Option) *Suite {
 	return newSuite(func(c *Cluster) {
 		c.line = s.source.File + ":1"
 		if s.bare != nil {
-			c.apply(c.prepareFor(s.bare))
+			c.applySuiteSetup(s.bare)
 		} else {
 			s.Scenario(c)
 		}
 		c.addSuiteClasses()
 	}, options)
+}
+
+// applySuiteSetup applies manifests without their pods, which would compete with those of the workloads.
+func (c *Cluster) applySuiteSetup(objects []manifest.Object) {
+	if slices.ContainsFunc(objects, makesPods) {
+		c.notSimulated("the setup's pods and their workloads: the suite runs its own")
+	}
+	c.apply(c.prepareFor(slices.DeleteFunc(slices.Clone(objects), makesPods)))
+	c.up()
+	if d := c.drivers[0]; d.mock != nil && d.name != defaultMock {
+		c.doubts = append(c.doubts, "The suite tested a mock, and not "+d.name+". Give the driver's socket with --endpoint.")
+	}
 }
 
 func newSuite(prepare func(*Cluster), options []Option) *Suite {

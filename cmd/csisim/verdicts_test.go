@@ -54,6 +54,10 @@ func TestVerdicts(t *testing.T) {
 		// The simulated cluster, not the manifests, may be why these are not ready.
 		{"run no-class.yaml", "", exitUndecided, `no default StorageClass`},
 		{"run job.yaml", "", exitUndecided, `(?s)Job objects, on which nothing here acts.*UNDECIDED: pvc/export`},
+		{"run -", lateClaim + podWith("web", "") + "{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {template: {spec: {" + podSpec + "}}}}",
+			exitUndecided, `the pods of this Job would use storage`},
+		{"suite - --runs 1 --out=", strings.ReplaceAll(lateClass, "mock.csi.io", "disk.example.com"), exitUndecided, `tested a mock, and not disk.example.com`},
+		{"suite app.yaml --runs 1 --out=", "", exitPassed, `the setup's pods`},
 		{"run node-name.yaml", "", exitUndecided, `names the node worker-a`},
 		{"run pod-affinity.yaml", "", exitUndecided, `(?s)Pod spec.affinity.podAffinity.*pod affinity is not simulated`},
 		{"run node-local-class.yaml", "", exitUndecided, `a mock stands in for its driver`},
@@ -71,6 +75,7 @@ func TestVerdicts(t *testing.T) {
 		{"explore - --runs 3", lateClaim, exitUndecided, `No run exercised a volume`},
 		{"explore no-class.yaml --runs 3", "", exitUndecided, `no default StorageClass`},
 		{"explore job.yaml --runs 3", "", exitUndecided, `Job objects`},
+		{"explore spread.yaml --runs 6 --out=", "", exitPassed, `NodePublishVolume +OK`},
 		{"explore chart --runs 4 --out=", "", exitPassed, `CreateVolume +OK`},
 		{"explore app.yaml --runs 1 --shard 0/3 --out=", "", exitUndecided, `No run was made`},
 	} {

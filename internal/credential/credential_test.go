@@ -75,3 +75,17 @@ func TestShortValuesGoOnlyWhereTheyMeanTheCredential(t *testing.T) {
 		assert.NotRegexp(t, "1|root|Zq7x9|letmein|MQ==|Ym9i|unheard", s.Answer(text))
 	}
 }
+
+func TestAContainersCommandsAndHeadersLoseTheirPasswords(t *testing.T) {
+	const pod = `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a"},"spec":{"containers":[{
+		"args":["--requirepass","LEAKone","--port","6379"],
+		"command":["sh","-c","app --password LEAKtwo --port 6379 && mysql -uroot -pLEAKthree"],
+		"readinessProbe":{"httpGet":{"httpHeaders":[{"name":"Authorization","value":"Bearer LEAKfour"}]}}}]}}`
+	var known Set
+	stripped := known.Manifest([]byte(pod))
+	assert.NotContains(t, string(stripped), "LEAK")
+	assert.Contains(t, string(stripped), "--port 6379")
+	restored, missing := known.Restore(stripped)
+	assert.Empty(t, missing)
+	assert.JSONEq(t, pod, string(restored))
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -102,8 +103,8 @@ func (e *editor) list(name string, items []any) {
 	for i, item := range items {
 		switch item := item.(type) {
 		case map[string]any:
-			if value, isScalar := scalar(item["value"]); isScalar && name == inEnv {
-				variable, _ := item["name"].(string)
+			variable, _ := item["name"].(string)
+			if value, isScalar := scalar(item["value"]); isScalar && (name == inEnv || name == "httpHeaders" && IsKey(variable)) {
 				e.set(item, "value", value, e.credential(slot{inEnv, variable}, value))
 			}
 			e.mapping(item)
@@ -125,7 +126,28 @@ func (e *editor) item(list, previous, value string) string {
 	case strings.HasPrefix(previous, "-") && !strings.Contains(previous, "=") && isKeyInText(previous) && !strings.HasPrefix(value, "-"):
 		return e.credential(slot{inArguments, strings.TrimLeft(previous, "-")}, value)
 	}
-	return e.option(inArguments, value)
+	return e.option(inArguments, e.commandLine(value))
+}
+
+var (
+	flagWithValue = regexp.MustCompile(`(\s--?)([\w.-]+)(\s+)('[^']*'|"[^"]*"|[^\s'"$-][^\s;&|]*)`)
+	// MySQL's clients take the password right after -p.
+	mysqlPassword = regexp.MustCompile(`(\b(?:mysql|mariadb)\w*\b[^;&|\n]* -p)('[^']*'|"[^"]*"|[^\s'"$][^\s;&|]*)`)
+)
+
+// commandLine edits the flags within one argument, such as the command that follows sh -c.
+func (e *editor) commandLine(line string) string {
+	line = flagWithValue.ReplaceAllStringFunc(line, func(match string) string {
+		parts := flagWithValue.FindStringSubmatch(match)
+		if !isKeyInText(parts[2]) {
+			return match
+		}
+		return parts[1] + parts[2] + parts[3] + e.credential(slot{inArguments, parts[2]}, parts[4])
+	})
+	return mysqlPassword.ReplaceAllStringFunc(line, func(match string) string {
+		parts := mysqlPassword.FindStringSubmatch(match)
+		return parts[1] + e.credential(slot{inArguments, "p"}, parts[2])
+	})
 }
 
 func (e *editor) field(name, value string) string {

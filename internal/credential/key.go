@@ -9,7 +9,7 @@ import (
 var (
 	// A key that ends with one of these names a credential, however it is split into words.
 	endings = []string{
-		"password", "passwd", "passphrase", "secret", "token", "tokens", "credential", "credentials", "connectionstring",
+		"password", "passwd", "passphrase", "requirepass", "masterauth", "secret", "token", "tokens", "credential", "credentials", "connectionstring",
 		"apikey", "accesskey", "secretkey", "privatekey", "accountkey", "encryptionkey", "authkey", "adminkey", "userkey", "sharedkey",
 	}
 	// These count only as a whole last word, so that "bypass" does not.

@@ -1,6 +1,7 @@
 package credential
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -99,7 +100,9 @@ func (s *Set) mayHold(object runtime.Object) bool {
 }
 
 func podMayHold(pod *corev1.PodSpec) bool {
-	configured := func(c corev1.Container) bool { return len(c.Env)+len(c.Args)+len(c.Command) > 0 }
+	configured := func(c corev1.Container) bool {
+		return len(c.Env)+len(c.Args)+len(c.Command) > 0 || c.Lifecycle != nil || cmp.Or(c.LivenessProbe, c.ReadinessProbe, c.StartupProbe) != nil
+	}
 	inline := func(v corev1.Volume) bool { return v.CSI != nil || v.FlexVolume != nil }
 	return slices.ContainsFunc(pod.Containers, configured) || slices.ContainsFunc(pod.InitContainers, configured) ||
 		len(pod.EphemeralContainers) > 0 || slices.ContainsFunc(pod.Volumes, inline)

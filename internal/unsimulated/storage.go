@@ -61,24 +61,37 @@ func unrelatedToStorage(key string) bool {
 	return slices.Contains(strings.Fields(unrelatedFields[owner]), name)
 }
 
+// HasPodTemplate reports whether an object is a workload, which makes pods.
+func HasPodTemplate(object runtime.Object) bool { return podTemplateOf(object) != nil }
+
+func podTemplateOf(object runtime.Object) *corev1.PodTemplateSpec {
+	switch object := object.(type) {
+	case *corev1.ReplicationController:
+		return object.Spec.Template
+	case *appsv1.Deployment:
+		return &object.Spec.Template
+	case *appsv1.ReplicaSet:
+		return &object.Spec.Template
+	case *appsv1.DaemonSet:
+		return &object.Spec.Template
+	case *appsv1.StatefulSet:
+		return &object.Spec.Template
+	case *batchv1.Job:
+		return &object.Spec.Template
+	case *batchv1.CronJob:
+		return &object.Spec.JobTemplate.Spec.Template
+	}
+	return nil
+}
+
 func bearsOnStorage(object runtime.Object) bool {
+	if template := podTemplateOf(object); template != nil {
+		set, isSet := object.(*appsv1.StatefulSet)
+		return UsesStorage(&template.Spec) || isSet && len(set.Spec.VolumeClaimTemplates) > 0
+	}
 	switch object := object.(type) {
 	case *corev1.Pod:
 		return UsesStorage(&object.Spec)
-	case *corev1.ReplicationController:
-		return object.Spec.Template != nil && UsesStorage(&object.Spec.Template.Spec)
-	case *appsv1.Deployment:
-		return UsesStorage(&object.Spec.Template.Spec)
-	case *appsv1.ReplicaSet:
-		return UsesStorage(&object.Spec.Template.Spec)
-	case *appsv1.DaemonSet:
-		return UsesStorage(&object.Spec.Template.Spec)
-	case *appsv1.StatefulSet:
-		return UsesStorage(&object.Spec.Template.Spec) || len(object.Spec.VolumeClaimTemplates) > 0
-	case *batchv1.Job:
-		return UsesStorage(&object.Spec.Template.Spec)
-	case *batchv1.CronJob:
-		return UsesStorage(&object.Spec.JobTemplate.Spec.Template.Spec)
 	case *corev1.LimitRange:
 		return slices.ContainsFunc(object.Spec.Limits, func(limit corev1.LimitRangeItem) bool { return limit.Type == corev1.LimitTypePersistentVolumeClaim })
 	case *corev1.ResourceQuota:

@@ -209,7 +209,11 @@ func (p *page) verdict(r *Report) {
 			parts = append(parts, fmt.Sprintf("%d %s", count, []string{"undecided", "lost", "inapplicable"}[i]))
 		}
 	}
-	p.line("%s: %s, %s", r.Verdict(), strings.Join(parts, ", "), several(len(r.Findings), "finding"))
+	findings := several(len(r.Findings), "finding")
+	if len(r.Findings) > 0 && r.Verdict() != Failed {
+		findings += " (none fails)"
+	}
+	p.line("%s: %s, %s", r.Verdict(), strings.Join(parts, ", "), findings)
 }
 
 const columns = 100

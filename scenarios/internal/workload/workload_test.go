@@ -127,7 +127,10 @@ func play(t testing.TB, text string) (scenarios.Result, bool) {
 	script, err := scenarios.Parse("workload", []byte(text))
 	require.NoError(t, err)
 	result := scenarios.Play(script.Scenario)
-	require.NoError(t, result.Undecided, text)
+	// A random user may never get a claim bound.
+	if result.Undecided != nil {
+		require.ErrorContains(t, result.Undecided, "nothing was tested", text)
+	}
 	for _, failure := range result.Failures {
 		require.Regexp(t, overtaken, failure, text)
 	}
