@@ -83,7 +83,7 @@ func printed(t *testing.T, script string) string {
 	for _, finding := range result.Findings {
 		text.WriteString(finding.String() + "\n")
 	}
-	if result.Passed() {
+	if len(result.Failures) == 0 {
 		return text.String() + "PASS"
 	}
 	return text.String() + "FAIL: " + strings.Join(result.Failures, "\nFAIL: ")

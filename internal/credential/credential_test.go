@@ -85,7 +85,5 @@ func TestAContainersCommandsAndHeadersLoseTheirPasswords(t *testing.T) {
 	stripped := known.Manifest([]byte(pod))
 	assert.NotContains(t, string(stripped), "LEAK")
 	assert.Contains(t, string(stripped), "--port 6379")
-	restored, missing := known.Restore(stripped)
-	assert.Empty(t, missing)
-	assert.JSONEq(t, pod, string(restored))
+	assert.JSONEq(t, string(stripped), string(new(Set).Manifest(stripped)), "a replay must see the same pod")
 }

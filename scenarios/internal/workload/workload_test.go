@@ -137,7 +137,7 @@ func play(t testing.TB, text string) (scenarios.Result, bool) {
 	if result.BadInput != nil {
 		require.Regexp(t, overtaken, result.BadInput.Error(), text)
 	}
-	return result, result.Passed()
+	return result, len(result.Failures) == 0 && result.BadInput == nil
 }
 
 func TestTheClusterAcceptsWorkloads(t *testing.T) {
