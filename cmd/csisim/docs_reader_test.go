@@ -58,6 +58,9 @@ func writeFiles(t *testing.T, files map[string]string) {
 	}
 }
 
+// dumpedNode makes a dump of the manifests beside it.
+const dumpedNode = "{apiVersion: v1, kind: Node, metadata: {name: node-1, uid: a}, status: {conditions: [{type: Ready, status: 'True'}]}}\n"
+
 const savedFinding = "foreign-finalizer-attacher-stale-finalizer-patch"
 
 var (
@@ -223,7 +226,7 @@ func (r *reader) command(words []string, stdin string, want int) (stdout string,
 	case starts("kubectl logs"):
 		return checkoutFile(r.t, "scenarios/testdata/provisioning.log"), nil
 	case starts("kubectl get") && r.kubectl == nil:
-		return checkoutFile(r.t, "cmd/csisim/testdata/verdicts/dump.json"), nil
+		return r.manifests + "---\n" + dumpedNode, nil
 	case starts("kubectl") && r.kubectl == nil:
 		return r.manifests, nil
 	case starts("kubectl"):
