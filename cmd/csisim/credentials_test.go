@@ -250,7 +250,7 @@ func TestARealDriverGetsTheValuesAndCannotShowThem(t *testing.T) {
 		}
 		return response, err
 	})
-	status, stdout, stderr := d.csisim("", "explore class.yaml web.yaml --runs 24 --json --out out")
+	status, stdout, stderr := d.csisim("fail provisioner CreateVolume --reply\napply class.yaml web.yaml\nsettle\n", "explore - --runs 2 --json --out out")
 	require.Equal(t, exitFailed, status, stdout+stderr)
 	assertNoMarkers(t, stdout+stderr, 2)
 
