@@ -172,7 +172,8 @@ func (l *ledger) file(i incident) {
 func fewSteps(steps []int) []int {
 	steps = slices.DeleteFunc(slices.Clone(steps), func(n int) bool { return n <= 0 })
 	slices.Sort(steps)
-	if steps = slices.Compact(steps); len(steps) > maxSteps {
+	steps = slices.Compact(steps)
+	if len(steps) > maxSteps {
 		steps = slices.Delete(steps, maxSteps/2, len(steps)-maxSteps/2)
 	}
 	return steps

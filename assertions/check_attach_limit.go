@@ -71,7 +71,8 @@ func withinLimit(l *ledger, driver, node string) {
 		registered: registered, node: node,
 	}
 	for _, a := range held {
-		if i.steps = append(i.steps, a.created); a.slot != nil && !l.wantedOn(node, a.slot.disk) {
+		i.steps = append(i.steps, a.created)
+		if a.slot != nil && !l.wantedOn(node, a.slot.disk) {
 			i.cause = "a volume whose pod had left was not counted"
 		}
 	}

@@ -101,7 +101,8 @@ func comesAfterUndoing(l *ledger, c *call) {
 		blame: blameOf(c.request.Process), object: c.key(), family: c.family, slot: blocker, call: c, follows: above,
 		message: fmt.Sprintf("%s was called while %s.", c.verb(), blocker), steps: []int{blocker.made, c.sent},
 	}
-	if i.cause = c.verb() + " of a mounted volume"; blocker.layer == attachLayer {
+	i.cause = c.verb() + " of a mounted volume"
+	if blocker.layer == attachLayer {
 		i.cause = c.verb() + " of an attached volume"
 	}
 	if c.layer == volumeLayer {
@@ -119,7 +120,8 @@ func comesAfterUndoing(l *ledger, c *call) {
 			return
 		}
 		// A sidecar that acts on a deleted VolumeAttachment does as it was told.
-		if i.steps = append(i.steps, a.deleted); a.deleted > 0 && blocker.layer != attachLayer {
+		i.steps = append(i.steps, a.deleted)
+		if a.deleted > 0 && blocker.layer != attachLayer {
 			i.blame = blameKubernetes
 		}
 	}

@@ -32,7 +32,8 @@ func okMeansDone(l *ledger, c *call) {
 		case id == "" || k != nil && (k.ready > 0 || k.made > 0 && c.unready()):
 			return
 		case k != nil && k.made > 0:
-			if truth = k.String() + " is still being created"; c.family.ofSnapshots() {
+			truth = k.String() + " is still being created"
+			if c.family.ofSnapshots() {
 				truth, advice = k.String()+" is not ready, though the answer has ready_to_use", "say false until it is"
 			}
 		case k != nil && k.deleted >= c.sent && (k.outside >= c.sent || k.askedSince(0, true) != nil):

@@ -41,7 +41,8 @@ func findSnapshotLeak(l *ledger, k *disk) {
 	if c != nil {
 		i.steps = append(i.steps, c.deleted, c.removed)
 	}
-	if i.call = k.creator(); i.call != nil {
+	i.call = k.creator()
+	if i.call != nil {
 		i.steps = append(i.steps, i.call.sent, i.call.heard)
 	}
 	var how string

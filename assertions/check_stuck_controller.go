@@ -32,7 +32,8 @@ func controllerMoves(l *ledger) {
 		step := &l.steps[i]
 		for _, change := range step.Changes {
 			object, _ := change.After.(metav1.Object)
-			if latest[change.Object] = object; object == nil {
+			latest[change.Object] = object
+			if object == nil {
 				delete(deleted, change.Object)
 				continue
 			}

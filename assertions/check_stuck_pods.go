@@ -43,7 +43,8 @@ func (w waiter) targetsExplain(p *podRecord, undo bool) bool {
 	for _, d := range w.drivers {
 		for _, k := range d.disks {
 			if s := k.targetOf(p); s != nil {
-				if w.family = k.family; w.waitsFor(s, undo) {
+				w.family = k.family
+				if w.waitsFor(s, undo) {
 					return true
 				}
 			}
@@ -109,7 +110,8 @@ func placedPodMoves(w waiter, p *podRecord) {
 		if k == nil || k.gone() || k.family.driver.blurred {
 			return
 		}
-		if w.family = k.family; w.attachRequired(k.family.driver.name) && w.waitsForAttach(p, k) {
+		w.family = k.family
+		if w.attachRequired(k.family.driver.name) && w.waitsForAttach(p, k) {
 			return
 		}
 		if s := k.slotAt(attachLayer, p.Spec.NodeName, ""); k.family.driver.attaches && s.lostOutside() {

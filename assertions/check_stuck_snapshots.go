@@ -78,7 +78,8 @@ func snapshotMoves(l *ledger, s *snapshotRecord) {
 		}
 	case s.ready():
 	case c != nil:
-		if w.state = "unready"; c.ready() && c.deleted == 0 && !l.byUser(c.written) {
+		w.state = "unready"
+		if c.ready() && c.deleted == 0 && !l.byUser(c.written) {
 			w.heldUp(blameSnapshotController, "its content is ready", c.ref.String()+" is ready, but the snapshot controller has not passed that on.", c.written)
 		}
 	default:

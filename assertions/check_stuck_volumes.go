@@ -53,7 +53,8 @@ func attachmentMoves(l *ledger, a *attachmentRecord) {
 			}
 		}
 	case !a.Status.Attached:
-		if w.state = "unattached"; !w.waitsFor(s, false) && a.Status.AttachError == nil && l.attachRequired(a.Spec.Attacher) {
+		w.state = "unattached"
+		if !w.waitsFor(s, false) && a.Status.AttachError == nil && l.attachRequired(a.Spec.Attacher) {
 			w.heldUp(blameAttacher, "the attacher never finished", "The attacher has neither attached it nor said why.", s.askedSince(a.created, false).steps()...)
 		}
 	}
@@ -173,7 +174,8 @@ func pendingClaimMoves(w waiter, c *claimRecord) {
 	var calls []*call
 	if at := slices.IndexFunc(d.families, func(f *family) bool { return f.isFor(c.UID) }); at >= 0 {
 		w.family = d.families[at]
-		if calls = w.family.calls; w.waitsFor(&w.family.creates, false) {
+		calls = w.family.calls
+		if w.waitsFor(&w.family.creates, false) {
 			return
 		}
 		if refused := w.refusedCreation(trace.Ref{Kind: "pv", Name: w.family.name}); refused != nil {

@@ -32,7 +32,8 @@ func findLeak(l *ledger, k *disk) {
 		return
 	}
 	i := incident{blame: blameProvisioner, object: k.key(), family: f, disk: k, follows: volumeLayer, steps: []int{k.made}}
-	if i.call = k.creator(); i.call != nil {
+	i.call = k.creator()
+	if i.call != nil {
 		i.steps = append(i.steps, i.call.sent)
 	}
 	c := l.claimOf(f)
@@ -105,7 +106,8 @@ func (k *disk) creator() *call {
 }
 
 func whyNeverSaved(l *ledger, i *incident, c *claimRecord) (cause, how string, step int) {
-	if step = l.refusedAsExisting(i.disk); step > 0 {
+	step = l.refusedAsExisting(i.disk)
+	if step > 0 {
 		i.steps = append(i.steps, l.earlierDeletion(i.disk))
 		return "another volume had the PersistentVolume's name", "saving its PersistentVolume got AlreadyExists, which the provisioner takes for success", step
 	}
@@ -113,7 +115,8 @@ func whyNeverSaved(l *ledger, i *incident, c *claimRecord) (cause, how string, s
 		i.call = late
 		return "a deposed leader's CreateVolume came late", late.request.Process + " had lost its Lease when its CreateVolume reached the driver", late.sent
 	}
-	if step = l.provisionerDeath(i); step > 0 {
+	step = l.provisionerDeath(i)
+	if step > 0 {
 		return "the provisioner died before saving a PersistentVolume", "the provisioner died before it saved a PersistentVolume", step
 	}
 	last := i.family.lastCall((*call).creates)

@@ -78,7 +78,8 @@ func objectsTellTheSize(l *ledger, change *trace.Change) {
 	switch object := change.After.(type) {
 	case *corev1.PersistentVolume:
 		// For a driver that expands on the node alone, the resizer raises the capacity first.
-		if k = l.diskOf(object); k == nil || change.Before != nil && !k.family.driver.expands {
+		k = l.diskOf(object)
+		if k == nil || change.Before != nil && !k.family.driver.expands {
 			return
 		}
 		if old, ok := change.Before.(*corev1.PersistentVolume); ok {

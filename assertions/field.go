@@ -89,7 +89,8 @@ func checkFields(t reflect.Type, template string) string {
 			if tag == "" || len(field.Index) > 1 && t.Field(field.Index[0]).Name == "ObjectMeta" {
 				continue
 			}
-			if names = append(names, tag); tag == name {
+			names = append(names, tag)
+			if tag == name {
 				next = field.Type
 			}
 		}

@@ -56,7 +56,8 @@ func TestLookalikesAreNotKnown(t *testing.T) {
 	keptClaim := func(watched bool) func(*tape) {
 		return func(b *tape) {
 			b.bound()
-			if b.pod("a"); watched {
+			b.pod("a")
+			if watched {
 				b.tell("pvc-protection")
 			}
 			b.editClaim(func(c *corev1.PersistentVolumeClaim) {
@@ -72,7 +73,8 @@ func TestLookalikesAreNotKnown(t *testing.T) {
 			b.dropPod()
 			b.release()
 			b.call("DeleteVolume", "OK", trace.Deleted)
-			if b.add(trace.Step{Kind: trace.Crash, Process: "attach-detach"}); restartFirst {
+			b.add(trace.Step{Kind: trace.Crash, Process: "attach-detach"})
+			if restartFirst {
 				b.list("attach-detach", "pv")
 			}
 			b.remove("provisioner", "pv", "pvc-1")
@@ -84,7 +86,8 @@ func TestLookalikesAreNotKnown(t *testing.T) {
 			b.bound()
 			b.pod("")
 			b.pod("a")
-			if b.dropPod(); told {
+			b.dropPod()
+			if told {
 				b.tell("attach-detach")
 			}
 			b.attachment("a", "new")
@@ -121,7 +124,8 @@ func TestRepeatsWithAReason(t *testing.T) {
 		return func(b *tape) {
 			b.bound()
 			b.release()
-			if b.heard("DeleteVolume", "OK", trace.Deleted); savedAgain {
+			b.heard("DeleteVolume", "OK", trace.Deleted)
+			if savedAgain {
 				b.remove("provisioner", "pv", "pvc-1")
 				b.volume(corev1.VolumeReleased, corev1.PersistentVolumeReclaimDelete)
 			}

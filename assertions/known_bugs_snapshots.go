@@ -110,7 +110,8 @@ func (l *ledger) lastRelease(c *claimRecord) (last *snapshotRecord, process stri
 	release := l.lastWrite(&last.life, func(before, after runtime.Object) bool {
 		return hasFinalizerOf(finalizersOf(before), blameSnapshotController) && !hasFinalizerOf(finalizersOf(after), blameSnapshotController)
 	})
-	if process = l.at(release).Process; roleOf(process) != blameSnapshotController {
+	process = l.at(release).Process
+	if roleOf(process) != blameSnapshotController {
 		return nil, "", 0
 	}
 	// One worker has a snapshot at a time, so it looked after the answer to its previous request.

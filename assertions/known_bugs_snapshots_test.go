@@ -37,7 +37,8 @@ func (b *tape) writeContent(process string, edit func(*snapshotv1.VolumeSnapshot
 func TestLookalikesOfContentBugs(t *testing.T) {
 	unprotected := func(everProtected bool) func(*tape) {
 		return func(b *tape) {
-			if b.snapshotting(); !everProtected {
+			b.snapshotting()
+			if !everProtected {
 				b.objects[contentRef].(*snapshotv1.VolumeSnapshotContent).Finalizers = nil
 			}
 			b.cut("OK", true, cutEffect, readyEffect)
@@ -48,7 +49,8 @@ func TestLookalikesOfContentBugs(t *testing.T) {
 	}
 	unversioned := func(watched bool) func(*tape) {
 		return func(b *tape) {
-			if b.snapshotting(); watched {
+			b.snapshotting()
+			if watched {
 				b.tell(snapshotController)
 			}
 			b.reply(b.refuse(snapshotController, "create", contentRef, "AlreadyExists"))
@@ -67,7 +69,8 @@ func TestLookalikesOfContentBugs(t *testing.T) {
 			}
 			b.uncut("OK", goneEffect)
 			b.remove("snapshotter", "vsc", "content")
-			if b.tell(snapshotController); late {
+			b.tell(snapshotController)
+			if late {
 				b.reply(write)
 			}
 		}
@@ -133,7 +136,8 @@ func TestLookalikesOfAKeptSource(t *testing.T) {
 	kept := func(watched bool, between func(*tape)) func(*tape) {
 		return func(b *tape) {
 			b.sized()
-			if b.deleteClaimWith("snapshot.storage.kubernetes.io/pvc-as-source-protection"); watched {
+			b.deleteClaimWith("snapshot.storage.kubernetes.io/pvc-as-source-protection")
+			if watched {
 				b.tell(snapshotController)
 			}
 			b.snapshot("new")
@@ -149,7 +153,8 @@ func TestLookalikesOfAKeptSource(t *testing.T) {
 			other := b.objects[snapshotRef].DeepCopyObject().(*snapshotv1.VolumeSnapshot)
 			other.Name, other.UID, other.Status = "other", "9", nil
 			b.put("user", "vs", other)
-			if b.remove(snapshotController, "vs", "other"); seenGone {
+			b.remove(snapshotController, "vs", "other")
+			if seenGone {
 				b.tell(snapshotController)
 			}
 		}
@@ -169,7 +174,8 @@ func TestLookalikesOfOtherSidecars(t *testing.T) {
 			b.restore(10, "1")
 			b.hear()
 			b.steps[len(b.steps)-1].Failure = &trace.Failure{Code: "DeadlineExceeded"}
-			if b.remove("user", "pvc", "copy"); snapshotGoes {
+			b.remove("user", "pvc", "copy")
+			if snapshotGoes {
 				b.dropSnapshot()
 			}
 		}
@@ -192,7 +198,8 @@ func TestLookalikesOfOtherSidecars(t *testing.T) {
 				b.reply(write)
 			}
 			b.resizing(corev1.PersistentVolumeClaimControllerResizeInfeasible)
-			if b.tell("resizer"); late {
+			b.tell("resizer")
+			if late {
 				b.reply(write)
 			}
 			for range count {
@@ -210,7 +217,8 @@ func TestLookalikesOfOtherSidecars(t *testing.T) {
 			modify()
 			b.writeClaim("resizer", func(*corev1.PersistentVolumeClaim) {})
 			write := len(b.steps)
-			if b.steps[write-1].Verb = "patch-status"; watched {
+			b.steps[write-1].Verb = "patch-status"
+			if watched {
 				b.tell("resizer")
 			}
 			b.reply(write)

@@ -262,7 +262,8 @@ func (l *ledger) move(t transition) {
 }
 
 func (l *ledger) set(s *slot, undo bool) {
-	if s.made, s.changed = l.now.N, l.now.N; !undo {
+	s.made, s.changed = l.now.N, l.now.N
+	if !undo {
 		return
 	}
 	s.made = 0
@@ -291,7 +292,8 @@ func (l *ledger) bookPowerOff(node string, destroyed bool) {
 				if s.node != node || s.layer&lost == 0 {
 					continue
 				}
-				if s.outside = l.now.N; s.layer != attachLayer {
+				s.outside = l.now.N
+				if s.layer != attachLayer {
 					s.lastOK = nil
 				}
 				// A driver that reports through its Host has none in LoseNode, and so says nothing of the loss.

@@ -70,7 +70,8 @@ func (l *ledger) bookRequest(step *trace.Step) {
 	if snapshot {
 		d = d.snapshots
 	}
-	if d.asked |= c.layer; d.blurred && c.layer&(volumeLayer|changeLayers) == 0 {
+	d.asked |= c.layer
+	if d.blurred && c.layer&(volumeLayer|changeLayers) == 0 {
 		return
 	}
 	if c.layer == attachLayer {

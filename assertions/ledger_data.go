@@ -63,7 +63,8 @@ func (k *disk) describe(effect trace.Effect, step int) {
 	if k.made == 0 {
 		k.content, k.writes, k.sizes = "", nil, nil
 	}
-	if k.content = cmp.Or(effect.Content, k.content); effect.Bytes > 0 {
+	k.content = cmp.Or(effect.Content, k.content)
+	if effect.Bytes > 0 {
 		k.sizes = append(k.sizes, size{step, effect.Bytes})
 	}
 }

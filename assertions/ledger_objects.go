@@ -105,7 +105,8 @@ func (l *lives[Record]) named(namespace, name string) *Record {
 func (l *lives[Record]) of(change *trace.Change) *Record {
 	record := l.named(change.Object.Namespace, change.Object.Name)
 	if record == nil || change.Before == nil {
-		if record = new(Record); l.latest == nil {
+		record = new(Record)
+		if l.latest == nil {
 			l.latest = map[types.NamespacedName]*Record{}
 		}
 		l.all = append(l.all, record)

@@ -56,7 +56,8 @@ func Attached(c Cluster, ref, node string) bool {
 		case *corev1.PersistentVolume:
 			volume = object.Name
 		case *corev1.PersistentVolumeClaim:
-			if volume = object.Spec.VolumeName; volume == "" {
+			volume = object.Spec.VolumeName
+			if volume == "" {
 				return "is not attached to " + node + ": it has no volume"
 			}
 		default:

@@ -81,7 +81,8 @@ func (s *mockNode) NodeExpandVolume(ctx context.Context, request *csi.NodeExpand
 		} else if grow != nil && !s.config.NodeExpansionOnly {
 			return nil, status.Errorf(codes.OutOfRange, "the disk of volume %s has only %d bytes", id, volume.Bytes)
 		}
-		if response.CapacityBytes = max(volume.Bytes, size.GetRequiredBytes()); response.CapacityBytes == volume.usableBytes {
+		response.CapacityBytes = max(volume.Bytes, size.GetRequiredBytes())
+		if response.CapacityBytes == volume.usableBytes {
 			return nil, nil
 		}
 		return func() (effects []trace.Effect) {
@@ -111,7 +112,8 @@ func (s *mockController) ControllerModifyVolume(ctx context.Context, request *cs
 		// Parameters that the request leaves out keep their values.
 		merged := map[string]string{}
 		maps.Copy(merged, volume.mutable)
-		if maps.Copy(merged, wanted); maps.Equal(merged, volume.mutable) {
+		maps.Copy(merged, wanted)
+		if maps.Equal(merged, volume.mutable) {
 			return nil, nil
 		}
 		return func() []trace.Effect {

@@ -190,7 +190,8 @@ func (m *Mock) complete(operation *mockOperation) {
 	effects := make([][]trace.Effect, len(ending))
 	for i, ended := range ending {
 		var change mockChange
-		if change, ended.err = ended.plan(); change != nil {
+		change, ended.err = ended.plan()
+		if change != nil {
 			effects[i] = change()
 		}
 		if ended == operation && injected != nil {

@@ -94,7 +94,8 @@ func (s *mockController) CreateSnapshot(ctx context.Context, request *csi.Create
 				ID: s.newSnapshotID(name), Name: name, Volume: source, Bytes: volume.Bytes, Content: volume.Content, Pending: s.config.SnapshotDelay > 0,
 			}}
 			effects := s.cut(snapshot)
-			if response.Snapshot = snapshot.describe(); snapshot.Pending {
+			response.Snapshot = snapshot.describe()
+			if snapshot.Pending {
 				s.ripen(snapshot)
 			}
 			return effects

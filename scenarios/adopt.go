@@ -120,7 +120,8 @@ func (c *Cluster) adopt() {
 		}
 	}()
 	objects := c.unadopted
-	if c.unadopted = nil; c.endpoint != nil {
+	c.unadopted = nil
+	if c.endpoint != nil {
 		c.endpoint.warn(c, objects)
 		return
 	}

@@ -39,7 +39,8 @@ func TestSameSeedSameTrace(t *testing.T) {
 				first, second := traceOf(seed, 1), traceOf(seed, 8)
 				require.Empty(t, firstDifference(first, second), "seed %d", seed)
 				require.NotEmpty(t, firstDifference(first, previous), "seed %d changed nothing", seed)
-				if previous = first; testing.Short() {
+				previous = first
+				if testing.Short() {
 					break
 				}
 			}

@@ -93,7 +93,8 @@ func (c *Cluster) Errorf(format string, args ...any) {
 
 // FailNow fails the run and ends the scenario.
 func (c *Cluster) FailNow() {
-	if c.polling = false; len(c.result.Failures) == 0 {
+	c.polling = false
+	if len(c.result.Failures) == 0 {
 		c.Errorf("the scenario gave up")
 	}
 	runtime.Goexit()
@@ -116,7 +117,8 @@ func (c *Cluster) rejectf(format string, args ...any) { c.rejectAt(c.place(), fo
 
 func (c *Cluster) rejectAt(place, format string, args ...any) {
 	// What suits one order of events, or one version of a sidecar, may not suit another.
-	if c.gaveUp = fmt.Errorf("%s: %w", place, fmt.Errorf(format, args...)); !c.scheduled() {
+	c.gaveUp = fmt.Errorf("%s: %w", place, fmt.Errorf(format, args...))
+	if !c.scheduled() {
 		c.result.BadInput = c.gaveUp
 	}
 	runtime.Goexit()

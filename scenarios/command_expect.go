@@ -82,7 +82,8 @@ func compileExpect(_ *Script, words []string) (action, error) {
 	var names []string
 	for _, e := range expectations {
 		usage := strings.Fields(e.usage)
-		if names = append(names, usage[0]); usage[0] != words[0] {
+		names = append(names, usage[0])
+		if usage[0] != words[0] {
 			continue
 		}
 		wanted, arguments := usage[1:], words[1:]

@@ -133,12 +133,14 @@ func (c *Cluster) answer(q query) (answers []answer, missing []string) {
 		c.must(err)
 		named := ref.Name != "" && !hasWildcard(ref.Name)
 		if resource.Namespaced {
-			if ref.Namespace, ref.Name = cmp.Or(ref.Namespace, q.namespace), cmp.Or(ref.Name, "*"); !hasWildcard(ref.Namespace) {
+			ref.Namespace, ref.Name = cmp.Or(ref.Namespace, q.namespace), cmp.Or(ref.Name, "*")
+			if !hasWildcard(ref.Namespace) {
 				nothing = "No resources found in " + ref.Namespace + " namespace."
 			}
 		}
 		objects, err := c.Objects(strings.Join(slices.DeleteFunc([]string{ref.Kind, ref.Namespace, ref.Name}, func(s string) bool { return s == "" }), "/"))
-		if c.must(err); len(objects) == 0 && named {
+		c.must(err)
+		if len(objects) == 0 && named {
 			missing = append(missing, fmt.Sprintf("Error from server (NotFound): %s %q not found", resource.GroupResource(), ref.Name))
 		}
 		for i, object := range objects {

@@ -130,7 +130,8 @@ func TestAControllerThatFailsIsStartedAgain(t *testing.T) {
 	starts := 0
 	result := scenarios.Run(t, func(c *scenarios.Cluster) {
 		c.Controller("flaky", func(ctx context.Context, config *rest.Config) error {
-			if starts++; starts < 3 {
+			starts++
+			if starts < 3 {
 				return errors.New("not yet")
 			}
 			_, err := kubernetes.NewForConfigOrDie(config).CoreV1().Nodes().List(ctx, metav1.ListOptions{})

@@ -78,14 +78,16 @@ func (c *Cluster) install(d *installedDriver) {
 	if len(c.drivers) > 0 {
 		c.endpoint.checkNoMock(c)
 	}
-	if d.name = d.Name; c.driverNamed(d.name) != nil {
+	d.name = d.Name
+	if c.driverNamed(d.name) != nil {
 		c.rejectf("driver %s is already installed", d.name)
 	}
 	if len(c.drivers) > 0 {
 		d.prefix = d.name + "/"
 	}
 	c.deploySidecars(d)
-	if c.drivers = append(c.drivers, d); c.started {
+	c.drivers = append(c.drivers, d)
+	if c.started {
 		c.world.Setup(func() {
 			c.launchPlugins(d)
 			c.launchDeployments(d)
@@ -142,7 +144,8 @@ func (c *Cluster) registerDriver(d *installedDriver) {
 		VolumeLifecycleModes: []storagev1.VolumeLifecycleMode{storagev1.VolumeLifecyclePersistent, storagev1.VolumeLifecycleEphemeral},
 	}}
 	_, err := c.world.Client().StorageV1().CSIDrivers().Create(context.Background(), object, metav1.CreateOptions{})
-	if d.stockObject = err == nil; !apierrors.IsAlreadyExists(err) {
+	d.stockObject = err == nil
+	if !apierrors.IsAlreadyExists(err) {
 		c.must(err)
 	}
 }
@@ -167,7 +170,8 @@ func (c *Cluster) makeWayFor(object runtime.Object) {
 // or note tells of it.
 func (c *Cluster) noteEffects(effects ...trace.Effect) {
 	// A static volume's disk is added while its step is being recorded.
-	if c.world.Report(effects...); !c.acting && len(effects) > 0 && (effects[0].Op != trace.Created || effects[0].Name != "") {
+	c.world.Report(effects...)
+	if !c.acting && len(effects) > 0 && (effects[0].Op != trace.Created || effects[0].Name != "") {
 		c.world.Note("backend", "changed from outside")
 	}
 }

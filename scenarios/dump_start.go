@@ -35,7 +35,8 @@ func (c *Cluster) buildAroundDump() {
 			objects, disowned = append(objects, object), append(disowned, owners...)
 		}
 	}
-	if slices.Sort(disowned); len(disowned) > 0 {
+	slices.Sort(disowned)
+	if len(disowned) > 0 {
 		c.Say("The dump has no " + strings.Join(slices.Compact(disowned), " or ") + ", so references to such owners are dropped, or their objects would be collected as garbage.")
 	}
 	c.mockDriversOf(objects)

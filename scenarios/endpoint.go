@@ -150,7 +150,8 @@ func (e *Endpoint) findNodes(config EndpointConfig) error {
 	case e.conn.Topology && own == nil && len(config.Topology) == 0:
 		return fmt.Errorf("%s: %s has topology, so its nodes need --topology KEY=VALUE", config.Address, e.Name())
 	}
-	if e.topology = own.GetAccessibleTopology(); len(config.Topology) > 0 {
+	e.topology = own.GetAccessibleTopology()
+	if len(config.Topology) > 0 {
 		e.topology = &csi.Topology{Segments: config.Topology[0]}
 	}
 	ids := config.NodeIDs
@@ -205,7 +206,8 @@ func (e *Endpoint) install(c *Cluster) {
 	if e.controllerOnly {
 		d.NodeInfo = r.nodeInfo
 	}
-	if c.endpoint = r; e.nodes != nil {
+	c.endpoint = r
+	if e.nodes != nil {
 		c.nodes = nil
 		for i := range e.nodes {
 			c.nameNode(fmt.Sprintf("node-%d", i+1))

@@ -107,7 +107,8 @@ func replace(object *manifest.Object, with runtime.Object) {
 
 func (r *endpointRun) classLike(class *storagev1.StorageClass) *storagev1.StorageClass {
 	class = class.DeepCopy()
-	if class.Provisioner = r.Name(); r.model == nil {
+	class.Provisioner = r.Name()
+	if r.model == nil {
 		return class
 	}
 	model := r.model.DeepCopy()
@@ -129,7 +130,8 @@ func (r *endpointRun) objection(c *Cluster, object runtime.Object) (field, objec
 	class, isClass := object.(*storagev1.StorageClass)
 	for _, name := range driversOf(object) {
 		if name != r.Name() && name != noProvisioner {
-			if field = "spec"; isClass {
+			field = "spec"
+			if isClass {
 				field = "provisioner"
 			}
 			return field, fmt.Sprintf("%q is for the driver %s, but the one at %s is %s", object.(metav1.Object).GetName(), name, r.conn.Address, r.Name())

@@ -218,7 +218,8 @@ func (c *Cluster) judge(strict bool) Result {
 func tellSteps(steps trace.Trace, numbers []int) string {
 	wanted := map[int]bool{}
 	for _, n := range numbers {
-		if wanted[n] = true; steps[n-1].Kind == trace.APIReply || steps[n-1].Kind == trace.CSIReply {
+		wanted[n] = true
+		if steps[n-1].Kind == trace.APIReply || steps[n-1].Kind == trace.CSIReply {
 			wanted[steps[n-1].Cause] = true
 		}
 	}

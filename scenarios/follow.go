@@ -65,7 +65,8 @@ func (c *Cluster) follow(scenario func(*Cluster), script func(), recipe schedule
 		c.Settle()
 	})
 	defer c.follower.Stop()
-	if c.overlaid = script != nil; c.overlaid {
+	c.overlaid = script != nil
+	if c.overlaid {
 		c.resume(c.follower.Poll)
 		script()
 		c.checkRulesFired()

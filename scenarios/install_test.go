@@ -65,7 +65,8 @@ func TestPathsAreRealButNotInTheTrace(t *testing.T) {
 				assert.DirExists(t, staging)
 				assert.DirExists(t, filepath.Dir(r.GetTargetPath()))
 				assert.NoDirExists(t, r.GetTargetPath())
-				if klog.Info("mounting ", staging); !failed {
+				klog.Info("mounting ", staging)
+				if !failed {
 					failed = true
 					return nil, status.Error(codes.Unavailable, "cannot mount "+r.GetTargetPath())
 				}

@@ -89,7 +89,8 @@ func BenchmarkKnownBugs(b *testing.B) {
 					runs, commands = append(runs, found.FirstRun), append(commands, found.Commands)
 				}
 			}
-			if b.ReportMetric(float64(len(runs)), "seeds-of-10"); len(runs) > 0 {
+			b.ReportMetric(float64(len(runs)), "seeds-of-10")
+			if len(runs) > 0 {
 				slices.Sort(runs)
 				b.ReportMetric(float64(runs[len(runs)/2]), "median-run")
 				b.ReportMetric(float64(slices.Max(runs)), "last-run")

@@ -79,7 +79,8 @@ func (c *Cluster) silent(node string) bool {
 }
 
 func (c *Cluster) machine(node string) *machine {
-	if c.up(); c.machines[node] == nil {
+	c.up()
+	if c.machines[node] == nil {
 		c.addStoppedMachine(node)
 	}
 	if c.machines[node] == nil {

@@ -26,7 +26,8 @@ func (c *Cluster) find(reference string) (*apiserver.Resource, []runtime.Object,
 	if err != nil {
 		return nil, nil, err
 	}
-	if ref.Kind = resource.Short; ref.Namespace != "" && !resource.Namespaced {
+	ref.Kind = resource.Short
+	if ref.Namespace != "" && !resource.Namespaced {
 		return nil, nil, fmt.Errorf("%s: a %s has no namespace", reference, resource.Kind)
 	}
 	if ref.Name != "" && !hasWildcard(ref.Namespace+ref.Name) {

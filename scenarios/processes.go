@@ -12,7 +12,8 @@ import (
 func (c *Cluster) Crash(process string) {
 	c.checkProcess(process)
 	c.actAs([]string{"crash", process}, func() {
-		if c.wake(process); !c.world.Crash(process) {
+		c.wake(process)
+		if !c.world.Crash(process) {
 			c.rejectf("%s is not running", process)
 		}
 	})
@@ -41,7 +42,8 @@ func (c *Cluster) Freeze(process string) {
 		c.misspeltf("%s cannot be frozen: hold its steps, or stop its node", process)
 	}
 	c.actAs([]string{"freeze", process}, func() {
-		if c.wake(process); !c.world.Freeze(process) {
+		c.wake(process)
+		if !c.world.Freeze(process) {
 			c.rejectf("%s is down or already frozen", process)
 		}
 	})

@@ -64,7 +64,8 @@ func reproRunner(end func(*Cluster), refusal *error) repro.Runner {
 			drive(c.stage())
 			end(c)
 		})
-		if *refusal = cmp.Or(c.gaveUp, c.result.Undecided); *refusal != nil {
+		*refusal = cmp.Or(c.gaveUp, c.result.Undecided)
+		if *refusal != nil {
 			return nil
 		}
 		return &c.record

@@ -44,7 +44,8 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 		return &run.record, found
 	}}
 	if s.endpoint != nil {
-		if shrinker.MaxTries = passingTries; wanted.Fails(s.strict) {
+		shrinker.MaxTries = passingTries
+		if wanted.Fails(s.strict) {
 			shrinker.MaxTries = realTries
 		}
 	}
@@ -121,7 +122,8 @@ func (s *subject) evidence(original, run explored, finding trace.Finding, comman
 // replay runs a saved failure: by itself, or laid over the scenario that is given.
 func (s *subject) replay(under, saved func(*Cluster)) *Cluster {
 	return s.perform(s.config(), func(c *Cluster) {
-		if c.recorded = versions(); under != nil {
+		c.recorded = versions()
+		if under != nil {
 			c.follow(under, func() { saved(c) }, schedule.Plain())
 			return
 		}
@@ -147,7 +149,8 @@ func (run explored) ending(commands []schedule.Command) (more []schedule.Command
 	for _, command := range slices.Sorted(maps.Keys(outages)) {
 		say(strings.Fields(command)...)
 	}
-	if say("settle"); run.failedWords != nil {
+	say("settle")
+	if run.failedWords != nil {
 		say(run.failedWords...)
 		return more
 	}

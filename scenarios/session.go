@@ -76,7 +76,8 @@ func NewSession(source *Script) (session *Session, story string, err error) {
 	if ignored := s.script.ignored; ignored != nil {
 		t.sayf("note: csisim run refuses this script: %s: %s", ignored.place, ignored.cause)
 	}
-	if t.extend(opening); !t.result.Passed() {
+	t.extend(opening)
+	if !t.result.Passed() {
 		return nil, "", errors.New(terminal.Escape(problemOf(t.result), "\n\t"))
 	}
 	s.opening = len(s.moves)
@@ -195,12 +196,14 @@ func (t *turn) play(line script.Line) (err error) {
 func (t *turn) extend(more []move) {
 	from, moves := len(t.moves), slices.Concat(t.moves, more)
 	now, result := t.replay(t.ctx, moves, nil)
-	if t.result = result; !result.Passed() {
+	t.result = result
+	if !result.Passed() {
 		if len(now.ends) <= from {
 			return
 		}
 		moves = moves[:len(now.ends)]
-		if now, result = t.replay(t.ctx, moves, nil); !result.Passed() {
+		now, result = t.replay(t.ctx, moves, nil)
+		if !result.Passed() {
 			return
 		}
 	}
@@ -210,7 +213,8 @@ func (t *turn) extend(more []move) {
 	t.out.WriteString(summary.NotSimulated(now.notSimulated[told:]))
 	if slices.ContainsFunc(moves[from:], func(m move) bool { return !m.looks() }) {
 		// A typed comment moves nothing.
-		if t.unsaved = true; !moves[from].typed || len(moves[from].words) > 0 {
+		t.unsaved = true
+		if !moves[from].typed || len(moves[from].words) > 0 {
 			t.tellPosition()
 		}
 	}

@@ -114,7 +114,8 @@ func (s *Session) spell(words []string) string {
 const nothingWaiting = `no step is waiting; "advance" and "settle" move the clock`
 
 func (t *turn) steps([]string) error {
-	if t.tellWaiting(len(t.now.waiting)); len(t.now.waiting) == 0 {
+	t.tellWaiting(len(t.now.waiting))
+	if len(t.now.waiting) == 0 {
 		t.sayf(nothingWaiting)
 	}
 	return nil
@@ -138,7 +139,8 @@ func (t *turn) undo(n int) error {
 	keep := len(t.moves)
 	var undone []string
 	for keep > t.opening && len(undone) < n {
-		if keep--; t.moves[keep].counts() {
+		keep--
+		if t.moves[keep].counts() {
 			undone = append(undone, t.describe(t.moves[keep]))
 		}
 	}
@@ -146,7 +148,8 @@ func (t *turn) undo(n int) error {
 		return errors.New("there is nothing to undo")
 	}
 	now, result := t.replay(t.ctx, t.moves[:keep], nil)
-	if t.result = result; !result.Passed() {
+	t.result = result
+	if !result.Passed() {
 		return nil
 	}
 	t.moves, t.now, t.unsaved = t.moves[:keep], now, true

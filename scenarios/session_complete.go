@@ -55,7 +55,8 @@ func (s *Session) candidates(before []string, word string) []string {
 		if !strings.HasPrefix(before[i], "-") {
 			arguments = append(arguments, before[i])
 		} else if flag != nil && flag.NoOptDefVal == "" {
-			if i++; i == len(before) {
+			i++
+			if i == len(before) {
 				return s.flagValues(flag.Name, word)
 			}
 		}
@@ -66,7 +67,8 @@ func (s *Session) candidates(before []string, word string) []string {
 	var names []string
 	for _, e := range expectations {
 		name, usage, _ := strings.Cut(e.usage, " ")
-		if names = append(names, name); len(arguments) > 0 && arguments[0] == name {
+		names = append(names, name)
+		if len(arguments) > 0 && arguments[0] == name {
 			return s.argumentValues(usage, arguments[1:], word)
 		}
 	}

@@ -49,14 +49,16 @@ func (s *Session) replay(ctx context.Context, moves []move, ending action) (now 
 	c := newCluster(nil, &Result{})
 	c.recorded, c.explains = s.script.recorded, true
 	run := sim.Run(sim.Config{OnWait: c.noteWait, OnStep: func(step *trace.Step) {
-		if c.observe(step); ctx.Err() != nil {
+		c.observe(step)
+		if ctx.Err() != nil {
 			c.world.GiveUp(errInterrupted)
 		}
 	}}, func(w *sim.World) {
 		c.world, now.credentials = w, w.Credentials()
 		c.noteCredentials(s.script.named)
 		for _, m := range moves {
-			if c.line, c.words = m.place, m.words; m.run != nil {
+			c.line, c.words = m.place, m.words
+			if m.run != nil {
 				m.run(c)
 			}
 			if len(c.result.Failures) > 0 {
@@ -64,7 +66,8 @@ func (s *Session) replay(ctx context.Context, moves []move, ending action) (now 
 			}
 			now.ends = append(now.ends, len(w.Trace()))
 		}
-		if now.steps = w.Trace(); ending != nil {
+		now.steps = w.Trace()
+		if ending != nil {
 			ending(c)
 		} else {
 			now.look(c)
@@ -101,7 +104,8 @@ func (m *moment) look(c *Cluster) {
 			return slices.IndexFunc(all, func(other trace.Step) bool { return name.Matches(&other) })
 		}
 		short := step.name
-		if short.Object = shortName(short.Object); first(short) == first(step.name) {
+		short.Object = shortName(short.Object)
+		if first(short) == first(step.name) {
 			step.name = short
 		}
 		if at := first(step.name); at < i {
@@ -153,7 +157,8 @@ func (t *turn) tell(from int) {
 		if m.looks() {
 			story = listings(steps)
 		}
-		if story = strings.Trim(story, "\n"); story != "" && len(m.words) == 0 && !m.typed && len(t.plan) > 0 {
+		story = strings.Trim(story, "\n")
+		if story != "" && len(m.words) == 0 && !m.typed && len(t.plan) > 0 {
 			t.sayf("\n%s\n", story)
 		} else if story != "" {
 			t.sayf("%s", story)

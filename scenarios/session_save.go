@@ -78,7 +78,8 @@ func splitFiles(words []string) (rest, files []string) {
 		return words, nil
 	}
 	flags := flagsOf(command)
-	if flags.SetOutput(io.Discard); flags.Parse(words[1:]) != nil {
+	flags.SetOutput(io.Discard)
+	if flags.Parse(words[1:]) != nil {
 		return words, nil
 	}
 	files, _ = flags.GetStringArray("filename") // Both commands have it.
@@ -135,7 +136,8 @@ func savedForm(s *Script, line script.Line) ([]savedLine, error) {
 			return nil, err
 		}
 		file := savedFile{objects: jsonOf(objects)}
-		if file.File, file.own = s.source.Held(name); !file.own {
+		file.File, file.own = s.source.Held(name)
+		if !file.own {
 			if file.Data, err = textOf(objects); err != nil {
 				return nil, err
 			}
@@ -222,7 +224,8 @@ func (s *Session) asScript() ([]byte, error) {
 		for _, file := range line.files {
 			if !file.own {
 				base := strings.Join(strings.Fields(filepath.Base(file.Name)), "-")
-				if file.Name = strings.Trim(strings.TrimSuffix(base, filepath.Ext(base)), "./"); file.Name == "" {
+				file.Name = strings.Trim(strings.TrimSuffix(base, filepath.Ext(base)), "./")
+				if file.Name == "" {
 					file.Name = "manifests"
 				}
 				file.Name = addFile(saved, file.Name, file.Data)

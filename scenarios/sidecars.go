@@ -109,7 +109,8 @@ func (c *Cluster) deploymentNamed(name string) *deployment {
 	}
 	var names []string
 	for _, p := range c.deployments {
-		if names = append(names, p.name); p.name == name {
+		names = append(names, p.name)
+		if p.name == name {
 			return p
 		}
 	}
@@ -135,7 +136,8 @@ func (c *Cluster) Sidecar(process string, flags ...string) {
 		for index := range max(p.replicas, 1) {
 			name, main, err := p.replica(index)
 			c.must(err)
-			if c.world.Add(name, main); c.world.Crash(name) {
+			c.world.Add(name, main)
+			if c.world.Crash(name) {
 				c.world.Start(name)
 			}
 		}

@@ -156,7 +156,8 @@ func applyAndDelete(file string, objects []manifest.Object, choices *sim.Choices
 	}
 	return func(c *Cluster) {
 		c.line = file + ":1"
-		if c.apply(c.prepareFor(objects)); patient {
+		c.apply(c.prepareFor(objects))
+		if patient {
 			c.Settle()
 		}
 		c.deleteAll(doomed, metav1.DeleteOptions{})

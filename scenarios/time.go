@@ -84,14 +84,16 @@ func (c *Cluster) Wait(limit time.Duration, check func()) { c.waitFor("", limit,
 
 // waitFor is Wait for a check that looks only at the objects that a reference covers, if given.
 func (c *Cluster) waitFor(reference string, limit time.Duration, check func()) {
-	if c.up(); c.follower.Running() {
+	c.up()
+	if c.follower.Running() {
 		limit = max(limit, exploredWait)
 	}
 	if c.until(limit, c.poll(reference, check)) {
 		return
 	}
 	before := len(c.result.Failures)
-	if check(); len(c.result.Failures) > before {
+	check()
+	if len(c.result.Failures) > before {
 		c.result.Failures[len(c.result.Failures)-1] += fmt.Sprintf("\nwaited %v%s%s", limit, c.describeWaiting(), c.whyWaiting(reference))
 		c.FailNow()
 	}

@@ -15,7 +15,8 @@ func TestUntilLogFailsATestWhileTheLineComes(t *testing.T) {
 	deletes := true
 	scenario := func(c *scenarios.Cluster) {
 		c.Apply(manifests)
-		if c.Settle(); deletes {
+		c.Settle()
+		if deletes {
 			c.Delete("pvc/data")
 		}
 	}

@@ -21,7 +21,8 @@ var whyCommand = command{
 			references, err := read(arguments)
 			return eachReference(references, func(c *Cluster, reference string) {
 				// Nobody reads the runs of a search.
-				if c.spell(reference); c.follower == nil {
+				c.spell(reference)
+				if c.follower == nil {
 					c.world.Note("why", reference+"\n"+c.Why(reference))
 				}
 			}), err
@@ -75,7 +76,8 @@ func (c *Cluster) waitingWithHolds() (waiting []why.Waiting) {
 	}
 	for _, step := range c.world.Waiting() {
 		next := why.Waiting{Step: step}
-		if free[step.Selector()]--; free[step.Selector()] < 0 {
+		free[step.Selector()]--
+		if free[step.Selector()] < 0 {
 			if at := slices.IndexFunc(c.rules, func(r placedRule) bool { return inForce[r.Rule] && r.Selector.Matches(&step) }); at >= 0 {
 				next.HeldAt = c.rules[at].place
 			}

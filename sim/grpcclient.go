@@ -116,7 +116,8 @@ func (c *connection) hear(current *call, reply proto.Message, err error) error {
 			if fault != nil {
 				err = c.process.world.hidden.scrubError(grpcFault(fault))
 			}
-			if heard.step.Failure = grpcFailure(err); err == nil {
+			heard.step.Failure = grpcFailure(err)
+			if err == nil {
 				heard.step.Response = proto.Clone(reply)
 			} else {
 				proto.Reset(reply)
@@ -130,7 +131,8 @@ func (c *connection) hear(current *call, reply proto.Message, err error) error {
 	if !expired() && replyStep(current.ctx, false) == nil {
 		return err
 	}
-	if err = status.FromContextError(context.Canceled).Err(); expired() {
+	err = status.FromContextError(context.Canceled).Err()
+	if expired() {
 		err = status.FromContextError(context.DeadlineExceeded).Err()
 	}
 	_ = replyStep(context.Background(), true)

@@ -31,7 +31,8 @@ func (w *World) CheckCaches() {
 			check()
 		}
 	}
-	if w.quiesce(); len(w.aside.Mutations) > 0 {
+	w.quiesce()
+	if len(w.aside.Mutations) > 0 {
 		w.record(&trace.Step{Kind: trace.Time, Time: now()})
 	}
 }

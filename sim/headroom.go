@@ -30,7 +30,8 @@ func (h *headroom) adjust(steps int) {
 	// A collector that is off reads as -1, and so stays off.
 	live, percent := samples[0].Value.Uint64(), int(samples[1].Value.Uint64())
 	if wanted := int(max(100*maxGarbage/max(live, 1<<20), minGCPercent)); wanted < percent {
-		if debug.SetGCPercent(wanted); h.outer == 0 {
+		debug.SetGCPercent(wanted)
+		if h.outer == 0 {
 			h.outer = percent
 		}
 	}

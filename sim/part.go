@@ -28,7 +28,8 @@ type part struct {
 // lives on if main returns.
 func (w *World) Add(name string, main func(*Process)) {
 	if existing := w.named[name]; existing != nil {
-		if existing.main = main; !slices.Contains(w.parts, existing) {
+		existing.main = main
+		if !slices.Contains(w.parts, existing) {
 			w.parts = append(w.parts, existing)
 		}
 		return

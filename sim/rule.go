@@ -26,7 +26,8 @@ func (r *Rule) applies(s *waiting) bool {
 	if s.urgent || r.Times > 0 && r.fired >= r.Times || !r.Selector.Matches(&s.step) {
 		return false
 	}
-	if r.seen++; r.seen <= r.Skip {
+	r.seen++
+	if r.seen <= r.Skip {
 		return false
 	}
 	r.fired++

@@ -64,7 +64,8 @@ func (p *progress) observe(step *trace.Step, foreign bool) {
 	// A foreign process may be working through states on a timer. A Lease only says that it is alive.
 	rewrite := foreign && len(step.Changes) > 0 && step.Object.Kind != "lease"
 	key := signatureOf(step)
-	if p.seen[key]++; p.seen[key] == 1 || rewrite && p.seen[key] <= rewrites {
+	p.seen[key]++
+	if p.seen[key] == 1 || rewrite && p.seen[key] <= rewrites {
 		p.mark()
 	}
 }

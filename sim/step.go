@@ -63,7 +63,8 @@ func (p *Process) park(ctx context.Context, step *waiting) error {
 	case <-p.ctx.Done():
 	}
 	p.withdraw(step.ticket)
-	if p.awaitThaw(); p.dead.Load() {
+	p.awaitThaw()
+	if p.dead.Load() {
 		return errDead
 	}
 	return ctx.Err()

@@ -52,7 +52,8 @@ func (t transport) Watch(ctx context.Context, request apiserver.Request) (watch.
 			w.writing.Store(0)
 			s.unsubscribe, err = w.server.Subscribe(request, s.enqueue)
 		}
-		if open.step.Failure = apiFailure(err); err == nil {
+		open.step.Failure = apiFailure(err)
+		if err == nil {
 			context.AfterFunc(p.ctx, s.Stop)
 		}
 		close(open.ticket.done)

@@ -173,7 +173,8 @@ func (w *World) record(step *trace.Step) {
 func (w *World) quiesce() {
 	for {
 		synctest.Wait()
-		if w.pulse.Add(1); w.reap() {
+		w.pulse.Add(1)
+		if w.reap() {
 			continue
 		}
 		w.collect()

@@ -143,7 +143,8 @@ func TestAPanicOrFatalErrorEndsOnlyItsProcess(t *testing.T) {
 			lives := 0
 			steps := run(t, func(w *sim.World) {
 				launch(w, "fragile", func(*sim.Process) {
-					if lives++; lives == 1 {
+					lives++
+					if lives == 1 {
 						die()
 					}
 				})

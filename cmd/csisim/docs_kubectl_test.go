@@ -34,7 +34,8 @@ func TestKubectlLinesOfTheDocsRun(t *testing.T) {
 				command := exec.CommandContext(ctx, "kubectl", append(arguments, "--kubeconfig", kubeconfig, "--cache-dir", "cache")...)
 				command.Env, command.Stdin, command.Stderr = append(os.Environ(), "KUBECONFIG="), strings.NewReader(stdin), &stderr
 				output, err := command.Output()
-				if ran++; err != nil {
+				ran++
+				if err != nil {
 					return "", fmt.Errorf("%w: %s", err, &stderr)
 				}
 				return string(output), nil

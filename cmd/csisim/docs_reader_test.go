@@ -165,7 +165,8 @@ func (r *reader) line(text, stdin string) error {
 		switch token, bare := tokens[0], quoted.ReplaceAllString(tokens[0], ""); {
 		case token == "|" || token == ">" || token == "&&" || token == "&":
 			output, err := r.command(words, stdin, want)
-			if words, stdin = nil, ""; err != nil {
+			words, stdin = nil, ""
+			if err != nil {
 				return err
 			} else if token == "|" {
 				stdin = output

@@ -55,7 +55,8 @@ func (f *endpointFlags) check() (err error) {
 		segments := map[string]string{}
 		for pair := range strings.SplitSeq(text, ",") {
 			key, value, ok := strings.Cut(pair, "=")
-			if segments[key] = value; !ok {
+			segments[key] = value
+			if !ok {
 				return fmt.Errorf("--topology %q: write it as KEY=VALUE, with commas between several", text)
 			}
 		}

@@ -132,7 +132,8 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 		return err
 	}
 	name := strings.Join(names, " ")
-	if from.Themes = f.themes; len(f.themes) > 0 && name != generated {
+	from.Themes = f.themes
+	if len(f.themes) > 0 && name != generated {
 		return fmt.Errorf("--themes is for %q, not for %s", generated, name)
 	}
 	from.UntilLog = f.untilLog
@@ -145,7 +146,8 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 	if c.Subject, err = subjectOf(from, options...); err != nil {
 		return err
 	}
-	if c.Name = name; f.noFaults {
+	c.Name = name
+	if f.noFaults {
 		c.Name += " --no-faults"
 	}
 	if len(f.themes) > 0 {
@@ -156,7 +158,8 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 		if err != nil {
 			return fmt.Errorf("--until-log: %w", err)
 		}
-		if c.Name += " --until-log " + sought; sought != f.untilLog {
+		c.Name += " --until-log " + sought
+		if sought != f.untilLog {
 			command.PrintErrf("Headers and names differ from cluster to cluster, so the search is for: %s\n", sought)
 		}
 	}

@@ -81,7 +81,8 @@ func (e *lineEditor) Read(keys []byte) (int, error) {
 // reset is needed after Ctrl-D, which a Terminal would report for ever.
 func (e *lineEditor) reset() {
 	fresh := term.NewTerminal(e, "csisim> ")
-	if fresh.AutoCompleteCallback = e.handle; e.terminal != nil {
+	fresh.AutoCompleteCallback = e.handle
+	if e.terminal != nil {
 		fresh.History = e.terminal.History
 	}
 	e.terminal = fresh

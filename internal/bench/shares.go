@@ -80,7 +80,8 @@ func printShares(ctx context.Context) error {
 		return err
 	}
 	_, err = meanTime(ctx, *runs, s.searched)
-	if pprof.StopCPUProfile(); err != nil {
+	pprof.StopCPUProfile()
+	if err != nil {
 		return err
 	}
 	file := filepath.Join(*out, "cpu.pprof")

@@ -21,7 +21,8 @@ func contents(t *testing.T, folder string) map[string]string {
 	found := map[string]string{}
 	for _, entry := range entries {
 		data, _ := os.ReadFile(filepath.Join(folder, entry.Name()))
-		if found[entry.Name()] = string(data); entry.Type() == fs.ModeSymlink {
+		found[entry.Name()] = string(data)
+		if entry.Type() == fs.ModeSymlink {
 			found[entry.Name()] = "link"
 		}
 	}

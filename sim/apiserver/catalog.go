@@ -101,7 +101,8 @@ func catalogWith(definitions []*kinds.Definition) *catalog {
 		})
 		for _, each := range definition.Spec.Versions {
 			resource := resourceOf(kinds.Custom(definition, each), short)
-			if resource.Custom = true; base.byResource[resource.GroupVersionResource] != nil {
+			resource.Custom = true
+			if base.byResource[resource.GroupVersionResource] != nil {
 				break // A definition cannot take over a built-in resource.
 			}
 			if each.Storage {

@@ -114,7 +114,8 @@ func requestFor(action clienttesting.Action) (Request, error) {
 		request.Verb, request.Object = Create, action.Object
 		request.DryRun, request.FieldManager = len(options.DryRun) > 0, options.FieldManager
 		if request.Subresource != "" {
-			if request.Name = action.Name; request.Name == "" {
+			request.Name = action.Name
+			if request.Name == "" {
 				request.Name = nameOf(action.Object)
 			}
 		}

@@ -43,7 +43,8 @@ func (c *call) delete() (runtime.Object, error) {
 	graceful := false
 	if pod, ok := object.(*corev1.Pod); ok {
 		var waiting bool
-		if graceful, waiting = startGracePeriod(pod, c.DeleteOptions.GracePeriodSeconds); waiting {
+		graceful, waiting = startGracePeriod(pod, c.DeleteOptions.GracePeriodSeconds)
+		if waiting {
 			return pod, nil
 		}
 	}

@@ -106,7 +106,8 @@ func checkRequest(t *testing.T, sent wireRequest) (code int) {
 	}
 	before := version()
 	var answer *httptest.ResponseRecorder
-	if assert.NotPanics(t, func() { answer = answerOf(handler, sent) }, "%q", sent); answer == nil {
+	assert.NotPanics(t, func() { answer = answerOf(handler, sent) }, "%q", sent)
+	if answer == nil {
 		return 0
 	}
 	if answer.Code >= http.StatusBadRequest && answer.Code != http.StatusNotAcceptable {

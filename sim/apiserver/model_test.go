@@ -52,7 +52,8 @@ func (m *model) version() int             { return m.first + len(m.states) - 1 }
 // put removes the object if it is nil.
 func (m *model) put(name string, object *modelled) {
 	next := maps.Clone(m.now())
-	if delete(next, name); object != nil {
+	delete(next, name)
+	if object != nil {
 		object.version = m.version() + 1
 		next[name] = *object
 	}

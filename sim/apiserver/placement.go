@@ -22,7 +22,8 @@ func (c *call) bind() (runtime.Object, error) {
 	if !ok {
 		return nil, badRequest("%T cannot be handled as a Binding", c.Object)
 	}
-	if c.Name = cmp.Or(c.Name, binding.Name); c.Name != binding.Name {
+	c.Name = cmp.Or(c.Name, binding.Name)
+	if c.Name != binding.Name {
 		return nil, badRequest("name in URL does not match name in Binding object")
 	}
 	if problems := kinds.ValidateBinding(binding); len(problems) > 0 {
@@ -62,7 +63,8 @@ func (c *call) evict() (runtime.Object, error) {
 	default:
 		return nil, badRequest("%T cannot be handled as a Eviction", c.Object)
 	}
-	if c.Name = cmp.Or(c.Name, name); c.Name != name {
+	c.Name = cmp.Or(c.Name, name)
+	if c.Name != name {
 		return nil, badRequest("name in URL does not match name in Eviction object")
 	}
 	if options != nil {

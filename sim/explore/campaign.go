@@ -206,7 +206,8 @@ func (s *search) receive(f finished) {
 }
 
 func (s *search) fail(err error) {
-	if s.closed, s.cut = true, true; s.err == nil {
+	s.closed, s.cut = true, true
+	if s.err == nil {
 		s.err = err
 	}
 }

@@ -67,7 +67,8 @@ func TestEveryFourthRunSweeps(t *testing.T) {
 		mustRun(t, Campaign{Subject: toy{run: first.run, sweep: [][]uint32{{1}, {2}, {3}, {4}, {5}, {6}}}, Seed: seed, Runs: 40})
 		require.Len(t, first.order, 40)
 		for i, choice := range first.order {
-			if assert.Equal(t, (i+1)%4 == 0 && i < 24, choice <= 6, "run %d", i+1); choice <= 6 {
+			assert.Equal(t, (i+1)%4 == 0 && i < 24, choice <= 6, "run %d", i+1)
+			if choice <= 6 {
 				order = append(order, choice)
 			}
 		}
@@ -115,7 +116,8 @@ func TestReplaysCatchASubjectThatVaries(t *testing.T) {
 func TestAFindingThatDoesNotReplayIsKept(t *testing.T) {
 	calls := 0
 	report := mustRun(t, Campaign{Runs: 5, Subject: toy{run: func(*sim.Choices) Outcome {
-		if calls++; calls == 4 {
+		calls++
+		if calls == 4 {
 			return Outcome{Findings: []trace.Finding{leak}}
 		}
 		return Outcome{}

@@ -125,12 +125,14 @@ func newLag(t trace.Trace) *lag {
 
 func (l *lag) pass(step *trace.Step) {
 	for _, c := range l.hearers[step.N] {
-		if l.owed[c]++; l.owed[c] == 1 {
+		l.owed[c]++
+		if l.owed[c] == 1 {
 			l.stale[c.process] += hash(c.kind)
 		}
 	}
 	if c := (cache{step.Process, step.Object.Kind}); step.Kind == trace.Watch && step.Cause > 0 {
-		if l.owed[c]--; l.owed[c] == 0 {
+		l.owed[c]--
+		if l.owed[c] == 0 {
 			l.stale[c.process] -= hash(c.kind)
 		}
 	}

@@ -77,7 +77,8 @@ func (t Trace) tiedTo(pattern Ref) map[Ref]bool {
 func (t Trace) ties() map[Ref][]Ref {
 	ties := map[Ref][]Ref{}
 	tie := func(a, b Ref) {
-		if a, b = a.short(), b.short(); a.Name != "" && b.Name != "" && !slices.Contains(ties[a], b) {
+		a, b = a.short(), b.short()
+		if a.Name != "" && b.Name != "" && !slices.Contains(ties[a], b) {
 			ties[a], ties[b] = append(ties[a], b), append(ties[b], a)
 		}
 	}
@@ -89,7 +90,8 @@ func (t Trace) ties() map[Ref][]Ref {
 			}
 		}
 		for _, effect := range s.Effects {
-			if tie(Ref{Kind: effect.subject().Kind, Name: effect.Name}, effect.subject()); effect.onSnapshot() {
+			tie(Ref{Kind: effect.subject().Kind, Name: effect.Name}, effect.subject())
+			if effect.onSnapshot() {
 				tie(effect.subject(), volumeRef(effect.Volume))
 			}
 		}

@@ -32,7 +32,8 @@ func describeSuccess(call *Step, response proto.Message, effects []string, repor
 			labelled("from snapshot/", source.GetSnapshot().GetSnapshotId()), labelled("from volume/", source.GetVolume().GetVolumeId())))
 	case *csi.CreateSnapshotResponse:
 		snapshot := response.GetSnapshot()
-		if effects = slices.DeleteFunc(effects, func(effect string) bool { return effect == readiness(true) }); len(effects) == 0 {
+		effects = slices.DeleteFunc(effects, func(effect string) bool { return effect == readiness(true) })
+		if len(effects) == 0 {
 			effects = []string{"returns snapshot/" + snapshot.GetSnapshotId()}
 		}
 		return present(append(effects, bytesText(snapshot.GetSizeBytes()), readiness(snapshot.GetReadyToUse())))
@@ -42,7 +43,8 @@ func describeSuccess(call *Step, response proto.Message, effects []string, repor
 		}
 		return []string{fmt.Sprintf("%d snapshots", len(response.GetEntries()))}
 	case *csi.ControllerExpandVolumeResponse:
-		if effects = orSize(effects, response.GetCapacityBytes()); response.GetNodeExpansionRequired() {
+		effects = orSize(effects, response.GetCapacityBytes())
+		if response.GetNodeExpansionRequired() {
 			effects = append(effects, "the node must follow")
 		}
 		return effects

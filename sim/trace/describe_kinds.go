@@ -149,7 +149,8 @@ func describeClaim(was, is *corev1.PersistentVolumeClaim) []string {
 func describeVolume(was, is *corev1.PersistentVolume) []string {
 	claim := setting("bound to ", claimOf(was).String(), claimOf(is).String(), "no longer reserved for "+claimOf(was).String())
 	if claim == "" && is.Spec.ClaimRef != nil && was.Spec.ClaimRef != nil {
-		if claim = setting("", string(was.Spec.ClaimRef.UID), string(is.Spec.ClaimRef.UID), ""); claim != "" {
+		claim = setting("", string(was.Spec.ClaimRef.UID), string(is.Spec.ClaimRef.UID), "")
+		if claim != "" {
 			claim = "bound to " + claimOf(is).String()
 		}
 	}
@@ -164,7 +165,8 @@ func describeVolume(was, is *corev1.PersistentVolume) []string {
 func describeAttachment(was, is *storagev1.VolumeAttachment) []string {
 	var attached string
 	if was.Status.Attached != is.Status.Attached {
-		if attached = "detached"; is.Status.Attached {
+		attached = "detached"
+		if is.Status.Attached {
 			attached = "attached"
 		}
 	}

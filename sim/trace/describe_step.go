@@ -51,7 +51,8 @@ func (s *Step) line() line {
 		l.result = s.describeChanges()
 	case CSIRequest:
 	case APIReply, CSIReply:
-		if l.result = []string{"hears ok"}; s.Failure != nil {
+		l.result = []string{"hears ok"}
+		if s.Failure != nil {
 			l.result = []string{"hears " + s.Failure.describe(s.Fault)}
 			return l
 		}

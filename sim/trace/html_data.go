@@ -145,7 +145,8 @@ func (l line) tells(s *Step) bool {
 // tell gives the step the story's words, and its level.
 func (p *pageStep) tell(s *Step, story, verbose []line, objects *catalog) {
 	if s.Kind == Note && s.Verb == "comment" {
-		if p.Kind, p.What = "comment", objects.block(strings.TrimSpace(s.Detail)); p.What == "" {
+		p.Kind, p.What = "comment", objects.block(strings.TrimSpace(s.Detail))
+		if p.What == "" {
 			p.Level = everyLevel
 		}
 		return

@@ -24,7 +24,8 @@ type cluster struct {
 
 // store writes an object, or removes it if it is nil, and gives the step's number.
 func (c *cluster) store(process string, ref trace.Ref, object runtime.Object) int {
-	if c.versions++; c.objects == nil {
+	c.versions++
+	if c.objects == nil {
 		c.objects = map[trace.Ref]runtime.Object{}
 	}
 	if object != nil {

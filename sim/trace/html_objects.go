@@ -148,7 +148,8 @@ func stateOf(object runtime.Object) (state string) {
 	case *corev1.Pod:
 		state = string(o.Status.Phase)
 	case *storagev1.VolumeAttachment:
-		if state = "not attached"; o.Status.Attached {
+		state = "not attached"
+		if o.Status.Attached {
 			state = "attached"
 		}
 	}

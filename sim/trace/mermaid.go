@@ -59,7 +59,8 @@ func (t Timeline) WriteMermaid(w io.Writer) error {
 		if omitted > 0 {
 			fmt.Fprintf(&body, "  Note over %s: … %d of the story's %d lines left out here\n", everyLane, omitted, len(lines))
 		}
-		if omitted = 0; row.cause {
+		omitted = 0
+		if row.cause {
 			row.text = "rect rgba(255, 170, 0, 0.2)\n    " + row.text + "\n  end"
 		}
 		body.WriteString("  " + row.text + "\n")
@@ -122,7 +123,8 @@ func fitRows(rows []mermaidRow) map[int]bool {
 			if row.cause != causes {
 				continue
 			}
-			if size += len(row.text) + overhead; size > mermaidBytes || len(kept) == mermaidRows {
+			size += len(row.text) + overhead
+			if size > mermaidBytes || len(kept) == mermaidRows {
 				return kept
 			}
 			kept[i] = true

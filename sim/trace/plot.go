@@ -72,7 +72,8 @@ func (p *plot) add(s *Step) {
 		}
 	}
 	for _, change := range s.Changes {
-		if p.objects[change.Object] = change.After; change.After == nil {
+		p.objects[change.Object] = change.After
+		if change.After == nil {
 			delete(p.objects, change.Object)
 			delete(p.events, change.Object)
 		}
@@ -108,7 +109,8 @@ func (p *plot) step(s *Step) {
 		p.say(s.line())
 		for number, r := range p.requests {
 			if r.step.Process == s.Process {
-				if r.replied = true; r.answered {
+				r.replied = true
+				if r.answered {
 					delete(p.requests, number)
 				}
 			}
@@ -168,7 +170,8 @@ func (p *plot) reply(s *Step) {
 		}
 		return
 	}
-	if r.replied = true; r.answered {
+	r.replied = true
+	if r.answered {
 		delete(p.requests, s.Cause)
 	}
 	l := s.line()
@@ -197,7 +200,8 @@ func (p *plot) reply(s *Step) {
 	case overtaken && p.verbose:
 		p.say(l)
 	case overtaken && r.answered && (delay >= noticeable || p.notes > r.notes):
-		if l.result = []string{"hears the reply only now"}; delay >= noticeable {
+		l.result = []string{"hears the reply only now"}
+		if delay >= noticeable {
 			l.result = []string{"hears the reply " + span(delay) + " late"}
 		}
 		p.say(l)
@@ -222,7 +226,8 @@ func (p *plot) event(s *Step, event Event) {
 	}
 	switch {
 	case p.verbose:
-		if l.result = []string{event.String()}; told[event] {
+		l.result = []string{event.String()}
+		if told[event] {
 			l.result = []string{join(" ", event.Type, event.Reason), "again"}
 		}
 		told[event] = true

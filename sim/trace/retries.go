@@ -74,7 +74,8 @@ func (r *retries) drain() []line {
 			continue
 		}
 		subject, _, _ := strings.Cut(l.result[0], ": ")
-		if subject = cmp.Or(repeated.code, subject); repeated.count == 1 {
+		subject = cmp.Or(repeated.code, subject)
+		if repeated.count == 1 {
 			l.result = []string{"… once more: " + subject}
 		} else {
 			l.result = []string{fmt.Sprintf("… %d more times: %s", repeated.count, subject)}

@@ -65,7 +65,8 @@ func (c *controller) deleteVolume(ctx context.Context, volume *v1.PersistentVolu
 	var refusal error
 	switch provisioner := volume.Annotations[storagehelpers.AnnDynamicallyProvisioned]; {
 	case provisioner != "":
-		if refusal = requireExternal(provisioner); refusal == nil {
+		refusal = requireExternal(provisioner)
+		if refusal == nil {
 			return nil
 		}
 	case volume.Spec.CSI != nil:

@@ -169,7 +169,8 @@ func (m *mounter) stage(ctx context.Context) error {
 	}
 	path := m.machine.paths.staging(m.volumeSpec)
 	m.machine.staged[m.name] = volumeData{m.volumeID, path}
-	if m.staged = capabilities.stages(); m.staged {
+	m.staged = capabilities.stages()
+	if m.staged {
 		_, err = client.NodeStageVolume(call, &csi.NodeStageVolumeRequest{
 			VolumeId: m.handle, PublishContext: m.publishContext, StagingTargetPath: path,
 			VolumeCapability: m.volumeCapability(capabilities), Secrets: secrets, VolumeContext: m.attributes,
@@ -179,7 +180,8 @@ func (m *mounter) stage(ctx context.Context) error {
 		return ctx.Err()
 	}
 	m.volume.retry = backoff{}
-	if m.volume.device = m.volume.device.afterMount(err); m.volume.device == unmounted {
+	m.volume.device = m.volume.device.afterMount(err)
+	if m.volume.device == unmounted {
 		delete(m.machine.staged, m.name)
 	}
 	return err
@@ -222,7 +224,8 @@ func (m *mounter) publish(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if target.state = target.state.afterMount(err); target.state == unmounted {
+	target.state = target.state.afterMount(err)
+	if target.state == unmounted {
 		delete(m.machine.published, key)
 	}
 	return err

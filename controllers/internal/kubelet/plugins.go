@@ -139,7 +139,8 @@ func (k *kubelet) scheduleRefresh(driver *registration) {
 		return
 	}
 	driver.stopRefresh()
-	if driver.period = period; period == 0 {
+	driver.period = period
+	if period == 0 {
 		return
 	}
 	ctx, stop := context.WithCancel(k.process.Context())

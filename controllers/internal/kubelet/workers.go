@@ -50,7 +50,8 @@ func (w *workers) grow() {
 }
 
 func (w *workers) run(ctx context.Context, key string) error {
-	if w.idle--; w.idle == 0 {
+	w.idle--
+	if w.idle == 0 {
 		w.grow()
 	}
 	again, err := w.sync(ctx, key)

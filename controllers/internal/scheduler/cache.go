@@ -103,7 +103,8 @@ func (c *cluster) count(placed *placedPod, sign int) {
 	for _, volume := range placed.pod.Spec.Volumes {
 		if source := volume.PersistentVolumeClaim; source != nil {
 			key := objectKey(placed.pod.Namespace, source.ClaimName)
-			if c.claimUsers[key] += sign; c.claimUsers[key] == 0 {
+			c.claimUsers[key] += sign
+			if c.claimUsers[key] == 0 {
 				delete(c.claimUsers, key)
 			}
 		}

@@ -109,7 +109,8 @@ func (s *scheduler) usableClaims(pod *v1.Pod) ([]*v1.PersistentVolumeClaim, erro
 				return nil, err
 			}
 		}
-		if claim = s.assumedClaims.over(claim); !slices.Contains(claims, claim) {
+		claim = s.assumedClaims.over(claim)
+		if !slices.Contains(claims, claim) {
 			claims = append(claims, claim)
 		}
 	}

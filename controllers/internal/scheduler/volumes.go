@@ -62,7 +62,8 @@ func (s *scheduler) volumeBinding(claims *podClaims, plan *volumePlan) filter {
 			}
 		}
 		var reason string
-		if *plan, reason = s.planVolumes(claims.delayed, candidates, info.node); reason != "" {
+		*plan, reason = s.planVolumes(claims.delayed, candidates, info.node)
+		if reason != "" {
 			rejected.reasons = append(rejected.reasons, reason)
 			rejected.topics = []topic{volumeFreed, classChanged, capacityGrew}
 		}

@@ -121,7 +121,8 @@ func (c *candidate) call(ctx context.Context, send func(coordination.Coordinatio
 	c.update(func() { c.interrupted = !c.process.Active(c.process.Name()) })
 	lease, err := send(c.process.ClientWithin(ctx).CoordinationV1())
 	c.update(func() {
-		if c.holder = ""; err == nil {
+		c.holder = ""
+		if err == nil {
 			c.holder = c.prefix + ptr.Deref(lease.Spec.HolderIdentity, "")
 		}
 	})

@@ -141,7 +141,8 @@ func (r *replicaSetController) updateStatus(ctx context.Context, set *appsv1.Rep
 	status := appsv1.ReplicaSetStatus{ObservedGeneration: set.Generation, Replicas: int32(len(pods))}
 	if failure != nil {
 		// The first failure stands until one sync succeeds.
-		if status.Conditions = set.Status.Conditions; len(status.Conditions) == 0 {
+		status.Conditions = set.Status.Conditions
+		if len(status.Conditions) == 0 {
 			status.Conditions = []appsv1.ReplicaSetCondition{*failure}
 		}
 	}

@@ -42,7 +42,8 @@ func (r *roster) loadRevisions(ctx context.Context) error {
 	var stored *appsv1.ControllerRevision
 	var newest int64
 	for _, each := range history {
-		if newest = max(newest, each.Revision); each.Name == r.update.name {
+		newest = max(newest, each.Revision)
+		if each.Name == r.update.name {
 			stored = each
 		}
 	}

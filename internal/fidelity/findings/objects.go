@@ -56,7 +56,8 @@ func patch[T any](s *stage, send func(context.Context, string, types.PatchType, 
 
 func list[T any](s *stage, send func(context.Context, metav1.ListOptions) (*T, error)) *T {
 	found, err := send(s.ctx, metav1.ListOptions{})
-	if s.do(func() error { return err }); err != nil {
+	s.do(func() error { return err })
+	if err != nil {
 		return new(T)
 	}
 	return found

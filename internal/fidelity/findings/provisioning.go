@@ -100,7 +100,8 @@ func (s *stage) createTwice() (attempt int, release func()) {
 		patch(s, s.claimClient().Patch, claimName, `{"metadata":{"annotations":{"touched":"yes"}}}`)
 		time.Sleep(100 * time.Millisecond)
 		close(first)
-		if s.awaitBound(); s.within(retry/4, func() bool { return s.gate.count("CreateVolume") > 1 }) {
+		s.awaitBound()
+		if s.within(retry/4, func() bool { return s.gate.count("CreateVolume") > 1 }) {
 			return attempt, func() { close(second) }
 		}
 		close(second)

@@ -130,7 +130,8 @@ func (s *stage) stop() {
 // within reports whether something comes true in time.
 func (s *stage) within(limit time.Duration, holds func() bool) bool {
 	for start := time.Now(); s.err == nil && time.Since(start) < limit; time.Sleep(20 * time.Millisecond) {
-		if s.do(func() error { return context.Cause(s.ctx) }); holds() {
+		s.do(func() error { return context.Cause(s.ctx) })
+		if holds() {
 			return true
 		}
 	}

@@ -65,7 +65,8 @@ func Run(ctx context.Context, folder string, out io.Writer) error {
 				kind = "both"
 			}
 			share, enough := measure(input)
-			if tried[kind]++; enough {
+			tried[kind]++
+			if enough {
 				reached[kind]++
 			}
 			shares = append(shares, kind+" "+share)

@@ -108,7 +108,8 @@ func (k *kubelet) sync(ctx context.Context) error {
 		}
 	}
 	slices.Sort(inUse)
-	if inUse = slices.Compact(inUse); slices.Equal(inUse, node.Status.VolumesInUse) {
+	inUse = slices.Compact(inUse)
+	if slices.Equal(inUse, node.Status.VolumesInUse) {
 		return nil
 	}
 	encoded, _ := json.Marshal(inUse) // Strings always encode.

@@ -24,7 +24,8 @@ type Replica struct {
 }
 
 func (r *Replica) launch() (err error) {
-	if r.starts++; r.starts == 1 {
+	r.starts++
+	if r.starts == 1 {
 		r.log = filepath.Join(r.logs, r.Name)
 	} else {
 		r.log = filepath.Join(r.logs, fmt.Sprintf("%s.start-%d", r.Name, r.starts))

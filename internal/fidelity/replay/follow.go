@@ -77,7 +77,8 @@ func (c *cluster) follow(course *course, tally *compare.Tally) (outcomes []outco
 		if err != nil {
 			return nil, err
 		}
-		if outcomes = append(outcomes, outcome{place, compare.Differences(facts, stage.facts)}); !agrees(facts) {
+		outcomes = append(outcomes, outcome{place, compare.Differences(facts, stage.facts)})
+		if !agrees(facts) {
 			break
 		}
 	}

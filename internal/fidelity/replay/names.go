@@ -61,7 +61,8 @@ func (n names) learn(object metav1.Object) {
 		n.aliases[uid] = n.number("vs " + strings.TrimPrefix(object.Namespace+"/"+name, "default/"))
 		n.aliases["snapshot-"+uid], n.aliases["snapcontent-"+uid] = "snapshot-"+n.aliases[uid], "snapcontent-"+n.aliases[uid]
 	case *storagev1.CSIStorageCapacity:
-		if n.aliases[uid] = "<uid>"; object.GenerateName != "" {
+		n.aliases[uid] = "<uid>"
+		if object.GenerateName != "" {
 			n.aliases[name] = n.number(object.StorageClassName + " at " + metav1.FormatLabelSelector(object.NodeTopology))
 		}
 	case *corev1.Pod:

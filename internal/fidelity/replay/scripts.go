@@ -106,7 +106,8 @@ func simplify(text string) (plain string, settings []setting, err error) {
 		case "apply", "delete", "patch", "label", "annotate", "scale", "taint", "settle":
 			started = true
 		case "crash", "start":
-			if started = true; len(words) != 2 || !plane.IsSidecar(strings.TrimRight(path.Base(words[1]), "-23")) {
+			started = true
+			if len(words) != 2 || !plane.IsSidecar(strings.TrimRight(path.Base(words[1]), "-23")) {
 				return "", nil, cannotFollow(i+1, words)
 			}
 		case "wait", "advance":

@@ -101,7 +101,8 @@ func (v *view) facts(marker string, stored backend) compare.Facts {
 	defer v.Unlock()
 	all := compare.Facts{}
 	add := func(subject string, facts compare.Facts) {
-		if subject = v.shared(subject); strings.Contains(subject, marker) {
+		subject = v.shared(subject)
+		if strings.Contains(subject, marker) {
 			for path, value := range facts {
 				all[subject+v.shared(path)] = v.shared(value)
 			}

@@ -66,7 +66,8 @@ func label(field string) string {
 		if i+1 < len(words) && unicode.IsLower(rune(words[i+1][0])) {
 			word, words[i+1] = word[:len(word)-1], word[len(word)-1:]+words[i+1]
 		}
-		if words[i] = strings.ToUpper(word[:1]) + word[1:]; slices.Contains([]string{"api", "uid", "url"}, word) {
+		words[i] = strings.ToUpper(word[:1]) + word[1:]
+		if slices.Contains([]string{"api", "uid", "url"}, word) {
 			words[i] = strings.ToUpper(word)
 		}
 	}

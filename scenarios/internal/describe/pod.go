@@ -20,7 +20,8 @@ func (p page) pod(pod *corev1.Pod) {
 	p.row(0, "Namespace:", pod.Namespace)
 	p.row(0, "Priority:", fmt.Sprint(ptr.Deref(pod.Spec.Priority, 0)))
 	p.given(0, "Service Account:", pod.Spec.ServiceAccountName)
-	if p.row(0, "Node:", node); pod.Status.StartTime != nil {
+	p.row(0, "Node:", node)
+	if pod.Status.StartTime != nil {
 		p.row(0, "Start Time:", date(*pod.Status.StartTime))
 	}
 	p.labels(0, pod)
@@ -54,7 +55,8 @@ func (p page) pod(pod *corev1.Pod) {
 	var tolerations []string
 	for _, t := range pod.Spec.Tolerations {
 		text := (&corev1.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect}).ToString()
-		if text = strings.TrimSuffix(text, ":"); t.Operator == corev1.TolerationOpExists {
+		text = strings.TrimSuffix(text, ":")
+		if t.Operator == corev1.TolerationOpExists {
 			text = strings.TrimSpace(text + " op=Exists")
 		}
 		if t.TolerationSeconds != nil {
@@ -117,7 +119,8 @@ func (p page) containerStatus(status corev1.ContainerStatus) {
 		p.row(3, "Started:", date(state.Terminated.StartedAt))
 		p.row(3, "Finished:", date(state.Terminated.FinishedAt))
 	default:
-		if p.row(2, "State:", "Waiting"); state.Waiting != nil {
+		p.row(2, "State:", "Waiting")
+		if state.Waiting != nil {
 			p.given(3, "Reason:", state.Waiting.Reason)
 		}
 	}

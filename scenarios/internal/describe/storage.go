@@ -29,7 +29,8 @@ func (p page) claim(claim *corev1.PersistentVolumeClaim) {
 	p.row(0, "Access Modes:", modes)
 	p.row(0, "VolumeMode:", string(ptr.Deref(claim.Spec.VolumeMode, "")))
 	if source := claim.Spec.DataSource; source != nil {
-		if p.row(0, "DataSource:"); source.APIGroup != nil {
+		p.row(0, "DataSource:")
+		if source.APIGroup != nil {
 			p.row(1, "APIGroup:", *source.APIGroup)
 		}
 		p.row(1, "Kind:", source.Kind)

@@ -104,7 +104,8 @@ func (d *Driver) ask(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("GetPluginInfo: %w", err)
 	}
-	if d.Name = info.GetName(); d.Name == "" {
+	d.Name = info.GetName()
+	if d.Name == "" {
 		return errors.New("GetPluginInfo gave no name")
 	} else if err := (driver.MockConfig{Name: d.Name}).Validate(); err != nil {
 		return fmt.Errorf("GetPluginInfo: %w", err)

@@ -122,7 +122,8 @@ func (r *reader) addDocument(s section, node *yaml.Node, data []byte) error {
 // line gives the text of a line, counted from 1.
 func (s section) line(number int) string {
 	for line := range bytes.Lines(s.text) {
-		if number--; number == 0 {
+		number--
+		if number == 0 {
 			return strings.TrimSuffix(string(line), "\n")
 		}
 	}

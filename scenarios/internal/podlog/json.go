@@ -66,7 +66,8 @@ func members(text string, visit func(key, raw string)) (whole bool) {
 			return false
 		}
 		key := jsonString(text[:end])
-		if text = strings.TrimLeft(text[end:], ": "); text == "" {
+		text = strings.TrimLeft(text[end:], ": ")
+		if text == "" {
 			return false
 		}
 		switch text[0] {

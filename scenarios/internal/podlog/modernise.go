@@ -63,7 +63,8 @@ func modernise(e *Entry) {
 			continue
 		}
 		for i, key := range r.keys {
-			if key = strings.TrimSuffix(key, "…"); key != "" {
+			key = strings.TrimSuffix(key, "…")
+			if key != "" {
 				e.set(key, values[i])
 			}
 		}

@@ -13,7 +13,8 @@ func Scan(in io.Reader) iter.Seq2[Entry, error] {
 		s := scanner{partials: map[string]*partial{}}
 		var failure error
 		for l, err := range readLines(in) {
-			if failure = err; err != nil {
+			failure = err
+			if err != nil {
 				break
 			}
 			s.take(l)
@@ -80,7 +81,8 @@ func (s *scanner) read(l line) {
 	lead, found := l.cutLead()
 	if !found && strings.Contains(l.text, "==== ") {
 		if m := banner.FindStringSubmatch(l.text); m != nil {
-			if s.banner = ""; strings.EqualFold(m[1], "start") {
+			s.banner = ""
+			if strings.EqualFold(m[1], "start") {
 				s.banner = m[2]
 			}
 		}
@@ -94,14 +96,16 @@ func (s *scanner) read(l line) {
 	case l.stamp != "" && strings.HasPrefix(l.text, `"`):
 		// Klog ran with --skip_headers.
 		at := instant(l.stamp)
-		if found = !at.IsZero() && h.readText(l) && h.Message != l.text; found {
+		found = !at.IsZero() && h.readText(l) && h.Message != l.text
+		if found {
 			h.Time = s.calendar.place(at)
 		}
 	}
 	if !found {
 		return
 	}
-	if h.origin = l.origin; h.origin == "" {
+	h.origin = l.origin
+	if h.origin == "" {
 		h.origin = s.banner
 	}
 	h.Line, h.Container, h.size = l.number, h.origin[strings.LastIndexByte(h.origin, '/')+1:], len(l.text)
@@ -114,7 +118,8 @@ func (s *scanner) readKlog(l *line, h *held) bool {
 	inner := line{text: text}
 	inner.cutPrefix()
 	if quotedHead, quotedText, ok := cutHeader(inner.text); ok {
-		if head, text = quotedHead, quotedText; inner.origin != "" {
+		head, text = quotedHead, quotedText
+		if inner.origin != "" {
 			l.origin = inner.origin
 		}
 	}

@@ -177,7 +177,8 @@ func BenchmarkScan(b *testing.B) {
 					if err != nil {
 						b.Fatal(err)
 					}
-					if n++; n%5000 == 0 {
+					n++
+					if n%5000 == 0 {
 						var stats runtime.MemStats
 						runtime.ReadMemStats(&stats)
 						peak = max(peak, stats.HeapInuse)

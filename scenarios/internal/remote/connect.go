@@ -143,7 +143,8 @@ func (c *Connection) interview() error {
 	if err != nil {
 		return c.refusal("Identity", "GetPluginInfo", err)
 	}
-	if c.Name = info.GetName(); c.Name == "" {
+	c.Name = info.GetName()
+	if c.Name == "" {
 		return errors.New("GetPluginInfo gave no name")
 	} else if err := (driver.MockConfig{Name: c.Name}).Validate(); err != nil {
 		return fmt.Errorf("GetPluginInfo: %w", err)
@@ -159,7 +160,8 @@ func (c *Connection) interview() error {
 	c.expandsOnline = slices.ContainsFunc(plugin.GetCapabilities(), func(c *csi.PluginCapability) bool {
 		return c.GetVolumeExpansion().GetType() == csi.PluginCapability_VolumeExpansion_ONLINE
 	})
-	if c.HasController = offers(csi.PluginCapability_Service_CONTROLLER_SERVICE); c.HasController {
+	c.HasController = offers(csi.PluginCapability_Service_CONTROLLER_SERVICE)
+	if c.HasController {
 		controller, err := csi.NewControllerClient(c.conn).ControllerGetCapabilities(ctx, &csi.ControllerGetCapabilitiesRequest{})
 		if err != nil {
 			return c.refusal("Controller", "ControllerGetCapabilities", err)

@@ -145,7 +145,8 @@ func (r *Run) send(method string, request proto.Message) (proto.Message, error) 
 	case <-time.After(r.c.limit):
 		reason := fmt.Errorf("the driver at %s did not answer %s within %v of real time. If it is only slow, raise the call timeout (--call-timeout); "+
 			"if not, its log or a dump of its stacks will show what it waits for", r.c.Address, path.Base(method), r.c.limit)
-		if r.c.halt(reason); r.c.Late != nil {
+		r.c.halt(reason)
+		if r.c.Late != nil {
 			r.c.Late(path.Base(method))
 		}
 		return nil, status.Error(codes.DeadlineExceeded, reason.Error())

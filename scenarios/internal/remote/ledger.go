@@ -137,7 +137,8 @@ func (r *Run) enter(request proto.Message) (settle func(response proto.Message, 
 			return nil
 		}
 		table := r.tableOf(made.layer)
-		if r.drop(k); slices.Contains(table.foreign, made.id) || r.find(made.key) != nil {
+		r.drop(k)
+		if slices.Contains(table.foreign, made.id) || r.find(made.key) != nil {
 			return nil
 		}
 		r.adopt(table, made.id, made.name)

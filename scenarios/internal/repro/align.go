@@ -29,7 +29,8 @@ func (p *plot) alignWith(said []message) alignment {
 	for i := range p.messages {
 		above, row := longest[i*width:], longest[(i+1)*width:]
 		for j := range said {
-			if row[j+1] = max(above[j+1], row[j]); p.messages[i].says(&said[j]) {
+			row[j+1] = max(above[j+1], row[j])
+			if p.messages[i].says(&said[j]) {
 				row[j+1] = max(row[j+1], above[j]+1)
 			}
 		}
@@ -40,14 +41,16 @@ func (p *plot) alignWith(said []message) alignment {
 		// What the run says after the log's end is left out first.
 		switch here := longest[i*width+j]; {
 		case here == longest[i*width+j-1] && (a.count == 0 || !p.messages[i-1].says(&said[j-1])):
-			if j--; a.count > 0 && p.wouldShow(&said[j]) {
+			j--
+			if a.count > 0 && p.wouldShow(&said[j]) {
 				unmatched++
 			}
 		case p.messages[i-1].says(&said[j-1]) && here == longest[(i-1)*width+j-1]+1:
 			i, j = i-1, j-1
 			a.matched[i], a.count, a.extra = true, a.count+1, unmatched
 			places[i] = j
-			if a.worth++; p.messages[i].Trouble {
+			a.worth++
+			if p.messages[i].Trouble {
 				a.worth += 3
 			}
 		default:

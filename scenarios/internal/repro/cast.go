@@ -88,14 +88,16 @@ func newCast(log *Log) (*cast, error) {
 	foreign := map[string]string{}
 	for i := range c.messages {
 		m := &c.messages[i]
-		if kin.note(m, false); m.Owner != "" && foreign[m.Attachment] == "" {
+		kin.note(m, false)
+		if m.Owner != "" && foreign[m.Attachment] == "" {
 			foreign[m.Attachment] = fmt.Sprintf("foreign-%d", len(foreign)+1)
 		}
 	}
 	byRoot := map[string]*volume{}
 	for i := range c.messages {
 		m := &c.messages[i]
-		if m.lane = (lane{sidecar: m.Sidecar, kind: m.Kind, node: foreign[m.Attachment]}); m.lane.node != "" {
+		m.lane = (lane{sidecar: m.Sidecar, kind: m.Kind, node: foreign[m.Attachment]})
+		if m.lane.node != "" {
 			continue
 		}
 		root := kin.of(m, false)

@@ -75,7 +75,8 @@ func newPlot(c *cast) *plot {
 			continue
 		}
 		p.followLacks(i)
-		if p.claim(i); m.Kind == "va" {
+		p.claim(i)
+		if m.Kind == "va" {
 			p.followAttachment(i)
 		} else if m.Kind == "pv" {
 			p.followVolume(i)
@@ -250,7 +251,8 @@ func (p *plot) followAttachment(i int) {
 		} else if was == 0 {
 			p.podInHistory(v, node)
 		}
-		if s.attachments[node] = max(was, detaching); m.Method == unpublish && m.Code == "OK" {
+		s.attachments[node] = max(was, detaching)
+		if m.Method == unpublish && m.Code == "OK" {
 			s.attachments[node] = gone
 		}
 		p.stopPod(at, p.because(i, "the pod is deleted"), v, node)

@@ -57,7 +57,8 @@ func (p *plot) direct(stage schedule.Stage, setting []schedule.Command, nudges [
 	}
 	d.Up()
 	for ; d.done < len(p.deeds) && p.deeds[d.done].at == history; d.done++ {
-		if d.Do(p.deeds[d.done].make()); p.deeds[d.done].why != "" {
+		d.Do(p.deeds[d.done].make())
+		if p.deeds[d.done].why != "" {
 			d.World.Settle()
 		}
 	}
@@ -77,7 +78,8 @@ func (p *plot) direct(stage schedule.Stage, setting []schedule.Command, nudges [
 // pursue moves on from message i, by having it said or by giving it up.
 func (d *director) pursue(i int) {
 	d.doDeeds(i)
-	if d.claim(); d.at != i {
+	d.claim()
+	if d.at != i {
 		return
 	}
 	for _, step := range d.World.Free() {
@@ -153,7 +155,8 @@ func (d *director) doDeeds(i int) {
 			d.landWrites(command.Words[1])
 		}
 		d.Do(command)
-		if d.listen(nil); d.deeds[d.done].lingers {
+		d.listen(nil)
+		if d.deeds[d.done].lingers {
 			d.pass(d.World.Now()+shortestGap, nil)
 		}
 		d.awaitEnd(d.deeds[d.done].ends)
@@ -252,7 +255,8 @@ func (d *director) listen(taken *lane) {
 	for _, m := range said {
 		// What an earlier sync said in vain is forgotten.
 		if m.is(begins) {
-			if d.claim(); d.at < len(d.messages) && m.lane == d.messages[d.at].lane {
+			d.claim()
+			if d.at < len(d.messages) && m.lane == d.messages[d.at].lane {
 				d.unclaimed[m.lane] = nil
 			}
 		}

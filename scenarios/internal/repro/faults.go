@@ -41,7 +41,8 @@ func (d *director) faultOf(step *trace.Step, owner lane) *trace.Failure {
 func (d *director) outcome(owner lane, method string) (found *message) {
 	for i := range d.messages {
 		if m := &d.messages[i]; m.lane == owner && m.Method == method && m.Code != "" {
-			if found = m; i >= d.at {
+			found = m
+			if i >= d.at {
 				break
 			}
 		}

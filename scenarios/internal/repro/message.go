@@ -126,7 +126,8 @@ func flowOf(entry podlog.Entry) (message, bool) {
 			m.Text, m.Volume = "error syncing "+found[1], found[2]
 		}
 	case "Event occurred":
-		switch m.Detail, trouble = fields["reason"], fields["message"]; fields["kind"] {
+		m.Detail, trouble = fields["reason"], fields["message"]
+		switch fields["kind"] {
 		case "PersistentVolumeClaim":
 			m.Kind, m.Claim, m.Volume = "pvc", fields["object"], fields["uid"]
 		case "PersistentVolume":
@@ -239,7 +240,8 @@ func (m *message) readVolume(dump string) {
 	if claim := dumpedClaim.FindStringSubmatch(dump); claim != nil {
 		m.Claim = claim[1] + "/" + claim[2]
 	}
-	if m.Detail = m.Phase; m.Deleting {
+	m.Detail = m.Phase
+	if m.Deleting {
 		m.Detail += ", Terminating"
 	}
 }

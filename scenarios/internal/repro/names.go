@@ -67,7 +67,8 @@ func (c *cast) nameClaims() {
 	for _, v := range rest {
 		logged := v.claim
 		v.claim = unused(valid(logged, "data"), func(name string) bool { return taken[v.namespace+"/"+name] })
-		if taken[v.namespace+"/"+v.claim] = true; logged == "" {
+		taken[v.namespace+"/"+v.claim] = true
+		if logged == "" {
 			c.assume("the names of claims that the log does not give")
 		} else {
 			c.assume("the name %s for a later claim that is also called %s", v.claim, logged)
@@ -97,7 +98,8 @@ func (c *cast) nameClasses() {
 	}
 	for _, v := range rest {
 		logged := v.class
-		if v.class = unused(valid(logged, "standard"), func(name string) bool { return !fits(v, name) }); logged != "" {
+		v.class = unused(valid(logged, "standard"), func(name string) bool { return !fits(v, name) })
+		if logged != "" {
 			c.assume("a second class, %s, since the volumes of %s differ in their settings", v.class, logged)
 		}
 		if c.classes[v.class] == nil {
@@ -127,7 +129,8 @@ func (c *cast) nameAttributes() {
 				v.attributes = ""
 			} else if given := v.attributes; (given != "") == logged {
 				v.attributes = unused(valid(given, "attributes"), func(name string) bool { return classes[name] != nil && !maps.Equal(classes[name], wanted) })
-				if classes[v.attributes] = wanted; v.attributes != given {
+				classes[v.attributes] = wanted
+				if v.attributes != given {
 					c.assume("the name of the VolumeAttributesClass of %s", v.ref())
 				}
 			}

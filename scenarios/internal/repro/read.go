@@ -57,7 +57,8 @@ func Read(inputs []Input, object string) (*Log, error) {
 		if name := cmp.Or(m.Claim, m.Volume, m.Attachment); m.Trouble && len(troubled) < 5 && !slices.Contains(troubled, name) {
 			troubled = append(troubled, name)
 		}
-		if total++; total <= maxMessages {
+		total++
+		if total <= maxMessages {
 			kept = append(kept, m)
 		}
 	}
@@ -164,7 +165,8 @@ func (l *Log) scanFor(object string, inputs []Input, emit func(message)) (err er
 			return err
 		}
 		m := read.Message
-		if m.names, m.facts = read.Names, read.Facts; m.Text == started || wanted[kin.of(&m, true)] {
+		m.names, m.facts = read.Names, read.Facts
+		if m.Text == started || wanted[kin.of(&m, true)] {
 			emit(m)
 		}
 	}

@@ -77,7 +77,8 @@ func (d *Draft) Why(command schedule.Command) string {
 		words := deed.make().Words
 		ofVolume := strings.HasPrefix(words[1], volumeOf) && slices.ContainsFunc(command.Words, func(w string) bool { return strings.HasPrefix(w, "pv/") })
 		if deed.why != "" && words[0] == command.Words[0] && (ofVolume || slices.ContainsFunc(command.Words, func(w string) bool { return sameObject(w, words[1]) })) {
-			if reasons, deed.why = append(reasons, deed.why), ""; ofVolume || words[0] == "start" || words[0] == "crash" {
+			reasons, deed.why = append(reasons, deed.why), ""
+			if ofVolume || words[0] == "start" || words[0] == "crash" {
 				break
 			}
 		}

@@ -46,7 +46,8 @@ func (p *plot) restarts() {
 		for _, v := range p.volumes {
 			p.explainSilence(subject{start.Sidecar, v}, last, next)
 		}
-		if why = fmt.Sprintf("The %s starts anew, and has no flow message before the log ends.", start.Sidecar); !ends {
+		why = fmt.Sprintf("The %s starts anew, and has no flow message before the log ends.", start.Sidecar)
+		if !ends {
 			why = fmt.Sprintf("Before %s the %s starts anew.", p.when(next), start.Sidecar)
 		}
 		p.do(next, why, "start", start.Sidecar)

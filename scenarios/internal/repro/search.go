@@ -58,7 +58,8 @@ func (d *director) apply(n nudge) {
 			return
 		}
 		// A sidecar would speak of its write as soon as it heard the reply.
-		if d.take(step); n.move == deliverOne || d.speaks(step) && step.Verb == "patch" {
+		d.take(step)
+		if n.move == deliverOne || d.speaks(step) && step.Verb == "patch" {
 			return
 		}
 	}
@@ -84,7 +85,8 @@ func (p *plot) search(run Runner, setting []schedule.Command) (best attempt, run
 	try := func(nudges []nudge) bool {
 		var d *director
 		record := run(func(stage schedule.Stage) { p.direct(stage, setting, nudges, &d) })
-		if runs, left = runs+1, left-100; record == nil {
+		runs, left = runs+1, left-100
+		if record == nil {
 			return false
 		}
 		left -= len(record.Trace)
@@ -115,7 +117,8 @@ func (p *plot) search(run Runner, setting []schedule.Command) (best attempt, run
 				if tried[n] || left <= 0 || best.matched[i] {
 					continue
 				}
-				if tried[n] = true; try(append(slices.Clip(best.nudges), n)) {
+				tried[n] = true
+				if try(append(slices.Clip(best.nudges), n)) {
 					clear(tried)
 				}
 			}

@@ -83,7 +83,8 @@ func (c *cast) topology() (flags []string) {
 		return nil
 	}
 	// Where a pod must run is known, and where the mock would put its volume is not.
-	if flags = []string{"--topology-key=" + key}; local && !slices.ContainsFunc(c.messages, func(m message) bool { return m.Kind == "va" || m.Attached || m.Node != "" }) {
+	flags = []string{"--topology-key=" + key}
+	if local && !slices.ContainsFunc(c.messages, func(m message) bool { return m.Kind == "va" || m.Attached || m.Node != "" }) {
 		flags = append(flags, "--local")
 	}
 	if len(values) > mostNodes {
@@ -225,7 +226,8 @@ func (v *volume) claimSpec() corev1.PersistentVolumeClaimSpec {
 		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: &v.class, VolumeName: v.static,
 		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *size}},
 	}
-	if spec.DataSource = v.source; v.original != nil {
+	spec.DataSource = v.source
+	if v.original != nil {
 		spec.DataSource.Name = v.original.claim
 	}
 	switch mode := v.capability.GetAccessMode().GetMode(); {

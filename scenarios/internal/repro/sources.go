@@ -96,7 +96,8 @@ func (l *Log) chooseDriver() error {
 	if len(names) == 0 && len(l.drivers.named) == 1 {
 		names = slices.Collect(maps.Keys(l.drivers.named))
 	}
-	if l.driver = l.drivers.unnamed; len(names) == 1 {
+	l.driver = l.drivers.unnamed
+	if len(names) == 1 {
 		l.driver = *l.drivers.named[names[0]]
 	}
 	for i := range l.messages {

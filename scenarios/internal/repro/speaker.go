@@ -71,7 +71,8 @@ func (s *speaker) hear(entry podlog.Entry) {
 	case m.Text == response:
 		s.flush(nil)
 		m.Body = entry.Fields["response"]
-		if s.unplaced = []message{m}; m.Attachment != "" {
+		s.unplaced = []message{m}
+		if m.Attachment != "" {
 			s.flush(&m)
 		}
 	case !s.sidecar && m.Text != call:
@@ -154,7 +155,8 @@ func (s *speaker) flush(next *message) {
 				m.Sidecar, m.Kind = attacher, "va"
 			}
 		}
-		if m.names = asker.names; m.Kind != "" {
+		m.names = asker.names
+		if m.Kind != "" {
 			s.say(m)
 		}
 	}

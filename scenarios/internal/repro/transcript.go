@@ -100,7 +100,8 @@ func (t *transcript) hear(step *trace.Step, line trace.LogLine) {
 	if !ok {
 		return
 	}
-	if m.Sidecar = line.Process; m.Text == call {
+	m.Sidecar = line.Process
+	if m.Text == call {
 		m.Detail = path.Base(entry.Fields["method"])
 	}
 	if (m.Text == call || m.Text == response) && m.Attachment == "" {

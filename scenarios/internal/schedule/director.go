@@ -132,7 +132,8 @@ func (d *director) move() {
 
 func (d *director) drawDelay() int {
 	const untilIdle = 1 << 20
-	if d.inCall = d.choices.OneIn(3); d.inCall {
+	d.inCall = d.choices.OneIn(3)
+	if d.inCall {
 		return 1 + d.choices.Intn(draw(d.choices, 2, 2, 12))
 	}
 	if most := draw(d.choices, untilIdle, untilIdle, 1, 1, 10, 40, 40, 150); most != untilIdle {

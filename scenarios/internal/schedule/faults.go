@@ -24,7 +24,8 @@ type mix struct {
 
 func (d *director) drawMix() {
 	c := d.choices
-	if d.mix.left = draw(c, 0, 1, 1, 2, 2, 3, 5, 8); d.mix.left == 0 {
+	d.mix.left = draw(c, 0, 1, 1, 2, 2, 3, 5, 8)
+	if d.mix.left == 0 {
 		return
 	}
 	d.mix.calm = c.Intn(draw(c, 1, 1, 80, 300))

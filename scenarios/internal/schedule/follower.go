@@ -47,7 +47,8 @@ func (f *Follower) Turn(action string) {
 func (f *Follower) Await(ask func() (wake time.Duration, done bool)) {
 	for {
 		var done bool
-		if f.wake, done = ask(); done {
+		f.wake, done = ask()
+		if done {
 			return
 		}
 		f.pause()
@@ -79,7 +80,8 @@ func (f *Follower) Grant() {
 
 // Stop ends the scenario where it is.
 func (f *Follower) Stop() {
-	if f.stopped = true; f.started {
+	f.stopped = true
+	if f.started {
 		f.Grant()
 	}
 }
@@ -88,14 +90,16 @@ func (f *Follower) switchTo() {
 	if f.done || f.running {
 		return
 	}
-	if f.running = true; f.started {
+	f.running = true
+	if f.started {
 		f.resume <- struct{}{}
 	} else {
 		f.started = true
 		go f.run()
 	}
 	<-f.yield
-	if f.running = false; f.panicked != nil {
+	f.running = false
+	if f.panicked != nil {
 		panic(f.panicked)
 	}
 }

@@ -53,7 +53,8 @@ func linesOf(p plan) []line {
 		case pin, block:
 			hold := named("hold")
 			hold.skip, hold.times = it.skip, 1
-			if rules = append(rules, hold); it.kind == pin {
+			rules = append(rules, hold)
+			if it.kind == pin {
 				rest = append(rest, drain, named("step"))
 			}
 		case fault:

@@ -86,7 +86,8 @@ func starvation(choices *sim.Choices) picker {
 		// Calls to a driver are few and often at the heart of a race, the repeated ones most of all.
 		if step.Kind == trace.CSIRequest && step.Object.Name != "" {
 			repeated := called[step.Selector()]
-			if called[step.Selector()] = true; repeated {
+			called[step.Selector()] = true
+			if repeated {
 				return draw(choices, 0, 1000, 1000)
 			}
 			return draw(choices, 0, 0, 0, 0, 0, 0, 20, 1000)

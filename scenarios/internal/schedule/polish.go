@@ -157,10 +157,12 @@ func (d *draft) simplify() {
 				}
 			}
 		case l.is("hold"):
-			if l.times = 0; d.lines[i].times > 0 {
+			l.times = 0
+			if d.lines[i].times > 0 {
 				d.replace(i, i+1, l)
 			}
-			if l = d.lines[i]; l.skip > 0 {
+			l = d.lines[i]
+			if l.skip > 0 {
 				l.skip = 0
 				d.replace(i, i+1, l)
 			}

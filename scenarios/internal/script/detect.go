@@ -29,7 +29,8 @@ func IsManifest(data []byte) bool {
 		if isMarker(line) {
 			return false
 		}
-		if line = bytes.TrimSpace(line); first == nil && !isUndecided(line) {
+		line = bytes.TrimSpace(line)
+		if first == nil && !isUndecided(line) {
 			first = line
 		}
 	}

@@ -92,7 +92,8 @@ func (e *Explainer) obstacles(m move) []link {
 	if other := cmp.Or(e.waiting(m.process, true, nil), e.waiting(m.process, false, working)); other != nil {
 		facts = append(facts, say("meanwhile %s", waits(other).text))
 	}
-	if facts = append(e.lastWord(m), facts...); len(facts) > 0 {
+	facts = append(e.lastWord(m), facts...)
+	if len(facts) > 0 {
 		return facts
 	}
 	if m.timer != "" {
@@ -178,7 +179,8 @@ func (e *Explainer) unfinishedCall(m move) *link {
 		if step.Kind != trace.CSIRequest && step.Kind != trace.CSIReply || !m.covers(step) || seen[step.Object] {
 			continue
 		}
-		if seen[step.Object] = true; step.Kind == trace.CSIReply && step.Failure == nil {
+		seen[step.Object] = true
+		if step.Kind == trace.CSIReply && step.Failure == nil {
 			continue
 		}
 		told := say("%s", step.Verb)
@@ -222,7 +224,8 @@ func (e *Explainer) failures(steps []*trace.Step, like *trace.Step, replies trac
 		if step.Kind != replies || step.Verb != like.Verb || step.Object != like.Object || !m.covers(step) {
 			continue
 		}
-		if last = cmp.Or(last, step); step.Failure == nil || step.Failure.Code != last.Failure.Code {
+		last = cmp.Or(last, step)
+		if step.Failure == nil || step.Failure.Code != last.Failure.Code {
 			break
 		}
 		count++
@@ -255,7 +258,8 @@ func (e *Explainer) lastWarning(m move) []link {
 			if event.Object != ref || !slices.Contains(m.warnings, event.Reason) {
 				continue
 			}
-			if traced[event.Reason] = true; event.Process == m.process {
+			traced[event.Reason] = true
+			if event.Process == m.process {
 				return []link{say("its last warning was %s: %s", event.Reason, event.Message)}
 			}
 		}

@@ -120,7 +120,8 @@ func (e *Explainer) unscheduled(pod *corev1.Pod) link {
 	told := say("the scheduler last found no node for it: %s", verdict)
 	for _, name := range claimNames(pod) {
 		claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name)
-		if told = told.because(e.constraints(pod, claim)...); strings.Contains(verdict, "enough free storage") {
+		told = told.because(e.constraints(pod, claim)...)
+		if strings.Contains(verdict, "enough free storage") {
 			told = told.because(e.room(claim)...)
 		}
 	}

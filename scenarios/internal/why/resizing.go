@@ -106,7 +106,8 @@ func (e *Explainer) expansion(claim *corev1.PersistentVolumeClaim, volume *corev
 // heard is the latest response of a kind that a process has had since it started.
 func heard[T proto.Message](e *Explainer, process string) (response T, found bool) {
 	for _, step := range slices.Backward(e.steps[process]) {
-		if response, found = step.Response.(T); found || step.Kind == trace.Crash {
+		response, found = step.Response.(T)
+		if found || step.Kind == trace.Crash {
 			break
 		}
 	}

@@ -23,7 +23,8 @@ func (e *Explainer) snapshotProtection(claim *corev1.PersistentVolumeClaim) link
 	m := e.moveOn(claim, snapshotController, "remove finalizer "+claimAsSource)
 	for _, snapshot := range all[*snapshotv1.VolumeSnapshot](e, nil) {
 		if snapshot.Namespace == claim.Namespace && ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, "") == claim.Name {
-			if m.objects = append(m.objects, e.refs[snapshot]); !snapshotIsReady(snapshot) {
+			m.objects = append(m.objects, e.refs[snapshot])
+			if !snapshotIsReady(snapshot) {
 				unready = append(unready, snapshot)
 			}
 		}

@@ -65,13 +65,15 @@ func TestChains(t *testing.T) {
 			})
 			var lines []string
 			for _, command := range commands {
-				if lines = append(lines, command); strings.HasPrefix(command, "why ") {
+				lines = append(lines, command)
+				if strings.HasPrefix(command, "why ") {
 					asked := len(strings.Fields(command)) - 1
 					lines, answers = append(lines, answers[:asked]...), answers[asked:]
 				}
 			}
 			got := strings.Join(lines, "\n")
-			if rewritten.WriteString("== " + name + "\n" + got + "\n\n"); !*update {
+			rewritten.WriteString("== " + name + "\n" + got + "\n\n")
+			if !*update {
 				assert.Equal(t, want, got)
 			}
 		})

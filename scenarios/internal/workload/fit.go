@@ -27,7 +27,8 @@ func GenerateForAny(choices *sim.Choices, nodes int, canLoseNodes bool) []byte {
 		if special || nodes > 0 && needs > nodes || losesNode && !canLoseNodes {
 			continue
 		}
-		if g.driverFlags = nil; g.twoNodes {
+		g.driverFlags = nil
+		if g.twoNodes {
 			g.commands = slices.Insert(g.commands, 0, "nodes "+firstNode+" "+secondNode)
 		}
 		return g.text()

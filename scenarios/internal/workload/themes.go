@@ -37,7 +37,8 @@ func (g *generator) drawTheme(among []string) string {
 	}
 	weights := make([]int, len(among))
 	for i, theme := range among {
-		if weights[i] = 1; theme == Basic {
+		weights[i] = 1
+		if theme == Basic {
 			weights[i] = basicWeight
 		}
 	}
@@ -103,7 +104,8 @@ func (g *generator) slowRarely(latencies ...string) {
 }
 
 func (g *generator) add(target string, f file) {
-	if g.apply(f); !slices.Contains(g.made, target) {
+	g.apply(f)
+	if !slices.Contains(g.made, target) {
 		g.made = append(g.made, target)
 	}
 }
@@ -144,7 +146,8 @@ func (g *generator) derive(name, source string) {
 	size := pick(g, "1Gi", "1Gi", "2Gi")
 	f := manifest(name, "v1", "PersistentVolumeClaim", fmt.Sprintf("spec: {%s, resources: {requests: {storage: %s}}, dataSource: {%s}}", g.shape(), size, source))
 	f.name = name + "-" + size + ".yaml"
-	if g.add("pvc/"+name, f); g.delayed || g.choices.OneIn(8) {
+	g.add("pvc/"+name, f)
+	if g.delayed || g.choices.OneIn(8) {
 		g.add("pod/"+name, g.podFile(pod{name: name, claims: []string{name}}))
 	}
 }
@@ -168,7 +171,8 @@ func (g *generator) castSnapshot() (begin func()) {
 	g.twists = []twist{{55, restore}, {12, func() { snap("s2") }}, {18, retake}, {4, func() { g.do("delete vsc --all") }}}
 	return func() {
 		g.apply(manifest("snaps", api, "VolumeSnapshotClass", "driver: mock.csi.io\ndeletionPolicy: "+policy))
-		if g.pause(); !g.choices.OneIn(10) {
+		g.pause()
+		if !g.choices.OneIn(10) {
 			snap("s1")
 			return
 		}

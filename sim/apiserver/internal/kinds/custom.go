@@ -141,7 +141,8 @@ func (c custom) fields(object *unstructured.Unstructured) fields.Set {
 	for _, selectable := range c.selectable {
 		name := strings.TrimPrefix(selectable.JSONPath, ".")
 		value, _, _ := unstructured.NestedFieldNoCopy(object.Object, strings.Split(name, ".")...)
-		if set[name] = ""; value != nil {
+		set[name] = ""
+		if value != nil {
 			set[name] = fmt.Sprint(value)
 		}
 	}

@@ -101,7 +101,8 @@ func applyDefaults(value any, schema *structuralschema.Structural) {
 		for name := range value {
 			inner := schemaOfField(schema, name)
 			if value[name] == nil && inner != nil && !inner.Nullable {
-				if value[name] = runtime.DeepCopyJSONValue(inner.Default.Object); value[name] == nil {
+				value[name] = runtime.DeepCopyJSONValue(inner.Default.Object)
+				if value[name] == nil {
 					delete(value, name)
 				}
 			}

@@ -111,7 +111,8 @@ func (p *problems) versions(definition *Definition) {
 	path, versions := specPath.Child("versions"), definition.Spec.Versions
 	var names, stored []string
 	for i, version := range versions {
-		if names = append(names, version.Name); version.Storage {
+		names = append(names, version.Name)
+		if version.Storage {
 			stored = append(stored, version.Name)
 		}
 		p.label1035(path.Index(i).Child("name"), version.Name, version.Name, "")

@@ -8,7 +8,8 @@ func (k *Kind) PatchParts(old Object, patch map[string]any, apply func(Object) (
 	untouched := map[string][]int{"spec": k.spec, "status": k.status}
 	for name := range patch {
 		// A directive bears on every part.
-		if delete(untouched, name); strings.HasPrefix(name, "$") {
+		delete(untouched, name)
+		if strings.HasPrefix(name, "$") {
 			return apply(old)
 		}
 	}

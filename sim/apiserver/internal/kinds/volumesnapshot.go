@@ -101,7 +101,8 @@ func validateSnapshot(snapshot, old *snapshotv1.VolumeSnapshot) field.ErrorList 
 func validateContent(content, old *snapshotv1.VolumeSnapshotContent) field.ErrorList {
 	var p problems
 	spec, was := content.Spec, old.Spec
-	if p.policyAndDriver(specPath, spec.DeletionPolicy, spec.Driver); len(p.list) > 0 {
+	p.policyAndDriver(specPath, spec.DeletionPolicy, spec.Driver)
+	if len(p.list) > 0 {
 		return append(p.list, field.Invalid(nil, nil,
 			"some validation rules were not checked because the object was invalid; correct the existing errors to complete validation"))
 	}

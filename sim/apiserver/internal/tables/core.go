@@ -37,7 +37,8 @@ func nodeRow(node *corev1.Node, now clock) row {
 	status := "Unknown"
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
-			if status = "NotReady"; condition.Status == corev1.ConditionTrue {
+			status = "NotReady"
+			if condition.Status == corev1.ConditionTrue {
 				status = "Ready"
 			}
 		}
