@@ -43,7 +43,7 @@ test-browser: ## Drive the timeline in the chromium on PATH, or in the browser t
 	go test -count=1 -tags browser -run TestBrowser ./sim/trace ./cmd/csisim
 
 test-install: ## Install the command and import the library from a git URL, outside the checkout.
-	go test -count=1 -timeout 30m -tags install ./internal/install
+	go test -count=1 -timeout 30m -tags install ./internal/dev/install
 
 lint: ## Check formatting, go vet and golangci-lint.
 	@files=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
@@ -51,11 +51,11 @@ lint: ## Check formatting, go vet and golangci-lint.
 	$(GOLANGCI_LINT) run ./...
 
 fidelity: ## Compare the simulator with a real control plane. Pass flags as in FLAGS="--seed 7".
-	go build -o bin/csisim-fidelity ./internal/fidelity
+	go build -o bin/csisim-fidelity ./internal/dev/fidelity
 	bin/csisim-fidelity $(FLAGS)
 
 bench: build ## Measure speed and memory, beside a real control plane. Pass flags as in FLAGS="--parts shares,jobs".
-	go build -o bin/csisim-bench ./internal/bench
+	go build -o bin/csisim-bench ./internal/dev/bench
 	bin/csisim-bench $(FLAGS)
 
 docs: ## Regenerate the parts of the docs that come from the code.
@@ -66,7 +66,7 @@ readme: ## Regenerate the README's output and its pictures of the timeline, whic
 	go test -count=1 -tags browser ./cmd/csisim -run 'TestReadme|TestBrowserTeaches' -update
 
 api: ## Record additions to the exported API, the flags and the script language.
-	go test ./internal/promise -update
+	go test ./internal/dev/apicompat -update
 	go test ./cmd/csisim -run KeepTheirPromise -update
 
 latest: ## Rebuild go.latest.mod from go.mod, with the newest sidecars.

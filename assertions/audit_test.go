@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/csisim/csisim/assertions"
-	"github.com/csisim/csisim/internal/scripttest"
+	"github.com/csisim/csisim/internal/dev/scripttest"
 	"github.com/csisim/csisim/internal/version"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"

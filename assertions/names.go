@@ -10,8 +10,8 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/csisim/csisim/internal/builtin"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/suggest"
-	"github.com/csisim/csisim/internal/verb"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -115,7 +115,7 @@ func checkSelector(c Cluster, selector trace.Selector) error {
 }
 
 func checkVerb(steps trace.Trace, selector trace.Selector) error {
-	verbs := slices.Concat(verb.API, verb.Process, []string{verb.Watch}, csiMethods())
+	verbs := slices.Concat(names.APIVerbs, names.ProcessVerbs, []string{names.WatchVerb}, csiMethods())
 	for i := range steps {
 		step := &steps[i]
 		if step.Kind != trace.Note && step.Verb != "" && !slices.Contains(verbs, step.Verb) {

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 
-	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/internal/record"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -20,7 +20,7 @@ import (
 // Whatever is done to the cluster from outside goes through act, which gives it its turn in an
 // explored run, and writes it down as the command that a saved failure will repeat.
 
-func (c *Cluster) act(name string, do func() schedule.Command) {
+func (c *Cluster) act(name string, do func() record.Command) {
 	if c.acting {
 		do()
 		return
@@ -31,12 +31,12 @@ func (c *Cluster) act(name string, do func() schedule.Command) {
 	} else if !byUser && c.overlaid && c.leftToScenario(name) {
 		return
 	}
-	deed := schedule.Deed{From: len(c.world.Trace()), Early: !c.started, ByUser: byUser}
+	deed := record.Action{From: len(c.world.Trace()), Early: !c.started, ByUser: byUser}
 	c.acting = true
 	defer func() { c.acting = false }()
 	deed.Command = do()
 	deed.To = len(c.world.Trace())
-	c.record.Deeds = append(c.record.Deeds, deed)
+	c.record.Actions = append(c.record.Actions, deed)
 	if !byUser {
 		c.noteOutage(deed.Words)
 	}
@@ -46,9 +46,9 @@ func (c *Cluster) act(name string, do func() schedule.Command) {
 func (c *Cluster) actAs(words []string, do func()) {
 	// The name leaves out a fault's message, which a saved failure has without its credentials.
 	name, _, _ := strings.Cut(strings.Join(words, " "), " --message")
-	c.act(name, func() schedule.Command {
+	c.act(name, func() record.Command {
 		do()
-		return schedule.Command{Words: words}
+		return record.Command{Words: words}
 	})
 }
 
@@ -81,7 +81,7 @@ func (c *Cluster) send(request apiserver.Request) (response apiserver.Response) 
 	if object, ok := request.Object.(metav1.Object); ok {
 		ref.Name = cmp.Or(ref.Name, object.GetName(), object.GetGenerateName())
 	}
-	c.act(schedule.WritePrefix+ref.String(), func() schedule.Command {
+	c.act(record.WritePrefix+ref.String(), func() record.Command {
 		response = c.world.Do(request)
 		return commandFor(resource, ref, request, response)
 	})
@@ -91,13 +91,13 @@ func (c *Cluster) send(request apiserver.Request) (response apiserver.Response) 
 var patchTypes = map[string]types.PatchType{"strategic": types.StrategicMergePatchType, "merge": types.MergePatchType, "json": types.JSONPatchType}
 
 // commandFor gives the command that does what a request did.
-func commandFor(resource *apiserver.Resource, ref trace.Ref, request apiserver.Request, response apiserver.Response) schedule.Command {
+func commandFor(resource *apiserver.Resource, ref trace.Ref, request apiserver.Request, response apiserver.Response) record.Command {
 	switch {
 	case request.DryRun:
 	case request.Verb == apiserver.Delete || request.Subresource == "eviction":
-		return schedule.Command{Words: append([]string{"delete", ref.String()}, deleteFlags(request.DeleteOptions)...)}
+		return record.Command{Words: append([]string{"delete", ref.String()}, deleteFlags(request.DeleteOptions)...)}
 	case request.Verb == apiserver.DeleteCollection:
-		return schedule.Command{Words: []string{"delete", ref.Kind, "--all", "--namespace=" + ref.Namespace}}
+		return record.Command{Words: []string{"delete", ref.Kind, "--all", "--namespace=" + ref.Namespace}}
 	case request.Verb == apiserver.Create && request.Subresource == "":
 		object := request.Object.DeepCopyObject()
 		object.GetObjectKind().SetGroupVersionKind(resource.GroupVersion().WithKind(resource.Kind))
@@ -123,7 +123,7 @@ func commandFor(resource *apiserver.Resource, ref trace.Ref, request apiserver.R
 	if subresource != "" {
 		words = append(words, "--subresource", subresource)
 	}
-	return schedule.Command{Words: words}
+	return record.Command{Words: words}
 }
 
 func encode(object runtime.Object) []byte {
@@ -144,6 +144,6 @@ func deleteFlags(options metav1.DeleteOptions) (flags []string) {
 }
 
 // applyCommand names the object where a script names a file.
-func applyCommand(ref trace.Ref, manifest []byte) schedule.Command {
-	return schedule.Command{Words: []string{"apply", ref.String()}, Manifests: [][]byte{manifest}}
+func applyCommand(ref trace.Ref, manifest []byte) record.Command {
+	return record.Command{Words: []string{"apply", ref.String()}, Manifests: [][]byte{manifest}}
 }

@@ -18,7 +18,7 @@ import (
 	csitranslation "k8s.io/csi-translation-lib"
 
 	"github.com/csisim/csisim/driver"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
+	"github.com/csisim/csisim/internal/manifest"
 )
 
 // Bare manifests were written for some other cluster. This file gives them what they take

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
-	"github.com/csisim/csisim/scenarios/internal/manifest"
-	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/record"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -65,7 +65,7 @@ func (c *Cluster) apply(objects []manifest.Object) {
 		named := ref
 		named.Name = cmp.Or(ref.Name, object.Object.(metav1.Object).GetGenerateName())
 		object = c.withCredentials(object, named)
-		c.act(schedule.WritePrefix+named.String(), func() schedule.Command {
+		c.act(record.WritePrefix+named.String(), func() record.Command {
 			c.makeWayFor(object.Object)
 			var err error
 			if current := c.world.Server().Object(resource, ref.Namespace, ref.Name); current == nil {

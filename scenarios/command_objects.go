@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/csisim/csisim/scenarios/internal/manifest"
+	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/sim/trace"
 )
 

@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/internal/credential"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
-	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/record"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -80,7 +80,7 @@ func (c *Cluster) needCredentials(place string, ref trace.Ref, missing []string)
 const howToGive = "give the real Secrets and classes with --class FILE, or write each value in the place of its " + credential.Stripped
 
 // withoutCredentials gives commands as a script may hold them, and a comment that says what they then lack.
-func withoutCredentials(known *credential.Set, commands []schedule.Command) (stripped []schedule.Command, comment string) {
+func withoutCredentials(known *credential.Set, commands []record.Command) (stripped []record.Command, comment string) {
 	var lacking []string
 	note := func(object string, keys []string) {
 		if text := fmt.Sprintf("%s (%s)", object, strings.Join(keys, ", ")); len(keys) > 0 && !slices.Contains(lacking, text) {
@@ -88,7 +88,7 @@ func withoutCredentials(known *credential.Set, commands []schedule.Command) (str
 		}
 	}
 	for _, command := range commands {
-		saved := schedule.Command{Words: stripWords(known, command.Words)}
+		saved := record.Command{Words: stripWords(known, command.Words)}
 		for i, data := range command.Manifests {
 			data = known.Manifest(data)
 			saved.Manifests = append(saved.Manifests, data)

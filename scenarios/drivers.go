@@ -13,7 +13,7 @@ import (
 
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/driver/faulty"
-	"github.com/csisim/csisim/scenarios/internal/hosting"
+	"github.com/csisim/csisim/internal/hosting"
 	"github.com/csisim/csisim/sim/trace"
 )
 

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/assertions"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
-	"github.com/csisim/csisim/scenarios/internal/why"
+	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/why"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/scenarios"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
 )
 
 const stuckDump = "testdata/dumps/stuck.yaml"

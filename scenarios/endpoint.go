@@ -18,9 +18,9 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/csisim/csisim/scenarios/internal/hosting"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
-	"github.com/csisim/csisim/scenarios/internal/remote"
+	"github.com/csisim/csisim/internal/endpoint/remote"
+	"github.com/csisim/csisim/internal/hosting"
+	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/sim"
 )
 
@@ -201,7 +201,7 @@ type endpointRun struct {
 }
 
 func (e *Endpoint) install(c *Cluster) {
-	r := &endpointRun{Endpoint: e, run: e.conn.Begin(c.world.Outside), seats: make([]string, len(e.nodes))}
+	r := &endpointRun{Endpoint: e, run: e.conn.Begin(c.world.RunOutsideBubble), seats: make([]string, len(e.nodes))}
 	d := r.run.Driver(e.controllerOnly)
 	if e.controllerOnly {
 		d.NodeInfo = r.nodeInfo

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
-	"github.com/csisim/csisim/scenarios/internal/manifest"
-	"github.com/csisim/csisim/scenarios/internal/remote"
+	"github.com/csisim/csisim/internal/endpoint/remote"
+	"github.com/csisim/csisim/internal/manifest"
 )
 
 // Scenarios are written for a mock. This file fits them to a driver on a socket, and refuses what

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/csisim/csisim/scenarios/internal/remote"
+	"github.com/csisim/csisim/internal/endpoint/remote"
 	"github.com/csisim/csisim/sim/trace"
 )
 

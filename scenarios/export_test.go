@@ -1,7 +1,7 @@
 package scenarios
 
 import (
-	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/sim/explore"
 )
 

@@ -78,13 +78,13 @@ func (c *Cluster) impose(verb string, rule *sim.Rule, options []RuleOption) {
 		text += fmt.Sprintf(" --skip %d", rule.Skip)
 	}
 	c.world.Note(verb, text)
-	c.world.Impose(rule)
+	c.world.AddRule(rule)
 }
 
 // Release ends the holds and faults that were set with this selector, or with "" all of them.
 func (c *Cluster) Release(step string) {
 	if step == "" {
-		if !c.up().Lift(c.ownRule()) && c.recorded == "" {
+		if !c.up().RemoveRules(c.ownRule()) && c.recorded == "" {
 			c.rejectf("there is no hold or fault to release")
 		}
 		c.world.Note("release", "everything")
@@ -92,7 +92,7 @@ func (c *Cluster) Release(step string) {
 	}
 	selector := c.selector(step)
 	own := c.ownRule()
-	if !c.world.Lift(func(r *sim.Rule) bool { return r.Selector == selector && own(r) }) {
+	if !c.world.RemoveRules(func(r *sim.Rule) bool { return r.Selector == selector && own(r) }) {
 		var set []string
 		for _, rule := range c.rules {
 			if rule.Selector != selector {

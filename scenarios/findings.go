@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/suggest"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/sim/trace"
 )
 

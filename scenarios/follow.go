@@ -6,8 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/csisim/csisim/scenarios/internal/manifest"
-	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -17,11 +18,11 @@ const exploredWait = 45 * time.Minute
 // exploring is what a Cluster knows of its part in a search. There the scenario is a follower,
 // and a schedule takes the steps: a director, or the script of a saved failure laid over it.
 type exploring struct {
-	follower *schedule.Follower
+	follower *schedule.Coroutine
 	overlaid bool
 	// recorded holds the versions of the saved failure that is running, if one is.
 	recorded string
-	record   schedule.Record
+	record   record.Run
 	// acting is true within an action, whose parts are no actions of their own.
 	acting bool
 	// outages holds the commands that would bring back what the schedule has taken down.
@@ -41,7 +42,7 @@ func (c *Cluster) scheduled() bool { return c.follower != nil || c.recorded != "
 
 func (c *Cluster) noteWait(step *trace.Step) {
 	if c.scheduled() {
-		c.record.Waits = append(c.record.Waits, schedule.Wait{Step: step, From: len(c.world.Trace())})
+		c.record.Waits = append(c.record.Waits, record.Wait{Step: step, From: len(c.world.Trace())})
 	}
 }
 
@@ -59,8 +60,8 @@ func (c *Cluster) resume(pass func()) {
 }
 
 // follow runs a scenario under a director, and ends the run. A script, if given, directs first.
-func (c *Cluster) follow(scenario func(*Cluster), script func(), recipe schedule.Recipe) {
-	c.follower = schedule.Follow(func() {
+func (c *Cluster) follow(scenario func(*Cluster), script func(), recipe schedule.Config) {
+	c.follower = schedule.NewCoroutine(func() {
 		scenario(c)
 		c.Settle()
 	})
@@ -71,18 +72,18 @@ func (c *Cluster) follow(scenario func(*Cluster), script func(), recipe schedule
 		script()
 		c.checkRulesFired()
 		c.overlaid = false
-		c.world.Lift(c.ownRule())
+		c.world.RemoveRules(c.ownRule())
 		for _, command := range slices.Sorted(maps.Keys(c.outages)) {
-			c.do(schedule.Command{Words: strings.Fields(command)})
+			c.do(record.Command{Words: strings.Fields(command)})
 		}
 	}
 	c.faults = map[string]int{}
-	schedule.Direct(c.stage(), recipe, c.faults)
+	schedule.Run(c.stage(), recipe, c.faults)
 	c.finish()
 }
 
-func (c *Cluster) stage() schedule.Stage {
-	return schedule.Stage{
+func (c *Cluster) stage() schedule.Hooks {
+	return schedule.Hooks{
 		World: c.world, User: c.follower, Up: func() { c.up() }, Do: c.do, Replicated: c.replicated,
 		CanLoseNodes: func() bool {
 			return !slices.ContainsFunc(c.drivers, func(d *installedDriver) bool { return !d.CanLoseNodes() })
@@ -102,7 +103,7 @@ func (c *Cluster) stage() schedule.Stage {
 }
 
 // do runs a command of a schedule.
-func (c *Cluster) do(command schedule.Command) {
+func (c *Cluster) do(command record.Command) {
 	c.line, c.words = "schedule", command.Words
 	for _, data := range command.Manifests {
 		objects, err := manifest.Parse(data, manifest.Source{File: c.line})
@@ -123,7 +124,7 @@ func (c *Cluster) leftToScenario(action string) bool {
 	switch verb, _, _ := strings.Cut(action, " "); {
 	case c.follower.Wants() == action:
 		c.resume(c.follower.Grant)
-	case strings.HasPrefix(action, schedule.WritePrefix):
+	case strings.HasPrefix(action, record.WritePrefix):
 		c.fatalf("the scenario does not %s here", action)
 	case verb != "nodes" && verb != "sidecar" && verb != "replicas":
 		return false

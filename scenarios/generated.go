@@ -7,8 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/csisim/csisim/scenarios/internal/manifest"
-	"github.com/csisim/csisim/scenarios/internal/workload"
+	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/search/workload"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 )

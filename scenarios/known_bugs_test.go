@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/scenarios"
-	"github.com/csisim/csisim/scenarios/internal/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"

@@ -15,8 +15,8 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/unsimulated"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/sim/trace"
 )
 

@@ -8,14 +8,14 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/suggest"
-	"github.com/csisim/csisim/internal/verb"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-var apiVerbs = verb.API
+var apiVerbs = names.APIVerbs
 
 var csiMethods = func() (names []string) {
 	for _, service := range []grpc.ServiceDesc{csi.Identity_ServiceDesc, csi.Controller_ServiceDesc, csi.Node_ServiceDesc} {
@@ -36,9 +36,9 @@ func kindsOfVerb(word string) []trace.Kind {
 		return []trace.Kind{trace.APIRequest}
 	case slices.Contains(csiMethods, word):
 		return []trace.Kind{trace.CSIRequest}
-	case word == verb.Watch:
+	case word == names.WatchVerb:
 		return []trace.Kind{trace.Watch}
-	case slices.Contains(verb.Process, word):
+	case slices.Contains(names.ProcessVerbs, word):
 		return []trace.Kind{trace.Kind(word)}
 	}
 	return []trace.Kind{trace.Pause}

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/csisim/csisim/controllers"
+	"github.com/csisim/csisim/internal/record"
 	"github.com/csisim/csisim/internal/suggest"
-	"github.com/csisim/csisim/scenarios/internal/schedule"
 )
 
 var defaultNodes = []string{"node-1", "node-2"}
@@ -185,7 +185,7 @@ func (c *Cluster) Untaint(node, key string) {
 func (c *Cluster) editTaints(name string, edit func([]corev1.Taint) []corev1.Taint) {
 	c.up()
 	// The taints are read in the same turn as they are written.
-	c.act(schedule.WritePrefix+"node/"+name, func() schedule.Command {
+	c.act(record.WritePrefix+"node/"+name, func() record.Command {
 		node, err := c.Client().CoreV1().Nodes().Get(context.Background(), name, metav1.GetOptions{})
 		if err != nil {
 			c.fatalf("%v%s", err, suggest.DidYouMean(name, c.nodes))
@@ -193,6 +193,6 @@ func (c *Cluster) editTaints(name string, edit func([]corev1.Taint) []corev1.Tai
 		patch, err := json.Marshal(map[string]map[string][]corev1.Taint{"spec": {"taints": edit(node.Spec.Taints)}})
 		c.must(err)
 		c.Patch("node/"+name, types.MergePatchType, string(patch))
-		return schedule.Command{Words: []string{"patch", "node/" + name, "--type", "merge", "-p", string(patch)}}
+		return record.Command{Words: []string{"patch", "node/" + name, "--type", "merge", "-p", string(patch)}}
 	})
 }

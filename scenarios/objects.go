@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/suggest"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )

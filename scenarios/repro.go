@@ -7,8 +7,9 @@ import (
 	"strings"
 
 	"github.com/csisim/csisim/internal/credential"
-	"github.com/csisim/csisim/scenarios/internal/repro"
-	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/repro/reconstruct"
+	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -37,11 +38,11 @@ type ReproResult struct {
 // Repro works out from logs what happened, and searches for an order of steps under which the sidecars
 // say the same things. Object, unless empty, names the claim, volume or attachment to keep to.
 func Repro(object string, logs ...PodLog) (*ReproResult, error) {
-	var inputs []repro.Input
+	var inputs []reconstruct.Input
 	for _, log := range logs {
-		inputs = append(inputs, repro.Input(log))
+		inputs = append(inputs, reconstruct.Input(log))
 	}
-	log, err := repro.Read(inputs, object)
+	log, err := reconstruct.Read(inputs, object)
 	if err != nil {
 		return nil, err
 	}
@@ -56,8 +57,8 @@ func Repro(object string, logs ...PodLog) (*ReproResult, error) {
 }
 
 // reproRunner makes runs that finish with end. It leaves in refusal why the latest could not be followed.
-func reproRunner(end func(*Cluster), refusal *error) repro.Runner {
-	return func(drive func(schedule.Stage)) *schedule.Record {
+func reproRunner(end func(*Cluster), refusal *error) reconstruct.Runner {
+	return func(drive func(schedule.Hooks)) *record.Run {
 		c := settings{}.perform(sim.Config{}, func(c *Cluster) {
 			// Nobody reads the findings of these runs.
 			c.recorded, c.audited = versions(), true
@@ -73,7 +74,7 @@ func reproRunner(end func(*Cluster), refusal *error) repro.Runner {
 }
 
 // judgeDraft measures the script as it is read back, since that is what the user will run.
-func judgeDraft(draft *repro.Draft) (*ReproResult, error) {
+func judgeDraft(draft *reconstruct.Draft) (*ReproResult, error) {
 	reasons := make([]string, len(draft.Commands))
 	for i, command := range draft.Commands {
 		reasons[i] = draft.Why(command)

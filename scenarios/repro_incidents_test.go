@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/csisim/csisim/internal/scripttest"
+	"github.com/csisim/csisim/internal/dev/scripttest"
 	"github.com/csisim/csisim/scenarios"
 )
 

@@ -12,7 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"
@@ -39,7 +40,7 @@ func (s *subject) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan 
 	}
 	// A scenario in Go would do its actions after a script that lacks them, too late for the script to expect their log line.
 	keepUser := judgedByScenario && !s.native || s.untilLog != nil && s.native
-	shrinker := schedule.Shrinker{KeepUser: keepUser, Stop: stop, Try: func(drive func(schedule.Stage)) (*schedule.Record, bool) {
+	shrinker := schedule.Shrinker{KeepUser: keepUser, Stop: stop, Try: func(drive func(schedule.Hooks)) (*record.Run, bool) {
 		run, _, found := attempt(s, func(c *Cluster) { drive(c.stage()) })
 		return &run.record, found
 	}}
@@ -102,7 +103,7 @@ func (s *subject) unshrunk(run explored) func(trace.Finding) (explore.Reproducti
 
 // evidence writes the script and the page of a run that the commands repeat. original is the search's run,
 // which knows every credential that the script must leave out.
-func (s *subject) evidence(original, run explored, finding trace.Finding, commands []schedule.Command) (explore.Reproduction, error) {
+func (s *subject) evidence(original, run explored, finding trace.Finding, commands []record.Command) (explore.Reproduction, error) {
 	if isJudgedByScenario(finding) && !s.native {
 		commands = append(commands, run.ending(commands)...)
 	}
@@ -134,15 +135,15 @@ func (s *subject) replay(under, saved func(*Cluster)) *Cluster {
 
 // ending lets a script fail by itself where only the scenario under it could tell: the trouble
 // ends, and then comes what should have held.
-func (run explored) ending(commands []schedule.Command) (more []schedule.Command) {
-	say := func(words ...string) { more = append(more, schedule.Command{Words: words}) }
-	if slices.ContainsFunc(commands, func(c schedule.Command) bool { return c.Words[0] == "hold" }) {
+func (run explored) ending(commands []record.Command) (more []record.Command) {
+	say := func(words ...string) { more = append(more, record.Command{Words: words}) }
+	if slices.ContainsFunc(commands, func(c record.Command) bool { return c.Words[0] == "hold" }) {
 		say("release")
 	}
 	outages := map[string]bool{}
 	for _, command := range commands {
-		byUser := func(d schedule.Deed) bool { return d.ByUser && slices.Equal(d.Words, command.Words) }
-		if !slices.ContainsFunc(run.record.Deeds, byUser) {
+		byUser := func(d record.Action) bool { return d.ByUser && slices.Equal(d.Words, command.Words) }
+		if !slices.ContainsFunc(run.record.Actions, byUser) {
 			noteOutage(outages, command.Words)
 		}
 	}

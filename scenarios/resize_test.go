@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/csisim/csisim/internal/scripttest"
+	"github.com/csisim/csisim/internal/dev/scripttest"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"
 )

@@ -5,8 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/internal/summary"
-	"github.com/csisim/csisim/scenarios/internal/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -135,7 +136,7 @@ func (s settings) prepare(c *Cluster) {
 	}
 	if s.before != nil {
 		s.before(c)
-		c.record = schedule.Record{}
+		c.record = record.Run{}
 	}
 }
 

@@ -10,9 +10,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/csisim/csisim/internal/credential"
+	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/script/syntax"
 	"github.com/csisim/csisim/internal/version"
-	"github.com/csisim/csisim/scenarios/internal/schedule"
-	"github.com/csisim/csisim/scenarios/internal/script"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -40,7 +40,7 @@ func changedVersions(recorded string) (text string) {
 }
 
 // savedScript writes a failure of this run, without the run's credentials.
-func (c *Cluster) savedScript(finding trace.Finding, commands []schedule.Command) ([]byte, error) {
+func (c *Cluster) savedScript(finding trace.Finding, commands []record.Command) ([]byte, error) {
 	paragraphs, parts := []string{headlineOf(finding)}, c.userParts()
 	if len(parts) > 0 {
 		paragraphs = append(paragraphs, fmt.Sprintf("A replay needs the %s. %s", strings.Join(parts, " and the "), c.givenObjects()))
@@ -102,12 +102,12 @@ func headlineOf(finding trace.Finding) string {
 }
 
 // commentedScript starts with some paragraphs, and puts each comment before its command. Empty ones are left out.
-func commentedScript(known *credential.Set, paragraphs []string, commands []schedule.Command, comments []string) ([]byte, error) {
+func commentedScript(known *credential.Set, paragraphs []string, commands []record.Command, comments []string) ([]byte, error) {
 	commands, lacking := withoutCredentials(known, commands)
-	saved := &script.Script{File: "saved"}
+	saved := &syntax.Script{File: "saved"}
 	comment := func(text string) {
 		if text != "" {
-			saved.Lines = append(saved.Lines, script.Line{Comment: wrap(known.Text(text), 116)})
+			saved.Lines = append(saved.Lines, syntax.Line{Comment: wrap(known.Text(text), 116)})
 		}
 	}
 	for _, paragraph := range append(paragraphs, lacking) {
@@ -115,7 +115,7 @@ func commentedScript(known *credential.Set, paragraphs []string, commands []sche
 	}
 	// A scenario in Go may fail with no help at all, but a script needs a command.
 	if len(commands) == 0 {
-		commands, comments = []schedule.Command{{Words: []string{"settle"}}}, []string{""}
+		commands, comments = []record.Command{{Words: []string{"settle"}}}, []string{""}
 	}
 	for n, command := range commands {
 		comment(comments[n])
@@ -127,19 +127,19 @@ func commentedScript(known *credential.Set, paragraphs []string, commands []sche
 			}
 			words[i+1] = addFile(saved, strings.ReplaceAll(words[i+1], "/", "-"), text)
 		}
-		saved.Lines = append(saved.Lines, script.Line{Words: words})
+		saved.Lines = append(saved.Lines, syntax.Line{Words: words})
 	}
-	saved.Files = append(saved.Files, script.File{Name: versionsFile, Data: []byte(versions())})
-	return script.Format(saved)
+	saved.Files = append(saved.Files, syntax.File{Name: versionsFile, Data: []byte(versions())})
+	return syntax.Format(saved)
 }
 
 // addFile gives the name under which a script holds a text.
-func addFile(saved *script.Script, stem string, text []byte) string {
+func addFile(saved *syntax.Script, stem string, text []byte) string {
 	name := stem + ".yaml"
 	for number := 2; ; number++ {
-		at := slices.IndexFunc(saved.Files, func(file script.File) bool { return file.Name == name })
+		at := slices.IndexFunc(saved.Files, func(file syntax.File) bool { return file.Name == name })
 		if at < 0 {
-			saved.Files = append(saved.Files, script.File{Name: name, Data: text})
+			saved.Files = append(saved.Files, syntax.File{Name: name, Data: text})
 		}
 		if at < 0 || bytes.Equal(saved.Files[at].Data, text) {
 			return name

@@ -13,9 +13,9 @@ import (
 	"strings"
 
 	"github.com/csisim/csisim/internal/credential"
+	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/script/syntax"
 	"github.com/csisim/csisim/internal/suggest"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
-	"github.com/csisim/csisim/scenarios/internal/script"
 )
 
 //go:embed bundled/*.txtar
@@ -26,7 +26,7 @@ type Script struct {
 	// Summary is the first sentence of the script's first comment.
 	Summary string
 
-	source   *script.Script
+	source   *syntax.Script
 	folder   string
 	commands []placedAction
 	// bare holds the objects of bare manifests.
@@ -149,14 +149,14 @@ func isScriptFile(name string) bool {
 		return false
 	}
 	data, err := manifest.ReadFile(name)
-	return err == nil && !script.IsManifest(data)
+	return err == nil && !syntax.IsManifest(data)
 }
 
 // Parse reads a script or bare manifests. Errors name file, line and cause. Files that the
 // script does not hold are looked for next to it. A file in the script that no command uses is
 // bad input to a run, but not to a Session, where a typed command may use it.
 func Parse(file string, data []byte) (*Script, error) {
-	if script.IsManifest(data) {
+	if syntax.IsManifest(data) {
 		return bareManifests(file)(manifest.Parse(data, manifest.Source{File: file}))
 	}
 	s, err := parseScript(file, data, map[string][]manifest.Object{})
@@ -168,7 +168,7 @@ func Parse(file string, data []byte) (*Script, error) {
 }
 
 func parseScript(file string, data []byte, parsed map[string][]manifest.Object) (*Script, error) {
-	source, err := script.Parse(file, data)
+	source, err := syntax.Parse(file, data)
 	if err != nil {
 		return nil, err
 	}
@@ -215,7 +215,7 @@ func bareManifests(file string) func([]manifest.Object, error) (*Script, error) 
 		if manifest.IsDump(objects) {
 			run = func(c *Cluster) { c.explainDump(objects) }
 		}
-		return &Script{source: &script.Script{File: file}, commands: []placedAction{{line: 1, run: run}}, bare: objects}, nil
+		return &Script{source: &syntax.Script{File: file}, commands: []placedAction{{line: 1, run: run}}, bare: objects}, nil
 	}
 }
 
@@ -256,7 +256,7 @@ func (s *Script) manifests(name string) (objects []manifest.Object, err error) {
 	return objects, err
 }
 
-func (s *Script) readHeld(file script.File) ([]manifest.Object, error) {
+func (s *Script) readHeld(file syntax.File) ([]manifest.Object, error) {
 	if objects := s.parsed[string(file.Data)]; objects != nil {
 		return objects, nil
 	}

@@ -102,7 +102,7 @@ func (s *service) run(today time.Time) Result {
 	var result Result
 	var c *Cluster
 	offset := today.Sub(trace.Epoch)
-	narrator := trace.NewNarrator(&s.untold, s.Verbose)
+	narrator := trace.NewStoryWriter(&s.untold, s.Verbose)
 	run := sim.Run(sim.Config{Quiet: true, MaxSteps: math.MaxInt, OnStep: func(step *trace.Step) {
 		if c == nil {
 			return
@@ -111,7 +111,7 @@ func (s *service) run(today time.Time) Result {
 		s.now.Store(int64(step.Time))
 		told := *step
 		told.Time -= offset
-		_ = narrator.Tell(told) // The buffer takes every write.
+		_ = narrator.WriteStep(told) // The buffer takes every write.
 	}}, func(w *sim.World) {
 		defer func() { result.Processes, _ = w.Processes(), narrator.Flush() }()
 		// kubectl works out some ages by its own clock.
@@ -144,7 +144,7 @@ func (s *service) run(today time.Time) Result {
 }
 
 // follow takes writes and moves the clock, until the service stops.
-func (s *service) follow(c *Cluster, narrator *trace.Narrator) {
+func (s *service) follow(c *Cluster, narrator *trace.StoryWriter) {
 	w := c.world
 	due, steps := w.Now(), 0
 	for {

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/script/syntax"
 	"github.com/csisim/csisim/internal/summary"
 	"github.com/csisim/csisim/internal/terminal"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
-	"github.com/csisim/csisim/scenarios/internal/script"
 )
 
 // typedPlace stands for the file and line of a typed command, and is cut from its errors.
@@ -59,7 +59,7 @@ func (m move) counts() bool { return !m.looks() && (m.typed || len(m.words) > 0)
 // Bare manifests are applied but not settled.
 func NewSession(source *Script) (session *Session, story string, err error) {
 	s := &Session{written: map[string][]byte{}}
-	s.script = cmp.Or(source, &Script{source: &script.Script{}, folder: ".", parsed: map[string][]manifest.Object{}, used: map[string][]manifest.Object{}})
+	s.script = cmp.Or(source, &Script{source: &syntax.Script{}, folder: ".", parsed: map[string][]manifest.Object{}, used: map[string][]manifest.Object{}})
 	var opening []move
 	if manifest.IsDump(s.script.bare) {
 		if opening, err = s.dumpMove(); err != nil {
@@ -149,7 +149,7 @@ type turn struct {
 func (t *turn) sayf(format string, args ...any) { fmt.Fprintf(&t.out, format+"\n", args...) }
 
 func (t *turn) do(text string) error {
-	parsed, err := script.Parse("prompt", []byte(text+"\n"))
+	parsed, err := syntax.Parse("prompt", []byte(text+"\n"))
 	switch {
 	case err != nil:
 		return errors.New(strings.TrimPrefix(err.Error(), "prompt:1: "))
@@ -174,7 +174,7 @@ func (t *turn) do(text string) error {
 }
 
 // play adds a typed line of the script language.
-func (t *turn) play(line script.Line) (err error) {
+func (t *turn) play(line syntax.Line) (err error) {
 	m := move{place: typedPlace, words: line.Words, run: func(c *Cluster) { c.Say(line.Comment) }, typed: true, next: t.due()}
 	// Files are read now and never again, so editing one does not change the past.
 	here := &Script{source: t.script.source, folder: ".", parsed: map[string][]manifest.Object{}, used: map[string][]manifest.Object{}}

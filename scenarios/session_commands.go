@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/csisim/csisim/internal/flagtext"
+	"github.com/csisim/csisim/internal/script/syntax"
 	"github.com/csisim/csisim/internal/suggest"
-	"github.com/csisim/csisim/scenarios/internal/script"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -106,7 +106,7 @@ func (s *Session) spell(words []string) string {
 	words = stripWords(s.now.credentials, words)
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		quoted[i] = script.Quote(word)
+		quoted[i] = syntax.Quote(word)
 	}
 	return strings.Join(quoted, " ")
 }
@@ -132,7 +132,7 @@ func (t *turn) take(arguments []string) error {
 	if step.behind > 0 {
 		return fmt.Errorf("a script cannot tell step %d from the older step %d, so take that one first", n, step.behind)
 	}
-	return t.play(script.Line{Words: strings.Fields("step " + step.name.String())})
+	return t.play(syntax.Line{Words: strings.Fields("step " + step.name.String())})
 }
 
 func (t *turn) undo(n int) error {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/csisim/csisim/assertions"
-	"github.com/csisim/csisim/scenarios/internal/script"
+	"github.com/csisim/csisim/internal/script/syntax"
 )
 
 // Complete gives the words that could finish the last word of a line, in order. One that is
@@ -19,7 +19,7 @@ func (s *Session) Complete(line string) []string {
 	word := line[start:]
 	found := slices.DeleteFunc(s.candidates(strings.Fields(line[:start]), word), func(candidate string) bool {
 		// A name that needs quotes might steer the terminal too.
-		return !strings.HasPrefix(candidate, word) || script.Quote(candidate) != candidate
+		return !strings.HasPrefix(candidate, word) || syntax.Quote(candidate) != candidate
 	})
 	slices.Sort(found)
 	return slices.Compact(found)

@@ -127,7 +127,7 @@ func shortName(ref trace.Ref) trace.Ref {
 // since a line depends on those before it.
 func (t *turn) tell(from int) {
 	var plain, detailed strings.Builder
-	narrators := []*trace.Narrator{trace.NewNarrator(&plain, false), trace.NewNarrator(&detailed, true)}
+	narrators := []*trace.StoryWriter{trace.NewStoryWriter(&plain, false), trace.NewStoryWriter(&detailed, true)}
 	start := 0
 	for i, m := range t.moves {
 		steps := t.now.steps[start:t.now.ends[i]]
@@ -138,7 +138,7 @@ func (t *turn) tell(from int) {
 			for _, step := range steps {
 				// Only the plain narrator keeps quiet about the cluster's start.
 				if !step.Setup || narrator == narrators[0] {
-					_ = narrator.Tell(step) // A Builder takes every write.
+					_ = narrator.WriteStep(step) // A Builder takes every write.
 				}
 			}
 			_ = narrator.Flush()

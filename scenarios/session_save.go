@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/yaml"
 
+	"github.com/csisim/csisim/internal/atomicfile"
 	"github.com/csisim/csisim/internal/credential"
+	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/output"
-	"github.com/csisim/csisim/internal/wholefile"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
-	"github.com/csisim/csisim/scenarios/internal/script"
+	"github.com/csisim/csisim/internal/script/syntax"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -26,12 +26,12 @@ const commentWidth = 116
 
 // savedLine is a line of a saved session. Its words leave out its files, which get their names at the end.
 type savedLine struct {
-	script.Line
+	syntax.Line
 	files []savedFile
 }
 
 type savedFile struct {
-	script.File
+	syntax.File
 	// own files come from the session's script, and keep their names.
 	own bool
 	// objects has the JSON of each object in the file.
@@ -39,7 +39,7 @@ type savedFile struct {
 }
 
 // withoutCredentials gives the file as it is, comments and all, unless it holds a credential.
-func (f savedFile) withoutCredentials(known *credential.Set) (script.File, error) {
+func (f savedFile) withoutCredentials(known *credential.Set) (syntax.File, error) {
 	var stripped [][]byte
 	for _, object := range f.objects {
 		stripped = append(stripped, known.Manifest(object))
@@ -49,7 +49,7 @@ func (f savedFile) withoutCredentials(known *credential.Set) (script.File, error
 	}
 	text, err := asDocuments(stripped)
 	comment := "# Credentials are left out. A mock does not need them; for a real driver, write them in.\n"
-	return script.File{Name: f.Name, Data: append([]byte(comment), text...)}, err
+	return syntax.File{Name: f.Name, Data: append([]byte(comment), text...)}, err
 }
 
 func jsonOf(objects []manifest.Object) (all [][]byte) {
@@ -122,14 +122,14 @@ func (s *Session) findFiles(words []string) []string {
 }
 
 // savedForm gives a line with the text of its files.
-func savedForm(s *Script, line script.Line) ([]savedLine, error) {
+func savedForm(s *Script, line syntax.Line) ([]savedLine, error) {
 	if len(line.Words) == 0 && line.Comment == "" {
 		return nil, nil
 	} else if len(line.Words) == 0 {
 		return []savedLine{{Line: line}}, nil
 	}
 	rest, names := splitFiles(line.Words)
-	saved := savedLine{Line: script.Line{Words: rest}}
+	saved := savedLine{Line: syntax.Line{Words: rest}}
 	for _, name := range names {
 		objects, err := s.manifests(name)
 		if err != nil {
@@ -154,7 +154,7 @@ func textOf(objects []manifest.Object) ([]byte, error) {
 	if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() &&
 		!slices.ContainsFunc(objects, func(object manifest.Object) bool { return object.File != file }) {
 		text, err := manifest.ReadFile(file)
-		if _, unfit := script.Format(&script.Script{Files: []script.File{{Name: "a", Data: text}}}); err == nil && unfit == nil {
+		if _, unfit := syntax.Format(&syntax.Script{Files: []syntax.File{{Name: "a", Data: text}}}); err == nil && unfit == nil {
 			return text, nil
 		}
 	}
@@ -168,15 +168,15 @@ func (s *Session) bareMove() move {
 	c := settings{}.perform(sim.Config{Quiet: true}, m.run)
 	for _, step := range c.result.Trace {
 		if step.Kind == trace.Note && step.Verb == "comment" {
-			m.saved = append(m.saved, savedLine{Line: script.Line{Comment: step.Detail}})
+			m.saved = append(m.saved, savedLine{Line: syntax.Line{Comment: step.Detail}})
 		}
 	}
-	for _, deed := range c.record.Deeds {
-		line := savedLine{Line: script.Line{Words: deed.Words}}
+	for _, deed := range c.record.Actions {
+		line := savedLine{Line: syntax.Line{Words: deed.Words}}
 		for i, data := range deed.Manifests {
 			text, _ := yaml.JSONToYAML(data) // It was encoded a moment ago.
 			name := strings.ReplaceAll(deed.Words[i+1], "/", "-") + ".yaml"
-			line.Words, line.files = deed.Words[:1], append(line.files, savedFile{File: script.File{Name: name, Data: text}, objects: [][]byte{data}})
+			line.Words, line.files = deed.Words[:1], append(line.files, savedFile{File: syntax.File{Name: name, Data: text}, objects: [][]byte{data}})
 		}
 		m.saved = append(m.saved, line)
 	}
@@ -186,14 +186,14 @@ func (s *Session) bareMove() move {
 // dumpMove loads a dump, and is saved as its apply.
 func (s *Session) dumpMove() ([]move, error) {
 	text, err := textOf(s.script.bare)
-	file := savedFile{File: script.File{Name: "dump.yaml", Data: text}, objects: jsonOf(s.script.bare)}
-	saved := savedLine{Line: script.Line{Words: []string{"apply"}}, files: []savedFile{file}}
+	file := savedFile{File: syntax.File{Name: "dump.yaml", Data: text}, objects: jsonOf(s.script.bare)}
+	saved := savedLine{Line: syntax.Line{Words: []string{"apply"}}, files: []savedFile{file}}
 	return []move{{place: s.script.source.File + ":1", run: s.script.commands[0].run, saved: []savedLine{saved}}}, err
 }
 
 // asScript gives the session as a script without credentials.
 func (s *Session) asScript() ([]byte, error) {
-	saved, known := &script.Script{File: "saved"}, s.now.credentials
+	saved, known := &syntax.Script{File: "saved"}, s.now.credentials
 	var lines []savedLine
 	for _, m := range s.moves {
 		for _, line := range m.saved {
@@ -214,7 +214,7 @@ func (s *Session) asScript() ([]byte, error) {
 	// The script's own files come first, and so keep their names.
 	for _, line := range lines {
 		for _, file := range line.files {
-			if file.own && !slices.ContainsFunc(saved.Files, func(other script.File) bool { return other.Name == file.Name }) {
+			if file.own && !slices.ContainsFunc(saved.Files, func(other syntax.File) bool { return other.Name == file.Name }) {
 				saved.Files = append(saved.Files, file.File)
 			}
 		}
@@ -236,12 +236,12 @@ func (s *Session) asScript() ([]byte, error) {
 		if wrapped := wrap(line.Comment, commentWidth); strings.ReplaceAll(wrapped, "\n", " ") == line.Comment {
 			line.Comment = wrapped
 		}
-		saved.Lines = append(saved.Lines, script.Line{Words: withFiles(line.Words, names), Comment: line.Comment})
+		saved.Lines = append(saved.Lines, syntax.Line{Words: withFiles(line.Words, names), Comment: line.Comment})
 	}
 	if recorded, ok := s.script.source.Held(versionsFile); ok {
 		saved.Files = append(saved.Files, recorded)
 	}
-	return script.Format(saved)
+	return syntax.Format(saved)
 }
 
 func (t *turn) save(arguments []string) error {
@@ -260,16 +260,16 @@ func (t *turn) save(arguments []string) error {
 		return err
 	}
 	if _, err := os.Lstat(path); err == nil && !force && !t.wrote(path) {
-		return fmt.Errorf("%s exists; to overwrite it: save %s --force", path, script.Quote(path))
+		return fmt.Errorf("%s exists; to overwrite it: save %s --force", path, syntax.Quote(path))
 	}
-	if err := wholefile.Write(path, 0o666, func(w io.Writer) error { _, err := w.Write(text); return err }); err != nil {
+	if err := atomicfile.Write(path, 0o666, func(w io.Writer) error { _, err := w.Write(text); return err }); err != nil {
 		return err
 	}
 	t.written[path], t.unsaved = text, false
 	if slices.Contains(Bundled(), path) {
 		path = "./" + path
 	}
-	t.sayf("saved; to replay it: csisim run %s", script.Quote(path))
+	t.sayf("saved; to replay it: csisim run %s", syntax.Quote(path))
 	if stripped {
 		t.sayf("note: credentials are left out")
 	}

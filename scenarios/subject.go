@@ -17,8 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/assertions"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
-	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"
@@ -168,7 +168,7 @@ func makesPods(object manifest.Object) bool { return len(podSpecOf(object.Object
 
 func (s *subject) config() sim.Config { return sim.Config{Quiet: !s.logs && s.untilLog == nil} }
 
-func (s *subject) follow(scenario func(*Cluster), recipe schedule.Recipe) *Cluster {
+func (s *subject) follow(scenario func(*Cluster), recipe schedule.Config) *Cluster {
 	return s.perform(s.config(), func(c *Cluster) { c.follow(scenario, nil, recipe) })
 }
 

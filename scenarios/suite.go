@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/csisim/csisim/scenarios/internal/manifest"
-	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 )

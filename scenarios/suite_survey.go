@@ -13,7 +13,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/csisim/csisim/assertions"
-	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -30,7 +31,7 @@ type survey struct {
 	// blocked says why a workload that does apply could not be run, which leaves the verdict undecided.
 	blocked map[string]string
 	// plain is the run of the basic workload.
-	plain *schedule.Record
+	plain *record.Run
 	// unchecked gives, by check, what the driver's backend does not tell.
 	unchecked map[string]string
 	// pauses has the pause points that were reached.

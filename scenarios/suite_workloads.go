@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/suggest"
-	"github.com/csisim/csisim/scenarios/internal/manifest"
 )
 
 // suiteFiles holds the stock workloads, as scripts, and the manifests that they share. Both have

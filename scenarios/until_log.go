@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/csisim/csisim/scenarios/internal/podlog"
-	"github.com/csisim/csisim/scenarios/internal/schedule"
+	"github.com/csisim/csisim/internal/podlog"
+	"github.com/csisim/csisim/internal/record"
 	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -46,8 +46,8 @@ func firstLogged(steps trace.Trace, pattern *regexp.Regexp) []trace.Finding {
 
 // expectingLog ends a shrunk script with the expectation of its line. The line may come only as
 // the run is brought to rest, so the script spells out as much of that as it takes.
-func (s *subject) expectingLog(original *Cluster, under func(*Cluster), commands []schedule.Command, found trace.Finding) ([]schedule.Command, error) {
-	say := func(words ...string) []schedule.Command { return []schedule.Command{{Words: words}} }
+func (s *subject) expectingLog(original *Cluster, under func(*Cluster), commands []record.Command, found trace.Finding) ([]record.Command, error) {
+	say := func(words ...string) []record.Command { return []record.Command{{Words: words}} }
 	outages, recovery := map[string]bool{}, say("release")
 	for _, command := range commands {
 		noteOutage(outages, command.Words)
@@ -58,7 +58,7 @@ func (s *subject) expectingLog(original *Cluster, under func(*Cluster), commands
 		}
 	}
 	settle, wait := say("settle"), say("advance", slowestRecovery.String())
-	for _, ending := range [][]schedule.Command{
+	for _, ending := range [][]record.Command{
 		nil, settle, slices.Concat(recovery[1:], settle), slices.Concat(recovery, settle), slices.Concat(recovery, settle, wait, settle),
 	} {
 		whole := slices.Concat(commands, ending, say("expect", "log", found.Blame, found.Cause))

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/csisim/csisim/scenarios/internal/why"
+	"github.com/csisim/csisim/internal/why"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -68,8 +68,8 @@ func (c *Cluster) explainer() *why.Explainer {
 
 func (c *Cluster) waitingWithHolds() (waiting []why.Waiting) {
 	inForce := map[*sim.Rule]bool{}
-	// Lift shows every rule that is in force, and is told to lift none.
-	c.world.Lift(func(rule *sim.Rule) bool { inForce[rule] = rule.Failure == nil; return false })
+	// RemoveRules shows every rule that is in force, and is told to lift none.
+	c.world.RemoveRules(func(rule *sim.Rule) bool { inForce[rule] = rule.Failure == nil; return false })
 	free := map[trace.Selector]int{}
 	for _, step := range c.world.Free() {
 		free[step.Selector()]++

@@ -31,10 +31,10 @@ type errands struct {
 
 func newErrands() errands { return errands{make(chan func()), make(chan struct{})} }
 
-// Outside calls a function on the real clock, where it may do I/O. No step is taken and no virtual
+// RunOutsideBubble calls a function on the real clock, where it may do I/O. No step is taken and no virtual
 // time passes until it returns, however long that is. It must not touch the world's channels or timers.
 // Any goroutine of the world may call it.
-func (w *World) Outside(errand func()) {
+func (w *World) RunOutsideBubble(errand func()) {
 	w.errands.asked <- errand
 	<-w.errands.done
 }

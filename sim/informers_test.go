@@ -58,11 +58,11 @@ func TestInformersTellHandlersWhatClientGosDo(t *testing.T) {
 		assert.NoError(t, maps.Delete(ctx, "brief", metav1.DeleteOptions{}))
 		w.Advance(5 * time.Second)
 
-		w.Impose(&sim.Rule{Selector: pick("* watch"), Times: 2, Failure: &trace.Failure{Code: "Closed"}})
+		w.AddRule(&sim.Rule{Selector: pick("* watch"), Times: 2, Failure: &trace.Failure{Code: "Closed"}})
 		must(maps.Create(ctx, configMap("kept"), metav1.CreateOptions{}))
 		w.Advance(5 * time.Second)
 
-		w.Impose(&sim.Rule{Selector: pick("* watch"), Times: 2, Failure: &trace.Failure{Code: "Expired"}})
+		w.AddRule(&sim.Rule{Selector: pick("* watch"), Times: 2, Failure: &trace.Failure{Code: "Expired"}})
 		assert.NoError(t, maps.Delete(ctx, "old", metav1.DeleteOptions{}))
 		w.Advance(70 * time.Second)
 	})
@@ -105,7 +105,7 @@ func TestAnInformerDoesNotSpinOnBrokenWatches(t *testing.T) {
 				factory.Core().V1().ConfigMaps().Informer()
 				factory.Start()
 			})
-			w.Impose(&sim.Rule{Selector: pick("reader watch"), Failure: &trace.Failure{Code: code}})
+			w.AddRule(&sim.Rule{Selector: pick("reader watch"), Failure: &trace.Failure{Code: code}})
 			for i := range 60 {
 				_, err := w.Client().CoreV1().ConfigMaps("default").Create(context.Background(), configMap(fmt.Sprint("map-", i)), metav1.CreateOptions{})
 				assert.NoError(t, err)

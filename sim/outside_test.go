@@ -15,7 +15,7 @@ func TestTheWorldStandsStillForAnErrand(t *testing.T) {
 	var passed time.Duration
 	result := Run(Config{}, func(w *World) {
 		inside = time.Now()
-		go w.Outside(func() {
+		go w.RunOutsideBubble(func() {
 			time.Sleep(10 * time.Millisecond)
 			outsideYear.Store(int64(time.Now().Year()))
 		})

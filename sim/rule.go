@@ -34,9 +34,9 @@ func (r *Rule) applies(s *waiting) bool {
 	return true
 }
 
-// Impose puts a rule in force, for the steps that are already waiting too. A fault on a
+// AddRule puts a rule in force, for the steps that are already waiting too. A fault on a
 // request stops it before its effect; a fault on a reply comes after.
-func (w *World) Impose(rule *Rule) {
+func (w *World) AddRule(rule *Rule) {
 	w.rules = append(w.rules, rule)
 	if rule.Failure != nil {
 		return
@@ -49,19 +49,19 @@ func (w *World) Impose(rule *Rule) {
 }
 
 // Hold keeps back every step that the selector picks.
-func (w *World) Hold(selector trace.Selector) { w.Impose(&Rule{Selector: selector}) }
+func (w *World) Hold(selector trace.Selector) { w.AddRule(&Rule{Selector: selector}) }
 
 // Release ends the holds and faults with exactly this selector, and reports whether there
 // were any.
 func (w *World) Release(selector trace.Selector) bool {
-	return w.Lift(func(r *Rule) bool { return r.Selector == selector })
+	return w.RemoveRules(func(r *Rule) bool { return r.Selector == selector })
 }
 
 // ReleaseAll ends every hold and fault, and reports whether there were any.
-func (w *World) ReleaseAll() bool { return w.Lift(func(*Rule) bool { return true }) }
+func (w *World) ReleaseAll() bool { return w.RemoveRules(func(*Rule) bool { return true }) }
 
-// Lift ends some holds and faults, and reports whether there were any.
-func (w *World) Lift(which func(*Rule) bool) bool {
+// RemoveRules ends some holds and faults, and reports whether there were any.
+func (w *World) RemoveRules(which func(*Rule) bool) bool {
 	before := len(w.rules)
 	w.rules = slices.DeleteFunc(w.rules, which)
 	for _, s := range w.waiting {

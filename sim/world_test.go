@@ -89,7 +89,7 @@ func TestAHeldRequestDoesNotBlockAnother(t *testing.T) {
 
 func TestHeldStepsPassOneAtATime(t *testing.T) {
 	run(t, func(w *sim.World) {
-		w.Impose(&sim.Rule{Selector: pick("writer create"), Skip: 1})
+		w.AddRule(&sim.Rule{Selector: pick("writer create"), Skip: 1})
 		launch(w, "writer", func(p *sim.Process) {
 			for _, name := range []string{"a", "b", "c"} {
 				_ = create(p, name)
@@ -107,7 +107,7 @@ func TestFaultsComeBeforeOrAfterTheEffect(t *testing.T) {
 	for selector, stored := range map[string]bool{"writer create": false, "writer create --reply": true} {
 		run(t, func(w *sim.World) {
 			var err error
-			w.Impose(&sim.Rule{Selector: pick(selector), Failure: &trace.Failure{Code: "Timeout"}})
+			w.AddRule(&sim.Rule{Selector: pick(selector), Failure: &trace.Failure{Code: "Timeout"}})
 			launch(w, "writer", func(p *sim.Process) { err = create(p, "a") })
 			w.Settle()
 			assert.True(t, apierrors.IsTimeout(err), "%s gave %v", selector, err)
@@ -188,7 +188,7 @@ func retrying(p *sim.Process) {
 
 func TestSettleWaitsOutAFaultThatEnds(t *testing.T) {
 	run(t, func(w *sim.World) {
-		w.Impose(&sim.Rule{Selector: pick("writer create"), Times: 7, Failure: &trace.Failure{}})
+		w.AddRule(&sim.Rule{Selector: pick("writer create"), Times: 7, Failure: &trace.Failure{}})
 		launch(w, "writer", retrying)
 		assert.Empty(t, w.Settle())
 		assert.True(t, exists(w, "a"))
@@ -197,7 +197,7 @@ func TestSettleWaitsOutAFaultThatEnds(t *testing.T) {
 
 func TestSettleNamesRetriesThatFailTheSameWay(t *testing.T) {
 	run(t, func(w *sim.World) {
-		w.Impose(&sim.Rule{Selector: pick("writer create"), Failure: &trace.Failure{}})
+		w.AddRule(&sim.Rule{Selector: pick("writer create"), Failure: &trace.Failure{}})
 		launch(w, "writer", retrying)
 		assert.Equal(t, []string{"writer create configmap/a (InternalError, 4 times)"}, w.Settle())
 		assert.Less(t, w.Now(), 16*time.Second)
@@ -299,7 +299,7 @@ func TestTheLongestDurationDoesNotOverflowTheClock(t *testing.T) {
 func TestRacesInsideAProcessDoNotReachTheTrace(t *testing.T) {
 	traceOf := func(seed uint64) string {
 		result := sim.Run(sim.Config{Strategy: sim.Random(sim.Seeded(seed))}, func(w *sim.World) {
-			w.Impose(&sim.Rule{Selector: pick("racy create"), Times: 12, Failure: &trace.Failure{}})
+			w.AddRule(&sim.Rule{Selector: pick("racy create"), Times: 12, Failure: &trace.Failure{}})
 			launch(w, "racy", func(p *sim.Process) {
 				queue, recorder := p.NewQueue(workqueue.DefaultTypedItemBasedRateLimiter[string]()), p.Recorder("racy")
 				p.Work(queue, 4, func(_ context.Context, key string) error {

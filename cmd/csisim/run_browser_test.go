@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/csisim/csisim/internal/chromium"
+	"github.com/csisim/csisim/internal/dev/chromium"
 	"github.com/csisim/csisim/scenarios"
 )
 

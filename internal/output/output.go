@@ -15,7 +15,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/csisim/csisim/internal/wholefile"
+	"github.com/csisim/csisim/internal/atomicfile"
 )
 
 // Guard holds what decides whether one command may replace a file.
@@ -46,7 +46,7 @@ func (g Guard) Write(path string, format Format, fill func(io.Writer) error) err
 	if err := g.mayReplace(path, format); err != nil {
 		return err
 	}
-	return wholefile.Write(path, format.mode, func(w io.Writer) error {
+	return atomicfile.Write(path, format.mode, func(w io.Writer) error {
 		var content bytes.Buffer
 		if err := fill(&content); err != nil {
 			return err
@@ -93,7 +93,7 @@ func probe(path string) error {
 	case err == nil && old.Mode().Perm()&0o222 == 0:
 		return fmt.Errorf("cannot write %s: it is read-only", path)
 	}
-	return wholefile.Probe(path)
+	return atomicfile.Probe(path)
 }
 
 // CheckFolder reports why files could not be made in a folder, which need not exist yet.
@@ -109,7 +109,7 @@ func CheckFolder(flag, folder string) error {
 		case errors.Is(err, syscall.ENOTDIR), err == nil && !info.IsDir():
 			return fmt.Errorf("%s %s: it is not a directory", flag, folder)
 		case err == nil:
-			err = errors.Unwrap(wholefile.Probe(filepath.Join(existing, "probe")))
+			err = errors.Unwrap(atomicfile.Probe(filepath.Join(existing, "probe")))
 		}
 		if err != nil {
 			return fmt.Errorf("%s %s: cannot write there: %w", flag, folder, err)

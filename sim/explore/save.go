@@ -12,8 +12,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/csisim/csisim/internal/atomicfile"
 	"github.com/csisim/csisim/internal/output"
-	"github.com/csisim/csisim/internal/wholefile"
 )
 
 // Save writes the finding's script into a directory, which it makes if need be, and sets File.
@@ -38,7 +38,7 @@ func (f *Finding) save(directory string, guard output.Guard) error {
 			continue
 		}
 		// Shards may share a directory.
-		err := wholefile.Create(path, 0o666, f.Script)
+		err := atomicfile.Create(path, 0o666, f.Script)
 		if err == nil || errors.Is(err, fs.ErrExist) && holds(path, f.Script) {
 			f.File = path
 			return f.savePage(guard)

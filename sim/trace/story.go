@@ -34,16 +34,16 @@ func (t Trace) WriteStory(w io.Writer, verbose bool) error {
 	return err
 }
 
-// Narrator tells the story of WriteStory while the run goes on. It cannot look ahead, so
+// StoryWriter tells the story of WriteStory while the run goes on. It cannot look ahead, so
 // a column may widen on the way. It is not safe for concurrent use.
-type Narrator struct {
+type StoryWriter struct {
 	plot *plot
 	err  error
 }
 
-// NewNarrator returns a Narrator that writes to w.
-func NewNarrator(w io.Writer, verbose bool) *Narrator {
-	n := &Narrator{}
+// NewStoryWriter returns a StoryWriter that writes to w.
+func NewStoryWriter(w io.Writer, verbose bool) *StoryWriter {
+	n := &StoryWriter{}
 	page := layout{numbered: verbose, ids: abbreviations{}, number: 4, time: len("10m00.000s"), who: 14, what: 36}
 	n.plot = newPlot(verbose, func(l line) {
 		page.learn(l)
@@ -55,16 +55,16 @@ func NewNarrator(w io.Writer, verbose bool) *Narrator {
 	return n
 }
 
-// Tell takes the next step. It holds back a CSI call that is still running, and a count of
+// WriteStep takes the next step. It holds back a CSI call that is still running, and a count of
 // retries, until there is something else to tell or Flush is called. After a failed write,
-// Tell and Flush write nothing more and return that error.
-func (n *Narrator) Tell(step Step) error {
+// WriteStep and Flush write nothing more and return that error.
+func (n *StoryWriter) WriteStep(step Step) error {
 	n.plot.add(&step)
 	return n.err
 }
 
 // Flush writes what Tell has held back. More steps may follow.
-func (n *Narrator) Flush() error {
+func (n *StoryWriter) Flush() error {
 	n.plot.flush()
 	return n.err
 }

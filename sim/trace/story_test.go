@@ -180,9 +180,9 @@ func TestLongAndOddTextIsTamed(t *testing.T) {
 
 func TestNarratorTellsTheSameStoryAsItHappens(t *testing.T) {
 	var text strings.Builder
-	narrator := trace.NewNarrator(&text, false)
+	narrator := trace.NewStoryWriter(&text, false)
 	for _, step := range lifecycle() {
-		require.NoError(t, narrator.Tell(step))
+		require.NoError(t, narrator.WriteStep(step))
 		if step.N == 3 {
 			assert.Contains(t, text.String(), "create pvc/data")
 		}
@@ -198,7 +198,7 @@ func TestWriteErrorsAreReturned(t *testing.T) {
 	assert.ErrorIs(t, lifecycle().WriteStory(broken, false), full)
 	assert.ErrorIs(t, lifecycle().WriteJSON(broken), full)
 	assert.ErrorIs(t, lifecycle().WriteLogs(broken, "provisioner"), full)
-	assert.ErrorIs(t, trace.NewNarrator(broken, true).Tell(lifecycle()[0]), full)
+	assert.ErrorIs(t, trace.NewStoryWriter(broken, true).WriteStep(lifecycle()[0]), full)
 }
 
 func TestLogs(t *testing.T) {

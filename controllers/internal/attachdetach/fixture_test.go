@@ -240,7 +240,7 @@ func (c *cluster) step(text string) trace.Selector {
 // fail makes steps fail a number of times; zero is until ReleaseAll.
 func (c *cluster) fail(text, code string, times int) *sim.Rule {
 	rule := &sim.Rule{Selector: c.step(text), Times: times, Failure: &trace.Failure{Code: code, Message: "injected"}}
-	c.Impose(rule)
+	c.AddRule(rule)
 	return rule
 }
 

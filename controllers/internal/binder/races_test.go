@@ -47,7 +47,7 @@ func TestVolumeOfARecreatedClaimIsNotReleased(t *testing.T) {
 func TestVolumeIsNotReleasedWhileItsClaimCannotBeRead(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.addBoundPair(newVolume("disk", "", "1Gi"))
-		c.Impose(&sim.Rule{Selector: c.step("binder get pvc"), Failure: &trace.Failure{}})
+		c.AddRule(&sim.Rule{Selector: c.step("binder get pvc"), Failure: &trace.Failure{}})
 		c.removeClaim()
 		c.Settle()
 		assert.Equal(t, v1.VolumeBound, c.volume("disk").Status.Phase)
@@ -75,7 +75,7 @@ func TestOwnWritesCountBeforeTheWatchReportsThem(t *testing.T) {
 
 func TestFailedWriteWaitsForTheResync(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.Impose(&sim.Rule{Selector: c.step("binder update-status pv"), Times: 1, Failure: &trace.Failure{}})
+		c.AddRule(&sim.Rule{Selector: c.step("binder update-status pv"), Times: 1, Failure: &trace.Failure{}})
 		c.addVolume(newVolume("disk", "", "1Gi"))
 		c.Advance(14 * time.Second)
 		assert.Equal(t, v1.VolumePending, c.volume("disk").Status.Phase)
@@ -88,7 +88,7 @@ func TestFailedRequestForAVolumeIsReportedAndRepeated(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.addClass(newClass("fast"))
 		c.Settle()
-		c.Impose(&sim.Rule{Selector: c.step("binder update pvc"), Times: 1, Failure: &trace.Failure{Message: "no leader"}})
+		c.AddRule(&sim.Rule{Selector: c.step("binder update pvc"), Times: 1, Failure: &trace.Failure{Message: "no leader"}})
 		c.addClaim(newClaim("data", "fast", "1Gi"))
 		c.Settle()
 		assert.Equal(t, []string{"Warning ProvisioningFailed: Error saving claim: no leader", waiting}, c.distinctEvents("pvc/data"))

@@ -293,7 +293,7 @@ func (c *cluster) step(text string) trace.Selector {
 // fail makes the kubelet's steps of a kind fail, for ever if times is zero.
 func (c *cluster) fail(text, code string, times int) {
 	c.t.Helper()
-	c.Impose(&sim.Rule{Selector: c.step(text), Times: times, Failure: &trace.Failure{Code: code, Message: "injected"}})
+	c.AddRule(&sim.Rule{Selector: c.step(text), Times: times, Failure: &trace.Failure{Code: code, Message: "injected"}})
 }
 
 func (c *cluster) restartKubelet() {

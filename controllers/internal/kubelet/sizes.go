@@ -77,12 +77,12 @@ func (c *capacities) exceed(pv *v1.PersistentVolume) bool {
 
 func (k *kubelet) overhearResizes(volumes, claims *workers) {
 	k.capacities.bytes = map[types.UID]int64{}
-	k.process.Overhear(v1.SchemeGroupVersion.WithResource("persistentvolumes"), func(event watch.Event) {
+	k.process.WatchUntraced(v1.SchemeGroupVersion.WithResource("persistentvolumes"), func(event watch.Event) {
 		if k.capacities.note(event) {
 			volumes.add("grown")
 		}
 	})
-	k.process.Overhear(v1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), func(event watch.Event) {
+	k.process.WatchUntraced(v1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), func(event watch.Event) {
 		if claim := event.Object.(*v1.PersistentVolumeClaim); hasResizeStatus(claim) {
 			claims.add(cache.MetaObjectToName(claim).String())
 		}

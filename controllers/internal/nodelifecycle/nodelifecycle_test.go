@@ -173,7 +173,7 @@ func TestRecoversFromAFaultOrCrashAtEveryCall(t *testing.T) {
 		for skip, fired := 0, true; fired; skip++ {
 			run(t, sim.Config{}, func(c *cluster) {
 				rule := &sim.Rule{Selector: trace.Selector{Process: process, Verb: "*", Reply: reply}, Skip: skip, Times: 1, Failure: &trace.Failure{}}
-				c.Impose(rule)
+				c.AddRule(rule)
 				shutDown(c)
 				check(c)
 				fired = rule.Fired() > 0

@@ -175,7 +175,7 @@ func TestPodReplacedWhileTheWatchWasBrokenFreesItsClaim(t *testing.T) {
 		c.addPod(newPod("node-1", "other"))
 		c.ReleaseAll()
 		expiry := &sim.Rule{Selector: podWatch, Times: 1, Failure: &trace.Failure{Code: "Expired"}}
-		c.Impose(expiry)
+		c.AddRule(expiry)
 		c.Advance(time.Minute)
 		assert.Equal(t, 1, expiry.Fired())
 		assert.False(t, c.survives("data"))
@@ -189,7 +189,7 @@ func TestPodDeletedWhileTheWatchWasBrokenFreesItsClaim(t *testing.T) {
 		c.deleteClaim("data")
 		assert.True(t, c.survives("data"))
 
-		c.Impose(&sim.Rule{Selector: podWatch, Times: 1, Failure: &trace.Failure{Code: "Expired"}})
+		c.AddRule(&sim.Rule{Selector: podWatch, Times: 1, Failure: &trace.Failure{Code: "Expired"}})
 		c.deletePod(0)
 		c.Advance(time.Minute)
 		assert.False(t, c.survives("data"))
@@ -206,7 +206,7 @@ func TestPodThatWasNeverCachedKeepsItsClaimUntilAnotherComes(t *testing.T) {
 
 		c.deletePod(0)
 		c.ReleaseAll()
-		c.Impose(&sim.Rule{Selector: podWatch, Times: 1, Failure: &trace.Failure{Code: "Expired"}})
+		c.AddRule(&sim.Rule{Selector: podWatch, Times: 1, Failure: &trace.Failure{Code: "Expired"}})
 		c.Advance(time.Minute)
 		assert.True(t, c.survives("data"), "the flaw that the model keeps")
 
@@ -218,7 +218,7 @@ func TestPodThatWasNeverCachedKeepsItsClaimUntilAnotherComes(t *testing.T) {
 func TestClaimIsKeptWhilePodsCannotBeListed(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.addClaim("data")
-		c.Impose(&sim.Rule{Selector: podList, Failure: &trace.Failure{}})
+		c.AddRule(&sim.Rule{Selector: podList, Failure: &trace.Failure{}})
 		c.deleteClaim("data")
 		assert.True(t, c.survives("data"))
 		c.ReleaseAll()

@@ -61,7 +61,7 @@ func protectSnapshots(p *sim.Process, d plugin, f flags, claims corelisters.Pers
 // deletion, it keeps Settle waiting for a sweep.
 func watchProtection(p *sim.Process, interval time.Duration) <-chan struct{} {
 	protected, awaited := make(chan struct{}, 1), map[types.UID]func(){}
-	p.Overhear(snapshotv1.SchemeGroupVersion.WithResource("volumesnapshots"), func(event watch.Event) {
+	p.WatchUntraced(snapshotv1.SchemeGroupVersion.WithResource("volumesnapshots"), func(event watch.Event) {
 		snapshot, ok := event.Object.(*snapshotv1.VolumeSnapshot)
 		if !ok {
 			return

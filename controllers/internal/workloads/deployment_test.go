@@ -122,7 +122,7 @@ func TestNoPodIsMadeTwice(t *testing.T) {
 		run(t, func(c *cluster) {
 			c.Hold(trace.Selector{Process: process, Verb: "watch", Object: pods})
 			if lostReply {
-				c.Impose(&sim.Rule{Selector: trace.Selector{Process: process, Verb: "create", Object: pods, Reply: true}, Times: 1, Failure: &trace.Failure{}})
+				c.AddRule(&sim.Rule{Selector: trace.Selector{Process: process, Verb: "create", Object: pods, Reply: true}, Times: 1, Failure: &trace.Failure{}})
 			}
 			c.create(newDeployment(2))
 			c.Advance(time.Hour)

@@ -125,7 +125,7 @@ func (c *cluster) watchCustomKinds(informers *sim.Informers) (added []*kind) {
 
 // onFirstSnapshot lets VolumeSnapshots count as a kind that is defined when the first appears, which spares other runs an informer.
 func (c *cluster) onFirstSnapshot(notice func()) {
-	c.process.Overhear(snapshotv1.SchemeGroupVersion.WithResource("volumesnapshots"), func(watch.Event) {
+	c.process.WatchUntraced(snapshotv1.SchemeGroupVersion.WithResource("volumesnapshots"), func(watch.Event) {
 		if !c.hasSnapshots.Swap(true) {
 			notice()
 		}

@@ -52,7 +52,7 @@ func tour(t *testing.T, seed uint64, trouble func(*cluster, *sim.Choices)) trace
 
 func fail(c *cluster, choices *sim.Choices) {
 	for _, reply := range []bool{false, true} {
-		c.Impose(&sim.Rule{Selector: trace.Selector{Process: process, Verb: "*", Reply: reply}, Skip: choices.Intn(30), Times: 2, Failure: &trace.Failure{}})
+		c.AddRule(&sim.Rule{Selector: trace.Selector{Process: process, Verb: "*", Reply: reply}, Skip: choices.Intn(30), Times: 2, Failure: &trace.Failure{}})
 	}
 }
 

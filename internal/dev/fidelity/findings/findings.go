@@ -1,0 +1,106 @@
+// Package findings stages known findings on a real control plane, with nothing but a user's
+// actions, a driver or a link to the API server that is slow or fails, and programs that stop.
+package findings
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/csisim/csisim/internal/dev/fidelity/compare"
+	"github.com/csisim/csisim/internal/dev/fidelity/plane"
+)
+
+// finding is named as in docs/upstream-findings.md. Its play says what it saw, or leaves errAbsent
+// on the stage if the cluster did better than the simulator.
+type finding struct {
+	name string
+	play func(*stage) string
+}
+
+var plain = []finding{
+	{"leak-bound-elsewhere", leakBoundElsewhere},
+	{"leak-class-deleted", leakClassDeleted},
+	{"leak-timeout-restart", leakTimeoutRestart},
+	{"leak-recreate-after-delete", leakRecreateAfterDelete},
+	{"leak-delete-by-name", leakDeleteByName},
+	{"double-create-volume", doubleCreateVolume},
+	{"double-delete-volume", doubleDeleteVolume},
+	{"double-publish", doublePublish},
+	{"adc-restart-pv-gone", restartAfterVolumeIsGone},
+	{"adc-uncertain-multi-attach", uncertainMultiAttach},
+	{"leader-frozen", leaderFrozen},
+}
+
+// controlled findings are staged a second time as a control, which must end well.
+var controlled = []finding{
+	{"leak-clone-source-deleted", leakCloneSourceDeleted},
+	{"leak-source-replaced", leakSourceReplaced},
+	{"leak-restore-source-deleted", leakRestoreSourceDeleted},
+	{"snapshot-unprotected-content", unprotectedContent},
+	{"snapshot-creation-unmarked", creationUnmarked},
+	{"snapshot-mark-overwritten", markOverwritten},
+	{"snapshot-ghost-content", ghostContent},
+	{"snapshot-unversioned-content", unversionedContent},
+	{"snapshot-stale-source", staleSource},
+	{"snapshot-siblings-deleted", siblingsDeleted},
+	{"deposed-leader-snapshot", deposedLeaderSnapshot},
+	{"resizer-stale-claim", resizerStaleClaim},
+}
+
+var errAbsent = errors.New("it did not happen")
+
+// Names lists the findings that Run can stage.
+func Names() (names []string) {
+	for _, f := range slices.Concat(plain, controlled) {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// Run stages each named finding, or else all, on a fresh cluster. One that does not show counts as a difference.
+func Run(real *plane.Plane, sidecars plane.Sidecars, names []string, out io.Writer) (*compare.Tally, error) {
+	tally := &compare.Tally{Subject: "Known findings"}
+	for i, f := range slices.Concat(plain, controlled) {
+		if len(names) > 0 && !slices.Contains(names, f.name) {
+			continue
+		}
+		seen, err := f.stage(real, sidecars, false)
+		if err == nil && i >= len(plain) {
+			if _, err := f.stage(real, sidecars, true); err != nil {
+				return nil, fmt.Errorf("the control of %s: %w", f.name, err)
+			}
+			seen += "; the control ends well"
+		}
+		report := fmt.Sprintf("%s: %s\n", f.name, seen)
+		switch {
+		case errors.Is(err, errAbsent):
+			report = tally.Count(f.name, []compare.Difference{{Path: "finding", Real: err.Error(), Simulated: "it happens"}})
+		case err != nil:
+			return nil, fmt.Errorf("%s: %w", f.name, err)
+		default:
+			tally.Count(f.name, nil)
+		}
+		if _, err := io.WriteString(out, report); err != nil {
+			return nil, err
+		}
+	}
+	return tally, nil
+}
+
+func (f finding) stage(real *plane.Plane, sidecars plane.Sidecars, control bool) (seen string, err error) {
+	if err := real.Wipe(); err != nil {
+		return "", err
+	}
+	logs := filepath.Join("findings", f.name)
+	if control {
+		logs = filepath.Join("controls", f.name)
+	}
+	s := newStage(real, sidecars, logs)
+	defer s.stop()
+	s.control = control
+	seen = f.play(s)
+	return seen, s.err
+}

@@ -1,0 +1,176 @@
+// Command fidelity runs the same things on the simulator and on a real control plane, and prints
+// the differences. It exits with 1 on one that is not listed with its reason, and with 2 if it
+// could not compare. Run it from the module's root, as "make fidelity" does.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
+
+	"github.com/csisim/csisim/internal/dev/fidelity/compare"
+	"github.com/csisim/csisim/internal/dev/fidelity/findings"
+	"github.com/csisim/csisim/internal/dev/fidelity/logs"
+	"github.com/csisim/csisim/internal/dev/fidelity/plane"
+	"github.com/csisim/csisim/internal/dev/fidelity/replay"
+	"github.com/csisim/csisim/internal/dev/fidelity/requests"
+	"github.com/csisim/csisim/internal/version"
+)
+
+var allParts = []string{"requests", "actions", "scenarios", "findings", "logs"}
+
+var (
+	parts            = pflag.StringSlice("parts", allParts, "what to compare")
+	seed             = pflag.Uint64("seed", 1, "the seed of the first random sequence; each further one takes the next number")
+	requestSequences = pflag.Uint("request-sequences", 300, "how many sequences of API requests")
+	requestCount     = pflag.Uint("requests", 30, "how many requests in each")
+	actionSequences  = pflag.Uint("action-sequences", 40, "how many sequences of user actions, run side by side")
+	actionCount      = pflag.Uint("actions", 12, "how many actions in each")
+	scripts          = pflag.StringSlice("scenarios", nil, "bundled scenarios or script files (default all bundled)")
+	staged           = pflag.StringSlice("findings", nil, "the findings to stage (default all)")
+	out              = pflag.String("out", "bin/fidelity", "the `folder` for logs and recorded differences")
+)
+
+func main() {
+	pflag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A closed pipe must not leave the servers running. Nor can it mean stop: a killed program's socket gives it too.
+	signal.Ignore(syscall.SIGPIPE)
+	tallies, err := run(ctx)
+	stop()
+	for _, tally := range tallies {
+		fmt.Println(tally)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "fidelity:", err)
+		os.Exit(2)
+	}
+	if slices.ContainsFunc(tallies, func(t *compare.Tally) bool { return !t.Passed() }) {
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) (tallies []*compare.Tally, err error) {
+	if pflag.NArg() > 0 {
+		return nil, fmt.Errorf("unexpected argument %q; see --help", pflag.Arg(0))
+	}
+	for _, part := range *parts {
+		if !slices.Contains(allParts, part) {
+			return nil, fmt.Errorf("--parts: no part %q; there are %s", part, strings.Join(allParts, ", "))
+		}
+	}
+	for _, name := range *staged {
+		if !slices.Contains(findings.Names(), name) {
+			return nil, fmt.Errorf("--findings: no finding %q; there are %s", name, strings.Join(findings.Names(), ", "))
+		}
+	}
+	if err := os.MkdirAll(*out, 0o755); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(*parts, func(part string) bool { return part != "logs" }) {
+		if tallies, err = compareOnPlane(ctx); err != nil {
+			return tallies, err
+		}
+	}
+	if slices.Contains(*parts, "logs") {
+		fmt.Printf("\nThe real sidecars' logs in %s, and how much of each csisim repro matches\n", *out)
+		err = logs.Run(ctx, *out, os.Stdout)
+	}
+	return tallies, err
+}
+
+func compareOnPlane(ctx context.Context) (tallies []*compare.Tally, err error) {
+	start := time.Now()
+	ctx, cancel := context.WithCancel(ctx)
+	sidecars := sync.OnceValues(func() (plane.Sidecars, error) { return plane.BuildSidecars(ctx) })
+	var building sync.WaitGroup
+	defer building.Wait()
+	defer cancel()
+	if slices.ContainsFunc(*parts, needsSidecars) {
+		fmt.Println("Building the sidecars in the background, which takes minutes the first time")
+		building.Go(func() { _, _ = sidecars() }) // The result is kept for the parts that need it.
+	}
+	programs, err := plane.Find(ctx, os.Stdout)
+	if err != nil {
+		return nil, err
+	}
+	versions := programs.Versions
+	for _, part := range version.All() {
+		versions += ", " + part.Name + " " + part.Version
+	}
+	fmt.Printf("%s\nLogs, with the sidecars' at -v=5, go to %s\n", versions, *out)
+
+	real, err := plane.Start(ctx, programs, *out)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		// A program's death or a signal says more than the failed request that follows from it.
+		if cause := context.Cause(real.Context()); cause != nil {
+			err = cause
+		}
+		err = errors.Join(err, real.Stop())
+		fmt.Printf("\nSeed %d, %v\n", *seed, time.Since(start).Round(time.Second))
+	}()
+	return compareParts(real, sidecars)
+}
+
+func needsSidecars(part string) bool { return part != "requests" && part != "logs" }
+
+func compareParts(real *plane.Plane, sidecars func() (plane.Sidecars, error)) (tallies []*compare.Tally, err error) {
+	if slices.Contains(*parts, "requests") {
+		fmt.Printf("\nAPI requests: %d sequences of up to %d\n", *requestSequences, *requestCount)
+		client, err := rest.HTTPClientFor(real.Config)
+		if err != nil {
+			return nil, err
+		}
+		tally, err := requests.Run(real.Context(), requests.Server{Client: client, URL: real.Config.Host}, requests.Config{
+			Seed: *seed, Sequences: int(*requestSequences), Length: int(*requestCount), Out: os.Stdout, Folder: *out,
+		})
+		if err != nil {
+			return nil, err
+		}
+		tallies = append(tallies, tally)
+	}
+	config := replay.Config{Plane: real, Out: os.Stdout}
+	if slices.ContainsFunc(*parts, needsSidecars) {
+		if config.Sidecars, err = sidecars(); err != nil {
+			return tallies, err
+		}
+	}
+	if slices.Contains(*parts, "actions") {
+		fmt.Printf("\nUser actions: %d sequences of %d\n", *actionSequences, *actionCount)
+		tally, err := replay.Actions(config, *seed, int(*actionSequences), int(*actionCount))
+		if err != nil {
+			return tallies, err
+		}
+		tallies = append(tallies, tally)
+	}
+	if slices.Contains(*parts, "scenarios") {
+		fmt.Println("\nScenarios. Kubelets are stand-ins: their Events and Node service calls are not compared.")
+		tally, err := replay.Scripts(config, *scripts)
+		if err != nil {
+			return tallies, err
+		}
+		tallies = append(tallies, tally)
+	}
+	if slices.Contains(*parts, "findings") {
+		fmt.Println("\nKnown findings, staged on the real control plane")
+		tally, err := findings.Run(real, config.Sidecars, *staged, os.Stdout)
+		if err != nil {
+			return tallies, err
+		}
+		tallies = append(tallies, tally)
+	}
+	return tallies, nil
+}

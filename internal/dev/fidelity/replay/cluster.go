@@ -1,0 +1,177 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned"
+	snapshotinformers "github.com/kubernetes-csi/external-snapshotter/client/v8/informers/externalversions"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/dev/fidelity/compare"
+	"github.com/csisim/csisim/internal/dev/fidelity/plane"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// cluster is the real side.
+type cluster struct {
+	*plane.Plane
+	seen  *view
+	mocks []*driver.Mock
+	// replicas holds the sidecars' processes, by the simulator's names.
+	replicas map[string]*plane.Replica
+	// placed holds the nodes that the simulator chose. The view's lock guards it.
+	placed map[string]string
+}
+
+// withCluster runs use on a real cluster that is set up as the course's was. Its logs go to a folder of the given name.
+func withCluster(config Config, name string, first *course, settings []setting, use func(*cluster) error) error {
+	if err := config.Plane.Wipe(); err != nil {
+		return err
+	}
+	c := &cluster{Plane: config.Plane, seen: newView(), placed: map[string]string{}, replicas: map[string]*plane.Replica{}}
+	for _, w := range first.setup {
+		if err := c.send(w); err != nil {
+			return fmt.Errorf("%s: %w", w.summary, err)
+		}
+	}
+	group := c.Group()
+	defer group.Stop()
+	ctx, cancel := context.WithCancel(c.Context())
+	defer cancel()
+
+	var drivers []driver.Driver
+	for _, s := range settings {
+		mock := driver.NewMock(s.MockConfig)
+		c.mocks, drivers = append(c.mocks, mock), append(drivers, c.seen.recorded(mock.Driver()))
+	}
+	if err := errors.Join(c.watch(ctx), group.StartNodes(first.nodes, drivers...),
+		group.StartControllers(plane.Controllers{Logs: name, Resync: resync, Prefer: c.prefer})); err != nil {
+		return err
+	}
+	// Retries must come within a quiet spell, and sequences side by side must not queue for the API.
+	pace := []string{fmt.Sprint("--retry-interval-max=", resync), "--kube-api-qps=500", "--kube-api-burst=500"}
+	for i, s := range settings {
+		socket, err := group.Serve(drivers[i])
+		if err != nil {
+			return err
+		}
+		prefix := ""
+		if i > 0 {
+			prefix = s.Name + "/"
+		}
+		for _, process := range first.sidecars {
+			owner, sidecar := path.Split(process)
+			if owner != prefix {
+				continue
+			}
+			replicas, err := group.Deploy(config.Sidecars, plane.Deployment{
+				Name: sidecar, Socket: socket, Logs: filepath.Join(name, c.mocks[i].Name()),
+				Flags: slices.Concat(pace, s.flags[sidecar]), Replicas: s.replicas[sidecar],
+			})
+			if err != nil {
+				return err
+			}
+			for _, replica := range replicas {
+				c.replicas[prefix+replica.Name] = replica
+			}
+		}
+	}
+	if err := group.Ready(); err != nil {
+		return err
+	}
+	return use(c)
+}
+
+func (c *cluster) prefer(pod *corev1.Pod) string {
+	c.seen.Lock()
+	defer c.seen.Unlock()
+	c.seen.learn(pod)
+	return c.placed[c.seen.shared(trace.Ref{Kind: "pod", Namespace: pod.Namespace, Name: pod.Name}.String())]
+}
+
+func (c *cluster) provide(added []trace.Effect) error {
+	for _, effect := range added {
+		for _, mock := range c.mocks {
+			if mock.Name() != effect.Driver {
+				continue
+			}
+			var err error
+			if effect.Op == trace.Created {
+				err = mock.AddVolume(driver.Volume{ID: effect.Volume, Bytes: effect.Bytes, Content: effect.Content})
+			} else {
+				err = mock.AddSnapshot(driver.Snapshot{ID: effect.Snapshot, Volume: effect.Volume, Bytes: effect.Bytes, Content: effect.Content})
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *cluster) facts(marker string) compare.Facts {
+	stored := backend{}
+	for _, mock := range c.mocks {
+		stored.read(mock)
+	}
+	return c.seen.facts(marker, stored)
+}
+
+// watch keeps the view up to date.
+func (c *cluster) watch(ctx context.Context) error {
+	snapshotClient, err := snapshotclient.NewForConfig(c.Config)
+	if err != nil {
+		return err
+	}
+	factory, snapshots := informers.NewSharedInformerFactory(c.Client, 0), snapshotinformers.NewSharedInformerFactory(snapshotClient, 0)
+	for _, kind := range append(slices.Collect(maps.Keys(compared)), "event") {
+		resource, ok := catalog.Lookup(kind)
+		if !ok {
+			return fmt.Errorf("the simulator does not serve the kind %s", kind)
+		}
+		var informer informers.GenericInformer
+		if informer, err = factory.ForResource(resource.GroupVersionResource); err != nil {
+			if informer, err = snapshots.ForResource(resource.GroupVersionResource); err != nil {
+				return err
+			}
+		}
+		changed := func(object any) {
+			if event, ok := object.(*corev1.Event); ok {
+				about := event.InvolvedObject
+				if resource, ok := catalog.Lookup(strings.ToLower(about.Kind)); ok {
+					c.seen.event(trace.Ref{Kind: resource.Short, Namespace: about.Namespace, Name: about.Name}, event.Type, event.Reason)
+				}
+				return
+			}
+			meta := object.(metav1.Object)
+			c.seen.object(trace.Ref{Kind: kind, Namespace: meta.GetNamespace(), Name: meta.GetName()}, object.(runtime.Object))
+		}
+		if _, err := informer.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc:    changed,
+			UpdateFunc: func(_, object any) { changed(object) },
+			DeleteFunc: func(object any) {
+				name, _ := cache.DeletionHandlingObjectToName(object) // Everything watched has a name.
+				c.seen.object(trace.Ref{Kind: kind, Namespace: name.Namespace, Name: name.Name}, nil)
+			},
+		}); err != nil {
+			return err
+		}
+	}
+	factory.Start(ctx.Done())
+	snapshots.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
+	snapshots.WaitForCacheSync(ctx.Done())
+	return nil
+}

@@ -1,5 +1,0 @@
-package replay
-
-import "github.com/csisim/csisim/internal/fidelity/compare"
-
-var known = []compare.Known{}

@@ -1,0 +1,48 @@
+// Package record holds what it takes to repeat a run: the actions that were done to the cluster, and
+// the steps that were waiting. A cluster fills a record in, and the shrinker reads it.
+package record
+
+import (
+	"time"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// WritePrefix starts the name of an action that writes to the API.
+const WritePrefix = "write "
+
+// Command is a line of a script.
+type Command struct {
+	Words []string
+	// Manifests holds, for an apply, the JSON of each file that it names.
+	Manifests [][]byte
+}
+
+// Action is something that was done to the cluster from outside, such as a write or a crash.
+type Action struct {
+	Command
+	// From and To are the lengths of the trace before and after.
+	From, To int
+	// Early is true if it came before the cluster started.
+	Early bool
+	// ByUser is true for the scenario's actions, and false for those that a search added.
+	ByUser bool
+}
+
+// Wait is a step that began to wait for its turn, whether or not it was taken.
+type Wait struct {
+	Step *trace.Step
+	// From is the length of the trace when it began to wait.
+	From int
+}
+
+// Run is the record of one run.
+type Run struct {
+	Trace trace.Trace
+	// End is the length of the trace when the scenario was over. Later steps only bring the cluster to rest.
+	End     int
+	Actions []Action
+	Waits   []Wait
+	// Wakes are the times at which a wait of the scenario ended, in order.
+	Wakes []time.Duration
+}
