@@ -48,6 +48,9 @@ func (w *World) AddRule(rule *Rule) {
 	}
 }
 
+// Rules lists the holds and faults that are in force, in the order in which they were added.
+func (w *World) Rules() []*Rule { return slices.Clone(w.rules) }
+
 // Hold keeps back every step that the selector picks.
 func (w *World) Hold(selector trace.Selector) { w.AddRule(&Rule{Selector: selector}) }
 

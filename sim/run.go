@@ -37,6 +37,8 @@ type Result struct {
 	BadInput error
 	// Leaked holds the stacks of goroutines that outlived the world.
 	Leaked string
+	// LeakedBy is the function that started the first goroutine in Leaked.
+	LeakedBy string
 }
 
 var errNestedBubble = errors.New("a run has a virtual clock of its own, so it cannot begin within synctest.Test or another run")
@@ -74,7 +76,7 @@ func Run(config Config, scenario func(*World)) Result {
 	}
 	w.traceMu.Lock()
 	defer w.traceMu.Unlock()
-	result := Result{Trace: w.trace, Undecided: cmp.Or(stall, w.undecided), Leaked: leaked}
+	result := Result{Trace: w.trace, Undecided: cmp.Or(stall, w.undecided), Leaked: leaked, LeakedBy: creatorOf(leaked)}
 	if refusal := w.refusal.Load(); refusal != nil {
 		result.BadInput, result.Undecided = *refusal, nil
 	}
