@@ -18,6 +18,7 @@ import (
 	"github.com/csisim/csisim/controllers/internal/attachdetach"
 	"github.com/csisim/csisim/controllers/internal/attacher"
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/hosting"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -55,7 +56,7 @@ func runWith(t testing.TB, config sim.Config, test func(c *cluster)) trace.Trace
 		c := &cluster{World: w, t: t, core: w.Client().CoreV1(), backend: driver.NewMock(driver.MockConfig{})}
 		sidecar, err := attacher.New("driver")
 		assert.NoError(t, err)
-		w.Add("driver", c.backend.Driver().Main("", nil))
+		w.Add("driver", hosting.OfMock(c.backend, c.backend.Driver()).Main(""))
 		w.Add("attacher", sidecar.Main)
 		w.Add(process, attachdetach.Run)
 		c.addNode("a")

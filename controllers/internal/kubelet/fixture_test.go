@@ -21,6 +21,7 @@ import (
 
 	"github.com/csisim/csisim/controllers/internal/kubelet"
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/hosting"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -57,8 +58,8 @@ func runIn(t testing.TB, world sim.Config, config driver.MockConfig, test func(c
 	result := sim.Run(world, func(w *sim.World) {
 		c := &cluster{World: w, t: t, backend: driver.NewMock(config), plugins: []string{"plugin"}, pods: w.Client().CoreV1().Pods("default")}
 		c.machine = kubelet.NewMachine(node, func() []string { return c.plugins })
-		w.Add("controller", c.backend.Driver().Main("", nil))
-		w.Add("plugin", c.backend.Driver().Main(node, nil))
+		w.Add("controller", hosting.OfMock(c.backend, c.backend.Driver()).Main(""))
+		w.Add("plugin", hosting.OfMock(c.backend, c.backend.Driver()).Main(node))
 		w.Add("kubelet", c.machine.Run)
 		w.Add("attacher", func(p *sim.Process) {
 			_, err := csi.NewControllerClient(p.Dial("controller", sim.DialOptions{})).ControllerPublishVolume(p.Context(), &csi.ControllerPublishVolumeRequest{

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/hosting"
 )
 
 const (
@@ -43,7 +44,8 @@ func TestRegistration(t *testing.T) {
 		assert.Contains(t, c.node().Labels, topologyKey)
 
 		c.plugins = append(c.plugins, "late")
-		c.Add("late", driver.NewMock(driver.MockConfig{Name: "late.csi.io"}).Driver().Main(node, nil))
+		late := driver.NewMock(driver.MockConfig{Name: "late.csi.io"})
+		c.Add("late", hosting.OfMock(late, late.Driver()).Main(node))
 		c.Start("late")
 		c.Start("plugin")
 		c.Settle()
