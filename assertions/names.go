@@ -7,8 +7,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/container-storage-interface/spec/lib/go/csi"
-
 	"github.com/csisim/csisim/internal/builtin"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/suggest"
@@ -34,40 +32,21 @@ func reject(c Cluster, err error) bool {
 	return report(c, err)
 }
 
-// shortKinds are the kinds that a trace does not call by their lower-case name.
-var shortKinds = map[string]string{
-	"persistentvolume": "pv", "persistentvolumeclaim": "pvc", "storageclass": "sc", "volumeattachment": "va",
-	"volumesnapshot": "vs", "volumesnapshotcontent": "vsc", "volumesnapshotclass": "vsclass", "volumeattributesclass": "vac",
-	"customresourcedefinition": "crd",
-}
-
-// kubectlKinds gives the trace's name for kubectl's other short names.
-var kubectlKinds = map[string]string{
-	"cm": "configmap", "crds": "crd", "cj": "cronjob", "deploy": "deployment",
-	"ds": "daemonset", "ep": "endpoints", "ev": "event", "hpa": "horizontalpodautoscaler", "ing": "ingress", "limits": "limitrange",
-	"netpol": "networkpolicy", "no": "node", "ns": "namespace", "pc": "priorityclass", "pdb": "poddisruptionbudget", "po": "pod",
-	"quota": "resourcequota", "rc": "replicationcontroller", "rs": "replicaset", "sa": "serviceaccount", "sts": "statefulset", "svc": "service",
-	"csr": "certificatesigningrequest", "vscs": "vsc", "vsclasses": "vsclass",
-}
-
-// tracedKind leaves a name alone if steps use it, as they may for a custom kind.
-func tracedKind(steps trace.Trace, kind string) string {
-	if traced, ok := kubectlKinds[kind]; ok && !slices.ContainsFunc(steps, func(s trace.Step) bool { return s.Object.Kind == kind }) {
-		return traced
+// tracedKind translates one of kubectl's short names into the trace's name. It leaves a name alone if steps use it,
+// as they may for a custom kind.
+func tracedKind(steps trace.Trace, name string) string {
+	kind, isShort := names.KindWithShortName(name)
+	if !isShort || kind.InTrace() == name || slices.ContainsFunc(steps, func(s trace.Step) bool { return s.Object.Kind == name }) {
+		return name
 	}
-	return kind
+	return kind.InTrace()
 }
 
-func csiMethods() []string {
-	var names []string
-	services := csi.File_csi_proto.Services()
-	for i := range services.Len() {
-		methods := services.Get(i).Methods()
-		for j := range methods.Len() {
-			names = append(names, string(methods.Get(j).Name()))
-		}
+func csiMethods() (methods []string) {
+	for _, method := range names.Methods {
+		methods = append(methods, method.Name)
 	}
-	return names
+	return methods
 }
 
 func checkMethod(method string) error {
@@ -78,21 +57,21 @@ func checkMethod(method string) error {
 }
 
 func processes(c Cluster) []string {
-	steps, names := c.Trace(), map[string]bool{}
+	steps, seen := c.Trace(), map[string]bool{}
 	if s, ok := c.(scenario); ok {
-		names[blameUser] = true
+		seen[string(names.User)] = true
 		for _, name := range s.Processes() {
-			names[name] = true
+			seen[name] = true
 		}
 	}
 	for i := range steps {
-		names[steps[i].Process], names[steps[i].Peer] = true, true
+		seen[steps[i].Process], seen[steps[i].Peer] = true, true
 		for _, line := range steps[i].Logs {
-			names[line.Process] = true
+			seen[line.Process] = true
 		}
 	}
-	delete(names, "")
-	return slices.Sorted(maps.Keys(names))
+	delete(seen, "")
+	return slices.Sorted(maps.Keys(seen))
 }
 
 func noProcess(name string, known []string) error {
@@ -134,10 +113,15 @@ func checkVerb(steps trace.Trace, selector trace.Selector) error {
 
 func checkKind(c Cluster, kind string) error {
 	steps := c.Trace()
-	if short, found := shortKinds[strings.ToLower(kind)]; found {
+	if short := names.KindNamed(kind).TraceName; short != "" {
 		return fmt.Errorf("steps call the kind %q %q", kind, short)
 	}
-	kinds := slices.AppendSeq([]string{"volume", "snapshot"}, maps.Values(shortKinds))
+	kinds := []string{names.Volume, names.Snapshot}
+	for _, known := range names.Kinds {
+		if known.TraceName != "" {
+			kinds = append(kinds, known.TraceName)
+		}
+	}
 	matches := func(name string) bool { return wildcard(kind, name) }
 	if slices.ContainsFunc(kinds, matches) || slices.ContainsFunc(steps, func(s trace.Step) bool { return matches(s.Object.Kind) }) {
 		return nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -114,7 +115,7 @@ func isGenerated(steps trace.Trace, objects []trace.Ref, ref trace.Ref) bool {
 // isMentioned reports whether an object that the user wrote refers to a name, as a pod does to a missing claim.
 func isMentioned(steps trace.Trace, name string) bool {
 	for i := range steps {
-		if steps[i].Process != blameUser {
+		if steps[i].Process != string(names.User) {
 			continue
 		}
 		for _, change := range steps[i].Changes {
@@ -135,13 +136,13 @@ func isMentioned(steps trace.Trace, name string) bool {
 // runsOwnCode reports whether code of the user's has the API server, and so may make any object or Event.
 func runsOwnCode(steps trace.Trace) bool {
 	return slices.ContainsFunc(steps, func(s trace.Step) bool {
-		if s.Kind != trace.Start && s.Kind != trace.APIRequest || s.Process == blameUser {
+		if s.Kind != trace.Start && s.Kind != trace.APIRequest || s.Process == string(names.User) {
 			return false
 		}
-		blame := blameOf(s.Process)
-		if blame == blameDriver {
+		role := names.RoleOf(s.Process)
+		if role == names.Driver {
 			return s.Kind == trace.APIRequest
 		}
-		return blame != blameKubernetes && !slices.Contains(sidecars, blame)
+		return !role.IsKubernetes() && !role.IsSidecar()
 	})
 }

@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 
+	simnames "github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
@@ -28,18 +28,6 @@ type catalog struct {
 
 var builtIn = sync.OnceValue(func() *catalog { return newCatalog(kinds.BuiltIn()) })
 
-var traceNames = map[string]string{
-	"CustomResourceDefinition": "crd",
-	"PersistentVolume":         "pv",
-	"PersistentVolumeClaim":    "pvc",
-	"StorageClass":             "sc",
-	"VolumeAttachment":         "va",
-	"VolumeAttributesClass":    "vac",
-	"VolumeSnapshot":           "vs",
-	"VolumeSnapshotClass":      "vsclass",
-	"VolumeSnapshotContent":    "vsc",
-}
-
 func newCatalog(served []*kinds.Kind) *catalog {
 	c := &catalog{
 		byName:     map[string]*Resource{},
@@ -47,7 +35,7 @@ func newCatalog(served []*kinds.Kind) *catalog {
 		byKind:     map[schema.GroupVersionKind]*Resource{},
 	}
 	for _, kind := range served {
-		c.add(resourceOf(kind, cmp.Or(traceNames[kind.Kind], strings.ToLower(kind.Kind))))
+		c.add(resourceOf(kind, simnames.KindNamed(kind.Kind).InTrace()))
 	}
 	return c
 }
@@ -63,7 +51,7 @@ func (c *catalog) add(resource *Resource) {
 	c.byKind[kind.GroupVersionKind()] = resource
 	for _, name := range append([]string{kind.Resource, singularOf(kind), strings.ToLower(kind.Kind), resource.Short}, kind.ShortNames...) {
 		for _, suffix := range []string{"", "." + kind.Group, "." + kind.Version + "." + kind.Group} {
-			// The first to claim a name keeps it: "events" are the core group's.
+			// The first resource with a name keeps it, so "events" means those of the core group.
 			if c.byName[name+suffix] == nil {
 				c.byName[name+suffix] = resource
 			}
@@ -78,22 +66,23 @@ func singularOf(kind *kinds.Kind) string {
 	return strings.ToLower(kind.Kind)
 }
 
-// catalogWith adds to the built-in resources those of the established definitions, each one's best version first.
+// catalogWith returns the built-in resources and those of the established definitions. The versions of a definition
+// are in Kubernetes' order of priority, so that a name without a version finds the preferred one.
 func catalogWith(definitions []*kinds.Definition) *catalog {
 	base := builtIn()
 	c := &catalog{
 		resources: slices.Clone(base.resources), byName: maps.Clone(base.byName), byResource: maps.Clone(base.byResource),
 		byKind: maps.Clone(base.byKind), stored: map[schema.GroupResource]*Resource{},
 	}
-	// The older keeps a name that two groups share.
+	// If two groups share a name, the older definition keeps it.
 	slices.SortStableFunc(definitions, func(a, b *kinds.Definition) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	for _, definition := range definitions {
 		if !apihelpers.IsCRDConditionTrue(definition, apiextensionsv1.Established) {
 			continue
 		}
 		short := strings.ToLower(definition.Status.AcceptedNames.Kind)
-		// In a trace, a "volume" is a driver's.
-		if c.byName[short] != nil || short == "volume" {
+		// The name must differ from those of built-in kinds, and from "volume", which in a trace is a backend's volume.
+		if c.byName[short] != nil || short == simnames.Volume {
 			short += "." + definition.Spec.Group
 		}
 		slices.SortFunc(definition.Spec.Versions, func(a, b apiextensionsv1.CustomResourceDefinitionVersion) int {

@@ -2,7 +2,6 @@ package kinds
 
 import (
 	"reflect"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/csisim/csisim/internal/builtin"
+	"github.com/csisim/csisim/internal/names"
 )
 
 // The resources that the server, or another kind's rules, refer to.
@@ -27,13 +27,14 @@ const (
 	clusterScoped = false
 )
 
-// row is a kind in the table below. Its names are the kind and then its short names.
+// row is a kind in the table below. Its short names are in names.Kinds.
 type row struct {
-	names      string
+	name       string
 	namespaced bool
 	hooks      hooks
 }
 
+// generic returns the hooks of a kind that is stored without validation or defaults of its own.
 func generic(traits Traits) hooks {
 	traits.recheck = []check{metadataChange, wholeObject}
 	return rules[Object]{Traits: traits}.erase()
@@ -54,36 +55,36 @@ func BuiltIn() []*Kind {
 		}
 	}
 	add("", "v1",
-		row{"ConfigMap cm", namespaced, plain},
-		row{"Endpoints ep", namespaced, generic(Traits{CreateOnUpdate: true, etcdPrefix: "services/endpoints"})},
-		row{"Event ev", namespaced, eventRules.erase()},
-		row{"LimitRange limits", namespaced, generic(Traits{CreateOnUpdate: true})},
-		row{"Namespace ns", clusterScoped, namespaceRules.erase()},
-		row{"Node no", clusterScoped, nodeRules.erase()},
-		row{"PersistentVolumeClaim pvc", namespaced, claimRules.erase()},
-		row{"PersistentVolume pv", clusterScoped, volumeRules.erase()},
-		row{"Pod po", namespaced, podRules.erase()},
+		row{"ConfigMap", namespaced, plain},
+		row{"Endpoints", namespaced, generic(Traits{CreateOnUpdate: true, etcdPrefix: "services/endpoints"})},
+		row{"Event", namespaced, eventRules.erase()},
+		row{"LimitRange", namespaced, generic(Traits{CreateOnUpdate: true})},
+		row{"Namespace", clusterScoped, namespaceRules.erase()},
+		row{"Node", clusterScoped, nodeRules.erase()},
+		row{"PersistentVolumeClaim", namespaced, claimRules.erase()},
+		row{"PersistentVolume", clusterScoped, volumeRules.erase()},
+		row{"Pod", namespaced, podRules.erase()},
 		row{"PodTemplate", namespaced, generic(Traits{ReturnDeleted: true})},
-		row{"ReplicationController rc", namespaced, generic(Traits{countsGenerations: true, OrphanByDefault: true, etcdPrefix: "controllers"})},
-		row{"ResourceQuota quota", namespaced, generic(Traits{ReturnDeleted: true})},
+		row{"ReplicationController", namespaced, generic(Traits{countsGenerations: true, OrphanByDefault: true, etcdPrefix: "controllers"})},
+		row{"ResourceQuota", namespaced, generic(Traits{ReturnDeleted: true})},
 		row{"Secret", namespaced, secretRules.erase()},
-		row{"ServiceAccount sa", namespaced, generic(Traits{ReturnDeleted: true})},
-		row{"Service svc", namespaced, generic(Traits{name: apivalidation.NameIsDNS1035Label, CreateOnUpdate: true, ReturnDeleted: true, etcdPrefix: "services/specs"})})
+		row{"ServiceAccount", namespaced, generic(Traits{ReturnDeleted: true})},
+		row{"Service", namespaced, generic(Traits{name: apivalidation.NameIsDNS1035Label, CreateOnUpdate: true, ReturnDeleted: true, etcdPrefix: "services/specs"})})
 	add("apps", "v1",
 		row{"ControllerRevision", namespaced, plain},
-		row{"DaemonSet ds", namespaced, versioned},
-		row{"Deployment deploy", namespaced, deploymentRules.erase()},
-		row{"ReplicaSet rs", namespaced, replicaSetRules.erase()},
-		row{"StatefulSet sts", namespaced, statefulSetRules.erase()})
+		row{"DaemonSet", namespaced, versioned},
+		row{"Deployment", namespaced, deploymentRules.erase()},
+		row{"ReplicaSet", namespaced, replicaSetRules.erase()},
+		row{"StatefulSet", namespaced, statefulSetRules.erase()})
 	add("storage.k8s.io", "v1",
 		row{"CSIDriver", clusterScoped, csiDriverRules.erase()},
 		row{"CSINode", clusterScoped, csiNodeRules.erase()},
 		row{"CSIStorageCapacity", namespaced, capacityRules.erase()},
-		row{"StorageClass sc", clusterScoped, storageClassRules.erase()},
+		row{"StorageClass", clusterScoped, storageClassRules.erase()},
 		row{"VolumeAttachment", clusterScoped, attachmentRules.erase()},
-		row{"VolumeAttributesClass vac", clusterScoped, attributesClassRules.erase()})
+		row{"VolumeAttributesClass", clusterScoped, attributesClassRules.erase()})
 	add("coordination.k8s.io", "v1", row{"Lease", namespaced, leaseRules.erase()})
-	add("events.k8s.io", "v1", row{"Event ev", namespaced, newEventRules.erase()})
+	add("events.k8s.io", "v1", row{"Event", namespaced, newEventRules.erase()})
 	add("admissionregistration.k8s.io", "v1",
 		row{"MutatingAdmissionPolicy", clusterScoped, versioned},
 		row{"MutatingAdmissionPolicyBinding", clusterScoped, versioned},
@@ -91,14 +92,14 @@ func BuiltIn() []*Kind {
 		row{"ValidatingAdmissionPolicy", clusterScoped, versioned},
 		row{"ValidatingAdmissionPolicyBinding", clusterScoped, versioned},
 		row{"ValidatingWebhookConfiguration", clusterScoped, plain})
-	// The two versions are stored apart: nothing here converts between them.
-	add("autoscaling", "v2", row{"HorizontalPodAutoscaler hpa", namespaced, plain})
-	add("autoscaling", "v1", row{"HorizontalPodAutoscaler hpa", namespaced, plain})
+	// The two versions are stored separately, because nothing here converts between them.
+	add("autoscaling", "v2", row{"HorizontalPodAutoscaler", namespaced, plain})
+	add("autoscaling", "v1", row{"HorizontalPodAutoscaler", namespaced, plain})
 	add("batch", "v1",
-		row{"CronJob cj", namespaced, versioned},
+		row{"CronJob", namespaced, versioned},
 		row{"Job", namespaced, generic(Traits{countsGenerations: true, OrphanByDefault: true})})
 	add("certificates.k8s.io", "v1",
-		row{"CertificateSigningRequest csr", clusterScoped, generic(Traits{name: pathSegmentName})},
+		row{"CertificateSigningRequest", clusterScoped, generic(Traits{name: pathSegmentName})},
 		row{"ClusterTrustBundle", clusterScoped, generic(Traits{name: pathSegmentName})},
 		row{"PodCertificateRequest", namespaced, plain})
 	add("discovery.k8s.io", "v1", row{"EndpointSlice", namespaced, plain})
@@ -107,12 +108,12 @@ func BuiltIn() []*Kind {
 		row{"PriorityLevelConfiguration", clusterScoped, versioned})
 	add("networking.k8s.io", "v1",
 		row{"IngressClass", clusterScoped, versioned},
-		row{"Ingress ing", namespaced, generic(Traits{countsGenerations: true, etcdPrefix: "ingress"})},
-		row{"IPAddress ip", clusterScoped, generic(Traits{name: pathSegmentName})},
-		row{"NetworkPolicy netpol", namespaced, versioned},
+		row{"Ingress", namespaced, generic(Traits{countsGenerations: true, etcdPrefix: "ingress"})},
+		row{"IPAddress", clusterScoped, generic(Traits{name: pathSegmentName})},
+		row{"NetworkPolicy", namespaced, versioned},
 		row{"ServiceCIDR", clusterScoped, plain})
 	add("node.k8s.io", "v1", row{"RuntimeClass", clusterScoped, plain})
-	add("policy", "v1", row{"PodDisruptionBudget pdb", namespaced, generic(Traits{name: pathSegmentName, countsGenerations: true, ConditionalUpdate: true})})
+	add("policy", "v1", row{"PodDisruptionBudget", namespaced, generic(Traits{name: pathSegmentName, countsGenerations: true, ConditionalUpdate: true})})
 	add("rbac.authorization.k8s.io", "v1",
 		row{"ClusterRoleBinding", clusterScoped, anyName},
 		row{"ClusterRole", clusterScoped, anyName},
@@ -124,23 +125,22 @@ func BuiltIn() []*Kind {
 		row{"ResourceClaim", namespaced, plain},
 		row{"ResourceClaimTemplate", namespaced, plain},
 		row{"ResourceSlice", clusterScoped, versioned})
-	add("scheduling.k8s.io", "v1", row{"PriorityClass pc", clusterScoped, plain})
+	add("scheduling.k8s.io", "v1", row{"PriorityClass", clusterScoped, plain})
 	add("storagemigration.k8s.io", "v1", row{"StorageVersionMigration", clusterScoped, plain})
 	add("snapshot.storage.k8s.io", "v1",
-		row{"VolumeSnapshotClass vsclass vsclasses", clusterScoped, snapshotClassRules.erase()},
-		row{"VolumeSnapshotContent vsc vscs", clusterScoped, snapshotContentRules.erase()},
-		row{"VolumeSnapshot vs", namespaced, snapshotRules.erase()})
+		row{"VolumeSnapshotClass", clusterScoped, snapshotClassRules.erase()},
+		row{"VolumeSnapshotContent", clusterScoped, snapshotContentRules.erase()},
+		row{"VolumeSnapshot", namespaced, snapshotRules.erase()})
 	return append(all, definitionKind())
 }
 
 func (r row) kind(version schema.GroupVersion) *Kind {
-	names := strings.Fields(r.names)
-	resource, _ := meta.UnsafeGuessKindToResource(version.WithKind(names[0]))
+	resource, _ := meta.UnsafeGuessKindToResource(version.WithKind(r.name))
 	types := builtin.Scheme.AllKnownTypes()
 	k := &Kind{
-		GroupVersionResource: resource, Kind: names[0], Namespaced: r.namespaced, ShortNames: names[1:],
+		GroupVersionResource: resource, Kind: r.name, Namespaced: r.namespaced, ShortNames: names.KindNamed(r.name).ShortNames,
 		Subresources: map[string][]string{}, Traits: r.hooks.Traits, hooks: r.hooks,
-		goType: types[version.WithKind(names[0])], listType: types[version.WithKind(names[0]+"List")],
+		goType: types[version.WithKind(r.name)], listType: types[version.WithKind(r.name+"List")],
 	}
 	k.spec, k.status = fieldIndex(k.goType, "Spec"), fieldIndex(k.goType, "Status")
 	if k.name == nil {

@@ -1,0 +1,27 @@
+package assertions
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheModelsRecordOnlyStockReasons(t *testing.T) {
+	files, err := filepath.Glob("../controllers/internal/*/*.go")
+	require.NoError(t, err)
+	recording := regexp.MustCompile(`EventType(?:Normal|Warning), "(\w+)",`)
+	var reasons []string
+	for _, file := range files {
+		source, err := os.ReadFile(file)
+		require.NoError(t, err)
+		for _, found := range recording.FindAllSubmatch(source, -1) {
+			reasons = append(reasons, string(found[1]))
+		}
+	}
+	require.NotEmpty(t, reasons)
+	assert.Subset(t, stockReasons, reasons)
+}
