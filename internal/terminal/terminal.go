@@ -1,4 +1,4 @@
-// Package terminal makes others' text safe to print.
+// Package terminal makes text from manifests, drivers and logs safe to print.
 package terminal
 
 import (
@@ -7,7 +7,8 @@ import (
 	"unicode"
 )
 
-// Escape spells out the characters that could steer a terminal, except those in keep.
+// Escape replaces control characters and other characters that a terminal could act on by their Go escape
+// sequences. It leaves the characters in keep as they are.
 func Escape(text, keep string) string {
 	var out strings.Builder
 	for _, r := range text {
@@ -18,4 +19,9 @@ func Escape(text, keep string) string {
 		}
 	}
 	return out.String()
+}
+
+// OneLine is Escape for text that must fit in one line. It first turns each run of white space into one space.
+func OneLine(text string) string {
+	return Escape(strings.Join(strings.Fields(text), " "), "")
 }

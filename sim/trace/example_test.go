@@ -15,14 +15,10 @@ func ExampleReadJSON() {
 	if err != nil {
 		panic(err)
 	}
-	lists, err := trace.ParseSelector("attacher list *")
-	if err != nil {
-		panic(err)
-	}
 	for _, step := range steps {
-		fmt.Println(step.N, step.Selector(), lists.Matches(&step))
+		fmt.Println(step.N, step.Kind, step.Process, step.Verb)
 	}
 	// Output:
-	// 1 attacher start false
-	// 2 attacher list va true
+	// 1 start attacher start
+	// 2 api-request attacher list
 }

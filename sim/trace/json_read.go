@@ -19,8 +19,8 @@ import (
 	"github.com/csisim/csisim/internal/builtin"
 )
 
-// ReadJSON reads what WriteJSON wrote, and puts back every change's Before. Objects carry
-// their apiVersion and kind; those of a kind that client-go's scheme lacks are unstructured.
+// ReadJSON reads what WriteJSON wrote, and restores the Before of every change. The objects have their apiVersion
+// and kind set. Objects of a kind that is not built in are unstructured.
 func ReadJSON(r io.Reader) (Trace, error) {
 	var t Trace
 	lines := bufio.NewReader(r)
@@ -44,6 +44,7 @@ func ReadJSON(r io.Reader) (Trace, error) {
 }
 
 type decoder struct {
+	// latest holds the last version of each object, and previous is the number of the last step.
 	latest   map[Ref]runtime.Object
 	previous int
 	err      error
@@ -51,11 +52,12 @@ type decoder struct {
 
 func (d *decoder) line(text []byte) (Step, error) {
 	var wire wireStep
-	// Unmarshal goes on past a field of the wrong type, so a newer format is still recognised.
+	// Unmarshal continues after a field of the wrong type, so the version of a newer format can still be read.
 	err := json.Unmarshal(text, &wire)
 	switch {
 	case wire.Format > formatVersion:
-		return Step{}, fmt.Errorf("the trace has format %d, and this csisim reads up to format %d: use a newer csisim", wire.Format, formatVersion)
+		return Step{}, fmt.Errorf("the trace has format %d, and this csisim reads up to format %d: use a newer csisim",
+			wire.Format, formatVersion)
 	case err != nil:
 		return Step{}, fmt.Errorf("not a step in JSON: %w", err)
 	case d.previous == 0 && wire.Format < 1:
@@ -82,19 +84,25 @@ func (d *decoder) step(wire *wireStep) Step {
 		s.Changes = append(s.Changes, d.change(change))
 	}
 	for _, served := range wire.Served {
-		s.Served = append(s.Served, Served{served.Call, d.message(served.Response), (*Failure)(served.Failure)})
+		s.Served = append(s.Served, Served{
+			Call: served.Call, Response: d.message(served.Response), Failure: (*Failure)(served.Failure),
+		})
 	}
 	for _, effect := range wire.Effects {
 		s.Effects = append(s.Effects, Effect(effect))
 	}
 	for _, event := range wire.Events {
-		s.Events = append(s.Events, Event{event.Process, Ref(event.Object), event.Type, event.Reason, event.Message})
+		s.Events = append(s.Events, Event{
+			Process: event.Process, Object: Ref(event.Object), Type: event.Type, Reason: event.Reason, Message: event.Message,
+		})
 	}
 	for _, mutation := range wire.Mutations {
-		s.Mutations = append(s.Mutations, Mutation{mutation.Process, Ref(mutation.Object)})
+		s.Mutations = append(s.Mutations, Mutation{Process: mutation.Process, Object: Ref(mutation.Object)})
 	}
 	for _, log := range wire.Logs {
-		s.Logs = append(s.Logs, LogLine{time.Duration(log.TimeNanos), log.Process, log.Error, log.Source, log.Text})
+		s.Logs = append(s.Logs, LogLine{
+			Time: time.Duration(log.TimeNanos), Process: log.Process, Error: log.Error, Source: log.Source, Text: log.Text,
+		})
 	}
 	return s
 }

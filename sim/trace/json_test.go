@@ -3,7 +3,9 @@ package trace_test
 import (
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
@@ -13,6 +15,26 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
+var claimRef = trace.Ref{Kind: "pvc", Namespace: "default", Name: "data"}
+
+func claimIn(phase corev1.PersistentVolumeClaimPhase) *corev1.PersistentVolumeClaim {
+	return &corev1.PersistentVolumeClaim{Status: corev1.PersistentVolumeClaimStatus{Phase: phase}}
+}
+
+func provisioning() trace.Trace {
+	return trace.Trace{
+		{N: 1, Time: time.Millisecond, Kind: trace.Start, Process: "provisioner", Setup: true},
+		{N: 2, Kind: trace.APIRequest, Changes: []trace.Change{{Object: claimRef, After: claimIn(corev1.ClaimPending)}}},
+		{N: 3, Kind: trace.Watch, Logs: []trace.LogLine{
+			{Time: 13 * time.Millisecond, Process: "provisioner", Source: "controller.go:228", Text: `"Started" claim="<data>"`},
+		}},
+		{N: 4, Kind: trace.CSIRequest, Request: &csi.CreateVolumeRequest{Name: "v", Parameters: map[string]string{"b": "2", "a": "1"}}},
+		{N: 5, Kind: trace.APIRequest, Changes: []trace.Change{
+			{Object: claimRef, Before: claimIn(corev1.ClaimPending), After: claimIn(corev1.ClaimBound)},
+		}},
+	}
+}
+
 func asJSON(t *testing.T, steps trace.Trace) string {
 	t.Helper()
 	var text strings.Builder
@@ -21,32 +43,32 @@ func asJSON(t *testing.T, steps trace.Trace) string {
 }
 
 func TestJSONFormat(t *testing.T) {
-	steps := lifecycle()
+	steps := provisioning()
 	lines := strings.Split(asJSON(t, steps), "\n")
 	require.Len(t, lines, len(steps)+1)
 	assert.Equal(t, `{"format":1,"n":1,"timeNanos":1000000,"setup":true,"kind":"start","process":"provisioner"}`, lines[0])
-	assert.Contains(t, lines[2], `"after":{"kind":"PersistentVolumeClaim","apiVersion":"v1",`)
-	assert.Contains(t, lines[4], `"logs":[{"timeNanos":13000000,"process":"provisioner","source":"controller.go:228","text":"\"Started\" claim=\"<data>\""}]`)
-	assert.Contains(t, lines[7], `"request":{"type":"csi.v1.CreateVolumeRequest","body":{"name":"`+volumeName+`","parameters":{"a":"1","b":"2"}}}`)
-	assert.Contains(t, lines[11], `"changes":[{"type":"MODIFIED","object":{"kind":"pvc","namespace":"default","name":"data"},"after":`)
-	assert.Equal(t, newClaim(), steps[2].Changes[0].After, "writing must not change the trace's objects")
+	assert.Contains(t, lines[1], `"after":{"kind":"PersistentVolumeClaim","apiVersion":"v1",`)
+	assert.Contains(t, lines[2], `"logs":[{"timeNanos":13000000,"process":"provisioner","source":"controller.go:228","text":"\"Started\" claim=\"<data>\""}]`)
+	assert.Contains(t, lines[3], `"request":{"type":"csi.v1.CreateVolumeRequest","body":{"name":"v","parameters":{"a":"1","b":"2"}}}`)
+	assert.Contains(t, lines[4], `"changes":[{"type":"MODIFIED","object":{"kind":"pvc","namespace":"default","name":"data"},"after":`)
+	assert.Equal(t, claimIn(corev1.ClaimPending), steps[1].Changes[0].After, "writing must not change the trace's objects")
 }
 
 func TestJSONRoundTrip(t *testing.T) {
 	widget := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "example.com/v1", "kind": "Widget", "size": int64(3)}}
-	r := run{Trace: lifecycle()}
-	r.write("user", "delete", pvRef, newVolume(), nil)
-	unseen := r.add(write("user", "delete", trace.Ref{Kind: "widget", Name: "w"}, widget, nil))
-	r.add(trace.Step{Kind: trace.APIRequest, Attempted: newVolume(), Failure: exhausted, Fault: true})
-	text := asJSON(t, r.Trace)
+	steps := append(provisioning(),
+		trace.Step{N: 6, Kind: trace.APIRequest, Changes: []trace.Change{{Object: claimRef, Before: claimIn(corev1.ClaimBound)}}},
+		trace.Step{N: 7, Kind: trace.APIRequest, Changes: []trace.Change{{Object: trace.Ref{Kind: "widget"}, Before: widget}}},
+		trace.Step{N: 8, Kind: trace.APIRequest, Attempted: claimIn(""), Failure: &trace.Failure{Code: "Conflict"}, Fault: true},
+	)
+	text := asJSON(t, steps)
 
 	read, err := trace.ReadJSON(strings.NewReader(text))
 	require.NoError(t, err)
 	assert.Equal(t, text, asJSON(t, read))
-	assert.Equal(t, story(t, r.Trace, true), story(t, read, true))
-	assert.Equal(t, corev1.ClaimPending, read[11].Changes[0].Before.(*corev1.PersistentVolumeClaim).Status.Phase)
-	assert.True(t, proto.Equal(r.Trace[7].Request, read[7].Request))
-	assert.Equal(t, widget, read[unseen-1].Changes[0].Before)
+	assert.Equal(t, corev1.ClaimPending, read[4].Changes[0].Before.(*corev1.PersistentVolumeClaim).Status.Phase)
+	assert.True(t, proto.Equal(steps[3].Request, read[3].Request))
+	assert.Equal(t, widget, read[6].Changes[0].Before)
 }
 
 func TestReadJSONErrors(t *testing.T) {

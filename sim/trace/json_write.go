@@ -15,7 +15,7 @@ import (
 	"github.com/csisim/csisim/internal/builtin"
 )
 
-// WriteJSON writes the trace as JSON Lines, a step a line. Equal traces give equal bytes.
+// WriteJSON writes the trace as JSON Lines, one step on each line. Equal traces give equal bytes.
 // The first line also carries the format's version. A change's "before" is left out when
 // it is the "after" of that object's previous change.
 func (t Trace) WriteJSON(w io.Writer) error {
@@ -61,7 +61,9 @@ func (e *encoder) step(s *Step) wireStep {
 		wire.Effects = append(wire.Effects, wireEffect(effect))
 	}
 	for _, event := range s.Events {
-		wire.Events = append(wire.Events, wireEvent{event.Process, wireRef(event.Object), event.Type, event.Reason, event.Message})
+		wire.Events = append(wire.Events, wireEvent{
+			event.Process, wireRef(event.Object), event.Type, event.Reason, event.Message,
+		})
 	}
 	for _, mutation := range s.Mutations {
 		wire.Mutations = append(wire.Mutations, wireMutation{mutation.Process, wireRef(mutation.Object)})
@@ -105,8 +107,8 @@ func (e *encoder) object(object runtime.Object) json.RawMessage {
 	return data
 }
 
-// message leaves protojson's deliberately unstable spaces in: encoding/json compacts a
-// RawMessage as it writes it.
+// protojson adds random spaces to its output on purpose. They do no harm here, because encoding/json compacts a
+// RawMessage when it writes it.
 func (e *encoder) message(message proto.Message) *wireMessage {
 	if message == nil || !message.ProtoReflect().IsValid() {
 		return nil

@@ -2,11 +2,11 @@ package trace
 
 import "encoding/json"
 
-// formatVersion rises when a reader of the previous format would misread a trace. A new
-// field does not raise it: readers skip the fields that they do not know.
+// formatVersion must be increased when a reader of the previous format would misread a trace. Adding a field does
+// not require that, because readers skip the fields that they do not know.
 const formatVersion = 1
 
-// The types below are the JSON form. They are apart from Step so that renaming a Go field
+// The types below are the JSON form. They are separate from Step so that renaming a Go field
 // cannot change a file format.
 
 type wireStep struct {
