@@ -1,23 +1,18 @@
-// Package attachdetach models the attach-detach controller of kube-controller-manager, with
-// its CSI plugin.
+// Package attachdetach models the attach-detach controller of kube-controller-manager, with its CSI plugin.
 //
-// The controller keeps two pictures in memory. The desired state says which volumes the
-// scheduled pods need on which nodes. The actual state says where it believes volumes are
-// attached. It closes the gap by creating and deleting VolumeAttachments, which the external
-// attacher acts on, and talks to kubelets through two lists in a Node's status: it writes
-// volumesAttached ("you may mount this") and reads volumesInUse ("do not detach this").
+// The controller keeps two states in memory. The desired state says which volumes the scheduled pods need on which
+// nodes. The actual state says where the controller believes that volumes are attached. It reconciles the two by
+// creating and deleting VolumeAttachments, which the external attacher acts on. It coordinates with kubelets through
+// two lists in a Node's status: it writes volumesAttached ("you may mount this") and reads volumesInUse ("do not
+// detach this").
 //
-// Three habits of the real controller explain most of what it does:
+// Three properties of the real controller explain most of what it does:
 //
-//   - The actual state comes from the results of its own operations. VolumeAttachments are
-//     read as a whole only at start-up, and checked once a minute after that.
-//   - Any failed attach or detach leaves the attachment uncertain. An uncertain attachment
-//     is attached again if it is wanted and detached if not, but it does not keep the volume
-//     from being attached to another node.
-//   - It polls its cache for the attacher's answer, first after half a second.
-//
-// The real reconciler goes through every volume ten times a second. This one visits a volume
-// when something about it changes, or when a timer says that a visit would now end differently.
+//   - The actual state comes from the results of its own operations. It lists VolumeAttachments only at start-up, and
+//     checks them once a minute after that.
+//   - Any failed attach or detach leaves the attachment uncertain. An uncertain attachment is attached again if it is
+//     desired and detached if not, but it does not keep the volume from being attached to another node.
+//   - It polls its cache for the attacher's result, for the first time after half a second.
 package attachdetach
 
 import (
@@ -34,8 +29,25 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/csisim/csisim/controllers/internal/changes"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim"
 )
+
+// Upstream:
+//   - pkg/controller/volume/attachdetach/attach_detach_controller.go: NewAttachDetachController, Run, podAdd,
+//     podDelete, nodeAdd, syncPVCByKey
+//
+// Differs on purpose: the real reconciler goes through every volume ten times a second. This one reconciles a volume
+// when something about it changes, or when a timer says that the outcome would now be different. In-tree plugins and
+// CSI migration are absent.
+//
+// Unintended difference: a PersistentVolume event updates the desired state at once. Upstream has handlers only for
+// pods, nodes and claims, so if the volume reaches its cache last, the attach waits for the next pod or claim event,
+// or up to 3 minutes for the populator.
+//
+// Unintended difference: a pod deletion that arrives as a tombstone is handled at once. Upstream's podDelete drops
+// it, and the populator removes the pod within a minute.
 
 // loopPeriod is the pause between two passes of the real reconciler.
 const loopPeriod = 100 * time.Millisecond
@@ -57,12 +69,12 @@ type controller struct {
 
 	volumes map[v1.UniqueVolumeName]*volume
 	nodes   map[string]*node
-	// needs holds what each pod has put in the desired state.
-	needs map[string]podNeeds
+	// volumesByPod holds what each pod has added to the desired state.
+	volumesByPod map[string]podVolumes
 	// byAttachment finds a volume by the name of one of its VolumeAttachments.
 	byAttachment map[string]*volume
 
-	// changes holds "kind/key" for each object that an informer has news of.
+	// changes holds "kind/key" for each object that an informer has reported a change of.
 	changes queue
 	// reconciler holds names of volumes, and of nodes whose status is out of date.
 	reconciler queue
@@ -89,19 +101,19 @@ func Run(p *sim.Process) {
 		attachmentLister: storage.VolumeAttachments().Lister(),
 		volumes:          map[v1.UniqueVolumeName]*volume{},
 		nodes:            map[string]*node{},
-		needs:            map[string]podNeeds{},
+		volumesByPod:     map[string]podVolumes{},
 		byAttachment:     map[string]*volume{},
 		changes:          newQueue(p),
 		reconciler:       newQueue(p),
 		requests:         newRequests(p),
 	}
 	c.timers = newTimers(p, c.reconciler)
-	c.watch("pod", pods)
-	c.watch("node", core.Nodes().Informer())
-	c.watch("pvc", core.PersistentVolumeClaims().Informer())
-	c.watch("pv", core.PersistentVolumes().Informer())
-	c.watch("csidriver", storage.CSIDrivers().Informer())
-	c.watch("va", storage.VolumeAttachments().Informer())
+	c.watch(names.Pod, pods)
+	c.watch(names.Node, core.Nodes().Informer())
+	c.watch(names.PVC, core.PersistentVolumeClaims().Informer())
+	c.watch(names.PV, core.PersistentVolumes().Informer())
+	c.watch(names.CSIDriverKind, storage.CSIDrivers().Informer())
+	c.watch(names.VA, storage.VolumeAttachments().Informer())
 	if !informers.Sync() {
 		return
 	}
@@ -119,47 +131,37 @@ func Run(p *sim.Process) {
 	<-p.Context().Done()
 }
 
-// newQueue makes a queue that retries at the real reconciler's next pass. It then slows down,
-// which the real one does not, so that a long outage does not use up a run's steps.
+// newQueue makes a queue whose first retry comes at the real reconciler's next pass. Unlike the real reconciler it
+// then backs off, so that a long outage does not use up a run's step limit.
 func newQueue(p *sim.Process) queue {
 	return p.NewQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](loopPeriod, 5*time.Second))
 }
 
 func (c *controller) watch(kind string, informer cache.SharedInformer) {
-	enqueue := func(object any) {
-		key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(object)
-		utilruntime.Must(err)
-		c.changes.Add(kind + "/" + key)
-	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    enqueue,
-		UpdateFunc: func(_, object any) { enqueue(object) },
-		DeleteFunc: enqueue,
-	})
-	utilruntime.Must(err)
+	changes.Enqueue(informer, func(key string) { c.changes.Add(kind + "/" + key) })
 }
 
 // processChange makes no API calls, so the two states never fall behind the informers.
 func (c *controller) processChange(_ context.Context, change string) error {
 	switch kind, key, _ := strings.Cut(change, "/"); kind {
-	case "pod":
+	case names.Pod:
 		return c.syncPod(key)
-	case "node":
+	case names.Node:
 		return c.syncNode(key)
-	case "pvc":
+	case names.PVC:
 		return c.syncPods(podsByClaim, key)
-	case "pv":
+	case names.PV:
 		if pv, err := c.volumeLister.Get(key); err == nil && pv.Spec.ClaimRef != nil {
 			return c.syncPods(podsByClaim, pv.Spec.ClaimRef.Namespace+"/"+pv.Spec.ClaimRef.Name)
 		}
-	case "csidriver":
+	case names.CSIDriverKind:
 		return c.syncAllPods()
-	case "va":
+	case names.VA:
 		if v := c.byAttachment[key]; v != nil {
-			c.wake(v)
+			c.enqueue(v)
 		}
 	}
 	return nil
 }
 
-func (c *controller) wake(v *volume) { c.reconciler.Add(string(v.name)) }
+func (c *controller) enqueue(v *volume) { c.reconciler.Add(string(v.name)) }

@@ -8,14 +8,23 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 )
 
+// Upstream:
+//   - pkg/controller/volume/attachdetach/cache/desired_state_of_world.go: AddPod, DeletePod
+//   - pkg/controller/volume/attachdetach/util/util.go: ProcessPodVolumes, DetermineVolumeAction, CreateVolumeSpec
+//   - pkg/controller/volume/attachdetach/populator/desired_state_of_world_populator.go: findAndRemoveDeletedPods,
+//     findAndAddActivePods
+//
+// Differs on purpose: there is no periodic populator. A change of a CSIDriver, which upstream leaves to the
+// populator, takes effect at once.
+
 // The indexes of the pod cache. Both leave out pods that are not scheduled.
 const (
 	podsByClaim = "claim"
 	podsByNode  = "node"
 )
 
-// podNeeds is one pod's share of the desired state.
-type podNeeds struct {
+// podVolumes is what one pod has added to the desired state.
+type podVolumes struct {
 	uid     types.UID
 	node    string
 	volumes []*volume
@@ -69,24 +78,24 @@ func (c *controller) syncEachPod(keys []string) error {
 	return nil
 }
 
-// syncPod brings the desired state up to date with a pod. A live pod keeps a volume even if
-// its claim or PersistentVolume is taken away.
+// syncPod brings the desired state up to date with a pod. A pod that has not terminated keeps its volume even if the
+// claim or the PersistentVolume is deleted.
 func (c *controller) syncPod(key string) error {
 	object, exists, err := c.pods.GetByKey(key)
 	if err != nil {
 		return err
 	}
 	pod, _ := object.(*v1.Pod)
-	active := exists && !terminated(pod) && pod.Spec.NodeName != "" && c.node(pod.Spec.NodeName).managed
+	active := exists && !isPodTerminated(pod) && pod.Spec.NodeName != "" && c.node(pod.Spec.NodeName).managed
 
-	before := c.needs[key]
-	delete(c.needs, key)
+	before := c.volumesByPod[key]
+	delete(c.volumesByPod, key)
 	var kept []*volume
 	for _, v := range before.volumes {
 		if active && pod.UID == before.uid && c.attachRequired(v.driver) {
 			kept = append(kept, v)
 		} else {
-			c.removeDemand(v, before.node, key)
+			c.removeDesired(v, before.node, key)
 		}
 	}
 	if !active {
@@ -94,36 +103,36 @@ func (c *controller) syncPod(key string) error {
 	}
 	for _, pv := range c.attachableVolumes(pod) {
 		if v := c.volume(uniqueName(pv)); !slices.Contains(kept, v) {
-			c.addDemand(v, pv, key, pod)
+			c.addDesired(v, pv, key, pod)
 			kept = append(kept, v)
 		}
 	}
-	c.needs[key] = podNeeds{uid: pod.UID, node: pod.Spec.NodeName, volumes: kept}
+	c.volumesByPod[key] = podVolumes{uid: pod.UID, node: pod.Spec.NodeName, volumes: kept}
 	return nil
 }
 
-func (c *controller) addDemand(v *volume, pv *v1.PersistentVolume, key string, pod *v1.Pod) {
+func (c *controller) addDesired(v *volume, pv *v1.PersistentVolume, key string, pod *v1.Pod) {
 	node := pod.Spec.NodeName
 	if v.desired[node] == nil {
-		v.desired[node] = &demand{spec: pv, pods: map[string]*v1.Pod{}}
-		c.node(node).demands++
+		v.desired[node] = &desiredAttachment{spec: pv, pods: map[string]*v1.Pod{}}
+		c.node(node).desiredCount++
 	}
 	v.desired[node].pods[key] = pod
-	c.wake(v)
+	c.enqueue(v)
 }
 
-func (c *controller) removeDemand(v *volume, node, key string) {
+func (c *controller) removeDesired(v *volume, node, key string) {
 	delete(v.desired[node].pods, key)
 	if len(v.desired[node].pods) == 0 {
 		delete(v.desired, node)
-		c.node(node).demands--
-		c.wake(v)
+		c.node(node).desiredCount--
+		c.enqueue(v)
 	}
 }
 
-// terminated is also true of a deleted pod that never started. From then on only
+// isPodTerminated is also true of a deleted pod that never started. From then on only
 // volumesInUse keeps its volumes attached.
-func terminated(pod *v1.Pod) bool {
+func isPodTerminated(pod *v1.Pod) bool {
 	if pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed {
 		return true
 	}
@@ -134,7 +143,7 @@ func terminated(pod *v1.Pod) bool {
 		})
 }
 
-// attachableVolumes passes over claims that are not yet bound both ways.
+// attachableVolumes skips a claim unless it is Bound and its volume points back at it.
 func (c *controller) attachableVolumes(pod *v1.Pod) []*v1.PersistentVolume {
 	var volumes []*v1.PersistentVolume
 	for i := range pod.Spec.Volumes {

@@ -14,10 +14,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// managedAnnotation is how a kubelet leaves attaching to this controller.
+// Upstream:
+//   - pkg/controller/volume/attachdetach/attach_detach_controller.go: nodeAdd, nodeUpdate, nodeDelete,
+//     processVolumesInUse, addNodeToDswp
+//   - pkg/controller/volume/attachdetach/statusupdater/node_status_updater.go: UpdateNodeStatuses,
+//     UpdateNodeStatusForNode
+//   - pkg/controller/volume/attachdetach/cache/actual_state_of_world.go: AddVolumeToReportAsAttached,
+//     RemoveVolumeFromReportAsAttached
+
+// managedAnnotation is set by a kubelet that leaves attaching to this controller.
 const managedAnnotation = "volumes.kubernetes.io/controller-managed-attach-detach"
 
-// node outlives its Node object: what a deleted node last had in use still counts as mounted.
+// node is what the controller knows about a node. It is kept when the Node is deleted, so the volumes that the Node
+// last listed as in use still count as mounted.
 type node struct {
 	name    string
 	uid     types.UID
@@ -25,11 +34,11 @@ type node struct {
 	inUse   []v1.UniqueVolumeName
 	// ready and outOfService are both false once the Node is gone.
 	ready, outOfService bool
-	// demands and volumes are the node's share of the desired and of the actual state.
-	demands int
-	volumes sets.Set[v1.UniqueVolumeName]
+	// desiredCount counts the node's volumes in the desired state, and volumes names those in the actual state.
+	desiredCount int
+	volumes      sets.Set[v1.UniqueVolumeName]
 
-	// reported is what volumesAttached should say. It is nil until there was something to say.
+	// reported is what volumesAttached should list. It is nil until a volume has been attached to the node.
 	reported    sets.Set[v1.UniqueVolumeName]
 	outOfDate   bool
 	refreshedAt time.Time
@@ -39,13 +48,13 @@ func (c *controller) syncNode(name string) error {
 	n := c.node(name)
 	for volumeName := range n.volumes {
 		if v := c.volumes[volumeName]; v.desired[name] == nil {
-			c.wake(v)
+			c.enqueue(v)
 		}
 	}
 	object, err := c.nodeLister.Get(name)
 	if apierrors.IsNotFound(err) {
 		n.ready, n.outOfService = false, false
-		n.managed = n.managed && n.demands > 0
+		n.managed = n.managed && n.desiredCount > 0
 		return nil
 	} else if err != nil {
 		return err
@@ -60,7 +69,7 @@ func (c *controller) syncNode(name string) error {
 	})
 	// A Node that registers again has lost its volumesAttached.
 	if n.uid != object.UID && n.reported != nil {
-		c.outdate(n)
+		c.markOutOfDate(n)
 	}
 	n.uid = object.UID
 	if !n.managed && metav1.HasAnnotation(object.ObjectMeta, managedAnnotation) {
@@ -70,29 +79,29 @@ func (c *controller) syncNode(name string) error {
 	return nil
 }
 
-func (c *controller) report(n *node, volume v1.UniqueVolumeName) {
+func (c *controller) reportAsAttached(n *node, volume v1.UniqueVolumeName) {
 	if n.reported == nil {
 		n.reported = sets.New[v1.UniqueVolumeName]()
 	}
 	if !n.reported.Has(volume) {
 		n.reported.Insert(volume)
-		c.outdate(n)
+		c.markOutOfDate(n)
 	}
 }
 
-func (c *controller) withdraw(n *node, volume v1.UniqueVolumeName) {
+func (c *controller) stopReporting(n *node, volume v1.UniqueVolumeName) {
 	if n.reported.Has(volume) {
 		n.reported.Delete(volume)
-		c.outdate(n)
+		c.markOutOfDate(n)
 	}
 }
 
-func (c *controller) outdate(n *node) {
+func (c *controller) markOutOfDate(n *node) {
 	n.outOfDate = true
 	c.reconciler.Add(n.name)
 }
 
-// refreshStatus is the write with which a pass of the real reconciler ends.
+// refreshStatus makes the status update that ends each pass of the real reconciler.
 func (c *controller) refreshStatus(ctx context.Context, n *node) error {
 	if !n.outOfDate {
 		return nil

@@ -10,7 +10,17 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// The bounds of the pause after a failed operation.
+// Upstream:
+//   - pkg/volume/util/operationexecutor/operation_executor.go: AttachVolume, DetachVolume
+//   - pkg/volume/util/operationexecutor/operation_generator.go: GenerateAttachVolumeFunc, GenerateDetachVolumeFunc
+//   - pkg/volume/util/nestedpendingoperations/nestedpendingoperations.go: Run, IsOperationPending,
+//     IsOperationSafeToRetry
+//
+// Differs on purpose: upstream gives each operation a goroutine that blocks while it waits for the attacher. Here the
+// API requests go through a work queue, so that their order does not depend on the Go scheduler, and the reconciler
+// does the waiting.
+
+// The bounds of the back-off after a failed operation.
 const (
 	initialBackoff = 500 * time.Millisecond
 	maximumBackoff = 2*time.Minute + 2*time.Second
@@ -33,11 +43,12 @@ type operation struct {
 	// spec and pods are those of an attach when it began. Only these pods get its Event.
 	spec *v1.PersistentVolume
 	pods []*v1.Pod
-	// force spares a detach the last look at volumesInUse.
+	// force makes a detach skip the final check of volumesInUse.
 	force bool
 
 	running bool
-	// waitingSince is zero until the request is through. pollAt is the poll that will find an answer.
+	// waitingSince is zero until the API request has succeeded. pollAt is the time of the poll that will find a
+	// result.
 	waitingSince, pollAt time.Time
 	backoff              time.Duration
 	retryAt              time.Time
@@ -46,7 +57,8 @@ type operation struct {
 // wholeVolume is the scope that overlaps every other.
 const wholeVolume = ""
 
-// scopeOf says what an operation has to itself: the volume on one node, or everywhere.
+// scopeOf says which other operations one excludes: those for the volume on the same node if the volume can be
+// attached to many nodes, and otherwise all those for the volume.
 func scopeOf(pv *v1.PersistentVolume, node string) string {
 	if multiAttachAllowed(pv) {
 		return node
@@ -54,7 +66,7 @@ func scopeOf(pv *v1.PersistentVolume, node string) string {
 	return wholeVolume
 }
 
-func (v *volume) busy(scope string) bool {
+func (v *volume) operationPending(scope string) bool {
 	for other, op := range v.operations {
 		if op.running && (other == scope || other == wholeVolume || scope == wholeVolume) {
 			return true
@@ -63,14 +75,15 @@ func (v *volume) busy(scope string) bool {
 	return false
 }
 
-// backingOff is true while a failure keeps an operation from starting. A failed detach holds
-// back the next detach, but an attach only until the reconciler's next pass, and the reverse.
-func (v *volume) backingOff(scope string, intended verb, next alarms) bool {
+// waitForBackoff reports whether an earlier failure keeps an operation from starting, and if so sets a timer. The
+// back-off applies only to an operation with the same verb. The opposite operation waits only for the reconciler's
+// next pass.
+func (v *volume) waitForBackoff(scope string, intended verb, next wakeups) bool {
 	last := v.operations[scope]
 	if last != nil && last.verb == intended {
-		return next.pending(backoffAlarm, last.retryAt)
+		return next.waitUntil(backoffTimer, last.retryAt)
 	}
-	return last != nil && next.pending(loopAlarm, v.failedAt.Add(loopPeriod))
+	return last != nil && next.waitUntil(loopTimer, v.failedAt.Add(loopPeriod))
 }
 
 func (c *controller) start(ctx context.Context, v *volume, scope string, op *operation) {
@@ -91,14 +104,14 @@ func (c *controller) start(ctx context.Context, v *volume, scope string, op *ope
 		done, err := request(ctx, v, op)
 		switch {
 		case ctx.Err() != nil:
-			// A crash releases all workers at once, and they must leave the state alone.
+			// A crash unblocks all workers at once, so they must not touch shared state.
 			return
 		case done:
 			c.finish(ctx, v, op, err)
 		default:
 			op.waitingSince = time.Now()
 		}
-		c.wake(v)
+		c.enqueue(v)
 	})
 }
 
@@ -132,8 +145,7 @@ func (c *controller) finish(ctx context.Context, v *volume, op *operation, err e
 	c.markAttached(v, op.node)
 }
 
-// requests runs the API calls of operations beside the reconciler. Going through a queue,
-// rather than starting goroutines, keeps their order out of the Go scheduler's hands.
+// requests runs the API requests of operations concurrently with the reconciler, with a worker for each.
 type requests struct {
 	process  *sim.Process
 	queue    queue

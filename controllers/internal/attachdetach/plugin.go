@@ -12,6 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// Upstream:
+//   - pkg/volume/csi/csi_attacher.go: Attach, Detach, waitForVolumeAttachDetachStatusWithLister,
+//     verifyAttachmentStatus, verifyDetachmentStatus
+//   - pkg/volume/util/operationexecutor/operation_generator.go: verifyVolumeIsSafeToDetach
+//
+// Differs on purpose: polls have no jitter, and those that would find nothing are skipped.
+
 // How the CSI plugin waits for the external attacher.
 const (
 	firstPoll   = 500 * time.Millisecond
@@ -19,8 +26,8 @@ const (
 	waitTimeout = 2 * time.Minute
 )
 
-// createAttachment begins an attach. A retry finds the VolumeAttachment there, and only waits
-// again: it is the attacher that retries the driver.
+// createAttachment begins an attach. A retry finds that the VolumeAttachment exists, and only waits again: it is the
+// external attacher that retries the call to the driver.
 func (c *controller) createAttachment(ctx context.Context, v *volume, op *operation) (done bool, err error) {
 	name := v.attachmentName(op.node)
 	if _, err := c.attachmentLister.Get(name); err == nil {
@@ -64,28 +71,33 @@ func (c *controller) deleteAttachment(ctx context.Context, v *volume, op *operat
 	return false, nil
 }
 
-// poll ends an operation that has its answer or has run out of time. The answer is seen when
-// the real plugin's next poll would see it; polls that would find nothing are left out.
-func (c *controller) poll(ctx context.Context, v *volume, op *operation, next alarms) {
+// poll finishes an operation that has a result or has timed out. The result is acted on at the time when the real
+// plugin's next poll would see it.
+func (c *controller) poll(ctx context.Context, v *volume, op *operation, next wakeups) {
 	if !op.running || op.waitingSince.IsZero() {
 		return
 	}
-	answered, err := c.answer(v, op)
-	if !answered {
+	ready, err := c.attacherResult(v, op)
+	if !ready {
 		op.pollAt = time.Time{}
 	} else if op.pollAt.IsZero() {
 		op.pollAt = nextPoll(op.waitingSince)
 	}
 	deadline := op.waitingSince.Add(waitTimeout)
-	if answered && op.pollAt.Before(deadline) {
-		if !next.pending(pollAlarm, op.pollAt) {
+	if ready && op.pollAt.Before(deadline) {
+		waiting := next.waitUntil(pollTimer, op.pollAt)
+		if !waiting {
 			c.finish(ctx, v, op, err)
 		}
-	} else if !next.pending(timeoutAlarm, deadline) {
+		return
+	}
+	waiting := next.waitUntil(timeoutTimer, deadline)
+	if !waiting {
 		c.finish(ctx, v, op, fmt.Errorf("timed out waiting for external-attacher of %s CSI driver to %s volume %s", v.driver, op.verb, v.handle))
 	}
 }
 
+// nextPoll gives the time of the next poll of a wait that began at since.
 func nextPoll(since time.Time) time.Time {
 	at := since.Add(firstPoll)
 	for pause := firstPoll; at.Before(time.Now()); at = at.Add(pause) {
@@ -94,9 +106,9 @@ func nextPoll(since time.Time) time.Time {
 	return at
 }
 
-// answer reads the attacher's verdict from the cache. An error left by an earlier attempt
-// counts as much as a new one.
-func (c *controller) answer(v *volume, op *operation) (answered bool, err error) {
+// attacherResult reads the external attacher's result from the cached VolumeAttachment. An error that an earlier
+// attempt left there fails this attempt too.
+func (c *controller) attacherResult(v *volume, op *operation) (ready bool, err error) {
 	object, err := c.attachmentLister.Get(v.attachmentName(op.node))
 	switch {
 	case err != nil:

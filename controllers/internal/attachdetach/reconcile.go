@@ -12,6 +12,16 @@ import (
 	"k8s.io/klog/v2"
 )
 
+// Upstream:
+//   - pkg/controller/volume/attachdetach/reconciler/reconciler.go: reconcile, attachDesiredVolumes,
+//     reportMultiAttachError, syncStates
+//   - pkg/volume/csi/csi_attacher.go: VolumesAreAttached
+//
+// Differs on purpose: each volume is reconciled on its own, and only when the outcome could have changed.
+//
+// Unintended difference: after a detach has waited for 6 minutes, upstream skips the final check of volumesInUse even
+// on a healthy node. The model skips it only if the node is not ready or is out of service.
+
 const (
 	// maxWaitForUnmount is how long an unhealthy node can keep a volume by saying it is in use.
 	maxWaitForUnmount = 6 * time.Minute
@@ -26,11 +36,11 @@ func (c *controller) reconcile(ctx context.Context, name v1.UniqueVolumeName) er
 	if v == nil {
 		return nil
 	}
-	next := alarms{}
+	next := wakeups{}
 	for _, scope := range sortedKeys(v.operations) {
 		c.poll(ctx, v, v.operations[scope], next)
 	}
-	c.verify(ctx, v, next)
+	c.verifyAttached(ctx, v, next)
 
 	var failure error
 	for _, node := range sortedKeys(v.actual) {
@@ -49,69 +59,80 @@ func (c *controller) reconcile(ctx context.Context, name v1.UniqueVolumeName) er
 	return failure
 }
 
-func (c *controller) detachIfUnwanted(ctx context.Context, v *volume, n *node, next alarms) error {
+// detachIfUnwanted starts a detach if no pod on the node needs the volume and the kubelet has unmounted it. It does
+// not wait for the kubelet if the node is out of service, or is not ready and has had maxWaitForUnmount to unmount.
+func (c *controller) detachIfUnwanted(ctx context.Context, v *volume, n *node, next wakeups) error {
 	attached, scope := v.actual[n.name], scopeOf(v.spec, n.name)
-	if attached == nil || v.desired[n.name] != nil || v.busy(scope) || v.backingOff(scope, detach, next) {
+	if attached == nil || v.desired[n.name] != nil || v.operationPending(scope) {
 		return nil
 	}
-	if attached.unwantedSince.IsZero() {
-		attached.unwantedSince = time.Now()
+	backingOff := v.waitForBackoff(scope, detach, next)
+	if backingOff {
+		return nil
 	}
-	deadline := attached.unwantedSince.Add(maxWaitForUnmount)
+	if attached.detachRequestedAt.IsZero() {
+		attached.detachRequestedAt = time.Now()
+	}
+	deadline := attached.detachRequestedAt.Add(maxWaitForUnmount)
 	force := n.outOfService || !n.ready && !time.Now().Before(deadline)
 	logger := klog.FromContext(ctx).WithValues("node", n.name, "volumeName", v.name)
 	if slices.Contains(n.inUse, v.name) {
 		if !force {
 			logger.V(5).Info("Cannot detach volume because it is still mounted")
 			if !n.ready {
-				next.ring(forceAlarm, deadline)
+				next.add(forceDetachTimer, deadline)
 			}
 			return nil
 		}
 		logger.Info("Force detaching a volume that the node still has in use", "outOfService", n.outOfService)
 	}
-	// Reporting a volume and withdrawing it take two passes, which gives the cache time to catch up.
-	if !n.outOfDate && next.pending(loopAlarm, n.refreshedAt.Add(loopPeriod)) {
-		return nil
+	// Upstream adds a volume to volumesAttached and removes it in different passes, which gives the Node cache time
+	// to catch up.
+	if !n.outOfDate {
+		tooSoon := next.waitUntil(loopTimer, n.refreshedAt.Add(loopPeriod))
+		if tooSoon {
+			return nil
+		}
 	}
 
-	// The kubelet adds to volumesInUse and then reads volumesAttached. Doing the reverse here,
-	// with the read in deleteAttachment, means that one of the two sees the other.
-	c.withdraw(n, v.name)
+	// The kubelet writes volumesInUse and then reads volumesAttached. The controller writes volumesAttached here and
+	// then reads volumesInUse in deleteAttachment. So at least one of them sees the other's write.
+	c.stopReporting(n, v.name)
 	if err := c.writeStatus(ctx, n); err != nil {
-		c.report(n, v.name)
+		c.reportAsAttached(n, v.name)
 		return err
 	}
 	c.start(ctx, v, scope, &operation{verb: detach, node: n.name, force: force})
 	return nil
 }
 
-func (c *controller) attachIfMissing(ctx context.Context, v *volume, node string, next alarms) {
+func (c *controller) attachIfMissing(ctx context.Context, v *volume, node string, next wakeups) {
 	wanted := v.desired[node]
 	scope := scopeOf(wanted.spec, node)
-	if v.busy(scope) {
+	if v.operationPending(scope) {
 		return
 	}
 	if v.attachedTo(node) {
-		v.actual[node].unwantedSince = time.Time{}
+		v.actual[node].detachRequestedAt = time.Time{}
 		return
 	}
-	if holders := v.attachedNodes(); len(holders) > 0 && !multiAttachAllowed(wanted.spec) {
+	if attachedNodes := v.attachedNodes(); len(attachedNodes) > 0 && !multiAttachAllowed(wanted.spec) {
 		if !wanted.multiAttachReported {
 			wanted.multiAttachReported = true
-			c.reportMultiAttach(v, wanted, holders)
+			c.reportMultiAttachError(v, wanted, attachedNodes)
 		}
 		return
 	}
-	if !v.backingOff(scope, attach, next) {
+	backingOff := v.waitForBackoff(scope, attach, next)
+	if !backingOff {
 		c.start(ctx, v, scope, &operation{verb: attach, node: node, spec: wanted.spec, pods: wanted.sortedPods()})
 	}
 }
 
-// reportMultiAttach tells each waiting pod who has the volume, naming only pods of its own namespace.
-func (c *controller) reportMultiAttach(v *volume, wanted *demand, holders []string) {
+// reportMultiAttachError tells each waiting pod who has the volume, naming only pods of its own namespace.
+func (c *controller) reportMultiAttachError(v *volume, wanted *desiredAttachment, attachedNodes []string) {
 	var users []*v1.Pod
-	for _, node := range holders {
+	for _, node := range attachedNodes {
 		if other := v.desired[node]; other != nil {
 			users = append(users, other.sortedPods()...)
 		}
@@ -127,8 +148,8 @@ func (c *controller) reportMultiAttach(v *volume, wanted *demand, holders []stri
 		if len(names) > 0 {
 			parts = append(parts, "pod(s) "+strings.Join(names, ", "))
 		}
-		if strangers := len(users) - len(names); strangers > 0 {
-			parts = append(parts, fmt.Sprintf("%d pod(s) in different namespaces", strangers))
+		if others := len(users) - len(names); others > 0 {
+			parts = append(parts, fmt.Sprintf("%d pod(s) in different namespaces", others))
 		}
 		cause := "Volume is already used by " + strings.Join(parts, " and ")
 		if len(users) == 0 {
@@ -138,9 +159,9 @@ func (c *controller) reportMultiAttach(v *volume, wanted *demand, holders []stri
 	}
 }
 
-// verify is the check, once a minute, that confirmed attachments still have a VolumeAttachment
-// that says so. Its timer is set only if the cache shows that it will find something.
-func (c *controller) verify(ctx context.Context, v *volume, next alarms) {
+// verifyAttached is the check, once a minute, that each confirmed attachment still has a VolumeAttachment that says
+// so. Its timer is set only if the cache shows that the check will find something.
+func (c *controller) verifyAttached(ctx context.Context, v *volume, next wakeups) {
 	due := !v.verifyAt.IsZero() && !time.Now().Before(v.verifyAt)
 	v.verifyAt = time.Time{}
 	if v.spec == nil || !c.attachRequired(v.driver) {
@@ -149,7 +170,7 @@ func (c *controller) verify(ctx context.Context, v *volume, next alarms) {
 	for _, node := range v.attachedNodes() {
 		name := v.attachmentName(node)
 		object, err := c.attachmentLister.Get(name)
-		if err == nil && object.Status.Attached || v.busy(node) {
+		if err == nil && object.Status.Attached || v.operationPending(node) {
 			continue
 		}
 		if due {
@@ -164,6 +185,6 @@ func (c *controller) verify(ctx context.Context, v *volume, next alarms) {
 			}
 		}
 		v.verifyAt = time.Now().Add(verifyPeriod - time.Since(c.started)%verifyPeriod)
-		next.ring(verifyAlarm, v.verifyAt)
+		next.add(verifyTimer, v.verifyAt)
 	}
 }

@@ -6,8 +6,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// recoverState rebuilds both states before the first reconciliation. What a Node's status lists
-// is attached. Any other VolumeAttachment is an operation that was cut short, and is uncertain.
+// Upstream:
+//   - pkg/controller/volume/attachdetach/attach_detach_controller.go: populateActualStateOfWorld,
+//     populateDesiredStateOfWorld, processVolumeAttachments
+
+// recoverState rebuilds both states before the first reconciliation. A volume that a Node's status lists is attached.
+// Any other VolumeAttachment comes from an interrupted operation, and is uncertain.
 func (c *controller) recoverState() error {
 	nodes, err := c.nodeLister.List(labels.Everything())
 	if err != nil {
@@ -18,7 +22,7 @@ func (c *controller) recoverState() error {
 			if strings.HasPrefix(string(attached.Name), pluginPrefix) {
 				c.markAttached(c.volume(attached.Name), node.Name)
 			} else {
-				c.report(c.node(node.Name), attached.Name)
+				c.reportAsAttached(c.node(node.Name), attached.Name)
 			}
 		}
 		// This adds the node's pods to the desired state too.
@@ -36,7 +40,7 @@ func (c *controller) recoverState() error {
 		if name == nil {
 			continue
 		}
-		// Without its PersistentVolume a VolumeAttachment names no volume, and stays for ever.
+		// Without its PersistentVolume, a VolumeAttachment cannot be mapped to a volume, so it is never deleted.
 		pv, err := c.volumeLister.Get(*name)
 		if err != nil || !c.attachable(pv) {
 			continue
@@ -53,7 +57,7 @@ func (c *controller) recoverState() error {
 				v.spec = wanted.spec
 			}
 		}
-		c.wake(v)
+		c.enqueue(v)
 	}
 	return nil
 }

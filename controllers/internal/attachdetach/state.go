@@ -12,6 +12,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
+// Upstream:
+//   - pkg/controller/volume/attachdetach/cache/actual_state_of_world.go: AddVolumeNode, MarkVolumeAsAttached,
+//     MarkVolumeAsUncertain, MarkVolumeAsDetached, GetNodesForAttachedVolume
+//   - pkg/volume/util/util.go: IsMultiAttachAllowed
+//
+// Unintended difference: upstream's AddVolumeNode counts a new attachment as mounted until the Node next changes, and
+// markUncertain does not. So when an attach times out after its pod has moved, upstream attaches the volume to the
+// second node without detaching it, while the model detaches first. After a restart, upstream also waits 6 minutes
+// before it detaches an uncertain attachment from a deleted node.
+
 const pluginPrefix = "kubernetes.io/csi/"
 
 // volume is all that the controller knows of one volume. Its identity is the driver and the
@@ -20,21 +30,21 @@ type volume struct {
 	name           v1.UniqueVolumeName
 	driver, handle string
 	// desired and actual are keyed by node.
-	desired map[string]*demand
+	desired map[string]*desiredAttachment
 	actual  map[string]*attachment
 	// spec is the PersistentVolume that the volume was last attached as. It is nil for one
 	// that is known only from a Node's status.
 	spec *v1.PersistentVolume
-	// operations are the running and the failed, keyed by scope.
+	// operations holds the running and the failed operations, by scope.
 	operations map[string]*operation
 	// failedAt is when an operation last failed.
 	failedAt time.Time
-	// verifyAt is the periodic check that will find something amiss, if any.
+	// verifyAt is the time of the next periodic check, if that check will find a problem.
 	verifyAt time.Time
 }
 
-// demand says that pods on a node need the volume.
-type demand struct {
+// desiredAttachment says that pods on a node need the volume.
+type desiredAttachment struct {
 	spec                *v1.PersistentVolume
 	pods                map[string]*v1.Pod
 	multiAttachReported bool
@@ -43,8 +53,8 @@ type demand struct {
 // attachment says that the volume is attached to a node, or may be.
 type attachment struct {
 	confirmed bool
-	// unwantedSince starts the wait for a force detach.
-	unwantedSince time.Time
+	// detachRequestedAt is when the wait for a force detach began.
+	detachRequestedAt time.Time
 }
 
 func uniqueName(pv *v1.PersistentVolume) v1.UniqueVolumeName {
@@ -57,7 +67,7 @@ func (c *controller) volume(name v1.UniqueVolumeName) *volume {
 		driver, handle, _ := strings.Cut(strings.TrimPrefix(string(name), pluginPrefix), "^")
 		c.volumes[name] = &volume{
 			name: name, driver: driver, handle: handle,
-			desired: map[string]*demand{}, actual: map[string]*attachment{}, operations: map[string]*operation{},
+			desired: map[string]*desiredAttachment{}, actual: map[string]*attachment{}, operations: map[string]*operation{},
 		}
 	}
 	return c.volumes[name]
@@ -76,7 +86,7 @@ func (v *volume) attachedNodes() []string {
 	return slices.DeleteFunc(sortedKeys(v.actual), func(node string) bool { return !v.attachedTo(node) })
 }
 
-func (d *demand) sortedPods() []*v1.Pod {
+func (d *desiredAttachment) sortedPods() []*v1.Pod {
 	var pods []*v1.Pod
 	for _, key := range sortedKeys(d.pods) {
 		pods = append(pods, d.pods[key])
@@ -84,7 +94,7 @@ func (d *demand) sortedPods() []*v1.Pod {
 	return pods
 }
 
-// multiAttachAllowed goes by the PersistentVolume's access modes, not the claim's.
+// multiAttachAllowed looks at the PersistentVolume's access modes, not the claim's.
 func multiAttachAllowed(pv *v1.PersistentVolume) bool {
 	return pv == nil || slices.Contains(pv.Spec.AccessModes, v1.ReadWriteMany) || slices.Contains(pv.Spec.AccessModes, v1.ReadOnlyMany)
 }
@@ -101,14 +111,14 @@ func (c *controller) markUncertain(v *volume, node string) {
 func (c *controller) markAttached(v *volume, node string) {
 	c.markUncertain(v, node)
 	v.actual[node].confirmed = true
-	c.report(c.node(node), v.name)
+	c.reportAsAttached(c.node(node), v.name)
 }
 
 func (c *controller) markDetached(v *volume, node string) {
 	delete(v.actual, node)
 	delete(c.byAttachment, v.attachmentName(node))
 	c.node(node).volumes.Delete(v.name)
-	c.withdraw(c.node(node), v.name)
+	c.stopReporting(c.node(node), v.name)
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -8,40 +8,42 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// An alarm is a reason to visit a volume again. Each has a timer of its own, because a
-// settling world stops waiting for a timer that has already rung in vain.
-type alarm string
+// Upstream: none. The real reconciler needs no timers, because it runs ten times a second.
+
+// A timerReason is a reason to reconcile a volume again. Each reason has a timer of its own, because Settle stops
+// waiting for a timer that has already fired without any progress.
+type timerReason string
 
 const (
-	pollAlarm    alarm = "poll"
-	timeoutAlarm alarm = "timeout"
-	backoffAlarm alarm = "backoff"
-	loopAlarm    alarm = "loop"
-	forceAlarm   alarm = "force"
-	verifyAlarm  alarm = "verify"
+	pollTimer        timerReason = "poll"
+	timeoutTimer     timerReason = "timeout"
+	backoffTimer     timerReason = "backoff"
+	loopTimer        timerReason = "loop"
+	forceDetachTimer timerReason = "force"
+	verifyTimer      timerReason = "verify"
 )
 
-var allAlarms = []alarm{pollAlarm, timeoutAlarm, backoffAlarm, loopAlarm, forceAlarm, verifyAlarm}
+var timerReasons = []timerReason{pollTimer, timeoutTimer, backoffTimer, loopTimer, forceDetachTimer, verifyTimer}
 
-// alarms collects, during a visit to a volume, the earliest time for each reason.
-type alarms map[alarm]time.Time
+// wakeups collects, while a volume is reconciled, the earliest time at which each reason needs it reconciled again.
+type wakeups map[timerReason]time.Time
 
-func (a alarms) ring(reason alarm, at time.Time) {
+func (a wakeups) add(reason timerReason, at time.Time) {
 	if earlier, ok := a[reason]; !ok || at.Before(earlier) {
 		a[reason] = at
 	}
 }
 
-// pending reports whether a time is still to come, and if so asks for a visit then.
-func (a alarms) pending(reason alarm, at time.Time) bool {
+// waitUntil reports whether a time is still in the future, and if so asks for the volume to be reconciled then.
+func (a wakeups) waitUntil(reason timerReason, at time.Time) bool {
 	if !time.Now().Before(at) {
 		return false
 	}
-	a.ring(reason, at)
+	a.add(reason, at)
 	return true
 }
 
-// timers stand in for the real reconciler's endless loop.
+// timers queue each volume for the reconciler when one of its wakeups is due.
 type timers struct {
 	queue queue
 	due   map[string]time.Time
@@ -63,9 +65,9 @@ func newTimers(p *sim.Process, reconciler queue) *timers {
 	return t
 }
 
-// set replaces a volume's alarms.
-func (t *timers) set(volume string, next alarms) {
-	for _, reason := range allAlarms {
+// set replaces all of a volume's timers.
+func (t *timers) set(volume string, next wakeups) {
+	for _, reason := range timerReasons {
 		key := string(reason) + " " + volume
 		if at, wanted := next[reason]; wanted {
 			t.due[key] = at

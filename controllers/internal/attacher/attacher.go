@@ -1,7 +1,7 @@
 // Package attacher runs the real external-attacher as a process.
 //
-// Upstream's main package cannot be imported, so this one stands in for it: the same
-// handshake, the same defaults, the same choice of handler.
+// Upstream's main package cannot be imported, so this one replaces it. It makes the same calls to the driver at
+// start-up, and has the same defaults and the same choice of handler.
 package attacher
 
 import (
@@ -23,7 +23,13 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// handshakeTimeout limits the calls that follow the probe.
+// Upstream:
+//   - external-attacher/cmd/csi-attacher/main.go: main, supportsPluginControllerService,
+//     supportsControllerCapabilities
+//
+// Differs on purpose: informers and work queues are the simulator's. There are no metrics or client-side rate limits.
+
+// handshakeTimeout limits the start-up calls that follow the probe. Upstream calls it csiTimeout.
 const handshakeTimeout = time.Second
 
 type flags struct {
@@ -61,26 +67,26 @@ func run(p *sim.Process, set *pflag.FlagSet, driver string, f flags) {
 	logger := klog.FromContext(ctx).WithValues("driver", name)
 	logger.V(2).Info("CSI driver name")
 
-	can := capabilities(p, logger, conn)
+	supports := capabilities(p, logger, conn)
 	informers := p.Informers(f.resync).Guarded()
 	volumes, attachments := informers.Core().V1().PersistentVolumes(), informers.Storage().V1().VolumeAttachments()
 	handler := controller.NewTrivialHandler(p.Client())
-	if can[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {
+	if supports[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {
 		handler = controller.NewCSIHandler(p.Client(), name, attacher.NewAttacher(conn), attacher.NewVolumeLister(conn, f.maxEntries),
 			volumes.Lister(), informers.Storage().V1().CSINodes().Lister(), attachments.Lister(), &f.timeout,
-			can[csi.ControllerServiceCapability_RPC_PUBLISH_READONLY], can[csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER],
+			supports[csi.ControllerServiceCapability_RPC_PUBLISH_READONLY], supports[csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER],
 			csitranslation.New(), f.defaultFSType)
 		logger.V(2).Info("CSI driver supports ControllerPublishUnpublish, using real CSI handler")
 	} else {
 		logger.V(2).Info("CSI driver does not support ControllerPublishUnpublish, using trivial handler")
 	}
 
-	reconcile := can[csi.ControllerServiceCapability_RPC_LIST_VOLUMES] && can[csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES]
+	reconcile := supports[csi.ControllerServiceCapability_RPC_LIST_VOLUMES] && supports[csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES]
 	attachmentLimiter := workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
 	volumeLimiter := workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
 	upstream := controller.NewCSIAttachController(logger, p.Client(), name, handler, attachments, volumes,
 		attachmentLimiter, volumeLimiter, reconcile, f.reconcileSync)
-	handler.Init(sidecar.GateQueue(p, attachmentLimiter, upstream, "vaQueue"), sidecar.GateQueue(p, volumeLimiter, upstream, "pvQueue"))
+	handler.Init(sidecar.ReplaceQueue(p, attachmentLimiter, upstream, "vaQueue"), sidecar.ReplaceQueue(p, volumeLimiter, upstream, "pvQueue"))
 
 	sidecar.Lead(p, set, "external-attacher-leader-"+name, func() {
 		if informers.Sync() {
@@ -89,7 +95,7 @@ func run(p *sim.Process, set *pflag.FlagSet, driver string, f flags) {
 	})
 }
 
-// capabilities is empty for a driver without a Controller service.
+// capabilities gives the driver's controller capabilities, or none if it has no Controller service.
 func capabilities(p *sim.Process, logger klog.Logger, conn *grpc.ClientConn) rpc.ControllerCapabilitySet {
 	ctx, cancel := context.WithTimeout(klog.NewContext(p.Context(), logger), handshakeTimeout)
 	defer cancel()
@@ -98,7 +104,7 @@ func capabilities(p *sim.Process, logger klog.Logger, conn *grpc.ClientConn) rpc
 	if !plugin[csi.PluginCapability_Service_CONTROLLER_SERVICE] {
 		return nil
 	}
-	can, err := rpc.GetControllerCapabilities(ctx, conn)
+	supports, err := rpc.GetControllerCapabilities(ctx, conn)
 	sidecar.Must(p, err, "Failed to controller capability check")
-	return can
+	return supports
 }

@@ -13,27 +13,33 @@ import (
 	"github.com/csisim/csisim/internal/quantity"
 )
 
-// preResizeCapacity is on a volume that has grown while its file system has not.
+// Upstream:
+//   - pkg/controller/volume/persistentvolume/pv_controller.go: bind, bindVolumeToClaim, bindClaimToVolume,
+//     unbindVolume, updateVolumePhase, updateClaimStatus
+
+// preResizeCapacity is the annotation that holds a volume's old size while its file system has not been expanded yet.
 const preResizeCapacity = "volume.alpha.kubernetes.io/pre-resize-capacity"
 
-// bind makes up to four writes: the volume, its status, the claim, its status. Each is
-// skipped if it would change nothing, so a later call picks up where a failed one stopped.
-// The volume goes first because that write is the lock: of two claims, one gets a Conflict.
+// bind makes up to four writes: the volume, its status, the claim and its status. Each is skipped if it would change
+// nothing, so a later call continues where a failed one stopped. The volume is written first because that write acts
+// as the lock: if two claims want the volume, one of them gets a Conflict.
 func (c *controller) bind(ctx context.Context, volume *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) error {
-	volume, err := c.pointVolumeAtClaim(ctx, volume, claim)
+	volume, err := c.bindVolumeToClaim(ctx, volume, claim)
 	if err != nil {
 		return err
 	}
-	if volume, err = c.setVolumePhase(ctx, volume, v1.VolumeBound, ""); err != nil {
+	if volume, err = c.updateVolumePhase(ctx, volume, v1.VolumeBound, ""); err != nil {
 		return err
 	}
-	if claim, err = c.pointClaimAtVolume(ctx, claim, volume); err != nil {
+	if claim, err = c.bindClaimToVolume(ctx, claim, volume); err != nil {
 		return err
 	}
-	return c.setClaimStatus(ctx, claim, v1.ClaimBound, volume)
+	return c.updateClaimStatus(ctx, claim, v1.ClaimBound, volume)
 }
 
-func (c *controller) pointVolumeAtClaim(ctx context.Context, volume *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) (*v1.PersistentVolume, error) {
+// bindVolumeToClaim sets the volume's claimRef, with the claim's UID. Unless the user had pre-bound the volume to
+// this claim, it also sets the bound-by-controller annotation, which unbindVolume reads.
+func (c *controller) bindVolumeToClaim(ctx context.Context, volume *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) (*v1.PersistentVolume, error) {
 	if storagehelpers.IsVolumeBoundToClaim(volume, claim) && volume.Spec.ClaimRef.UID != "" {
 		return volume, nil
 	}
@@ -41,10 +47,12 @@ func (c *controller) pointVolumeAtClaim(ctx context.Context, volume *v1.Persiste
 	if err != nil {
 		return nil, err
 	}
-	return c.updateVolume(ctx, volume)
+	return c.saveVolume(ctx, volume)
 }
 
-func (c *controller) pointClaimAtVolume(ctx context.Context, claim *v1.PersistentVolumeClaim, volume *v1.PersistentVolume) (*v1.PersistentVolumeClaim, error) {
+// bindClaimToVolume sets the claim's volumeName and the bind-completed annotation in one write. From then on the
+// claim goes to syncBoundClaim, and the scheduler treats it as bound.
+func (c *controller) bindClaimToVolume(ctx context.Context, claim *v1.PersistentVolumeClaim, volume *v1.PersistentVolume) (*v1.PersistentVolumeClaim, error) {
 	if claim.Spec.VolumeName == volume.Name && metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnBindCompleted) {
 		return claim, nil
 	}
@@ -54,12 +62,12 @@ func (c *controller) pointClaimAtVolume(ctx context.Context, claim *v1.Persisten
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, storagehelpers.AnnBoundByController, "yes")
 	}
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, storagehelpers.AnnBindCompleted, "yes")
-	return c.updateClaim(ctx, claim)
+	return c.saveClaim(ctx, claim)
 }
 
-// unbind takes back only what a controller wrote. The bound-by-controller annotation tells
-// that from a user's reservation, which stays.
-func (c *controller) unbind(ctx context.Context, volume *v1.PersistentVolume) error {
+// unbindVolume makes a volume Available again. If a controller chose the claim, the whole claimRef is removed. If the
+// user did, only the UID is removed, so the volume stays reserved for a claim of that name.
+func (c *controller) unbindVolume(ctx context.Context, volume *v1.PersistentVolume) error {
 	volume = volume.DeepCopy()
 	if metav1.HasAnnotation(volume.ObjectMeta, storagehelpers.AnnBoundByController) {
 		volume.Spec.ClaimRef = nil
@@ -67,15 +75,15 @@ func (c *controller) unbind(ctx context.Context, volume *v1.PersistentVolume) er
 	} else {
 		volume.Spec.ClaimRef.UID = ""
 	}
-	volume, err := c.updateVolume(ctx, volume)
+	volume, err := c.saveVolume(ctx, volume)
 	if err != nil {
 		return err
 	}
-	_, err = c.setVolumePhase(ctx, volume, v1.VolumeAvailable, "")
+	_, err = c.updateVolumePhase(ctx, volume, v1.VolumeAvailable, "")
 	return err
 }
 
-func (c *controller) setVolumePhase(ctx context.Context, volume *v1.PersistentVolume, phase v1.PersistentVolumePhase, message string) (*v1.PersistentVolume, error) {
+func (c *controller) updateVolumePhase(ctx context.Context, volume *v1.PersistentVolume, phase v1.PersistentVolumePhase, message string) (*v1.PersistentVolume, error) {
 	if volume.Status.Phase == phase {
 		return volume, nil
 	}
@@ -90,8 +98,9 @@ func (c *controller) setVolumePhase(ctx context.Context, volume *v1.PersistentVo
 	return saved, nil
 }
 
-// setClaimStatus sets the phase, and what the status says about the volume, which may be nil.
-func (c *controller) setClaimStatus(ctx context.Context, claim *v1.PersistentVolumeClaim, phase v1.PersistentVolumeClaimPhase, volume *v1.PersistentVolume) error {
+// updateClaimStatus sets the claim's phase, and copies the volume's access modes, capacity and attributes class into
+// its status. A nil volume clears them.
+func (c *controller) updateClaimStatus(ctx context.Context, claim *v1.PersistentVolumeClaim, phase v1.PersistentVolumeClaimPhase, volume *v1.PersistentVolume) error {
 	old := claim.Status
 	if old.Phase == phase {
 		if volume != nil && slices.Equal(old.AccessModes, volume.Spec.AccessModes) {
@@ -109,7 +118,8 @@ func (c *controller) setClaimStatus(ctx context.Context, claim *v1.PersistentVol
 		status.AccessModes, status.Capacity, status.CurrentVolumeAttributesClassName = nil, nil, nil
 	} else {
 		status.AccessModes = volume.Spec.AccessModes
-		// Once the claim is Bound, these two belong to the resizer and the kubelet.
+		// Capacity and attributes class are copied only when the phase changes. Afterwards the resizer and the
+		// kubelet maintain them, and copying them again would report an expansion that has not finished.
 		if old.Phase != phase {
 			status.Capacity = usableCapacity(volume)
 		}
@@ -126,7 +136,8 @@ func (c *controller) setClaimStatus(ctx context.Context, claim *v1.PersistentVol
 	return nil
 }
 
-// usableCapacity is the file system's size if that lags, so that the kubelet will grow it.
+// usableCapacity gives the size of the file system if that is smaller than the volume. The kubelet then sees that the
+// claim is smaller than its volume, and expands the file system.
 func usableCapacity(volume *v1.PersistentVolume) v1.ResourceList {
 	capacity := maps.Clone(volume.Spec.Capacity)
 	if size, err := quantity.Parse(volume.Annotations[preResizeCapacity]); err == nil {
@@ -135,7 +146,9 @@ func usableCapacity(volume *v1.PersistentVolume) v1.ResourceList {
 	return capacity
 }
 
-func (c *controller) updateVolume(ctx context.Context, volume *v1.PersistentVolume) (*v1.PersistentVolume, error) {
+// saveVolume, like saveClaim, stores the reply in the private cache, so that the next sync sees this write even if
+// the informer has not.
+func (c *controller) saveVolume(ctx context.Context, volume *v1.PersistentVolume) (*v1.PersistentVolume, error) {
 	saved, err := c.client.CoreV1().PersistentVolumes().Update(ctx, volume, metav1.UpdateOptions{})
 	if err != nil {
 		return nil, err
@@ -144,7 +157,7 @@ func (c *controller) updateVolume(ctx context.Context, volume *v1.PersistentVolu
 	return saved, nil
 }
 
-func (c *controller) updateClaim(ctx context.Context, claim *v1.PersistentVolumeClaim) (*v1.PersistentVolumeClaim, error) {
+func (c *controller) saveClaim(ctx context.Context, claim *v1.PersistentVolumeClaim) (*v1.PersistentVolumeClaim, error) {
 	saved, err := c.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{})
 	if err != nil {
 		return nil, err

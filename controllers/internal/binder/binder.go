@@ -1,22 +1,29 @@
 // Package binder models the PersistentVolume controller of kube-controller-manager.
 //
-// A binding is a pair of pointers: the volume's spec.claimRef and the claim's
-// spec.volumeName. The API has no transactions, so the pair is written one half at a time,
-// the volume first, and users, provisioners and the scheduler may write either half too.
-// The controller is therefore two case analyses, syncClaim and syncVolume, that take any
-// half-made or broken binding one step towards a whole one.
+// A binding is a pair of pointers: the volume's spec.claimRef and the claim's spec.volumeName. The API has no
+// transactions, so the controller writes one pointer at a time, the volume's first. Users, provisioners and the
+// scheduler may write either pointer too. The controller is therefore two case analyses, syncClaim and syncVolume,
+// which take any incomplete or broken binding one step towards a complete one.
 //
-// Three habits of the real controller explain most of its timing, and are kept:
+// The life of a dynamically provisioned volume shows how the files fit together:
 //
-//   - It decides from private caches that hold the replies to its own writes, and so run
-//     ahead of its informers.
-//   - It never retries. What fails or cannot be done yet waits for the next change to that
-//     object, or for the resync of everything that comes every 15 seconds. A new volume or
-//     StorageClass does not wake a pending claim.
-//   - One worker serves claims and another volumes. They race, and the loser gets a Conflict.
+//  1. syncClaim (claim.go) looks for an existing volume that satisfies the new claim (match.go), and finds none.
+//  2. provisionClaim (provision.go) annotates the claim. The external provisioner sees the annotation, calls the
+//     driver, and creates a volume whose claimRef already names the claim.
+//  3. syncVolume (volume.go) sees a volume that points at an unbound claim, and queues that claim.
+//  4. syncClaim now finds the volume, and bind (bind.go) completes both pointers and sets both phases to Bound.
+//  5. The user deletes the claim. syncVolume confirms that with the API server, and sets the phase Released.
+//  6. reclaimVolume (reclaim.go) leaves a CSI volume alone. The external provisioner sees the phase, and deletes the
+//     volume if the reclaim policy is Delete.
 //
-// The controller neither creates nor deletes CSI volumes. It asks the external provisioner
-// to, with an annotation on the claim and the phase Released on the volume.
+// So the controller neither creates nor deletes CSI volumes. Three properties of the real controller explain most of
+// its timing, and the model keeps them:
+//
+//   - It decides from private caches (cache.go). They hold the replies to its own writes, and so are ahead of its
+//     informers.
+//   - It never retries a sync. What fails or cannot be done yet waits for the next change to that object, or for the
+//     resync of all objects every 15 seconds. A new volume or StorageClass does not queue a pending claim.
+//   - One worker syncs claims and another syncs volumes. They race, and the loser gets a Conflict.
 package binder
 
 import (
@@ -38,6 +45,14 @@ import (
 	"github.com/csisim/csisim/controllers/internal/changes"
 	"github.com/csisim/csisim/sim"
 )
+
+// Upstream:
+//   - pkg/controller/volume/persistentvolume/pv_controller_base.go: NewController, Run, initializeCaches,
+//     claimWorker, volumeWorker, deleteClaim, deleteVolume, resync
+//
+// Differs on purpose: the resync comes from the informers and not from a loop in the controller, so that the
+// simulator can skip resyncs while the cluster is idle. There are no metrics, and no Node informer, which only
+// in-tree provisioning needs.
 
 // resyncPeriod is the default of --pvclaimbinder-sync-period.
 const resyncPeriod = 15 * time.Second
@@ -90,8 +105,8 @@ func Run(p *sim.Process) {
 	if !informers.Sync() {
 		return
 	}
-	utilruntime.Must(c.fillCaches())
-	announceExpansions(p, claims.Informer(), c.volumeLister)
+	utilruntime.Must(c.initializeCaches())
+	addExpandController(p, claims.Informer(), c.volumeLister)
 
 	p.Work(c.volumeQueue, 1, withoutRetry(c.processVolume, c.afterVolume))
 	p.Work(c.claimQueue, 1, withoutRetry(c.processClaim, c.afterClaim))
@@ -102,9 +117,9 @@ func newQueue(p *sim.Process) queue {
 	return p.NewQueue(workqueue.DefaultTypedControllerRateLimiter[string]())
 }
 
-// fillCaches runs before the first sync. Without it a restarted controller would meet a
-// bound claim before its volume, and call it Lost.
-func (c *controller) fillCaches() error {
+// initializeCaches runs before the first sync. Without it, a restarted controller could sync a bound claim before it
+// had seen the claim's volume, and would mark the claim Lost.
+func (c *controller) initializeCaches() error {
 	volumes, err := c.volumeLister.List(labels.Everything())
 	if err != nil {
 		return err
@@ -122,7 +137,8 @@ func (c *controller) fillCaches() error {
 	return nil
 }
 
-// withoutRetry logs a sync's error instead of returning it to the queue.
+// withoutRetry logs a sync's error instead of returning it to the queue, because upstream does not requeue. It then
+// calls after, which tells the simulator whether the next resync has work to do.
 func withoutRetry(process func(context.Context, string) error, after func(key string, failed bool)) func(context.Context, string) error {
 	return func(ctx context.Context, key string) error {
 		err := process(ctx, key)
@@ -140,6 +156,7 @@ func withoutRetry(process func(context.Context, string) error, after func(key st
 	}
 }
 
+// processClaim is one iteration of upstream's claimWorker. A key that the informer no longer has is a deletion.
 func (c *controller) processClaim(ctx context.Context, key string) error {
 	name, err := cache.ParseObjectName(key)
 	if err != nil {
@@ -148,35 +165,41 @@ func (c *controller) processClaim(ctx context.Context, key string) error {
 	claim, err := c.claimLister.PersistentVolumeClaims(name.Namespace).Get(name.Name)
 	switch {
 	case apierrors.IsNotFound(err):
-		// The claim's volume is released now. One that it did not yet name waits for the resync.
+		// Queue the claim's volume, so that it is released at once. A volume that the claim did not name yet has to
+		// wait for the resync.
 		if gone := c.claims.remove(key); gone != nil {
 			if gone.Spec.VolumeName != "" {
 				c.volumeQueue.Add(gone.Spec.VolumeName)
 			}
-			c.awaitAbandoned(key, gone.Spec.VolumeName)
+			c.awaitRelease(key, gone.Spec.VolumeName)
 		}
 		return nil
 	case err != nil:
 		return err
-	case !c.claims.store(claim):
-		// The informer has yet to hear of our own last write, and will call again.
+	}
+	current := c.claims.store(claim)
+	if !current {
+		// The informer has not received the controller's last write yet. When it does, the claim is queued again.
 		return nil
 	}
 	return c.syncClaim(ctx, claim)
 }
 
+// processVolume is one iteration of upstream's volumeWorker.
 func (c *controller) processVolume(ctx context.Context, name string) error {
 	volume, err := c.volumeLister.Get(name)
 	switch {
 	case apierrors.IsNotFound(err):
-		// Wake the claim, so that it turns Lost now and not at the resync.
+		// Queue the claim, so that it becomes Lost now and not at the resync.
 		if gone := c.volumes.remove(name); gone != nil && gone.Spec.ClaimRef != nil {
 			c.claimQueue.Add(referenceKey(gone.Spec.ClaimRef))
 		}
 		return nil
 	case err != nil:
 		return err
-	case !c.volumes.store(volume):
+	}
+	current := c.volumes.store(volume)
+	if !current {
 		return nil
 	}
 	return c.syncVolume(ctx, volume)

@@ -8,14 +8,22 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
 
-// The private caches hold the newest version seen of each object, whether it came from an
-// informer or in the reply to a write. Informers alone would not do: just after a volume is
-// bound they still show it free, and the next claim would try to take it.
+// Upstream:
+//   - pkg/controller/volume/persistentvolume/pv_controller_base.go: storeObjectUpdate, storeClaimUpdate,
+//     storeVolumeUpdate
+//   - pkg/controller/volume/persistentvolume/index.go: newPersistentVolumeOrderedIndex
 //
-// Like the real ones, they keep no record of deletions. A reply that arrives after its
-// object's deletion was handled puts the object back (kubernetes/kubernetes#124224).
+// Differs on purpose: upstream indexes volumes by access modes only. The indexes here make a sync cheap in a cluster
+// with thousands of volumes.
+
+// The private caches hold the newest version seen of each object, whether it came from an informer or in the reply to
+// a write. Informers alone would not be enough: just after a volume is bound they still show it as free, and the next
+// claim would try to take it.
 //
-// Only workers use them, and a process runs one worker at a time, so they need no lock.
+// Like upstream's caches, they keep no record of deletions. A reply that arrives after its object's deletion was
+// handled puts the object back (kubernetes/kubernetes#124224).
+//
+// Only workers use them, and the simulator runs one worker of a process at a time, so they need no lock.
 
 type claimCache struct {
 	byKey map[string]*v1.PersistentVolumeClaim
@@ -58,11 +66,11 @@ type volumeCache struct {
 	// byClaim finds volumes by the namespace and name in spec.claimRef.
 	byClaim index
 	// unclaimed holds the other volumes.
-	unclaimed shelves
+	unclaimed volumesBySize
 }
 
 func newVolumeCache() *volumeCache {
-	return &volumeCache{byName: map[string]*v1.PersistentVolume{}, byClaim: index{}, unclaimed: shelves{}}
+	return &volumeCache{byName: map[string]*v1.PersistentVolume{}, byClaim: index{}, unclaimed: volumesBySize{}}
 }
 
 // store reports false, and changes nothing, if the cache has a newer version.
@@ -97,7 +105,8 @@ func (c *volumeCache) remove(name string) *v1.PersistentVolume {
 	return volume
 }
 
-// newer is false for equal versions, so that a resync gets through.
+// newer reports whether a is a later version than b. An equal version is not newer, so a resync, which delivers the
+// same version again, is not dropped as stale.
 func newer(a, b metav1.Object) bool {
 	order, err := resourceversion.CompareResourceVersion(a.GetResourceVersion(), b.GetResourceVersion())
 	return err == nil && order > 0

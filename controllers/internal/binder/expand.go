@@ -10,12 +10,17 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// announceExpansions is all that kube-controller-manager's expand controller does for a CSI
-// volume: it says that someone else must act. It shares the binder's informers there too, but
-// reads the volume from the API server.
-func announceExpansions(p *sim.Process, claims cache.SharedInformer, volumes corelisters.PersistentVolumeLister) {
+// Upstream:
+//   - pkg/controller/volume/expand/expand_controller.go: NewExpandController, syncHandler
+//
+// Differs on purpose: there is no in-tree expansion. The Event is recorded in the informer's handler, from the cached
+// volume. Upstream queues the claim and reads the volume from the API server, which would add steps to every run.
+
+// addExpandController does all that kube-controller-manager's expand controller does for a CSI volume: it records an
+// Event to say that an external controller must act. It shares the binder's informers, as it does upstream.
+func addExpandController(p *sim.Process, claims cache.SharedInformer, volumes corelisters.PersistentVolumeLister) {
 	recorder := p.Recorder("volume_expand")
-	announce := func(claim *v1.PersistentVolumeClaim) {
+	recordEvent := func(claim *v1.PersistentVolumeClaim) {
 		volume, err := volumes.Get(claim.Spec.VolumeName)
 		if err != nil || claim.Status.Phase != v1.ClaimBound || volume.Spec.CSI == nil || volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID != claim.UID {
 			return
@@ -25,11 +30,11 @@ func announceExpansions(p *sim.Process, claims cache.SharedInformer, volumes cor
 		}
 	}
 	_, err := claims.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(object any) { announce(object.(*v1.PersistentVolumeClaim)) },
+		AddFunc: func(object any) { recordEvent(object.(*v1.PersistentVolumeClaim)) },
 		UpdateFunc: func(before, after any) {
 			old, claim := before.(*v1.PersistentVolumeClaim), after.(*v1.PersistentVolumeClaim)
 			if larger(claim.Spec.Resources.Requests, old.Spec.Resources.Requests) || larger(claim.Status.Capacity, old.Status.Capacity) {
-				announce(claim)
+				recordEvent(claim)
 			}
 		},
 	})

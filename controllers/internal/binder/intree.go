@@ -10,6 +10,14 @@ import (
 	csitranslation "k8s.io/csi-translation-lib"
 )
 
+// Upstream:
+//   - pkg/controller/volume/persistentvolume/pv_controller_base.go: updateVolumeMigrationAnnotationsAndFinalizers,
+//     updateMigrationAnnotations
+//   - pkg/controller/volume/persistentvolume/pv_controller.go: findProvisionablePlugin, findDeletablePlugin
+//
+// Differs on purpose: there are no in-tree plugins, so the finalizer that protects their volumes is neither added nor
+// removed, and a migration is never rolled back.
+
 // migratedDriver gives the CSI driver that replaced an in-tree plugin such as
 // kubernetes.io/aws-ebs.
 func migratedDriver(plugin string) (driver string, migrated bool) {
@@ -20,7 +28,8 @@ func migratedDriver(plugin string) (driver string, migrated bool) {
 	return driver, err == nil
 }
 
-// markMigrated tells the CSI driver's provisioner that an in-tree volume is its to delete.
+// markMigrated sets the annotation that tells a CSI driver's provisioner to take over the deletion of an in-tree
+// volume.
 func (c *controller) markMigrated(ctx context.Context, volume *v1.PersistentVolume) (*v1.PersistentVolume, error) {
 	driver, migrated := migratedDriver(volume.Annotations[storagehelpers.AnnDynamicallyProvisioned])
 	if !migrated || volume.Annotations[storagehelpers.AnnMigratedTo] == driver {
@@ -28,11 +37,11 @@ func (c *controller) markMigrated(ctx context.Context, volume *v1.PersistentVolu
 	}
 	volume = volume.DeepCopy()
 	volume.Annotations[storagehelpers.AnnMigratedTo] = driver
-	return c.updateVolume(ctx, volume)
+	return c.saveVolume(ctx, volume)
 }
 
-// requireExternal refuses the names kept for in-tree plugins, none of which provisions here.
-// That is how kubernetes.io/no-provisioner works: it is simply a plugin that does not exist.
+// requireExternal returns an error for a name that is reserved for in-tree plugins, since none of them provisions
+// here. That is also how kubernetes.io/no-provisioner works upstream: it is the name of a plugin that does not exist.
 func requireExternal(provisioner string) error {
 	if inTree(provisioner) {
 		return fmt.Errorf("no volume plugin matched name: %s", provisioner)

@@ -13,16 +13,23 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// bestMatch picks the volume for a claim that names none, or nil.
+// Upstream:
+//   - pkg/controller/volume/persistentvolume/index.go: findBestMatchForClaim, findByClaim,
+//     allPossibleMatchingAccessModes
+//   - pkg/controller/volume/persistentvolume/pv_controller.go: checkVolumeSatisfyClaim
 //
-// Fewer access modes beat everything else, so that versatile volumes are kept for the claims
-// that need them. Among volumes with the same modes, one reserved for the claim wins, whatever
-// its class and labels, and then the smallest that fits. The real controller breaks ties in
-// map order; here the first name wins.
+// Differs on purpose: among equally good volumes, the first by name wins. Upstream takes them in map order, which
+// would make runs differ.
+
+// findBestMatchForClaim picks the volume for a claim that names none. It returns nil if no volume fits.
 //
-// A claim that waits for its first consumer gets only a reserved volume: the scheduler
-// chooses among the others, and says so by reserving one.
-func (c *volumeCache) bestMatch(claim *v1.PersistentVolumeClaim, waitsForConsumer bool) (*v1.PersistentVolume, error) {
+// A volume with fewer access modes always wins, so that volumes with many modes are kept for the claims that need
+// them. Among volumes with the same modes, one that is pre-bound to the claim wins, whatever its class and labels.
+// After that the smallest volume that fits wins.
+//
+// A claim that waits for its first consumer gets only a pre-bound volume. The scheduler chooses among the other
+// volumes, and pre-binds the one that it has chosen.
+func (c *volumeCache) findBestMatchForClaim(claim *v1.PersistentVolumeClaim, waitsForConsumer bool) (*v1.PersistentVolume, error) {
 	wanted := modesOf(claim.Spec.AccessModes)
 	class := storagehelpers.GetPersistentVolumeClaimClass(claim)
 	for _, modes := range fewestModesFirst {
@@ -37,7 +44,7 @@ func (c *volumeCache) bestMatch(claim *v1.PersistentVolumeClaim, waitsForConsume
 		}
 		match, err := firstMatch(claim, reserved)
 		if match == nil && err == nil && !waitsForConsumer {
-			match, err = firstMatch(claim, c.unclaimed.atLeast(shelf{class, modes}, *claim.Spec.Resources.Requests.Storage()))
+			match, err = firstMatch(claim, c.unclaimed.atLeast(classAndModes{class, modes}, *claim.Spec.Resources.Requests.Storage()))
 		}
 		if match != nil || err != nil {
 			return match, err
@@ -46,12 +53,12 @@ func (c *volumeCache) bestMatch(claim *v1.PersistentVolumeClaim, waitsForConsume
 	return nil, nil
 }
 
-// firstMatch asks about a few volumes at a time. Shelves are sorted by size, so the search
-// can stop at the first hit instead of comparing every volume for every claim.
+// firstMatch calls upstream's own matching function on a few volumes at a time. Unclaimed volumes are sorted by size,
+// so the search can stop at the first match instead of comparing every volume with every claim.
 func firstMatch(claim *v1.PersistentVolumeClaim, volumes []*v1.PersistentVolume) (*v1.PersistentVolume, error) {
 	const delayBinding, attributesClassesEnabled = false, true
-	for few := range slices.Chunk(volumes, 16) {
-		match, err := storagehelpers.FindMatchingVolume(claim, few, nil, nil, delayBinding, attributesClassesEnabled)
+	for chunk := range slices.Chunk(volumes, 16) {
+		match, err := storagehelpers.FindMatchingVolume(claim, chunk, nil, nil, delayBinding, attributesClassesEnabled)
 		if match != nil || err != nil {
 			return match, err
 		}
@@ -59,9 +66,9 @@ func firstMatch(claim *v1.PersistentVolumeClaim, volumes []*v1.PersistentVolume)
 	return nil, nil
 }
 
-// mismatch says why a claim cannot have the unclaimed volume that it names, or is nil.
-// The claim's selector plays no part.
-func mismatch(volume *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) error {
+// checkVolumeSatisfyClaim says why a claim cannot have the unclaimed volume that it names, or returns nil. It ignores
+// the claim's selector.
+func checkVolumeSatisfyClaim(volume *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) error {
 	switch {
 	case volume.DeletionTimestamp != nil:
 		return fmt.Errorf("the volume is marked for deletion %q", volume.Name)
@@ -105,33 +112,33 @@ var fewestModesFirst = func() []modeSet {
 	return sets
 }()
 
-// shelves groups volumes by class and access modes, each group sorted by size and name.
-type shelves map[shelf][]*v1.PersistentVolume
+// volumesBySize groups volumes by class and access modes, each group sorted by size and name.
+type volumesBySize map[classAndModes][]*v1.PersistentVolume
 
-type shelf struct {
+type classAndModes struct {
 	class string
 	modes modeSet
 }
 
-func (s shelves) locate(volume *v1.PersistentVolume) (key shelf, at int) {
-	key = shelf{storagehelpers.GetPersistentVolumeClass(volume), modesOf(volume.Spec.AccessModes)}
+func (s volumesBySize) locate(volume *v1.PersistentVolume) (key classAndModes, at int) {
+	key = classAndModes{storagehelpers.GetPersistentVolumeClass(volume), modesOf(volume.Spec.AccessModes)}
 	at, _ = slices.BinarySearchFunc(s[key], volume, func(a, b *v1.PersistentVolume) int {
 		return cmp.Or(a.Spec.Capacity.Storage().Cmp(*b.Spec.Capacity.Storage()), cmp.Compare(a.Name, b.Name))
 	})
 	return key, at
 }
 
-func (s shelves) add(volume *v1.PersistentVolume) {
+func (s volumesBySize) add(volume *v1.PersistentVolume) {
 	key, at := s.locate(volume)
 	s[key] = slices.Insert(s[key], at, volume)
 }
 
-func (s shelves) remove(volume *v1.PersistentVolume) {
+func (s volumesBySize) remove(volume *v1.PersistentVolume) {
 	key, at := s.locate(volume)
 	s[key] = slices.Delete(s[key], at, at+1)
 }
 
-func (s shelves) atLeast(key shelf, size resource.Quantity) []*v1.PersistentVolume {
+func (s volumesBySize) atLeast(key classAndModes, size resource.Quantity) []*v1.PersistentVolume {
 	at, _ := slices.BinarySearchFunc(s[key], size, func(volume *v1.PersistentVolume, size resource.Quantity) int {
 		return volume.Spec.Capacity.Storage().Cmp(size)
 	})

@@ -9,22 +9,28 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// The bounds of the pause after a failed operation.
+// Upstream:
+//   - pkg/controller/volume/persistentvolume/pv_controller.go: scheduleOperation
+//   - pkg/util/goroutinemap/goroutinemap.go: Run, operationComplete
+//
+// Differs on purpose: upstream starts a goroutine for each operation. Here operations go through a work queue, so
+// that their order does not depend on the Go scheduler.
+
+// The bounds of the back-off after a failed operation.
 const (
 	initialBackoff = 500 * time.Millisecond
 	maximumBackoff = 2*time.Minute + 2*time.Second
 )
 
-const spareWorkers = 4
+const maxIdleWorkers = 4
 
-// operations runs provisioning and reclaiming beside the two workers, as the real controller
-// does because in-tree plugins could take minutes. So a claim can be deleted, and its
-// deletion handled, while the write that asks for its volume is still in flight.
+// operations runs provisioning and reclaiming concurrently with the two workers. Upstream does so because an in-tree
+// plugin could take minutes. As a result, a claim can be deleted, and its deletion handled, while the write that asks
+// for its volume is still in flight.
 type operations struct {
 	process *sim.Process
 	resync  *resync
-	// Each operation has a worker to itself. Going through a queue, rather than starting a
-	// goroutine, keeps their order out of the Go scheduler's hands.
+	// The queue has at least one worker for each running operation, so no operation waits for another.
 	queue   queue
 	workers int
 	running map[string]func(context.Context) error
@@ -46,9 +52,9 @@ func newOperations(p *sim.Process, resync *resync) *operations {
 	}
 }
 
-// start drops the request, rather than delaying it, if an operation of that name is running
-// or has just failed.
-func (o *operations) start(name string, operation func(context.Context) error) {
+// schedule starts an operation. If one of that name is running or is in back-off, the request is dropped and not
+// delayed: a later sync will make it again.
+func (o *operations) schedule(name string, operation func(context.Context) error) {
 	if o.running[name] != nil {
 		return
 	}
@@ -64,13 +70,13 @@ func (o *operations) start(name string, operation func(context.Context) error) {
 	o.queue.Add(name)
 }
 
-// work ends when enough others are idle, so that a burst of claims leaves no crowd of goroutines.
+// work returns once enough other workers are idle, so that a burst of claims does not leave many goroutines behind.
 func (o *operations) work() {
 	ctx := o.process.Context()
 	for name, closed := o.queue.Get(); !closed; name, closed = o.queue.Get() {
 		o.run(ctx, name)
 		o.queue.Done(name)
-		if ctx.Err() == nil && o.workers > len(o.running)+spareWorkers {
+		if ctx.Err() == nil && o.workers > len(o.running)+maxIdleWorkers {
 			o.workers--
 			return
 		}

@@ -7,6 +7,12 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 )
 
+// Upstream:
+//   - pkg/controller/volume/persistentvolume/pv_controller.go: findPodsByPVCKey, isVolumeUsed,
+//     findNonScheduledPodsByPVC
+//   - pkg/controller/volume/common/common.go: PodPVCIndexFunc
+//   - pkg/volume/util/util.go: IsPodTerminated
+
 // podsByClaim names the index of pods by the keys of the claims that they refer to.
 const podsByClaim = "claim"
 
@@ -24,7 +30,7 @@ func claimKeysOfPod(object any) ([]string, error) {
 	return keys, nil
 }
 
-// activePods returns the pods that refer to a claim and have not ended.
+// activePods returns the pods that refer to a claim and have not terminated.
 func (c *controller) activePods(claimKey string) ([]*v1.Pod, error) {
 	objects, err := c.pods.ByIndex(podsByClaim, claimKey)
 	if err != nil {
@@ -32,14 +38,14 @@ func (c *controller) activePods(claimKey string) ([]*v1.Pod, error) {
 	}
 	var pods []*v1.Pod
 	for _, object := range objects {
-		if pod := object.(*v1.Pod); !ended(pod) {
+		if pod := object.(*v1.Pod); !isPodTerminated(pod) {
 			pods = append(pods, pod)
 		}
 	}
 	return pods, nil
 }
 
-func ended(pod *v1.Pod) bool {
+func isPodTerminated(pod *v1.Pod) bool {
 	if pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed {
 		return true
 	}

@@ -13,9 +13,18 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 )
 
-// assignDefaultClass catches the claims that admission left without a class because there
-// was no default yet. A class of "" is a choice, and is kept.
-func (c *controller) assignDefaultClass(ctx context.Context, claim *v1.PersistentVolumeClaim) (bool, error) {
+// Upstream:
+//   - pkg/controller/volume/persistentvolume/pv_controller.go: assignDefaultStorageClass, provisionClaim,
+//     provisionClaimOperationExternal, findProvisionablePlugin
+//   - pkg/controller/volume/persistentvolume/pv_controller_base.go: setClaimProvisioner
+//   - pkg/volume/util/storageclass.go: GetDefaultClass
+//
+// Differs on purpose: only external provisioners are supported, so provisionClaimOperation has no counterpart.
+
+// assignDefaultStorageClass gives the default class to a claim that was created before there was one. If several
+// classes are marked as the default, the newest wins. A claim whose class is "" has asked for no class, and keeps
+// that.
+func (c *controller) assignDefaultStorageClass(ctx context.Context, claim *v1.PersistentVolumeClaim) (bool, error) {
 	if storagehelpers.PersistentVolumeClaimHasClass(claim) {
 		return false, nil
 	}
@@ -34,7 +43,7 @@ func (c *controller) assignDefaultClass(ctx context.Context, claim *v1.Persisten
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 
-	// This reply is not cached: the watch event starts the next sync.
+	// Unlike other replies, this one is not stored in the private cache. The watch event starts the next sync.
 	claim = claim.DeepCopy()
 	claim.Spec.StorageClassName = &newest.Name
 	if _, err := c.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{}); err != nil {
@@ -43,20 +52,21 @@ func (c *controller) assignDefaultClass(ctx context.Context, claim *v1.Persisten
 	return true, nil
 }
 
-// provision asks the provisioner of the claim's class for a volume.
-func (c *controller) provision(claim *v1.PersistentVolumeClaim) {
+// provisionClaim asks the provisioner of the claim's class for a volume. It runs again at every sync until the volume
+// exists, which is why a pending claim repeats the ExternalProvisioning Event.
+func (c *controller) provisionClaim(claim *v1.PersistentVolumeClaim) {
 	provisioner, err := c.provisionerOf(claim)
 	if err != nil {
 		c.recorder.Event(claim, v1.EventTypeWarning, "ProvisioningFailed", err.Error())
 		return
 	}
-	c.operations.start(fmt.Sprintf("provision-%s[%s]", claimKey(claim), claim.UID), func(ctx context.Context) error {
+	c.operations.schedule(fmt.Sprintf("provision-%s[%s]", claimKey(claim), claim.UID), func(ctx context.Context) error {
 		// The annotation is the whole request. Provisioners ignore a claim without it.
 		if claim.Annotations[storagehelpers.AnnStorageProvisioner] != provisioner {
 			annotated := claim.DeepCopy()
 			metav1.SetMetaDataAnnotation(&annotated.ObjectMeta, storagehelpers.AnnBetaStorageProvisioner, provisioner)
 			metav1.SetMetaDataAnnotation(&annotated.ObjectMeta, storagehelpers.AnnStorageProvisioner, provisioner)
-			if _, err := c.updateClaim(ctx, annotated); err != nil {
+			if _, err := c.saveClaim(ctx, annotated); err != nil {
 				c.recorder.Eventf(claim, v1.EventTypeWarning, "ProvisioningFailed", "Error saving claim: %v", err)
 				return err
 			}
@@ -68,6 +78,7 @@ func (c *controller) provision(claim *v1.PersistentVolumeClaim) {
 	})
 }
 
+// provisionerOf gives the name of the external provisioner for the claim's class.
 func (c *controller) provisionerOf(claim *v1.PersistentVolumeClaim) (string, error) {
 	class, err := c.classLister.Get(storagehelpers.GetPersistentVolumeClaimClass(claim))
 	if err != nil {

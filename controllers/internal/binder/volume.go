@@ -9,16 +9,19 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 )
 
-// syncVolume keeps a volume's phase true to its claimRef. It never makes a binding: that
-// is left to the claim worker, so that two volumes cannot be given to one claim at once.
+// Upstream:
+//   - pkg/controller/volume/persistentvolume/pv_controller.go: syncVolume
+
+// syncVolume keeps a volume's phase consistent with its claimRef. It never completes a binding. Only the claim worker
+// does that, so two volumes cannot be bound to one claim at the same time.
 func (c *controller) syncVolume(ctx context.Context, volume *v1.PersistentVolume) error {
 	volume, err := c.markMigrated(ctx, volume)
 	if err != nil {
 		return err
 	}
-	// A claimRef without a UID is only a reservation, for a claim that need not exist yet.
+	// A claimRef without a UID only reserves the volume for a claim, which need not exist yet.
 	if volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID == "" {
-		_, err := c.setVolumePhase(ctx, volume, v1.VolumeAvailable, "")
+		_, err := c.updateVolumePhase(ctx, volume, v1.VolumeAvailable, "")
 		return err
 	}
 
@@ -29,34 +32,36 @@ func (c *controller) syncVolume(ctx context.Context, volume *v1.PersistentVolume
 	case claim == nil:
 		return c.release(ctx, volume)
 	case claim.Spec.VolumeName == "":
-		c.wakeClaim(volume, claim)
+		c.requestBinding(volume, claim)
 		return nil
 	case claim.Spec.VolumeName == volume.Name:
-		_, err := c.setVolumePhase(ctx, volume, v1.VolumeBound, "")
+		_, err := c.updateVolumePhase(ctx, volume, v1.VolumeBound, "")
 		return err
 	case metav1.HasAnnotation(volume.ObjectMeta, storagehelpers.AnnDynamicallyProvisioned) &&
 		volume.Spec.PersistentVolumeReclaimPolicy == v1.PersistentVolumeReclaimDelete:
-		// The claim took another volume while this one was being made for it.
+		// The claim was bound to another volume while this one was being provisioned for it. Nobody has used this
+		// one, so it is released in order to be deleted.
 		return c.release(ctx, volume)
 	default:
-		return c.unbind(ctx, volume)
+		return c.unbindVolume(ctx, volume)
 	}
 }
 
-// claimOf returns the claim with the UID in the volume's claimRef, or nil if it is gone.
+// claimOf returns the claim that has the UID in the volume's claimRef, or nil if that claim is gone.
 //
-// "Gone" destroys data, and a cache cannot tell a deleted claim from one that it has not
-// heard of yet: the provisioner and the scheduler may be ahead of our watch. So before a
-// volume is released, the API server has the last word.
+// Wrongly concluding that the claim is gone would destroy data. A cache cannot tell a deleted claim from one that it
+// has not received yet, and the provisioner or the scheduler may be ahead of this controller's watch. So before a
+// volume is released, the claim is looked up in the private cache, then in the informer, and finally in the API
+// server.
 func (c *controller) claimOf(ctx context.Context, volume *v1.PersistentVolume) (*v1.PersistentVolumeClaim, error) {
 	reference := volume.Spec.ClaimRef
 	claim := c.claims.byKey[referenceKey(reference)]
 	if claim == nil {
-		if released(volume) {
+		if inReleasedPhase(volume) {
 			return nil, nil
 		}
-		if informed, err := c.claimLister.PersistentVolumeClaims(reference.Namespace).Get(reference.Name); err == nil {
-			claim = informed
+		if cached, err := c.claimLister.PersistentVolumeClaims(reference.Namespace).Get(reference.Name); err == nil {
+			claim = cached
 		}
 	}
 	if claim != nil && claim.UID == reference.UID {
@@ -75,9 +80,10 @@ func (c *controller) claimOf(ctx context.Context, volume *v1.PersistentVolume) (
 	return claim, nil
 }
 
-// wakeClaim hands a half-made binding to the claim worker. It is why a provisioned volume
-// is bound at once, while a static one that comes late waits for the resync.
-func (c *controller) wakeClaim(volume *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) {
+// requestBinding queues an unbound claim that a volume points at, so that the claim worker completes the binding.
+// This is why a provisioned volume is bound at once, while a claim notices a new static volume only at the next
+// resync.
+func (c *controller) requestBinding(volume *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) {
 	if !storagehelpers.CheckVolumeModeMismatches(&claim.Spec, &volume.Spec) {
 		c.claimQueue.Add(claimKey(claim))
 		return
@@ -88,18 +94,19 @@ func (c *controller) wakeClaim(volume *v1.PersistentVolume, claim *v1.Persistent
 		"Cannot bind PersistentVolume %q to requested PersistentVolumeClaim due to incompatible volumeMode.", volume.Name)
 }
 
-// release leaves the claimRef in place, which keeps the old data from any new claim.
+// release sets the phase Released and applies the reclaim policy. The claimRef stays, with the old UID, so that no
+// new claim can be bound to the old data.
 func (c *controller) release(ctx context.Context, volume *v1.PersistentVolume) error {
-	if !released(volume) {
-		if _, err := c.setVolumePhase(ctx, volume, v1.VolumeReleased, ""); err != nil {
+	if !inReleasedPhase(volume) {
+		if _, err := c.updateVolumePhase(ctx, volume, v1.VolumeReleased, ""); err != nil {
 			return err
 		}
 	}
-	c.reclaim(volume)
+	c.reclaimVolume(volume)
 	return nil
 }
 
-// released includes Failed: a released volume that could not be reclaimed.
-func released(volume *v1.PersistentVolume) bool {
+// inReleasedPhase is true for the phase Failed too, which is that of a released volume that could not be reclaimed.
+func inReleasedPhase(volume *v1.PersistentVolume) bool {
 	return volume.Status.Phase == v1.VolumeReleased || volume.Status.Phase == v1.VolumeFailed
 }

@@ -6,6 +6,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
+// Upstream: none. Upstream's controllers each spell out these three handlers.
+
 // Enqueue calls add with the key of each object that is added, updated or deleted.
 func Enqueue(informer cache.SharedInformer, add func(key string)) {
 	enqueue := func(object any) {

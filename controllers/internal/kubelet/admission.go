@@ -11,33 +11,40 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// admit admits a pod or rejects it for good. It matters for pods that name their node themselves.
+// Upstream:
+//   - pkg/kubelet/lifecycle/predicate.go: Admit, generalFilter
+//
+// Differs on purpose: only the number of pods, node affinity and NoExecute taints are checked. CPU and memory are
+// not.
+
+// admit admits a pod or rejects it permanently. It matters for pods that set spec.nodeName themselves, and so bypass
+// the scheduler.
 func (k *kubelet) admit(ctx context.Context, p *pod) error {
-	if reason, _ := k.objection(ctx, p.object); reason != "" {
-		// The scheduler may have seen a later Node than we have.
+	if reason, _ := k.rejectionReason(ctx, p.object); reason != "" {
+		// The scheduler may have seen a later version of the Node, so it is read again before the pod is rejected.
 		node, err := k.client.CoreV1().Nodes().Get(ctx, k.machine.name, metav1.GetOptions{})
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if ignoreNotFound(err) != nil || p.ended != "" {
+		if ignoreNotFound(err) != nil || p.finalPhase != "" {
 			return err
 		}
 		if err == nil {
-			k.learnNode(node)
+			k.updateCachedNode(node)
 		}
 	}
-	if reason, message := k.objection(ctx, p.object); reason != "" {
-		k.reject(p, reason, message)
+	if reason, message := k.rejectionReason(ctx, p.object); reason != "" {
+		k.rejectPod(p, reason, message)
 	} else {
 		p.admitted = true
 	}
 	return nil
 }
 
-func (k *kubelet) objection(ctx context.Context, candidate *v1.Pod) (reason, message string) {
+func (k *kubelet) rejectionReason(ctx context.Context, candidate *v1.Pod) (reason, message string) {
 	used := 0
 	for _, other := range k.pods {
-		if other.admitted && other.ended == "" {
+		if other.admitted && other.finalPhase == "" {
 			used++
 		}
 	}

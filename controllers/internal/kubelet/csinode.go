@@ -11,8 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// syncCSINode lists the registered drivers in the CSINode. Entries that an earlier kubelet
-// wrote stay until their driver registers or leaves.
+// Upstream:
+//   - pkg/volume/csi/nodeinfomanager/nodeinfomanager.go: tryUpdateCSINode, CreateCSINode, installDriverToCSINode,
+//     uninstallDriverFromCSINode
+//
+// Differs on purpose: CSI migration is absent, so the CSINode has no migrated-plugins annotation.
+
+// syncCSINode lists the registered drivers in the CSINode. An entry that an earlier kubelet wrote stays until its
+// driver registers or deregisters.
 func (k *kubelet) syncCSINode(ctx context.Context, name string) (time.Duration, error) {
 	csiNodes := k.client.StorageV1().CSINodes()
 	owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: name, UID: k.node.object.UID}
@@ -24,7 +30,7 @@ func (k *kubelet) syncCSINode(ctx context.Context, name string) (time.Duration, 
 	}
 	missing := apierrors.IsNotFound(err)
 	if err == nil && !slices.ContainsFunc(current.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == owner.UID }) {
-		// It belongs to an earlier Node of this name, and the garbage collector is after it.
+		// The CSINode belongs to an earlier Node of this name, so the garbage collector would delete it anyway.
 		missing, err = true, csiNodes.Delete(ctx, name, metav1.DeleteOptions{})
 	}
 	if ctx.Err() != nil || ignoreNotFound(err) != nil {
@@ -57,7 +63,8 @@ func (k *kubelet) driverEntries(entries []storagev1.CSINodeDriver) []storagev1.C
 		case driver == nil && i >= 0:
 			entries = slices.Delete(entries, i, i+1)
 		case driver == nil || !driver.labelled:
-			// Whoever reads topology keys here must find their labels on the Node.
+			// The entry waits until the Node has the driver's labels, because whoever reads the topology keys here
+			// looks them up there.
 		case i < 0:
 			entries = append(entries, driver.entry())
 		case entries[i].NodeID == driver.nodeID && slices.Equal(entries[i].TopologyKeys, sortedKeys(driver.topology)):

@@ -15,7 +15,17 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// nodeExpansionNotRequired is the resizer's word that the controller plugin has done it all.
+// Upstream:
+//   - pkg/volume/util/operationexecutor/node_expander.go: runPreCheck, expandOnPlugin
+//   - pkg/volume/util/operationexecutor/operation_generator.go: expandVolumeDuringMount,
+//     GenerateExpandInUseVolumeFunc, nodeExpandVolume, legacyCallNodeExpandOnPlugin
+//   - pkg/volume/csi/expander.go: nodeExpandWithClient
+//
+// Unintended difference: a mount reads the claim only if the volume may have grown. Upstream reads it at every mount,
+// and if that read fails, the mount becomes uncertain and NodePublishVolume is repeated.
+
+// nodeExpansionNotRequired is the annotation by which the resizer says that the controller plugin has done the whole
+// expansion.
 const nodeExpansionNotRequired = "volume.kubernetes.io/node-expansion-not-required"
 
 // expander is one attempt to expand a volume on this node.
@@ -30,14 +40,14 @@ type expander struct {
 // expandAtMount finishes an expansion that happened while the volume was not mounted here. Until
 // that has worked the mount is uncertain, so the pod does not start.
 func (m *mounter) expandAtMount(ctx context.Context, staging string) error {
-	// The real kubelet reads the claim at every mount. Its capacity never shrinks, so the last reading can rule this out.
+	// A claim's capacity never shrinks, so the last reading can rule out an expansion without another read.
 	if m.pv == nil || m.driver == "" || m.claimCapacity.Cmp(*m.pv.Spec.Capacity.Storage()) >= 0 {
 		return nil
 	}
 	target := m.volume.mounts[m.pod.UID]
 	target.state = uncertain
 	e, err := m.newExpander(ctx, *m.pv.Spec.Capacity.Storage(), staging)
-	if err == nil && e.claim.Status.Capacity.Storage().Cmp(e.size) < 0 && !e.refuseReadOnly() {
+	if err == nil && e.claim.Status.Capacity.Storage().Cmp(e.size) < 0 {
 		_, err = e.expand(ctx)
 	}
 	if ctx.Err() == nil && err == nil {
@@ -52,7 +62,7 @@ func (k *kubelet) expandInUse(ctx context.Context, v *volume, pod *v1.Pod) error
 	v.size.tried = true
 	done := false
 	e, err := m.newExpander(ctx, v.size.desired, k.machine.paths.staging(m.volumeSpec))
-	if err == nil && !e.refuseReadOnly() {
+	if err == nil {
 		done, err = e.expand(ctx)
 	}
 	switch {
@@ -77,38 +87,36 @@ func (m *mounter) newExpander(ctx context.Context, size resource.Quantity, stagi
 	return &expander{mounter: m, claim: claim, size: size, staging: staging}, ctx.Err()
 }
 
-func (e *expander) refuseReadOnly() bool {
-	if e.readOnly {
-		e.announce(v1.EventTypeWarning, "FileSystemResizeFailed", "failed", "requested read-only file system")
-	}
-	return e.readOnly
-}
-
-func (e *expander) announce(kind, reason, outcome, detail string) {
+func (e *expander) recordEvent(kind, reason, outcome, detail string) {
 	message := fmt.Sprintf("MountVolume.NodeExpandVolume %s for volume %q %s", outcome, e.specName, detail)
 	e.recorder.Event(e.pod, kind, reason, message)
 	e.recorder.Event(e.claim, kind, reason, message)
 }
 
-// hasResizeStatus tells the work of a resizer that can recover from a failed expansion.
+// hasResizeStatus reports whether the claim has the status fields that a resizer writes if it supports recovery from
+// a failed expansion.
 func hasResizeStatus(claim *v1.PersistentVolumeClaim) bool {
 	return claim.Status.AllocatedResources != nil || claim.Status.AllocatedResourceStatuses[v1.ResourceStorage] != ""
 }
 
-// expand acts only when the claim's status says that it is the node's turn, and goes by the size
-// that the resizer recorded there. The claim's request may have changed since.
+// expand calls the driver only when the claim's status says that node expansion is due. It uses the size that the
+// resizer recorded there, because the claim's request may have changed since.
 func (e *expander) expand(ctx context.Context) (done bool, err error) {
+	if e.readOnly {
+		e.recordEvent(v1.EventTypeWarning, "FileSystemResizeFailed", "failed", "requested read-only file system")
+		return false, nil
+	}
 	if !hasResizeStatus(e.claim) {
 		return e.expandWithoutStatus(ctx)
 	}
 	e.size = *e.claim.Status.AllocatedResources.Storage()
-	turn := e.claim.Status.AllocatedResourceStatuses[v1.ResourceStorage]
-	finished := turn == "" && e.claim.Status.Capacity.Storage().Cmp(e.size) >= 0
+	resizeStatus := e.claim.Status.AllocatedResourceStatuses[v1.ResourceStorage]
+	finished := resizeStatus == "" && e.claim.Status.Capacity.Storage().Cmp(e.size) >= 0
 	// The first node to expand a shared volume marks the claim finished. The others must still expand theirs.
 	shared := slices.Contains(e.claim.Spec.AccessModes, v1.ReadWriteMany) && !metav1.HasAnnotation(e.claim.ObjectMeta, nodeExpansionNotRequired)
 	switch {
 	case finished && shared:
-	case turn == v1.PersistentVolumeClaimNodeResizePending, turn == v1.PersistentVolumeClaimNodeResizeInProgress:
+	case resizeStatus == v1.PersistentVolumeClaimNodeResizePending, resizeStatus == v1.PersistentVolumeClaimNodeResizeInProgress:
 		if err := e.markInProgress(ctx); err != nil {
 			return false, err
 		}
@@ -128,18 +136,21 @@ func (e *expander) expand(ctx context.Context) (done bool, err error) {
 		// A second failure after the user has asked for another size hands the claim back to the resizer.
 		outdated := e.failedExpansions[e.name] && e.claim.Spec.Resources.Requests.Storage().Cmp(e.size) != 0
 		e.failedExpansions[e.name] = true
-		if err := e.markFailed(ctx, failure, failure.infeasible || outdated); ctx.Err() != nil {
+		err := e.markFailed(ctx, failure, failure.infeasible || outdated)
+		if ctx.Err() != nil {
 			return false, ctx.Err()
-		} else if err != nil {
+		}
+		if err != nil {
 			klog.FromContext(ctx).Error(err, "Failed to mark node expansion as failed", "volume", e.name)
 		}
 	}
-	return false, e.unlessInUse(ctx, failure)
+	return false, e.ignoreInUse(ctx, failure)
 }
 
-// expandWithoutStatus serves a PV that was enlarged by hand or by an older resizer.
+// expandWithoutStatus handles a PV that was enlarged by hand or by an older resizer.
 func (e *expander) expandWithoutStatus(ctx context.Context) (done bool, err error) {
-	switch failure := e.callDriver(ctx); {
+	failure := e.callDriver(ctx)
+	switch {
 	case ctx.Err() != nil:
 		return false, ctx.Err()
 	case failure == nil:
@@ -147,12 +158,12 @@ func (e *expander) expandWithoutStatus(ctx context.Context) (done bool, err erro
 	case failure.unsupported:
 		return true, nil
 	default:
-		return true, e.unlessInUse(ctx, failure)
+		return true, e.ignoreInUse(ctx, failure)
 	}
 }
 
 func (e *expander) succeed(ctx context.Context, recorded bool) error {
-	e.announce(v1.EventTypeNormal, "FileSystemResizeSuccessful", "succeeded", e.machine.name)
+	e.recordEvent(v1.EventTypeNormal, "FileSystemResizeSuccessful", "succeeded", e.machine.name)
 	if recorded {
 		return nil
 	}
@@ -162,8 +173,9 @@ func (e *expander) succeed(ctx context.Context, recorded bool) error {
 	return nil
 }
 
-// unlessInUse lets the pod run on a volume that cannot be expanded while mounted. Only the next mount tries again.
-func (e *expander) unlessInUse(ctx context.Context, failure *expansionError) error {
+// ignoreInUse lets the pod run on a volume that cannot be expanded while it is mounted. Only the next mount tries
+// again.
+func (e *expander) ignoreInUse(ctx context.Context, failure *expansionError) error {
 	if !failure.inUse {
 		return failure
 	}
@@ -172,8 +184,8 @@ func (e *expander) unlessInUse(ctx context.Context, failure *expansionError) err
 	return nil
 }
 
-// expansionError is a failure with what the kubelet makes of it. Even a timeout counts as final:
-// the real expander wraps the error that says "uncertain", and its caller does not unwrap it.
+// expansionError is a failed expansion, classified as the kubelet does. Even a timeout counts as final: the real
+// expander wraps the error that marks the outcome as uncertain, and its caller does not unwrap it.
 type expansionError struct {
 	error
 	driverAbsent, unsupported, inUse, infeasible bool
@@ -205,7 +217,8 @@ func (e *expander) callDriver(ctx context.Context) *expansionError {
 		return &expansionError{error: err}
 	}
 	const failed = "Expander.NodeExpand failed to expand the volume"
-	switch _, err := client.NodeExpandVolume(call, request); status.Code(err) {
+	_, err = client.NodeExpandVolume(call, request)
+	switch status.Code(err) {
 	case codes.OK:
 		return nil
 	case codes.InvalidArgument, codes.OutOfRange, codes.NotFound:

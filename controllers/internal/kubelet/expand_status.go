@@ -10,6 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// Upstream:
+//   - pkg/volume/util/resize_util.go: MarkNodeExpansionInProgress, MarkNodeExpansionFinishedWithRecovery,
+//     MarkNodeExpansionInfeasible, MarkNodeExpansionFailedCondition, PatchPVCStatus
+
 var resizeConditions = []v1.PersistentVolumeClaimConditionType{
 	v1.PersistentVolumeClaimResizing, v1.PersistentVolumeClaimFileSystemResizePending,
 	v1.PersistentVolumeClaimControllerResizeError, v1.PersistentVolumeClaimNodeResizeError,
@@ -34,7 +38,8 @@ func (e *expander) markFinished(ctx context.Context) error {
 	return e.patchClaim(ctx, status, e.claim.ResourceVersion)
 }
 
-// markFailed lands on any version of the claim. A condition that is already true keeps its first message.
+// markFailed patches the claim whatever its resourceVersion. A condition that is already true keeps its first
+// message.
 func (e *expander) markFailed(ctx context.Context, cause error, infeasible bool) error {
 	status := e.claim.Status.DeepCopy()
 	if infeasible {
@@ -60,7 +65,8 @@ func setResizeStatus(status *v1.PersistentVolumeClaimStatus, to v1.ClaimResource
 	status.AllocatedResourceStatuses[v1.ResourceStorage] = to
 }
 
-// patchClaim writes even if nothing changes. With a version, it fails if the claim has another.
+// patchClaim sends its patch even if nothing changes. If version is not empty, the patch fails unless the claim has
+// that resourceVersion.
 func (e *expander) patchClaim(ctx context.Context, status *v1.PersistentVolumeClaimStatus, version string) error {
 	patch, err := twoWayPatch(&v1.PersistentVolumeClaim{Status: e.claim.Status},
 		&v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{ResourceVersion: version}, Status: *status})

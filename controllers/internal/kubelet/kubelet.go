@@ -1,20 +1,17 @@
 // Package kubelet models the storage part of a kubelet.
 //
-// Its parts are the real one's, and run side by side as they do there:
+// It has the same parts as the real one, and they run concurrently as they do there:
 //
-//   - Pod workers admit a pod, look up its volumes, and start its containers once all are mounted.
-//   - The volume manager takes each volume from what is mounted towards what pods want, one
-//     operation at a time. A call whose outcome is unknown leaves the mount uncertain, and an
-//     uncertain mount is both mounted again and unmounted, whichever is asked for. It expands a
-//     volume that has grown, at the mount or under a running pod.
-//   - The status manager writes pod status, and removes a deleted pod once it has no mounts.
-//   - The plugin manager registers CSI drivers in the Node and the CSINode.
+//   - Pod workers (pods.go) admit a pod, look up its volumes, and start its containers once all are mounted.
+//   - The volume manager (volumes.go) reconciles what is mounted with what pods need. A call whose outcome is unknown
+//     leaves the mount uncertain. An uncertain mount is mounted again if a pod needs it, and unmounted if not. The
+//     volume manager also expands a volume that has grown, while mounting it or under a running pod.
+//   - The status manager (status.go) writes pod status, and removes a deleted pod once it has no mounts.
+//   - The plugin manager (plugins.go) registers CSI drivers in the Node and the CSINode.
 //
-// The kubelet and the attach-detach controller share a volume through two lists in the Node's
-// status. The kubelet adds the volume to volumesInUse, then looks for it in volumesAttached,
-// and only then mounts. The controller does not detach what is in use.
-//
-// Where the real kubelet polls, this one is woken by the change that the poll would find.
+// The kubelet and the attach-detach controller coordinate through two lists in the Node's status. The kubelet adds a
+// volume to volumesInUse, then looks for it in volumesAttached, and only then mounts it. The controller does not
+// detach a volume that is in use.
 package kubelet
 
 import (
@@ -37,9 +34,16 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// kubelet is the memory of one life. It needs no lock, because the world runs one worker at a
-// time. The exception is a crash, which wakes them all: a worker that returns from a call
-// checks its context before it touches anything here or on the machine.
+// Upstream:
+//   - pkg/kubelet/kubelet.go: NewMainKubelet, Run
+//   - pkg/kubelet/volumemanager/volume_manager.go: NewVolumeManager, Run
+//
+// Differs on purpose: where the real kubelet polls, the model reacts to the change that the poll would find. There is
+// no container runtime, and there are no images, probes or evictions.
+
+// kubelet is the state that is lost when the process dies. It needs no lock, because the simulator runs one worker at
+// a time. The exception is a crash, which unblocks all workers at once. So a worker that returns from a call checks
+// its context before it touches anything here or on the Machine.
 type kubelet struct {
 	machine  *Machine
 	process  *sim.Process
@@ -54,7 +58,8 @@ type kubelet struct {
 	pods    map[types.UID]*pod
 	podUIDs map[string]types.UID
 	volumes map[v1.UniqueVolumeName]*volume
-	// plugins is by process name. drivers is by driver name, and holds nil for one that has left.
+	// plugins is keyed by process name. drivers is keyed by driver name, and holds nil for a driver that has
+	// deregistered.
 	plugins map[string]*plugin
 	drivers map[string]*registration
 	// failedExpansions holds the volumes that NodeExpandVolume has ever failed on.
@@ -83,15 +88,19 @@ func (m *Machine) Run(p *sim.Process) {
 	k.pluginWorkers, k.podWorkers = newWorkers(p, k.syncPlugin), newWorkers(p, k.syncPod)
 	k.statusWorkers, k.volumeWorkers = newWorkers(p, k.syncStatus), newWorkers(p, k.syncVolume)
 	growth, claimChanges := newObserver(p, k.observeGrowth), newObserver(p, k.observeClaim)
-	k.overhearResizes(growth, claimChanges)
+	k.watchResizes(growth, claimChanges)
 	changes.Enqueue(pods.Informer(), podChanges.add)
 	changes.Enqueue(nodes.Informer(), nodeChanges.add)
 	changes.Enqueue(drivers.Informer(), driverChanges.add)
-	if !informers.Sync() || !k.registerNode(p.Context()) {
+	if !informers.Sync() {
+		return
+	}
+	registered := k.registerNode(p.Context())
+	if !registered {
 		return
 	}
 
-	// Every pod is known before any volume is judged to be an orphan.
+	// All pods must be known before reconstruction, or their volumes would be taken for orphans and unmounted.
 	for _, key := range pods.Informer().GetStore().ListKeys() {
 		k.observePod(key)
 	}
@@ -108,12 +117,13 @@ func (m *Machine) Run(p *sim.Process) {
 		podChanges, nodeChanges, driverChanges, pluginChanges, growth, claimChanges,
 		k.nodeWorker, k.csiNodeWorker, k.pluginWorkers, k.podWorkers, k.statusWorkers, k.volumeWorkers,
 	} {
-		each.grow()
+		each.addWorker()
 	}
 	<-p.Context().Done()
 }
 
-// newObserver takes news into the kubelet's memory. It makes no calls, so it is never behind.
+// newObserver makes workers that copy a change into the kubelet's state. They make no calls, so that state never
+// falls behind the informers.
 func newObserver(p *sim.Process, observe func(key string)) *workers {
 	return newWorkers(p, func(_ context.Context, key string) (time.Duration, error) {
 		observe(key)
@@ -121,12 +131,12 @@ func newObserver(p *sim.Process, observe func(key string)) *workers {
 	})
 }
 
-// observeCSIDriver wakes all that depends on a CSIDriver's settings.
+// observeCSIDriver queues everything that depends on a CSIDriver's settings.
 func (k *kubelet) observeCSIDriver(driver string) {
 	for name, volume := range k.volumes {
 		if volume.driver == driver {
 			k.volumeWorkers.add(string(name))
-			k.wakePods(volume)
+			k.enqueuePods(volume)
 			k.nodeWorker.add(k.machine.name)
 		}
 	}
@@ -144,7 +154,8 @@ func (k *kubelet) csiDriver(name string) *storagev1.CSIDriver {
 	return driver
 }
 
-// newer gives the later of two versions of an object. Replies run ahead of informers.
+// newer gives the later of two versions of an object. It is needed because the reply to a write can be ahead of the
+// informer.
 func newer[T metav1.Object](known, seen T) T {
 	if order, err := resourceversion.CompareResourceVersion(seen.GetResourceVersion(), known.GetResourceVersion()); err == nil && order < 0 {
 		return known

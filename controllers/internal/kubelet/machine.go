@@ -7,6 +7,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// Upstream:
+//   - pkg/kubelet/volumemanager/reconciler/reconstruct.go: reconstructVolumes, updateStates
+//   - pkg/kubelet/volumemanager/reconciler/reconstruct_common.go: getVolumesFromPodDir, reconstructVolume
+//   - pkg/volume/csi/csi_util.go: saveVolumeData, loadVolumeData
+//
+// Differs on purpose: there is no file system, so maps stand for the kubelet's directories and files.
+//
+// Unintended difference: reconstruction also finds a staged volume that no pod has a directory for, and unstages it.
+// Upstream reads only pod directories, so a restart between unpublish and unstage, or during a first stage, leaks the
+// staging mount. Upstream also finds a block volume only if its publish succeeded.
+
 // Machine is a node's disk and containers, which outlive its kubelet.
 type Machine struct {
 	name    string
@@ -14,8 +25,8 @@ type Machine struct {
 	paths   paths
 
 	containers map[types.UID]*containers
-	// staged and published stand for the vol_data.json files. One is written before the call
-	// that mounts and removed after the call that unmounts, so it says "perhaps mounted".
+	// staged and published stand for the vol_data.json files. Such a file is written before the call that mounts and
+	// removed after the call that unmounts, so it only says that the volume may be mounted.
 	staged    map[v1.UniqueVolumeName]volumeData
 	published map[podVolume]volumeData
 }
@@ -33,7 +44,7 @@ type podVolume struct {
 	volume v1.UniqueVolumeName
 }
 
-// volumeData is all that is needed to unmount, when the pod and the PV may be gone.
+// volumeData is all that is needed to unmount a volume, even when the pod and the PV are gone.
 type volumeData struct {
 	volumeID
 	path string
@@ -56,9 +67,9 @@ func NewMachine(name string, plugins func() []string) *Machine {
 // Mounts are the drivers' state, so the caller tells their backends that these are gone.
 func (m *Machine) PowerOff() { clear(m.containers) }
 
-// reconstruct takes over what an earlier kubelet left on the machine. Files do not tell
-// whether a call finished, or whether the machine has restarted, so every mount is uncertain:
-// it is mounted again if its pod still runs, and unmounted if not.
+// reconstruct takes over what an earlier kubelet left on the machine. The files do not say whether a call finished or
+// whether the machine has rebooted, so every mount is uncertain: it is mounted again if its pod still runs, and
+// unmounted if not.
 func (k *kubelet) reconstruct() {
 	for uid := range k.machine.containers {
 		if k.pods[uid] == nil {

@@ -14,8 +14,27 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 )
 
-// wording holds the texts in which file systems and block devices differ.
-type wording struct {
+// Upstream:
+//   - pkg/volume/util/operationexecutor/operation_generator.go: GenerateMountVolumeFunc, GenerateMapVolumeFunc,
+//     markDeviceErrorState, markVolumeErrorState
+//   - pkg/volume/csi/csi_attacher.go: WaitForAttach, MountDevice
+//   - pkg/volume/csi/csi_mounter.go: SetUpAt
+//   - pkg/volume/csi/csi_block.go: SetUpDevice, MapPodDevice
+//   - pkg/volume/csi/csi_client.go: isFinalError
+//
+// Differs on purpose: nothing is done to files, so there are no ownership changes, SELinux labels or device links. A
+// volume that is not CSI counts as mounted without any call.
+//
+// Unintended difference: when NodeGetCapabilities fails, an uncertain mount stays uncertain. Upstream takes that
+// error as final and marks the volume unmounted, so it never unstages or unpublishes it.
+//
+// Unintended difference: after a final error of NodePublishVolume on a reconstructed volume, the volume's data file
+// is kept. Upstream deletes it, can then never unmount the volume, and leaves the pod Terminating.
+//
+// Unintended difference: the VolumeAttachment is read once for each mount. Upstream reads it three times.
+
+// messages holds the texts of Events and errors that differ between file systems and block devices.
+type messages struct {
 	reason, operation, stage, publish, expand string
 	// The rest are formats for an error.
 	stageClient, stageCapability, stageSecret       string
@@ -23,7 +42,7 @@ type wording struct {
 }
 
 var (
-	filesystemWording = wording{
+	filesystemMessages = messages{
 		reason: "FailedMount", operation: "MountVolume", stage: "MountDevice", publish: "SetUp", expand: "Setup",
 		stageClient:       "kubernetes.io/csi: attacher.MountDevice failed to create newCsiDriverClient: %w",
 		stageCapability:   "%w",
@@ -32,7 +51,7 @@ var (
 		publishCapability: "kubernetes.io/csi: mounter.SetUpAt failed to check for STAGE_UNSTAGE_VOLUME capability: %w",
 		publishSecret:     "fetching NodePublishSecretRef %s/%s failed: %w",
 	}
-	blockWording = wording{
+	blockMessages = messages{
 		reason: "FailedMapVolume", operation: "MapVolume", stage: "SetUpDevice", publish: "MapPodDevice", expand: "MarkVolumeAsMounted",
 		stageClient:       "kubernetes.io/csi: blockMapper.SetUpDevice failed to get CSI client: %w",
 		stageCapability:   "kubernetes.io/csi: blockMapper.stageVolumeForBlock failed to check STAGE_UNSTAGE_VOLUME capability: %w",
@@ -49,28 +68,28 @@ type mounter struct {
 	*volumeSpec
 	volume         *volume
 	pod            *v1.Pod
-	words          wording
+	messages       messages
 	publishContext map[string]string
 	// staged says that this attempt has called NodeStageVolume.
 	staged bool
 }
 
-// mountVolume stages a volume if need be, and publishes it. Like the real operation, it runs
-// to its end even if the pod is deleted meanwhile.
+// mountVolume stages a volume if necessary, and publishes it. Like the real operation, it runs to its end even if the
+// pod is deleted meanwhile.
 func (k *kubelet) mountVolume(ctx context.Context, v *volume, pod *v1.Pod) error {
-	m := &mounter{kubelet: k, volumeSpec: v.mounts[pod.UID].spec, volume: v, pod: pod, words: filesystemWording}
+	m := &mounter{kubelet: k, volumeSpec: v.mounts[pod.UID].spec, volume: v, pod: pod, messages: filesystemMessages}
 	if m.block {
-		m.words = blockWording
+		m.messages = blockMessages
 	}
 	for _, step := range []struct {
 		name string
 		run  func(context.Context) error
 	}{
 		{"NodeAffinity check", m.checkAffinity},
-		{m.words.publish, m.checkSoleUser},
-		{"WaitForAttach", m.readAttachment},
-		{m.words.stage, m.stage},
-		{m.words.publish, m.publish},
+		{m.messages.publish, m.checkReadWriteOncePod},
+		{"WaitForAttach", m.waitForAttach},
+		{m.messages.stage, m.stage},
+		{m.messages.publish, m.publish},
 	} {
 		err := step.run(ctx)
 		if ctx.Err() != nil {
@@ -90,18 +109,20 @@ func (k *kubelet) mountVolume(ctx context.Context, v *volume, pod *v1.Pod) error
 	if !m.block || m.staged {
 		staging = k.machine.paths.staging(m.volumeSpec)
 	}
-	if err := m.expandAtMount(ctx, staging); ctx.Err() != nil {
+	err := m.expandAtMount(ctx, staging)
+	if ctx.Err() != nil {
 		return ctx.Err()
-	} else if err != nil {
-		return m.fail(m.words.expand+" failed while expanding volume", err)
+	}
+	if err != nil {
+		return m.fail(m.messages.expand+" failed while expanding volume", err)
 	}
 	k.podWorkers.add(string(pod.UID))
 	return nil
 }
 
 func (m *mounter) fail(what string, cause error) error {
-	err := fmt.Errorf("%s.%s for volume %q : %w", m.words.operation, what, m.specName, cause)
-	m.recorder.Event(m.pod, v1.EventTypeWarning, m.words.reason, err.Error())
+	err := fmt.Errorf("%s.%s for volume %q : %w", m.messages.operation, what, m.specName, cause)
+	m.recorder.Event(m.pod, v1.EventTypeWarning, m.messages.reason, err.Error())
 	return err
 }
 
@@ -112,7 +133,7 @@ func (m *mounter) checkAffinity(context.Context) error {
 	return storagehelpers.CheckNodeAffinity(m.pv, m.node.object.Labels)
 }
 
-func (m *mounter) checkSoleUser(context.Context) error {
+func (m *mounter) checkReadWriteOncePod(context.Context) error {
 	if m.inline || !slices.Contains(m.pv.Spec.AccessModes, v1.ReadWriteOncePod) {
 		return nil
 	}
@@ -128,7 +149,7 @@ func (k *kubelet) attachmentName(id volumeID) string {
 	return "csi-" + digest(id.handle, id.driver, k.machine.name)
 }
 
-func (m *mounter) readAttachment(ctx context.Context) error {
+func (m *mounter) waitForAttach(ctx context.Context) error {
 	if !m.attachable(m.volume) {
 		return nil
 	}
@@ -147,23 +168,23 @@ func (m *mounter) readAttachment(ctx context.Context) error {
 	return fmt.Errorf("volume %v is not attached for volume attachment %v", m.handle, name)
 }
 
-// stage changes what is believed about the device only on the word of NodeStageVolume itself.
-// A failure on the way there says nothing about an earlier attempt.
+// stage changes the device's mount state only according to the result of NodeStageVolume itself. A failure before
+// that call says nothing about an earlier attempt.
 func (m *mounter) stage(ctx context.Context) error {
 	if m.driver == "" || m.inline || m.volume.device == mounted {
 		return nil
 	}
 	client, err := m.nodeClient(m.driver)
 	if err != nil {
-		return fmt.Errorf(m.words.stageClient, err)
+		return fmt.Errorf(m.messages.stageClient, err)
 	}
 	call, cancel := context.WithTimeout(ctx, csiTimeout)
 	defer cancel()
 	capabilities, err := nodeCapabilities(call, client)
 	if err != nil {
-		return fmt.Errorf(m.words.stageCapability, err)
+		return fmt.Errorf(m.messages.stageCapability, err)
 	}
-	secrets, err := m.secrets(ctx, m.stageSecret, m.words.stageSecret)
+	secrets, err := m.secrets(ctx, m.stageSecret, m.messages.stageSecret)
 	if ctx.Err() != nil || err != nil {
 		return err
 	}
@@ -195,7 +216,7 @@ func (m *mounter) publish(ctx context.Context) error {
 	}
 	client, err := m.nodeClient(m.driver)
 	if err != nil {
-		return fmt.Errorf(m.words.publishClient, err)
+		return fmt.Errorf(m.messages.publishClient, err)
 	}
 	if err := m.checkLifecycleMode(); err != nil {
 		return fmt.Errorf("kubernetes.io/csi: mounter.SetupAt failed to check volume lifecycle mode: %w", err)
@@ -208,10 +229,11 @@ func (m *mounter) publish(ctx context.Context) error {
 	defer cancel()
 	capabilities, err := nodeCapabilities(call, client)
 	if err != nil {
-		return fmt.Errorf(m.words.publishCapability, err)
+		return fmt.Errorf(m.messages.publishCapability, err)
 	}
 	request.VolumeCapability = m.volumeCapability(capabilities)
-	if request.Secrets, err = m.secrets(ctx, m.publishSecret, m.words.publishSecret); ctx.Err() != nil || err != nil {
+	request.Secrets, err = m.secrets(ctx, m.publishSecret, m.messages.publishSecret)
+	if ctx.Err() != nil || err != nil {
 		return err
 	}
 	// A block volume is given a staging path even by a driver that does not stage.
@@ -231,8 +253,8 @@ func (m *mounter) publish(ctx context.Context) error {
 	return err
 }
 
-// afterMount is the state after NodeStageVolume or NodePublishVolume. A final error is the
-// driver's word that nothing is mounted, even by an earlier call.
+// afterMount gives the state after NodeStageVolume or NodePublishVolume. A final error means that nothing is mounted,
+// not even by an earlier call.
 func (s mountState) afterMount(err error) mountState {
 	switch {
 	case err == nil:

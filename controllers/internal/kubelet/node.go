@@ -19,6 +19,16 @@ import (
 	"k8s.io/klog/v2"
 )
 
+// Upstream:
+//   - pkg/kubelet/kubelet_node_status.go: registerWithAPIServer, initialNode, tryUpdateNodeStatus,
+//     markVolumesFromNode
+//   - pkg/kubelet/nodestatus/setters.go: ReadyCondition, VolumesInUse
+//   - pkg/volume/csi/nodeinfomanager/nodeinfomanager.go: updateNodeIDInNode, removeNodeIDFromNode,
+//     updateTopologyLabels
+//
+// Differs on purpose: there are no heartbeats and no node Lease. The Node is patched when something in it has to
+// change, and has a fixed capacity.
+
 const (
 	maxPods = 110
 
@@ -29,26 +39,27 @@ const (
 type nodeState struct {
 	// object is the latest version seen. It stays when the Node is deleted.
 	object *v1.Node
-	// doubtful is set by a failed write, which may have been stored all the same.
-	doubtful bool
+	// stale is set by a failed write, which may have been stored all the same. The Node is then read again.
+	stale bool
 	// inUse is what volumesInUse is sure to hold.
 	inUse []v1.UniqueVolumeName
-	// described is set once the labels and capacity have been written. They are then the user's to change.
-	described bool
+	// initialized is set once the labels and capacity have been written. They are then the user's to change.
+	initialized bool
 	// csiNode is the CSINode as last read or written, and nil after a failure.
 	csiNode *storagev1.CSINode
 }
 
-// registerNode creates the Node or adopts it. It runs once, so a Node that is deleted under
-// a running kubelet stays deleted. It reports false if the process died.
+// registerNode creates the Node or takes over the existing one. It runs only at start-up, so a Node that is deleted
+// under a running kubelet stays deleted. It reports false if the process died.
 func (k *kubelet) registerNode(ctx context.Context) bool {
 	nodes := k.client.CoreV1().Nodes()
 	node, err := k.nodeLister.Get(k.machine.name)
 	for pause := 200 * time.Millisecond; err != nil; pause = min(2*pause, 7*time.Second) {
 		node = &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: k.machine.name}}
-		describe(node)
+		setInitialFields(node)
 		setReady(node)
-		if node, err = nodes.Create(ctx, node, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+		node, err = nodes.Create(ctx, node, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) {
 			node, err = nodes.Get(ctx, k.machine.name, metav1.GetOptions{})
 		}
 		if err != nil {
@@ -64,7 +75,7 @@ func (k *kubelet) registerNode(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-func describe(node *v1.Node) {
+func setInitialFields(node *v1.Node) {
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, controllerManagedAnnotation, "true")
 	for key, value := range map[string]string{
 		v1.LabelHostname: node.Name,
@@ -81,7 +92,7 @@ func describe(node *v1.Node) {
 	node.Status.Allocatable = node.Status.Capacity.DeepCopy()
 }
 
-// setReady reports whether the node was anything else before.
+// setReady sets the Ready condition, and reports whether that changed it.
 func setReady(node *v1.Node) bool {
 	now := metav1.Now().Rfc3339Copy()
 	ready := v1.NodeCondition{
@@ -101,17 +112,17 @@ func setReady(node *v1.Node) bool {
 
 func (k *kubelet) observeNode(name string) {
 	if node, err := k.nodeLister.Get(name); err == nil {
-		k.learnNode(node)
+		k.updateCachedNode(node)
 		k.nodeWorker.add(name)
 	}
 }
 
-func (k *kubelet) learnNode(node *v1.Node) {
+func (k *kubelet) updateCachedNode(node *v1.Node) {
 	k.node.object = newer(k.node.object, node)
-	k.wakeUnattached()
+	k.enqueueUnattached()
 }
 
-func (k *kubelet) wakeUnattached() {
+func (k *kubelet) enqueueUnattached() {
 	for name, volume := range k.volumes {
 		if !volume.attached {
 			k.volumeWorkers.add(string(name))
@@ -119,20 +130,20 @@ func (k *kubelet) wakeUnattached() {
 	}
 }
 
-// syncNode keeps the Node Ready, and its volumesInUse and its drivers' labels true.
+// syncNode keeps the Node Ready, and keeps its volumesInUse and its drivers' labels up to date.
 func (k *kubelet) syncNode(ctx context.Context, name string) (time.Duration, error) {
-	if k.node.doubtful {
+	if k.node.stale {
 		node, err := k.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		if ctx.Err() != nil || err != nil {
 			return 0, ignoreNotFound(err)
 		}
-		k.learnNode(node)
-		k.node.doubtful = false
+		k.updateCachedNode(node)
+		k.node.stale = false
 	}
 	old, drivers, inUse := k.node.object, maps.Clone(k.drivers), k.volumesInUse()
 	node := old.DeepCopy()
-	if !k.node.described {
-		describe(node)
+	if !k.node.initialized {
+		setInitialFields(node)
 	}
 	recovered := setReady(node)
 	node.Status.VolumesInUse = inUse
@@ -141,7 +152,7 @@ func (k *kubelet) syncNode(ctx context.Context, name string) (time.Duration, err
 	}
 	k.node.inUse = slices.DeleteFunc(k.node.inUse, func(name v1.UniqueVolumeName) bool { return !slices.Contains(inUse, name) })
 
-	if !storedAlike(old, node) {
+	if !sameEncoding(old, node) {
 		patch, err := twoWayPatch(old, node)
 		if err != nil {
 			return 0, err
@@ -151,13 +162,13 @@ func (k *kubelet) syncNode(ctx context.Context, name string) (time.Duration, err
 			return 0, ctx.Err()
 		}
 		if err != nil {
-			k.node.doubtful = true
+			k.node.stale = true
 			return 0, ignoreNotFound(err)
 		}
 		k.node.object = newer(k.node.object, node)
 	}
-	k.node.described, k.node.inUse = true, slices.Clone(inUse)
-	k.wakeUnattached()
+	k.node.initialized, k.node.inUse = true, slices.Clone(inUse)
+	k.enqueueUnattached()
 	if recovered {
 		k.recorder.Eventf(node, v1.EventTypeNormal, "NodeReady", "Node %s status is now: NodeReady", name)
 	}
@@ -175,7 +186,7 @@ func (k *kubelet) volumesInUse() []v1.UniqueVolumeName {
 	return slices.DeleteFunc(sortedKeys(k.volumes), func(name v1.UniqueVolumeName) bool { return !k.attachable(k.volumes[name]) })
 }
 
-// recordDrivers writes node ids and topology. The labels of a driver that has left stay.
+// recordDrivers sets the drivers' node ids and topology labels. The labels of a driver that has deregistered stay.
 func recordDrivers(node *v1.Node, drivers map[string]*registration) error {
 	ids := map[string]string{}
 	if text := node.Annotations[nodeIDAnnotation]; text != "" && json.Unmarshal([]byte(text), &ids) != nil || ids == nil {
@@ -214,8 +225,8 @@ func twoWayPatch[T *v1.Node | *v1.Pod | *v1.PersistentVolumeClaim](old, changed 
 	return strategicpatch.CreateTwoWayMergePatch(before, after, old)
 }
 
-// storedAlike compares encodings, which is many times faster than comparing by reflection.
-func storedAlike[T interface{ Marshal() ([]byte, error) }](a, b T) bool {
+// sameEncoding compares encodings, which is many times faster than comparing by reflection.
+func sameEncoding[T interface{ Marshal() ([]byte, error) }](a, b T) bool {
 	first, firstErr := a.Marshal()
 	second, secondErr := b.Marshal()
 	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)

@@ -9,6 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// Upstream:
+//   - pkg/volume/csi/csi_attacher.go: makeDeviceMountPath
+//   - pkg/volume/csi/csi_mounter.go: GetPath, getTargetPath
+//   - pkg/volume/csi/csi_block.go: GetStagingPath, getPublishPath, GetGlobalMapPath, GetPodDeviceMapPath
+//
+// Differs on purpose: the paths are only names. The model creates no directories.
+
 // paths builds every path that the kubelet gives to a driver or shows in an Event.
 type paths struct{ root string }
 

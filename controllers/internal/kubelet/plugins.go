@@ -17,10 +17,21 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// plugin is one life of a node plugin's process.
+// Upstream:
+//   - pkg/volume/csi/csi_plugin.go: RegisterPlugin, DeRegisterPlugin, updateCSIDriver
+//   - pkg/volume/csi/csi_node_updater.go: syncDriverUpdater, runPeriodicUpdate
+//   - pkg/kubelet/pluginmanager/reconciler/reconciler.go: reconcile
+//
+// Differs on purpose: there is no node-driver-registrar. The kubelet asks the plugin for its name itself.
+//
+// Unintended difference: a node plugin's crash deregisters the driver at once, and removes its entry from the
+// CSINode. In a real cluster the registration socket belongs to node-driver-registrar and survives the crash, so the
+// entry stays and calls fail with Unavailable.
+
+// plugin is the connection to a node plugin's process. A restart of the process replaces it.
 type plugin struct {
 	connection *grpc.ClientConn
-	// registered is nil until the plugin has said who it is.
+	// registered is nil until the plugin has answered GetPluginInfo and NodeGetInfo.
 	registered *registration
 }
 
@@ -77,7 +88,7 @@ func (k *kubelet) syncPlugin(ctx context.Context, process string) (time.Duration
 		return 0, nil
 	}
 
-	driver, err := introduce(ctx, current.connection)
+	driver, err := getRegistration(ctx, current.connection)
 	if ctx.Err() != nil || k.plugins[process] != current {
 		return 0, ctx.Err()
 	}
@@ -99,8 +110,8 @@ func (k *kubelet) syncPlugin(ctx context.Context, process string) (time.Duration
 	return 0, nil
 }
 
-// introduce asks for the driver's name, as node-driver-registrar does, and then about the node.
-func introduce(ctx context.Context, connection *grpc.ClientConn) (*registration, error) {
+// getRegistration asks for the driver's name, as node-driver-registrar does, and then calls NodeGetInfo.
+func getRegistration(ctx context.Context, connection *grpc.ClientConn) (*registration, error) {
 	ctx, cancel := context.WithTimeout(ctx, csiTimeout)
 	defer cancel()
 	identity, err := csi.NewIdentityClient(connection).GetPluginInfo(ctx, &csi.GetPluginInfoRequest{})
@@ -132,7 +143,8 @@ func (k *kubelet) refreshPeriod(driver string) time.Duration {
 	return 0
 }
 
-// scheduleRefresh uses a plain ticker. The world does not know of it, so settling does not wait for it.
+// scheduleRefresh uses a plain ticker, which the simulator does not know of, so that Settle does not wait for a
+// refresh that repeats for ever.
 func (k *kubelet) scheduleRefresh(driver *registration) {
 	period := k.refreshPeriod(driver.name)
 	if period == driver.period {
@@ -167,7 +179,8 @@ func (k *kubelet) scheduleRefresh(driver *registration) {
 func (k *kubelet) refreshLimit(ctx context.Context, driver *registration) {
 	call, cancel := context.WithTimeout(ctx, csiTimeout)
 	defer cancel()
-	switch info, err := driver.client.NodeGetInfo(call, &csi.NodeGetInfoRequest{}); {
+	info, err := driver.client.NodeGetInfo(call, &csi.NodeGetInfoRequest{})
+	switch {
 	case ctx.Err() != nil:
 	case err != nil:
 		klog.FromContext(ctx).Error(err, "Failed to update CSIDriver", "driver", driver.name)

@@ -19,7 +19,23 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// mountTimeout is how long a pod worker waits for volumes before it asks why they are late.
+// Upstream:
+//   - pkg/kubelet/kubelet.go: HandlePodAdditions, SyncPod, SyncTerminatingPod, rejectPod
+//   - pkg/kubelet/volumemanager/volume_manager.go: WaitForAttachAndMount
+//   - pkg/kubelet/volumemanager/populator/desired_state_of_world_populator.go: processPodVolumes
+//   - pkg/volume/csi/csi_plugin.go: VerifyExhaustedResource
+//
+// Differs on purpose: containers start and stop at once. The pod worker looks up the pod's volumes itself, where
+// upstream has a populator that polls.
+//
+// Unintended difference: a pod that has one volume under two names runs. Upstream remembers only one of the names,
+// and waits for the other for ever.
+//
+// Unintended difference: mount attempts stop when a pod terminates. For a pod that never mounted its volume, upstream
+// goes on trying until the pod is removed.
+
+// mountTimeout is how long a pod worker waits for volumes before it checks whether the node's attach limit is the
+// cause.
 const mountTimeout = 2*time.Minute + 3*time.Second
 
 type pod struct {
@@ -31,10 +47,11 @@ type pod struct {
 	volumes map[string]*volume
 	// deadline is the end of the present wait for volumes.
 	deadline time.Time
-	// seen is where the periodic syncs are counted from. nextSync is set while one has something to find.
+	// seen is the time from which periodic syncs are counted. nextSync is set only while the next one would find a
+	// grown volume.
 	seen, nextSync time.Time
-	// ended is the terminal phase, once there is one. An ended pod wants no volumes.
-	ended           v1.PodPhase
+	// finalPhase is the terminal phase, once there is one. From then on the pod needs no volumes.
+	finalPhase      v1.PodPhase
 	reason, message string
 	// removed is set once the final delete has been answered.
 	removed bool
@@ -42,13 +59,14 @@ type pod struct {
 
 func terminal(phase v1.PodPhase) bool { return phase == v1.PodSucceeded || phase == v1.PodFailed }
 
-// observePod goes by UID: one change may hold the end of a pod and the start of its namesake.
+// observePod identifies pods by UID, because one change can hold both the deletion of a pod and the creation of
+// another with the same name.
 func (k *kubelet) observePod(key string) {
 	name, err := cache.ParseObjectName(key)
 	utilruntime.Must(err)
 	object, err := k.podLister.Pods(name.Namespace).Get(name.Name)
 	if uid, known := k.podUIDs[key]; known && (err != nil || object.UID != uid) {
-		k.end(k.pods[uid], v1.PodFailed)
+		k.terminatePod(k.pods[uid], v1.PodFailed)
 		delete(k.podUIDs, key)
 		delete(k.pods, uid)
 		delete(k.machine.containers, uid)
@@ -62,7 +80,7 @@ func (k *kubelet) observePod(key string) {
 		k.pods[object.UID], k.podUIDs[key] = p, object.UID
 		k.podWorkers.add(string(object.UID))
 	}
-	// Any edit syncs the pod at once, which is why annotating it hurries an expansion.
+	// Any edit syncs the pod at once, which is why annotating a pod speeds up an expansion.
 	if edited := !maps.Equal(p.object.Annotations, object.Annotations) || !maps.Equal(p.object.Labels, object.Labels); edited && !p.nextSync.IsZero() {
 		p.nextSync = time.Now()
 		k.podWorkers.add(string(object.UID))
@@ -71,24 +89,24 @@ func (k *kubelet) observePod(key string) {
 	ran := k.machine.containers[object.UID] != nil
 	switch {
 	case terminal(object.Status.Phase):
-		k.end(p, object.Status.Phase)
+		k.terminatePod(p, object.Status.Phase)
 	case object.DeletionTimestamp != nil && ran:
 		// Containers answer SIGTERM at once, with exit code 0.
-		k.end(p, v1.PodSucceeded)
+		k.terminatePod(p, v1.PodSucceeded)
 	case object.DeletionTimestamp != nil,
 		!ran && object.Status.Phase == v1.PodRunning && object.Spec.RestartPolicy == v1.RestartPolicyNever:
-		k.end(p, v1.PodFailed)
+		k.terminatePod(p, v1.PodFailed)
 	}
 	k.statusWorkers.add(string(object.UID))
 }
 
-// end stops a pod's containers, which frees its volumes to be unmounted.
-func (k *kubelet) end(p *pod, phase v1.PodPhase) {
-	if p.ended != "" {
+// terminatePod stops a pod's containers, which frees its volumes to be unmounted.
+func (k *kubelet) terminatePod(p *pod, phase v1.PodPhase) {
+	if p.finalPhase != "" {
 		return
 	}
 	uid := p.object.UID
-	p.ended = phase
+	p.finalPhase = phase
 	if containers := k.machine.containers[uid]; containers.running() {
 		containers.finished = time.Now()
 		if !terminal(p.object.Status.Phase) {
@@ -104,20 +122,21 @@ func (k *kubelet) end(p *pod, phase v1.PodPhase) {
 	k.statusWorkers.add(string(uid))
 }
 
-func (k *kubelet) reject(p *pod, reason, message string) {
+func (k *kubelet) rejectPod(p *pod, reason, message string) {
 	k.recorder.Event(p.object, v1.EventTypeWarning, reason, message)
 	p.reason, p.message = reason, "Pod was rejected: "+message
-	k.end(p, v1.PodFailed)
+	k.terminatePod(p, v1.PodFailed)
 }
 
 // syncPod takes a pod as far towards running as it can go.
 func (k *kubelet) syncPod(ctx context.Context, uid string) (time.Duration, error) {
 	p := k.pods[types.UID(uid)]
-	if p == nil || p.ended != "" {
+	if p == nil || p.finalPhase != "" {
 		return 0, nil
 	}
 	if !p.admitted {
-		if err := k.admit(ctx, p); err != nil || !p.admitted {
+		err := k.admit(ctx, p)
+		if err != nil || !p.admitted {
 			return 0, err
 		}
 		k.statusWorkers.add(uid)
@@ -127,71 +146,72 @@ func (k *kubelet) syncPod(ctx context.Context, uid string) (time.Duration, error
 		if _, known := p.volumes[source.Name]; known {
 			continue
 		}
-		spec, err := k.lookUp(ctx, p.object, source)
+		spec, err := k.createVolumeSpec(ctx, p.object, source)
 		switch {
-		case ctx.Err() != nil || p.ended != "":
+		case ctx.Err() != nil || p.finalPhase != "":
 			return 0, ctx.Err()
 		case err != nil:
 			problems = append(problems, err.Error())
 		case spec == nil:
 			p.volumes[source.Name] = nil
 		default:
-			p.volumes[source.Name] = k.want(spec, p.object.UID)
+			p.volumes[source.Name] = k.addPodToVolume(spec, p.object.UID)
 		}
 	}
 	again := k.resync(ctx, p)
-	if ctx.Err() != nil || p.ended != "" {
+	if ctx.Err() != nil || p.finalPhase != "" {
 		return 0, ctx.Err()
 	}
-	late := k.lateVolumes(p)
+	pending := k.pendingVolumes(p)
 	switch {
 	case problems != nil:
-		err := fmt.Errorf("%s: %s", late, strings.Join(problems, "; "))
+		err := fmt.Errorf("%s: %s", pending, strings.Join(problems, "; "))
 		k.recorder.Eventf(p.object, v1.EventTypeWarning, "FailedMount", "Unable to attach or mount volumes: %v", err)
 		return 0, err
-	case late.unmounted == nil:
+	case pending.unmounted == nil:
 		k.startContainers(p)
 		return again, nil
 	}
-	if wait := k.awaitAttachments(ctx, p, late); wait > 0 && (again == 0 || wait < again) {
+	wait := k.awaitAttachments(ctx, p, pending)
+	if wait > 0 && (again == 0 || wait < again) {
 		again = wait
 	}
 	return again, nil
 }
 
-// lateVolumes names the volumes that keep a pod from starting.
-type lateVolumes struct{ unmounted, unattached, unprocessed []string }
+// pendingVolumes names the volumes that keep a pod from starting.
+type pendingVolumes struct{ unmounted, unattached, unprocessed []string }
 
-func (l lateVolumes) String() string {
+func (l pendingVolumes) String() string {
 	return fmt.Sprintf("unmounted volumes=%v, unattached volumes=%v, failed to process volumes=%v", l.unmounted, l.unattached, l.unprocessed)
 }
 
-func (k *kubelet) lateVolumes(p *pod) lateVolumes {
-	var late lateVolumes
+func (k *kubelet) pendingVolumes(p *pod) pendingVolumes {
+	var pending pendingVolumes
 	for _, source := range usedVolumes(p.object) {
 		switch volume, known := p.volumes[source.Name]; {
 		case !known:
-			late.unprocessed = append(late.unprocessed, source.Name)
+			pending.unprocessed = append(pending.unprocessed, source.Name)
 		case volume == nil || volume.mounts[p.object.UID].state == mounted:
 			continue
 		case !volume.attached:
-			late.unattached = append(late.unattached, source.Name)
+			pending.unattached = append(pending.unattached, source.Name)
 		}
-		late.unmounted = append(late.unmounted, source.Name)
+		pending.unmounted = append(pending.unmounted, source.Name)
 	}
-	slices.Sort(late.unmounted)
-	slices.Sort(late.unattached)
-	slices.Sort(late.unprocessed)
-	return late
+	slices.Sort(pending.unmounted)
+	slices.Sort(pending.unattached)
+	slices.Sort(pending.unprocessed)
+	return pending
 }
 
-// awaitAttachments fails a pod that has waited in vain because the node is full, if the driver
-// has a mutable attach limit. Other pods wait for ever, and need no timer.
-func (k *kubelet) awaitAttachments(ctx context.Context, p *pod, late lateVolumes) (again time.Duration) {
-	suspects := slices.DeleteFunc(slices.Clone(late.unattached), func(name string) bool {
+// awaitAttachments fails a pod whose volume cannot be attached because the node is at its limit, if the driver's
+// attach limit is mutable. Other pods wait for ever, and need no timer.
+func (k *kubelet) awaitAttachments(ctx context.Context, p *pod, pending pendingVolumes) (again time.Duration) {
+	limited := slices.DeleteFunc(slices.Clone(pending.unattached), func(name string) bool {
 		return !k.attachable(p.volumes[name]) || k.refreshPeriod(p.volumes[name].driver) == 0
 	})
-	if len(suspects) == 0 || k.machine.containers[p.object.UID].running() {
+	if len(limited) == 0 || k.machine.containers[p.object.UID].running() {
 		return 0
 	}
 	if p.deadline.IsZero() {
@@ -200,7 +220,7 @@ func (k *kubelet) awaitAttachments(ctx context.Context, p *pod, late lateVolumes
 	if left := time.Until(p.deadline); left > 0 {
 		return left
 	}
-	for _, name := range suspects {
+	for _, name := range limited {
 		volume := p.volumes[name]
 		attachment, err := k.client.StorageV1().VolumeAttachments().Get(ctx, k.attachmentName(volume.volumeID), metav1.GetOptions{})
 		if ctx.Err() != nil {
@@ -212,9 +232,9 @@ func (k *kubelet) awaitAttachments(ctx context.Context, p *pod, late lateVolumes
 		if driver := k.drivers[volume.driver]; driver != nil {
 			k.refreshLimit(ctx, driver)
 		}
-		if ctx.Err() == nil && p.ended == "" {
-			k.reject(p, "VolumeAttachmentLimitExceeded",
-				fmt.Sprintf("Node has reached its volume attachment limit, rejecting pod. %s: %v", late, context.DeadlineExceeded))
+		if ctx.Err() == nil && p.finalPhase == "" {
+			k.rejectPod(p, "VolumeAttachmentLimitExceeded",
+				fmt.Sprintf("Node has reached its volume attachment limit, rejecting pod. %s: %v", pending, context.DeadlineExceeded))
 		}
 		return 0
 	}

@@ -15,6 +15,14 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// Upstream:
+//   - pkg/volume/csi/csi_client.go: newCsiDriverClient, nodeGetCapabilities, asCSIAccessModeV1,
+//     asSingleNodeMultiWriterCapableCSIAccessModeV1
+//   - pkg/volume/csi/csi_mounter.go: SetUpAt, supportsVolumeLifecycleMode
+//   - pkg/volume/csi/csi_util.go: getPodInfoAttrs, getCredentialsFromSecret
+//
+// Differs on purpose: there are no service account tokens, and requiresRepublish has no effect.
+
 const csiTimeout = 2 * time.Minute
 
 func (k *kubelet) nodeClient(driver string) (csi.NodeClient, error) {
@@ -26,7 +34,8 @@ func (k *kubelet) nodeClient(driver string) (csi.NodeClient, error) {
 
 type capabilities map[csi.NodeServiceCapability_RPC_Type]bool
 
-// nodeCapabilities is asked before every call that depends on it. The kubelet keeps no copy.
+// nodeCapabilities asks the driver before every call that depends on the answer, because the real kubelet does not
+// cache it.
 func nodeCapabilities(ctx context.Context, client csi.NodeClient) (capabilities, error) {
 	response, err := client.NodeGetCapabilities(ctx, &csi.NodeGetCapabilitiesRequest{})
 	has := capabilities{}
@@ -66,7 +75,7 @@ func (m *mounter) volumeCapability(has capabilities) *csi.VolumeCapability {
 	return capability
 }
 
-// volumeContext is that of NodePublishVolume, which alone is told about the pod.
+// volumeContext gives the volume context for NodePublishVolume, which is the only call that is told about the pod.
 func (m *mounter) volumeContext() map[string]string {
 	if driver := m.csiDriver(m.driver); driver == nil || !ptr.Deref(driver.Spec.PodInfoOnMount, false) {
 		return m.attributes
@@ -97,7 +106,8 @@ func (m *mounter) checkLifecycleMode() error {
 	return nil
 }
 
-// secrets reads a Secret, if there is one. The format of its error takes the namespace, the name and the cause.
+// secrets reads the referenced Secret, if there is one. format wraps an error, and takes the namespace, the name and
+// the cause.
 func (m *mounter) secrets(ctx context.Context, reference *v1.SecretReference, format string) (map[string]string, error) {
 	if reference == nil {
 		return nil, nil

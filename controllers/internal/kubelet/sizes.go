@@ -15,11 +15,18 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// A kubelet watches neither claims nor volumes. It reads them again each time it syncs a pod, and
-// so learns up to a minute late that a volume has grown. This one leaves out the reads that would
-// find nothing new.
+// Upstream:
+//   - pkg/kubelet/volumemanager/populator/desired_state_of_world_populator.go: checkVolumeFSResize, ReprocessPod
+//   - pkg/kubelet/volumemanager/cache/actual_state_of_world.go: volumeNeedsExpansion, InitializeClaimSize,
+//     MarkForInUseExpansionError
+//
+// Differs on purpose: a kubelet watches neither claims nor volumes. It reads them again each time it syncs a pod, and
+// so learns up to a minute late that a volume has grown. The model keeps that delay, without jitter, but uses
+// untraced watches to skip the reads that would find nothing new.
+//
+// Unintended difference: an expansion is given up when the claim is being deleted. See spec.go.
 
-// syncPeriod is the default of --sync-frequency. The real kubelet adds up to a half at random.
+// syncPeriod is the default of --sync-frequency. The real kubelet adds up to 50% of jitter.
 const syncPeriod = time.Minute
 
 // sizes is what the volume manager believes about a volume's size.
@@ -34,7 +41,7 @@ type sizes struct {
 	retry backoff
 }
 
-func (s *sizes) note(spec *volumeSpec) {
+func (s *sizes) update(spec *volumeSpec) {
 	if spec.pv == nil || spec.driver == "" || spec.readOnly && !s.desired.IsZero() {
 		return
 	}
@@ -45,15 +52,18 @@ func (s *sizes) note(spec *volumeSpec) {
 	}
 }
 
-func (s *sizes) lagging() bool { return !s.inUse && !s.actual.IsZero() && s.desired.Cmp(s.actual) > 0 }
+func (s *sizes) needsExpansion() bool {
+	return !s.inUse && !s.actual.IsZero() && s.desired.Cmp(s.actual) > 0
+}
 
-// capacities holds each PV's present size in bytes. It only says when to read, and decides nothing.
+// capacities holds each PV's current size in bytes, from an untraced watch. It only decides when the kubelet reads a
+// PV. The kubelet acts on what that read returns.
 type capacities struct {
 	mutex sync.Mutex
 	bytes map[types.UID]int64
 }
 
-func (c *capacities) note(event watch.Event) (grown bool) {
+func (c *capacities) update(event watch.Event) (grown bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	pv := event.Object.(*v1.PersistentVolume)
@@ -75,10 +85,11 @@ func (c *capacities) exceed(pv *v1.PersistentVolume) bool {
 	return c.bytes[pv.UID] > pv.Spec.Capacity.Storage().Value()
 }
 
-func (k *kubelet) overhearResizes(volumes, claims *workers) {
+func (k *kubelet) watchResizes(volumes, claims *workers) {
 	k.capacities.bytes = map[types.UID]int64{}
 	k.process.WatchUntraced(v1.SchemeGroupVersion.WithResource("persistentvolumes"), func(event watch.Event) {
-		if k.capacities.note(event) {
+		grown := k.capacities.update(event)
+		if grown {
 			volumes.add("grown")
 		}
 	})
@@ -91,30 +102,31 @@ func (k *kubelet) overhearResizes(volumes, claims *workers) {
 
 func (k *kubelet) observeGrowth(string) {
 	for uid, p := range k.pods {
-		if len(k.outgrown(p)) > 0 {
+		if len(k.grownVolumes(p)) > 0 {
 			k.podWorkers.add(string(uid))
 		}
 	}
 }
 
-// observeClaim stands for the reconciler's reading a lagging volume's claim ten times a second.
+// observeClaim retries an expansion when its claim changes. The real reconciler notices the change because it reads
+// the claim ten times a second.
 func (k *kubelet) observeClaim(key string) {
 	for name, v := range k.volumes {
-		if v.size.lagging() && v.size.claim.String() == key {
+		if v.size.needsExpansion() && v.size.claim.String() == key {
 			v.size.tried = false
 			k.volumeWorkers.add(string(name))
 		}
 	}
 }
 
-// outgrown lists the pod's volumes whose PV is larger than when it was read.
-func (k *kubelet) outgrown(p *pod) (sources []v1.Volume) {
+// grownVolumes lists the pod's volumes whose PV is larger than when it was read.
+func (k *kubelet) grownVolumes(p *pod) (sources []v1.Volume) {
 	for _, source := range p.object.Spec.Volumes {
 		v := p.volumes[source.Name]
-		if v == nil || v.driver == "" || v.inline || p.ended != "" {
+		if v == nil || v.driver == "" || v.inline || p.finalPhase != "" {
 			continue
 		}
-		if spec := v.mounts[p.object.UID].spec; !spec.abandoned && k.capacities.exceed(spec.pv) {
+		if spec := v.mounts[p.object.UID].spec; !spec.lookupFailed && k.capacities.exceed(spec.pv) {
 			sources = append(sources, source)
 		}
 	}
@@ -123,25 +135,26 @@ func (k *kubelet) outgrown(p *pod) (sources []v1.Volume) {
 
 // resync looks a pod's grown volumes up again if its periodic sync is due, and says when to come back.
 func (k *kubelet) resync(ctx context.Context, p *pod) (again time.Duration) {
-	if len(k.outgrown(p)) > 0 && !p.nextSync.IsZero() && !p.nextSync.After(time.Now()) {
+	if len(k.grownVolumes(p)) > 0 && !p.nextSync.IsZero() && !p.nextSync.After(time.Now()) {
 		p.nextSync = time.Time{}
-		for _, source := range k.outgrown(p) {
+		for _, source := range k.grownVolumes(p) {
 			var failure apierrors.APIStatus
-			switch spec, err := k.lookUp(ctx, p.object, source); {
-			case ctx.Err() != nil || p.ended != "":
+			switch spec, err := k.createVolumeSpec(ctx, p.object, source); {
+			case ctx.Err() != nil || p.finalPhase != "":
 				return 0
 			case err == nil && spec.name == p.volumes[source.Name].name:
-				k.want(spec, p.object.UID)
+				k.addPodToVolume(spec, p.object.UID)
 			case errors.As(err, &failure) && !apierrors.IsNotFound(err):
 				klog.FromContext(ctx).Error(err, "Error processing volume", "pod", klog.KObj(p.object), "volumeName", source.Name)
 			default:
-				// The claim is on its way out. Every later sync would fail too, so the volume is never expanded here.
+				// The claim is being deleted. Every later sync would fail too, so the volume is never expanded on
+				// this node.
 				klog.FromContext(ctx).Error(err, "Error processing volume", "pod", klog.KObj(p.object), "volumeName", source.Name)
-				p.volumes[source.Name].mounts[p.object.UID].spec.abandoned = true
+				p.volumes[source.Name].mounts[p.object.UID].spec.lookupFailed = true
 			}
 		}
 	}
-	if len(k.outgrown(p)) == 0 {
+	if len(k.grownVolumes(p)) == 0 {
 		p.nextSync = time.Time{}
 		return 0
 	}

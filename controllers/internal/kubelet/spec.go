@@ -13,9 +13,20 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// Upstream:
+//   - pkg/kubelet/volumemanager/populator/desired_state_of_world_populator.go: createVolumeSpec, getPVCExtractPV,
+//     getPVSpec
+//   - pkg/volume/csi/csi_plugin.go: GetVolumeName, NewMounter
+//
+// Differs on purpose: a volume that is neither a claim nor CSI needs no work. So a ConfigMap or Secret volume counts
+// as mounted even if its object is missing.
+//
+// Unintended difference: every claim that is being deleted is refused. Upstream refuses it only once its
+// pvc-protection finalizer is gone.
+
 const csiPlugin = "kubernetes.io/csi"
 
-// volumeID is what all pods that share a volume agree on.
+// volumeID identifies a volume. It is the same for all pods that share the volume.
 type volumeID struct {
 	name v1.UniqueVolumeName
 	// driver is empty for a PV that is not CSI.
@@ -38,8 +49,8 @@ type volumeSpec struct {
 	stageSecret, publishSecret *v1.SecretReference
 	// claimCapacity is from the claim's status, read just before pv.
 	claimCapacity resource.Quantity
-	// abandoned is set once the volume can no longer be looked up.
-	abandoned bool
+	// lookupFailed is set once the volume can no longer be looked up, which ends the attempts to expand it.
+	lookupFailed bool
 }
 
 // usedVolumes leaves out the volumes that no container asks for. They are attached, but never mounted.
@@ -58,8 +69,9 @@ func usage(pod *v1.Pod, volume string) (asMount, asDevice bool) {
 	return asMount, asDevice
 }
 
-// lookUp finds what a pod's volume stands for. It gives nil for one that is neither a claim nor CSI.
-func (k *kubelet) lookUp(ctx context.Context, pod *v1.Pod, source v1.Volume) (*volumeSpec, error) {
+// createVolumeSpec resolves a pod's volume, reading its claim and PV from the API server. It gives nil for a volume
+// that is neither a claim nor CSI.
+func (k *kubelet) createVolumeSpec(ctx context.Context, pod *v1.Pod, source v1.Volume) (*volumeSpec, error) {
 	claim := source.PersistentVolumeClaim
 	switch {
 	case source.CSI != nil:
@@ -69,7 +81,7 @@ func (k *kubelet) lookUp(ctx context.Context, pod *v1.Pod, source v1.Volume) (*v
 	case claim == nil:
 		return nil, nil
 	}
-	pvc, err := k.boundClaim(ctx, pod.Namespace, claim.ClaimName)
+	pvc, err := k.getBoundClaim(ctx, pod.Namespace, claim.ClaimName)
 	if err != nil {
 		return nil, fmt.Errorf("error processing PVC %s/%s: %w", pod.Namespace, claim.ClaimName, err)
 	}
@@ -78,7 +90,7 @@ func (k *kubelet) lookUp(ctx context.Context, pod *v1.Pod, source v1.Volume) (*v
 			return nil, err
 		}
 	}
-	pv, err := k.boundVolume(ctx, pvc)
+	pv, err := k.getBoundVolume(ctx, pvc)
 	if err != nil {
 		return nil, fmt.Errorf("error processing PVC %s/%s: %w", pod.Namespace, claim.ClaimName, err)
 	}
@@ -93,7 +105,7 @@ func (k *kubelet) lookUp(ctx context.Context, pod *v1.Pod, source v1.Volume) (*v
 	return spec, nil
 }
 
-func (k *kubelet) boundClaim(ctx context.Context, namespace, name string) (*v1.PersistentVolumeClaim, error) {
+func (k *kubelet) getBoundClaim(ctx context.Context, namespace, name string) (*v1.PersistentVolumeClaim, error) {
 	switch claim, err := k.client.CoreV1().PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{}); {
 	case err != nil:
 		return nil, fmt.Errorf("failed to fetch PVC from API server: %w", err)
@@ -108,7 +120,7 @@ func (k *kubelet) boundClaim(ctx context.Context, namespace, name string) (*v1.P
 	}
 }
 
-func (k *kubelet) boundVolume(ctx context.Context, claim *v1.PersistentVolumeClaim) (*v1.PersistentVolume, error) {
+func (k *kubelet) getBoundVolume(ctx context.Context, claim *v1.PersistentVolumeClaim) (*v1.PersistentVolume, error) {
 	name := claim.Spec.VolumeName
 	switch pv, err := k.client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{}); {
 	case err != nil:

@@ -13,17 +13,27 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// Upstream:
+//   - pkg/kubelet/status/status_manager.go: syncPod, canBeDeleted
+//   - pkg/kubelet/kubelet_pods.go: generateAPIPodStatus, getPhase, convertToAPIContainerStatuses
+//   - pkg/kubelet/status/generate.go: GeneratePodReadyCondition, GeneratePodInitializedCondition
+//
+// Differs on purpose: containers start and stop at once, and never exit by themselves.
+//
+// Unintended difference: upstream reads the pod from the API server before each patch. The model patches the latest
+// version that it has seen.
+
 // syncStatus writes a pod's status. It removes a deleted pod after the terminal phase is
 // written and the volumes are unpublished, without waiting for them to be unstaged.
 func (k *kubelet) syncStatus(ctx context.Context, key string) (time.Duration, error) {
 	uid := types.UID(key)
 	p := k.pods[uid]
-	if p == nil || p.removed || !p.admitted && p.ended == "" {
+	if p == nil || p.removed || !p.admitted && p.finalPhase == "" {
 		return 0, nil
 	}
 	name, pods := p.object.Name, k.client.CoreV1().Pods(p.object.Namespace)
-	if status := p.status(k.machine.containers[uid]); !storedAlike(&status, &p.object.Status) {
-		// The UID in the patch keeps it from landing on a later pod of this name.
+	if status := p.status(k.machine.containers[uid]); !sameEncoding(&status, &p.object.Status) {
+		// The UID in the patch makes it fail on a later pod of the same name.
 		patch, err := twoWayPatch(&v1.Pod{Status: p.object.Status}, &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}, Status: status})
 		if err != nil {
 			return 0, err
@@ -34,27 +44,28 @@ func (k *kubelet) syncStatus(ctx context.Context, key string) (time.Duration, er
 		}
 		p.object = newer(p.object, written)
 	}
-	if p.object.DeletionTimestamp == nil || !terminal(p.object.Status.Phase) || p.ended == "" || k.hasMounts(uid) {
+	if p.object.DeletionTimestamp == nil || !terminal(p.object.Status.Phase) || p.finalPhase == "" || k.hasMounts(uid) {
 		return 0, nil
 	}
 	err := pods.Delete(ctx, name, metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0), Preconditions: &metav1.Preconditions{UID: &uid}})
 	if ctx.Err() != nil || ignoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 		return 0, err
 	}
-	// A Conflict means a namesake, whose arrival will make us forget this pod, or else is worth a retry.
+	// After a Conflict the delete is retried. If the cause is a new pod of the same name, its watch event ends the
+	// retries.
 	p.removed = !apierrors.IsConflict(err)
 	return 0, ignoreNotFound(err)
 }
 
-// status is the pod's status with the kubelet's part brought up to date.
+// status gives the pod's status with the fields that the kubelet owns brought up to date.
 func (p *pod) status(c *containers) v1.PodStatus {
 	status, spec := *p.object.Status.DeepCopy(), &p.object.Spec
 	if status.StartTime == nil {
-		status.StartTime = ptr.To(stamp(time.Now()))
+		status.StartTime = ptr.To(apiTime(time.Now()))
 	}
 	switch {
-	case p.ended != "":
-		status.Phase = p.ended
+	case p.finalPhase != "":
+		status.Phase = p.finalPhase
 	case c.running():
 		status.Phase = v1.PodRunning
 	}
@@ -69,12 +80,12 @@ func (p *pod) status(c *containers) v1.PodStatus {
 	status.ContainerStatuses = containerStatuses(spec.Containers, status.ContainerStatuses, state, c)
 	initialized := c != nil || len(spec.InitContainers) == 0
 	if c != nil {
-		state = v1.ContainerState{Terminated: &v1.ContainerStateTerminated{Reason: "Completed", StartedAt: stamp(c.started), FinishedAt: stamp(c.started)}}
+		state = v1.ContainerState{Terminated: &v1.ContainerStateTerminated{Reason: "Completed", StartedAt: apiTime(c.started), FinishedAt: apiTime(c.started)}}
 	}
 	status.InitContainerStatuses = containerStatuses(spec.InitContainers, status.InitContainerStatuses, state, c)
 
 	reason, message := "ContainersNotReady", fmt.Sprintf("containers with unready status: %v", containerNames(spec.Containers))
-	switch p.ended {
+	switch p.finalPhase {
 	case v1.PodSucceeded:
 		reason, message = "PodCompleted", ""
 	case v1.PodFailed:
@@ -92,14 +103,14 @@ func (p *pod) status(c *containers) v1.PodStatus {
 func (p *pod) containerState(c *containers) v1.ContainerState {
 	switch {
 	case c.running():
-		return v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: stamp(c.started)}}
+		return v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: apiTime(c.started)}}
 	case c != nil:
-		exit := &v1.ContainerStateTerminated{Reason: "Completed", StartedAt: stamp(c.started), FinishedAt: stamp(c.finished)}
-		if p.ended == v1.PodFailed {
+		exit := &v1.ContainerStateTerminated{Reason: "Completed", StartedAt: apiTime(c.started), FinishedAt: apiTime(c.finished)}
+		if p.finalPhase == v1.PodFailed {
 			exit.ExitCode, exit.Reason = 1, "Error"
 		}
 		return v1.ContainerState{Terminated: exit}
-	case p.ended != "":
+	case p.finalPhase != "":
 		return v1.ContainerState{Terminated: &v1.ContainerStateTerminated{
 			ExitCode: 137, Reason: "ContainerStatusUnknown", Message: "The container could not be located when the pod was terminated",
 		}}
@@ -130,7 +141,7 @@ func containerStatuses(specs []v1.Container, old []v1.ContainerStatus, state v1.
 
 // setCondition uses the reason and the message only if the condition does not hold.
 func setCondition(status *v1.PodStatus, kind v1.PodConditionType, holds bool, reason, message string) {
-	condition := v1.PodCondition{Type: kind, Status: v1.ConditionTrue, LastTransitionTime: stamp(time.Now())}
+	condition := v1.PodCondition{Type: kind, Status: v1.ConditionTrue, LastTransitionTime: apiTime(time.Now())}
 	if !holds {
 		condition.Status, condition.Reason, condition.Message = v1.ConditionFalse, reason, message
 	}
@@ -152,5 +163,5 @@ func containerNames(containers []v1.Container) []string {
 	return names
 }
 
-// stamp drops what the API would drop, so that a status that was written compares equal.
-func stamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
+// apiTime truncates a time to seconds, as the API does, so that a status compares equal to its stored copy.
+func apiTime(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }

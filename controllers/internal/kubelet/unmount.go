@@ -8,6 +8,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// Upstream:
+//   - pkg/volume/util/operationexecutor/operation_generator.go: GenerateUnmountVolumeFunc, GenerateUnmountDeviceFunc,
+//     GenerateUnmapVolumeFunc, GenerateUnmapDeviceFunc
+//   - pkg/volume/csi/csi_mounter.go: TearDownAt
+//   - pkg/volume/csi/csi_attacher.go: UnmountDevice
+//   - pkg/volume/csi/csi_block.go: UnmapPodDevice, TearDownDevice
+//
+// Differs on purpose: there are no mount points or device links to check, so file systems and block devices share one
+// path.
+
 // unpublish, like unstage, reads only the machine's files, so it works when the pod, the claim
 // and the PV are gone. Failures of both are logged, and make no Event.
 func (k *kubelet) unpublish(ctx context.Context, v *volume, pod types.UID) error {
@@ -48,7 +58,7 @@ func (k *kubelet) unstage(ctx context.Context, v *volume) error {
 	return nil
 }
 
-// callDriver fails if the kubelet died meanwhile, whatever the driver said.
+// callDriver returns an error if the kubelet has died during the calls, whatever the driver answered.
 func (k *kubelet) callDriver(ctx context.Context, driver string, calls func(context.Context, csi.NodeClient) error) error {
 	client, err := k.nodeClient(driver)
 	if err != nil {

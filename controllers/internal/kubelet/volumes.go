@@ -11,6 +11,24 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// Upstream:
+//   - pkg/kubelet/volumemanager/reconciler/reconciler_common.go: unmountVolumes, mountOrAttachVolumes,
+//     waitForVolumeAttach, unmountDetachDevices
+//   - pkg/kubelet/volumemanager/cache/desired_state_of_world.go: AddPodToVolume
+//   - pkg/kubelet/volumemanager/cache/actual_state_of_world.go: GetVolumeMountState, GetDeviceMountState
+//   - pkg/volume/util/operationexecutor/operation_generator.go: GenerateVerifyControllerAttachedVolumeFunc
+//   - pkg/volume/util/operationexecutor/operation_executor.go: MountVolume, UnmountVolume
+//
+// Differs on purpose: the desired and the actual state of a volume are one record, which is reconciled when it
+// changes and not ten times a second.
+//
+// Unintended difference: a volume has only one operation at a time. Upstream runs NodeUnpublishVolume concurrently
+// for pods that share a volume.
+//
+// Unintended difference: each pod's mount has its own back-off. Upstream has one for all mounts of a volume.
+//
+// Unintended difference: a reconstructed volume waits for volumesAttached again. Upstream skips that wait.
+
 // mountState is what the kubelet believes about a staging path or a target path.
 type mountState int
 
@@ -18,7 +36,8 @@ const (
 	unmounted mountState = iota
 	// uncertain follows a call that may yet take effect, or a failed unmount.
 	uncertain
-	// reconstructed is uncertain too, and a refusal does not clear it: a container may be using the mount.
+	// reconstructed is like uncertain, but even a final error does not clear it, because a container may be using the
+	// mount.
 	reconstructed
 	mounted
 )
@@ -69,10 +88,10 @@ func (v *volume) mountFor(pod types.UID) *mount {
 	return v.mounts[pod]
 }
 
-func (k *kubelet) want(spec *volumeSpec, pod types.UID) *volume {
+func (k *kubelet) addPodToVolume(spec *volumeSpec, pod types.UID) *volume {
 	v := k.volumeFor(spec.volumeID)
 	v.mountFor(pod).spec = spec
-	v.size.note(spec)
+	v.size.update(spec)
 	k.volumeWorkers.add(string(v.name))
 	return v
 }
@@ -86,7 +105,7 @@ func (k *kubelet) hasMounts(pod types.UID) bool {
 	return false
 }
 
-func (k *kubelet) wakePods(v *volume) {
+func (k *kubelet) enqueuePods(v *volume) {
 	for uid := range v.mounts {
 		k.podWorkers.add(string(uid))
 	}
@@ -113,7 +132,7 @@ func (k *kubelet) syncVolume(ctx context.Context, name string) (again time.Durat
 	}
 	if !v.attached && k.verifyAttached(v) {
 		v.attached = true
-		k.wakePods(v)
+		k.enqueuePods(v)
 	}
 	for _, next := range k.operations(v) {
 		if left := time.Until(next.retry.until); left > 0 {
@@ -143,13 +162,13 @@ func (k *kubelet) syncVolume(ctx context.Context, name string) (again time.Durat
 	return again, nil
 }
 
-// operations drops the mounts that are finished with, and lists what is left to do: unmounts
-// first, since a new pod may need the place of an old one.
+// operations drops the mounts that are no longer needed, and lists what is left to do. Unmounts come first, because a
+// new pod may have to wait for an old one to release the volume.
 func (k *kubelet) operations(v *volume) []operation {
 	var unmounts, mounts, expansions []operation
 	for _, uid := range sortedKeys(v.mounts) {
 		m, p := v.mounts[uid], k.pods[uid]
-		switch wanted := p != nil && p.ended == ""; {
+		switch wanted := p != nil && p.finalPhase == ""; {
 		case !wanted && m.state == unmounted:
 			delete(v.mounts, uid)
 			k.statusWorkers.add(string(uid))
@@ -157,7 +176,7 @@ func (k *kubelet) operations(v *volume) []operation {
 			unmounts = append(unmounts, operation{&m.unmountRetry, func(ctx context.Context) error { return k.unpublish(ctx, v, uid) }})
 		case m.state != mounted && m.spec != nil && v.attached:
 			mounts = append(mounts, operation{&m.mountRetry, func(ctx context.Context) error { return k.mountVolume(ctx, v, p.object) }})
-		case m.state == mounted && expansions == nil && v.size.lagging() && !v.size.tried:
+		case m.state == mounted && expansions == nil && v.size.needsExpansion() && !v.size.tried:
 			expansions = []operation{{&v.size.retry, func(ctx context.Context) error { return k.expandInUse(ctx, v, p.object) }}}
 		}
 	}

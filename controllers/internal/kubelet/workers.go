@@ -10,7 +10,15 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// The bounds of the pause after a failure.
+// Upstream:
+//   - pkg/util/goroutinemap/exponentialbackoff/exponential_backoff.go: Update
+//   - pkg/kubelet/pod_workers.go: podWorkerLoop
+//
+// Differs on purpose: upstream starts a goroutine for each pod and each volume operation. Here they go through work
+// queues, so that their order does not depend on the Go scheduler. All parts of the model share the back-off of
+// volume operations, without jitter.
+
+// The bounds of the back-off after a failure.
 const (
 	initialBackoff = 500 * time.Millisecond
 	maximumBackoff = 2*time.Minute + 2*time.Second
@@ -44,7 +52,7 @@ func newBackoff() workqueue.TypedRateLimiter[string] {
 
 func (w *workers) add(key string) { w.queue.Add(key) }
 
-func (w *workers) grow() {
+func (w *workers) addWorker() {
 	w.idle++
 	w.process.Work(w.queue, 1, w.run)
 }
@@ -52,7 +60,7 @@ func (w *workers) grow() {
 func (w *workers) run(ctx context.Context, key string) error {
 	w.idle--
 	if w.idle == 0 {
-		w.grow()
+		w.addWorker()
 	}
 	again, err := w.sync(ctx, key)
 	if ctx.Err() != nil {
@@ -70,8 +78,8 @@ func (w *workers) run(ctx context.Context, key string) error {
 		w.queue.AddAfter(key, again)
 		return nil
 	}
-	// A settling world would wait for a timer that is no longer needed. A queue cannot cancel
-	// one, but an earlier one replaces it.
+	// Settle would wait for a timer that is no longer needed. A queue cannot cancel a timer, but an earlier timer for
+	// the same key replaces it.
 	if w.timers[key].After(time.Now()) {
 		w.queue.AddAfter(key, time.Nanosecond)
 	}

@@ -5,14 +5,16 @@ import (
 	"time"
 )
 
-// deadlines puts keys into a queue at set times. Unlike AddAfter it can take that back, so
-// that a settling world does not wait for an eviction that was called off.
+// Upstream: none. This file replaces polling loops and timers with deadlines that the simulator knows of.
+
+// deadlines adds keys to a queue at set times. Unlike with AddAfter, a deadline can be cancelled, so that Settle does
+// not wait for an eviction that is no longer due.
 type deadlines struct {
 	timers queue
 	byKey  map[string]time.Time
 }
 
-func (c *cluster) newDeadlines(target queue) *deadlines {
+func (c *shared) newDeadlines(target queue) *deadlines {
 	d := &deadlines{timers: c.newQueue(), byKey: map[string]time.Time{}}
 	c.process.Work(d.timers, 1, func(_ context.Context, timer string) error {
 		key := timer[len(timerLayout):]
@@ -26,7 +28,8 @@ func (c *cluster) newDeadlines(target queue) *deadlines {
 
 const timerLayout = "2006-01-02 15:04:05.000000000 "
 
-// timerName differs for each deadline of a key, or Settle would take the second for a retry.
+// timerName differs for each deadline of a key. Otherwise Settle would take the second deadline for a retry, and not
+// wait for it.
 func timerName(key string, at time.Time) string { return at.Format(timerLayout) + key }
 
 // set gives key a deadline, unless it has one.

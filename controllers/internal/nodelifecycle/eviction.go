@@ -12,68 +12,77 @@ import (
 	"k8s.io/klog/v2"
 )
 
+// Upstream:
+//   - pkg/controller/tainteviction/taint_eviction.go: processPodOnNode, getMinTolerationTime,
+//     addConditionAndDeletePod, cancelWorkWithEvent
+//
+// Differs on purpose: the deletion has the pod's UID as a precondition, and a failed one is retried by the work
+// queue.
+
 const forever = time.Duration(math.MaxInt64)
 
 // evictor is the taint eviction controller. As in the real one, tolerationSeconds count from
 // when it saw the taint, so a restart starts them again.
 type evictor struct {
-	*cluster
-	recorder record.EventRecorder
-	queue    queue
-	due      *deadlines
-	doomed   map[string]*eviction
+	*shared
+	recorder  record.EventRecorder
+	queue     queue
+	due       *deadlines
+	scheduled map[string]*eviction
 }
 
 type eviction struct {
-	pod             *v1.Pod
-	announced, done bool
+	pod                 *v1.Pod
+	eventRecorded, done bool
 }
 
-func newEvictor(c *cluster) *evictor {
-	e := &evictor{cluster: c, recorder: c.process.Recorder("taint-eviction-controller"), queue: c.newQueue(), doomed: map[string]*eviction{}}
+func newEvictor(c *shared) *evictor {
+	e := &evictor{shared: c, recorder: c.process.Recorder("taint-eviction-controller"), queue: c.newQueue(), scheduled: map[string]*eviction{}}
 	e.due = c.newDeadlines(e.queue)
 	return e
 }
 
 func (e *evictor) sync(ctx context.Context, key string) error {
 	pod := e.pod(key)
-	if earlier := e.doomed[key]; earlier != nil && (pod == nil || pod.UID != earlier.pod.UID) {
+	if earlier := e.scheduled[key]; earlier != nil && (pod == nil || pod.UID != earlier.pod.UID) {
 		e.cancel(key)
 	}
 	if pod == nil {
 		return nil
 	}
-	// The deletion of a Node calls off no eviction.
+	// Deleting a Node does not cancel the evictions of its pods.
 	if node := e.node(pod.Spec.NodeName); node != nil {
-		e.schedule(key, pod, tolerance(klog.FromContext(ctx), pod, node))
+		e.schedule(key, pod, tolerationTime(klog.FromContext(ctx), pod, node))
 	}
-	if !e.due.passed(key) || e.doomed[key].done {
+	if !e.due.passed(key) || e.scheduled[key].done {
 		return nil
 	}
-	return ignoreNotFound(e.evict(ctx, key, e.doomed[key]))
+	return ignoreNotFound(e.evict(ctx, key, e.scheduled[key]))
 }
 
-// schedule keeps a countdown that is running, unless the pod must go at once.
-func (e *evictor) schedule(key string, pod *v1.Pod, stay time.Duration) {
-	if stay == forever || stay == 0 && !e.due.passed(key) {
+// schedule sets the time of a pod's eviction. An eviction that is already scheduled keeps its time, unless the pod
+// must now go at once or may stay for ever.
+func (e *evictor) schedule(key string, pod *v1.Pod, tolerated time.Duration) {
+	if tolerated == forever || tolerated == 0 && !e.due.passed(key) {
 		e.cancel(key)
 	}
-	if stay != forever && e.doomed[key] == nil {
-		e.doomed[key] = &eviction{pod: pod}
-		e.due.set(key, time.Now().Add(stay))
+	if tolerated != forever && e.scheduled[key] == nil {
+		e.scheduled[key] = &eviction{pod: pod}
+		e.due.set(key, time.Now().Add(tolerated))
 	}
 }
 
 func (e *evictor) cancel(key string) {
-	if e.due.clear(key) {
-		e.recorder.Eventf(e.doomed[key].pod, v1.EventTypeNormal, "TaintManagerEviction", "Cancelling deletion of Pod %s", key)
+	wasPending := e.due.clear(key)
+	if wasPending {
+		e.recorder.Eventf(e.scheduled[key].pod, v1.EventTypeNormal, "TaintManagerEviction", "Cancelling deletion of Pod %s", key)
 	}
-	delete(e.doomed, key)
+	delete(e.scheduled, key)
 }
 
 func (e *evictor) evict(ctx context.Context, key string, eviction *eviction) error {
-	if !eviction.announced {
-		eviction.announced = true
+	if !eviction.eventRecorded {
+		eviction.eventRecorded = true
 		e.recorder.Eventf(eviction.pod, v1.EventTypeNormal, "TaintManagerEviction", "Marking for deletion Pod %s", key)
 	}
 	pods := e.client.CoreV1().Pods(eviction.pod.Namespace)
@@ -91,10 +100,10 @@ func (e *evictor) evict(ctx context.Context, key string, eviction *eviction) err
 	return err
 }
 
-// tolerance is how long a pod may stay on a node. For each taint the first toleration that
+// tolerationTime is how long a pod may stay on a node. For each taint the first toleration that
 // matches counts.
-func tolerance(logger klog.Logger, pod *v1.Pod, node *v1.Node) time.Duration {
-	stay := forever
+func tolerationTime(logger klog.Logger, pod *v1.Pod, node *v1.Node) time.Duration {
+	tolerated := forever
 	for _, taint := range node.Spec.Taints {
 		if taint.Effect != v1.TaintEffectNoExecute {
 			continue
@@ -104,8 +113,8 @@ func tolerance(logger klog.Logger, pod *v1.Pod, node *v1.Node) time.Duration {
 			return 0
 		}
 		if seconds := pod.Spec.Tolerations[i].TolerationSeconds; seconds != nil && *seconds < math.MaxInt32 {
-			stay = min(stay, time.Duration(max(*seconds, 0))*time.Second)
+			tolerated = min(tolerated, time.Duration(max(*seconds, 0))*time.Second)
 		}
 	}
-	return stay
+	return tolerated
 }

@@ -11,6 +11,13 @@ import (
 	"k8s.io/client-go/tools/record"
 )
 
+// Upstream:
+//   - pkg/controller/nodelifecycle/node_lifecycle_controller.go: monitorNodeHealth, tryUpdateNodeHealth, processPod
+//   - pkg/controller/util/node/controller_utils.go: MarkPodsNotReady
+//
+// Differs on purpose: there are no heartbeats or node Leases. A node's grace period starts when its kubelet's process
+// goes down.
+
 // The defaults of --node-monitor-period, --node-monitor-grace-period and
 // --node-startup-grace-period.
 const (
@@ -21,18 +28,19 @@ const (
 
 // monitor is the node lifecycle controller.
 type monitor struct {
-	*cluster
+	*shared
 	recorder record.EventRecorder
 	silent   func(node string) bool
 
 	nodeQueue, podQueue queue
-	// silence ends when a node is given up, and retaint when its NoExecute taints are due.
-	silence, retaint *deadlines
+	// graceEnds holds when each node is to be marked Unknown, and taintsDue when its NoExecute taints are to be
+	// updated.
+	graceEnds, taintsDue *deadlines
 }
 
-func newMonitor(c *cluster, silent func(node string) bool) *monitor {
-	m := &monitor{cluster: c, recorder: c.process.Recorder("node-controller"), silent: silent, nodeQueue: c.newQueue(), podQueue: c.newQueue()}
-	m.silence, m.retaint = c.newDeadlines(m.nodeQueue), c.newDeadlines(m.nodeQueue)
+func newMonitor(c *shared, silent func(node string) bool) *monitor {
+	m := &monitor{shared: c, recorder: c.process.Recorder("node-controller"), silent: silent, nodeQueue: c.newQueue(), podQueue: c.newQueue()}
+	m.graceEnds, m.taintsDue = c.newDeadlines(m.nodeQueue), c.newDeadlines(m.nodeQueue)
 	return m
 }
 
@@ -41,7 +49,7 @@ func (m *monitor) start() {
 	m.process.OnPeerChange(func(string) { peers.Add("heartbeats") })
 	m.process.Work(peers, 1, func(context.Context, string) error {
 		for _, name := range m.nodes.ListKeys() {
-			m.listen(name)
+			m.updateGracePeriod(name)
 		}
 		return nil
 	})
@@ -49,39 +57,39 @@ func (m *monitor) start() {
 	m.process.Work(m.podQueue, 4, m.syncPod)
 }
 
-// listen starts or ends a node's grace period.
-func (m *monitor) listen(name string) {
+// updateGracePeriod starts a node's grace period if its kubelet is down, and otherwise cancels it.
+func (m *monitor) updateGracePeriod(name string) {
 	switch node := m.node(name); {
 	case node == nil || readiness(node) == v1.ConditionUnknown || !m.silent(name):
-		m.silence.clear(name)
+		m.graceEnds.clear(name)
 	case readiness(node) == "":
-		m.silence.set(name, node.CreationTimestamp.Add(startupGracePeriod))
+		m.graceEnds.set(name, node.CreationTimestamp.Add(startupGracePeriod))
 	default:
-		m.silence.set(name, time.Now().Add(gracePeriod))
+		m.graceEnds.set(name, time.Now().Add(gracePeriod))
 	}
 }
 
 func (m *monitor) syncNode(ctx context.Context, name string) error {
-	m.listen(name)
+	m.updateGracePeriod(name)
 	node := m.node(name)
 	switch {
 	case node == nil:
-		m.retaint.clear(name)
+		m.taintsDue.clear(name)
 		return nil
-	case m.silence.passed(name):
-		return m.giveUp(ctx, node)
+	case m.graceEnds.passed(name):
+		return m.markUnknown(ctx, node)
 	default:
 		return m.syncTaints(ctx, node)
 	}
 }
 
-// giveUp sets the conditions that the kubelet reports to Unknown.
-func (m *monitor) giveUp(ctx context.Context, node *v1.Node) error {
-	lost, now := node.DeepCopy(), metav1.Now()
+// markUnknown sets the conditions that the kubelet reports to Unknown.
+func (m *monitor) markUnknown(ctx context.Context, node *v1.Node) error {
+	updated, now := node.DeepCopy(), metav1.Now()
 	for _, kind := range []v1.NodeConditionType{v1.NodeReady, v1.NodeMemoryPressure, v1.NodeDiskPressure, v1.NodePIDPressure} {
-		switch condition := nodeCondition(lost, kind); {
+		switch condition := nodeCondition(updated, kind); {
 		case condition == nil:
-			lost.Status.Conditions = append(lost.Status.Conditions, v1.NodeCondition{
+			updated.Status.Conditions = append(updated.Status.Conditions, v1.NodeCondition{
 				Type: kind, Status: v1.ConditionUnknown, Reason: "NodeStatusNeverUpdated", Message: "Kubelet never posted node status.",
 				LastHeartbeatTime: node.CreationTimestamp, LastTransitionTime: now,
 			})
@@ -90,7 +98,7 @@ func (m *monitor) giveUp(ctx context.Context, node *v1.Node) error {
 			condition.Reason, condition.Message = "NodeStatusUnknown", "Kubelet stopped posting node status."
 		}
 	}
-	if _, err := m.client.CoreV1().Nodes().UpdateStatus(ctx, lost, metav1.UpdateOptions{}); err != nil {
+	if _, err := m.client.CoreV1().Nodes().UpdateStatus(ctx, updated, metav1.UpdateOptions{}); err != nil {
 		return ignoreNotFound(err)
 	}
 	if readiness(node) == v1.ConditionTrue {
@@ -99,7 +107,7 @@ func (m *monitor) giveUp(ctx context.Context, node *v1.Node) error {
 	return nil
 }
 
-// syncPod says for a silent kubelet that its pod is not ready.
+// syncPod marks a pod as not ready if its node is Unknown, since its kubelet cannot.
 func (m *monitor) syncPod(ctx context.Context, key string) error {
 	pod := m.pod(key)
 	if pod == nil {

@@ -1,15 +1,12 @@
-// Package nodelifecycle models the three controllers of kube-controller-manager that take
-// pods off a lost node, and so decide when its volumes can move:
+// Package nodelifecycle models the three controllers of kube-controller-manager that remove pods from a lost node,
+// and so decide when its volumes can move:
 //
-//   - The node lifecycle controller declares a silent node Unknown, and turns a node's
-//     conditions into taints.
-//   - The taint eviction controller deletes pods that do not tolerate a NoExecute taint. That
-//     only starts their termination, which a dead kubelet never finishes.
-//   - The pod garbage collector finishes it by force, but only if the Node is deleted or has
-//     the out-of-service taint.
-//
-// The real controllers poll. These work out which poll would find something, and wake for
-// that one alone.
+//   - The node lifecycle controller sets the conditions of a node whose kubelet is down to Unknown, and turns a
+//     node's conditions into taints.
+//   - The taint eviction controller deletes pods that do not tolerate a NoExecute taint. That only starts their
+//     termination, which a dead kubelet never finishes.
+//   - The pod garbage collector deletes such pods by force, but only if the Node is deleted or has the out-of-service
+//     taint.
 package nodelifecycle
 
 import (
@@ -25,12 +22,20 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream:
+//   - pkg/controller/nodelifecycle/node_lifecycle_controller.go: NewNodeLifecycleController, Run
+//   - pkg/controller/tainteviction/taint_eviction.go: New, Run
+//   - pkg/controller/podgc/gc_controller.go: NewPodGC, Run
+//
+// Differs on purpose: the node lifecycle controller and the pod garbage collector poll upstream. The models compute
+// which poll would find something, and run only at that time.
+
 const podsByNode = "node"
 
 type queue = workqueue.TypedRateLimitingInterface[string]
 
-// cluster is what the three controllers share.
-type cluster struct {
+// shared is what the three controllers have in common.
+type shared struct {
 	process *sim.Process
 	client  kubernetes.Interface
 	nodes   cache.Indexer
@@ -49,7 +54,7 @@ func Run(p *sim.Process, silent func(node string) bool) {
 	utilruntime.Must(pods.AddIndexers(cache.Indexers{podsByNode: func(object any) ([]string, error) {
 		return []string{object.(*v1.Pod).Spec.NodeName}, nil
 	}}))
-	c := &cluster{process: p, client: p.Client(), nodes: nodes.GetIndexer(), pods: pods.GetIndexer(), started: time.Now()}
+	c := &shared{process: p, client: p.Client(), nodes: nodes.GetIndexer(), pods: pods.GetIndexer(), started: time.Now()}
 	monitor, evictor, collector := newMonitor(c, silent), newEvictor(c), newCollector(c)
 
 	onChange(nodes, func(old, node *v1.Node) {
@@ -78,7 +83,7 @@ func Run(p *sim.Process, silent func(node string) bool) {
 	<-p.Context().Done()
 }
 
-// onChange calls changed for every event. old is nil when an object comes or goes.
+// onChange calls changed for every event. old is nil for a creation and for a deletion.
 func onChange[T any](informer cache.SharedInformer, changed func(old, object *T)) {
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(object any) { changed(nil, object.(*T)) },
@@ -93,12 +98,12 @@ func onChange[T any](informer cache.SharedInformer, changed func(old, object *T)
 	utilruntime.Must(err)
 }
 
-func (c *cluster) newQueue() queue {
+func (c *shared) newQueue() queue {
 	return c.process.NewQueue(workqueue.DefaultTypedControllerRateLimiter[string]())
 }
 
-func (c *cluster) node(name string) *v1.Node { return cached[v1.Node](c.nodes, name) }
-func (c *cluster) pod(key string) *v1.Pod    { return cached[v1.Pod](c.pods, key) }
+func (c *shared) node(name string) *v1.Node { return cached[v1.Node](c.nodes, name) }
+func (c *shared) pod(key string) *v1.Pod    { return cached[v1.Pod](c.pods, key) }
 
 func cached[T any](store cache.Store, key string) *T {
 	object, _, err := store.GetByKey(key)
@@ -107,13 +112,13 @@ func cached[T any](store cache.Store, key string) *T {
 	return typed
 }
 
-func (c *cluster) podsOn(node string) []string {
+func (c *shared) podsOn(node string) []string {
 	keys, err := c.pods.IndexKeys(podsByNode, node)
 	utilruntime.Must(err)
 	return keys
 }
 
 // nextPoll is when a controller that polls with this period would next look.
-func (c *cluster) nextPoll(period time.Duration) time.Time {
+func (c *shared) nextPoll(period time.Duration) time.Time {
 	return c.started.Add(time.Since(c.started).Truncate(period) + period)
 }

@@ -11,25 +11,31 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// Upstream:
+//   - pkg/controller/podgc/gc_controller.go: gcOrphaned, gcTerminating, gcUnscheduledTerminating,
+//     markFailedAndDeletePodWithCondition
+//
+// Differs on purpose: terminated pods are not collected, which upstream does only once there are thousands of them.
+
 const (
 	collectionPeriod = 20 * time.Second
-	// quarantine is how long a Node that a poll found missing has to come back.
+	// quarantine is how long the collector waits after it has found a Node missing, in case the Node comes back.
 	quarantine = 40 * time.Second
 )
 
 // collector is the pod garbage collector.
 type collector struct {
-	*cluster
+	*shared
 	queue queue
 	// orphaned is for pods whose Node is gone, and stuck for terminating pods that no kubelet
 	// will finish.
 	orphaned, stuck *deadlines
-	// deleted holds the pods that are dealt with, and that the cache or a finalizer still keeps.
+	// deleted holds the pods that the collector has deleted, and that are still in the cache or have a finalizer.
 	deleted map[string]types.UID
 }
 
-func newCollector(c *cluster) *collector {
-	g := &collector{cluster: c, queue: c.newQueue(), deleted: map[string]types.UID{}}
+func newCollector(c *shared) *collector {
+	g := &collector{shared: c, queue: c.newQueue(), deleted: map[string]types.UID{}}
 	g.orphaned, g.stuck = c.newDeadlines(g.queue), c.newDeadlines(g.queue)
 	return g
 }
@@ -67,7 +73,8 @@ func (g *collector) sync(ctx context.Context, key string) error {
 	return nil
 }
 
-// outOfService needs both: on a node that is Ready, the taint forces nothing.
+// outOfService requires both the taint and a node that is not Ready. On a Ready node the taint deletes nothing by
+// force.
 func outOfService(node *v1.Node) bool {
 	return readiness(node) != v1.ConditionTrue &&
 		slices.ContainsFunc(node.Spec.Taints, func(taint v1.Taint) bool { return taint.Key == v1.TaintNodeOutOfService })

@@ -12,6 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 )
 
+// Upstream:
+//   - pkg/util/pod/pod.go: PatchPodStatus
+//   - pkg/controller/tainteviction/taint_eviction.go: addConditionAndDeletePod
+
 // markDisrupted sets the DisruptionTarget condition, which says who is deleting a pod and why.
 func markDisrupted(status *v1.PodStatus, generation int64, reason, message string) {
 	i := slices.IndexFunc(status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.DisruptionTarget })
@@ -26,7 +30,7 @@ func markDisrupted(status *v1.PodStatus, generation int64, reason, message strin
 }
 
 // patchStatus puts the UID in the patch, so that it fails on a later pod of the same name.
-func (c *cluster) patchStatus(ctx context.Context, pod *v1.Pod, status *v1.PodStatus) error {
+func (c *shared) patchStatus(ctx context.Context, pod *v1.Pod, status *v1.PodStatus) error {
 	if equality.Semantic.DeepEqual(&pod.Status, status) {
 		return nil
 	}

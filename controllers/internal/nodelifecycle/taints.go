@@ -10,6 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// Upstream:
+//   - pkg/controller/nodelifecycle/node_lifecycle_controller.go: doNoScheduleTaintingPass, doNoExecuteTaintingPass,
+//     processTaintBaseEviction
+//   - pkg/controller/controller_utils.go: PatchNodeTaints
+//
+// Differs on purpose: there are no zone rate limits, and evictions do not pause when every node is down.
+
 // taintRule ties a taint to the state of a node that calls for it.
 type taintRule struct {
 	key     string
@@ -42,8 +49,8 @@ func (m *monitor) syncTaints(ctx context.Context, node *v1.Node) error {
 		return m.patchTaints(ctx, node, taints)
 	}
 	taints, changed := applyRules(node, noExecuteRules, v1.TaintEffectNoExecute)
-	m.retaint.setIf(changed && readiness(node) != "", node.Name, m.nextPoll(monitorPeriod))
-	if !m.retaint.passed(node.Name) {
+	m.taintsDue.setIf(changed && readiness(node) != "", node.Name, m.nextPoll(monitorPeriod))
+	if !m.taintsDue.passed(node.Name) {
 		return nil
 	}
 	return m.patchTaints(ctx, node, taints)
@@ -63,7 +70,8 @@ func applyRules(node *v1.Node, rules []taintRule, effect v1.TaintEffect) (taints
 	return taints, changed
 }
 
-// patchTaints replaces the whole list, so the resourceVersion guards other writers' taints.
+// patchTaints replaces the whole list. The patch has the resourceVersion, so that it cannot undo another writer's
+// taint.
 func (m *monitor) patchTaints(ctx context.Context, node *v1.Node, taints []v1.Taint) error {
 	if len(taints) == 0 {
 		taints = nil

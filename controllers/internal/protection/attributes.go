@@ -17,6 +17,10 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream:
+//   - pkg/controller/volume/vacprotection/vac_protection_controller.go: NewVACProtectionController, processVAC,
+//     isBeingUsed, getPVCReferencedVACNames, getPVReferencedVACNames
+
 const byAttributesClass = "volumeAttributesClass"
 
 // RunAttributesClasses is the main function of the VolumeAttributesClass protection controller's
@@ -29,7 +33,7 @@ func RunAttributesClasses(p *sim.Process) {
 	c := &attributesController{client: p.Client(), classes: classes.Lister()}
 	queue := p.NewQueue(workqueue.DefaultTypedControllerRateLimiter[string]())
 	attributesFinalizer.watch(classes.Informer(), func(class metav1.Object) { queue.Add(class.GetName()) })
-	released := func(old, current any) {
+	enqueueUnreferenced := func(old, current any) {
 		for _, name := range attributesClassesOf(old) {
 			if !slices.Contains(attributesClassesOf(current), name) {
 				queue.Add(name)
@@ -39,7 +43,7 @@ func RunAttributesClasses(p *sim.Process) {
 	core := informers.Core().V1()
 	for _, users := range []cache.SharedIndexInformer{core.PersistentVolumes().Informer(), core.PersistentVolumeClaims().Informer()} {
 		utilruntime.Must(users.AddIndexers(cache.Indexers{byAttributesClass: func(user any) ([]string, error) { return attributesClassesOf(user), nil }}))
-		_, err := users.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: released, DeleteFunc: func(old any) { released(old, nil) }})
+		_, err := users.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: enqueueUnreferenced, DeleteFunc: func(old any) { enqueueUnreferenced(old, nil) }})
 		utilruntime.Must(err)
 		c.users = append(c.users, users.GetIndexer())
 	}
@@ -50,8 +54,9 @@ func RunAttributesClasses(p *sim.Process) {
 	<-p.Context().Done()
 }
 
-// attributesClassesOf counts, for a claim, the class that it has, the one that it wants, and the one on its way.
-// Like the real controller it reads no tombstone, so a deletion that a watch missed frees nothing.
+// attributesClassesOf lists the classes that a volume or a claim refers to. For a claim these are the current class,
+// the requested class, and the target of a modification in progress. Like upstream, it ignores tombstones, so a
+// deletion that a watch has missed queues no class.
 func attributesClassesOf(user any) []string {
 	var names []string
 	switch user := user.(type) {
@@ -73,7 +78,8 @@ type attributesController struct {
 	users   []cache.Indexer
 }
 
-// inUse trusts the caches. Unlike the protection of claims, it does not ask the API server before it lets go.
+// inUse reads only the caches. Unlike the PVC protection controller, this one does not ask the API server before it
+// removes its finalizer.
 func (c *attributesController) inUse(name string) bool {
 	return slices.ContainsFunc(c.users, func(users cache.Indexer) bool {
 		keys, err := users.IndexKeys(byAttributesClass, name)

@@ -19,6 +19,13 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream:
+//   - pkg/controller/volume/pvcprotection/pvc_protection_controller.go: NewPVCProtectionController,
+//     processPVCsByNamespace, processPVC, isBeingUsed, askInformer, podAddedDeletedUpdated, enqueuePVCs
+//
+// Differs on purpose: there is one queue, of namespaces, where upstream has a queue of claims that feeds one of
+// namespaces. So a failure backs off the namespace and not the claim.
+
 // RunClaims is the main function of the PVC protection controller's process, which keeps a
 // deleted claim for as long as a scheduled pod refers to it. It returns when the process ends.
 func RunClaims(p *sim.Process) {
@@ -32,10 +39,10 @@ func RunClaims(p *sim.Process) {
 		claims:     claims.Lister(),
 		pods:       pods.GetIndexer(),
 		namespaces: p.NewQueue(workqueue.DefaultTypedControllerRateLimiter[string]()),
-		waiting:    map[string]sets.Set[string]{},
+		pending:    map[string]sets.Set[string]{},
 	}
 	claimFinalizer.watch(claims.Informer(), func(claim metav1.Object) { c.enqueue(claim.GetNamespace(), claim.GetName()) })
-	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: c.podSeen, UpdateFunc: c.podUpdated, DeleteFunc: c.podDeleted})
+	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: c.podAdded, UpdateFunc: c.podUpdated, DeleteFunc: c.podDeleted})
 	utilruntime.Must(err)
 	if !informers.Sync() {
 		return
@@ -51,34 +58,35 @@ type claimController struct {
 
 	// Claims are handled a namespace at a time, so that one list of pods serves them all.
 	namespaces workqueue.TypedRateLimitingInterface[string]
-	waiting    map[string]sets.Set[string]
+	pending    map[string]sets.Set[string]
 }
 
 func (c *claimController) enqueue(namespace, name string) {
-	c.remember(namespace, name)
+	c.addPending(namespace, name)
 	c.namespaces.Add(namespace)
 }
 
-func (c *claimController) remember(namespace, name string) {
-	if c.waiting[namespace] == nil {
-		c.waiting[namespace] = sets.New[string]()
+func (c *claimController) addPending(namespace, name string) {
+	if c.pending[namespace] == nil {
+		c.pending[namespace] = sets.New[string]()
 	}
-	c.waiting[namespace].Insert(name)
+	c.pending[namespace].Insert(name)
 }
 
 func (c *claimController) podUpdated(before, after any) {
 	old, pod := before.(*v1.Pod), after.(*v1.Pod)
-	// After a broken watch, a pod's deletion and the creation of its namesake arrive as one
-	// update. No other event will free the old pod's claims.
+	// After a broken watch, the deletion of a pod and the creation of another with the same name arrive as one
+	// update. No other event will queue the old pod's claims.
 	if old.UID != pod.UID {
 		c.enqueueClaimsOf(old)
 	}
-	c.podSeen(pod)
+	c.podAdded(pod)
 }
 
-// An unscheduled pod may be the successor of one whose deletion was missed.
-func (c *claimController) podSeen(object any) {
-	if pod := object.(*v1.Pod); pod.Spec.NodeName == "" || shutDown(pod) {
+// podAdded queues the claims of a pod that does not protect them. An unscheduled pod counts, because it may have
+// replaced a pod whose deletion the watch missed.
+func (c *claimController) podAdded(object any) {
+	if pod := object.(*v1.Pod); pod.Spec.NodeName == "" || podIsShutDown(pod) {
 		c.enqueueClaimsOf(pod)
 	}
 }
@@ -97,8 +105,8 @@ func (c *claimController) enqueueClaimsOf(pod *v1.Pod) {
 }
 
 func (c *claimController) syncNamespace(ctx context.Context, namespace string) error {
-	names := sets.List(c.waiting[namespace])
-	delete(c.waiting, namespace)
+	names := sets.List(c.pending[namespace])
+	delete(c.pending, namespace)
 	live := &livePods{client: c.client.CoreV1().Pods(namespace)}
 	var failures []error
 	for _, name := range names {
@@ -107,7 +115,7 @@ func (c *claimController) syncNamespace(ctx context.Context, namespace string) e
 			return ctx.Err()
 		}
 		if err != nil {
-			c.remember(namespace, name)
+			c.addPending(namespace, name)
 			failures = append(failures, fmt.Errorf("claim %s: %w", name, err))
 		}
 	}
@@ -142,16 +150,16 @@ func (c *claimController) sync(ctx context.Context, namespace, name string, live
 	return err
 }
 
-// findUser returns a pod that uses the claim, or nil. The cache is believed when it shows
-// one, since that pod's deletion will bring us back. It is not believed when it shows none:
-// the pod may be running already, and only our watch be late.
+// findUser returns a pod that uses the claim, or nil. If the cache shows such a pod, that is enough, because the
+// pod's deletion will queue the claim again. If the cache shows none, the API server is asked, because the watch may
+// be late and a pod may already be running.
 func (c *claimController) findUser(ctx context.Context, claim *v1.PersistentVolumeClaim, live *livePods) (*v1.Pod, error) {
 	cached, err := c.pods.ByIndex(podsByClaim, claim.Namespace+"/"+claim.Name)
 	if err != nil {
 		return nil, err
 	}
 	for _, object := range cached {
-		if pod := object.(*v1.Pod); uses(pod, claim) {
+		if pod := object.(*v1.Pod); podUsesClaim(pod, claim) {
 			return pod, nil
 		}
 	}

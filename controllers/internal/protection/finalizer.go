@@ -1,11 +1,9 @@
-// Package protection models the controllers of kube-controller-manager that keep storage from
-// being deleted while it is in use: a claim by a pod, a volume by a claim, and a
-// VolumeAttributesClass by either.
+// Package protection models the controllers of kube-controller-manager that keep storage from being deleted while it
+// is in use: a claim by a pod, a volume by a claim, and a VolumeAttributesClass by a volume or a claim.
 //
-// Admission puts a finalizer on every new object of these kinds, so deleting one only marks it
-// Terminating. These controllers take the finalizer off once the object is unused. They write
-// the whole object with its resourceVersion, so a stale cache costs them a Conflict and a
-// retry, and never undoes another controller's change.
+// Admission puts a finalizer on every new object of these kinds, so deleting one only marks it Terminating. These
+// controllers remove the finalizer once the object is unused. They update the whole object with its resourceVersion,
+// so a stale cache leads to a Conflict and a retry, and never undoes another controller's change.
 package protection
 
 import (
@@ -15,6 +13,9 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 )
+
+// Upstream:
+//   - pkg/controller/volume/protectionutil/utils.go: IsDeletionCandidate, NeedToAddFinalizer
 
 type finalizer string
 
@@ -29,8 +30,8 @@ func (f finalizer) blocks(object metav1.Object) bool {
 	return object.GetDeletionTimestamp() != nil && slices.Contains(object.GetFinalizers(), string(f))
 }
 
-// missingFrom reports whether a live object lacks the finalizer. That is why removing it by
-// hand works only after the deletion: before, it is put back.
+// missingFrom reports whether an object that is not being deleted lacks the finalizer. The controllers then put it
+// back, which is why removing it by hand works only after the deletion.
 func (f finalizer) missingFrom(object metav1.Object) bool {
 	return object.GetDeletionTimestamp() == nil && !slices.Contains(object.GetFinalizers(), string(f))
 }

@@ -11,11 +11,15 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// uses reports whether the pod keeps the claim alive.
+// Upstream:
+//   - pkg/controller/volume/pvcprotection/pvc_protection_controller.go: podUsesPVC, podIsShutDown, askAPIServer
+//   - pkg/controller/volume/common/common.go: PodPVCIndexFunc
+
+// podUsesClaim reports whether the pod keeps the claim alive.
 //
 // An unscheduled pod does not, because no kubelet will start it on a Terminating claim. The
 // phase plays no part: a Succeeded pod protects its claim until the pod is deleted.
-func uses(pod *v1.Pod, claim *v1.PersistentVolumeClaim) bool {
+func podUsesClaim(pod *v1.Pod, claim *v1.PersistentVolumeClaim) bool {
 	if pod.Spec.NodeName == "" {
 		return false
 	}
@@ -25,7 +29,7 @@ func uses(pod *v1.Pod, claim *v1.PersistentVolumeClaim) bool {
 		}
 		// A pod that is deleted in the foreground waits for the claims it owns, so those
 		// must not wait for the pod object in turn.
-		if volume.Ephemeral != nil && !shutDown(pod) &&
+		if volume.Ephemeral != nil && !podIsShutDown(pod) &&
 			ephemeral.VolumeClaimName(pod, &volume) == claim.Name && ephemeral.VolumeIsForPod(pod, claim) == nil {
 			return true
 		}
@@ -33,9 +37,9 @@ func uses(pod *v1.Pod, claim *v1.PersistentVolumeClaim) bool {
 	return false
 }
 
-// shutDown reports whether only finalizers keep the pod: the kubelet has finished with it,
+// podIsShutDown reports whether only finalizers keep the pod: the kubelet has finished with it,
 // or it was deleted by force.
-func shutDown(pod *v1.Pod) bool {
+func podIsShutDown(pod *v1.Pod) bool {
 	return pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 1) == 0
 }
 
@@ -85,7 +89,7 @@ func (l *livePods) findUser(ctx context.Context, claim *v1.PersistentVolumeClaim
 		}
 	}
 	for _, pod := range l.byClaim[claim.Name] {
-		if uses(pod, claim) {
+		if podUsesClaim(pod, claim) {
 			return pod, nil
 		}
 	}

@@ -13,6 +13,10 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream:
+//   - pkg/controller/volume/pvprotection/pv_protection_controller.go: NewPVProtectionController, processPV,
+//     isBeingUsed
+
 // RunVolumes is the main function of the PV protection controller's process, which keeps a
 // deleted volume for as long as it is Bound. It returns when the process ends.
 func RunVolumes(p *sim.Process) {
@@ -34,7 +38,7 @@ type volumeController struct {
 	volumes corelisters.PersistentVolumeLister
 }
 
-// sync trusts the phase that the binder wrote. It looks at neither claims nor attachments.
+// sync takes a volume to be in use while its phase is Bound. It looks at neither claims nor attachments.
 func (c *volumeController) sync(ctx context.Context, name string) error {
 	volume, err := c.volumes.Get(name)
 	if apierrors.IsNotFound(err) {

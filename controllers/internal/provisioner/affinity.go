@@ -9,13 +9,19 @@ import (
 	library "sigs.k8s.io/sig-storage-lib-external-provisioner/v13/controller"
 )
 
+// Upstream:
+//   - external-provisioner/pkg/controller/topology.go: GenerateVolumeNodeAffinity
+//
+// Differs on purpose: the expressions of a new volume's node affinity are sorted by key. Upstream leaves them in map
+// order, which would make runs differ.
+
 // upstreamProvisioner has every optional interface that the library looks for and upstream implements.
 type upstreamProvisioner interface {
 	library.BlockProvisioner
 	library.Qualifier
 }
 
-// sortedAffinity orders the keys of a new volume's node affinity, which upstream takes from a map.
+// sortedAffinity wraps upstream's provisioner to sort them.
 type sortedAffinity struct{ upstreamProvisioner }
 
 func (s sortedAffinity) Provision(ctx context.Context, options library.ProvisionOptions) (*corev1.PersistentVolume, library.ProvisioningState, error) {

@@ -19,6 +19,12 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream:
+//   - external-provisioner/cmd/csi-provisioner/csi-provisioner.go: main
+//
+// Differs on purpose: there is no pod, so CSIStorageCapacity objects are in the namespace "default" and have no
+// owner. Removed topology segments are sorted, so that runs repeat.
+
 const (
 	// capacityNamespace stands for that of the sidecar's pod.
 	capacityNamespace = metav1.NamespaceDefault
@@ -41,7 +47,7 @@ func (f *capacityFlags) register(set *pflag.FlagSet) {
 	sidecar.Ignore(set, "capacity-ownerref-level")
 	f.poll = time.Minute
 	set.Func("capacity-poll-interval", "", func(text string) (err error) {
-		// A poll takes steps, and so time. The cluster must get to rest between two.
+		// A poll takes steps, and so virtual time. With a shorter interval the cluster would never settle.
 		if f.poll, err = time.ParseDuration(text); err == nil && f.poll < time.Second {
 			return errors.New("it must be at least 1s")
 		}
@@ -49,9 +55,9 @@ func (f *capacityFlags) register(set *pflag.FlagSet) {
 	})
 }
 
-// withCapacity wraps the provisioner if capacity is to be published. The leader calls publish, which does not block.
-// Polls run on upstream's own timer, so Settle waits for them no more than for a resync.
-func withCapacity(p *sim.Process, d plugin, f flags, informers *sim.Informers, plain library.Provisioner) (wrapped library.Provisioner, publish func()) {
+// withCapacity wraps the provisioner if --enable-capacity is set. The leader calls publish, which starts the capacity
+// controller and does not block. Polls run on upstream's own timer, so Settle does not wait for them.
+func withCapacity(p *sim.Process, d driverInfo, f flags, informers *sim.Informers, plain library.Provisioner) (wrapped library.Provisioner, publish func()) {
 	if !f.capacity.enabled {
 		return plain, func() {}
 	}
@@ -62,19 +68,19 @@ func withCapacity(p *sim.Process, d plugin, f flags, informers *sim.Informers, p
 		informers.Core().V1().Nodes(), informers.Storage().V1().CSINodes(), newQueue())}
 
 	// Upstream also selects by label. The controller checks the labels again, and leaves others' objects alone.
-	own := p.Informers(upstream.ResyncPeriodOfCsiNodeInformer).Guarded()
-	own.Select(&storagev1.CSIStorageCapacity{}, "metadata.namespace="+capacityNamespace)
+	separate := p.Informers(upstream.ResyncPeriodOfCsiNodeInformer).Guarded()
+	separate.Select(&storagev1.CSIStorageCapacity{}, "metadata.namespace="+capacityNamespace)
 
 	controller := capacity.NewCentralCapacityController(csi.NewControllerClient(d.conn), d.name, p.Client().StorageV1(),
 		newCapacityQueue(p, newQueue()), nil, "external-provisioner", capacityNamespace, segments,
-		informers.Storage().V1().StorageClasses(), own.Storage().V1().CSIStorageCapacities(),
+		informers.Storage().V1().StorageClasses(), separate.Storage().V1().CSIStorageCapacities(),
 		f.capacity.poll, f.capacity.immediateBinding, f.timeout)
 
 	return capacity.NewProvisionWrapper(plain, controller), func() {
 		p.Go(func() { segments.RunWorker(p.Context()) })
 		p.Go(func() {
-			// Run would wait for the same, but on a timer that Settle cannot see.
-			for alive := own.Sync(); alive; alive = p.Sleep("topology", syncPoll) {
+			// Run would also wait for these caches, but on a timer that Settle cannot see.
+			for alive := separate.Sync(); alive; alive = p.Sleep("topology", syncPoll) {
 				if segments.HasSynced() {
 					controller.Run(p.Context(), int(f.capacity.threads), nil)
 					return
@@ -84,7 +90,7 @@ func withCapacity(p *sim.Process, d plugin, f flags, informers *sim.Informers, p
 	}
 }
 
-// sortedTopology orders the segments that have gone, which upstream takes from a map.
+// sortedTopology sorts the removed segments, which upstream gives in map order.
 type sortedTopology struct{ topology.Informer }
 
 func (t sortedTopology) AddCallback(changed topology.Callback) {

@@ -13,8 +13,15 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// capacityQueue puts the capacity controller's keys behind the world's gate, which sorts them by name.
-// The keys are pointers, so upstream's queue never merges two requests for the same work. Nor does this one.
+// Upstream:
+//   - external-provisioner/pkg/capacity/capacity.go: NewCentralCapacityController, processNextWorkItem
+//
+// Differs on purpose: the controller gets one of the simulator's work queues, which sorts its keys so that runs
+// repeat.
+
+// capacityQueue adapts the capacity controller's keys to the simulator's queue, whose keys are strings. Upstream's
+// keys hold pointers, so its queue never merges two requests for the same work. To keep that, each key gets a name
+// with a sequence number.
 type capacityQueue struct {
 	sidecar.Queue
 	process *sim.Process
@@ -25,15 +32,15 @@ type capacityQueue struct {
 	requests map[string]int
 }
 
-func newCapacityQueue(p *sim.Process, gated sidecar.Queue) *capacityQueue {
+func newCapacityQueue(p *sim.Process, queue sidecar.Queue) *capacityQueue {
 	return &capacityQueue{
-		Queue: gated, process: p,
+		Queue: queue, process: p,
 		names: map[capacity.QueueKey]string{}, keys: map[string]capacity.QueueKey{}, requests: map[string]int{},
 	}
 }
 
-// work says what a key asks for.
-func (q *capacityQueue) work(key capacity.QueueKey) string {
+// describe gives the part of a key's name that says what work it asks for.
+func (q *capacityQueue) describe(key capacity.QueueKey) string {
 	if obsolete := *sidecar.Field[*storagev1.CSIStorageCapacity](q.process, &key, "capacity"); obsolete != nil {
 		return "delete " + obsolete.Name
 	}
@@ -47,16 +54,16 @@ func (q *capacityQueue) name(key capacity.QueueKey) string {
 	defer q.mutex.Unlock()
 	name, ok := q.names[key]
 	if !ok {
-		work := q.work(key)
-		q.requests[work]++
-		name = fmt.Sprintf("%s #%09d", work, q.requests[work])
+		describe := q.describe(key)
+		q.requests[describe]++
+		name = fmt.Sprintf("%s #%09d", describe, q.requests[describe])
 		q.names[key], q.keys[name] = name, key
 	}
 	return name
 }
 
 func (q *capacityQueue) Add(key capacity.QueueKey) {
-	// Upstream logs each key as it ranges over a map.
+	// Upstream logs each key while it ranges over a map, so the lines must be sorted.
 	q.process.SortRepeatedLogs()
 	q.Queue.Add(q.name(key))
 }

@@ -1,11 +1,10 @@
 // Package provisioner runs the real external-provisioner as a process.
 //
-// Upstream's main package cannot be imported, so this one stands in for it: the same
-// handshake, the same defaults, the same options to the provisioning library.
+// Upstream's main package cannot be imported, so this one replaces it. It makes the same calls to the driver at
+// start-up, and has the same defaults and the same options for the provisioning library.
 package provisioner
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -18,7 +17,6 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/watch"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/client-go/util/workqueue"
@@ -30,6 +28,13 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream:
+//   - external-provisioner/cmd/csi-provisioner/csi-provisioner.go: main
+//
+// Differs on purpose: informers and work queues are the simulator's, and names that upstream draws at random are
+// fixed. There are no metrics or client-side rate limits. --node-deployment and cross-namespace data sources are
+// refused.
+
 type flags struct {
 	timeout, retryStart, retryMax               time.Duration
 	workers, cloneWorkers, uuidLength           int
@@ -40,12 +45,12 @@ type flags struct {
 	snapshots                                   snapshotFlags
 }
 
-// plugin is a driver that has answered the handshake.
-type plugin struct {
-	conn   *grpc.ClientConn
-	name   string
-	offers rpc.PluginCapabilitySet
-	can    rpc.ControllerCapabilitySet
+// driverInfo is the connection to a driver, and what the driver said about itself at start-up.
+type driverInfo struct {
+	conn                   *grpc.ClientConn
+	name                   string
+	pluginCapabilities     rpc.PluginCapabilitySet
+	controllerCapabilities rpc.ControllerCapabilitySet
 }
 
 // New gives a provisioner for the driver in the named process. The
@@ -77,16 +82,17 @@ func New(driver string, arguments ...string) (sidecar.Program, error) {
 	if interval := f.snapshots.sweepInterval; interval > 0 && interval < time.Second {
 		return sidecar.Program{}, errors.New("csi-provisioner: --snapshot-orphan-sweep-interval must be 0 or at least 1s")
 	}
-	main := func(p *sim.Process) { run(p, set, shakeHands(p, driver, f.timeout), f) }
+	main := func(p *sim.Process) { run(p, set, probeDriver(p, driver, f.timeout), f) }
 	return sidecar.NewProgram(set, main, features.Topology, features.VolumeAttributesClass), nil
 }
 
-func run(p *sim.Process, set *pflag.FlagSet, d plugin, f flags) {
+func run(p *sim.Process, set *pflag.FlagSet, d driverInfo, f flags) {
 	informers := p.Informers(upstream.ResyncPeriodOfCsiNodeInformer).Guarded()
 	provisioner, publishCapacity := withCapacity(p, d, f, informers, newProvisioner(p, d, f, informers))
 
-	// The library would make these two itself, beyond the world's reach.
-	own := p.Informers(library.DefaultResyncPeriod).Guarded()
+	// The library would otherwise make the volume and class informers itself, and the simulator would not control
+	// them.
+	separate := p.Informers(library.DefaultResyncPeriod).Guarded()
 	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
 	saveLimiter := workqueue.DefaultTypedControllerRateLimiter[string]()
 	options := []func(*library.ProvisionController) error{
@@ -99,31 +105,32 @@ func run(p *sim.Process, set *pflag.FlagSet, d plugin, f flags) {
 		library.RetryIntervalMax(f.retryMax),
 		library.AddFinalizer(true),
 		library.ClaimsInformer(informers.Core().V1().PersistentVolumeClaims().Informer()),
-		library.VolumesInformer(own.Core().V1().PersistentVolumes().Informer()),
-		library.ClassesInformer(own.Storage().V1().StorageClasses().Informer()),
+		library.VolumesInformer(separate.Core().V1().PersistentVolumes().Informer()),
+		library.ClassesInformer(separate.Storage().V1().StorageClasses().Informer()),
 	}
 	if inTree := migratedFrom(d.name); inTree != "" {
 		options = append(options, library.AdditionalProvisionerNames([]string{inTree}))
 	}
 	controller := library.NewProvisionController(p.Context(), p.Client(), d.name, provisioner, options...)
-	sidecar.GateQueue(p, limiter, controller, "claimQueue")
+	sidecar.ReplaceQueue(p, limiter, controller, "claimQueue")
 	sidecar.SweepOnDemand(p, controller)
-	sidecar.GateQueue(p, limiter, controller, "volumeQueue")
-	sidecar.GateQueue(p, saveLimiter, controller, "volumeStore", "queue")
+	sidecar.ReplaceQueue(p, limiter, controller, "volumeQueue")
+	sidecar.ReplaceQueue(p, saveLimiter, controller, "volumeStore", "queue")
 
 	// The library names itself after the host and a random UUID.
 	component := d.name + "_csisim"
 	*sidecar.Field[string](p, controller, "component") = component
 	sidecar.Field[corev1.EventSource](p, controller, "eventRecorder", "recorderImpl", "source").Component = component
 
-	// This is nil for a driver that does not clone.
 	claims := informers.Core().V1().PersistentVolumeClaims()
 	cloneQueue := p.NewQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax))
-	cloneProtection := upstream.NewCloningProtectionController(p.Client(), claims.Lister(), claims.Informer(), cloneQueue, d.can)
+	// The controller is nil for a driver that cannot clone.
+	cloneProtection := upstream.NewCloningProtectionController(p.Client(), claims.Lister(), claims.Informer(), cloneQueue, d.controllerCapabilities)
 	sweepSnapshots := protectSnapshots(p, d, f, claims.Lister())
 
 	sidecar.Lead(p, set, strings.ReplaceAll(d.name, "/", "-"), func() {
-		if !informers.Sync() || !own.Sync() {
+		synced := informers.Sync() && separate.Sync()
+		if !synced {
 			return
 		}
 		publishCapacity()
@@ -135,20 +142,20 @@ func run(p *sim.Process, set *pflag.FlagSet, d plugin, f flags) {
 	})
 }
 
-func shakeHands(p *sim.Process, driver string, timeout time.Duration) plugin {
+func probeDriver(p *sim.Process, driver string, timeout time.Duration) driverInfo {
 	conn := sidecar.Connect(p, driver, timeout)
 	name, err := upstream.GetDriverName(conn, timeout)
 	sidecar.Must(p, err, "Error getting CSI driver name")
 	klog.V(2).Infof("Detected CSI driver %s", name)
-	offers, can, err := upstream.GetDriverCapabilities(conn, timeout)
+	pluginCapabilities, controllerCapabilities, err := upstream.GetDriverCapabilities(conn, timeout)
 	sidecar.Must(p, err, "Error getting CSI driver capabilities")
-	return plugin{conn, name, offers, can}
+	return driverInfo{conn, name, pluginCapabilities, controllerCapabilities}
 }
 
-// newProvisioner builds the part that speaks CSI.
-func newProvisioner(p *sim.Process, d plugin, f flags, informers *sim.Informers) library.Provisioner {
+// newProvisioner builds the part that turns the library's requests into CSI calls.
+func newProvisioner(p *sim.Process, d driverInfo, f flags, informers *sim.Informers) library.Provisioner {
 	var attachments storagelisters.VolumeAttachmentLister
-	if d.can[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {
+	if d.controllerCapabilities[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {
 		klog.Info("CSI driver supports PUBLISH_UNPUBLISH_VOLUME, watching VolumeAttachments")
 		attachments = informers.Storage().V1().VolumeAttachments().Lister()
 	} else {
@@ -157,7 +164,7 @@ func newProvisioner(p *sim.Process, d plugin, f flags, informers *sim.Informers)
 	var nodes corelisters.NodeLister
 	var csiNodes storagelisters.CSINodeLister
 	var selectedNodes *upstream.InMemoryStore
-	if upstream.SupportsTopology(d.offers) {
+	if upstream.SupportsTopology(d.pluginCapabilities) {
 		nodes, csiNodes = informers.Core().V1().Nodes().Lister(), informers.Storage().V1().CSINodes().Lister()
 		selectedNodes = upstream.NewInMemoryStore()
 	}
@@ -165,15 +172,17 @@ func newProvisioner(p *sim.Process, d plugin, f flags, informers *sim.Informers)
 	// Upstream draws the middle part at random.
 	identity := fmt.Sprintf("%d-8081-%s", time.Now().UnixMilli(), d.name)
 	provisioner := upstream.NewCSIProvisioner(p.Client(), f.timeout, identity, f.prefix, f.uuidLength, d.conn,
-		snapshotClient(p), d.name, d.offers, d.can, migratedFrom(d.name), f.strictTopology, f.immediateTopology,
+		p.SnapshotClient(), d.name, d.pluginCapabilities, d.controllerCapabilities, migratedFrom(d.name), f.strictTopology, f.immediateTopology,
 		csitranslation.New(), informers.Storage().V1().StorageClasses().Lister(), csiNodes, nodes,
 		informers.Core().V1().PersistentVolumeClaims().Lister(), attachments, nil, f.extraMetadata, f.defaultFSType,
 		nil, f.publishReadOnly, f.preventMode, selectedNodes)
 
-	// Nothing upstream stops this broadcaster, whose goroutines would outlive the world.
-	broadcaster := *sidecar.Field[*watch.Broadcaster](p, provisioner, "eventRecorder", "recorderImpl", "Broadcaster")
-	context.AfterFunc(p.Context(), broadcaster.Shutdown)
-	return sortedAffinity{provisioner.(upstreamProvisioner)}
+	sidecar.StopEventsAtExit(p, provisioner)
+	complete, ok := provisioner.(upstreamProvisioner)
+	if !ok {
+		sidecar.RefuseVersion(p, fmt.Sprintf("%T lacks SupportsBlock or ShouldProvision", provisioner))
+	}
+	return sortedAffinity{complete}
 }
 
 // migratedFrom is the in-tree plugin that a driver replaces, if any.

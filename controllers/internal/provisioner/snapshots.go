@@ -6,7 +6,6 @@ import (
 
 	upstream "github.com/kubernetes-csi/external-provisioner/v6/pkg/controller"
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
-	snapshots "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
@@ -17,6 +16,13 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream:
+//   - external-provisioner/cmd/csi-provisioner/csi-provisioner.go: main
+//   - external-provisioner/pkg/controller/snapshot_finalizer_controller.go: NewSnapshotFinalizerController, Run
+//
+// Differs on purpose: the controller starts only at the first sweep after a snapshot has got its finalizer. Earlier
+// sweeps would find nothing, and its list and watch would add steps to every run.
+
 // sourceProtection is the provisioner's finalizer on a snapshot that it is restoring.
 const sourceProtection = "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection"
 
@@ -26,20 +32,16 @@ func (f *snapshotFlags) register(set *pflag.FlagSet) {
 	set.DurationVar(&f.sweepInterval, "snapshot-orphan-sweep-interval", 5*time.Minute, "")
 }
 
-func snapshotClient(p *sim.Process) snapshots.Interface { return p.SnapshotClient() }
-
-// protectSnapshots builds the controller that sweeps up the finalizers of restores that were cut
-// short. The leader calls start, which does not block.
-func protectSnapshots(p *sim.Process, d plugin, f flags, claims corelisters.PersistentVolumeClaimLister) (start func()) {
+// protectSnapshots builds the controller that removes the finalizers which interrupted restores have left on
+// snapshots. The leader calls start, which does not block.
+func protectSnapshots(p *sim.Process, d driverInfo, f flags, claims corelisters.PersistentVolumeClaimLister) (start func()) {
 	interval := f.snapshots.sweepInterval
-	controller := upstream.NewSnapshotFinalizerController(snapshotClient(p), claims, d.can, interval)
+	controller := upstream.NewSnapshotFinalizerController(p.SnapshotClient(), claims, d.controllerCapabilities, interval)
 	if controller == nil || interval <= 0 {
 		return func() {}
 	}
 	*sidecar.Field[cache.SharedInformer](p, controller, "snapshotInformer") = p.Informers(0).Guarded().Snapshots().VolumeSnapshots().Informer()
 
-	// Sweeps do nothing until a snapshot has the finalizer, so the controller's list and watch
-	// wait for the first one that could, and cost other runs no step.
 	return func() {
 		started, protected := time.Now(), watchProtection(p, interval)
 		p.Go(func() {

@@ -10,7 +10,13 @@ import (
 	"google.golang.org/grpc"
 )
 
-// client is upstream's csi.Client on a connection of the world's. Upstream's own can only dial an address.
+// Upstream:
+//   - external-resizer/pkg/csi/client.go: New, SupportsNodeResize, Expand, Modify
+//
+// Differs on purpose: upstream's client can only dial an address, so this one implements the same interface on a
+// connection of the simulator's.
+
+// client implements upstream's csi.Client.
 type client struct{ conn *grpc.ClientConn }
 
 func (c client) GetDriverName(ctx context.Context) (string, error) {
@@ -18,26 +24,26 @@ func (c client) GetDriverName(ctx context.Context) (string, error) {
 }
 
 func (c client) SupportsPluginControllerService(ctx context.Context) (bool, error) {
-	can, err := rpc.GetPluginCapabilities(ctx, c.conn)
-	return can[csi.PluginCapability_Service_CONTROLLER_SERVICE], whileAsking("controller", err)
+	supports, err := rpc.GetPluginCapabilities(ctx, c.conn)
+	return supports[csi.PluginCapability_Service_CONTROLLER_SERVICE], capabilityError("controller", err)
 }
 
 func (c client) SupportsControllerResize(ctx context.Context) (bool, error) {
-	return c.controllerCan(ctx, csi.ControllerServiceCapability_RPC_EXPAND_VOLUME)
+	return c.controllerSupports(ctx, csi.ControllerServiceCapability_RPC_EXPAND_VOLUME)
 }
 
 func (c client) SupportsControllerModify(ctx context.Context) (bool, error) {
-	return c.controllerCan(ctx, csi.ControllerServiceCapability_RPC_MODIFY_VOLUME)
+	return c.controllerSupports(ctx, csi.ControllerServiceCapability_RPC_MODIFY_VOLUME)
 }
 
 func (c client) SupportsControllerSingleNodeMultiWriter(ctx context.Context) (bool, error) {
-	return c.controllerCan(ctx, csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER)
+	return c.controllerSupports(ctx, csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER)
 }
 
-// controllerCan asks the driver each time, as upstream does.
-func (c client) controllerCan(ctx context.Context, capability csi.ControllerServiceCapability_RPC_Type) (bool, error) {
-	can, err := rpc.GetControllerCapabilities(ctx, c.conn)
-	return can[capability], whileAsking("controller", err)
+// controllerSupports asks the driver each time, as upstream does.
+func (c client) controllerSupports(ctx context.Context, capability csi.ControllerServiceCapability_RPC_Type) (bool, error) {
+	supports, err := rpc.GetControllerCapabilities(ctx, c.conn)
+	return supports[capability], capabilityError("controller", err)
 }
 
 // SupportsNodeResize asks the controller plugin, which must then serve the Node service too.
@@ -45,11 +51,12 @@ func (c client) SupportsNodeResize(ctx context.Context) (bool, error) {
 	response, err := csi.NewNodeClient(c.conn).NodeGetCapabilities(ctx, &csi.NodeGetCapabilitiesRequest{})
 	return slices.ContainsFunc(response.GetCapabilities(), func(capability *csi.NodeServiceCapability) bool {
 		return capability.GetRpc().GetType() == csi.NodeServiceCapability_RPC_EXPAND_VOLUME
-	}), whileAsking("node", err)
+	}), capabilityError("node", err)
 }
 
-// whileAsking drops the gRPC status, as upstream does: a failed question is never a final error of the expansion.
-func whileAsking(service string, err error) error {
+// capabilityError drops the gRPC status, as upstream does, so that a failed capability query never counts as a final
+// error of the expansion.
+func capabilityError(service string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -14,6 +14,11 @@ import (
 	"github.com/csisim/csisim/controllers/internal/sidecar"
 )
 
+// Upstream:
+//   - external-resizer/cmd/csi-resizer/main.go: main
+//
+// Differs on purpose: values that would make a run endless, such as a very short resync period, are refused.
+
 type flags struct {
 	set                                           *pflag.FlagSet
 	timeout, resizeTimeout, modifyTimeout         time.Duration
@@ -49,7 +54,8 @@ func parseFlags(arguments []string) (flags, error) {
 		return f, errors.New("csi-resizer: --resync-period must be 0 or at least 1s")
 	}
 
-	// All sidecars register their gates in one place, so another's would be accepted.
+	// All sidecars register their gates in one global set, so ParseFlags also accepts another sidecar's gates. The
+	// real resizer does not.
 	gates := sidecar.GatesIn(set)
 	for _, gate := range slices.Sorted(maps.Keys(gates)) {
 		switch featuregate.Feature(gate) {

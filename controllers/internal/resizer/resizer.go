@@ -1,8 +1,8 @@
-// Package resizer runs the real external-resizer as a process: its controller that expands
-// volumes, and its controller that applies a VolumeAttributesClass.
+// Package resizer runs the real external-resizer as a process, with its two controllers: one expands volumes, and the
+// other applies a VolumeAttributesClass.
 //
-// Upstream's main package cannot be imported, so this one stands in for it: the same
-// handshake, the same defaults, the same choice of controllers.
+// Upstream's main package cannot be imported, so this one replaces it. It makes the same calls to the driver at
+// start-up, and has the same defaults and the same choice of controllers.
 package resizer
 
 import (
@@ -18,7 +18,6 @@ import (
 	"github.com/kubernetes-csi/external-resizer/v2/pkg/util"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/informers/core"
 	"k8s.io/client-go/informers/storage"
@@ -31,6 +30,12 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
+// Upstream:
+//   - external-resizer/cmd/csi-resizer/main.go: main
+//
+// Differs on purpose: informers and work queues are the simulator's, and the process need not start until an object
+// needs it. There are no metrics or client-side rate limits.
+
 // New gives a resizer for the driver in the named process. The
 // arguments are the sidecar's own flags.
 func New(driver string, arguments ...string) (sidecar.Program, error) {
@@ -42,8 +47,8 @@ func New(driver string, arguments ...string) (sidecar.Program, error) {
 	return sidecar.NewProgram(f.set, main, features.AnnotateFsResize, features.VolumeAttributesClass), nil
 }
 
-// Needed reports whether a write may give a resizer something to do. The process can stay down
-// until the first that does: it finds all its work in its initial lists.
+// Needed reports whether a write may give a resizer something to do. The process need not start before the first such
+// write, because it finds all its work in its initial lists.
 func Needed(change trace.Change) bool {
 	switch after := change.After.(type) {
 	case *storagev1.StorageClass:
@@ -73,32 +78,32 @@ func run(p *sim.Process, driver string, f flags) {
 	klog.V(2).InfoS("CSI driver name", "driverName", name)
 
 	shared := factory{own: p.Informers(f.resync).Guarded()}
-	expands, err := resizer.NewResizerFromClient(csi, f.resizeTimeout, p.Client(), name)
+	csiResizer, err := resizer.NewResizerFromClient(csi, f.resizeTimeout, p.Client(), name)
 	if errors.Is(err, resizer.ResizeNotSupportErr) {
 		klog.InfoS("Resize not supported", "message", err)
 	} else {
 		sidecar.Must(p, err, "Failed to create CSI resizer")
 	}
-	modifies, err := modifier.NewModifierFromClient(csi, f.modifyTimeout, p.Client(), shared, f.extraMetadata, name)
+	csiModifier, err := modifier.NewModifierFromClient(csi, f.modifyTimeout, p.Client(), shared, f.extraMetadata, name)
 	if errors.Is(err, modifier.ModifyNotSupportErr) {
 		klog.InfoS("Modify not supported", "message", err)
 	} else {
 		sidecar.Must(p, err, "Failed to create CSI modifier")
 	}
-	if expands == nil && modifies == nil {
+	if csiResizer == nil && csiModifier == nil {
 		klog.Fatalf("CSI driver does not support resize nor modify")
 	}
 
 	var controllers []runner
-	if expands != nil {
+	if csiResizer != nil {
 		limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
-		made := controller.NewResizeController(name, expands, p.Client(), f.resync, shared, limiter, f.handleInUse, f.retryMax)
-		controllers = append(controllers, tame(p, made, limiter))
+		created := controller.NewResizeController(name, csiResizer, p.Client(), f.resync, shared, limiter, f.handleInUse, f.retryMax)
+		controllers = append(controllers, adaptController(p, created, limiter))
 	}
-	if modifies != nil && f.attributesClasses {
+	if csiModifier != nil && f.attributesClasses {
 		limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
-		made := modifycontroller.NewModifyController(name, modifies, p.Client(), f.resync, f.retryMax, f.extraMetadata, shared, limiter)
-		controllers = append(controllers, tame(p, made, limiter))
+		created := modifycontroller.NewModifyController(name, csiModifier, p.Client(), f.resync, f.retryMax, f.extraMetadata, shared, limiter)
+		controllers = append(controllers, adaptController(p, created, limiter))
 	}
 	sidecar.Lead(p, f.set, "external-resizer-"+util.SanitizeName(name), func() {
 		if !shared.own.Sync() {
@@ -111,17 +116,16 @@ func run(p *sim.Process, driver string, f flags) {
 	})
 }
 
-// tame brings a new controller's queue, ticker and event broadcaster within the world's reach.
-func tame(p *sim.Process, made runner, limiter workqueue.TypedRateLimiter[string]) runner {
-	sidecar.GateQueue(p, limiter, made, "claimQueue")
-	sidecar.SweepOnDemand(p, made)
-	// Nothing upstream stops this broadcaster, whose goroutines would outlive the world.
-	broadcaster := *sidecar.Field[*watch.Broadcaster](p, made, "eventRecorder", "recorderImpl", "Broadcaster")
-	context.AfterFunc(p.Context(), broadcaster.Shutdown)
-	return made
+// adaptController puts a new controller's queue, slow set and event broadcaster under the simulator's control.
+func adaptController(p *sim.Process, created runner, limiter workqueue.TypedRateLimiter[string]) runner {
+	sidecar.ReplaceQueue(p, limiter, created, "claimQueue")
+	sidecar.SweepOnDemand(p, created)
+	sidecar.StopEventsAtExit(p, created)
+	return created
 }
 
-// factory gives upstream the world's informers. It asks for these two groups and nothing else.
+// factory gives upstream the simulator's informers. Upstream asks only for the core and storage groups, so the
+// embedded interface stays nil.
 type factory struct {
 	informers.SharedInformerFactory
 	own *sim.Informers

@@ -9,6 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
+// Upstream:
+//   - pkg/scheduler/framework/plugins/interpodaffinity/filtering.go: satisfyPodAntiAffinity,
+//     satisfyExistingPodsAntiAffinity
+//
+// Differs on purpose: only required anti-affinity is modelled, and a namespace selector sees only the label with the
+// namespace's name.
+
 type antiAffinityTerm struct {
 	topologyKey       string
 	selector          labels.Selector
@@ -39,17 +46,16 @@ func selectorOf(selector *metav1.LabelSelector) labels.Selector {
 	return parsed
 }
 
-// matches knows one label of a namespace: its name.
 func (t antiAffinityTerm) matches(pod *v1.Pod) bool {
 	return t.selector.Matches(labels.Set(pod.Labels)) &&
 		(slices.Contains(t.namespaces, pod.Namespace) || t.namespaceSelector.Matches(labels.Set{v1.LabelMetadataName: pod.Namespace}))
 }
 
-// domains holds the values of each topology key that are closed to a pod.
+// domains holds, for each topology key, the values that a pod must avoid.
 type domains map[string]sets.Set[string]
 
-// closeAround closes the domains of a node for each term that matches the pod.
-func (d domains) closeAround(node *v1.Node, terms []antiAffinityTerm, pod *v1.Pod) {
+// exclude adds the node's topology domain for each term that matches the pod.
+func (d domains) exclude(node *v1.Node, terms []antiAffinityTerm, pod *v1.Pod) {
 	if node == nil {
 		return
 	}
@@ -72,23 +78,23 @@ func (d domains) contain(node *v1.Node) bool {
 	return false
 }
 
-// podAntiAffinity works both ways: the pod avoids others, and others keep it away.
+// podAntiAffinity checks both the pod's terms against the placed pods, and their terms against the pod.
 func (s *scheduler) podAntiAffinity(pod *v1.Pod) filter {
-	avoided, barred := domains{}, domains{}
+	excludedByPod, excludedByOthers := domains{}, domains{}
 	if terms := antiAffinityOf(pod); len(terms) > 0 {
-		for _, other := range s.cluster.placed {
-			avoided.closeAround(other.on.node, terms, other.pod)
+		for _, other := range s.nodeCache.placed {
+			excludedByPod.exclude(other.on.node, terms, other.pod)
 		}
 	}
-	for _, other := range s.cluster.repelling {
-		barred.closeAround(other.on.node, other.antiAffinity, pod)
+	for _, other := range s.nodeCache.withAntiAffinity {
+		excludedByOthers.exclude(other.on.node, other.antiAffinity, pod)
 	}
 	return func(info *nodeInfo) *rejection {
 		switch {
-		case avoided.contain(info.node):
-			return crowded("node(s) didn't match pod anti-affinity rules")
-		case barred.contain(info.node):
-			return crowded("node(s) didn't satisfy existing pods anti-affinity rules")
+		case excludedByPod.contain(info.node):
+			return resolvable("node(s) didn't match pod anti-affinity rules")
+		case excludedByOthers.contain(info.node):
+			return resolvable("node(s) didn't satisfy existing pods anti-affinity rules")
 		}
 		return nil
 	}

@@ -11,9 +11,17 @@ import (
 	"k8s.io/klog/v2"
 )
 
+// Upstream:
+//   - pkg/scheduler/schedule_one.go: bindingCycle, handleBindingCycleError, finishBinding
+//   - pkg/scheduler/framework/plugins/volumebinding/binder.go: AssumePodVolumes, RevertAssumedPodVolumes
+//   - pkg/scheduler/framework/plugins/defaultbinder/default_binder.go: Bind
+//
+// Differs on purpose: upstream starts a goroutine for each binding cycle. Here they go through a work queue, so that
+// their order does not depend on the Go scheduler.
+
 const (
-	// The real scheduler looks at a pod's claims once every pollInterval. This one keeps that
-	// beat, but skips the looks at which nothing has changed.
+	// The real scheduler checks a pod's claims once every pollInterval. The model keeps those times, but skips the
+	// checks before which nothing has changed.
 	pollInterval = time.Second
 	bindTimeout  = 10 * time.Minute
 )
@@ -21,7 +29,7 @@ const (
 // binding is a pod in its binding cycle.
 type binding struct {
 	pod *v1.Pod
-	choice
+	scheduleResult
 	// written is when the volumes and claims were saved, and the wait began.
 	written time.Time
 }
@@ -34,13 +42,14 @@ type bindings struct {
 	workers, busy int
 }
 
-// bindingKey has the UID because a cycle can outlive its pod, and meet the pod's successor.
+// bindingKey includes the UID, because a binding cycle can outlive its pod and overlap with that of a new pod of the
+// same name.
 func bindingKey(pod *v1.Pod) string {
 	return objectKey(pod.Namespace, pod.Name) + "/" + string(pod.UID)
 }
 
-func (b *bindings) wake(topic topic) {
-	for key := range b.waiting.keys[topic] {
+func (b *bindings) wake(event clusterEvent) {
+	for key := range b.waiting.keys[event] {
 		b.atNextPoll(key)
 	}
 }
@@ -52,7 +61,7 @@ func (b *bindings) atNextPoll(key string) {
 }
 
 // reserve assumes the pod's node and volumes, and starts its binding cycle.
-func (s *scheduler) reserve(pod *v1.Pod, chosen *choice) error {
+func (s *scheduler) reserve(pod *v1.Pod, chosen *scheduleResult) error {
 	for i, match := range chosen.matches {
 		volume, _, err := storagehelpers.GetBindVolumeToClaim(match.volume, match.claim)
 		if err != nil {
@@ -69,17 +78,17 @@ func (s *scheduler) reserve(pod *v1.Pod, chosen *choice) error {
 		chosen.provisions[i] = claim
 		s.assumedClaims.add(claim)
 	}
-	s.cluster.place(pod, chosen.node)
+	s.nodeCache.place(pod, chosen.node)
 
 	key := bindingKey(pod)
-	s.bindings.byKey[key] = &binding{pod: pod, choice: *chosen}
+	s.bindings.byKey[key] = &binding{pod: pod, scheduleResult: *chosen}
 	s.bindings.queue.Add(key)
-	s.keepWorkerIdle()
+	s.ensureIdleWorker()
 	return nil
 }
 
-// keepWorkerIdle makes sure that one pod's slow request never holds up another pod.
-func (s *scheduler) keepWorkerIdle() {
+// ensureIdleWorker adds a worker if all are busy, so that one pod's slow request never delays another pod.
+func (s *scheduler) ensureIdleWorker() {
 	if s.bindings.busy == s.bindings.workers {
 		s.bindings.workers++
 		s.process.Work(s.bindings.queue, 1, s.continueBinding)
@@ -91,7 +100,7 @@ func (s *scheduler) continueBinding(ctx context.Context, key string) error {
 	b := s.bindings.byKey[key]
 	s.bindings.waiting.remove(key)
 	s.bindings.busy++
-	s.keepWorkerIdle()
+	s.ensureIdleWorker()
 
 	ready, err := s.preBind(ctx, key, b)
 	if err != nil {
@@ -103,7 +112,7 @@ func (s *scheduler) continueBinding(ctx context.Context, key string) error {
 		delete(s.bindings.byKey, key)
 		s.finishBinding(ctx, b, err)
 	}
-	// The workers of a dead process all wake at once, and must leave shared state alone.
+	// A crash unblocks all workers at once, so they must not touch shared state.
 	if ctx.Err() == nil {
 		s.bindings.busy--
 	}
@@ -139,7 +148,7 @@ func (s *scheduler) finishBinding(ctx context.Context, b *binding, err error) {
 	case cached == nil:
 		s.reportFailure(ctx, b.pod, v1.PodReasonSchedulerError, err.Error())
 	case gone:
-		// The status of that name is now another pod's.
+		// A new pod has the same name, and its status must not get this failure.
 	case cached.Spec.NodeName != "":
 		// The binding was saved, and only its reply was lost.
 		s.reportFailure(ctx, b.pod, v1.PodReasonSchedulerError, err.Error())
@@ -153,10 +162,10 @@ func (s *scheduler) finishBinding(ctx context.Context, b *binding, err error) {
 func (s *scheduler) unreserve(b *binding) {
 	for _, match := range b.matches {
 		s.assumedVolumes.drop(match.volume)
-		s.announce(volumeFreed)
+		s.notify(volumeFreed)
 	}
 	for _, claim := range b.provisions {
 		s.assumedClaims.drop(claim)
-		s.queue.wake(claimTopic(claim.Namespace, claim.Name))
+		s.queue.wake(claimEvent(claim.Namespace, claim.Name))
 	}
 }

@@ -10,15 +10,21 @@ import (
 	"k8s.io/component-helpers/resource"
 )
 
-// cluster is the nodes and the pods on them, bound or only assumed.
-type cluster struct {
+// Upstream:
+//   - pkg/scheduler/backend/cache/cache.go: AssumePod, ForgetPod, AddPod, RemovePod, AddNode, RemoveNode
+//   - pkg/scheduler/util/assumecache/assume_cache.go: Assume, Restore
+//
+// Differs on purpose: there are no snapshots of the cache, because nothing else runs during a scheduling cycle.
+
+// nodeCache holds the nodes and the pods on them, whether bound or only assumed.
+type nodeCache struct {
 	// nodes is sorted by name.
 	nodes []*nodeInfo
 	// byName also has the nodes that are gone, or not yet seen, but have pods.
 	byName map[string]*nodeInfo
 	placed map[types.UID]*placedPod
-	// repelling is the placed pods that have required anti-affinity.
-	repelling map[types.UID]*placedPod
+	// withAntiAffinity is the placed pods that have required anti-affinity.
+	withAntiAffinity map[types.UID]*placedPod
 	// claimUsers counts the placed pods that name each claim.
 	claimUsers map[string]int
 }
@@ -43,23 +49,23 @@ func requestsOf(pod *v1.Pod) requests {
 	return requests{milliCPU: total.Cpu().MilliValue(), memory: total.Memory().Value()}
 }
 
-func newCluster() *cluster {
-	return &cluster{
-		byName:     map[string]*nodeInfo{},
-		placed:     map[types.UID]*placedPod{},
-		repelling:  map[types.UID]*placedPod{},
-		claimUsers: map[string]int{},
+func newNodeCache() *nodeCache {
+	return &nodeCache{
+		byName:           map[string]*nodeInfo{},
+		placed:           map[types.UID]*placedPod{},
+		withAntiAffinity: map[types.UID]*placedPod{},
+		claimUsers:       map[string]int{},
 	}
 }
 
-func (c *cluster) info(name string) *nodeInfo {
+func (c *nodeCache) info(name string) *nodeInfo {
 	if c.byName[name] == nil {
 		c.byName[name] = &nodeInfo{pods: map[types.UID]*placedPod{}}
 	}
 	return c.byName[name]
 }
 
-func (c *cluster) setNode(node *v1.Node) {
+func (c *nodeCache) setNode(node *v1.Node) {
 	info := c.info(node.Name)
 	if info.node == nil {
 		at, _ := slices.BinarySearchFunc(c.nodes, node.Name, func(other *nodeInfo, name string) int {
@@ -70,34 +76,34 @@ func (c *cluster) setNode(node *v1.Node) {
 	info.node = node
 }
 
-func (c *cluster) removeNode(name string) {
+func (c *nodeCache) removeNode(name string) {
 	c.info(name).node = nil
 	c.nodes = slices.DeleteFunc(c.nodes, func(info *nodeInfo) bool { return info.node == nil })
 }
 
-func (c *cluster) place(pod *v1.Pod, node string) {
+func (c *nodeCache) place(pod *v1.Pod, node string) {
 	c.remove(pod.UID)
 	placed := &placedPod{pod: pod, on: c.info(node), requests: requestsOf(pod), antiAffinity: antiAffinityOf(pod)}
 	c.placed[pod.UID], placed.on.pods[pod.UID] = placed, placed
 	if len(placed.antiAffinity) > 0 {
-		c.repelling[pod.UID] = placed
+		c.withAntiAffinity[pod.UID] = placed
 	}
 	c.count(placed, 1)
 }
 
-func (c *cluster) remove(uid types.UID) bool {
+func (c *nodeCache) remove(uid types.UID) bool {
 	placed := c.placed[uid]
 	if placed == nil {
 		return false
 	}
 	delete(c.placed, uid)
-	delete(c.repelling, uid)
+	delete(c.withAntiAffinity, uid)
 	delete(placed.on.pods, uid)
 	c.count(placed, -1)
 	return true
 }
 
-func (c *cluster) count(placed *placedPod, sign int) {
+func (c *nodeCache) count(placed *placedPod, sign int) {
 	placed.on.requested.milliCPU += int64(sign) * placed.requests.milliCPU
 	placed.on.requested.memory += int64(sign) * placed.requests.memory
 	for _, volume := range placed.pod.Spec.Volumes {
@@ -118,9 +124,9 @@ type assumed[T metav1.Object] map[types.UID]T
 func (a assumed[T]) add(object T)  { a[object.GetUID()] = object }
 func (a assumed[T]) drop(object T) { delete(a, object.GetUID()) }
 
-func (a assumed[T]) over(object T) T {
-	if ahead, ok := a[object.GetUID()]; ok {
-		return ahead
+func (a assumed[T]) latest(object T) T {
+	if assumedVersion, ok := a[object.GetUID()]; ok {
+		return assumedVersion
 	}
 	return object
 }

@@ -13,12 +13,18 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// Upstream:
+//   - pkg/scheduler/framework/plugins/volumebinding/binder.go: hasEnoughCapacity, capacitySufficient, volumeLimit,
+//     nodeHasAccess
+//
+// Differs on purpose: the CSIStorageCapacity informer starts only when a driver tracks capacity, so that other runs
+// do not spend steps on it.
+
 func tracksCapacity(driver *storagev1.CSIDriver) bool {
 	return driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false)
 }
 
-// watchCapacities starts the informer that the real scheduler always has. A cluster in which no
-// driver tracks capacity is spared its steps.
+// watchCapacities starts the informer, unless it is running.
 func (s *scheduler) watchCapacities() {
 	if s.capacities != nil {
 		return
@@ -27,13 +33,14 @@ func (s *scheduler) watchCapacities() {
 	s.capacities = informers.Storage().V1().CSIStorageCapacities()
 	onChange(s.capacities.Informer(), 0, func(old, current *storagev1.CSIStorageCapacity) {
 		if current != nil && (old == nil || old.UID != current.UID || exceeds(largestVolume(current), largestVolume(old))) {
-			s.announce(capacityGrew)
+			s.notify(capacityGrew)
 		}
 	})
 	informers.Start()
 }
 
-// awaitCapacities keeps that late start from failing a pod. It reports false if the process died.
+// awaitCapacities waits until that informer has synced, so that its late start cannot make a pod unschedulable. It
+// reports false if the process died.
 func (s *scheduler) awaitCapacities() bool {
 	if s.capacities == nil {
 		return true
@@ -55,8 +62,8 @@ func exceeds(size, other *resource.Quantity) bool {
 	return size != nil && (other == nil || size.Value() > other.Value())
 }
 
-// hasEnoughCapacity judges each claim alone. Nothing is subtracted for the pod's other claims or
-// for volumes that are being made, so provisioning can still fail for lack of room.
+// hasEnoughCapacity checks each claim on its own. Nothing is subtracted for the pod's other claims or for volumes
+// that are being provisioned, so provisioning can still fail for lack of space.
 func (s *scheduler) hasEnoughCapacity(claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass, node *v1.Node) bool {
 	if driver, err := s.drivers.Get(class.Provisioner); err != nil || !tracksCapacity(driver) {
 		return true

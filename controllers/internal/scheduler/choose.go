@@ -11,49 +11,58 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// Upstream:
+//   - pkg/scheduler/schedule_one.go: schedulePod, findNodesThatFitPod, prioritizeNodes
+//   - pkg/scheduler/apis/config/v1/default_plugins.go: getDefaultPlugins
+//   - pkg/scheduler/framework/types.go: Error
+//
+// Differs on purpose: scoring is fixed, so that runs repeat: preferred node affinity, then fewest pods, then name.
+// There are no filters for pod affinity, topology spread or host ports.
+
 // A filter gives nil for a node that fits.
 type filter func(*nodeInfo) *rejection
 
 // rejection is why one node does not fit.
 type rejection struct {
 	reasons []string
-	// crowded says that the node might fit with fewer pods on it.
-	crowded bool
-	// topics are the changes, other than to nodes and the pod's claims, that might help.
-	topics []topic
+	// resolvable says that the node might fit if pods were removed from it. Upstream's status for this is
+	// Unschedulable, as opposed to UnschedulableAndUnresolvable.
+	resolvable bool
+	// events are the changes that might make the node fit, other than changes of nodes and of the pod's claims.
+	events []clusterEvent
 }
 
 func reject(reason string) *rejection { return &rejection{reasons: []string{reason}} }
 
-func crowded(reason string, topics ...topic) *rejection {
-	return &rejection{reasons: []string{reason}, crowded: true, topics: append(topics, podLeft)}
+func resolvable(reason string, events ...clusterEvent) *rejection {
+	return &rejection{reasons: []string{reason}, resolvable: true, events: append(events, podRemoved)}
 }
 
-// unfit is why no node fits.
-type unfit struct {
+// fitError is why no node fits.
+type fitError struct {
 	message string
-	topics  []topic
+	events  []clusterEvent
 }
 
-// choice is a node, and how the pod's unbound claims get their volumes there.
-type choice struct {
+// scheduleResult is a node, and how the pod's unbound claims get their volumes there.
+type scheduleResult struct {
 	node string
 	volumePlan
 }
 
-// choose finds the best node that fits. As scores do not depend on the filters, it tries the
-// nodes from best to worst and stops at the first.
-func (s *scheduler) choose(pod *v1.Pod) (*choice, *unfit, error) {
-	total := len(s.cluster.nodes)
+// schedulePod finds the best node that fits. Scores do not depend on the filters, so it tries the nodes from best to
+// worst and stops at the first that fits.
+func (s *scheduler) schedulePod(pod *v1.Pod) (*scheduleResult, *fitError, error) {
+	total := len(s.nodeCache.nodes)
 	if total == 0 {
-		return nil, &unfit{"no nodes available to schedule pods", []topic{nodesChanged}}, nil
+		return nil, &fitError{"no nodes available to schedule pods", []clusterEvent{nodesChanged}}, nil
 	}
 	claims, err := s.claimsOf(pod)
 	if err != nil {
 		// The stray "not found" is real. It comes from the PostFilter of DynamicResources,
 		// which misses its state when an earlier plugin has ended PreFilter.
 		message := fmt.Sprintf("0/%d nodes are available: %v. not found", total, err)
-		return nil, &unfit{message, append(s.claimTopics(pod), classChanged)}, nil
+		return nil, &fitError{message, append(s.claimEvents(pod), classChanged)}, nil
 	}
 	nodes, err := s.ranked(pod)
 	if err != nil {
@@ -76,17 +85,17 @@ func (s *scheduler) choose(pod *v1.Pod) (*choice, *unfit, error) {
 	for _, info := range nodes {
 		rejected := firstRejection(filters, info)
 		if rejected == nil {
-			return &choice{info.node.Name, plan}, nil, nil
+			return &scheduleResult{info.node.Name, plan}, nil, nil
 		}
 		rejections = append(rejections, rejected)
 	}
 
-	topics := append(s.claimTopics(pod), nodesChanged)
+	events := append(s.claimEvents(pod), nodesChanged)
 	for _, rejected := range rejections {
-		topics = append(topics, rejected.topics...)
+		events = append(events, rejected.events...)
 	}
-	slices.Sort(topics)
-	return nil, &unfit{explain(pod, rejections), slices.Compact(topics)}, nil
+	slices.Sort(events)
+	return nil, &fitError{fitErrorMessage(pod, rejections), slices.Compact(events)}, nil
 }
 
 func firstRejection(filters []filter, info *nodeInfo) *rejection {
@@ -107,31 +116,31 @@ func (s *scheduler) ranked(pod *v1.Pod) ([]*nodeInfo, error) {
 		if err != nil {
 			return nil, fmt.Errorf(`running PreScore plugin "NodeAffinity": %w`, err)
 		}
-		for _, info := range s.cluster.nodes {
+		for _, info := range s.nodeCache.nodes {
 			preference[info] = terms.Score(info.node)
 		}
 	}
-	nodes := slices.Clone(s.cluster.nodes)
+	nodes := slices.Clone(s.nodeCache.nodes)
 	slices.SortStableFunc(nodes, func(a, b *nodeInfo) int {
 		return cmp.Or(cmp.Compare(preference[b], preference[a]), cmp.Compare(len(a.pods), len(b.pods)))
 	})
 	return nodes, nil
 }
 
-// explain words the rejections as the real scheduler does when all pods have one priority.
-func explain(pod *v1.Pod, rejections []*rejection) string {
-	reasons, outlooks := map[string]int{}, map[string]int{}
+// fitErrorMessage gives the message of the real scheduler for a cluster in which all pods have the same priority.
+func fitErrorMessage(pod *v1.Pod, rejections []*rejection) string {
+	reasons, preemptionReasons := map[string]int{}, map[string]int{}
 	for _, rejected := range rejections {
 		for _, reason := range rejected.reasons {
 			reasons[reason]++
 		}
-		if rejected.crowded {
-			outlooks["No preemption victims found for incoming pod"]++
+		if rejected.resolvable {
+			preemptionReasons["No preemption victims found for incoming pod"]++
 		} else {
-			outlooks["Preemption is not helpful for scheduling"]++
+			preemptionReasons["Preemption is not helpful for scheduling"]++
 		}
 	}
-	preemption := histogram(len(rejections), outlooks)
+	preemption := histogram(len(rejections), preemptionReasons)
 	if ptr.Deref(pod.Spec.PreemptionPolicy, "") == v1.PreemptNever {
 		preemption = "not eligible due to preemptionPolicy=Never."
 	}

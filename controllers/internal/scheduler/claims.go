@@ -11,6 +11,12 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 )
 
+// Upstream:
+//   - pkg/scheduler/framework/plugins/volumebinding/volume_binding.go: PreFilter, podHasPVCs
+//   - pkg/scheduler/framework/plugins/volumebinding/binder.go: GetPodVolumeClaims, isPVCFullyBound
+//   - pkg/scheduler/framework/plugins/volumerestrictions/volume_restrictions.go: PreFilter
+//   - pkg/scheduler/framework/plugins/volumezone/volume_zone.go: getPVbyPod
+
 // podClaims is what the volume plugins learn about a pod in PreFilter, once for all nodes.
 type podClaims struct {
 	// named are the claims that the pod names, as opposed to its generic ephemeral ones.
@@ -34,12 +40,12 @@ func claimName(pod *v1.Pod, volume *v1.Volume) string {
 	return ""
 }
 
-// fullyBound goes by the binder's last write to the claim's spec, and not by its phase.
+// fullyBound looks at the claim's volumeName and bind-completed annotation, not at its phase.
 func fullyBound(claim *v1.PersistentVolumeClaim) bool {
 	return claim.Spec.VolumeName != "" && metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnBindCompleted)
 }
 
-// claimsOf fails with the reason why the pod can run on no node at all.
+// claimsOf runs the volume plugins' PreFilter. An error is the reason why the pod can run on no node at all.
 func (s *scheduler) claimsOf(pod *v1.Pod) (*podClaims, error) {
 	claims := &podClaims{}
 	for _, volume := range pod.Spec.Volumes {
@@ -65,7 +71,7 @@ func (s *scheduler) claimsOf(pod *v1.Pod) (*podClaims, error) {
 		if err != nil {
 			return nil, err
 		}
-		// A claim that names its volume is the binder's to finish, whatever its class says.
+		// A claim that names its volume is bound by the PV controller, whatever its class's binding mode.
 		if !delayed || claim.Spec.VolumeName != "" {
 			return nil, errors.New("pod has unbound immediate PersistentVolumeClaims")
 		}
@@ -109,7 +115,7 @@ func (s *scheduler) usableClaims(pod *v1.Pod) ([]*v1.PersistentVolumeClaim, erro
 				return nil, err
 			}
 		}
-		claim = s.assumedClaims.over(claim)
+		claim = s.assumedClaims.latest(claim)
 		if !slices.Contains(claims, claim) {
 			claims = append(claims, claim)
 		}
@@ -117,18 +123,18 @@ func (s *scheduler) usableClaims(pod *v1.Pod) ([]*v1.PersistentVolumeClaim, erro
 	return claims, nil
 }
 
-// claimTopics are the pod's claims and the volumes that they name.
-func (s *scheduler) claimTopics(pod *v1.Pod) []topic {
-	var topics []topic
+// claimEvents gives the events for changes of the pod's claims, and of the volumes that they name.
+func (s *scheduler) claimEvents(pod *v1.Pod) []clusterEvent {
+	var events []clusterEvent
 	for _, volume := range pod.Spec.Volumes {
 		name := claimName(pod, &volume)
 		if name == "" {
 			continue
 		}
-		topics = append(topics, claimTopic(pod.Namespace, name))
+		events = append(events, claimEvent(pod.Namespace, name))
 		if claim, err := s.claims.PersistentVolumeClaims(pod.Namespace).Get(name); err == nil && claim.Spec.VolumeName != "" {
-			topics = append(topics, volumeTopic(claim.Spec.VolumeName))
+			events = append(events, volumeEvent(claim.Spec.VolumeName))
 		}
 	}
-	return topics
+	return events
 }

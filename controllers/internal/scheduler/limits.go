@@ -12,13 +12,21 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// Upstream:
+//   - pkg/scheduler/framework/plugins/nodevolumelimits/csi.go: Filter, filterAttachableVolumes, getCSIDriverInfo,
+//     getCSIDriverInfoFromSC, getNodeVolumeAttachmentInfo
+//
+// Differs on purpose: a CSIDriver's preventPodSchedulingIfMissing is honoured, although it is newer than Kubernetes
+// 1.34.
+
 var translator = csitranslation.New()
 
-// countedVolume takes one of a driver's places on a node. Until it exists, its claim stands for it.
+// countedVolume is a volume that counts towards a driver's attach limit. A volume that is not provisioned yet is
+// identified by its claim.
 type countedVolume struct{ driver, handle, claim string }
 
-// nodeVolumeLimits keeps a node within the counts in its CSINode. A node whose driver has not
-// registered yet has no count, and so takes any number of pods, unless the CSIDriver objects.
+// nodeVolumeLimits keeps a node within the limits in its CSINode. A node whose driver has not registered yet has no
+// limit, and so takes any number of pods, unless the CSIDriver sets preventPodSchedulingIfMissing.
 func (s *scheduler) nodeVolumeLimits(pod *v1.Pod) filter {
 	wanted := s.countedVolumes(pod)
 	var drivers []string
@@ -34,11 +42,11 @@ func (s *scheduler) nodeVolumeLimits(pod *v1.Pod) filter {
 			switch {
 			case registered == nil:
 				if driver, err := s.drivers.Get(name); err == nil && ptr.Deref(driver.Spec.PreventPodSchedulingIfMissing, false) {
-					return crowded(name+" CSI driver is not installed on the node", limitsChanged)
+					return resolvable(name+" CSI driver is not installed on the node", limitsChanged)
 				}
 			case registered.Allocatable != nil && registered.Allocatable.Count != nil:
 				if s.exceeds(info, name, wanted, int(*registered.Allocatable.Count)) {
-					return crowded("node(s) exceed max volume count", limitsChanged)
+					return resolvable("node(s) exceed max volume count", limitsChanged)
 				}
 			}
 		}
@@ -57,9 +65,9 @@ func (s *scheduler) registration(node, driver string) *storagev1.CSINodeDriver {
 	return nil
 }
 
-// exceeds counts the volumes of the node's pods, and those that are still attached though
-// their pods have gone. Only the first kind can be shared: as upstream, a pod that wants a
-// volume of the second kind needs another place for it.
+// exceeds counts the volumes of the node's pods, and the volumes that are still attached although their pods have
+// gone. As upstream, a new pod shares a volume of the first kind for free, but one of the second kind is counted
+// twice.
 func (s *scheduler) exceeds(info *nodeInfo, driver string, wanted []countedVolume, limit int) bool {
 	used, added := sets.New[countedVolume](), sets.New[countedVolume]()
 	for _, placed := range info.pods {

@@ -6,6 +6,15 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
+// Upstream:
+//   - pkg/scheduler/framework/plugins/nodeunschedulable/node_unschedulable.go: Filter
+//   - pkg/scheduler/framework/plugins/tainttoleration/taint_toleration.go: Filter
+//   - pkg/scheduler/framework/plugins/nodeaffinity/node_affinity.go: Filter
+//   - pkg/scheduler/framework/plugins/noderesources/fit.go: fitsRequest
+//
+// Differs on purpose: only pods, CPU and memory are counted, and a resource that the node does not report is
+// unlimited.
+
 func (s *scheduler) nodeUnschedulable(pod *v1.Pod) filter {
 	cordon := &v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule}
 	return func(info *nodeInfo) *rejection {
@@ -37,7 +46,6 @@ func nodeAffinity(pod *v1.Pod) filter {
 	}
 }
 
-// nodeResourcesFit sets no limit on a resource that the node does not report.
 func nodeResourcesFit(pod *v1.Pod) filter {
 	wanted := requestsOf(pod)
 	return func(info *nodeInfo) *rejection {
@@ -58,6 +66,6 @@ func nodeResourcesFit(pod *v1.Pod) filter {
 		if reasons == nil {
 			return nil
 		}
-		return &rejection{reasons: reasons, crowded: !tooSmall, topics: []topic{podLeft}}
+		return &rejection{reasons: reasons, resolvable: !tooSmall, events: []clusterEvent{podRemoved}}
 	}
 }

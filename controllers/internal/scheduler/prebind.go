@@ -11,6 +11,12 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 )
 
+// Upstream:
+//   - pkg/scheduler/framework/plugins/volumebinding/binder.go: BindPodVolumes, bindAPIUpdate, checkBindings
+//
+// Differs on purpose: upstream blocks a goroutine and polls every second. The model returns, and is called again at
+// the first poll after something has changed.
+
 // preBind reports whether all the pod's claims are bound. If they are not, and may yet be,
 // it arranges to be called again.
 func (s *scheduler) preBind(ctx context.Context, key string, b *binding) (bool, error) {
@@ -18,7 +24,7 @@ func (s *scheduler) preBind(ctx context.Context, key string, b *binding) (bool, 
 		return true, nil
 	}
 	if b.written.IsZero() {
-		if err := s.writePlan(ctx, b); err != nil {
+		if err := s.bindAPIUpdate(ctx, b); err != nil {
 			return false, err
 		}
 		b.written = time.Now()
@@ -26,7 +32,7 @@ func (s *scheduler) preBind(ctx context.Context, key string, b *binding) (bool, 
 		return false, nil
 	}
 
-	bound, err := s.checkPlan(b)
+	bound, err := s.checkBindings(b)
 	left := bindTimeout - time.Since(b.written)
 	switch {
 	case err != nil:
@@ -36,17 +42,18 @@ func (s *scheduler) preBind(ctx context.Context, key string, b *binding) (bool, 
 	case left <= 0:
 		return false, fmt.Errorf("binding volumes: %w", context.DeadlineExceeded)
 	}
-	topics := append(s.claimTopics(b.pod), nodeTopic(b.node), podTopic(objectKey(b.pod.Namespace, b.pod.Name)))
+	events := append(s.claimEvents(b.pod), nodeEvent(b.node), podEvent(objectKey(b.pod.Namespace, b.pod.Name)))
 	for _, match := range b.matches {
-		topics = append(topics, volumeTopic(match.volume.Name))
+		events = append(events, volumeEvent(match.volume.Name))
 	}
-	s.bindings.waiting.add(key, topics)
+	s.bindings.waiting.add(key, events)
 	s.bindings.queue.AddAfter(key, left)
 	return false, nil
 }
 
-// writePlan leaves the rest to the binder and the provisioner.
-func (s *scheduler) writePlan(ctx context.Context, b *binding) error {
+// bindAPIUpdate writes the claimRefs and the selected-node annotations. The PV controller and the provisioner do the
+// rest.
+func (s *scheduler) bindAPIUpdate(ctx context.Context, b *binding) error {
 	for i, match := range b.matches {
 		saved, err := s.client.CoreV1().PersistentVolumes().Update(ctx, match.volume, metav1.UpdateOptions{})
 		if err != nil {
@@ -64,9 +71,9 @@ func (s *scheduler) writePlan(ctx context.Context, b *binding) error {
 	return nil
 }
 
-// checkPlan reads the informers, never the assumptions. An error sends the pod back to the queue.
-func (s *scheduler) checkPlan(b *binding) (bool, error) {
-	node := s.cluster.info(b.node).node
+// checkBindings reads the informers, never the assumed objects. An error sends the pod back to the scheduling queue.
+func (s *scheduler) checkBindings(b *binding) (bool, error) {
+	node := s.nodeCache.info(b.node).node
 	if node == nil {
 		return false, fmt.Errorf("failed to get node %[1]q: node %[1]q not found", b.node)
 	}
@@ -91,14 +98,14 @@ func (s *scheduler) checkMatch(written match, node *v1.Node) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("failed to check binding: could not find v1.PersistentVolume %q", written.volume.Name)
 	}
-	claim, err := s.claimNow(written.claim)
+	claim, err := s.cachedClaim(written.claim)
 	if err != nil {
 		return false, fmt.Errorf("failed to check binding: %w", err)
 	}
 	if older(volume, written.volume) {
 		return false, nil
 	}
-	if err := checkReach(volume, node); err != nil {
+	if err := checkNodeAffinity(volume, node); err != nil {
 		return false, err
 	}
 	if volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID == "" {
@@ -108,7 +115,7 @@ func (s *scheduler) checkMatch(written match, node *v1.Node) (bool, error) {
 }
 
 func (s *scheduler) checkProvision(written *v1.PersistentVolumeClaim, node *v1.Node) (bool, error) {
-	claim, err := s.claimNow(written)
+	claim, err := s.cachedClaim(written)
 	switch {
 	case err != nil:
 		return false, fmt.Errorf("failed to check provisioning pvc: %w", err)
@@ -120,18 +127,18 @@ func (s *scheduler) checkProvision(written *v1.PersistentVolumeClaim, node *v1.N
 		// Removing the annotation is how a provisioner asks for another node.
 		return false, fmt.Errorf("provisioning failed for PVC %q", claim.Name)
 	}
-	// The informer may hear of the volume after it hears that the claim is bound.
+	// The claim's informer may show it bound before the volume's informer has the volume.
 	volume, _ := s.volumes.Get(claim.Spec.VolumeName)
 	if volume == nil {
 		return false, nil
 	}
-	if err := checkReach(volume, node); err != nil {
+	if err := checkNodeAffinity(volume, node); err != nil {
 		return false, err
 	}
 	return fullyBound(claim), nil
 }
 
-func (s *scheduler) claimNow(claim *v1.PersistentVolumeClaim) (*v1.PersistentVolumeClaim, error) {
+func (s *scheduler) cachedClaim(claim *v1.PersistentVolumeClaim) (*v1.PersistentVolumeClaim, error) {
 	current, err := s.claims.PersistentVolumeClaims(claim.Namespace).Get(claim.Name)
 	if err != nil {
 		return nil, fmt.Errorf("could not find v1.PersistentVolumeClaim %q", objectKey(claim.Namespace, claim.Name))
@@ -139,14 +146,14 @@ func (s *scheduler) claimNow(claim *v1.PersistentVolumeClaim) (*v1.PersistentVol
 	return current, nil
 }
 
-func checkReach(volume *v1.PersistentVolume, node *v1.Node) error {
+func checkNodeAffinity(volume *v1.PersistentVolume, node *v1.Node) error {
 	if err := storagehelpers.CheckNodeAffinity(volume, node.Labels); err != nil {
 		return fmt.Errorf("pv %q node affinity doesn't match node %q: %w", volume.Name, node.Name, err)
 	}
 	return nil
 }
 
-// older reports whether the informer has yet to hear of a write.
+// older reports whether the informer has not received a write yet.
 func older(cached, written metav1.Object) bool {
 	order, err := resourceversion.CompareResourceVersion(cached.GetResourceVersion(), written.GetResourceVersion())
 	return err == nil && order < 0

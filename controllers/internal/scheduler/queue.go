@@ -9,109 +9,118 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream:
+//   - pkg/scheduler/backend/queue/scheduling_queue.go: AddUnschedulableIfNotPresent, MoveAllToActiveOrBackoffQueue,
+//     flushUnschedulablePodsLeftover
+//   - pkg/scheduler/backend/queue/backoff_queue.go: calculateBackoffDuration
+//
+// Differs on purpose: queueing hints are a fixed set of events, and an unschedulable pod that an event activates does
+// not back off. Since Kubernetes 1.33 an idle scheduler takes such pods from the back-off queue early, so their
+// back-off only puts them behind the active pods.
+
 const (
 	initialBackoff = time.Second
 	maximumBackoff = 10 * time.Second
-	// Every flushPeriod, pods that have been parked for maximumParked are tried again.
-	flushPeriod   = 30 * time.Second
-	maximumParked = 5 * time.Minute
+	// Every flushPeriod, the pods that have been unschedulable for maxUnschedulableDuration are tried again.
+	flushPeriod              = 30 * time.Second
+	maxUnschedulableDuration = 5 * time.Minute
 )
 
-// A topic is a kind of change that a pod can wait for. Topics do the work of the real
-// scheduler's queueing hints.
-type topic string
+// A clusterEvent is a kind of change that a pod can wait for. These do the work of the real scheduler's queueing
+// hints.
+type clusterEvent string
 
 const (
-	nodesChanged  topic = "nodes"
-	podLeft       topic = "pods"
-	classChanged  topic = "classes"
-	limitsChanged topic = "limits"
-	volumeFreed   topic = "volumes"
-	capacityGrew  topic = "capacity"
+	nodesChanged  clusterEvent = "nodes"
+	podRemoved    clusterEvent = "pods"
+	classChanged  clusterEvent = "classes"
+	limitsChanged clusterEvent = "limits"
+	volumeFreed   clusterEvent = "volumes"
+	capacityGrew  clusterEvent = "capacity"
 )
 
-func podTopic(key string) topic               { return topic("pod/" + key) }
-func nodeTopic(name string) topic             { return topic("node/" + name) }
-func volumeTopic(name string) topic           { return topic("pv/" + name) }
-func claimTopic(namespace, name string) topic { return topic("pvc/" + objectKey(namespace, name)) }
+func podEvent(key string) clusterEvent     { return clusterEvent("pod/" + key) }
+func nodeEvent(name string) clusterEvent   { return clusterEvent("node/" + name) }
+func volumeEvent(name string) clusterEvent { return clusterEvent("pv/" + name) }
+func claimEvent(namespace, name string) clusterEvent {
+	return clusterEvent("pvc/" + objectKey(namespace, name))
+}
 
-// subscriptions says which keys wait for which topics. Its order does not matter, as work
-// queues sort what is added at one moment.
+// subscriptions says which keys wait for which events. The order of its maps does not matter, because the simulator's
+// work queues sort the keys that are added at the same moment.
 type subscriptions struct {
-	keys   map[topic]sets.Set[string]
-	topics map[string][]topic
+	keys   map[clusterEvent]sets.Set[string]
+	events map[string][]clusterEvent
 }
 
 func newSubscriptions() subscriptions {
-	return subscriptions{keys: map[topic]sets.Set[string]{}, topics: map[string][]topic{}}
+	return subscriptions{keys: map[clusterEvent]sets.Set[string]{}, events: map[string][]clusterEvent{}}
 }
 
-func (s subscriptions) add(key string, topics []topic) {
+func (s subscriptions) add(key string, events []clusterEvent) {
 	s.remove(key)
-	s.topics[key] = topics
-	for _, topic := range topics {
-		if s.keys[topic] == nil {
-			s.keys[topic] = sets.New[string]()
+	s.events[key] = events
+	for _, event := range events {
+		if s.keys[event] == nil {
+			s.keys[event] = sets.New[string]()
 		}
-		s.keys[topic].Insert(key)
+		s.keys[event].Insert(key)
 	}
 }
 
 func (s subscriptions) remove(key string) {
-	for _, topic := range s.topics[key] {
-		if s.keys[topic].Delete(key).Len() == 0 {
-			delete(s.keys, topic)
+	for _, event := range s.events[key] {
+		s.keys[event].Delete(key)
+		if s.keys[event].Len() == 0 {
+			delete(s.keys, event)
 		}
 	}
-	delete(s.topics, key)
+	delete(s.events, key)
 }
 
-// podQueue holds the pods without a node. A pod is active, parked because no node fits, or
-// backing off after an error.
-//
-// A pod that is woken does not back off. Since Kubernetes 1.33 an idle scheduler takes such
-// pods early, so their back-off only puts them behind the active ones.
+// podQueue holds the pods that have no node. A pod is active, unschedulable because no node fits, or backing off
+// after an error.
 type podQueue struct {
-	active  workQueue
-	waiting subscriptions
-	parked  map[string]time.Time
-	errors  workqueue.TypedRateLimiter[string]
-	retryAt map[string]time.Time
+	active             workQueue
+	waiting            subscriptions
+	unschedulableSince map[string]time.Time
+	errors             workqueue.TypedRateLimiter[string]
+	retryAt            map[string]time.Time
 }
 
 func newPodQueue(p *sim.Process) *podQueue {
 	return &podQueue{
-		active:  newQueue(p),
-		waiting: newSubscriptions(),
-		parked:  map[string]time.Time{},
-		errors:  workqueue.NewTypedItemExponentialFailureRateLimiter[string](initialBackoff, maximumBackoff),
-		retryAt: map[string]time.Time{},
+		active:             newQueue(p),
+		waiting:            newSubscriptions(),
+		unschedulableSince: map[string]time.Time{},
+		errors:             workqueue.NewTypedItemExponentialFailureRateLimiter[string](initialBackoff, maximumBackoff),
+		retryAt:            map[string]time.Time{},
 	}
 }
 
-func (q *podQueue) park(key string, topics []topic) {
+func (q *podQueue) markUnschedulable(key string, events []clusterEvent) {
 	q.errors.Forget(key)
-	q.parked[key] = time.Now()
-	q.waiting.add(key, topics)
+	q.unschedulableSince[key] = time.Now()
+	q.waiting.add(key, events)
 }
 
-func (q *podQueue) unpark(key string) {
-	if _, ok := q.parked[key]; ok {
-		delete(q.parked, key)
+func (q *podQueue) activate(key string) {
+	if _, ok := q.unschedulableSince[key]; ok {
+		delete(q.unschedulableSince, key)
 		q.waiting.remove(key)
 		q.active.Add(key)
 	}
 }
 
-func (q *podQueue) wake(topic topic) {
-	for key := range q.waiting.keys[topic] {
-		q.unpark(key)
+func (q *podQueue) wake(event clusterEvent) {
+	for key := range q.waiting.keys[event] {
+		q.activate(key)
 	}
 }
 
 func (q *podQueue) flush(key string) {
-	if since, ok := q.parked[key]; ok && time.Since(since) > maximumParked {
-		q.unpark(key)
+	if since, ok := q.unschedulableSince[key]; ok && time.Since(since) > maxUnschedulableDuration {
+		q.activate(key)
 	}
 }
 
@@ -126,7 +135,7 @@ func (q *podQueue) forget(key string) {
 		cancelTimer(q.active, key)
 	}
 	delete(q.retryAt, key)
-	delete(q.parked, key)
+	delete(q.unschedulableSince, key)
 	q.waiting.remove(key)
 	q.errors.Forget(key)
 }

@@ -11,6 +11,11 @@ import (
 	"k8s.io/klog/v2"
 )
 
+// Upstream:
+//   - pkg/scheduler/schedule_one.go: handleSchedulingFailure, updatePod
+//
+// Differs on purpose: no node is ever nominated, since there is no preemption.
+
 // reportFailure records an Event for every attempt, and the PodScheduled condition if it
 // would say something new. A patch that fails is not repeated.
 func (s *scheduler) reportFailure(ctx context.Context, pod *v1.Pod, reason, message string) {

@@ -1,14 +1,12 @@
 // Package scheduler models the part of kube-scheduler that storage depends on.
 //
-// A pod passes through two cycles. The scheduling cycle takes one pod at a time and decides
-// from caches alone: it filters the nodes, picks one, and assumes the result, so that the
-// next pod sees the node's room and the chosen volumes as taken. The binding cycle runs for
-// many pods at once and makes the writes: a claimRef on each existing volume, the
-// selected-node annotation on each claim to provision and, once all those claims are bound,
-// the pod's binding. When it fails the assumptions are dropped, but no write is undone.
+// A pod passes through two cycles. The scheduling cycle takes one pod at a time and decides from caches alone. It
+// filters the nodes, picks one, and assumes the result, so that the next pod sees the node's resources and the chosen
+// volumes as taken. The binding cycle runs for many pods at once and makes the writes: a claimRef on each existing
+// volume, the selected-node annotation on each claim to provision and, once all those claims are bound, the pod's
+// binding. When it fails, the assumptions are dropped, but no write is undone.
 //
-// Filters, their order and their messages are those of the default profile. Scoring is not:
-// it leaves nothing to chance. No pod is ever preempted.
+// The filters, their order and their messages are those of the default profile.
 package scheduler
 
 import (
@@ -31,12 +29,19 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream:
+//   - pkg/scheduler/scheduler.go: New, Run
+//   - pkg/scheduler/schedule_one.go: ScheduleOne, schedulingCycle
+//
+// Differs on purpose: there is one fixed profile and no plugin framework. Pods have no priority, and none is ever
+// preempted.
+
 const (
 	volumesByClass    = "class"
 	attachmentsByNode = "node"
 )
 
-// scheduler needs no lock: the world runs one handler or worker at a time.
+// scheduler needs no lock, because the simulator runs one handler or worker at a time.
 type scheduler struct {
 	process  *sim.Process
 	client   kubernetes.Interface
@@ -54,7 +59,7 @@ type scheduler struct {
 	// capacities is nil until some driver tracks capacity.
 	capacities storageinformers.CSIStorageCapacityInformer
 
-	cluster        *cluster
+	nodeCache      *nodeCache
 	assumedClaims  assumed[*v1.PersistentVolumeClaim]
 	assumedVolumes assumed[*v1.PersistentVolume]
 	queue          *podQueue
@@ -86,7 +91,7 @@ func Run(p *sim.Process) {
 		drivers:         storage.CSIDrivers().Lister(),
 		volumeIndex:     volumes.GetIndexer(),
 		attachmentIndex: attachments.GetIndexer(),
-		cluster:         newCluster(),
+		nodeCache:       newNodeCache(),
 		assumedClaims:   assumed[*v1.PersistentVolumeClaim]{},
 		assumedVolumes:  assumed[*v1.PersistentVolume]{},
 		queue:           newPodQueue(p),
@@ -109,11 +114,15 @@ func newQueue(p *sim.Process) workQueue {
 // scheduleOne is the scheduling cycle.
 func (s *scheduler) scheduleOne(ctx context.Context, key string) error {
 	name, err := cache.ParseObjectName(key)
-	if err != nil || !s.awaitCapacities() {
+	if err != nil {
 		return err
 	}
+	alive := s.awaitCapacities()
+	if !alive {
+		return nil
+	}
 	pod := s.cachedPod(name.Namespace, name.Name)
-	if pod == nil || !schedulable(pod) || s.cluster.placed[pod.UID] != nil {
+	if pod == nil || !schedulable(pod) || s.nodeCache.placed[pod.UID] != nil {
 		return nil
 	}
 	if pod.DeletionTimestamp != nil {
@@ -122,17 +131,17 @@ func (s *scheduler) scheduleOne(ctx context.Context, key string) error {
 	}
 
 	s.logger.V(3).Info("Attempting to schedule pod", "pod", klog.KObj(pod))
-	choice, unfit, err := s.choose(pod)
-	if err == nil && unfit == nil {
-		err = s.reserve(pod, choice)
+	result, noFit, err := s.schedulePod(pod)
+	if err == nil && noFit == nil {
+		err = s.reserve(pod, result)
 	}
 	switch {
 	case err != nil:
 		s.queue.backOff(key)
 		s.reportFailure(ctx, pod, v1.PodReasonSchedulerError, err.Error())
-	case unfit != nil:
-		s.queue.park(key, unfit.topics)
-		s.reportFailure(ctx, pod, v1.PodReasonUnschedulable, unfit.message)
+	case noFit != nil:
+		s.queue.markUnschedulable(key, noFit.events)
+		s.reportFailure(ctx, pod, v1.PodReasonUnschedulable, noFit.message)
 	}
 	return nil
 }
@@ -150,23 +159,24 @@ func (s *scheduler) cachedPod(namespace, name string) *v1.Pod {
 	return pod
 }
 
-// release gives up a pod's room on its node.
+// release frees the resources that a pod has on its node.
 func (s *scheduler) release(uid types.UID) {
-	if s.cluster.remove(uid) {
-		s.announce(podLeft)
+	removed := s.nodeCache.remove(uid)
+	if removed {
+		s.notify(podRemoved)
 	}
 }
 
-// announce tells the pods that wait for a topic that it has changed.
-func (s *scheduler) announce(topics ...topic) {
-	for _, topic := range topics {
-		s.queue.wake(topic)
-		s.bindings.wake(topic)
+// notify queues the pods that are waiting for any of the events.
+func (s *scheduler) notify(events ...clusterEvent) {
+	for _, event := range events {
+		s.queue.wake(event)
+		s.bindings.wake(event)
 	}
 }
 
-// cancelTimer spares a settling world the wait for a key's delay. A queue cannot cancel a
-// timer, but an earlier one replaces it.
+// cancelTimer keeps Settle from waiting for a key's delay. A queue cannot cancel a timer, but an earlier timer for
+// the same key replaces it.
 func cancelTimer(q workQueue, key string) { q.AddAfter(key, time.Nanosecond) }
 
 func objectKey(namespace, name string) string { return namespace + "/" + name }

@@ -10,6 +10,15 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 )
 
+// Upstream:
+//   - pkg/scheduler/framework/plugins/volumebinding/binder.go: FindPodVolumes, checkBoundClaims, findMatchingVolumes,
+//     checkVolumeProvisions
+//   - pkg/scheduler/framework/plugins/volumerestrictions/volume_restrictions.go: satisfyReadWriteOncePod
+//   - pkg/scheduler/framework/plugins/volumezone/volume_zone.go: Filter
+//
+// Differs on purpose: in-tree volumes are not simulated, so there is no check for conflicting in-tree disks, and no
+// translation of their node affinity.
+
 const (
 	noVolumeToBind   = "node(s) didn't find available persistent volumes to bind"
 	notEnoughStorage = "node(s) did not have enough free storage"
@@ -33,17 +42,18 @@ func classOfVolume(object any) ([]string, error) {
 // volumeRestrictions rejects every node while any pod has one of the ReadWriteOncePod claims.
 func (s *scheduler) volumeRestrictions(claims *podClaims) filter {
 	taken := slices.ContainsFunc(claims.named, func(claim *v1.PersistentVolumeClaim) bool {
-		return slices.Contains(claim.Spec.AccessModes, v1.ReadWriteOncePod) && s.cluster.claimUsers[objectKey(claim.Namespace, claim.Name)] > 0
+		return slices.Contains(claim.Spec.AccessModes, v1.ReadWriteOncePod) && s.nodeCache.claimUsers[objectKey(claim.Namespace, claim.Name)] > 0
 	})
 	return func(*nodeInfo) *rejection {
 		if taken {
-			return crowded("node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod")
+			return resolvable("node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod")
 		}
 		return nil
 	}
 }
 
-// volumeBinding leaves in plan what it found for the last node that it was asked about.
+// volumeBinding stores in plan what it found for the last node that it filtered, which is the chosen node if there is
+// one.
 func (s *scheduler) volumeBinding(claims *podClaims, plan *volumePlan) filter {
 	candidates := make([][]*v1.PersistentVolume, len(claims.delayed))
 	for i, claim := range claims.delayed {
@@ -65,7 +75,7 @@ func (s *scheduler) volumeBinding(claims *podClaims, plan *volumePlan) filter {
 		*plan, reason = s.planVolumes(claims.delayed, candidates, info.node)
 		if reason != "" {
 			rejected.reasons = append(rejected.reasons, reason)
-			rejected.topics = []topic{volumeFreed, classChanged, capacityGrew}
+			rejected.events = []clusterEvent{volumeFreed, classChanged, capacityGrew}
 		}
 		if rejected.reasons == nil {
 			return nil
@@ -80,7 +90,7 @@ func (s *scheduler) candidatesFor(claim *v1.PersistentVolumeClaim) []*v1.Persist
 	utilruntime.Must(err)
 	var volumes []*v1.PersistentVolume
 	for _, object := range objects {
-		volume := s.assumedVolumes.over(object.(*v1.PersistentVolume))
+		volume := s.assumedVolumes.latest(object.(*v1.PersistentVolume))
 		if volume.Spec.ClaimRef == nil || storagehelpers.IsVolumeBoundToClaim(volume, claim) {
 			volumes = append(volumes, volume)
 		}
@@ -88,17 +98,17 @@ func (s *scheduler) candidatesFor(claim *v1.PersistentVolumeClaim) []*v1.Persist
 	return volumes
 }
 
-// planVolumes gives each claim the smallest volume that fits, and provisions for the rest, or else
-// says why not. A claim that already has a selected node is tied to it, and to provisioning.
+// planVolumes gives each claim the smallest volume that fits, and plans to provision the rest. If that is impossible
+// on this node, it gives the reason. A claim that already has a selected node must be provisioned, and on that node.
 func (s *scheduler) planVolumes(claims []*v1.PersistentVolumeClaim, candidates [][]*v1.PersistentVolume, node *v1.Node) (plan volumePlan, reason string) {
-	var tied, unmatched []*v1.PersistentVolumeClaim
+	var alreadySelected, unmatched []*v1.PersistentVolumeClaim
 	chosen := map[string]*v1.PersistentVolume{}
 	for i, claim := range claims {
 		if selected, ok := claim.Annotations[storagehelpers.AnnSelectedNode]; ok {
 			if selected != node.Name {
 				return plan, noVolumeToBind
 			}
-			tied = append(tied, claim)
+			alreadySelected = append(alreadySelected, claim)
 			continue
 		}
 		// The only error is a selector that the API server would have refused.
@@ -109,7 +119,7 @@ func (s *scheduler) planVolumes(claims []*v1.PersistentVolumeClaim, candidates [
 			unmatched = append(unmatched, claim)
 		}
 	}
-	plan.provisions = slices.Concat(tied, unmatched)
+	plan.provisions = slices.Concat(alreadySelected, unmatched)
 	for _, claim := range plan.provisions {
 		class, err := s.classes.Get(storagehelpers.GetPersistentVolumeClaimClass(claim))
 		if err != nil || !canProvision(class, node) {

@@ -13,7 +13,15 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// watch turns the informers' news into changes of the caches, and into topics.
+// Upstream:
+//   - pkg/scheduler/eventhandlers.go: addAllEventHandlers
+//   - pkg/scheduler/framework/plugins/volumebinding/volume_binding.go: EventsToRegister
+//   - pkg/scheduler/framework/plugins/nodevolumelimits/csi.go: EventsToRegister
+//
+// Differs on purpose: the pod informer's resync does the periodic flush of unschedulable pods, so that it needs no
+// timer that Settle would wait for.
+
+// watch adds the handlers that update the caches and queue the pods that wait for a change.
 func (s *scheduler) watch(informers *sim.Informers) {
 	core, storage := informers.Core().V1(), informers.Storage().V1()
 	onChange(core.Pods().Informer(), flushPeriod, s.podChanged)
@@ -22,12 +30,12 @@ func (s *scheduler) watch(informers *sim.Informers) {
 	onChange(core.PersistentVolumes().Informer(), 0, s.volumeChanged)
 	onChange(storage.StorageClasses().Informer(), 0, func(_, class *storagev1.StorageClass) {
 		if class != nil {
-			s.announce(classChanged)
+			s.notify(classChanged)
 		}
 	})
 	onChange(storage.CSINodes().Informer(), 0, func(_, csiNode *storagev1.CSINode) {
 		if csiNode != nil {
-			s.announce(limitsChanged)
+			s.notify(limitsChanged)
 		}
 	})
 	onChange(storage.CSIDrivers().Informer(), 0, func(old, driver *storagev1.CSIDriver) {
@@ -35,12 +43,12 @@ func (s *scheduler) watch(informers *sim.Informers) {
 			s.watchCapacities()
 		}
 		if old != nil {
-			s.announce(limitsChanged)
+			s.notify(limitsChanged)
 		}
 	})
 	onChange(storage.VolumeAttachments().Informer(), 0, func(_, attachment *storagev1.VolumeAttachment) {
 		if attachment == nil {
-			s.announce(limitsChanged)
+			s.notify(limitsChanged)
 		}
 	})
 }
@@ -75,24 +83,24 @@ func (s *scheduler) podChanged(old, pod *v1.Pod) {
 		s.queue.flush(key)
 	case pod.Spec.NodeName != "":
 		s.queue.forget(key)
-		s.cluster.place(pod, pod.Spec.NodeName)
+		s.nodeCache.place(pod, pod.Spec.NodeName)
 		if old != nil && !maps.Equal(old.Labels, pod.Labels) {
-			s.announce(podLeft)
+			s.notify(podRemoved)
 		}
 	case !schedulable(pod):
 	case old == nil || !schedulable(old):
 		s.queue.active.Add(key)
 	// A deletion moves the generation too, so the spec itself is compared.
 	case !equality.Semantic.DeepEqual(old.Spec, pod.Spec) || !maps.Equal(old.Labels, pod.Labels):
-		s.queue.unpark(key)
+		s.queue.activate(key)
 	}
 }
 
 func (s *scheduler) podDeleted(pod *v1.Pod) {
 	key := objectKey(pod.Namespace, pod.Name)
 	s.queue.forget(key)
-	s.announce(podTopic(key))
-	// A binding cycle holds on to the pod's room until it notices.
+	s.notify(podEvent(key))
+	// If the pod is in a binding cycle, that cycle releases its resources when it notices the deletion.
 	if pod.Spec.NodeName != "" || s.bindings.byKey[bindingKey(pod)] == nil {
 		s.release(pod.UID)
 	}
@@ -100,14 +108,14 @@ func (s *scheduler) podDeleted(pod *v1.Pod) {
 
 func (s *scheduler) nodeChanged(old, node *v1.Node) {
 	if node == nil {
-		s.cluster.removeNode(old.Name)
-		s.announce(nodeTopic(old.Name))
+		s.nodeCache.removeNode(old.Name)
+		s.notify(nodeEvent(old.Name))
 		return
 	}
-	s.cluster.setNode(node)
+	s.nodeCache.setNode(node)
 	if old == nil || !maps.Equal(old.Labels, node.Labels) || !equality.Semantic.DeepEqual(old.Spec, node.Spec) ||
 		!equality.Semantic.DeepEqual(old.Status.Allocatable, node.Status.Allocatable) {
-		s.announce(nodesChanged, nodeTopic(node.Name))
+		s.notify(nodesChanged, nodeEvent(node.Name))
 	}
 }
 
@@ -118,7 +126,7 @@ func (s *scheduler) claimChanged(old, claim *v1.PersistentVolumeClaim) {
 		return
 	}
 	s.assumedClaims.drop(claim)
-	s.announce(claimTopic(claim.Namespace, claim.Name))
+	s.notify(claimEvent(claim.Namespace, claim.Name))
 }
 
 func (s *scheduler) volumeChanged(old, volume *v1.PersistentVolume) {
@@ -126,16 +134,16 @@ func (s *scheduler) volumeChanged(old, volume *v1.PersistentVolume) {
 		return
 	}
 	if volume != nil && volume.Spec.ClaimRef == nil {
-		s.announce(volumeFreed)
+		s.notify(volumeFreed)
 	}
 	for _, version := range []*v1.PersistentVolume{old, volume} {
 		if version == nil {
 			continue
 		}
 		s.assumedVolumes.drop(version)
-		s.announce(volumeTopic(version.Name))
+		s.notify(volumeEvent(version.Name))
 		if claim := version.Spec.ClaimRef; claim != nil {
-			s.announce(claimTopic(claim.Namespace, claim.Name))
+			s.notify(claimEvent(claim.Namespace, claim.Name))
 		}
 	}
 }

@@ -18,13 +18,22 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream:
+//   - csi-lib-utils/standardflags/flags.go: RegisterCommonFlags
+//
+// Differs on purpose: a flag that the simulation cannot honour is an error, and so are values that would make a run
+// endless. Flags for addresses, metrics and log formats are accepted and ignored.
+//
+// Unintended difference: --kube-api-qps is refused too, although deployments often set it.
+
 // maxWorkers bounds the goroutines that one flag can ask for.
 const maxWorkers = 10_000
 
-// ParseFlags reads a sidecar's arguments as its Deployment spells them. A flag that the
-// simulation cannot honour is an error, because ignoring it would test something else.
+// ParseFlags adds the common flags to set, and parses a sidecar's arguments as they are written in its Deployment. A
+// flag that the simulation cannot honour is an error, because ignoring it would test another configuration than the
+// user's.
 func ParseFlags(set *pflag.FlagSet, arguments []string) error {
-	// These say where things are and what is exported.
+	// These flags only set addresses and what is logged or exported.
 	for _, name := range []string{"v", "csi-address", "http-endpoint", "metrics-address", "metrics-path", "logging-format"} {
 		set.String(name, "", "")
 		Ignore(set, name)
@@ -34,26 +43,26 @@ func ParseFlags(set *pflag.FlagSet, arguments []string) error {
 	var known []string
 	set.VisitAll(func(flag *pflag.Flag) { known = append(known, "--"+flag.Name) })
 
-	spelled := make([]string, len(arguments))
+	normalised := make([]string, len(arguments))
 	for i, argument := range arguments {
-		spelled[i] = argument
+		normalised[i] = argument
 		if !strings.HasPrefix(argument, "-") {
 			continue
 		}
 		// Go's flag package, which the attacher uses, takes one dash or two.
-		spelled[i] = "--" + strings.TrimLeft(argument, "-")
-		if name, _, _ := strings.Cut(spelled[i], "="); set.Lookup(name[2:]) == nil {
+		normalised[i] = "--" + strings.TrimLeft(argument, "-")
+		if name, _, _ := strings.Cut(normalised[i], "="); set.Lookup(name[2:]) == nil {
 			return fmt.Errorf("%s: csisim cannot honour %s%s", set.Name(), name, suggest.DidYouMean(name, known))
 		}
 	}
 	set.SetOutput(io.Discard)
-	if err := set.Parse(spelled); err != nil {
+	if err := set.Parse(normalised); err != nil {
 		return fmt.Errorf("%s: %w", set.Name(), err)
 	}
 	if set.NArg() > 0 {
 		return fmt.Errorf("%s: unexpected argument %q", set.Name(), set.Arg(0))
 	}
-	if err := feature.DefaultFeatureGate.DeepCopy().SetFromMap(GatesIn(set)); err != nil {
+	if err := feature.DefaultMutableFeatureGate.DeepCopy().SetFromMap(GatesIn(set)); err != nil {
 		return fmt.Errorf("%s: %w", set.Name(), err)
 	}
 	for _, gate := range refusedGates {
@@ -93,14 +102,15 @@ func Ignore(set *pflag.FlagSet, name string) {
 	set.Lookup(name).Annotations = map[string][]string{ignoredKey: nil}
 }
 
-// Program is a sidecar whose arguments have been read.
+// Program is a sidecar whose arguments have been parsed.
 type Program struct {
 	Main func(*sim.Process)
 	// Ignored lists the arguments that have no effect in the simulation.
 	Ignored []string
 }
 
-// NewProgram joins a sidecar's parsed flags to its code. gates are those that the code reads.
+// NewProgram makes a Program from a sidecar's parsed flags and its main function. gates are the feature gates that
+// its code reads. Any other gate is listed as ignored, unless it is set to what the simulation does anyway.
 func NewProgram(set *pflag.FlagSet, run func(*sim.Process), gates ...featuregate.Feature) Program {
 	var ignored []string
 	set.Visit(func(flag *pflag.Flag) {

@@ -12,6 +12,12 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream: none. A real sidecar is a program of its own, and sets the global feature gates from its flags. Here all
+// sidecars share one program, so each process needs its own values.
+//
+// Upstream's packages register their gates in the global set when they are imported, which csisim cannot prevent.
+// This file changes nothing until a sidecar that has --feature-gates starts.
+
 var (
 	// refusedGates turn on code that cannot run in the simulation.
 	refusedGates = []string{"CrossNamespaceVolumeDataSource", "ReleaseLeaderElectionOnExit"}
@@ -27,8 +33,8 @@ func GatesIn(set *pflag.FlagSet) map[string]bool {
 // processGates maps a *sim.Process to its map[featuregate.Feature]bool.
 var processGates sync.Map
 
-// gatesByProcess takes the place of the one set of gates that all sidecars in a program share. It answers
-// for the calling process, so no gate's global value changes, and there is nothing to restore.
+// gatesByProcess wraps the global feature gates, and answers for the calling process. So no gate's global value
+// changes, and there is nothing to restore after a run.
 type gatesByProcess struct{ featuregate.FeatureGate }
 
 func (g gatesByProcess) Enabled(gate featuregate.Feature) bool {

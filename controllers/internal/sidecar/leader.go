@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,8 +16,15 @@ import (
 	clientelection "k8s.io/client-go/tools/leaderelection"
 	"k8s.io/utils/ptr"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim"
 )
+
+// Upstream:
+//   - csi-lib-utils/leaderelection/leader_election.go: NewLeaderElection, Run
+//
+// Differs on purpose: the election is upstream's code, but a replica's identity is its process name and not its host
+// name, and the default namespace is "default".
 
 func defineElection(set *pflag.FlagSet) {
 	set.Bool("leader-election", false, "")
@@ -28,7 +34,7 @@ func defineElection(set *pflag.FlagSet) {
 	set.Duration("leader-election-retry-period", 5*time.Second, "")
 }
 
-// electionTimes gives zero for no flag, which ParseFlags rules out.
+// electionTimes ignores the errors, because ParseFlags has defined the flags.
 func electionTimes(set *pflag.FlagSet) (lease, renew, retry time.Duration) {
 	lease, _ = set.GetDuration("leader-election-lease-duration")
 	renew, _ = set.GetDuration("leader-election-renew-deadline")
@@ -49,18 +55,19 @@ func checkElection(set *pflag.FlagSet) error {
 	return nil
 }
 
-// Lead calls run, under --leader-election once this replica holds the named Lease. A replica
-// that loses the Lease exits.
+// Lead calls run. With --leader-election it first waits until this replica holds the Lease named lock, and the
+// process exits if it loses the Lease.
 func Lead(p *sim.Process, set *pflag.FlagSet, lock string, run func()) {
 	if elects, _ := set.GetBool("leader-election"); !elects {
 		run()
 		return
 	}
-	// Each driver has a lock of its own, so the last part of the name is identity enough.
-	cut := strings.LastIndexByte(p.Name(), '/') + 1
-	c := &candidate{process: p, prefix: p.Name()[:cut]}
+	// Each driver has a Lease of its own, so the identity can leave out the driver's name.
+	identity := names.ParseProcess(p.Name())
+	c := &candidate{process: p, driver: identity.Driver}
+	identity.Driver = ""
 	c.update(func() {})
-	p.OnPeerChange(c.notice)
+	p.OnPeerChange(c.peerChanged)
 	context.AfterFunc(p.Context(), func() { c.update(func() {}) })
 
 	election := leaderelection.NewLeaderElection(electionClient{p.Client(), c}, lock, func(context.Context) {
@@ -70,7 +77,7 @@ func Lead(p *sim.Process, set *pflag.FlagSet, lock string, run func()) {
 	namespace, _ := set.GetString("leader-election-namespace")
 	lease, renew, retry := electionTimes(set)
 	election.WithContext(p.Context())
-	election.WithIdentity(p.Name()[cut:])
+	election.WithIdentity(identity.String())
 	election.WithNamespace(cmp.Or(namespace, metav1.NamespaceDefault))
 	election.WithLeaseDuration(lease)
 	election.WithRenewDeadline(renew)
@@ -79,36 +86,38 @@ func Lead(p *sim.Process, set *pflag.FlagSet, lock string, run func()) {
 	Must(p, election.Run(), "Failed to initialize leader election")
 }
 
-// candidate follows an election from the calls on its Lease. The elector's timers are beyond the
-// world's sight, so this keeps Settle waiting while the election is undecided.
+// candidate tracks an election by observing the calls on its Lease. The simulator cannot see the elector's timers, so
+// candidate keeps Settle waiting while the election is undecided.
 type candidate struct {
 	process *sim.Process
-	prefix  string
+	driver  string
 
 	mutex   sync.Mutex
 	leading bool
-	// holder is the process that the latest call found on the Lease, and empty if it is in doubt.
+	// holder is the process that held the Lease at the latest call. It is empty if that is not known.
 	holder string
 	// interrupted says that the process has been frozen during the latest call.
 	interrupted bool
-	rest        func()
+	done        func()
 }
 
+// update applies a change, and then marks the process busy or idle. The election is decided if the Lease's holder is
+// running and not frozen, and this replica knows whether it is that holder.
 func (c *candidate) update(change func()) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	change()
 	p := c.process
 	decided := p.Context().Err() != nil || p.Active(c.holder) && c.leading == (c.holder == p.Name())
-	if decided && c.rest != nil {
-		c.rest()
-		c.rest = nil
-	} else if !decided && c.rest == nil {
-		c.rest = p.Busy()
+	if decided && c.done != nil {
+		c.done()
+		c.done = nil
+	} else if !decided && c.done == nil {
+		c.done = p.Busy()
 	}
 }
 
-func (c *candidate) notice(process string) {
+func (c *candidate) peerChanged(process string) {
 	c.update(func() {
 		if process == c.process.Name() {
 			c.holder, c.interrupted = "", true
@@ -116,19 +125,23 @@ func (c *candidate) notice(process string) {
 	})
 }
 
-// call gives a Lease call its deadline, which the process's usual client would drop.
+// call sends a Lease request with the elector's deadline, which the process's usual client would ignore, and notes
+// who holds the Lease.
 func (c *candidate) call(ctx context.Context, send func(coordination.CoordinationV1Interface) (*coordinationv1.Lease, error)) (*coordinationv1.Lease, error) {
 	c.update(func() { c.interrupted = !c.process.Active(c.process.Name()) })
 	lease, err := send(c.process.ClientWithin(ctx).CoordinationV1())
 	c.update(func() {
 		c.holder = ""
 		if err == nil {
-			c.holder = c.prefix + ptr.Deref(lease.Spec.HolderIdentity, "")
+			holder := names.ParseProcess(ptr.Deref(lease.Spec.HolderIdentity, ""))
+			holder.Driver = c.driver
+			c.holder = holder.String()
 		}
 	})
 	return lease, err
 }
 
+// electionClient, electionGroup and leases route the elector's requests through a candidate.
 type electionClient struct {
 	kubernetes.Interface
 	candidate *candidate
@@ -171,8 +184,9 @@ func (l leases) Update(ctx context.Context, lease *coordinationv1.Lease, options
 	})
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	// A frozen elector would not have begun this renewal, nor started its deadline. Its own timer
-	// cannot be stopped, so it goes on as one that was frozen just after its last success.
+	// A really frozen elector would not have begun this renewal, nor started its deadline. But its timer cannot be
+	// stopped. So the renewal is reported as successful, and the elector continues as if it had been frozen just
+	// after one.
 	if l.leading && l.interrupted && errors.Is(err, context.DeadlineExceeded) {
 		return lease, nil
 	}

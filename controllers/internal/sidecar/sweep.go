@@ -8,8 +8,15 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// SweepOnDemand makes idle time cheap. A controller sweeps its set of infeasible claims ten times
-// a second. Only a claim's own sync reads its entry, so that is when the sweep's work is done.
+// Upstream:
+//   - csi-lib-utils/slowset/slowset.go: Run, removeAllExpired
+//
+// Differs on purpose: upstream removes expired claims from its set of infeasible claims ten times a second, which
+// would make idle virtual time expensive. Here a claim's entry is removed when a worker takes that claim from the
+// queue, if a sweep would have removed it by then. Only the claim's own sync reads the entry, so the result is the
+// same.
+
+// SweepOnDemand replaces the periodic sweep of a new controller's slow set. Call it after ReplaceQueue.
 func SweepOnDemand(p *sim.Process, controller any) {
 	period := Field[time.Duration](p, controller, "slowSet", "resyncPeriod")
 	queue := Field[Queue](p, controller, "claimQueue")

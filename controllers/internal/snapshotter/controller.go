@@ -14,10 +14,16 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream:
+//   - external-snapshotter/cmd/snapshot-controller/main.go: main, ensureCustomResourceDefinitionsExist
+//
+// Differs on purpose: informers and work queues are the simulator's. Group snapshots and distributed snapshotting are
+// always off. Metrics are not served.
+
 type controllerFlags struct {
-	pacing
-	preventMode     bool
-	definitionsWait time.Duration
+	commonFlags
+	preventMode bool
+	crdWait     time.Duration
 }
 
 // NewController gives the snapshot controller. The arguments are its own flags.
@@ -26,7 +32,7 @@ func NewController(arguments ...string) (sidecar.Program, error) {
 	set := pflag.NewFlagSet("snapshot-controller", pflag.ContinueOnError)
 	f.register(set)
 	set.BoolVar(&f.preventMode, "prevent-volume-mode-conversion", true, "")
-	set.DurationVar(&f.definitionsWait, "retry-crd-interval-max", 30*time.Second, "")
+	set.DurationVar(&f.crdWait, "retry-crd-interval-max", 30*time.Second, "")
 	if err := sidecar.ParseFlags(set, arguments); err != nil {
 		return sidecar.Program{}, err
 	}
@@ -35,7 +41,8 @@ func NewController(arguments ...string) (sidecar.Program, error) {
 }
 
 func runController(p *sim.Process, set *pflag.FlagSet, f controllerFlags) {
-	awaitDefinitions(p, max(f.definitionsWait, time.Second))
+	addToScheme()
+	ensureCRDsExist(p, max(f.crdWait, time.Second))
 
 	informers, snapshotLimiter, contentLimiter := p.Informers(f.resync).Guarded(), f.limiter(), f.limiter()
 	snapshots, core := informers.Snapshots(), informers.Core().V1()
@@ -44,9 +51,9 @@ func runController(p *sim.Process, set *pflag.FlagSet, f controllerFlags) {
 		snapshots.VolumeSnapshots(), snapshots.VolumeSnapshotContents(), snapshots.VolumeSnapshotClasses(), nil, nil, nil,
 		core.PersistentVolumeClaims(), core.PersistentVolumes(), nil, metrics.NewMetricsManager(), f.resync,
 		snapshotLimiter, contentLimiter, nil, nil, false, f.preventMode, false)
-	sidecar.GateQueue(p, snapshotLimiter, controller, "snapshotQueue")
-	sidecar.GateQueue(p, contentLimiter, controller, "contentQueue")
-	stopEventsAtExit(p, controller)
+	sidecar.ReplaceQueue(p, snapshotLimiter, controller, "snapshotQueue")
+	sidecar.ReplaceQueue(p, contentLimiter, controller, "contentQueue")
+	sidecar.StopEventsAtExit(p, controller)
 
 	sidecar.Lead(p, set, "snapshot-controller-leader", func() {
 		if informers.Sync() {
@@ -55,8 +62,8 @@ func runController(p *sim.Process, set *pflag.FlagSet, f controllerFlags) {
 	})
 }
 
-// awaitDefinitions exits unless all three kinds can be listed within the limit.
-func awaitDefinitions(p *sim.Process, limit time.Duration) {
+// ensureCRDsExist exits unless all three kinds can be listed within the limit.
+func ensureCRDsExist(p *sim.Process, limit time.Duration) {
 	deadline := time.Now().Add(limit)
 	for pause := 100 * time.Millisecond; ; pause += pause / 2 {
 		err := listEachKind(p)
@@ -64,7 +71,8 @@ func awaitDefinitions(p *sim.Process, limit time.Duration) {
 			return
 		}
 		klog.Error(err)
-		if !p.Sleep("definitions", max(min(pause, time.Until(deadline)), 0)) || !time.Now().Before(deadline) {
+		alive := p.Sleep("definitions", max(min(pause, time.Until(deadline)), 0))
+		if !alive || !time.Now().Before(deadline) {
 			sidecar.Must(p, err, "Exiting due to failure to ensure CRDs exist during startup")
 		}
 	}

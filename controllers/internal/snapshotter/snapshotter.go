@@ -1,14 +1,15 @@
-// Package snapshotter runs the real external-snapshotter as two kinds of process: the cluster's
-// snapshot controller, and each driver's csi-snapshotter sidecar.
+// Package snapshotter runs the real external-snapshotter as two kinds of process: the cluster's snapshot controller,
+// and each driver's csi-snapshotter sidecar.
 //
-// Upstream's main packages cannot be imported, so this one stands in for them: the same calls
-// at the start, and the same defaults. Group snapshots are off.
+// Upstream's main packages cannot be imported, so this one replaces them. It makes the same calls at start-up, and
+// has the same defaults.
 package snapshotter
 
 import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -19,7 +20,6 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -29,12 +29,21 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// Upstream's event recorders look kinds up in the global scheme. Its mains add them at their
-// start, which here would race with the scheme's readers.
-func init() { utilruntime.Must(snapshotv1.AddToScheme(scheme.Scheme)) }
+// Upstream:
+//   - external-snapshotter/cmd/csi-snapshotter/main.go: main, supportsControllerCreateSnapshot
+//
+// Differs on purpose: informers and work queues are the simulator's, and the process need not start until an object
+// needs it. Group snapshots are always off, although upstream's default is on. There are no metrics or client-side
+// rate limits.
+//
+// Unintended difference: the driver is probed before it is asked for its name. Upstream asks for the name first.
 
-// Needed reports whether a write concerns snapshots. The processes can stay down until the first
-// that does: they find all their work in their initial lists.
+// addToScheme adds the snapshot kinds to client-go's global scheme, as upstream's mains do at their start. Upstream's code
+// looks them up there to refer to a snapshot in an Event or a VolumeSnapshotContent.
+var addToScheme = sync.OnceFunc(func() { utilruntime.Must(snapshotv1.AddToScheme(scheme.Scheme)) })
+
+// Needed reports whether a write concerns snapshots. The processes need not start before the first such write,
+// because they find all their work in their initial lists.
 func Needed(change trace.Change) bool {
 	switch change.After.(type) {
 	case *snapshotv1.VolumeSnapshot, *snapshotv1.VolumeSnapshotContent, *snapshotv1.VolumeSnapshotClass:
@@ -43,25 +52,25 @@ func Needed(change trace.Change) bool {
 	return false
 }
 
-// pacing holds the flags that both programs have.
-type pacing struct {
+// commonFlags holds the flags that both programs have.
+type commonFlags struct {
 	resync, retryStart, retryMax time.Duration
 	workers                      int
 }
 
-func (f *pacing) register(set *pflag.FlagSet) {
+func (f *commonFlags) register(set *pflag.FlagSet) {
 	set.DurationVar(&f.resync, "resync-period", 15*time.Minute, "")
 	set.DurationVar(&f.retryStart, "retry-interval-start", time.Second, "")
 	set.DurationVar(&f.retryMax, "retry-interval-max", 5*time.Minute, "")
 	set.IntVar(&f.workers, "worker-threads", 10, "")
 }
 
-func (f *pacing) limiter() workqueue.TypedRateLimiter[string] {
+func (f *commonFlags) limiter() workqueue.TypedRateLimiter[string] {
 	return workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
 }
 
 type sidecarFlags struct {
-	pacing
+	commonFlags
 	timeout       time.Duration
 	prefix        string
 	uuidLength    int
@@ -93,16 +102,17 @@ func New(driver string, arguments ...string) (sidecar.Program, error) {
 }
 
 func runSidecar(p *sim.Process, set *pflag.FlagSet, driver string, f sidecarFlags) {
+	addToScheme()
 	conn := sidecar.Connect(p, driver, f.timeout)
-	name := shakeHands(p, conn, f.timeout)
+	name := probeDriver(p, conn, f.timeout)
 
 	informers, limiter := p.Informers(f.resync).Guarded(), f.limiter()
 	controller := upstream.NewCSISnapshotSideCarController(p.SnapshotClient(), p.Client(), name,
 		informers.Snapshots().VolumeSnapshotContents(), informers.Snapshots().VolumeSnapshotClasses(),
 		snapshotter.NewSnapshotter(conn), nil, f.timeout, f.resync, f.prefix, f.uuidLength, "groupsnapshot", -1,
 		f.extraMetadata, limiter, false, nil, nil, nil)
-	sidecar.GateQueue(p, limiter, controller, "contentQueue")
-	stopEventsAtExit(p, controller)
+	sidecar.ReplaceQueue(p, limiter, controller, "contentQueue")
+	sidecar.StopEventsAtExit(p, controller)
 
 	sidecar.Lead(p, set, "external-snapshotter-leader-"+strings.ReplaceAll(name, "/", "-"), func() {
 		if informers.Sync() {
@@ -111,8 +121,8 @@ func runSidecar(p *sim.Process, set *pflag.FlagSet, driver string, f sidecarFlag
 	})
 }
 
-// shakeHands gives the name of a driver that takes snapshots, and exits for any other.
-func shakeHands(p *sim.Process, conn *grpc.ClientConn, timeout time.Duration) string {
+// probeDriver gives the driver's name. It exits the process if the driver cannot take snapshots.
+func probeDriver(p *sim.Process, conn *grpc.ClientConn, timeout time.Duration) string {
 	ctx, cancel := context.WithTimeout(p.Context(), timeout)
 	defer cancel()
 	name, err := rpc.GetDriverName(ctx, conn)
@@ -121,18 +131,11 @@ func shakeHands(p *sim.Process, conn *grpc.ClientConn, timeout time.Duration) st
 
 	ctx, cancel = context.WithTimeout(p.Context(), timeout)
 	defer cancel()
-	can, err := rpc.GetControllerCapabilities(ctx, conn)
+	supports, err := rpc.GetControllerCapabilities(ctx, conn)
 	sidecar.Must(p, err, "error determining if driver supports create/delete snapshot operations")
-	if !can[csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT] {
+	if !supports[csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT] {
 		klog.Errorf("CSI driver %s does not support ControllerCreateSnapshot", name)
 		p.Exit("CSI driver " + name + " does not support ControllerCreateSnapshot")
 	}
 	return name
-}
-
-// stopEventsAtExit ends a broadcaster's goroutines. The sidecar never does, and the controller
-// only if it came to lead.
-func stopEventsAtExit(p *sim.Process, controller any) {
-	broadcaster := *sidecar.Field[*watch.Broadcaster](p, controller, "eventRecorder", "recorderImpl", "Broadcaster")
-	context.AfterFunc(p.Context(), broadcaster.Shutdown)
 }

@@ -16,6 +16,13 @@ import (
 	"k8s.io/client-go/tools/record"
 )
 
+// Upstream:
+//   - pkg/controller/deployment/deployment_controller.go: syncDeployment, deletePod
+//   - pkg/controller/deployment/sync.go: getNewReplicaSet, scaleReplicaSet, cleanupDeployment
+//   - pkg/controller/deployment/util/deployment_util.go: ResolveFenceposts, EqualIgnoreHash
+//
+// Differs on purpose: hash collisions and the deprecated rollback annotation are not handled.
+
 const (
 	revisionAnnotation = "deployment.kubernetes.io/revision"
 	desiredAnnotation  = "deployment.kubernetes.io/desired-replicas"
@@ -24,13 +31,14 @@ const (
 
 // deploymentController keeps a ReplicaSet for each pod template, and moves replicas to the newest.
 type deploymentController struct {
-	*cluster
-	recorder record.EventRecorder
-	family   family[*appsv1.ReplicaSet]
+	*shared
+	recorder  record.EventRecorder
+	ownership ownership[*appsv1.ReplicaSet]
 }
 
-// rollout is one sync of a Deployment. Its ReplicaSets are copies, which follow its writes.
-type rollout struct {
+// deploymentSync is the state of one sync of a Deployment. Its ReplicaSets are copies, which it updates after each
+// write.
+type deploymentSync struct {
 	*deploymentController
 	deployment *appsv1.Deployment
 	// latest has the Deployment's template, and is nil until it is created.
@@ -40,11 +48,11 @@ type rollout struct {
 	replicas, surge, unavailable int32
 }
 
-func addDeploymentController(c *cluster) {
-	d := &deploymentController{c, c.process.Recorder("deployment-controller"), family[*appsv1.ReplicaSet]{c.deployments, c.replicaSets}}
+func addDeploymentController(c *shared) {
+	d := &deploymentController{c, c.process.Recorder("deployment-controller"), ownership[*appsv1.ReplicaSet]{c.deployments, c.replicaSets}}
 	l := c.newLoop(d.sync)
 	c.deployments.onEach(l.add)
-	d.family.wakeParents(l, func(deployment metav1.Object) *metav1.LabelSelector {
+	d.ownership.enqueueOwners(l, func(deployment metav1.Object) *metav1.LabelSelector {
 		return deployment.(*appsv1.Deployment).Spec.Selector
 	})
 	// Recreate waits for pods that no ReplicaSet's status counts any more.
@@ -62,14 +70,14 @@ func addDeploymentController(c *cluster) {
 
 func (d *deploymentController) sync(ctx context.Context, key string) error {
 	deployment, ok := d.deployments.cached(key).(*appsv1.Deployment)
-	if !ok || d.outdated(deployment) {
+	if !ok || d.isStale(deployment) {
 		return nil
 	}
-	sets, err := d.family.gather(deployment, deployment.Spec.Selector, nil)
-	if err != nil || slices.ContainsFunc(sets, func(set *appsv1.ReplicaSet) bool { return d.outdated(set) }) {
+	sets, err := d.ownership.claimDependents(deployment, deployment.Spec.Selector, nil)
+	if err != nil || slices.ContainsFunc(sets, func(set *appsv1.ReplicaSet) bool { return d.isStale(set) }) {
 		return err
 	}
-	r := &rollout{deploymentController: d, deployment: deployment, replicas: *deployment.Spec.Replicas}
+	r := &deploymentSync{deploymentController: d, deployment: deployment, replicas: *deployment.Spec.Replicas}
 	if err := r.resolveLimits(); err != nil {
 		return err
 	}
@@ -84,12 +92,12 @@ func (d *deploymentController) sync(ctx context.Context, key string) error {
 
 	switch {
 	case deployment.DeletionTimestamp != nil:
-	case deployment.Spec.Paused || r.resized():
-		err = r.resize(ctx)
+	case deployment.Spec.Paused || r.isScalingEvent():
+		err = r.scaleToReplicas(ctx)
 	case deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
-		err = r.recreate(ctx)
+		err = r.rolloutRecreate(ctx)
 	default:
-		err = r.roll(ctx)
+		err = r.rolloutRolling(ctx)
 	}
 	if err != nil {
 		return err
@@ -102,7 +110,7 @@ func (d *deploymentController) sync(ctx context.Context, key string) error {
 
 // resolveLimits rounds the surge up and the unavailable down. So by default a lone pod is
 // replaced only once its successor is available, which a ReadWriteOnce volume can prevent.
-func (r *rollout) resolveLimits() error {
+func (r *deploymentSync) resolveLimits() error {
 	limits := r.deployment.Spec.Strategy.RollingUpdate
 	if r.deployment.Spec.Strategy.Type != appsv1.RollingUpdateDeploymentStrategyType {
 		return nil
@@ -131,7 +139,7 @@ func sameTemplate(a, b v1.PodTemplateSpec) bool {
 	return equality.Semantic.DeepEqual(a, b)
 }
 
-func (r *rollout) all() []*appsv1.ReplicaSet {
+func (r *deploymentSync) all() []*appsv1.ReplicaSet {
 	if r.latest == nil {
 		return r.old
 	}
@@ -139,7 +147,7 @@ func (r *rollout) all() []*appsv1.ReplicaSet {
 }
 
 // setLatest creates or scales the latest ReplicaSet. One that is rolled back to gets a new revision.
-func (r *rollout) setLatest(ctx context.Context, replicas int32) error {
+func (r *deploymentSync) setLatest(ctx context.Context, replicas int32) error {
 	revision := 1
 	for _, set := range r.old {
 		revision = max(revision, revisionOf(set)+1)
@@ -165,22 +173,22 @@ func (r *rollout) setLatest(ctx context.Context, replicas int32) error {
 		return err
 	}
 	r.latest = set
-	r.announce(set, 0)
+	r.recordScaling(set, 0)
 	return nil
 }
 
-func (r *rollout) sizeAnnotations() labels.Set {
+func (r *deploymentSync) sizeAnnotations() labels.Set {
 	return labels.Set{desiredAnnotation: strconv.Itoa(int(r.replicas)), maximumAnnotation: strconv.Itoa(int(r.replicas + r.surge))}
 }
 
-func (r *rollout) scale(ctx context.Context, set *appsv1.ReplicaSet, replicas int32) error {
+func (r *deploymentSync) scale(ctx context.Context, set *appsv1.ReplicaSet, replicas int32) error {
 	if *set.Spec.Replicas == replicas && replicas == 0 {
 		return nil
 	}
 	return r.save(ctx, set, func(set *appsv1.ReplicaSet) { set.Spec.Replicas = &replicas })
 }
 
-func (r *rollout) save(ctx context.Context, set *appsv1.ReplicaSet, change func(*appsv1.ReplicaSet)) error {
+func (r *deploymentSync) save(ctx context.Context, set *appsv1.ReplicaSet, change func(*appsv1.ReplicaSet)) error {
 	changed := set.DeepCopy()
 	changed.Annotations = labels.Merge(set.Annotations, r.sizeAnnotations())
 	change(changed)
@@ -188,15 +196,15 @@ func (r *rollout) save(ctx context.Context, set *appsv1.ReplicaSet, change func(
 		return nil
 	}
 	saved, err := r.client.AppsV1().ReplicaSets(set.Namespace).Update(ctx, changed, metav1.UpdateOptions{})
-	if r.wrote(set, saved, err) != nil {
+	if err := r.recordWrite(set, saved, err); err != nil {
 		return err
 	}
-	r.announce(saved, *set.Spec.Replicas)
+	r.recordScaling(saved, *set.Spec.Replicas)
 	*set = *saved
 	return nil
 }
 
-func (r *rollout) announce(set *appsv1.ReplicaSet, from int32) {
+func (r *deploymentSync) recordScaling(set *appsv1.ReplicaSet, from int32) {
 	direction, to := "up", *set.Spec.Replicas
 	if to < from {
 		direction = "down"
@@ -206,7 +214,7 @@ func (r *rollout) announce(set *appsv1.ReplicaSet, from int32) {
 	}
 }
 
-func (r *rollout) trimHistory(ctx context.Context) error {
+func (r *deploymentSync) trimHistory(ctx context.Context) error {
 	excess := len(r.old) - int(*r.deployment.Spec.RevisionHistoryLimit)
 	if excess <= 0 || !r.complete() {
 		return nil
@@ -215,7 +223,7 @@ func (r *rollout) trimHistory(ctx context.Context) error {
 		if set.DeletionTimestamp != nil || mayHavePods(set) {
 			continue
 		}
-		if err := r.client.AppsV1().ReplicaSets(set.Namespace).Delete(ctx, set.Name, onlyThis(set)); ignoreNotFound(err) != nil {
+		if err := r.client.AppsV1().ReplicaSets(set.Namespace).Delete(ctx, set.Name, withUIDPrecondition(set)); ignoreNotFound(err) != nil {
 			return err
 		}
 	}

@@ -11,12 +11,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func (r *rollout) complete() bool {
+// Upstream:
+//   - pkg/controller/deployment/sync.go: calculateStatus, checkPausedConditions
+//   - pkg/controller/deployment/progress.go: syncRolloutStatus, getReplicaFailures
+//
+// Differs on purpose: there is no progress deadline.
+
+func (r *deploymentSync) complete() bool {
 	latest := count(r.latest)
 	return latest.existing == r.replicas && latest.available == r.replicas && count(r.old...).existing == 0
 }
 
-func (r *rollout) updateStatus(ctx context.Context) error {
+func (r *deploymentSync) updateStatus(ctx context.Context) error {
 	deployment, total := r.deployment.DeepCopy(), count(r.all()...)
 	status := &deployment.Status
 	status.ObservedGeneration = deployment.Generation
@@ -37,10 +43,10 @@ func (r *rollout) updateStatus(ctx context.Context) error {
 		return nil
 	}
 	saved, err := r.client.AppsV1().Deployments(deployment.Namespace).UpdateStatus(ctx, deployment, metav1.UpdateOptions{})
-	return r.wrote(deployment, saved, err)
+	return r.recordWrite(deployment, saved, err)
 }
 
-func (r *rollout) describeProgress(status *appsv1.DeploymentStatus) {
+func (r *deploymentSync) describeProgress(status *appsv1.DeploymentStatus) {
 	if r.deployment.Spec.Paused {
 		setCondition(status, appsv1.DeploymentProgressing, v1.ConditionUnknown, "DeploymentPaused", "Deployment is paused")
 		return
@@ -59,7 +65,7 @@ func (r *rollout) describeProgress(status *appsv1.DeploymentStatus) {
 }
 
 // describeFailure passes on why a ReplicaSet cannot create or delete pods.
-func (r *rollout) describeFailure(status *appsv1.DeploymentStatus) {
+func (r *deploymentSync) describeFailure(status *appsv1.DeploymentStatus) {
 	for _, set := range slices.Backward(r.all()) {
 		for _, condition := range set.Status.Conditions {
 			if condition.Type == appsv1.ReplicaSetReplicaFailure {

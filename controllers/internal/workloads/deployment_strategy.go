@@ -9,42 +9,51 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// census adds up ReplicaSets.
-type census struct{ wanted, existing, ready, available int32 }
+// Upstream:
+//   - pkg/controller/deployment/rolling.go: rolloutRolling, reconcileNewReplicaSet, reconcileOldReplicaSets
+//   - pkg/controller/deployment/recreate.go: rolloutRecreate, oldPodsRunning
+//   - pkg/controller/deployment/sync.go: isScalingEvent, scale
+//
+// Differs on purpose: there is no proportional scaling. A change of replicas during a rollout is handled by the
+// rollout.
 
-func count(sets ...*appsv1.ReplicaSet) (total census) {
+// replicaCounts holds the sums over some ReplicaSets.
+type replicaCounts struct{ wanted, existing, ready, available int32 }
+
+func count(sets ...*appsv1.ReplicaSet) (total replicaCounts) {
 	for _, set := range sets {
 		if set != nil {
 			total.wanted += *set.Spec.Replicas
 			total.existing += set.Status.Replicas
 			total.ready += set.Status.ReadyReplicas
-			// Pods that a ReplicaSet is about to delete are nothing to rely on.
+			// Pods that a ReplicaSet is about to delete do not count as available.
 			total.available += min(set.Status.AvailableReplicas, *set.Spec.Replicas)
 		}
 	}
 	return total
 }
 
-// roll grows the latest ReplicaSet as far as the surge allows, or else shrinks the old ones
+// rolloutRolling grows the latest ReplicaSet as far as the surge allows, or else shrinks the old ones
 // as far as availability does.
-func (r *rollout) roll(ctx context.Context) error {
+func (r *deploymentSync) rolloutRolling(ctx context.Context) error {
 	before := count(r.latest).wanted
 	room := max(r.replicas+r.surge-count(r.all()...).wanted, 0)
-	if err := r.setLatest(ctx, min(before+room, r.replicas)); err != nil || *r.latest.Spec.Replicas != before {
+	err := r.setLatest(ctx, min(before+room, r.replicas))
+	if err != nil || *r.latest.Spec.Replicas != before {
 		return err
 	}
 
 	// Old pods that are not available go first, since that costs nothing.
 	needed, latest := r.replicas-r.unavailable, count(r.latest)
 	spare := count(r.old...).wanted + latest.available - needed
-	if err := r.shrinkOld(ctx, spare, func(set census) int32 { return set.wanted - set.available }); err != nil {
+	if err := r.shrinkOld(ctx, spare, func(set replicaCounts) int32 { return set.wanted - set.available }); err != nil {
 		return err
 	}
-	return r.shrinkOld(ctx, count(r.all()...).available-needed, func(set census) int32 { return set.wanted })
+	return r.shrinkOld(ctx, count(r.all()...).available-needed, func(set replicaCounts) int32 { return set.wanted })
 }
 
 // shrinkOld takes up to budget replicas, and from each ReplicaSet no more than its limit.
-func (r *rollout) shrinkOld(ctx context.Context, budget int32, limit func(census) int32) error {
+func (r *deploymentSync) shrinkOld(ctx context.Context, budget int32, limit func(replicaCounts) int32) error {
 	for _, set := range r.old {
 		if taken := min(budget, limit(count(set))); taken > 0 {
 			if err := r.scale(ctx, set, *set.Spec.Replicas-taken); err != nil {
@@ -56,8 +65,8 @@ func (r *rollout) shrinkOld(ctx context.Context, budget int32, limit func(census
 	return nil
 }
 
-// recreate starts no new pod while an old one is running or terminating.
-func (r *rollout) recreate(ctx context.Context) error {
+// rolloutRecreate starts no new pod while an old one is running or terminating.
+func (r *deploymentSync) rolloutRecreate(ctx context.Context) error {
 	for _, set := range r.old {
 		if err := r.scale(ctx, set, 0); err != nil {
 			return err
@@ -76,18 +85,18 @@ func mayHavePods(set *appsv1.ReplicaSet) bool {
 	return *set.Spec.Replicas > 0 || set.Status.Replicas > 0 || set.Status.ObservedGeneration < set.Generation
 }
 
-func (r *rollout) active() []*appsv1.ReplicaSet {
+func (r *deploymentSync) active() []*appsv1.ReplicaSet {
 	return slices.DeleteFunc(slices.Clone(r.all()), func(set *appsv1.ReplicaSet) bool { return *set.Spec.Replicas == 0 })
 }
 
-// resized reports whether the number of replicas has changed outside a rollout.
-func (r *rollout) resized() bool {
+// isScalingEvent reports whether the number of replicas has changed outside a rollout.
+func (r *deploymentSync) isScalingEvent() bool {
 	active := r.active()
 	return len(active) == 1 && active[0].Annotations[desiredAnnotation] != r.sizeAnnotations()[desiredAnnotation]
 }
 
-// resize follows the number of replicas without rolling anything out.
-func (r *rollout) resize(ctx context.Context) error {
+// scaleToReplicas follows the number of replicas without rolling anything out.
+func (r *deploymentSync) scaleToReplicas(ctx context.Context) error {
 	switch all, active := r.all(), r.active(); {
 	case len(active) == 1:
 		return r.scale(ctx, active[0], r.replicas)

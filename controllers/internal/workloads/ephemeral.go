@@ -14,16 +14,19 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 )
 
+// Upstream:
+//   - pkg/controller/volume/ephemeral/controller.go: enqueuePod, onPVCDelete, syncHandler, handleVolume
+
 const byEphemeralClaim = "ephemeral claim"
 
 // ephemeralController creates a claim for each generic ephemeral volume. The pod owns the
 // claim, so the garbage collector deletes it.
 type ephemeralController struct {
-	*cluster
+	*shared
 	recorder record.EventRecorder
 }
 
-func addEphemeralController(c *cluster) {
+func addEphemeralController(c *shared) {
 	e := &ephemeralController{c, c.process.Recorder("ephemeral_volume")}
 	l := c.newLoop(e.sync)
 	utilruntime.Must(c.pods.informer.AddIndexers(cache.Indexers{byEphemeralClaim: ephemeralClaimKeys}))

@@ -11,12 +11,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// expectationTimeout is how long a ReplicaSet waits for its informer before it asks the API
-// server. The real controller waits five minutes and then trusts its cache.
+// Upstream:
+//   - pkg/controller/controller_utils.go: SatisfiedExpectations, ExpectCreations, ExpectDeletions, CreationObserved,
+//     DeletionObserved
+//
+// Differs on purpose: upstream waits five minutes for an expectation and then trusts its cache. The model waits five
+// seconds, and then compares its cache with a list from the API server.
+
+// expectationTimeout is how long a ReplicaSet waits for its informer before it asks the API server.
 const expectationTimeout = 5 * time.Second
 
-// expectation is what a ReplicaSet has done to pods and not yet seen. Their names are
-// generated, so nothing else keeps a stale cache from making them twice.
+// expectation holds the creations and deletions of pods that a ReplicaSet has made and not yet seen in its cache. Pod
+// names are generated, so nothing else keeps a stale cache from causing duplicates.
 type expectation struct {
 	owner     types.UID
 	creations int
@@ -31,8 +37,8 @@ func (r *replicaSetController) expect(set *appsv1.ReplicaSet) *expectation {
 	return e
 }
 
-// doubt is for a failed request, which may or may not have had its effect.
-func (e *expectation) doubt() { e.expires = time.Time{} }
+// expire makes the next sync ask the API server. It follows a failed request, which may or may not have taken effect.
+func (e *expectation) expire() { e.expires = time.Time{} }
 
 func (r *replicaSetController) observe(old, current metav1.Object) {
 	pod := current

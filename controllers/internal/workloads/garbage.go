@@ -15,10 +15,17 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// garbageCollector deletes objects whose owners are gone, and serves the finalizers of orphan
-// and foreground deletion. The informers' indexes are its graph.
+// Upstream:
+//   - pkg/controller/garbagecollector/garbagecollector.go: attemptToDeleteItem, classifyReferences,
+//     processDeletingDependentsItem, orphanDependents
+//   - pkg/controller/garbagecollector/graph_builder.go: processGraphChanges
+//
+// Differs on purpose: there is no separate graph. The informers' indexes by owner serve as one.
+
+// garbageCollector deletes objects whose owners are gone, and handles the finalizers of orphan and foreground
+// deletion.
 type garbageCollector struct {
-	*cluster
+	*shared
 	loops map[*kind]*loop
 }
 
@@ -28,19 +35,19 @@ type item struct {
 	kind *kind
 }
 
-func addGarbageCollector(c *cluster, informers *sim.Informers) {
+func addGarbageCollector(c *shared, informers *sim.Informers) {
 	g := &garbageCollector{c, map[*kind]*loop{}}
 	for _, k := range c.watched {
-		g.follow(k)
+		g.addKind(k)
 	}
 	discovery := c.newLoop(func(context.Context, string) error {
 		if err := c.discover(); err != nil {
 			return err
 		}
 		for _, k := range c.watchCustomKinds(informers) {
-			g.follow(k)
+			g.addKind(k)
 			c.process.Work(g.loops[k].queue, workers, g.loops[k].process)
-			// An owner that was out of reach may be missing.
+			// Owners of this kind could not be checked until now, and may be missing.
 			for _, other := range c.watched {
 				for _, object := range other.informer.GetStore().List() {
 					if dependent := object.(metav1.Object); slices.ContainsFunc(dependent.GetOwnerReferences(), k.isKindOf) {
@@ -59,7 +66,7 @@ func addGarbageCollector(c *cluster, informers *sim.Informers) {
 
 func (k *kind) isKindOf(owner metav1.OwnerReference) bool { return owner.Kind == k.Kind }
 
-func (g *garbageCollector) follow(k *kind) {
+func (g *garbageCollector) addKind(k *kind) {
 	g.loops[k] = g.newLoop(func(_ context.Context, key string) error {
 		if object := k.cached(key); object != nil {
 			return ignoreNotFound(g.sync(item{object, k}))
@@ -160,9 +167,9 @@ func (it item) removeFinalizer(name string) error {
 	return patchMetadata(it.kind, it, "finalizers", slices.DeleteFunc(slices.Clone(it.GetFinalizers()), func(other string) bool { return other == name }))
 }
 
-// lostOwners lists the owners that are gone or waiting for their dependents to go. The cache
-// is believed when it shows an owner, never when it lacks one.
-func (g *garbageCollector) lostOwners(it item) (lost []types.UID, awaited bool, err error) {
+// absentOwners lists the owners that are gone or are waiting for their dependents to be deleted. An owner that is in
+// the cache counts as present. One that is not is looked up in the API server.
+func (g *garbageCollector) absentOwners(it item) (lost []types.UID, awaited bool, err error) {
 	for _, reference := range it.GetOwnerReferences() {
 		k, name := g.locate(it, reference)
 		if owner, ok := g.cachedOwner(it, reference); k == nil || ok && !awaitingDependents(owner) {
@@ -187,7 +194,7 @@ func (g *garbageCollector) lostOwners(it item) (lost []types.UID, awaited bool, 
 }
 
 func (g *garbageCollector) collect(it item) error {
-	lost, awaited, err := g.lostOwners(it)
+	lost, awaited, err := g.absentOwners(it)
 	if err != nil || len(lost) == 0 {
 		return err
 	}
@@ -198,7 +205,8 @@ func (g *garbageCollector) collect(it item) error {
 	switch dependents := g.dependents(it); {
 	case awaited && len(dependents) > 0:
 		policy = metav1.DeletePropagationForeground
-		// A dependent that waits too may close a cycle, which would wait for ever.
+		// If a dependent is also waiting for its dependents, the references may form a cycle that would block for
+		// ever.
 		if slices.ContainsFunc(dependents, func(dependent item) bool { return awaitingDependents(dependent) }) {
 			if owners, changed := unblocked(it); changed {
 				return patchMetadata(it.kind, it, "ownerReferences", owners)
@@ -209,8 +217,8 @@ func (g *garbageCollector) collect(it item) error {
 	case slices.Contains(it.GetFinalizers(), metav1.FinalizerDeleteDependents):
 		policy = metav1.DeletePropagationForeground
 	}
-	// The resourceVersion spares an object that has been orphaned or adopted meanwhile.
-	options := onlyThis(it)
+	// The resourceVersion makes the deletion fail if the object has been orphaned or adopted meanwhile.
+	options := withUIDPrecondition(it)
 	options.PropagationPolicy, options.Preconditions.ResourceVersion = &policy, new(it.GetResourceVersion())
 	return it.kind.delete(it, options)
 }

@@ -27,13 +27,21 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
+// Upstream:
+//   - pkg/controller/garbagecollector/garbagecollector.go: GetDeletableResources, Sync
+//   - pkg/controller/garbagecollector/graph_builder.go: syncMonitors
+//   - pkg/controller/garbagecollector/operations.go: getObject, patchObject, deleteObject
+//
+// Differs on purpose: upstream watches every kind. The model watches only custom kinds and those that pods and
+// volumes depend on, because every informer costs steps.
+
 const (
 	byOwner = "owner"
 	// uncontrolled indexes, by namespace, the objects that a controller could adopt.
 	uncontrolled = "uncontrolled"
 )
 
-// invoker is the untyped way into a process's client. It stands in for the metadata client.
+// invoker sends untyped requests through a process's client. It stands in for upstream's metadata client.
 type invoker interface {
 	Invokes(action clienttesting.Action, fallback runtime.Object) (runtime.Object, error)
 }
@@ -46,11 +54,11 @@ type kind struct {
 	client     invoker
 	// informer is nil unless the kind is watched.
 	informer cache.SharedIndexInformer
-	// announced says that the namespace controller hears of removals.
-	announced bool
+	// reportsRemovals says that the namespace controller is told when an object of this kind is removed.
+	reportsRemovals bool
 }
 
-func (c *cluster) discover() error {
+func (c *shared) discover() error {
 	client, ok := c.client.(invoker)
 	if !ok {
 		return errors.New("the API client takes no untyped requests")
@@ -74,7 +82,7 @@ func (c *cluster) discover() error {
 			}
 		}
 	}
-	// A sweep of a namespace may be going through the old list.
+	// The namespace controller may be in the middle of iterating over the old slice.
 	c.kinds = slices.Clone(c.kinds)
 	slices.SortFunc(c.kinds, func(a, b *kind) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Kind, b.Kind))
@@ -82,8 +90,8 @@ func (c *cluster) discover() error {
 	return nil
 }
 
-// watchKinds leaves most kinds out, since every informer costs steps.
-func (c *cluster) watchKinds(informers *sim.Informers) {
+// watchKinds makes the informers for built-in kinds.
+func (c *shared) watchKinds(informers *sim.Informers) {
 	watch := func(example runtime.Object) *kind {
 		names, _, err := scheme.Scheme.ObjectKinds(example)
 		utilruntime.Must(err)
@@ -101,15 +109,15 @@ func (c *cluster) watchKinds(informers *sim.Informers) {
 	}
 }
 
-func (c *cluster) watch(k *kind, informer cache.SharedIndexInformer) *kind {
+func (c *shared) watch(k *kind, informer cache.SharedIndexInformer) *kind {
 	k.informer = informer
 	utilruntime.Must(k.informer.AddIndexers(cache.Indexers{byOwner: ownerUIDs, uncontrolled: namespaceIfUncontrolled}))
 	c.watched = append(c.watched, k)
 	return k
 }
 
-// watchCustomKinds gives those that it had not been watching.
-func (c *cluster) watchCustomKinds(informers *sim.Informers) (added []*kind) {
+// watchCustomKinds makes the informers for custom kinds that have none yet, and returns those kinds.
+func (c *shared) watchCustomKinds(informers *sim.Informers) (added []*kind) {
 	for _, name := range c.process.CustomKinds() {
 		if k := c.kindNamed(name); k.informer == nil {
 			example := &unstructured.Unstructured{}
@@ -123,8 +131,9 @@ func (c *cluster) watchCustomKinds(informers *sim.Informers) (added []*kind) {
 	return added
 }
 
-// onFirstSnapshot lets VolumeSnapshots count as a kind that is defined when the first appears, which spares other runs an informer.
-func (c *cluster) onFirstSnapshot(notice func()) {
+// onFirstSnapshot calls notice when the first VolumeSnapshot appears. Only then is the kind watched, so that runs
+// without snapshots need no informer for it.
+func (c *shared) onFirstSnapshot(notice func()) {
 	c.process.WatchUntraced(snapshotv1.SchemeGroupVersion.WithResource("volumesnapshots"), func(watch.Event) {
 		if !c.hasSnapshots.Swap(true) {
 			notice()
@@ -132,8 +141,9 @@ func (c *cluster) onFirstSnapshot(notice func()) {
 	})
 }
 
-// kindNamed is nil for a kind that has never been served. The version that is watched stands for the others.
-func (c *cluster) kindNamed(name schema.GroupVersionKind) *kind {
+// kindNamed returns nil for a kind that has never been served. If another version of the kind is watched, it returns
+// that version.
+func (c *shared) kindNamed(name schema.GroupVersionKind) *kind {
 	if i := slices.IndexFunc(c.kinds, func(k *kind) bool { return k.GroupVersionKind == name }); i >= 0 {
 		if watched := slices.IndexFunc(c.watched, func(k *kind) bool { return k.GroupKind() == name.GroupKind() }); watched >= 0 {
 			return c.watched[watched]

@@ -11,6 +11,9 @@ import (
 	"k8s.io/client-go/util/workqueue"
 )
 
+// Upstream: none. Each upstream controller has a worker loop of its own. This one serves them all, and cancels timers
+// that Settle would otherwise wait for.
+
 const workers = 5
 
 // loop is a controller's work queue, with timers that end when they are no longer needed.
@@ -22,7 +25,7 @@ type loop struct {
 	wanted, armed map[string]bool
 }
 
-func (c *cluster) newLoop(sync func(ctx context.Context, key string) error) *loop {
+func (c *shared) newLoop(sync func(ctx context.Context, key string) error) *loop {
 	l := &loop{
 		queue: c.process.NewQueue(workqueue.DefaultTypedControllerRateLimiter[string]()),
 		sync:  sync, wanted: map[string]bool{}, armed: map[string]bool{},

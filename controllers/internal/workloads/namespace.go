@@ -14,24 +14,34 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// namespaceGracePeriod lets every API server learn that a namespace takes no new objects.
+// Upstream:
+//   - pkg/controller/namespace/namespace_controller.go: enqueueNamespace, syncNamespaceFromKey
+//   - pkg/controller/namespace/deletion/namespaced_resources_deleter.go: Delete, deleteAllContent, finalizeNamespace
+//   - pkg/controller/namespace/deletion/status_condition_utils.go: ProcessContentTotals
+//
+// Differs on purpose: upstream polls while content remains. The model waits for its informers to report the removals,
+// where it has one for the kind. It sets only the two conditions about remaining content.
+
+// namespaceGracePeriod is upstream's delay, which lets every API server learn that a namespace accepts no new
+// objects.
 const namespaceGracePeriod = 5 * time.Second
 
-// namespaceController empties a deleted namespace, pods first, and then lets it go.
+// namespaceController deletes the content of a deleted namespace, pods first, and then removes the namespace's
+// finalizer.
 type namespaceController struct {
-	*cluster
+	*shared
 	loop *loop
 }
 
-// remains counts what a namespace still holds, by resource and by finalizer.
-type remains struct {
+// remainingContent counts what a namespace still holds, by resource and by finalizer.
+type remainingContent struct {
 	resources, finalizers map[string]int
 	// unwatched says that no informer will report the removal of some of it.
 	unwatched bool
 }
 
-func addNamespaceController(c *cluster) {
-	n := &namespaceController{cluster: c}
+func addNamespaceController(c *shared) {
+	n := &namespaceController{shared: c}
 	n.loop = c.newLoop(n.sync)
 	c.namespaces.onChange(func(old, current metav1.Object) {
 		if current == nil {
@@ -41,7 +51,7 @@ func addNamespaceController(c *cluster) {
 		}
 	})
 	for _, k := range c.watched {
-		k.announced = true
+		k.reportsRemovals = true
 		k.onChange(func(old, current metav1.Object) {
 			if current != nil {
 				return
@@ -93,14 +103,15 @@ func (n *namespaceController) sync(ctx context.Context, name string) error {
 }
 
 // empty deletes nothing else while a pod is left, so claims and Secrets outlive their users.
-func (n *namespaceController) empty(namespace string) (*remains, error) {
-	left := &remains{resources: map[string]int{}, finalizers: map[string]int{}}
-	if err := left.sweep(n.pods, namespace); err != nil || len(left.resources) > 0 {
+func (n *namespaceController) empty(namespace string) (*remainingContent, error) {
+	left := &remainingContent{resources: map[string]int{}, finalizers: map[string]int{}}
+	err := left.deleteContent(n.pods, namespace)
+	if err != nil || len(left.resources) > 0 {
 		return left, err
 	}
 	for _, k := range n.kinds {
 		if k.namespaced && k != n.pods {
-			if err := left.sweep(k, namespace); err != nil {
+			if err := left.deleteContent(k, namespace); err != nil {
 				return nil, err
 			}
 		}
@@ -108,7 +119,7 @@ func (n *namespaceController) empty(namespace string) (*remains, error) {
 	return left, nil
 }
 
-func (r *remains) sweep(k *kind, namespace string) error {
+func (r *remainingContent) deleteContent(k *kind, namespace string) error {
 	objects, err := k.list(namespace)
 	if slices.ContainsFunc(objects, func(object metav1.Object) bool { return object.GetDeletionTimestamp() == nil }) {
 		if err := k.deleteAll(namespace); err != nil {
@@ -121,13 +132,13 @@ func (r *remains) sweep(k *kind, namespace string) error {
 		for _, finalizer := range object.GetFinalizers() {
 			r.finalizers[finalizer]++
 		}
-		r.unwatched = r.unwatched || !k.announced || k.cached(keyOf(object)) == nil
+		r.unwatched = r.unwatched || !k.reportsRemovals || k.cached(keyOf(object)) == nil
 	}
 	return err
 }
 
 // describe sets the conditions that tell a user why a namespace is still Terminating.
-func (r *remains) describe(status *v1.NamespaceStatus) {
+func (r *remainingContent) describe(status *v1.NamespaceStatus) {
 	content := v1.NamespaceCondition{Type: v1.NamespaceContentRemaining, Status: v1.ConditionFalse, Reason: "ContentRemoved", Message: "All content successfully removed"}
 	if len(r.resources) > 0 {
 		content.Status, content.Reason = v1.ConditionTrue, "SomeResourcesRemain"

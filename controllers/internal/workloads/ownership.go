@@ -10,14 +10,21 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// family is a kind of controller object and a kind that it controls.
-type family[T metav1.Object] struct {
+// Upstream:
+//   - pkg/controller/controller_ref_manager.go: ClaimObject, RecheckDeletionTimestamp, AdoptPod, ReleasePod
+//
+// Differs on purpose: one generic type serves pods, ReplicaSets and ControllerRevisions, and replaces their
+// ownerReferences with a merge patch.
+
+// ownership is the relation between a kind of controller object (the parents) and a kind that it controls (the
+// children).
+type ownership[T metav1.Object] struct {
 	parents, children *kind
 }
 
-// wakeParents syncs a child's controller when the child changes. One without a controller
-// wakes all who might adopt it.
-func (f family[T]) wakeParents(l *loop, selector func(parent metav1.Object) *metav1.LabelSelector) {
+// enqueueOwners queues a child's controller when the child changes. A child without a controller queues every parent
+// that might adopt it.
+func (f ownership[T]) enqueueOwners(l *loop, selector func(parent metav1.Object) *metav1.LabelSelector) {
 	f.children.onEach(func(child metav1.Object) {
 		if owner := metav1.GetControllerOfNoCopy(child); owner != nil {
 			if owner.Kind == f.parents.Kind {
@@ -33,9 +40,9 @@ func (f family[T]) wakeParents(l *loop, selector func(parent metav1.Object) *met
 	})
 }
 
-// gather lists a parent's children, after adopting the orphans that it selects and releasing
+// claimDependents lists a parent's children, after adopting the orphans that it selects and releasing
 // the children that it no longer does. A child must also pass fits, unless that is nil.
-func (f family[T]) gather(parent metav1.Object, selector *metav1.LabelSelector, fits func(T) bool) ([]T, error) {
+func (f ownership[T]) claimDependents(parent metav1.Object, selector *metav1.LabelSelector, fits func(T) bool) ([]T, error) {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	if err != nil {
 		return nil, err
@@ -60,8 +67,9 @@ func (f family[T]) gather(parent metav1.Object, selector *metav1.LabelSelector, 
 	return children, nil
 }
 
-// adopt reads the parent afresh, or it could take back what the garbage collector has just orphaned.
-func (f family[T]) adopt(parent, child metav1.Object) error {
+// adopt first reads the parent from the API server. With a stale cache it could otherwise adopt a child that the
+// garbage collector has just orphaned.
+func (f ownership[T]) adopt(parent, child metav1.Object) error {
 	live, err := f.parents.get(parent.GetNamespace(), parent.GetName())
 	if err != nil {
 		return err
@@ -82,7 +90,7 @@ func withoutOwners(object metav1.Object, uids ...types.UID) []metav1.OwnerRefere
 	})
 }
 
-// onlyThis keeps a deletion from hitting a later object of the same name.
-func onlyThis(object metav1.Object) metav1.DeleteOptions {
+// withUIDPrecondition keeps a deletion from removing a later object of the same name.
+func withUIDPrecondition(object metav1.Object) metav1.DeleteOptions {
 	return *metav1.NewPreconditionDeleteOptions(string(object.GetUID()))
 }

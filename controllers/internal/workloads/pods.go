@@ -12,8 +12,14 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
+// Upstream:
+//   - pkg/controller/controller_utils.go: GetPodFromTemplate, ComputeHash
+//   - pkg/controller/statefulset/stateful_set_utils.go: isRunningAndReady, isRunningAndAvailable
+//
+// Differs on purpose: template hashes have different values, because they leave out credentials.
+
 // templateHash names a revision. It looks like a real cluster's hash, but is not the same.
-func (c *cluster) templateHash(template *v1.PodTemplateSpec) string {
+func (c *shared) templateHash(template *v1.PodTemplateSpec) string {
 	hash := fnv.New32a()
 	// A saved failure has no env values, and must give the same names.
 	utilruntime.Must(json.NewEncoder(hash).Encode(c.process.Credentials().Template(template)))
@@ -50,8 +56,8 @@ func ready(pod *v1.Pod) bool {
 	return ready && pod.Status.Phase == v1.PodRunning
 }
 
-// available reports whether a pod has been ready for long enough. If only time is lacking, it
-// asks for a sync of the owner when that has passed.
+// available reports whether a pod has been ready for minReadySeconds. If it is ready but not for long enough, the
+// owner is synced again when it will be.
 func (l *loop) available(owner metav1.Object, pod *v1.Pod, minReadySeconds int32) bool {
 	if !ready(pod) {
 		return false

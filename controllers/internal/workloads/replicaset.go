@@ -16,25 +16,32 @@ import (
 	"k8s.io/client-go/tools/record"
 )
 
+// Upstream:
+//   - pkg/controller/replicaset/replica_set.go: syncReplicaSet, manageReplicas, getPodsToDelete
+//   - pkg/controller/replicaset/replica_set_utils.go: calculateStatus, updateReplicaSetStatus
+//
+// Differs on purpose: pods are created and deleted one at a time, not in batches. The choice of pods to delete
+// ignores restarts and how many pods share a node.
+
 // replicaSetController keeps a number of active pods. A terminating pod does not count, so
 // its replacement starts while it still holds its volumes.
 type replicaSetController struct {
-	*cluster
-	recorder record.EventRecorder
-	loop     *loop
-	family   family[*v1.Pod]
-	expected map[string]*expectation
+	*shared
+	recorder  record.EventRecorder
+	loop      *loop
+	ownership ownership[*v1.Pod]
+	expected  map[string]*expectation
 }
 
-func addReplicaSetController(c *cluster) {
+func addReplicaSetController(c *shared) {
 	r := &replicaSetController{
-		cluster: c, recorder: c.process.Recorder("replicaset-controller"),
-		family: family[*v1.Pod]{c.replicaSets, c.pods}, expected: map[string]*expectation{},
+		shared: c, recorder: c.process.Recorder("replicaset-controller"),
+		ownership: ownership[*v1.Pod]{c.replicaSets, c.pods}, expected: map[string]*expectation{},
 	}
 	r.loop = c.newLoop(r.sync)
 	c.replicaSets.onEach(r.loop.add)
 	c.pods.onChange(r.observe)
-	r.family.wakeParents(r.loop, func(set metav1.Object) *metav1.LabelSelector { return set.(*appsv1.ReplicaSet).Spec.Selector })
+	r.ownership.enqueueOwners(r.loop, func(set metav1.Object) *metav1.LabelSelector { return set.(*appsv1.ReplicaSet).Spec.Selector })
 }
 
 func inactive(pod *v1.Pod) bool { return finished(pod) || pod.DeletionTimestamp != nil }
@@ -45,13 +52,13 @@ func (r *replicaSetController) sync(ctx context.Context, key string) error {
 		delete(r.expected, key)
 		return nil
 	}
-	if r.outdated(set) {
+	if r.isStale(set) {
 		return nil
 	}
 	if current, err := r.cacheIsCurrent(set); !current {
 		return err
 	}
-	pods, err := r.family.gather(set, set.Spec.Selector, nil)
+	pods, err := r.ownership.claimDependents(set, set.Spec.Selector, nil)
 	if err != nil {
 		return err
 	}
@@ -64,7 +71,7 @@ func (r *replicaSetController) sync(ctx context.Context, key string) error {
 		err = r.createPods(ctx, set, missing)
 		failure = replicaFailure("FailedCreate", err)
 	case missing < 0:
-		slices.SortStableFunc(pods, cheapestFirst)
+		slices.SortStableFunc(pods, deletionOrder)
 		err = r.deletePods(ctx, set, pods[:-missing])
 		failure = replicaFailure("FailedDelete", err)
 	}
@@ -83,7 +90,7 @@ func (r *replicaSetController) createPods(ctx context.Context, set *appsv1.Repli
 			if apierrors.IsInvalid(err) {
 				expected.creations--
 			} else {
-				expected.doubt()
+				expected.expire()
 			}
 			if !apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause) {
 				r.recorder.Eventf(set, v1.EventTypeWarning, "FailedCreate", "Error creating: %v", err)
@@ -99,11 +106,11 @@ func (r *replicaSetController) deletePods(ctx context.Context, set *appsv1.Repli
 	expected := r.expect(set)
 	for _, pod := range pods {
 		expected.deletions.Insert(pod.UID)
-		switch err := r.client.CoreV1().Pods(set.Namespace).Delete(ctx, pod.Name, onlyThis(pod)); {
+		switch err := r.client.CoreV1().Pods(set.Namespace).Delete(ctx, pod.Name, withUIDPrecondition(pod)); {
 		case apierrors.IsNotFound(err):
-			expected.doubt()
+			expected.expire()
 		case err != nil:
-			expected.doubt()
+			expected.expire()
 			r.recorder.Eventf(set, v1.EventTypeWarning, "FailedDelete", "Error deleting: %v", err)
 			return err
 		default:
@@ -113,8 +120,9 @@ func (r *replicaSetController) deletePods(ctx context.Context, set *appsv1.Repli
 	return nil
 }
 
-// cheapestFirst orders pods by what is lost in deleting them.
-func cheapestFirst(a, b *v1.Pod) int {
+// deletionOrder sorts first the pods that a scale-down should delete first: those that have got least far, then those
+// with the lowest deletion cost, then the newest.
+func deletionOrder(a, b *v1.Pod) int {
 	progress := func(pod *v1.Pod) int {
 		return slices.Index([]bool{pod.Spec.NodeName == "", pod.Status.Phase != v1.PodRunning, !ready(pod), true}, true)
 	}
@@ -140,7 +148,7 @@ func replicaFailure(reason string, err error) *appsv1.ReplicaSetCondition {
 func (r *replicaSetController) updateStatus(ctx context.Context, set *appsv1.ReplicaSet, pods []*v1.Pod, failure *appsv1.ReplicaSetCondition) error {
 	status := appsv1.ReplicaSetStatus{ObservedGeneration: set.Generation, Replicas: int32(len(pods))}
 	if failure != nil {
-		// The first failure stands until one sync succeeds.
+		// The condition keeps the first failure until a sync succeeds.
 		status.Conditions = set.Status.Conditions
 		if len(status.Conditions) == 0 {
 			status.Conditions = []appsv1.ReplicaSetCondition{*failure}
@@ -158,7 +166,7 @@ func (r *replicaSetController) updateStatus(ctx context.Context, set *appsv1.Rep
 	set = set.DeepCopy()
 	set.Status = status
 	saved, err := r.client.AppsV1().ReplicaSets(set.Namespace).UpdateStatus(ctx, set, metav1.UpdateOptions{})
-	return r.wrote(set, saved, err)
+	return r.recordWrite(set, saved, err)
 }
 
 func oneIf(condition bool) int32 {

@@ -18,18 +18,27 @@ import (
 	"k8s.io/client-go/tools/record"
 )
 
+// Upstream:
+//   - pkg/controller/statefulset/stateful_set.go: sync, getPodsForStatefulSet
+//   - pkg/controller/statefulset/stateful_set_control.go: updateStatefulSet, processReplica, processCondemned,
+//     updateStatefulSetStatus
+//   - pkg/controller/statefulset/stateful_pod_control.go: CreateStatefulPod, DeleteStatefulPod
+//
+// Differs on purpose: there is no maxUnavailable, and a Parallel set's requests are sent one after another. A change
+// of a claim or a ControllerRevision queues its set, where upstream relies on retries.
+
 // statefulSetController keeps a pod for each ordinal. Names are fixed, so a pod is replaced
 // only once its object is gone, however long its node takes.
 type statefulSetController struct {
-	*cluster
-	recorder record.EventRecorder
-	loop     *loop
-	members  family[*v1.Pod]
-	history  family[*appsv1.ControllerRevision]
+	*shared
+	recorder     record.EventRecorder
+	loop         *loop
+	podOwnership ownership[*v1.Pod]
+	history      ownership[*appsv1.ControllerRevision]
 }
 
-// roster is one sync of a StatefulSet.
-type roster struct {
+// statefulSetSync is the state of one sync of a StatefulSet.
+type statefulSetSync struct {
 	*statefulSetController
 	set       *appsv1.StatefulSet
 	byOrdinal map[int]*v1.Pod
@@ -40,16 +49,16 @@ type roster struct {
 	current, update revision
 }
 
-func addStatefulSetController(c *cluster) {
+func addStatefulSetController(c *shared) {
 	s := &statefulSetController{
-		cluster: c, recorder: c.process.Recorder("statefulset-controller"),
-		members: family[*v1.Pod]{c.statefulSets, c.pods}, history: family[*appsv1.ControllerRevision]{c.statefulSets, c.revisions},
+		shared: c, recorder: c.process.Recorder("statefulset-controller"),
+		podOwnership: ownership[*v1.Pod]{c.statefulSets, c.pods}, history: ownership[*appsv1.ControllerRevision]{c.statefulSets, c.revisions},
 	}
 	s.loop = c.newLoop(s.sync)
 	c.statefulSets.onEach(s.loop.add)
 	selector := func(set metav1.Object) *metav1.LabelSelector { return set.(*appsv1.StatefulSet).Spec.Selector }
-	s.members.wakeParents(s.loop, selector)
-	s.history.wakeParents(s.loop, selector)
+	s.podOwnership.enqueueOwners(s.loop, selector)
+	s.history.enqueueOwners(s.loop, selector)
 	c.claims.onEach(func(claim metav1.Object) {
 		for _, set := range c.statefulSets.indexed(cache.NamespaceIndex, claim.GetNamespace()) {
 			if strings.Contains(claim.GetName(), "-"+set.GetName()+"-") {
@@ -70,14 +79,14 @@ func ordinalOf(set *appsv1.StatefulSet, pod *v1.Pod) int {
 
 func (s *statefulSetController) sync(ctx context.Context, key string) error {
 	set, ok := s.statefulSets.cached(key).(*appsv1.StatefulSet)
-	if !ok || s.outdated(set) {
+	if !ok || s.isStale(set) {
 		return nil
 	}
-	pods, err := s.members.gather(set, set.Spec.Selector, func(pod *v1.Pod) bool { return ordinalOf(set, pod) >= 0 })
+	pods, err := s.podOwnership.claimDependents(set, set.Spec.Selector, func(pod *v1.Pod) bool { return ordinalOf(set, pod) >= 0 })
 	if err != nil || set.DeletionTimestamp != nil {
 		return err
 	}
-	r := &roster{statefulSetController: s, set: set, byOrdinal: map[int]*v1.Pod{}, ordered: set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement}
+	r := &statefulSetSync{statefulSetController: s, set: set, byOrdinal: map[int]*v1.Pod{}, ordered: set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement}
 	if set.Spec.Ordinals != nil {
 		r.first = int(set.Spec.Ordinals.Start)
 	}
@@ -88,19 +97,19 @@ func (s *statefulSetController) sync(ctx context.Context, key string) error {
 	if err := r.loadRevisions(ctx); err != nil {
 		return err
 	}
-	err = r.advance(ctx)
+	err = r.reconcilePods(ctx)
 	if statusErr := r.updateStatus(ctx, pods); statusErr != nil {
 		return errors.Join(err, statusErr)
 	}
 	return err
 }
 
-// advance scales up, then down, then updates. An ordered set stops at the first pod that it
+// reconcilePods scales up, then down, then updates. An ordered set stops at the first pod that it
 // must wait for.
-func (r *roster) advance(ctx context.Context) error {
+func (r *statefulSetSync) reconcilePods(ctx context.Context) error {
 	var errs []error
 	for ordinal := r.first; ordinal < r.end; ordinal++ {
-		err := r.keep(ctx, ordinal)
+		err := r.processReplica(ctx, ordinal)
 		if r.ordered && (err != nil || !r.healthy(r.byOrdinal[ordinal])) {
 			return err
 		}
@@ -112,7 +121,8 @@ func (r *roster) advance(ctx context.Context) error {
 		return errs[0]
 	}
 	if condemned := r.condemned(); len(condemned) > 0 {
-		if err := r.scaleDown(ctx, condemned); err != nil || r.ordered {
+		err := r.scaleDown(ctx, condemned)
+		if err != nil || r.ordered {
 			return err
 		}
 	}
@@ -131,19 +141,20 @@ func (r *roster) advance(ctx context.Context) error {
 	return nil
 }
 
-func (r *roster) healthy(pod *v1.Pod) bool {
+func (r *statefulSetSync) healthy(pod *v1.Pod) bool {
 	return pod != nil && pod.DeletionTimestamp == nil && r.loop.available(r.set, pod, r.set.Spec.MinReadySeconds)
 }
 
-func (r *roster) partition() int {
+func (r *statefulSetSync) partition() int {
 	if rolling := r.set.Spec.UpdateStrategy.RollingUpdate; rolling != nil && rolling.Partition != nil {
 		return int(*rolling.Partition)
 	}
 	return 0
 }
 
-// keep looks after one wanted ordinal.
-func (r *roster) keep(ctx context.Context, ordinal int) error {
+// processReplica creates the pod for one wanted ordinal, or deletes it if it has finished, and keeps its claims up to
+// date.
+func (r *statefulSetSync) processReplica(ctx context.Context, ordinal int) error {
 	pod := r.byOrdinal[ordinal]
 	switch {
 	case pod == nil:
@@ -161,7 +172,7 @@ func (r *roster) keep(ctx context.Context, ordinal int) error {
 }
 
 // condemned lists the pods outside the wanted range, highest ordinal first.
-func (r *roster) condemned() []*v1.Pod {
+func (r *statefulSetSync) condemned() []*v1.Pod {
 	var pods []*v1.Pod
 	for _, ordinal := range slices.Backward(slices.Sorted(maps.Keys(r.byOrdinal))) {
 		if ordinal < r.first || ordinal >= r.end {
@@ -171,7 +182,7 @@ func (r *roster) condemned() []*v1.Pod {
 	return pods
 }
 
-func (r *roster) scaleDown(ctx context.Context, condemned []*v1.Pod) error {
+func (r *statefulSetSync) scaleDown(ctx context.Context, condemned []*v1.Pod) error {
 	for _, pod := range condemned {
 		if err := r.applyRetention(ctx, pod, true); err != nil {
 			return err
@@ -192,7 +203,7 @@ func (r *roster) scaleDown(ctx context.Context, condemned []*v1.Pod) error {
 	return nil
 }
 
-func (r *roster) createPod(ctx context.Context, ordinal int) error {
+func (r *statefulSetSync) createPod(ctx context.Context, ordinal int) error {
 	from := r.update
 	if ordinal < r.first+r.partition() {
 		from = r.current
@@ -204,7 +215,7 @@ func (r *roster) createPod(ctx context.Context, ordinal int) error {
 		appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(ordinal), appsv1.StatefulSetRevisionLabel: from.name,
 	})
 	r.addClaimVolumes(pod)
-	if r.awaitsCollection(pod) {
+	if r.hasStaleClaim(pod) {
 		return nil
 	}
 	err := r.createClaims(ctx, pod)
@@ -217,11 +228,11 @@ func (r *roster) createPod(ctx context.Context, ordinal int) error {
 	return err
 }
 
-func (r *roster) deletePod(ctx context.Context, pod *v1.Pod) error {
-	if pod.DeletionTimestamp != nil || r.outdated(pod) {
+func (r *statefulSetSync) deletePod(ctx context.Context, pod *v1.Pod) error {
+	if pod.DeletionTimestamp != nil || r.isStale(pod) {
 		return nil
 	}
-	err := r.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, onlyThis(pod))
+	err := r.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, withUIDPrecondition(pod))
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
@@ -232,7 +243,7 @@ func (r *roster) deletePod(ctx context.Context, pod *v1.Pod) error {
 	return err
 }
 
-func (r *roster) report(verb string, pod *v1.Pod, err error) {
+func (r *statefulSetSync) report(verb string, pod *v1.Pod, err error) {
 	if err != nil {
 		r.recorder.Eventf(r.set, v1.EventTypeWarning, "Failed"+verb, "%s Pod %s in StatefulSet %s failed error: %v", strings.ToLower(verb), pod.Name, r.set.Name, err)
 		return
@@ -240,7 +251,7 @@ func (r *roster) report(verb string, pod *v1.Pod, err error) {
 	r.recorder.Eventf(r.set, v1.EventTypeNormal, "Successful"+verb, "%s Pod %s in StatefulSet %s successful", strings.ToLower(verb), pod.Name, r.set.Name)
 }
 
-func (r *roster) updateStatus(ctx context.Context, pods []*v1.Pod) error {
+func (r *statefulSetSync) updateStatus(ctx context.Context, pods []*v1.Pod) error {
 	status := appsv1.StatefulSetStatus{
 		ObservedGeneration: r.set.Generation, Replicas: int32(len(pods)),
 		CurrentRevision: r.current.name, UpdateRevision: r.update.name, CollisionCount: new(int32(0)),
@@ -264,5 +275,5 @@ func (r *roster) updateStatus(ctx context.Context, pods []*v1.Pod) error {
 	set := r.set.DeepCopy()
 	set.Status = status
 	saved, err := r.client.AppsV1().StatefulSets(set.Namespace).UpdateStatus(ctx, set, metav1.UpdateOptions{})
-	return r.wrote(set, saved, err)
+	return r.recordWrite(set, saved, err)
 }

@@ -13,6 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
+// Upstream:
+//   - pkg/controller/statefulset/stateful_pod_control.go: createPersistentVolumeClaims,
+//     UpdatePodClaimForRetentionPolicy, PodClaimIsStale
+//   - pkg/controller/statefulset/stateful_set_utils.go: updateStorage, updateClaimOwnerRefForSetAndPod,
+//     hasStaleOwnerRef
+
 const deleteClaims = appsv1.DeletePersistentVolumeClaimRetentionPolicyType
 
 func claimName(template *v1.PersistentVolumeClaim, pod *v1.Pod) string {
@@ -20,13 +26,13 @@ func claimName(template *v1.PersistentVolumeClaim, pod *v1.Pod) string {
 }
 
 // claimOf is nil if the cache has no such claim.
-func (r *roster) claimOf(template *v1.PersistentVolumeClaim, pod *v1.Pod) *v1.PersistentVolumeClaim {
+func (r *statefulSetSync) claimOf(template *v1.PersistentVolumeClaim, pod *v1.Pod) *v1.PersistentVolumeClaim {
 	claim, _ := r.claims.cached(pod.Namespace + "/" + claimName(template, pod)).(*v1.PersistentVolumeClaim)
 	return claim
 }
 
 // addClaimVolumes lets a claim template replace a volume of the same name.
-func (r *roster) addClaimVolumes(pod *v1.Pod) {
+func (r *statefulSetSync) addClaimVolumes(pod *v1.Pod) {
 	var volumes []v1.Volume
 	for _, template := range r.set.Spec.VolumeClaimTemplates {
 		volumes = append(volumes, v1.Volume{Name: template.Name, VolumeSource: v1.VolumeSource{
@@ -37,7 +43,7 @@ func (r *roster) addClaimVolumes(pod *v1.Pod) {
 	pod.Spec.Volumes = append(volumes, pod.Spec.Volumes...)
 }
 
-func (r *roster) createClaims(ctx context.Context, pod *v1.Pod) error {
+func (r *statefulSetSync) createClaims(ctx context.Context, pod *v1.Pod) error {
 	for _, template := range r.set.Spec.VolumeClaimTemplates {
 		if claim := r.claimOf(&template, pod); claim != nil {
 			if claim.DeletionTimestamp != nil {
@@ -52,7 +58,7 @@ func (r *roster) createClaims(ctx context.Context, pod *v1.Pod) error {
 		case err == nil:
 			r.recorder.Eventf(r.set, v1.EventTypeNormal, "SuccessfulCreate", "create Claim %s Pod %s in StatefulSet %s success", claim.Name, pod.Name, r.set.Name)
 		case apierrors.IsAlreadyExists(err):
-			// It may be one that is being deleted. The cache will tell.
+			// The existing claim may be one that is being deleted. The retry will find it in the cache.
 			return err
 		default:
 			r.recorder.Eventf(r.set, v1.EventTypeWarning, "FailedCreate", "create Claim %s for Pod %s in StatefulSet %s failed error: %v", claim.Name, pod.Name, r.set.Name, err)
@@ -62,17 +68,17 @@ func (r *roster) createClaims(ctx context.Context, pod *v1.Pod) error {
 	return nil
 }
 
-// awaitsCollection reports whether a claim still belongs to an earlier pod of this name. The
+// hasStaleClaim reports whether a claim still belongs to an earlier pod of this name. The
 // garbage collector is about to delete it, so a new pod must not start on it.
-func (r *roster) awaitsCollection(pod *v1.Pod) bool {
+func (r *statefulSetSync) hasStaleClaim(pod *v1.Pod) bool {
 	return r.set.Spec.PersistentVolumeClaimRetentionPolicy.WhenScaled == deleteClaims &&
 		slices.ContainsFunc(r.set.Spec.VolumeClaimTemplates, func(template v1.PersistentVolumeClaim) bool {
 			claim := r.claimOf(&template, pod)
-			return claim != nil && ownedByNamesake(claim, r.pods, pod)
+			return claim != nil && hasStaleOwner(claim, r.pods, pod)
 		})
 }
 
-func ownedByNamesake(claim *v1.PersistentVolumeClaim, k *kind, owner metav1.Object) bool {
+func hasStaleOwner(claim *v1.PersistentVolumeClaim, k *kind, owner metav1.Object) bool {
 	return slices.ContainsFunc(claim.OwnerReferences, func(reference metav1.OwnerReference) bool {
 		return reference.Kind == k.Kind && reference.Name == owner.GetName() && reference.UID != owner.GetUID()
 	})
@@ -80,7 +86,7 @@ func ownedByNamesake(claim *v1.PersistentVolumeClaim, k *kind, owner metav1.Obje
 
 // applyRetention gives a pod's claims the owner whose removal should delete them: the pod
 // under whenScaled, the set under whenDeleted.
-func (r *roster) applyRetention(ctx context.Context, pod *v1.Pod, condemned bool) error {
+func (r *statefulSetSync) applyRetention(ctx context.Context, pod *v1.Pod, condemned bool) error {
 	var wanted []metav1.OwnerReference
 	switch policy := r.set.Spec.PersistentVolumeClaimRetentionPolicy; {
 	case condemned && policy.WhenScaled == deleteClaims:
@@ -90,7 +96,7 @@ func (r *roster) applyRetention(ctx context.Context, pod *v1.Pod, condemned bool
 	}
 	for _, template := range r.set.Spec.VolumeClaimTemplates {
 		claim := r.claimOf(&template, pod)
-		if claim == nil || ownedByNamesake(claim, r.pods, pod) || ownedByNamesake(claim, r.statefulSets, r.set) {
+		if claim == nil || hasStaleOwner(claim, r.pods, pod) || hasStaleOwner(claim, r.statefulSets, r.set) {
 			continue
 		}
 		owners := withoutOwners(claim, pod.UID, r.set.UID)

@@ -13,6 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
+// Upstream:
+//   - pkg/controller/statefulset/stateful_set_control.go: getStatefulSetRevisions
+//   - pkg/controller/statefulset/stateful_set_utils.go: getPatch, newRevision
+//   - pkg/controller/history/controller_history.go: NewControllerRevision
+//
+// Differs on purpose: old revisions are never deleted, and hash collisions are not handled.
+
 // revision is a pod template that a StatefulSet has or had. ControllerRevisions keep them,
 // because pods below a partition are recreated from the old one.
 type revision struct {
@@ -30,8 +37,8 @@ type revisionData struct {
 	} `json:"spec"`
 }
 
-func (r *roster) loadRevisions(ctx context.Context) error {
-	history, err := r.history.gather(r.set, r.set.Spec.Selector, nil)
+func (r *statefulSetSync) loadRevisions(ctx context.Context) error {
+	history, err := r.history.claimDependents(r.set, r.set.Spec.Selector, nil)
 	if err != nil {
 		return err
 	}
@@ -81,7 +88,7 @@ func (r *roster) loadRevisions(ctx context.Context) error {
 }
 
 // loadCurrent leaves the update revision in place if the named one is gone.
-func (r *roster) loadCurrent(ctx context.Context, name string) error {
+func (r *statefulSetSync) loadCurrent(ctx context.Context, name string) error {
 	stored, ok := r.revisions.cached(r.set.Namespace + "/" + name).(*appsv1.ControllerRevision)
 	if !ok {
 		var err error

@@ -22,8 +22,17 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// cluster is what the controllers share.
-type cluster struct {
+// Upstream:
+//   - cmd/kube-controller-manager/app/apps.go: startStatefulSetController, startDeploymentController,
+//     startReplicaSetController
+//   - cmd/kube-controller-manager/app/core.go: startEphemeralVolumeController, startGarbageCollectorController,
+//     startNamespaceController
+//
+// Differs on purpose: the process starts only when an object needs it. DaemonSets and Jobs make no pods. A controller
+// skips a sync while its cache is behind its own last write, where upstream would run into a Conflict.
+
+// shared is what the controllers have in common.
+type shared struct {
 	process *sim.Process
 	client  kubernetes.Interface
 	// kinds is everything that the API server serves, and watched the part with informers.
@@ -39,7 +48,7 @@ type cluster struct {
 
 // Run is the main function of the process. It returns when the process ends.
 func Run(p *sim.Process) {
-	c := &cluster{process: p, client: p.Client(), replaced: map[types.UID]string{}}
+	c := &shared{process: p, client: p.Client(), replaced: map[types.UID]string{}}
 	if err := c.discover(); err != nil {
 		p.Exit(err.Error())
 	}
@@ -62,8 +71,8 @@ func Run(p *sim.Process) {
 	<-p.Context().Done()
 }
 
-// Needed reports whether a write gives these controllers something to do. The process can
-// stay down until the first that does: it finds all its work in its initial lists.
+// Needed reports whether a write gives these controllers something to do. The process need not start before the first
+// such write, because it finds all its work in its initial lists.
 func Needed(change trace.Change) bool {
 	switch after := change.After.(type) {
 	case nil:
@@ -90,16 +99,18 @@ func Needed(change trace.Change) bool {
 	})
 }
 
-// wrote notes a write, so that no decision is made from the version before it.
-func (c *cluster) wrote(before, after metav1.Object, err error) error {
+// recordWrite remembers the version that a successful write has replaced, so that no decision is made from it. It
+// returns err.
+func (c *shared) recordWrite(before, after metav1.Object, err error) error {
 	if err == nil && before.GetResourceVersion() != after.GetResourceVersion() {
 		c.replaced[before.GetUID()] = before.GetResourceVersion()
 	}
 	return err
 }
 
-// outdated reports whether the informer has yet to hear of our last write, and so will call again.
-func (c *cluster) outdated(cached metav1.Object) bool {
+// isStale reports whether the cached object is the version that a write of these controllers has replaced. The
+// informer will then queue the object again.
+func (c *shared) isStale(cached metav1.Object) bool {
 	if c.replaced[cached.GetUID()] == cached.GetResourceVersion() {
 		return true
 	}
