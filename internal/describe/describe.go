@@ -1,4 +1,6 @@
-// Package describe prints objects as kubectl get and kubectl describe do.
+// Package describe prints objects as "kubectl get" and "kubectl describe" do. It follows the output of
+// k8s.io/kubectl/pkg/describe, for the fields that csisim simulates. That package is not imported, because it
+// depends on kustomize and would make every user's first build noticeably slower.
 package describe
 
 import (
@@ -24,7 +26,7 @@ const (
 	unset = "<unset>"
 )
 
-// Cluster is what a description draws on besides its object.
+// Cluster holds what a description needs besides the object itself.
 type Cluster struct {
 	Now    time.Time
 	Pods   []*corev1.Pod
@@ -34,7 +36,7 @@ type Cluster struct {
 // Object describes an object, whose kind must be set. It never shows a Secret's values.
 func (c Cluster) Object(object runtime.Object) string {
 	var text strings.Builder
-	p := page{c, tabwriter.NewWriter(&text, 0, 8, 2, ' ', 0)}
+	p := printer{c, tabwriter.NewWriter(&text, 0, 8, 2, ' ', 0)}
 	switch object := object.(type) {
 	case *corev1.PersistentVolumeClaim:
 		p.claim(object)
@@ -56,25 +58,25 @@ func (c Cluster) Object(object runtime.Object) string {
 	if _, secret := object.(*corev1.Secret); !secret {
 		p.events(object)
 	}
-	_ = p.out.Flush() // A Builder takes every write.
+	_ = p.out.Flush() // Writing to a strings.Builder cannot fail.
 	return trimLines(text.String())
 }
 
-type page struct {
+type printer struct {
 	Cluster
 	out *tabwriter.Writer
 }
 
-// row is the only way onto the page, so no value can break a line or a column.
-func (p page) row(level int, cells ...string) {
+// row writes one line. All output goes through it and is escaped, so that no value can break a line or a column.
+func (p printer) row(level int, cells ...string) {
 	for i, cell := range cells {
 		cells[i] = terminal.Escape(cell, "")
 	}
 	_, _ = fmt.Fprintln(p.out, strings.Repeat("  ", level)+strings.Join(cells, "\t"))
 }
 
-// list puts values below one another.
-func (p page) list(level int, title string, values []string) {
+// list writes a title and its values, one value on each line.
+func (p printer) list(level int, title string, values []string) {
 	if len(values) == 0 {
 		values = []string{none}
 	}
@@ -84,6 +86,8 @@ func (p page) list(level int, title string, values []string) {
 	}
 }
 
+// pairs formats the entries of a map in key order. Like kubectl, it leaves out the last-applied-configuration
+// annotation.
 func pairs(values map[string]string, separator string) (texts []string) {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		if key != corev1.LastAppliedConfigAnnotation {
@@ -93,12 +97,12 @@ func pairs(values map[string]string, separator string) (texts []string) {
 	return texts
 }
 
-func (p page) labels(level int, object metav1.Object) {
+func (p printer) labels(level int, object metav1.Object) {
 	p.list(level, "Labels:", pairs(object.GetLabels(), "="))
 	p.list(level, "Annotations:", pairs(object.GetAnnotations(), ": "))
 }
 
-func (p page) since(then time.Time) string {
+func (p printer) since(then time.Time) string {
 	if then.IsZero() {
 		return "<unknown>"
 	}
@@ -107,7 +111,7 @@ func (p page) since(then time.Time) string {
 
 func date(t metav1.Time) string { return t.UTC().Format(time.RFC1123Z) }
 
-func (p page) status(object metav1.Object, phase string) {
+func (p printer) status(object metav1.Object, phase string) {
 	if deleted := object.GetDeletionTimestamp(); deleted != nil {
 		phase = "Terminating (lasts " + p.since(deleted.Time) + ")"
 	}
@@ -121,13 +125,15 @@ func lastSeen(event *corev1.Event) time.Time {
 	return cmp.Or(event.LastTimestamp.Time, event.FirstTimestamp.Time, event.EventTime.Time)
 }
 
-func (p page) events(object runtime.Object) {
+func (p printer) events(object runtime.Object) {
 	meta, kind := object.(metav1.Object), object.GetObjectKind().GroupVersionKind().Kind
 	events := slices.DeleteFunc(slices.Clone(p.Events), func(event *corev1.Event) bool {
-		about := event.InvolvedObject
-		// A kubelet gives its node's name for the UID.
-		sameLife := about.UID == meta.GetUID() || kind == "Node" && string(about.UID) == about.Name
-		return about.Kind != kind || about.Namespace != meta.GetNamespace() || about.Name != meta.GetName() || !sameLife
+		involved := event.InvolvedObject
+		// The UID excludes Events about an earlier object of the same name. A kubelet uses its node's name as the
+		// UID.
+		sameUID := involved.UID == meta.GetUID() || kind == "Node" && string(involved.UID) == involved.Name
+		return involved.Kind != kind || involved.Namespace != meta.GetNamespace() ||
+			involved.Name != meta.GetName() || !sameUID
 	})
 	if len(events) == 0 {
 		p.row(0, "Events:", none)
@@ -145,6 +151,7 @@ func (p page) events(object runtime.Object) {
 		if count > 1 {
 			age += fmt.Sprintf(" (x%d over %s)", count, p.since(cmp.Or(event.EventTime.Time, event.FirstTimestamp.Time)))
 		}
-		p.row(1, event.Type, event.Reason, age, cmp.Or(event.Source.Component, event.ReportingController), strings.TrimSpace(event.Message))
+		from := cmp.Or(event.Source.Component, event.ReportingController)
+		p.row(1, event.Type, event.Reason, age, from, strings.TrimSpace(event.Message))
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // generic shows every field, as kubectl does for a VolumeAttachment or a custom resource.
-func (p page) generic(object runtime.Object) {
+func (p printer) generic(object runtime.Object) {
 	meta := object.(metav1.Object)
 	p.row(0, "Name:", meta.GetName())
 	p.row(0, "Namespace:", meta.GetNamespace())
@@ -32,7 +32,7 @@ func fieldsOf(pointer any) map[string]any {
 	return fields
 }
 
-func (p page) fields(level int, fields map[string]any) {
+func (p printer) fields(level int, fields map[string]any) {
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		switch value := fields[name].(type) {
 		case map[string]any:
@@ -74,11 +74,11 @@ func label(field string) string {
 	return strings.Join(words, " ") + ":"
 }
 
-func (p page) secret(secret *corev1.Secret) {
+func (p printer) secret(secret *corev1.Secret) {
 	p.row(0, "Name:", secret.Name)
 	p.row(0, "Namespace:", secret.Namespace)
 	p.list(0, "Labels:", pairs(secret.Labels, "="))
-	// Tools keep copies of the values in annotations.
+	// Only the keys of annotations are shown, because some tools keep a copy of the Secret's values there.
 	p.list(0, "Annotations:", slices.Sorted(maps.Keys(secret.Annotations)))
 	p.row(0)
 	p.row(0, "Type:", string(secret.Type))

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// node leaves out the lease, the system and the use of processors and memory, which are not
+// node leaves out the Lease, the system info and the use of CPU and memory, which are not
 // simulated. Unlike kubectl, it shows the volumes in the node's status.
-func (p page) node(node *corev1.Node) {
+func (p printer) node(node *corev1.Node) {
 	roles := map[string]bool{node.Labels["kubernetes.io/role"]: true}
 	for label := range node.Labels {
 		if role, ok := strings.CutPrefix(label, "node-role.kubernetes.io/"); ok {
@@ -37,7 +37,8 @@ func (p page) node(node *corev1.Node) {
 		p.row(1, "----", "------", "-----------------", "------------------", "------", "-------")
 	}
 	for _, c := range node.Status.Conditions {
-		p.row(1, string(c.Type)+" ", string(c.Status)+" ", date(c.LastHeartbeatTime)+" ", date(c.LastTransitionTime)+" ", c.Reason+" ", c.Message)
+		p.row(1, string(c.Type)+" ", string(c.Status)+" ", date(c.LastHeartbeatTime)+" ",
+			date(c.LastTransitionTime)+" ", c.Reason+" ", c.Message)
 	}
 	p.resources("Capacity:", node.Status.Capacity)
 	p.resources("Allocatable:", node.Status.Allocatable)
@@ -48,7 +49,8 @@ func (p page) node(node *corev1.Node) {
 		inUse = append(inUse, string(volume))
 	}
 	pods := slices.DeleteFunc(slices.Clone(p.Pods), func(pod *corev1.Pod) bool {
-		return pod.Spec.NodeName != node.Name || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		return pod.Spec.NodeName != node.Name ||
+			pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	})
 	p.row(0, "Non-terminated Pods:", fmt.Sprintf("(%d in total)", len(pods)))
 	p.row(1, "Namespace", "Name", "Age")
@@ -60,11 +62,11 @@ func (p page) node(node *corev1.Node) {
 	p.list(0, "Volumes In Use:", inUse)
 }
 
-func (p page) resources(title string, resources corev1.ResourceList) {
+func (p printer) resources(title string, resources corev1.ResourceList) {
 	p.heading(0, title, len(resources))
 	for _, name := range slices.Sorted(maps.Keys(resources)) {
 		quantity := resources[name]
 		p.row(1, string(name)+":", quantity.String())
 	}
-	_ = p.out.Flush() // The next rows are no part of these columns.
+	_ = p.out.Flush() // This ends the block, so that later rows are aligned separately.
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // pod leaves out what is not simulated: addresses, ports, probes, environment and resources.
-func (p page) pod(pod *corev1.Pod) {
+func (p printer) pod(pod *corev1.Pod) {
 	node := none
 	if pod.Spec.NodeName != "" {
 		node = pod.Spec.NodeName + "/" + pod.Status.HostIP
@@ -19,20 +19,21 @@ func (p page) pod(pod *corev1.Pod) {
 	p.row(0, "Name:", pod.Name)
 	p.row(0, "Namespace:", pod.Namespace)
 	p.row(0, "Priority:", fmt.Sprint(ptr.Deref(pod.Spec.Priority, 0)))
-	p.given(0, "Service Account:", pod.Spec.ServiceAccountName)
+	p.optionalRow(0, "Service Account:", pod.Spec.ServiceAccountName)
 	p.row(0, "Node:", node)
 	if pod.Status.StartTime != nil {
 		p.row(0, "Start Time:", date(*pod.Status.StartTime))
 	}
 	p.labels(0, pod)
-	if phase := pod.Status.Phase; pod.DeletionTimestamp == nil || phase == corev1.PodFailed || phase == corev1.PodSucceeded {
+	phase := pod.Status.Phase
+	if pod.DeletionTimestamp == nil || phase == corev1.PodFailed || phase == corev1.PodSucceeded {
 		p.row(0, "Status:", string(phase))
 	} else {
 		p.status(pod, string(phase))
 		p.row(0, "Termination Grace Period:", fmt.Sprintf("%ds", ptr.Deref(pod.DeletionGracePeriodSeconds, 0)))
 	}
-	p.given(0, "Reason:", pod.Status.Reason)
-	p.given(0, "Message:", pod.Status.Message)
+	p.optionalRow(0, "Reason:", pod.Status.Reason)
+	p.optionalRow(0, "Message:", pod.Status.Message)
 	if owner := metav1.GetControllerOf(pod); owner != nil {
 		p.row(0, "Controlled By:", owner.Kind+"/"+owner.Name)
 	}
@@ -50,7 +51,7 @@ func (p page) pod(pod *corev1.Pod) {
 		p.row(1, volume.Name+":")
 		p.podVolume(volume.VolumeSource)
 	}
-	p.given(0, "QoS Class:", string(pod.Status.QOSClass))
+	p.optionalRow(0, "QoS Class:", string(pod.Status.QOSClass))
 	p.list(0, "Node-Selectors:", pairs(pod.Spec.NodeSelector, "="))
 	var tolerations []string
 	for _, t := range pod.Spec.Tolerations {
@@ -67,21 +68,22 @@ func (p page) pod(pod *corev1.Pod) {
 	p.list(0, "Tolerations:", tolerations)
 }
 
-// given leaves out a row without a value.
-func (p page) given(level int, title, value string) {
+// optionalRow writes a row only if it has a value.
+func (p printer) optionalRow(level int, title, value string) {
 	if value != "" {
 		p.row(level, title, value)
 	}
 }
 
-func (p page) containers(title string, containers []corev1.Container, statuses []corev1.ContainerStatus) {
+func (p printer) containers(title string, containers []corev1.Container, statuses []corev1.ContainerStatus) {
 	if len(containers) > 0 {
 		p.row(0, title)
 	}
 	for _, container := range containers {
 		p.row(1, container.Name+":")
 		p.row(2, "Image:", container.Image)
-		if at := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == container.Name }); at >= 0 {
+		at := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == container.Name })
+		if at >= 0 {
 			p.containerStatus(statuses[at])
 		}
 		p.heading(2, "Mounts:", len(container.VolumeMounts))
@@ -106,29 +108,29 @@ func (p page) containers(title string, containers []corev1.Container, statuses [
 	}
 }
 
-func (p page) containerStatus(status corev1.ContainerStatus) {
+func (p printer) containerStatus(status corev1.ContainerStatus) {
 	switch state := status.State; {
 	case state.Running != nil:
 		p.row(2, "State:", "Running")
 		p.row(3, "Started:", date(state.Running.StartedAt))
 	case state.Terminated != nil:
 		p.row(2, "State:", "Terminated")
-		p.given(3, "Reason:", state.Terminated.Reason)
-		p.given(3, "Message:", state.Terminated.Message)
+		p.optionalRow(3, "Reason:", state.Terminated.Reason)
+		p.optionalRow(3, "Message:", state.Terminated.Message)
 		p.row(3, "Exit Code:", fmt.Sprint(state.Terminated.ExitCode))
 		p.row(3, "Started:", date(state.Terminated.StartedAt))
 		p.row(3, "Finished:", date(state.Terminated.FinishedAt))
 	default:
 		p.row(2, "State:", "Waiting")
 		if state.Waiting != nil {
-			p.given(3, "Reason:", state.Waiting.Reason)
+			p.optionalRow(3, "Reason:", state.Waiting.Reason)
 		}
 	}
-	p.row(2, "Ready:", titled(status.Ready))
+	p.row(2, "Ready:", titleCaseBool(status.Ready))
 	p.row(2, "Restart Count:", fmt.Sprint(status.RestartCount))
 }
 
-func (p page) podVolume(source corev1.VolumeSource) {
+func (p printer) podVolume(source corev1.VolumeSource) {
 	switch {
 	case source.PersistentVolumeClaim != nil:
 		p.row(2, "Type:", "PersistentVolumeClaim (a reference to a PersistentVolumeClaim in the same namespace)")

@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-func (p page) claim(claim *corev1.PersistentVolumeClaim) {
+func (p printer) claim(claim *corev1.PersistentVolumeClaim) {
 	p.row(0, "Name:", claim.Name)
 	p.row(0, "Namespace:", claim.Namespace)
 	p.row(0, "StorageClass:", volume.GetPersistentVolumeClaimClass(claim))
@@ -41,7 +41,9 @@ func (p page) claim(claim *corev1.PersistentVolumeClaim) {
 		uses := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
 		})
-		owns := slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == pod.UID })
+		owns := slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool {
+			return owner.UID == pod.UID
+		})
 		if pod.Namespace == claim.Namespace && (uses || owns) {
 			users = append(users, pod.Name)
 		}
@@ -53,13 +55,16 @@ func (p page) claim(claim *corev1.PersistentVolumeClaim) {
 		p.row(1, "----", "------", "-----------------", "------------------", "------", "-------")
 	}
 	for _, c := range claim.Status.Conditions {
-		p.row(1, string(c.Type), string(c.Status)+" ", date(c.LastProbeTime)+" ", date(c.LastTransitionTime)+" ", c.Reason+" ", c.Message)
+		p.row(1, string(c.Type), string(c.Status)+" ", date(c.LastProbeTime)+" ",
+			date(c.LastTransitionTime)+" ", c.Reason+" ", c.Message)
 	}
 }
 
 func accessModes(modes []corev1.PersistentVolumeAccessMode) string {
 	var short []string
-	for i, mode := range []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce, corev1.ReadOnlyMany, corev1.ReadWriteMany, corev1.ReadWriteOncePod} {
+	for i, mode := range []corev1.PersistentVolumeAccessMode{
+		corev1.ReadWriteOnce, corev1.ReadOnlyMany, corev1.ReadWriteMany, corev1.ReadWriteOncePod,
+	} {
 		if slices.Contains(modes, mode) {
 			short = append(short, []string{"RWO", "ROX", "RWX", "RWOP"}[i])
 		}
@@ -69,7 +74,7 @@ func accessModes(modes []corev1.PersistentVolumeAccessMode) string {
 
 const csiType = "CSI (a Container Storage Interface (CSI) volume source)"
 
-func (p page) volume(pv *corev1.PersistentVolume) {
+func (p printer) volume(pv *corev1.PersistentVolume) {
 	p.row(0, "Name:", pv.Name)
 	p.labels(0, pv)
 	p.row(0, "Finalizers:", fmt.Sprint(pv.Finalizers))
@@ -105,7 +110,7 @@ func (p page) volume(pv *corev1.PersistentVolume) {
 	}
 }
 
-func (p page) attributes(attributes map[string]string) {
+func (p printer) attributes(attributes map[string]string) {
 	texts := pairs(attributes, "=")
 	if len(texts) == 0 {
 		texts = []string{none}
@@ -116,13 +121,13 @@ func (p page) attributes(attributes map[string]string) {
 	p.list(2, "VolumeAttributes:", texts)
 }
 
-func (p page) hostPath(source *corev1.HostPathVolumeSource) {
+func (p printer) hostPath(source *corev1.HostPathVolumeSource) {
 	p.row(2, "Type:", "HostPath (bare host directory volume)")
 	p.row(2, "Path:", source.Path)
 	p.row(2, "HostPathType:", string(ptr.Deref(source.Type, none)))
 }
 
-func (p page) affinity(affinity *corev1.VolumeNodeAffinity) {
+func (p printer) affinity(affinity *corev1.VolumeNodeAffinity) {
 	if affinity == nil || affinity.Required == nil {
 		p.row(0, "Node Affinity:", none)
 		return
@@ -146,7 +151,7 @@ func requirement(key, operator string, values []string) string {
 	return text
 }
 
-func (p page) class(class *storagev1.StorageClass) {
+func (p printer) class(class *storagev1.StorageClass) {
 	isDefault, expands := "No", unset
 	for _, prefix := range []string{"storageclass.kubernetes.io", "storageclass.beta.kubernetes.io"} {
 		if class.Annotations[prefix+"/is-default-class"] == "true" {
@@ -154,7 +159,7 @@ func (p page) class(class *storagev1.StorageClass) {
 		}
 	}
 	if class.AllowVolumeExpansion != nil {
-		expands = titled(*class.AllowVolumeExpansion)
+		expands = titleCaseBool(*class.AllowVolumeExpansion)
 	}
 	p.row(0, "Name:", class.Name)
 	p.row(0, "IsDefaultClass:", isDefault)
@@ -180,15 +185,15 @@ func (p page) class(class *storagev1.StorageClass) {
 	}
 }
 
-func (p page) attributesClass(class *storagev1.VolumeAttributesClass) {
+func (p printer) attributesClass(class *storagev1.VolumeAttributesClass) {
 	p.row(0, "Name:", class.Name)
 	p.row(0, "Annotations:", cmp.Or(strings.Join(pairs(class.Annotations, "="), ","), none))
 	p.row(0, "DriverName:", class.DriverName)
 	p.row(0, "Parameters:", cmp.Or(strings.Join(pairs(class.Parameters, "="), ","), none))
 }
 
-// heading comes before so many indented rows.
-func (p page) heading(level int, title string, rows int) {
+// heading writes the title of a block of rows, followed by "<none>" if the block is empty.
+func (p printer) heading(level int, title string, rows int) {
 	if rows == 0 {
 		p.row(level, title, none)
 	} else {
@@ -196,7 +201,7 @@ func (p page) heading(level int, title string, rows int) {
 	}
 }
 
-func titled(value bool) string {
+func titleCaseBool(value bool) string {
 	if value {
 		return "True"
 	}

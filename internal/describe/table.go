@@ -17,7 +17,7 @@ type Columns struct {
 	Prefix string
 }
 
-// Table prints a table whose rows hold their objects.
+// Table prints a table from the API server. Each row must include its object, which provides the namespace.
 func Table(table metav1.Table, show Columns) string {
 	var text strings.Builder
 	out := tabwriter.NewWriter(&text, 6, 4, 3, ' ', 0)
@@ -31,7 +31,7 @@ func Table(table metav1.Table, show Columns) string {
 				cells = append(cells, terminal.Escape(cell(i, column), ""))
 			}
 		}
-		_, _ = fmt.Fprintln(out, strings.Join(cells, "\t")) // A Builder takes every write.
+		_, _ = fmt.Fprintln(out, strings.Join(cells, "\t")) // Writing to a strings.Builder cannot fail.
 	}
 	row("NAMESPACE", func(_ int, column metav1.TableColumnDefinition) string { return strings.ToUpper(column.Name) })
 	for _, r := range table.Rows {

@@ -8,16 +8,21 @@ import (
 	"github.com/csisim/csisim/internal/credential"
 )
 
-// An error is pasted into issues, so it quotes nothing that may be a credential. Its line shows the value.
+// Users paste errors into bug reports, so an error never quotes a value that may be a credential. The line number is
+// enough to find the value.
 
-// mayBeCredential reports whether a path leads into a place that can hold credentials.
+// mayBeCredential reports whether a path leads into a field that can hold credentials.
 func (p path) mayBeCredential() bool {
-	places := []string{"data", "stringData", "env", "args", "command", "parameters", "mountOptions", "volumeAttributes", "options", "annotations"}
-	return slices.ContainsFunc(p, func(step string) bool { return slices.Contains(places, step) })
+	fields := []string{
+		"data", "stringData", "env", "args", "command",
+		"parameters", "mountOptions", "volumeAttributes", "options", "annotations",
+	}
+	return slices.ContainsFunc(p, func(step string) bool { return slices.Contains(fields, step) })
 }
 
-// quotable cuts a key short where a missing space has made its value a part of it, as in {password:hunter2}.
-func quotable(key string) string {
+// quotableKey returns the part of a key that is safe to quote. A missing space makes a value part of its key, as in
+// {password:hunter2}, so the key is cut after the colon.
+func quotableKey(key string) string {
 	const longest = 320
 	if end := strings.IndexAny(key, ":="); end >= 0 && end < min(len(key)-1, longest) {
 		return key[:end+1] + "…"
@@ -28,8 +33,9 @@ func quotable(key string) string {
 	return key
 }
 
-// checkJoined refuses a key that has a credential in it. Later errors and the trace would show it, as they do any key.
-func checkJoined(mapping path, key string, value any) *problem {
+// checkKeyWithoutValue rejects a key that has a credential joined to it by a missing space. Keys are not redacted,
+// so later errors and the trace would show the credential.
+func checkKeyWithoutValue(mapping path, key string, value any) *problem {
 	end := strings.IndexAny(key, ":=")
 	if value != nil || end < 0 || !mapping.mayBeCredential() {
 		return nil
@@ -45,10 +51,10 @@ var (
 	quotedByYAML  = regexp.MustCompile("(?s) `.*`|, key: .*|: (map\\[|\\[\\]interface).*")
 )
 
-// withoutValues gives a YAML parser's complaint without the text that it quotes.
-func withoutValues(complaint string) string {
-	if unknownAnchor.MatchString(complaint) {
+// withoutValues returns a YAML parser's error message without the input that it quotes.
+func withoutValues(message string) string {
+	if unknownAnchor.MatchString(message) {
 		return "an alias has an unknown anchor; if it is a value that starts with *, put it in quotes"
 	}
-	return quotedByYAML.ReplaceAllString(yamlPrefix.ReplaceAllString(complaint, ""), "")
+	return quotedByYAML.ReplaceAllString(yamlPrefix.ReplaceAllString(message, ""), "")
 }

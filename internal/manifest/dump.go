@@ -10,9 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// IsDump reports whether objects are the state of a cluster, as kubectl get prints it. Exported
-// classes, Secrets and the like are only settings, and so are no dump. Nor is a manifest that was
-// copied from a cluster and has kept its uid, but not its status.
+// IsDump reports whether the objects are the state of a cluster, as "kubectl get" prints it. Exported
+// StorageClasses, Secrets and the like are only configuration, and do not make a dump. Neither does a manifest that
+// was copied from a cluster and has a UID but no status.
 func IsDump(objects []Object) bool {
 	return slices.ContainsFunc(objects, func(object Object) bool {
 		meta := object.Object.(metav1.Object)
@@ -32,13 +32,14 @@ func (o Object) hasStatus() bool {
 	return json.Unmarshal(o.JSON, &written) == nil && len(written.Status) > 0
 }
 
-// WasStored tells an object of a dump, even one that has been trimmed, from a manifest beside it.
+// WasStored reports whether the object came from an API server, even if some of its fields have been removed since.
+// It separates the objects of a dump from manifests that are given with it.
 func (o Object) WasStored() bool {
 	meta := o.Object.(metav1.Object)
 	return meta.GetName() != "" && (meta.GetUID() != "" || meta.GetDeletionTimestamp() != nil || o.hasStatus())
 }
 
-// AsNew gives the object without what another cluster's API server put into its metadata.
+// AsNew returns the object without the metadata that another cluster's API server set, so that it can be created.
 func (o Object) AsNew() Object {
 	if o.Object.(metav1.Object).GetUID() == "" {
 		return o
@@ -47,7 +48,10 @@ func (o Object) AsNew() Object {
 	var fields, metadata map[string]json.RawMessage
 	_ = json.Unmarshal(o.JSON, &fields)
 	_ = json.Unmarshal(fields["metadata"], &metadata)
-	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields"} {
+	for _, name := range []string{
+		"uid", "resourceVersion", "generation", "creationTimestamp",
+		"deletionTimestamp", "deletionGracePeriodSeconds", "managedFields",
+	} {
 		delete(metadata, name)
 	}
 	fields["metadata"], _ = json.Marshal(metadata)

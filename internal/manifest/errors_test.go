@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/internal/text"
 )
 
 func TestErrorsNameLineAndCause(t *testing.T) {
@@ -90,7 +92,7 @@ func TestNothingAndTooMuch(t *testing.T) {
 	_, err := Parse([]byte("# empty\n---\n"), at)
 	assert.EqualError(t, err, "f:1: no objects found")
 
-	_, err = Parse(make([]byte, MaxSize+1), at)
+	_, err = Parse(make([]byte, text.MaxSize+1), at)
 	assert.EqualError(t, err, "f:1: the file is larger than the limit of 32 MiB")
 
 	nearlyFull := reader{objects: make([]Object, maxObjects-1)}

@@ -19,26 +19,26 @@ import (
 	"github.com/csisim/csisim/internal/suggest"
 )
 
-// place is a position in an object, with the Go type that belongs there.
-type place struct {
+// fieldChecker checks the value at one path of an object against the Go type that belongs there.
+type fieldChecker struct {
 	path   path
 	goType reflect.Type
-	parent *place
-	// drop, if set, is told of each unknown field, which is then removed and no problem.
+	parent *fieldChecker
+	// If drop is set, an unknown field is passed to it and removed, instead of being an error.
 	drop func(*problem)
 }
 
-// checkFields finds the first value that does not fit a Go type. A strict
-// decoder would refuse the same values, but without saying where they are.
+// checkFields finds the first value that does not fit a Go type. A strict decoder would reject the same values, but
+// would not say where they are.
 func checkFields(fields map[string]any, goType reflect.Type, drop func(*problem)) *problem {
-	return (&place{goType: indirect(goType), drop: drop}).check(fields)
+	return (&fieldChecker{goType: indirect(goType), drop: drop}).check(fields)
 }
 
-func (p *place) enter(at path, goType reflect.Type) *place {
-	return &place{at, indirect(goType), p, p.drop}
+func (p *fieldChecker) enter(at path, goType reflect.Type) *fieldChecker {
+	return &fieldChecker{at, indirect(goType), p, p.drop}
 }
 
-func (p *place) check(value any) *problem {
+func (p *fieldChecker) check(value any) *problem {
 	switch kind := p.goType.Kind(); {
 	case value == nil:
 		return nil
@@ -53,17 +53,17 @@ func (p *place) check(value any) *problem {
 	}
 }
 
-func (p *place) checkMapping(value any) *problem {
+func (p *fieldChecker) checkMapping(value any) *problem {
 	mapping, ok := value.(map[string]any)
 	if !ok {
 		return wrongType(p.path, `a mapping ("key: value")`, value)
 	}
 	fields := fieldsOf(p.goType)
 	for _, key := range slices.Sorted(maps.Keys(mapping)) {
-		var next *place
+		var next *fieldChecker
 		switch {
 		case p.goType.Kind() == reflect.Map:
-			if joined := checkJoined(p.path, key, mapping[key]); joined != nil {
+			if joined := checkKeyWithoutValue(p.path, key, mapping[key]); joined != nil {
 				return joined
 			}
 			next = p.enter(p.path.key(key), p.goType.Elem())
@@ -72,7 +72,8 @@ func (p *place) checkMapping(value any) *problem {
 		default:
 			unknown := problemf(p.path.field(key), "unknown field %q%s", p.path.field(key), p.hint(key))
 			if p.path.mayBeCredential() && mapping[key] == nil {
-				unknown.cause = fmt.Sprintf("%s has a field without a value; put a value that has a comma in quotes, and a space after each colon", p.path)
+				unknown.cause = fmt.Sprintf(
+					"%s has a field without a value; put a value that has a comma in quotes, and a space after each colon", p.path)
 			}
 			if p.drop == nil {
 				return unknown
@@ -88,7 +89,7 @@ func (p *place) checkMapping(value any) *problem {
 	return nil
 }
 
-func (p *place) checkList(value any) *problem {
+func (p *fieldChecker) checkList(value any) *problem {
 	items, ok := value.([]any)
 	if !ok {
 		return wrongType(p.path, `a list ("- item")`, value)
@@ -101,14 +102,14 @@ func (p *place) checkList(value any) *problem {
 	return nil
 }
 
-func (p *place) checkLeaf(value any) *problem {
-	// Most leaves are strings, which need no trial.
+func (p *fieldChecker) checkLeaf(value any) *problem {
+	// Most leaves are strings, which are valid without the cost of decoding them.
 	if _, ok := value.(string); ok && p.goType == reflect.TypeFor[string]() {
 		return nil
 	}
 	isQuantity := p.goType == reflect.TypeFor[resource.Quantity]()
 	if text, ok := value.(string); ok && isQuantity && quantity.Suspect([]byte(text)) {
-		return problemf(p.path, "%s is %s: %v", p.path, describe(value), quantity.ErrLimit)
+		return problemf(p.path, "%s is %s: %v", p.path, describeValue(value), quantity.ErrLimit)
 	}
 	data, err := json.Marshal(value)
 	if err == nil {
@@ -136,7 +137,7 @@ func (p *place) checkLeaf(value any) *problem {
 }
 
 // hint says what an unknown field of a struct was probably meant to be.
-func (p *place) hint(name string) string {
+func (p *fieldChecker) hint(name string) string {
 	fields := fieldsOf(p.goType)
 	names := slices.Sorted(maps.Keys(fields))
 	if slices.ContainsFunc(names, func(known string) bool { return strings.EqualFold(known, name) }) {
@@ -154,7 +155,7 @@ func (p *place) hint(name string) string {
 		if below.Kind() == reflect.Slice {
 			below = indirect(below.Elem())
 		}
-		// Nobody writes a status by hand.
+		// Nobody writes a status by hand, so the field was not meant to be there.
 		if sibling != "status" && fieldsOf(below)[name] != nil {
 			return fmt.Sprintf("%s; it belongs one level down, under %s: check the indentation",
 				suggest.DidYouMean(name, names), p.path.field(sibling))
@@ -163,6 +164,7 @@ func (p *place) hint(name string) string {
 	return suggest.DidYouMean(name, names)
 }
 
+// fieldsByType caches the results of fieldsOf.
 var fieldsByType sync.Map
 
 // fieldsOf gives a struct's fields by their JSON names, and none for other types.
@@ -194,21 +196,21 @@ func indirect(goType reflect.Type) reflect.Type {
 }
 
 func wrongType(at path, expected string, value any) *problem {
-	cure := ""
+	hint := ""
 	switch value.(type) {
 	case bool, int64, float64:
 		if expected == "a string" {
-			cure = "; put it in quotes"
+			hint = "; put it in quotes"
 		}
 	}
-	found := describe(value)
+	found := describeValue(value)
 	if at.mayBeCredential() {
 		found = typeOf(value)
 	}
-	return problemf(at, "%s must be %s, not %s%s", at, expected, found, cure)
+	return problemf(at, "%s must be %s, not %s%s", at, expected, found, hint)
 }
 
-func describe(value any) string {
+func describeValue(value any) string {
 	switch value := value.(type) {
 	case string:
 		return fmt.Sprintf("the string %.60q", new(credential.Set).Text(value))
@@ -220,7 +222,7 @@ func describe(value any) string {
 	return typeOf(value)
 }
 
-// typeOf is describe without the value.
+// typeOf names the type of a value without showing the value.
 func typeOf(value any) string {
 	switch value.(type) {
 	case nil:

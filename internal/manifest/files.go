@@ -9,12 +9,12 @@ import (
 	"github.com/csisim/csisim/internal/output"
 )
 
-// Files lists the files that some paths stand for. A folder stands for its .yaml, .yml and .json files and
-// those of its subfolders, in name order. Hidden subfolders and csisim's own outputs are left out.
+// Files lists the files that the paths name. A directory stands for the .yaml, .yml and .json files in it and in
+// its subdirectories, in name order. Hidden subdirectories and csisim's own output files are left out.
 func Files(paths ...string) ([]string, error) {
 	var files []string
 	for _, path := range paths {
-		if !isFolder(path) {
+		if !isDirectory(path) {
 			files = append(files, path)
 			continue
 		}
@@ -27,9 +27,9 @@ func Files(paths ...string) ([]string, error) {
 	return files, nil
 }
 
-// filesIn follows links, but enters no folder twice, so a loop of links ends.
-func filesIn(folder string, entered map[string]bool) ([]string, error) {
-	absolute, err := filepath.Abs(folder)
+// filesIn follows symbolic links. It enters no directory twice, so that a loop of links ends.
+func filesIn(directory string, entered map[string]bool) ([]string, error) {
+	absolute, err := filepath.Abs(directory)
 	if err != nil {
 		return nil, err
 	}
@@ -38,21 +38,21 @@ func filesIn(folder string, entered map[string]bool) ([]string, error) {
 		return nil, err
 	}
 	entered[resolved] = true
-	entries, err := os.ReadDir(folder)
+	entries, err := os.ReadDir(directory)
 	if err != nil {
 		return nil, err
 	}
 	var files []string
 	for _, entry := range entries {
-		path := filepath.Join(folder, entry.Name())
-		switch subfolder := isFolder(path); {
-		case subfolder && !strings.HasPrefix(entry.Name(), "."):
+		path := filepath.Join(directory, entry.Name())
+		switch subdirectory := isDirectory(path); {
+		case subdirectory && !strings.HasPrefix(entry.Name(), "."):
 			found, err := filesIn(path, entered)
 			if err != nil {
 				return nil, err
 			}
 			files = append(files, found...)
-		case !subfolder && hasManifestExtension(path) && !isOutput(path):
+		case !subdirectory && hasManifestExtension(path) && !isOwnOutput(path):
 			files = append(files, path)
 		}
 	}
@@ -63,13 +63,14 @@ func hasManifestExtension(path string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
 }
 
-func isFolder(path string) bool {
+func isDirectory(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
 }
 
-// isOutput recognises what an earlier command wrote into the folder. Opening a pipe would use it up.
-func isOutput(path string) bool {
+// isOwnOutput reports whether an earlier csisim command wrote the file. It looks only into regular files, because
+// reading a pipe would consume its contents.
+func isOwnOutput(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular() && (output.Trace.Unedited(path) || output.Kubeconfig.Unedited(path))
 }

@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// splitJSON gives the JSON values that follow one another in a section. It stops just beyond the limit.
+// splitJSON returns the consecutive JSON values in a section. It stops as soon as there are more than maxObjects.
 func splitJSON(s section) ([]json.RawMessage, error) {
 	decoder := json.NewDecoder(bytes.NewReader(s.text))
 	var values []json.RawMessage
@@ -50,8 +50,8 @@ func (r *reader) readJSON(s section, values []json.RawMessage) error {
 	return nil
 }
 
-// jsonTokens finds the lines of JSON values. The YAML parser cannot: it refuses
-// some JSON, such as "\/" and surrogate pairs.
+// jsonTokens builds yaml.Nodes with the line numbers of JSON values. The YAML parser cannot do that, because it
+// rejects some valid JSON, such as "\/" and surrogate pairs.
 type jsonTokens struct {
 	decoder *json.Decoder
 	text    []byte

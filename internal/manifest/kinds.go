@@ -12,12 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/csisim/csisim/internal/builtin"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/suggest"
 )
 
 // newObject gives an empty object of a kind, or says what is wrong with the kind.
 func newObject(kind schema.GroupVersionKind) (runtime.Object, *problem) {
-	object, known := storable(kind)
+	object, known := newStorable(kind)
 	if known && isStable(kind.Version) {
 		return object, nil
 	}
@@ -26,35 +27,33 @@ func newObject(kind schema.GroupVersionKind) (runtime.Object, *problem) {
 	switch {
 	case known && isStable(served.Version):
 		// client-go keeps the types of versions that servers have dropped.
-		return nil, problemf(path{"apiVersion"}, "%s is no longer served as %s; use apiVersion: %s", kind.Kind, apiVersion, served)
+		return nil, problemf(path{"apiVersion"},
+			"%s is no longer served as %s; use apiVersion: %s", kind.Kind, apiVersion, served)
 	case known:
 		return object, nil
 	case isCustomGroup(kind.Group, served.Group):
 		return &unstructured.Unstructured{}, nil
 	case exists:
-		return nil, problemf(path{"apiVersion"}, "there is no %s in apiVersion %q (did you mean %q?)", kind.Kind, apiVersion, served)
+		return nil, problemf(path{"apiVersion"},
+			"there is no %s in apiVersion %q (did you mean %q?)", kind.Kind, apiVersion, served)
 	}
 	kinds := []string{"List"}
 	for candidate := range builtin.Scheme.AllKnownTypes() {
-		if _, ok := storable(candidate); ok {
+		if _, ok := newStorable(candidate); ok {
 			kinds = append(kinds, candidate.Kind)
 		}
 	}
 	hint := suggest.DidYouMean(kind.Kind, kinds)
-	if long, ok := shortNames[strings.ToLower(kind.Kind)]; ok {
-		hint = suggest.DidYouMean(strings.ToLower(long), kinds)
+	// Short names work on kubectl's command line, but not in a manifest.
+	if long, ok := names.KindWithShortName(strings.ToLower(kind.Kind)); ok {
+		hint = suggest.DidYouMean(strings.ToLower(long.Kind), kinds)
 	}
 	return nil, problemf(path{"kind"}, "unknown kind %q in apiVersion %q%s", kind.Kind, apiVersion, hint)
 }
 
-// shortNames work on kubectl's command line, but not in a manifest.
-var shortNames = map[string]string{
-	"pv": "PersistentVolume", "pvc": "PersistentVolumeClaim", "sc": "StorageClass",
-	"vs": "VolumeSnapshot", "vsc": "VolumeSnapshotContent", "vsclass": "VolumeSnapshotClass",
-}
-
-// storable leaves out the scheme's lists, options and other types without a name.
-func storable(kind schema.GroupVersionKind) (runtime.Object, bool) {
+// newStorable returns an empty object of a built-in kind. It returns false for lists, options and the other types
+// in the scheme that have no object metadata.
+func newStorable(kind schema.GroupVersionKind) (runtime.Object, bool) {
 	object, err := builtin.Scheme.New(kind)
 	_, named := object.(metav1.Object)
 	return object, err == nil && named
@@ -64,22 +63,22 @@ func isStable(name string) bool {
 	return !strings.Contains(name, "alpha") && !strings.Contains(name, "beta")
 }
 
-// isCustomGroup tells the group of a custom resource, which must have a dot,
-// from a known group and from a misspelling of the one that has this kind.
+// isCustomGroup reports whether a group may be that of a custom resource. Such a group has a dot, is not built in,
+// and does not look like a misspelling of usual, the built-in group that has the same kind.
 func isCustomGroup(group, usual string) bool {
 	return strings.Contains(group, ".") && !builtin.Scheme.IsGroupRegistered(group) &&
 		suggest.DidYouMean(group, []string{usual}) == ""
 }
 
-// servedVersion gives the most mature version of a kind, in its own group if
-// that is as good as any.
+// servedVersion returns the most mature version in which a kind exists. Among equally mature ones it prefers the
+// kind's own group.
 func servedVersion(kind schema.GroupKind) (schema.GroupVersion, bool) {
 	var versions []schema.GroupVersion
 	for candidate := range builtin.Scheme.AllKnownTypes() {
 		if candidate.Kind != kind.Kind {
 			continue
 		}
-		if _, ok := storable(candidate); ok {
+		if _, ok := newStorable(candidate); ok {
 			versions = append(versions, candidate.GroupVersion())
 		}
 	}

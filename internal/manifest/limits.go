@@ -2,23 +2,28 @@ package manifest
 
 import "bytes"
 
-// MaxSize is the size in bytes of the largest file that is read.
-const MaxSize = 32 << 20
-
+// These limits keep a huge or malformed file from using up time and memory.
 const (
-	maxObjects         = 100_000        // in all that is read together
-	maxDocuments       = 2 * maxObjects // in a file, empty ones included
-	maxEntries         = 2_000_000      // of the mappings and lists of a file; a dump of MaxSize has about half as many
-	maxDocumentEntries = 400_000        // that are parsed at once
-	maxObjectSize      = 3 << 20        // of an object or a patch, as in a request to a real API server
-	maxDepth           = 100            // of nested mappings and lists
-	maxAliasBytes      = 16 << 20       // that aliases may add to what is read together
+	// maxObjects applies to all files that are read together.
+	maxObjects = 100_000
+	// maxDocuments applies to one file, and counts empty documents too.
+	maxDocuments = 2 * maxObjects
+	// maxEntries limits the fields and list items of one file. A dump of text.MaxSize has about half as many.
+	maxEntries = 2_000_000
+	// maxDocumentEntries limits the fields and list items that are parsed at once.
+	maxDocumentEntries = 400_000
+	// maxObjectSize limits an object or a patch. A real API server has the same limit for a request.
+	maxObjectSize = 3 << 20
+	// maxDepth limits the nesting of mappings and lists.
+	maxDepth = 100
+	// maxAliasBytes limits what YAML aliases may add to all files that are read together.
+	maxAliasBytes = 16 << 20
 )
 
 const tooManyObjects = "more objects than the limit of %d"
 
-// checkLimits refuses a text that has too much in it, without parsing it. The parsers take several hundred
-// bytes for each entry, and cannot be stopped halfway.
+// checkLimits rejects a text that is too large before it is parsed. The parsers use several hundred bytes for each
+// entry, and cannot be stopped halfway.
 func (r *reader) checkLimits(text []byte, at Source) error {
 	number, objects, documents, entries := 0, len(r.objects), 0, 0
 	for line := range bytes.Lines(text) {
@@ -26,8 +31,10 @@ func (r *reader) checkLimits(text []byte, at Source) error {
 		switch {
 		case separatorIn(line) != nil:
 			documents++
-		// This is how YAML is usually laid out. The reader counts the objects of any other layout.
-		case bytes.HasPrefix(line, []byte("- apiVersion:")), bytes.HasPrefix(line, []byte("kind:")) && !bytes.Contains(line, []byte("List")):
+		// This finds the objects of YAML in its usual layout. With any other layout, reader.add enforces the limit
+		// later.
+		case bytes.HasPrefix(line, []byte("- apiVersion:")),
+			bytes.HasPrefix(line, []byte("kind:")) && !bytes.Contains(line, []byte("List")):
 			objects++
 		}
 		entries += entriesIn(line)
@@ -37,14 +44,15 @@ func (r *reader) checkLimits(text []byte, at Source) error {
 		case documents > maxDocuments:
 			return at.errorf(number, "more documents than the limit of %d for a file", maxDocuments)
 		case entries > maxEntries:
-			return at.errorf(number, "more fields and list items than the limit of %d for a file; split it into several", maxEntries)
+			return at.errorf(number,
+				"more fields and list items than the limit of %d for a file; split it into several", maxEntries)
 		}
 	}
 	return nil
 }
 
-// entriesIn counts the fields and list items that start on a line. It goes by punctuation, even in quotes, and
-// so may count too many.
+// entriesIn estimates the fields and list items that start on a line. It counts punctuation even inside quotes, so
+// the estimate may be too high.
 func entriesIn(line []byte) int {
 	count := 0
 	for i, b := range line {

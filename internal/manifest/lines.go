@@ -24,9 +24,9 @@ func (p path) String() string {
 			text.WriteByte('.')
 		}
 		if key, isKey := strings.CutPrefix(step, "["); isKey {
-			step = "[" + quotable(strings.TrimSuffix(key, "]")) + "]"
+			step = "[" + quotableKey(strings.TrimSuffix(key, "]")) + "]"
 		} else {
-			step = quotable(step)
+			step = quotableKey(step)
 		}
 		text.WriteString(step)
 	}
@@ -68,7 +68,7 @@ func lineOf(node *yaml.Node, steps path) int {
 	return line
 }
 
-// child finds a mapping's key and value, or a list's item, which is its own start.
+// child returns the key and the value of a mapping's entry. For a list it returns the item as both.
 func child(node *yaml.Node, name string) (start, value *yaml.Node) {
 	node = resolve(node)
 	if node.Kind == yaml.SequenceNode {
@@ -77,7 +77,8 @@ func child(node *yaml.Node, name string) (start, value *yaml.Node) {
 		}
 		return nil, nil
 	}
-	// As in kubectl's parser, the last key or merge wins, and within a merge the first.
+	// As in kubectl's parser, the last key or "<<" merge wins. Within one merge, the first mapping that has the key
+	// wins.
 	for key, content := range pairs(node) {
 		if key.Tag != mergeTag {
 			if resolve(key).Value == name {

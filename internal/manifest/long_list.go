@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// batchSize is about how much of a long list is parsed at once.
+// batchSize is roughly how many bytes of a long list are parsed at once.
 const batchSize = 256 << 10
 
 var itemsKey = []byte("items:\n")
@@ -20,7 +20,8 @@ func (r *reader) readLongList(s section) error {
 	before, after := s.text[:start], s.text[end:]
 	_, items, _ := bytes.Cut(s.text[start:end], newline)
 
-	// Without its items, a List has no object. The blank lines keep the numbers of those that follow.
+	// The document is first read without its items, to check that it is a List: it must then yield no object. Blank
+	// lines replace the items, so that later lines keep their numbers.
 	count := len(r.objects)
 	empty := slices.Concat(before, itemsKey, bytes.Repeat(newline, bytes.Count(items, newline)), after)
 	if err := r.readShortYAML(section{empty, s.at}); err != nil {
@@ -63,11 +64,13 @@ func (s section) isLong() bool {
 }
 
 func (s section) tooLong() error {
-	return s.at.errorf(1, "more fields and list items than the limit of %d for a YAML document that is not a List as kubectl prints one", maxDocumentEntries)
+	return s.at.errorf(1,
+		"more fields and list items than the limit of %d for a YAML document that is not a List as kubectl prints one",
+		maxDocumentEntries)
 }
 
-// findItems gives the span of a document's field "items", and the text with which each item starts. That is nil
-// if there is no such list in block style.
+// findItems returns the byte range of a document's field "items", and the indented dash with which each item
+// starts. dash is nil if there is no such list in block style.
 func findItems(text []byte) (start, end int, dash []byte) {
 	start = -1
 	for line := range bytes.Lines(text) {

@@ -1,8 +1,8 @@
-// Package manifest reads Kubernetes objects from YAML and JSON as kubectl does,
-// and reports what is wrong with them as "FILE:LINE: cause".
+// Package manifest reads Kubernetes objects from YAML and JSON as kubectl does, and reports what is wrong with them
+// as "FILE:LINE: cause".
 //
-// Two parsers read each YAML document. sigs.k8s.io/yaml, which kubectl uses,
-// decides what it means; yaml.v3 keeps the lines, and is trusted for nothing else.
+// Each YAML document is parsed twice. sigs.k8s.io/yaml, which kubectl uses, decides what the document means. It
+// keeps no line numbers, so yaml.v3 provides those, and the structure to check against the limits.
 package manifest
 
 import (
@@ -14,6 +14,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/csisim/csisim/internal/text"
 )
 
 // Source says where data came from.
@@ -23,12 +25,12 @@ type Source struct {
 	Line int
 }
 
-// errorf reports a cause at a line of the data, counted from 1.
+// errorf returns an error for a line of the data, counted from 1.
 func (s Source) errorf(line int, format string, arguments ...any) error {
 	return fmt.Errorf("%s:%d: %w", s.File, s.Line+line, fmt.Errorf(format, arguments...))
 }
 
-// Object is one object of a manifest. Runs share it, so copy before changing it.
+// Object is one object of a manifest. Runs share it, so make a copy before changing it.
 type Object struct {
 	// Object has its kind set. It is typed when builtin.Scheme knows its
 	// group, and an *unstructured.Unstructured otherwise.
@@ -38,9 +40,11 @@ type Object struct {
 	Line int
 	// JSON holds the fields that the user wrote, and no others.
 	JSON []byte
-	// Outdated is set if the object had an older version's fields, which Object and JSON have in today's form.
+	// Outdated is set if the object had the fields of an older API version. Object and JSON have them converted to
+	// the current version.
 	Outdated error
-	// Unknown names the first of the unknown fields that were dropped, which only an object with a UID can have.
+	// Unknown names the first unknown field that was dropped. Unknown fields are dropped only from an object with a
+	// UID, and are an error in any other.
 	Unknown error
 
 	node   *yaml.Node
@@ -60,7 +64,7 @@ func Parse(data []byte, at Source) ([]Object, error) {
 	return r.objects, nil
 }
 
-// Load reads the files that Files lists.
+// Load reads the objects in the files that Files returns for the paths. Each path must have at least one object.
 func Load(paths ...string) ([]Object, error) {
 	var r reader
 	for _, path := range paths {
@@ -76,7 +80,7 @@ func Load(paths ...string) ([]Object, error) {
 		}
 		switch {
 		case len(r.objects) > before:
-		case isFolder(path):
+		case isDirectory(path):
 			return nil, fmt.Errorf("%s: no objects found in the folder's .yaml, .yml and .json files", path)
 		default:
 			return nil, Source{File: path}.errorf(1, "no objects found")
@@ -99,31 +103,32 @@ func (r *reader) readFile(path string) error {
 	return r.read(data, Source{File: path})
 }
 
-// ReadFile is os.ReadFile, but stops just beyond MaxSize, which Decode refuses.
+// ReadFile is os.ReadFile, except that it stops one byte after text.MaxSize. That is enough for the parser to
+// reject the file as too large.
 func ReadFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(file, MaxSize+1))
+	return io.ReadAll(io.LimitReader(file, text.MaxSize+1))
 }
 
-// reader collects objects, and counts what they have used of the limits.
+// reader collects objects. It keeps the counts for the limits that apply to several files together.
 type reader struct {
 	objects    []Object
 	aliasBytes int
 }
 
 func (r *reader) read(data []byte, at Source) error {
-	text, err := Decode(data, at)
+	content, err := readText(data, at)
 	if err != nil {
 		return err
 	}
-	if err := r.checkLimits(text, at); err != nil {
+	if err := r.checkLimits(content, at); err != nil {
 		return err
 	}
-	for part := range sections(text, at) {
+	for part := range sections(content, at) {
 		if err := r.readSection(part); err != nil {
 			return err
 		}

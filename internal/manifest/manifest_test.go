@@ -75,7 +75,7 @@ func TestEveryFormGivesTheSameObject(t *testing.T) {
 		"CR":                {strings.ReplaceAll(claim, "\n", "\r"), 1},
 		"byte-order marks":  {"\ufeff# one\n\ufeff---\n" + claim, 3},
 		"PowerShell":        {asUTF16("\ufeff"+crlf, binary.LittleEndian), 1},
-		"unmarked UTF-16":   {asUTF16(claim, binary.BigEndian), 1},
+		"big-endian UTF-16": {asUTF16("\ufeff"+claim, binary.BigEndian), 1},
 		"Helm":              {"---\n# Source: a.yaml\n---\n\n--- # b\n# Source: b.yaml\n" + claim + "---\nnull\n", 7},
 		"directive":         {"%YAML 1.2\n---\n" + claim + "...\n", 3},
 		"merge key":         {edit(claim, "  name: data", "  <<: [{name: data}, {name: other}]"), 1},

@@ -50,7 +50,7 @@ func (r *reader) add(s section, d document) error {
 	object, p := newObject(kind)
 	var outdated, unknown error
 	var drop func(*problem)
-	// What a newer cluster has stored may have fields that the Go types lack.
+	// An object with a UID comes from a cluster, which may be newer and have fields that our Go types lack.
 	if metadata, _ := fields["metadata"].(map[string]any); metadata["uid"] != nil {
 		drop = func(field *problem) {
 			if unknown == nil {
@@ -69,7 +69,8 @@ func (r *reader) add(s section, d document) error {
 	}
 	data, err := kubejson.Marshal(fields)
 	if len(data) > maxObjectSize {
-		return s.errorf(d.node.Line, "the object is larger than the limit of %d MiB, which a real API server has too", maxObjectSize>>20)
+		return s.errorf(d.node.Line,
+			"the object is larger than the limit of %d MiB, which a real API server has too", maxObjectSize>>20)
 	}
 	if err == nil {
 		err = kubejson.Unmarshal(data, object)
@@ -91,8 +92,9 @@ func (r *reader) addItems(s section, d document, kind schema.GroupVersionKind, f
 	items, _ := fields["items"].([]any)
 	_, list := child(d.node, "items")
 	for i, item := range items {
-		// In the API server's own lists only the list says what the items are.
-		if fields, ok := item.(map[string]any); ok && kind.Kind != "List" && fields["kind"] == nil && fields["apiVersion"] == nil {
+		// In a list from the API server, such as a PodList, the items have no kind of their own.
+		fields, ok := item.(map[string]any)
+		if ok && kind.Kind != "List" && fields["kind"] == nil && fields["apiVersion"] == nil {
 			fields["apiVersion"], fields["kind"] = kind.GroupVersion().String(), strings.TrimSuffix(kind.Kind, "List")
 		}
 		node := d.node
@@ -119,12 +121,13 @@ func kindOf(fields map[string]any) (schema.GroupVersionKind, *problem) {
 	}
 	version, err := schema.ParseGroupVersion(apiVersion)
 	if err != nil || version.Version == "" {
-		return schema.GroupVersionKind{}, problemf(path{"apiVersion"}, "apiVersion %q is not of the form GROUP/VERSION", apiVersion)
+		return schema.GroupVersionKind{}, problemf(path{"apiVersion"},
+			"apiVersion %q is not of the form GROUP/VERSION", apiVersion)
 	}
 	return version.WithKind(kind), nil
 }
 
-// requiredString gives a field that must be set, and blames a misspelling if it is not.
+// requiredString returns a field that must be set. If the field is missing, it first looks for a misspelling of it.
 func requiredString(fields map[string]any, parent path, name string) (string, *problem) {
 	at := parent.field(name)
 	value, written := fields[name]

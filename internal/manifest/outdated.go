@@ -5,12 +5,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// modernize rewrites a VolumeSnapshot that says v1 but has the fields of v1alpha1, as published
-// examples still do. It gives the reason for which a real cluster refuses the original.
+// modernize converts a VolumeSnapshot that has apiVersion v1 but the fields of v1alpha1, as some published examples
+// still do. It returns the reason why a real cluster would reject the original.
 func modernize(object runtime.Object, fields map[string]any) *problem {
 	spec, _ := fields["spec"].(map[string]any)
 	source, _ := spec["source"].(map[string]any)
-	if _, ok := object.(*snapshotv1.VolumeSnapshot); !ok || len(source) != 2 || source["kind"] != "PersistentVolumeClaim" || source["name"] == nil {
+	_, isSnapshot := object.(*snapshotv1.VolumeSnapshot)
+	if !isSnapshot || len(source) != 2 || source["kind"] != "PersistentVolumeClaim" || source["name"] == nil {
 		return nil
 	}
 	spec["source"] = map[string]any{"persistentVolumeClaimName": source["name"]}
@@ -18,5 +19,6 @@ func modernize(object runtime.Object, fields map[string]any) *problem {
 		spec["volumeSnapshotClassName"] = class
 		delete(spec, "snapshotClassName")
 	}
-	return problemf(path{"spec"}, "a real cluster refuses these fields of v1alpha1; v1 has spec.source.persistentVolumeClaimName and spec.volumeSnapshotClassName")
+	return problemf(path{"spec"}, "a real cluster refuses these fields of v1alpha1; "+
+		"v1 has spec.source.persistentVolumeClaimName and spec.volumeSnapshotClassName")
 }

@@ -19,7 +19,7 @@ type section struct {
 	at   Source
 }
 
-// document is a value as decoded from JSON, and the node that has its lines.
+// document is a decoded value, together with the YAML node that has its line numbers.
 type document struct {
 	value any
 	node  *yaml.Node
@@ -42,8 +42,8 @@ func separatorIn(line []byte) []byte {
 	return nil
 }
 
-// sections splits text before parsing it, as kubectl does, so an anchor does not
-// reach into the next document.
+// sections splits the text at document separators before parsing, as kubectl does. An alias therefore cannot refer
+// to an anchor in another document.
 func sections(text []byte, at Source) iter.Seq[section] {
 	return func(yield func(section) bool) {
 		start, offset, preceding := 0, 0, at.Line
@@ -73,7 +73,8 @@ func (r *reader) readSection(s section) error {
 			return s.errorf(1, tooManyObjects, maxObjects)
 		case jsonErr == nil:
 			return r.readJSON(s, values)
-		// YAML's flow style starts with a brace too.
+		// YAML's flow style starts with a brace too, so the JSON error counts only if the text looks like JSON and
+		// is not YAML.
 		case bytes.HasPrefix(bytes.TrimSpace(text[1:]), []byte(`"`)) && (s.isLong() || !isYAML(s.text)):
 			return jsonErr
 		}
@@ -110,7 +111,7 @@ func (r *reader) readYAML(s section) error {
 func (r *reader) addDocument(s section, node *yaml.Node, data []byte) error {
 	var value any
 	if err := kubejson.Unmarshal(data, &value); err != nil {
-		// The decoder's own words would quote the number.
+		// The decoder's error is not used, because it would quote the number, which may be a credential.
 		return s.errorf(node.Line, "the document has a number that is too large; put it in quotes")
 	}
 	if value == nil {
@@ -130,8 +131,8 @@ func (s section) line(number int) string {
 	return ""
 }
 
-// errorf reports a cause, and names anything on its line that is easy to miss
-// and likely to be behind it.
+// errorf returns an error for a line. It adds a hint if the line has something that is easy to overlook and likely
+// to be the cause, such as a non-breaking space.
 func (s section) errorf(number int, format string, arguments ...any) error {
 	cause := fmt.Sprintf(format, arguments...)
 	switch line := s.line(number); {

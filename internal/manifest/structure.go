@@ -8,22 +8,22 @@ import (
 	kubeyaml "sigs.k8s.io/yaml"
 )
 
-// nodeBytes is what a node counts for, besides its text, when an alias repeats it.
+// nodeBytes is the size that a node counts for, in addition to its text, each time an alias repeats it.
 const nodeBytes = 32
 
-// extent is the size of a node with its aliases expanded.
-type extent struct{ bytes, depth int }
+// expandedSize is the size of a node with its aliases expanded.
+type expandedSize struct{ bytes, depth int }
 
-// structure checks a document before anything expands its aliases.
-type structure struct {
+// structureChecker checks a document before any parser expands its aliases, which could take exponential space.
+type structureChecker struct {
 	section    section
 	aliasBytes *int
-	anchors    map[*yaml.Node]extent
+	anchors    map[*yaml.Node]expandedSize
 }
 
-// checkStructure refuses duplicate keys, and documents beyond the limits.
+// checkStructure rejects duplicate keys, and documents that exceed the limits on nesting and aliases.
 func (r *reader) checkStructure(s section, root *yaml.Node) error {
-	_, err := structure{s, &r.aliasBytes, map[*yaml.Node]extent{}}.measure(root, 0)
+	_, err := structureChecker{s, &r.aliasBytes, map[*yaml.Node]expandedSize{}}.measure(root, 0)
 	return err
 }
 
@@ -35,7 +35,7 @@ func PatchToJSON(text []byte) ([]byte, error) {
 	if (section{text: text}).isLong() {
 		return nil, fmt.Errorf("it has more fields and list items than the limit of %d", maxDocumentEntries)
 	}
-	// What this parser cannot read, the other explains.
+	// If this parser fails, YAMLToJSON below reports the error.
 	if root, err := parseYAML(text); err == nil && root != nil {
 		if err := new(reader).checkStructure(section{text, Source{File: "patch"}}, root); err != nil {
 			return nil, err
@@ -52,25 +52,25 @@ func (s section) tooDeep(line int) error {
 	return s.at.errorf(line, "nesting is deeper than the limit of %d levels", maxDepth)
 }
 
-func (c structure) measure(node *yaml.Node, depth int) (extent, error) {
+func (c structureChecker) measure(node *yaml.Node, depth int) (expandedSize, error) {
 	if depth > maxDepth {
-		return extent{}, c.section.tooDeep(node.Line)
+		return expandedSize{}, c.section.tooDeep(node.Line)
 	}
 	if node.Kind == yaml.AliasNode {
 		return c.measureAlias(node, depth)
 	}
 	if node.Kind == yaml.MappingNode {
 		if err := c.checkKeys(node, depth); err != nil {
-			return extent{}, err
+			return expandedSize{}, err
 		}
 	}
-	total := extent{bytes: nodeBytes + len(node.Value)}
+	total := expandedSize{bytes: nodeBytes + len(node.Value)}
 	for _, child := range node.Content {
 		size, err := c.measure(child, depth+1)
 		if err != nil {
-			return extent{}, err
+			return expandedSize{}, err
 		}
-		total = extent{total.bytes + size.bytes, max(total.depth, size.depth+1)}
+		total = expandedSize{total.bytes + size.bytes, max(total.depth, size.depth+1)}
 	}
 	if node.Anchor != "" {
 		c.anchors[node] = total
@@ -78,21 +78,21 @@ func (c structure) measure(node *yaml.Node, depth int) (extent, error) {
 	return total, nil
 }
 
-func (c structure) measureAlias(node *yaml.Node, depth int) (extent, error) {
+func (c structureChecker) measureAlias(node *yaml.Node, depth int) (expandedSize, error) {
 	size, complete := c.anchors[node.Alias]
 	*c.aliasBytes += size.bytes
 	switch {
 	case !complete:
-		return extent{}, c.section.errorf(node.Line, "alias *%s is inside its own anchor", node.Value)
+		return expandedSize{}, c.section.errorf(node.Line, "alias *%s is inside its own anchor", node.Value)
 	case *c.aliasBytes > maxAliasBytes:
-		return extent{}, c.section.errorf(node.Line, "aliases expand beyond the limit of %d MiB", maxAliasBytes>>20)
+		return expandedSize{}, c.section.errorf(node.Line, "aliases expand beyond the limit of %d MiB", maxAliasBytes>>20)
 	case depth+size.depth > maxDepth:
-		return extent{}, c.section.tooDeep(node.Line)
+		return expandedSize{}, c.section.tooDeep(node.Line)
 	}
 	return size, nil
 }
 
-func (c structure) checkKeys(mapping *yaml.Node, depth int) error {
+func (c structureChecker) checkKeys(mapping *yaml.Node, depth int) error {
 	first := map[string]int{}
 	for written := range pairs(mapping) {
 		key := resolve(written)
@@ -104,7 +104,8 @@ func (c structure) checkKeys(mapping *yaml.Node, depth int) error {
 			if depth == 0 && (key.Value == "apiVersion" || key.Value == "kind") {
 				hint = "; is a --- line missing between two objects?"
 			}
-			return c.section.errorf(written.Line, "duplicate key %q, first on line %d%s", quotable(key.Value), c.section.at.Line+line, hint)
+			return c.section.errorf(written.Line,
+				"duplicate key %q, first on line %d%s", quotableKey(key.Value), c.section.at.Line+line, hint)
 		}
 		first[key.Value] = written.Line
 	}

@@ -14,8 +14,8 @@ import (
 
 var (
 	yamlPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	// colonless matches a line that is no field, list item or comment.
-	colonless = regexp.MustCompile(`^\s*[\w/]([^:]|:\S)*$`)
+	// lineWithoutColon matches a line that is neither a field, a list item nor a comment.
+	lineWithoutColon = regexp.MustCompile(`^\s*[\w/]([^:]|:\S)*$`)
 )
 
 // parseYAML gives the root of the one document in text, or nil if it is empty.
@@ -36,42 +36,43 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 	}
 }
 
-// failure is a syntax error as the parser words it.
-type failure struct {
+// syntaxFailure is a syntax error as the parser reports it.
+type syntaxFailure struct {
 	problem string
 	// line is where the enclosing construct starts, give or take one.
 	line int
 }
 
-func failureOf(text []byte) failure {
-	// The parser reports constructs on the first line differently from others.
+func syntaxFailureOf(text []byte) syntaxFailure {
+	// The parser reports errors in the first line differently from others, so an empty line is put first.
 	_, err := parseYAML(append([]byte("\n"), text...))
 	if err == nil {
-		return failure{}
+		return syntaxFailure{}
 	}
 	return describeFailure(err)
 }
 
-func describeFailure(err error) failure {
-	found := failure{problem: withoutValues(err.Error())}
+func describeFailure(err error) syntaxFailure {
+	found := syntaxFailure{problem: withoutValues(err.Error())}
 	if match := yamlPrefix.FindStringSubmatch(err.Error()); match != nil {
 		found.line, _ = strconv.Atoi(match[1])
 	}
 	return found
 }
 
-// syntaxError finds the line at fault. The parser names the start of the
-// enclosing block, which may be far above, so look for the fewest lines that
-// fail as the whole text does.
+// syntaxError finds the line that causes a syntax error. The parser names the start of the enclosing block, which
+// may be far above it. So this does a binary search for the shortest prefix that fails in the same way as the whole
+// text.
 func (s section) syntaxError(err error) error {
 	const openQuote = "found unexpected end of stream"
-	// The search parses the text some twenty times.
+	// The search parses the text about twenty times, which is too slow for a larger one.
 	const longestSearched = 512 << 10
 	if len(s.text) > longestSearched {
 		named := describeFailure(err)
-		return s.errorf(max(named.line, 1), "invalid YAML, on this line or in the block that it starts: %s", named.problem)
+		return s.errorf(max(named.line, 1),
+			"invalid YAML, on this line or in the block that it starts: %s", named.problem)
 	}
-	whole := failureOf(s.text)
+	whole := syntaxFailureOf(s.text)
 	if whole.problem == "" {
 		return s.errorf(1, "invalid YAML: %s", withoutValues(err.Error()))
 	}
@@ -79,15 +80,16 @@ func (s section) syntaxError(err error) error {
 	for line := range bytes.Lines(s.text) {
 		ends = append(ends, ends[len(ends)-1]+len(line))
 	}
-	number := sort.Search(len(ends)-1, func(lines int) bool { return failureOf(s.text[:ends[lines]]) == whole })
+	number := sort.Search(len(ends)-1, func(lines int) bool { return syntaxFailureOf(s.text[:ends[lines]]) == whole })
 	line := s.line(number)
 	indentation := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
 
 	if whole.problem == openQuote {
 		return s.errorf(number, "invalid YAML: a quote opens here and is not closed")
 	}
-	// An open quote swallows lines up to the next quote, and fails there.
-	if before := failureOf(s.text[:ends[number-1]]); before.problem == openQuote && !strings.Contains(whole.problem, "escape") {
+	// An unclosed quote extends to the next quote, which may be lines later, and the parser fails there.
+	before := syntaxFailureOf(s.text[:ends[number-1]])
+	if before.problem == openQuote && !strings.Contains(whole.problem, "escape") {
 		return s.errorf(before.line-1, "invalid YAML: a quote opens here and is not closed")
 	}
 	switch problem := whole.problem; {
@@ -99,7 +101,7 @@ func (s section) syntaxError(err error) error {
 		return s.tooDeep(number)
 	case problem == "could not find expected ':'":
 		return s.errorf(number, `invalid YAML: expected "key: value", with a space after the colon`)
-	case strings.HasPrefix(problem, "mapping values are not allowed") && colonless.MatchString(s.line(number-1)):
+	case strings.HasPrefix(problem, "mapping values are not allowed") && lineWithoutColon.MatchString(s.line(number-1)):
 		return s.errorf(number-1, `invalid YAML: expected "key: value", with a space after the colon`)
 	case strings.HasPrefix(problem, "mapping values are not allowed"):
 		return s.errorf(number, `invalid YAML: %s; check the indentation, and quote a value that holds ": "`, problem)

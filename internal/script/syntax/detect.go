@@ -4,25 +4,25 @@ import (
 	"bytes"
 	"regexp"
 
-	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/text"
 )
 
-// manifestStart matches how YAML and JSON begin and no command does: with a
-// separator, a directive, a bracket, an anchor, a tag, a list item or a key.
+// manifestStart matches the ways in which YAML and JSON can begin and a command cannot: with a separator, a
+// directive, a bracket, an anchor, a tag, a list item or a key.
 var manifestStart = regexp.MustCompile(`^(---|[%{\[&!]|- |["']?[\w./<-]+["']?\s*:|apiVersion\b)`)
 
-// isUndecided recognises lines that may come before either: comments and code fences.
-func isUndecided(line []byte) bool {
+// isCommentOrFence recognises the lines that may precede either a script or a manifest: empty lines, comments and
+// Markdown code fences.
+func isCommentOrFence(line []byte) bool {
 	return len(line) == 0 || line[0] == '#' || bytes.HasPrefix(line, []byte("//")) || bytes.HasPrefix(line, []byte("```"))
 }
 
-// IsManifest tells bare manifests from a script by their content. It judges
-// broken input too, so that the right reader gets to explain what is wrong.
-// Nothing but comments counts as manifests, whose reader refuses it: an export
-// that failed must not pass as an empty script.
+// IsManifest reports whether data holds manifests rather than a script. It also decides for invalid input, so that
+// the right parser explains what is wrong. A file with only comments counts as a manifest, because that parser
+// rejects it: a failed export must not pass as an empty script.
 func IsManifest(data []byte) bool {
-	if text, err := manifest.Decode(data, manifest.Source{}); err == nil {
-		data = text
+	if decoded, err := text.Read(data); err == nil {
+		data = decoded
 	}
 	var first []byte
 	for line := range bytes.Lines(data) {
@@ -30,7 +30,7 @@ func IsManifest(data []byte) bool {
 			return false
 		}
 		line = bytes.TrimSpace(line)
-		if first == nil && !isUndecided(line) {
+		if first == nil && !isCommentOrFence(line) {
 			first = line
 		}
 	}

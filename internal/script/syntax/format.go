@@ -8,14 +8,11 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/tools/txtar"
-
-	"github.com/csisim/csisim/internal/manifest"
 )
 
-// Format writes a script that Parse reads back with the same words, comments and
-// files, or says why there is none. It ignores line numbers. As in any script,
-// files become UTF-8 with "\n" after every line, and a comment of several lines
-// reads back as one paragraph.
+// Format writes a script so that Parse reads back the same words, comments and files, and returns an error if that
+// is impossible. It ignores line numbers. Files are converted to UTF-8 with "\n" line ends, and a comment of
+// several lines reads back as one paragraph.
 func Format(s *Script) ([]byte, error) {
 	archive := &txtar.Archive{Comment: formatLines(s.Lines)}
 	if len(s.Lines) > 0 && len(s.Files) > 0 {
@@ -29,7 +26,7 @@ func Format(s *Script) ([]byte, error) {
 		archive.Files = append(archive.Files, txtar.File{Name: file.Name, Data: data})
 	}
 	text := txtar.Format(archive)
-	// Near the start, Parse could take such bytes for a sign of UTF-16.
+	// Parse would reject these too, but with advice about saving a file.
 	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("a script can hold only UTF-8 text, without NUL characters")
 	}
@@ -72,7 +69,7 @@ func formatFile(file File) ([]byte, error) {
 	if file.Name == "" || file.Name != strings.TrimSpace(file.Name) || strings.Contains(file.Name, "\n") {
 		return nil, fmt.Errorf("%q cannot be the name of a file in a script", file.Name)
 	}
-	data, err := manifest.Decode(file.Data, manifest.Source{File: file.Name})
+	data, err := readText(file.Name, file.Data)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +77,8 @@ func formatFile(file File) ([]byte, error) {
 	for line := range bytes.Lines(data) {
 		number++
 		if isMarker(line) {
-			return nil, fmt.Errorf("%s:%d: a file in a script cannot hold the marker line %q", file.Name, number, bytes.TrimSpace(line))
+			return nil, fmt.Errorf("%s:%d: a file in a script cannot hold the marker line %q",
+				file.Name, number, bytes.TrimSpace(line))
 		}
 	}
 	return data, nil

@@ -10,16 +10,17 @@ import (
 	"golang.org/x/tools/txtar"
 )
 
-// dashes include those that word processors make of "--".
+// dashes includes the characters into which word processors turn "--".
 const dashes = "-–—"
 
 var (
-	// nearMarker matches a mistyped marker among commands.
+	// nearMarker matches a mistyped file marker among the commands.
 	nearMarker = regexp.MustCompile(`^(?:--+|[–—]+)[\s\pZ]*(?:([\w./-]*\w\.\w+)[\s\pZ]*[-–—]*|(\w[\w./-]*?)[\s\pZ]*[-–—]+)$`)
-	// nearMarkerInFile is stricter, since a file may hold any text.
+	// nearMarkerInFile matches one inside a file. It is stricter, because a file may hold any text.
 	nearMarkerInFile = regexp.MustCompile(`^(?:--+|[–—]+)[\s\pZ]*([\w./-]+\.(?:ya?ml|json))[\s\pZ]*([-–—]*)$`)
 )
 
+// isMarker reports whether a line is a txtar file marker, such as "-- claim.yaml --".
 func isMarker(line []byte) bool {
 	return bytes.HasPrefix(line, []byte("-- ")) && len(txtar.Parse(bytes.TrimRight(line, blanks+"\n")).Files) > 0
 }
@@ -48,7 +49,8 @@ func checkCommandStart(line string) error {
 	if match := nearMarker.FindStringSubmatch(line); match != nil {
 		return markerError(match[1] + match[2])
 	}
-	return errors.New(`a command cannot start with a dash; keep a command on one line, and put manifests below a line such as "-- claim.yaml --"`)
+	return errors.New(`a command cannot start with a dash; keep a command on one line, ` +
+		`and put manifests below a line such as "-- claim.yaml --"`)
 }
 
 func checkFileLine(line []byte) error {
@@ -57,7 +59,7 @@ func checkFileLine(line []byte) error {
 		return nil
 	}
 	match := nearMarkerInFile.FindSubmatch(bytes.TrimSpace(line))
-	// Indented and without closing dashes, it may be an argument in a block of text.
+	// If the line is indented and has no closing dashes, it may be a command-line argument in a YAML block.
 	if match == nil || len(match[2]) == 0 && !startsWithDash(string(line)) {
 		return nil
 	}

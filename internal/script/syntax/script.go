@@ -1,20 +1,20 @@
-// Package syntax reads and writes the syntax of scenario scripts, and knows
-// nothing of what they mean. A script is a txtar archive: commands on top, one
-// a line, and named files below.
+// Package syntax parses and formats scenario scripts, without knowing what their commands mean. A script is a txtar
+// archive: it has commands at the top, one on each line, and named files below them.
 package syntax
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"strings"
 
 	"golang.org/x/tools/txtar"
 
-	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/text"
 )
 
 const (
-	maxLines       = 100_000 // of commands and paragraphs
+	maxLines       = 100_000 // counts commands and paragraphs of comments
 	maxFiles       = 100_000
 	maxCommandSize = 1 << 20
 )
@@ -25,25 +25,28 @@ type Script struct {
 	File  string
 	Lines []Line
 	Files []File
-	// index has the place in Files of each file that Parse read.
+	// index maps the name of each file that Parse read to its position in Files.
 	index map[string]int
 }
 
-// Held finds a file of a script that was parsed.
-func (s *Script) Held(name string) (File, bool) {
-	if at, held := s.index[name]; held {
+// Held is the old name of Lookup.
+func (s *Script) Held(name string) (File, bool) { return s.Lookup(name) }
+
+// Lookup finds a file by name. It knows only the files that Parse read, and not those added since.
+func (s *Script) Lookup(name string) (File, bool) {
+	if at, found := s.index[name]; found {
 		return s.Files[at], true
 	}
 	return File{}, false
 }
 
-// Line is a command, or a run of whole-line comments.
+// Line is a command, or a block of consecutive comment lines.
 type Line struct {
-	// Number counts from 1. For a run of comments it is that of the first.
+	// Number counts from 1. For a block of comments it is the number of the first line.
 	Number int
 	// Words has the command and its arguments, without their quotes.
 	Words []string
-	// Comment has the run of comments as one paragraph, when there are no Words.
+	// Comment has the block of comments as one paragraph. It is set only if Words is empty.
 	Comment string
 }
 
@@ -57,7 +60,7 @@ type File struct {
 
 // Parse reads a script. Its errors have the form "FILE:LINE: cause".
 func Parse(file string, data []byte) (*Script, error) {
-	text, err := manifest.Decode(data, manifest.Source{File: file})
+	text, err := readText(file, data)
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +76,15 @@ func Parse(file string, data []byte) (*Script, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// readText is text.Read with errors in the form "FILE:LINE: cause".
+func readText(file string, data []byte) ([]byte, error) {
+	content, err := text.Read(data)
+	if unreadable, ok := errors.AsType[*text.Error](err); ok {
+		return nil, fmt.Errorf("%s:%d: %s", file, unreadable.Line, unreadable.Cause)
+	}
+	return content, err
 }
 
 func (s *Script) errorAt(number int, cause error) error {
@@ -138,12 +150,12 @@ func (s *Script) readCommands(text string) error {
 	return nil
 }
 
-// readFiles takes the files that follow the given number of lines.
+// readFiles adds the files. number is the count of lines before the first file marker.
 func (s *Script) readFiles(files []txtar.File, number int) error {
 	s.index = map[string]int{}
 	for _, file := range files {
 		number++
-		if first, seen := s.Held(file.Name); seen {
+		if first, seen := s.Lookup(file.Name); seen {
 			return s.errorAt(number, fmt.Errorf("duplicate file %q, first on line %d", file.Name, first.Line))
 		}
 		s.index[file.Name] = len(s.Files)

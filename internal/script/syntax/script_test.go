@@ -67,7 +67,7 @@ func TestWords(t *testing.T) {
 	}
 }
 
-func TestErrorsNameLineAndCure(t *testing.T) {
+func TestErrorsNameLineAndRemedy(t *testing.T) {
 	const cure = `this is not quite a file marker; write "-- claim.yaml --"`
 	for text, want := range map[string]string{
 		`expect "a`:                   `f:2: the quote " is not closed`,

@@ -58,8 +58,8 @@ func split(line string) ([]string, error) {
 	return words, nil
 }
 
-// checkUnquoted refuses characters that look like syntax, or like nothing.
-// They arrive with text pasted from a web page or a chat.
+// checkUnquoted rejects characters that look like quotes or spaces but are not, and invisible ones. They come with
+// text that is pasted from a web page or a chat.
 func checkUnquoted(r rune) error {
 	switch {
 	case strings.ContainsRune(typographicQuotes, r):
@@ -83,7 +83,7 @@ func Quote(word string) string {
 }
 
 func quoted(word string) string {
-	// Single quotes spare a regular expression or JSON its backslashes.
+	// Within single quotes, a regular expression or JSON needs no extra backslashes.
 	if strings.ContainsAny(word, `"\`) && !strings.ContainsAny(word, "'\n\t") {
 		return "'" + word + "'"
 	}
