@@ -59,7 +59,8 @@ func (r *reader) add(s section, d document) error {
 		}
 	}
 	if p == nil {
-		if old := modernize(object, fields); old != nil {
+		old := modernize(object, fields)
+		if old != nil {
 			outdated = s.report(d, old)
 		}
 		p = checkObject(object, fields, drop)
