@@ -22,7 +22,8 @@ func Called(c Cluster, method string, want int) bool {
 	case 0:
 		return report(c, failure(fmt.Sprintf("%s was never called, want %s", method, times(want)), lastSteps(steps)))
 	default:
-		return report(c, failure(fmt.Sprintf("%s was called %s, want %s", method, times(got), times(want)), exchanges("the calls", steps, isCall)))
+		return report(c, failure(fmt.Sprintf("%s was called %s, want %s", method, times(got), times(want)),
+			requestSection("the calls", steps, isCall)))
 	}
 }
 

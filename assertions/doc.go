@@ -9,9 +9,9 @@
 // "pvc/data", "pvc/NAMESPACE/data" or "pv/pvc-*". Helpers on Events, steps and logs look at
 // the whole run so far. They pick steps with the text of a [trace.Selector].
 //
-// A failure says what was found instead, and tells the last steps that bear on it. A
-// negative assertion that names something that cannot occur, such as a misspelt object or
-// Event reason, ends the run as bad input, so that a misspelling cannot make a test pass.
+// A failure says what was found instead, and shows the last steps that are relevant to it. A negative assertion that
+// names something that cannot occur, such as a misspelt object or Event reason, ends the run as bad input, so that a
+// misspelling cannot make a test pass.
 package assertions
 
 import (

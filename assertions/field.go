@@ -29,8 +29,8 @@ func Field(c Cluster, ref, path, want string) bool {
 			return fmt.Sprintf("cannot be read at %s: %v", path, err)
 		}
 		if _, untyped := object.(runtime.Unstructured); got == "" && !untyped {
-			if complaint := checkFields(reflect.TypeOf(object), template); complaint != "" {
-				return complaint
+			if problem := checkFields(reflect.TypeOf(object), template); problem != "" {
+				return problem
 			}
 		}
 		if got == want {

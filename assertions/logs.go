@@ -25,7 +25,8 @@ func NotLogged(c Cluster, process string, patterns ...string) bool {
 	}
 	for i, expression := range expressions {
 		if found := grep(lines, expression); len(found) > 0 {
-			err = failure(fmt.Sprintf("%s logged %#q %s, want never", process, patterns[i], times(len(found))), section("found", texts(found)))
+			err = failure(fmt.Sprintf("%s logged %#q %s, want never", process, patterns[i], times(len(found))),
+				section("found", texts(found)))
 			break
 		}
 	}
@@ -39,16 +40,19 @@ func logged(c Cluster, process string, patterns []string) error {
 	}
 	next := 0
 	for i, expression := range expressions {
-		if at := slices.IndexFunc(lines[next:], func(line trace.LogLine) bool { return expression.MatchString(line.Text) }); at >= 0 {
+		if at := slices.IndexFunc(lines[next:], func(line trace.LogLine) bool {
+			return expression.MatchString(line.Text)
+		}); at >= 0 {
 			next += at + 1
 			continue
 		}
 		if i == 0 {
 			return failure(fmt.Sprintf("%s never logged %#q", process, patterns[i]), section("its log", texts(lines)))
 		}
-		return failure(fmt.Sprintf("%s did not log %#q after %#q (expression %d of %d)", process, patterns[i], patterns[i-1], i+1, len(patterns)),
+		return failure(fmt.Sprintf("%s did not log %#q after %#q (expression %d of %d)",
+			process, patterns[i], patterns[i-1], i+1, len(patterns)),
 			section("it did earlier", texts(grep(lines, expression))),
-			section("its log from the last match on", texts(lines[next-1:min(len(lines), next-1+shown)])))
+			section("its log from the last match on", texts(lines[next-1:min(len(lines), next-1+maxItems)])))
 	}
 	return nil
 }

@@ -55,7 +55,8 @@ func Count(c Cluster, ref string, want int) bool {
 		return checkAbsent(c, ref)
 	}
 	if err == nil && len(objects) != want {
-		err = withHistory{failure(fmt.Sprintf("found %d of %s, want %d", len(objects), ref, want), section("found", summaries(ref, objects))), c, ref}
+		err = withHistory{failure(fmt.Sprintf("found %d of %s, want %d", len(objects), ref, want),
+			section("found", summaries(ref, objects))), c, ref}
 	}
 	return report(c, err)
 }
@@ -130,13 +131,13 @@ func Get[T any, Pointer interface {
 	return typed
 }
 
-// expect finds an object and reports the complaint, if any, that check has about it.
+// expect finds an object and reports the problem, if any, that check describes.
 func expect(c Cluster, ref string, check func(runtime.Object) string) bool {
 	c.Helper()
 	object, err := find(c, ref)
 	if err == nil {
-		if complaint := check(object); complaint != "" {
-			err = withHistory{failure(ref + " " + complaint), c, ref}
+		if problem := check(object); problem != "" {
+			err = withHistory{failure(ref + " " + problem), c, ref}
 		}
 	}
 	return report(c, err)
@@ -174,7 +175,7 @@ func summaries(ref string, objects []runtime.Object) []string {
 }
 
 func phase(object runtime.Object) string {
-	phase, _ := evaluate(object, "{.status.phase}") // The path is sound, and a missing field is empty.
+	phase, _ := evaluate(object, "{.status.phase}") // The path is valid, and a missing field is empty.
 	return phase
 }
 

@@ -9,10 +9,10 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// shown bounds each list in a failure.
-const shown = 12
+// maxItems limits each list in a failure message.
+const maxItems = 12
 
-// report is the end of every helper. The checks themselves return errors.
+// report passes an error, if there is one, to the cluster's Errorf, and returns whether the assertion passed.
 func report(c Cluster, err error) bool {
 	c.Helper()
 	if err != nil {
@@ -31,18 +31,18 @@ func section(title string, items []string) string {
 	if len(items) == 0 {
 		return ""
 	}
-	if len(items) > shown {
-		items = append([]string{fmt.Sprintf("… %d earlier", len(items)-shown)}, items[len(items)-shown:]...)
+	if len(items) > maxItems {
+		items = append([]string{fmt.Sprintf("… %d earlier", len(items)-maxItems)}, items[len(items)-maxItems:]...)
 	}
 	return "\n" + title + ":\n  " + strings.ReplaceAll(strings.Join(items, "\n"), "\n", "\n  ")
 }
 
-// told gives the end of the steps' story.
-func told(title string, steps trace.Trace, verbose bool) string {
-	var story strings.Builder
-	_ = steps.WriteStory(&story, verbose) // A Builder does not fail.
+// stepSection prints the last of the steps under a title.
+func stepSection(title string, steps trace.Trace, verbose bool) string {
+	var text strings.Builder
+	_ = steps.WriteStory(&text, verbose) // A Builder does not fail.
 	var rows []string
-	for row := range strings.SplitSeq(story.String(), "\n") {
+	for row := range strings.SplitSeq(text.String(), "\n") {
 		// Only a wrapped row's continuation is indented past the time column.
 		if strings.HasPrefix(row, strings.Repeat(" ", 14)) && len(rows) > 0 {
 			rows[len(rows)-1] += "\n" + row
@@ -53,11 +53,11 @@ func told(title string, steps trace.Trace, verbose bool) string {
 	return section(title, rows)
 }
 
-// history tells the last steps about an object, or the run's last steps if there are none.
+// history prints the last steps about an object, or the run's last steps if there are none.
 func history(c Cluster, ref string) string {
 	if parsed, err := trace.ParseRef(ref); err == nil {
 		parsed.Kind = tracedKind(c.Trace(), parsed.Kind)
-		if text := told("last steps about "+ref, c.Trace().About(parsed), false); text != "" {
+		if text := stepSection("last steps about "+ref, c.Trace().About(parsed), false); text != "" {
 			return text
 		}
 	}
@@ -65,13 +65,13 @@ func history(c Cluster, ref string) string {
 }
 
 func lastSteps(steps trace.Trace) string {
-	return told("last steps", slices.DeleteFunc(slices.Clone(steps), func(s trace.Step) bool {
+	return stepSection("last steps", slices.DeleteFunc(slices.Clone(steps), func(s trace.Step) bool {
 		return s.Kind == trace.Note && s.Verb == "comment"
 	}), false)
 }
 
-// exchanges tells the picked steps with their outcomes, which later steps may hold.
-func exchanges(title string, steps trace.Trace, picked func(*trace.Step) bool) string {
+// requestSection prints the picked steps together with the later steps that hold their outcomes.
+func requestSection(title string, steps trace.Trace, picked func(*trace.Step) bool) string {
 	var kept trace.Trace
 	requests := map[int]bool{}
 	for _, step := range steps {
@@ -86,7 +86,7 @@ func exchanges(title string, steps trace.Trace, picked func(*trace.Step) bool) s
 		}
 		kept = append(kept, step)
 	}
-	return told(title, kept, true)
+	return stepSection(title, kept, true)
 }
 
 func isReply(step *trace.Step) bool {
@@ -100,8 +100,8 @@ func times(n int) string {
 	return fmt.Sprintf("%d times", n)
 }
 
-// withHistory tells an object's history only if the failure is read. A wait that polls an
-// assertion throws most failures away.
+// withHistory adds an object's history to an error, but only when the message is read. Most messages never are, because
+// a wait polls an assertion until it passes.
 type withHistory struct {
 	error
 	cluster Cluster

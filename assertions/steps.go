@@ -27,7 +27,8 @@ func Never(c Cluster, selector string) bool {
 		return false
 	}
 	if n := len(pick(steps, parsed.Matches)); n > 0 {
-		err = failure(fmt.Sprintf("%q happened %s, want never", selector, times(n)), exchanges("found", steps, parsed.Matches))
+		err = failure(fmt.Sprintf("%q happened %s, want never", selector, times(n)),
+			requestSection("found", steps, parsed.Matches))
 	}
 	return report(c, err)
 }
@@ -50,14 +51,17 @@ func Failed(c Cluster, selector, code string) bool {
 			picked[step.N] = true
 		}
 		if hasCode(step.Failure) && (picked[step.N] || isReply(step) && picked[step.Cause]) ||
-			slices.ContainsFunc(step.Served, func(served trace.Served) bool { return picked[served.Call] && hasCode(served.Failure) }) {
+			slices.ContainsFunc(step.Served, func(served trace.Served) bool {
+				return picked[served.Call] && hasCode(served.Failure)
+			}) {
 			return true
 		}
 	}
 	if len(picked) == 0 {
 		return report(c, neverHappened(steps, parsed))
 	}
-	return report(c, failure(fmt.Sprintf("%q happened %s, but never failed with %s", selector, times(len(picked)), code), exchanges("found", steps, parsed.Matches)))
+	return report(c, failure(fmt.Sprintf("%q happened %s, but never failed with %s", selector, times(len(picked)), code),
+		requestSection("found", steps, parsed.Matches)))
 }
 
 // InOrder asserts that each selector picks a step after the one before it. Other steps,
@@ -90,24 +94,25 @@ func inOrder(c Cluster, texts []string) error {
 			return neverHappened(steps, selector)
 		}
 		return failure(fmt.Sprintf("%q did not happen after %q (step %d)", texts[i], texts[i-1], steps[next-1].N),
-			exchanges("the order was", steps, func(step *trace.Step) bool {
+			requestSection("the order was", steps, func(step *trace.Step) bool {
 				return slices.ContainsFunc(selectors, func(s trace.Selector) bool { return s.Matches(step) })
 			}))
 	}
 	return nil
 }
 
-// neverHappened shows the nearest misses: the process's other objects, else its other verbs.
+// neverHappened builds a failure that shows the closest steps: those of the same process and verb, or else any of that
+// process.
 func neverHappened(steps trace.Trace, selector trace.Selector) error {
 	headline := fmt.Sprintf("%q never happened", selector)
 	sameVerb := trace.Selector{Process: selector.Process, Verb: selector.Verb}
-	if near := exchanges("found instead", steps, sameVerb.Matches); near != "" {
+	if near := requestSection("found instead", steps, sameVerb.Matches); near != "" {
 		return failure(headline, near)
 	}
 	own := slices.DeleteFunc(slices.Clone(steps), func(step trace.Step) bool {
 		return !wildcard(selector.Process, step.Process) && len(step.Served) == 0 || step.Kind == trace.Note
 	})
-	if near := told("last steps of "+selector.Process, own, false); near != "" {
+	if near := stepSection("last steps of "+selector.Process, own, false); near != "" {
 		return failure(headline, near)
 	}
 	return failure(headline, lastSteps(steps))

@@ -7,13 +7,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/csisim/csisim/internal/names"
 )
 
 // ClaimBound asserts that a claim, given as NAME or NAMESPACE/NAME, is Bound to a volume
 // that exists and is bound to it in turn.
 func ClaimBound(c Cluster, name string) bool {
 	c.Helper()
-	ref := qualify("pvc", name)
+	ref := qualify(names.PVC, name)
 	return Phase(c, ref, string(corev1.ClaimBound)) && expect(c, ref, func(object runtime.Object) string {
 		claim, ok := object.(*corev1.PersistentVolumeClaim)
 		if !ok || claim.Spec.VolumeName == "" {
@@ -27,7 +29,8 @@ func ClaimBound(c Cluster, name string) bool {
 		if !ok {
 			return fmt.Sprintf("is Bound, but its pv/%s does not exist", claim.Spec.VolumeName)
 		}
-		if back := volume.Spec.ClaimRef; back == nil || back.Namespace != claim.Namespace || back.Name != claim.Name || back.UID != claim.UID {
+		if back := volume.Spec.ClaimRef; back == nil || back.Namespace != claim.Namespace ||
+			back.Name != claim.Name || back.UID != claim.UID {
 			return fmt.Sprintf("is Bound, but the claimRef of its pv/%s does not point back at it", volume.Name)
 		}
 		return ""
@@ -37,13 +40,13 @@ func ClaimBound(c Cluster, name string) bool {
 // ClaimPending asserts that a claim, given as NAME or NAMESPACE/NAME, is Pending.
 func ClaimPending(c Cluster, name string) bool {
 	c.Helper()
-	return Phase(c, qualify("pvc", name), string(corev1.ClaimPending))
+	return Phase(c, qualify(names.PVC, name), string(corev1.ClaimPending))
 }
 
 // PodRunning asserts that a pod, given as NAME or NAMESPACE/NAME, is Running.
 func PodRunning(c Cluster, name string) bool {
 	c.Helper()
-	return Phase(c, qualify("pod", name), string(corev1.PodRunning))
+	return Phase(c, qualify(names.Pod, name), string(corev1.PodRunning))
 }
 
 // Attached asserts that a VolumeAttachment says that a volume is attached to a node. The
@@ -63,14 +66,15 @@ func Attached(c Cluster, ref, node string) bool {
 		default:
 			return "is neither a pv nor a pvc"
 		}
-		attachments, err := c.Objects("va")
+		attachments, err := c.Objects(names.VA)
 		if err != nil {
 			return fmt.Sprintf("has attachments that cannot be read: %v", err)
 		}
 		var found []string
 		for _, object := range attachments {
 			attachment, ok := object.(*storagev1.VolumeAttachment)
-			if !ok || attachment.Spec.Source.PersistentVolumeName == nil || *attachment.Spec.Source.PersistentVolumeName != volume {
+			if !ok || attachment.Spec.Source.PersistentVolumeName == nil ||
+				*attachment.Spec.Source.PersistentVolumeName != volume {
 				continue
 			}
 			switch status, to := attachment.Status, attachment.Spec.NodeName; {
@@ -91,7 +95,7 @@ func Attached(c Cluster, ref, node string) bool {
 	})
 }
 
-// qualify turns a name into a reference. It lets a reference pass, since that is an easy slip.
+// qualify turns a name into a reference. It also accepts a reference, since passing one is an easy mistake.
 func qualify(kind, name string) string {
 	return kind + "/" + strings.TrimPrefix(name, kind+"/")
 }

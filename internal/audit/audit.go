@@ -1,146 +1,116 @@
+// Package audit finds what is wrong in a trace: a driver's mistakes, lost or leaked data, and objects that are stuck.
+// It says who is to blame, and recognises the known bugs of upstream Kubernetes.
+//
+// Package state replays the trace, and each check reads that state at the moments for which it has a hook. To add a
+// check, declare an invariant in a new file (check_cache_mutated.go is a short example), list it in checks.go, and
+// add its row to docs/checks.md.
 package audit
 
 import (
-	"slices"
-
-	"github.com/csisim/csisim/internal/version"
+	"github.com/csisim/csisim/internal/audit/state"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// invariant is a Check with the moments at which it looks. Each hook sees the ledger as it
-// was just before the thing that it is given, except for step and rest.
+// invariant is a Check with the hooks that judge it. Every hook is optional. The first six are called during the
+// replay, at the moments that state.Hooks describes. A hook calls auditor.countCase for each case that it judges, and
+// auditor.report for each violation.
 type invariant struct {
 	Check
-	request func(*ledger, *call)
-	served  func(*ledger, *call)
-	effect  func(*ledger, transition)
-	resize  func(*ledger, *disk, trace.Effect)
-	write   func(*ledger, *trace.Change)
-	step    func(*ledger, *trace.Step)
-	rest    func(*ledger)
-	// undecided says why a driver's part of the trace cannot decide the check, if so.
-	undecided func(*driverLedger) string
+	request    func(*auditor, *state.Call)
+	served     func(*auditor, *state.Call)
+	transition func(*auditor, state.Transition)
+	resize     func(*auditor, *state.Disk, trace.Effect)
+	write      func(*auditor, *trace.Change)
+	step       func(*auditor, *trace.Step)
+	// rest judges the final state of a run that has come to rest.
+	rest func(*auditor)
 
-	// The hooks count their cases with ledger.judged, unless count is set. noCase is the reason if there are none.
-	count  func(*ledger) int
+	// undecided returns why the trace cannot decide the check for a driver, or "" if it can.
+	undecided func(*state.Driver) string
+	// count returns the number of cases, for a check whose hooks do not count them.
+	count func(*auditor) int
+	// noCase is the reason why the check is "not checked" if it had no case.
 	noCase string
-	// incomplete says what the check has not seen, if its cases are not enough for a verdict.
-	incomplete func(*ledger) string
+	// incomplete returns what the check has not seen, if its cases are not enough for a verdict.
+	incomplete func(*auditor) string
 }
 
-// Unchecked gives, by name, the checks that this trace cannot decide, and why. Such a check
-// still reports what the calls alone prove, but its silence means nothing. Judge also names the
-// checks that had no case to judge.
-func Unchecked(steps trace.Trace) map[string]string {
-	reasons := map[string]string{}
-	l := replay(steps, nil)
-	for _, each := range invariants {
-		if why := l.whyUndecided(each); why != "" {
-			reasons[each.Name] = why
+// auditor runs the checks over one trace, and collects their results.
+type auditor struct {
+	*state.State
+	// running is the check whose hook is being called.
+	running  *invariant
+	findings []trace.Finding
+	reported map[findingKey]bool
+	cases    map[*invariant]int
+	mistakes map[*state.CSIName][]driverMistake
+	// memory holds the value that memoryOf keeps for each check.
+	memory map[*invariant]any
+}
+
+func runChecksOn(steps trace.Trace, atRest bool) *auditor {
+	au := &auditor{
+		reported: map[findingKey]bool{}, cases: map[*invariant]int{},
+		mistakes: map[*state.CSIName][]driverMistake{}, memory: map[*invariant]any{},
+	}
+	state.Replay(steps, state.Hooks{
+		Start: func(replayed *state.State) { au.State = replayed },
+		Request: func(c *state.Call) {
+			dispatch(au, c, func(check *invariant) hook[*state.Call] { return check.request })
+		},
+		Served: func(c *state.Call) {
+			// The answers of csisim's own node plugin say nothing about the user's driver.
+			if !au.IsFakeNodePlugin(c.Request().Peer) {
+				dispatch(au, c, func(check *invariant) hook[*state.Call] { return check.served })
+			}
+		},
+		Replied: au.recordInjectedError,
+		Transition: func(t state.Transition) {
+			dispatch(au, t, func(check *invariant) hook[state.Transition] { return check.transition })
+		},
+		Resize: func(disk *state.Disk, effect trace.Effect) {
+			for _, au.running = range invariants {
+				if au.running.resize != nil {
+					au.running.resize(au, disk, effect)
+				}
+			}
+		},
+		Write: func(change *trace.Change) {
+			dispatch(au, change, func(check *invariant) hook[*trace.Change] { return check.write })
+		},
+		AfterStep: func(step *trace.Step) {
+			dispatch(au, step, func(check *invariant) hook[*trace.Step] { return check.step })
+		},
+	})
+	for _, au.running = range invariants {
+		if atRest && au.running.rest != nil {
+			au.running.rest(au)
 		}
 	}
-	return reasons
+	return au
 }
 
-// Who can be blamed, besides a user's own process.
-const (
-	blameDriver             = "driver"
-	blameProvisioner        = "provisioner"
-	blameAttacher           = "attacher"
-	blameResizer            = "resizer"
-	blameSnapshotter        = "snapshotter"
-	blameSnapshotController = "snapshot-controller"
-	blameKubernetes         = "kubernetes"
-	blameUser               = "user"
-)
+type hook[T any] = func(*auditor, T)
 
-// incident is a finding in the making, with what the recognisers of known bugs look at.
-type incident struct {
-	blame, cause, message string
-	steps                 []int
-	warning               bool
-	// object tells apart the findings of one group.
-	object string
-	// ref is the API object that is concerned, if there is one.
-	ref trace.Ref
-
-	family *family
-	disk   *disk
-	slot   *slot
-	call   *call
-	volume *volumeRecord
-	// claim and attachment are the object that is stuck, if it is one of those.
-	claim      *claimRecord
-	attachment *attachmentRecord
-	// content is the VolumeSnapshotContent that is concerned, or that of the VolumeSnapshot that is.
-	content *contentRecord
-	// finalizers is the list that a write asked for.
-	finalizers []string
-	// registered is when the driver came into the CSINode of node.
-	node       string
-	registered int
-
-	// spoils are the layers of the family in which this mistake of a driver misleads Kubernetes.
-	spoils layers
-	// over reports whether it has stopped misleading.
-	over func() bool
-	// follows are the layers in which such a mistake would explain this incident.
-	follows layers
-}
-
-type filedKey struct{ group, object string }
-
-// maxSteps keeps a finding's steps few enough to read.
-const maxSteps = 8
-
-// file turns an incident into a finding of the check that is running.
-func (l *ledger) file(i incident) {
-	finding := trace.Finding{Check: l.running.Name, Blame: i.blame, Warning: i.warning, Cause: i.cause, Message: i.message, Steps: i.steps}
-	finding.Object = i.ref
-	mistake := i.family.mistakeIn(i.follows)
-	// A wait follows from any mistake only by presumption, so a cause that the trace shows comes first.
-	var bug *knownBug
-	if mistake == nil || l.running.Name == "stuck" {
-		bug = l.recognise(&i)
-	}
-	switch {
-	case bug != nil:
-		if why := bug.whyNotIn(version.All()); why != "" {
-			finding.Message += " This looks like " + bug.name + ", but " + why + "."
-		} else {
-			finding.Bug = bug.name
+// dispatch calls one hook of every check that has it.
+func dispatch[T any](au *auditor, value T, hookOf func(*invariant) hook[T]) {
+	for _, au.running = range invariants {
+		if run := hookOf(au.running); run != nil {
+			run(au, value)
 		}
-	case mistake == nil:
-	case mistake.injected:
-		finding.Blame, finding.Warning = blameUser, true
-		finding.Cause += ", after an injected final error"
-		finding.Message += " An injected error had told the caller that nothing was there."
-		finding.Steps = append(finding.Steps, mistake.step)
-	case i.blame != blameDriver:
-		finding.Blame = blameDriver
-		finding.Cause += ", after " + mistake.check
-		finding.Message += " This follows from the driver's mistake: " + mistake.cause + "."
-		finding.Steps = append(finding.Steps, mistake.step)
 	}
-	if i.spoils != 0 {
-		i.family.mistakes = append(i.family.mistakes, driverMistake{layers: i.spoils, check: finding.Check, cause: i.cause, step: l.now.N, over: i.over})
-	}
-	key := filedKey{finding.Group(), i.object}
-	if l.filed[key] {
-		return
-	}
-	l.filed[key] = true
-	finding.Steps = fewSteps(finding.Steps)
-	l.findings = append(l.findings, finding)
 }
 
-// fewSteps sorts step numbers and drops zeros, which stand for steps that never happened.
-func fewSteps(steps []int) []int {
-	steps = slices.DeleteFunc(slices.Clone(steps), func(n int) bool { return n <= 0 })
-	slices.Sort(steps)
-	steps = slices.Compact(steps)
-	if len(steps) > maxSteps {
-		steps = slices.Delete(steps, maxSteps/2, len(steps)-maxSteps/2)
+// countCase counts one case of the running check. A check that has judged no case cannot pass.
+func (au *auditor) countCase() { au.countCases(1) }
+
+func (au *auditor) countCases(n int) { au.cases[au.running] += n }
+
+// memoryOf returns a value that the running check can keep from one hook to the next, for the length of one trace.
+// It starts as the zero value. Each check has one, so it must always ask for the same type.
+func memoryOf[T any](au *auditor) *T {
+	if au.memory[au.running] == nil {
+		au.memory[au.running] = new(T)
 	}
-	return steps
+	return au.memory[au.running].(*T)
 }

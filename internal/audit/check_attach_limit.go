@@ -6,22 +6,25 @@ import (
 
 	storagev1 "k8s.io/api/storage/v1"
 
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 var attachLimit = invariant{
-	Check:  Check{Name: "attach-limit", Rule: "D5", Summary: "A node is not given more attachments than its driver advertises."},
+	Check: Check{Name: "attach-limit", Rule: "D5",
+		Summary: "A node is not given more attachments than its driver advertises."},
 	noCase: "nothing was attached to a node that has a limit",
-	step: func(l *ledger, step *trace.Step) {
+	step: func(au *auditor, step *trace.Step) {
 		for _, change := range step.Changes {
 			switch object := change.After.(type) {
 			case *storagev1.VolumeAttachment:
 				if change.Before == nil {
-					withinLimit(l, object.Spec.Attacher, object.Spec.NodeName)
+					withinLimit(au, object.Spec.Attacher, object.Spec.NodeName)
 				}
 			case *storagev1.CSINode:
 				for _, entry := range object.Spec.Drivers {
-					withinLimit(l, entry.Name, object.Name)
+					withinLimit(au, entry.Name, object.Name)
 				}
 			}
 		}
@@ -43,56 +46,58 @@ func limitIn(node *storagev1.CSINode, driver string) int {
 	return 0
 }
 
-func withinLimit(l *ledger, driver, node string) {
-	limit := limitIn(l.node(node).csiNode, driver)
+func withinLimit(au *auditor, driver, node string) {
+	limit := limitIn(au.Node(node).CSINode(), driver)
 	if limit <= 0 {
 		return
 	}
-	var held []*attachmentRecord
-	for _, a := range l.node(node).attachments {
-		if a.removed == 0 && a.Spec.Attacher == driver && !l.byUser(a.created) {
+	var held []*state.Attachment
+	for a := range au.Node(node).Attachments().All() {
+		if a.RemovedAt() == 0 && a.Spec.Attacher == driver && !au.UserTook(a.CreatedAt()) {
 			held = append(held, a)
 		}
 	}
 	if len(held) > 0 {
-		l.judged()
+		au.countCase()
 	}
 	if len(held) <= limit {
 		return
 	}
-	// The scheduler answers neither for a limit that has shrunk, nor for pods that came with their node.
-	registered, highest := l.registration(driver, node)
-	if highest != limit || slices.ContainsFunc(l.node(node).pods, func(p *podRecord) bool { return p.placed == p.created }) {
+	// The scheduler is not at fault if the limit has shrunk, or if pods were created with a nodeName.
+	registered, highest := au.registration(driver, node)
+	if highest != limit || au.Node(node).Pods().Any(func(p *state.Pod) bool { return p.ScheduledAt() == p.CreatedAt() }) {
 		return
 	}
-	i := incident{
-		blame: blameKubernetes, cause: "more pods were placed than the node can attach", object: driver + "@" + node, steps: []int{l.now.N},
-		message:    fmt.Sprintf("Node %s has %d VolumeAttachments of %s, whose limit there is %d.", node, len(held), driver, limit),
-		registered: registered, node: node,
+	found := violation{
+		blame: names.BlameKubernetes, cause: "more pods were placed than the node can attach",
+		object: driver + "@" + node, steps: []int{au.Current().N},
+		message: fmt.Sprintf("Node %s has %d VolumeAttachments of %s, whose limit there is %d.",
+			node, len(held), driver, limit),
+		registeredAt: registered, node: node,
 	}
 	for _, a := range held {
-		i.steps = append(i.steps, a.created)
-		if a.slot != nil && !l.wantedOn(node, a.slot.disk) {
-			i.cause = "a volume whose pod had left was not counted"
+		found.steps = append(found.steps, a.CreatedAt())
+		if a.Resource() != nil && !au.NeededOn(node, a.Resource().Disk()) {
+			found.cause = "a volume whose pod had left was not counted"
 		}
 	}
-	for _, p := range l.node(node).pods {
-		if p.removed == 0 {
-			i.steps = append(i.steps, p.placed)
+	for p := range au.Node(node).Pods().All() {
+		if p.RemovedAt() == 0 {
+			found.steps = append(found.steps, p.ScheduledAt())
 		}
 	}
-	if !l.at(registered).Setup {
-		i.steps = append(i.steps, registered)
+	if !au.Step(registered).Setup {
+		found.steps = append(found.steps, registered)
 	}
-	l.file(i)
+	au.report(found)
 }
 
-// registration gives the step at which a driver last came into a CSINode, and the highest
+// registration returns the step at which a driver last came into a CSINode, and the highest
 // limit that it has had there. No limit, which is zero, is the highest of all.
-func (l *ledger) registration(driver, node string) (step, highest int) {
+func (au *auditor) registration(driver, node string) (step, highest int) {
 	highest = -1
-	for n := 1; n <= l.now.N; n++ {
-		for _, change := range l.at(n).Changes {
+	for n := 1; n <= au.Current().N; n++ {
+		for _, change := range au.Step(n).Changes {
 			after, ok := change.After.(*storagev1.CSINode)
 			if !ok || after.Name != node {
 				continue

@@ -5,6 +5,8 @@ import (
 
 	storagev1 "k8s.io/api/storage/v1"
 
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -13,78 +15,86 @@ var attachmentMismatch = invariant{
 		Name: "attachment-mismatch", Rule: "K3, O11",
 		Summary: "What the backend has attached has a VolumeAttachment; at rest, one that says attached is right.",
 	},
-	effect: attachesOnlyWithObject, write: objectOutlastsAttachment, rest: attachedMeansAttached, undecided: needsNodes,
+	transition: attachesOnlyWithObject, write: objectOutlastsAttachment,
+	rest: attachedMeansAttached, undecided: needsDistinctNodeIDs,
 	noCase: "no volume was attached",
 }
 
-func attachesOnlyWithObject(l *ledger, t transition) {
-	a := t.attachment
-	if t.layer != attachLayer || t.undo || t.inferred || a != nil && a.forced {
+func attachesOnlyWithObject(au *auditor, t state.Transition) {
+	a := t.Attachment()
+	if t.Operation() != state.Attach || t.Undo() || t.Inferred() || a != nil && a.FinalizerForced() {
 		return
 	}
-	l.judged()
-	if a != nil && a.removed == 0 {
+	au.countCase()
+	if a != nil && a.RemovedAt() == 0 {
 		return
 	}
-	i := incident{
-		blame: blameDriver, cause: "a volume was attached with no VolumeAttachment", object: t.key(), family: t.disk.family, slot: t.slot,
-		follows: attachLayer, steps: []int{l.now.N},
-		message: fmt.Sprintf("Now %s, but there is no VolumeAttachment, so nothing will detach it.", t.slot),
+	found := violation{
+		blame: names.Driver, cause: "a volume was attached with no VolumeAttachment",
+		object: t.Key(), csiName: t.Disk().CSIName(), resource: t.Resource(),
+		causedBy: state.Attach, steps: []int{au.Current().N},
+		message: fmt.Sprintf("Now %s, but there is no VolumeAttachment, so nothing will detach it.", t.Resource()),
 	}
-	if asked := t.askedSince(0, false); asked != nil {
-		i.blame, i.call, i.steps = blameAttacher, asked, append(i.steps, asked.sent)
-		if asked.late {
-			i.message += " The call came from " + asked.request.Process + ", which had lost its Lease."
+	if asked := t.LastAttemptSince(0); asked != nil {
+		found.blame, found.call, found.steps = names.Attacher, asked, append(found.steps, asked.SentAt())
+		if asked.FromDeposedLeader() {
+			found.message += " The call came from " + asked.Request().Process + ", which had lost its Lease."
 		}
 	}
 	if a != nil {
-		i.steps = append(i.steps, a.removed)
+		found.steps = append(found.steps, a.RemovedAt())
 	}
-	l.file(i)
+	au.report(found)
 }
 
-func objectOutlastsAttachment(l *ledger, change *trace.Change) {
-	if _, ok := change.Before.(*storagev1.VolumeAttachment); !ok || change.After != nil || l.now.Process == blameUser {
+func objectOutlastsAttachment(au *auditor, change *trace.Change) {
+	if _, ok := change.Before.(*storagev1.VolumeAttachment); !ok || change.After != nil || state.IsByUser(au.Current()) {
 		return
 	}
-	a := l.attachments.named("", change.Object.Name)
-	if a == nil || a.forced || a.slot == nil {
+	a := au.VolumeAttachment(change.Object.Name)
+	if a == nil || a.FinalizerForced() || a.Resource() == nil {
 		return
 	}
-	l.judged()
-	s := a.slot
-	if !s.standing() {
+	au.countCase()
+	res := a.Resource()
+	if !res.IsPresent() {
 		return
 	}
-	l.file(incident{
-		blame: blameAttacher, cause: "a VolumeAttachment went while its volume was attached", object: s.key(), family: s.disk.family, slot: s,
-		follows: attachLayer, steps: append(s.askedSince(s.made, true).steps(), s.made, a.deleted, l.now.N),
-		message: fmt.Sprintf("%s is gone while %s, so nothing will detach it.", a.ref, s),
+	au.report(violation{
+		blame: names.Attacher, cause: "a VolumeAttachment went while its volume was attached",
+		object: res.Key(), csiName: res.Disk().CSIName(), resource: res,
+		causedBy: state.Attach,
+		steps:    append(res.LastUndoSince(res.PresentSince()).Steps(), res.PresentSince(), a.DeletedAt(), au.Current().N),
+		message:  fmt.Sprintf("%s is gone while %s, so nothing will detach it.", a.Ref(), res),
 	})
 }
 
-func attachedMeansAttached(l *ledger) {
-	for _, a := range l.attachments.all {
-		s := a.slot
-		if s == nil || a.deleted > 0 || !a.Status.Attached || l.byUser(a.written) {
+func attachedMeansAttached(au *auditor) {
+	for a := range au.VolumeAttachments().All() {
+		res := a.Resource()
+		if res == nil || a.DeletedAt() > 0 || !a.Status.Attached || au.UserTook(a.WrittenAt()) {
 			continue
 		}
-		f := s.disk.family
-		if !f.driver.attaches || s.outside >= max(s.changed, 1) || s.disk.gone() || l.busy(f) {
+		name := res.Disk().CSIName()
+		if !name.Driver().Attaches() || res.ExternalChangeAt() >= max(res.ChangedAt(), 1) ||
+			res.Disk().IsDeleted() || au.HasRunningCall(name) {
 			continue
 		}
-		l.judged()
-		if s.made > 0 {
+		au.countCase()
+		if res.PresentSince() > 0 {
 			continue
 		}
-		i := incident{
-			blame: blameAttacher, cause: "a VolumeAttachment says attached but the volume is not", object: s.key(), family: f, slot: s,
-			follows: attachLayer, steps: []int{a.created, a.written, s.changed},
-			message: fmt.Sprintf("%s says that volume %s is attached to %s, but in the backend it is not.", a.ref, s.disk.id, s.node),
+		found := violation{
+			blame: names.Attacher, cause: "a VolumeAttachment says attached but the volume is not",
+			object: res.Key(), csiName: name, resource: res,
+			causedBy: state.Attach, steps: []int{a.CreatedAt(), a.WrittenAt(), res.ChangedAt()},
+			message: fmt.Sprintf("%s says that volume %s is attached to %s, but in the backend it is not.",
+				a.Ref(), res.Disk().ID(), res.Node()),
 		}
-		if asked := s.askedSince(0, true); s.changed > 0 && (asked == nil || asked.ended > 0 && asked.ended < s.changed) {
-			i.blame, i.cause = blameDriver, "a volume was detached unasked"
+		if asked := res.LastUndoSince(0); res.ChangedAt() > 0 &&
+			(asked == nil || asked.EndedAt() > 0 && asked.EndedAt() < res.ChangedAt()) {
+			found.blame, found.cause = names.Driver, "a volume was detached unasked"
 		}
-		l.file(i)
+		au.report(found)
 	}
 }

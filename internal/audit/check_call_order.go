@@ -2,10 +2,12 @@ package audit
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 )
 
 var callOrder = invariant{
@@ -13,136 +15,148 @@ var callOrder = invariant{
 		Name: "call-order", Rule: "O1-O4, O7, O10, O12",
 		Summary: "Calls follow the lifecycle: attach, stage, publish, and the reverse before a deletion.",
 	},
-	request: followsLifecycle, undecided: needsNodes,
+	request: followsLifecycle, undecided: needsDistinctNodeIDs,
 	noCase: "no volume was mounted, detached or deleted",
 }
 
-// forceDetachAfter is how long a node that is not ready may keep a volume by saying that it is in use.
+// forceDetachAfter is how long the attach-detach controller waits for a node that is not ready to unmount a volume.
 const forceDetachAfter = 6 * time.Minute
 
-func followsLifecycle(l *ledger, c *call) {
+// followsLifecycle judges a call by what must have happened before it is sent.
+func followsLifecycle(au *auditor, c *state.Call) {
 	switch {
-	case c.creates() || c.slot.disk.aliased || c.layer == modifyLayer:
-	case c.layer == growLayer:
-		waitsUntilOffline(l, c)
-	case c.layer == nodeGrowLayer:
-		comesAfterMounting(l, c)
-	case c.undo:
-		comesAfterUndoing(l, c)
-	case c.layer != attachLayer:
-		comesAfterMaking(l, c)
+	case c.Creates() || c.Resource().Disk().Aliased() || c.Operation() == state.Modify:
+	case c.Operation() == state.ControllerExpand:
+		waitsUntilOffline(au, c)
+	case c.Operation() == state.NodeExpand:
+		comesAfterMounting(au, c)
+	case c.Undo():
+		comesAfterUndoing(au, c)
+	case c.Operation() != state.Attach:
+		comesAfterPrerequisites(au, c)
 	}
 }
 
-func waitsUntilOffline(l *ledger, c *call) {
-	l.judged()
-	inUse := c.inUseOffline()
+func waitsUntilOffline(au *auditor, c *state.Call) {
+	au.countCase()
+	inUse := inUseOffline(c)
 	if inUse == nil {
 		return
 	}
-	l.file(incident{
-		blame: blameOf(c.request.Process), cause: c.verb() + " of a volume in use", object: c.key(), family: c.family, slot: inUse, call: c,
-		message: fmt.Sprintf("%s was called while %s, though the driver expands only OFFLINE.", c.verb(), inUse), steps: []int{inUse.made, c.sent},
+	au.report(violation{
+		blame: blameOf(c.Request().Process), cause: c.Method() + " of a volume in use",
+		object: c.Key(), csiName: c.CSIName(), resource: inUse, call: c,
+		message: fmt.Sprintf("%s was called while %s, though the driver expands only OFFLINE.", c.Method(), inUse),
+		steps:   []int{inUse.PresentSince(), c.SentAt()},
 	})
 }
 
-func comesAfterMounting(l *ledger, c *call) {
-	k, node := c.slot.disk, c.slot.node
-	l.judged()
-	if c.family.driver.blurred || k.find(mountLayers, func(s *slot) bool { return s.node == node && s.askedSince(0, false) != nil }) != nil {
+func comesAfterMounting(au *auditor, c *state.Call) {
+	disk, node := c.Resource().Disk(), c.Resource().Node()
+	au.countCase()
+	if c.CSIName().Driver().SharesNodeIDs() ||
+		disk.Find(state.AnyMount, func(res *state.Resource) bool {
+			return res.Node() == node && res.LastAttemptSince(0) != nil
+		}) != nil {
 		return
 	}
-	l.file(incident{
-		blame: blameKubernetes, cause: c.verb() + " of a volume that is not mounted", object: c.key(), family: c.family, slot: c.slot, call: c,
-		message: fmt.Sprintf("%s of %s was called on %s, where it was never staged or published.", c.verb(), k.id, node), steps: []int{c.sent},
+	au.report(violation{
+		blame: names.BlameKubernetes, cause: c.Method() + " of a volume that is not mounted",
+		object: c.Key(), csiName: c.CSIName(), resource: c.Resource(), call: c,
+		message: fmt.Sprintf("%s of %s was called on %s, where it was never staged or published.",
+			c.Method(), disk.ID(), node), steps: []int{c.SentAt()},
 	})
 }
 
-func comesAfterMaking(l *ledger, c *call) {
-	k, d, node := c.slot.disk, c.family.driver, c.slot.node
-	publish, _ := c.request.Request.(*csi.NodePublishVolumeRequest)
+func comesAfterPrerequisites(au *auditor, c *state.Call) {
+	disk, d, node := c.Resource().Disk(), c.CSIName().Driver(), c.Resource().Node()
+	publish, _ := c.Request().Request.(*csi.NodePublishVolumeRequest)
 	// An inline volume has no PersistentVolume, and is only ever published.
-	if k.volume == nil {
+	if disk.PV() == nil {
 		return
 	}
-	require := func(before *slot, verb string) {
-		l.judged()
-		if before.lastOK != nil && !before.lastOK.undo {
+	require := func(before *state.Resource, verb string) {
+		au.countCase()
+		if before.LastSuccess() != nil && !before.LastSuccess().Undo() {
 			return
 		}
-		if a := before.attachment; a != nil && (a.forced || l.byUser(a.deleted)) {
+		if a := before.Attachment(); a != nil && (a.FinalizerForced() || au.UserTook(a.DeletedAt())) {
 			return
 		}
-		l.file(incident{
-			blame: blameKubernetes, cause: c.verb() + " without " + verb, object: c.key(), family: c.family, slot: before, call: c,
-			message: fmt.Sprintf("%s of %s was called on %s with no successful %s in force.", c.verb(), k.id, node, verb),
-			steps:   append(before.lastOK.steps(), earlierAttempt(c), c.sent),
+		au.report(violation{
+			blame: names.BlameKubernetes, cause: c.Method() + " without " + verb,
+			object: c.Key(), csiName: c.CSIName(), resource: before, call: c,
+			message: fmt.Sprintf("%s of %s was called on %s with no successful %s in force.",
+				c.Method(), disk.ID(), node, verb),
+			steps: append(before.LastSuccess().Steps(), earlierAttempt(c), c.SentAt()),
 		})
 	}
-	if d.attaches && l.attachRequired(d.name) {
-		require(k.slotAt(attachLayer, node, ""), "ControllerPublishVolume")
+	if d.Attaches() && au.AttachRequired(d.Name()) {
+		require(disk.ResourceAt(state.Attach, node, ""), "ControllerPublishVolume")
 	}
-	if publish != nil && d.stages {
-		require(k.slotAt(stageLayer, node, publish.GetStagingTargetPath()), "NodeStageVolume")
+	if publish != nil && d.Stages() {
+		require(disk.ResourceAt(state.Stage, node, publish.GetStagingTargetPath()), "NodeStageVolume")
 	}
 }
 
-func comesAfterUndoing(l *ledger, c *call) {
-	k, a := c.slot.disk, c.slot.attachment
-	// The layers are in the order of the lifecycle, so those above the call's must go first.
-	above := allLayers &^ (c.layer<<1 - 1)
-	held := func(s *slot) bool { return s.held() && (c.layer == volumeLayer || s.node == c.slot.node) }
-	l.judged()
-	blocker := k.find(above, held)
-	if blocker == nil || c.layer == attachLayer && l.detachedByForce(c.slot) {
+func comesAfterUndoing(au *auditor, c *state.Call) {
+	disk, a := c.Resource().Disk(), c.Resource().Attachment()
+	later := c.Operation().Later()
+	held := func(res *state.Resource) bool {
+		return res.IsKnownPresent() && (c.Operation() == state.Provision || res.Node() == c.Resource().Node())
+	}
+	au.countCase()
+	blocker := disk.Find(later, held)
+	if blocker == nil || c.Operation() == state.Attach && au.detachedByForce(c.Resource()) {
 		return
 	}
-	i := incident{
-		blame: blameOf(c.request.Process), object: c.key(), family: c.family, slot: blocker, call: c, follows: above,
-		message: fmt.Sprintf("%s was called while %s.", c.verb(), blocker), steps: []int{blocker.made, c.sent},
+	found := violation{
+		blame: blameOf(c.Request().Process), object: c.Key(), csiName: c.CSIName(), resource: blocker, call: c, causedBy: later,
+		message: fmt.Sprintf("%s was called while %s.", c.Method(), blocker), steps: []int{blocker.PresentSince(), c.SentAt()},
 	}
-	i.cause = c.verb() + " of a mounted volume"
-	if blocker.layer == attachLayer {
-		i.cause = c.verb() + " of an attached volume"
+	found.cause = c.Method() + " of a mounted volume"
+	if blocker.Operation() == state.Attach {
+		found.cause = c.Method() + " of an attached volume"
 	}
-	if c.layer == volumeLayer {
-		// A deletion that no release asked for is the provisioner's clean-up after a bad answer.
-		if !k.releasedBy(c) {
-			i.follows |= volumeLayer
+	if c.Operation() == state.Provision {
+		// A deletion before the volume's release is the provisioner cleaning up after a bad answer from the driver.
+		if !disk.ReleasedBefore(c) {
+			found.causedBy |= state.Provision
 		}
-		a = k.slotAt(attachLayer, blocker.node, "").attachment
-		if k.volume != nil {
-			i.steps = append(i.steps, k.volume.released)
+		a = disk.ResourceAt(state.Attach, blocker.Node(), "").Attachment()
+		if disk.PV() != nil {
+			found.steps = append(found.steps, disk.PV().ReleasedAt())
 		}
 	}
 	if a != nil {
-		if a.forced || l.byUser(a.deleted) {
+		if a.FinalizerForced() || au.UserTook(a.DeletedAt()) {
 			return
 		}
-		// A sidecar that acts on a deleted VolumeAttachment does as it was told.
-		i.steps = append(i.steps, a.deleted)
-		if a.deleted > 0 && blocker.layer != attachLayer {
-			i.blame = blameKubernetes
+		// A sidecar that detaches for a deleted VolumeAttachment only does what Kubernetes asked for.
+		found.steps = append(found.steps, a.DeletedAt())
+		if a.DeletedAt() > 0 && blocker.Operation() != state.Attach {
+			found.blame = names.BlameKubernetes
 		}
 	}
-	l.file(i)
+	au.report(found)
 }
 
-// detachedByForce reports whether Kubernetes was entitled to detach without waiting for the
-// node. Its view of the node may lag, so any trouble since the attach began counts.
-func (l *ledger) detachedByForce(s *slot) bool {
-	a, node := s.attachment, l.node(s.node)
-	if a == nil || a.deleted == 0 {
+// detachedByForce reports whether Kubernetes was entitled to detach without waiting for the node to unmount. The
+// controller's view of the node may lag, so it is enough that the node was unavailable at any time since the attach
+// began.
+func (au *auditor) detachedByForce(res *state.Resource) bool {
+	a, node := res.Attachment(), au.Node(res.Node())
+	if a == nil || a.DeletedAt() == 0 {
 		return false
 	}
-	if node.object == nil || outOfService(node.object) || node.troubled >= a.created {
+	if node.Object() == nil || state.IsOutOfService(node.Object()) || node.UnavailableAt() >= a.CreatedAt() {
 		return true
 	}
-	if isReady(node.object) && node.unready < a.created {
+	if state.IsReady(node.Object()) && node.NotReadyAt() < a.CreatedAt() {
 		return false
 	}
-	latest := l.at(a.deleted).Time - forceDetachAfter
-	return slices.ContainsFunc(node.pods, func(p *podRecord) bool {
-		return p.ended > 0 && l.at(p.ended).Time <= latest && l.mayUse(p, s.disk)
+	latest := au.Step(a.DeletedAt()).Time - forceDetachAfter
+	return node.Pods().Any(func(p *state.Pod) bool {
+		return p.EndedAt() > 0 && au.Step(p.EndedAt()).Time <= latest && au.MayUse(p, res.Disk())
 	})
 }

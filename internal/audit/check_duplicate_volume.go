@@ -1,42 +1,48 @@
 package audit
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
+)
 
 var duplicateVolume = invariant{
 	Check:  Check{Name: "duplicate-volume", Rule: "D1, D11", Summary: "One CreateVolume name has at most one live volume."},
 	noCase: "no CreateVolume was repeated",
-	served: func(l *ledger, c *call) {
-		if c.creates() && !c.family.ofSnapshots() && earlierAttempt(c) > 0 {
-			l.judged()
+	served: func(au *auditor, c *state.Call) {
+		if c.Creates() && !c.CSIName().IsSnapshot() && earlierAttempt(c) > 0 {
+			au.countCase()
 		}
 	},
-	effect: func(l *ledger, t transition) {
-		if !t.disk.family.ofSnapshots() {
-			oneDiskPerName(l, t)
+	transition: func(au *auditor, t state.Transition) {
+		if !t.Disk().CSIName().IsSnapshot() {
+			oneDiskPerName(au, t)
 		}
 	},
 }
 
-func oneDiskPerName(l *ledger, t transition) {
-	if t.layer != volumeLayer || t.undo {
+func oneDiskPerName(au *auditor, t state.Transition) {
+	if t.Operation() != state.Provision || t.Undo() {
 		return
 	}
-	f, verb := t.disk.family, "CreateVolume"
-	if f.ofSnapshots() {
+	name, verb := t.Disk().CSIName(), "CreateVolume"
+	if name.IsSnapshot() {
 		verb = "CreateSnapshot"
 	}
-	for _, other := range f.disks {
-		if other == t.disk || other.made == 0 || other.askedSince(other.made, true) != nil {
+	for other := range name.Disks().All() {
+		if other == t.Disk() || other.PresentSince() == 0 || other.LastUndoSince(other.PresentSince()) != nil {
 			continue
 		}
-		steps := []int{other.made, l.now.N}
-		if last := f.creates.askedSince(0, false); last != nil {
-			steps = append(steps, earlierAttempt(last), last.sent)
+		steps := []int{other.PresentSince(), au.Current().N}
+		if last := name.Creation().LastAttemptSince(0); last != nil {
+			steps = append(steps, earlierAttempt(last), last.SentAt())
 		}
-		l.file(incident{
-			blame: blameDriver, cause: "a repeated " + verb + " made a second " + f.noun(), object: f.name, family: f, spoils: volumeLayer, steps: steps,
+		au.report(violation{
+			blame: names.Driver, cause: "a repeated " + verb + " made a second " + name.Noun(),
+			object: name.Name(), csiName: name, corrupts: state.Provision, steps: steps,
 			message: fmt.Sprintf("%s of %s made %s while its %s still existed. A retry must resume the first attempt.",
-				verb, f.name, t.disk, other),
+				verb, name.Name(), t.Disk(), other),
 		})
 	}
 }

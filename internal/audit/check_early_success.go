@@ -1,108 +1,121 @@
 package audit
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
+)
 
 var earlySuccess = invariant{
 	Check: Check{
 		Name: "early-success", Rule: "K3, D9, D11-D13",
 		Summary: "An OK reply means that the backend's work is complete, and no earlier call undoes it later.",
 	},
-	served: okMeansDone, effect: okStaysDone, undecided: needsTruth,
+	served: checkSuccessIsComplete, transition: checkSuccessIsNotUndone, undecided: needsBackendReports,
 	noCase: "no call that changes the backend returned OK",
 }
 
-func okMeansDone(l *ledger, c *call) {
-	d, s := c.family.driver, c.slot
-	if c.refusal != nil || (d.reports|growLayer|nodeGrowLayer)&c.layer == 0 {
+func checkSuccessIsComplete(au *auditor, c *state.Call) {
+	d, res := c.CSIName().Driver(), c.Resource()
+	if c.Failure() != nil || (d.Reported()|state.ControllerExpand|state.NodeExpand)&c.Operation() == 0 {
 		return
 	}
-	if c.layer&changeLayers == 0 || s.disk.bytes() > 0 {
-		l.judged()
+	if c.Operation()&state.AnyChange == 0 || res.Disk().Bytes() > 0 {
+		au.countCase()
 	}
 	truth, advice := "", "return Aborted or wait"
 	switch {
-	case c.layer&changeLayers != 0:
-		if !c.leftSmall() {
+	case c.Operation()&state.AnyChange != 0:
+		if !c.LeftTooSmall() {
 			return
 		}
-		truth = fmt.Sprintf("it has %s of the %s asked for", quantity(s.disk.bytes()), quantity(c.requiredBytes()))
-	case c.creates():
-		id := c.createdID()
-		switch k := d.byID[id]; {
-		case id == "" || k != nil && (k.ready > 0 || k.made > 0 && c.unready()):
+		truth = fmt.Sprintf("it has %s of the %s asked for", quantity(res.Disk().Bytes()), quantity(c.RequiredBytes()))
+	case c.Creates():
+		id := c.CreatedID()
+		switch disk := d.DiskWithID(id); {
+		case id == "" || disk != nil && (disk.ReadyAt() > 0 || disk.PresentSince() > 0 && c.ReturnedUnready()):
 			return
-		case k != nil && k.made > 0:
-			truth = k.String() + " is still being created"
-			if c.family.ofSnapshots() {
-				truth, advice = k.String()+" is not ready, though the answer has ready_to_use", "say false until it is"
+		case disk != nil && disk.PresentSince() > 0:
+			truth = disk.String() + " is still being created"
+			if c.CSIName().IsSnapshot() {
+				truth, advice = disk.String()+" is not ready, though the answer has ready_to_use", "say false until it is"
 			}
-		case k != nil && k.deleted >= c.sent && (k.outside >= c.sent || k.askedSince(0, true) != nil):
+		case disk != nil && disk.DeletedAt() >= c.SentAt() &&
+			(disk.ExternalChangeAt() >= c.SentAt() || disk.LastUndoSince(0) != nil):
 			return
 		default:
-			truth = "the backend has no " + c.family.noun() + " " + id
+			truth = "the backend has no " + c.CSIName().Noun() + " " + id
 		}
-	// What changed under a running handler may have been right when the handler looked.
-	case c.undo == (s.made == 0) || s.changed >= c.sent || s.outside >= c.sent || c.undo && s.layer != volumeLayer && !s.standing():
+	// If the resource changed while the handler ran, the answer may have been right when the handler looked.
+	case c.Undo() == (res.PresentSince() == 0) || res.ChangedAt() >= c.SentAt() ||
+		res.ExternalChangeAt() >= c.SentAt() || c.Undo() && res.Operation() != state.Provision && !res.IsPresent():
 		return
-	case c.undo:
-		truth = "in the backend " + s.String()
+	case c.Undo():
+		truth = "in the backend " + res.String()
 	default:
-		truth = "the backend has not yet made it so that " + s.String()
+		truth = "the backend has not yet made it so that " + res.String()
 	}
-	l.file(incident{
-		blame: blameDriver, cause: c.verb() + " returned OK before the work was done", object: c.key(), family: c.family, spoils: c.layer,
-		message: fmt.Sprintf("%s of %s returned OK, but %s. Kubernetes moves on after an OK; %s.", c.verb(), c.subject(), truth, advice),
-		steps:   append(c.steps(), s.changed, earlierAttempt(c)), over: c.caughtUp,
+	au.report(violation{
+		blame: names.Driver, cause: c.Method() + " returned OK before the work was done",
+		object: c.Key(), csiName: c.CSIName(), corrupts: c.Operation(),
+		message: fmt.Sprintf("%s of %s returned OK, but %s. Kubernetes moves on after an OK; %s.",
+			c.Method(), c.Subject(), truth, advice),
+		steps: append(c.Steps(), res.ChangedAt(), earlierAttempt(c)), resolved: func() bool { return backendCaughtUp(c) },
 	})
 }
 
-// caughtUp reports whether the backend has since done what a call's early OK had claimed.
-func (c *call) caughtUp() bool {
+// backendCaughtUp reports whether the backend has since done what a call's early OK had claimed.
+func backendCaughtUp(c *state.Call) bool {
 	switch {
-	case c.layer&changeLayers != 0:
-		return !c.leftSmall()
-	case c.creates():
-		k := c.result()
-		return k != nil && k.ready > 0
+	case c.Operation()&state.AnyChange != 0:
+		return !c.LeftTooSmall()
+	case c.Creates():
+		disk := c.Result()
+		return disk != nil && disk.ReadyAt() > 0
 	}
-	return c.slot.changed > c.ended
+	return c.Resource().ChangedAt() > c.EndedAt()
 }
 
-// earlierAttempt gives the request before c in the same slot.
-func earlierAttempt(c *call) (sent int) {
-	for _, other := range c.slot.calls {
-		if other.delivered && other.sent < c.sent {
-			sent = other.sent
+// earlierAttempt returns the step of the previous request for the same resource.
+func earlierAttempt(c *state.Call) (sent int) {
+	for other := range c.Resource().Calls().All() {
+		if other.Delivered() && other.SentAt() < c.SentAt() {
+			sent = other.SentAt()
 		}
 	}
 	return sent
 }
 
-// okStaysDone catches work that lands after a later call has been answered.
-func okStaysDone(l *ledger, t transition) {
-	if t.inferred {
+// checkSuccessIsNotUndone catches an earlier call's work that takes effect after a later call has been answered.
+func checkSuccessIsNotUndone(au *auditor, t state.Transition) {
+	if t.Inferred() {
 		return
 	}
-	f := t.disk.family
-	var answered, earlier *call
-	if t.layer == volumeLayer {
-		if !t.undo || t.askedSince(0, true) != nil {
+	name := t.Disk().CSIName()
+	var answered, earlier *state.Call
+	if t.Operation() == state.Provision {
+		if !t.Undo() || t.LastUndoSince(0) != nil {
 			return
 		}
-		answered = f.lastCall(func(c *call) bool { return c.createdID() == t.disk.id && c.ended >= t.made })
-		earlier = f.lastCall(func(c *call) bool { return c.creates() && c != answered && c.runningAt(l.now.N) })
+		answered = name.LastCall(func(c *state.Call) bool {
+			return c.CreatedID() == t.Disk().ID() && c.EndedAt() >= t.PresentSince()
+		})
+		earlier = name.LastCall(func(c *state.Call) bool { return c.Creates() && c != answered && c.RunningAt(au.Current().N) })
 	} else {
-		answered, earlier = t.lastOK, t.askedSince(t.changed, t.undo)
-		if answered == nil || earlier == nil || answered.undo == t.undo || earlier.sent > answered.sent {
+		answered, earlier = t.LastSuccess(), t.LastCallSince(t.ChangedAt(), t.Undo())
+		if answered == nil || earlier == nil || answered.Undo() == t.Undo() || earlier.SentAt() > answered.SentAt() {
 			return
 		}
 	}
 	if answered == nil {
 		return
 	}
-	l.file(incident{
-		blame: blameDriver, cause: "earlier work undid a " + answered.verb() + " that had returned OK", object: answered.key(), family: f, spoils: t.layer,
-		message: fmt.Sprintf("%s of %s returned OK, and then the driver undid it without being asked again.", answered.verb(), answered.subject()),
-		steps:   append(append(earlier.steps(), answered.steps()...), l.now.N),
+	au.report(violation{
+		blame: names.Driver, cause: "earlier work undid a " + answered.Method() + " that had returned OK",
+		object: answered.Key(), csiName: name, corrupts: t.Operation(),
+		message: fmt.Sprintf("%s of %s returned OK, and then the driver undid it without being asked again.",
+			answered.Method(), answered.Subject()),
+		steps: append(append(earlier.Steps(), answered.Steps()...), au.Current().N),
 	})
 }

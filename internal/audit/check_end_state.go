@@ -13,11 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 var endState = invariant{
-	Check:  Check{Name: EndState, Summary: "When the user did the same things, a run ends with the claims, volumes, snapshots and pods of the fault-free run."},
+	Check: Check{Name: EndState,
+		Summary: "When the user did the same things, a run ends with the claims, volumes, snapshots and pods of the fault-free run."},
 	noCase: "there is no fault-free run to compare with",
 }
 
@@ -25,14 +28,14 @@ var endState = invariant{
 // have come to rest. The check is "not checked" wherever the two may rightly differ: if the user did other things or
 // did them in another state, or if objects compete.
 func JudgeEnd(steps, reference trace.Trace) Judgement {
-	got, want := retrace(steps), retrace(reference)
+	got, want := summarize(steps), summarize(reference)
 	var why string
 	switch {
-	case len(got.claims.all)+len(got.volumes.all)+len(got.pods.all)+len(want.end) == 0:
+	case got.PVCs().Len()+got.PVs().Len()+got.Pods().Len()+len(want.end) == 0:
 		why = stuck.noCase
-	case !want.end.quiet():
+	case !want.end.allSettled():
 		why = "something still waits at the end of the fault-free run"
-	case got.racy || want.racy:
+	case got.dependsOnTiming || want.dependsOnTiming:
 		why = "the end may rightly depend on timing"
 	case !slices.EqualFunc(got.actions, want.actions, sameAction):
 		why = "the user did other things than in the fault-free run"
@@ -42,7 +45,7 @@ func JudgeEnd(steps, reference trace.Trace) Judgement {
 	return Judgement{NotChecked: map[string]string{endState.Name: why}}
 }
 
-func compareEnds(got, want course) []trace.Finding {
+func compareEnds(got, want runSummary) []trace.Finding {
 	if maps.Equal(got.end, want.end) {
 		return nil
 	}
@@ -50,21 +53,24 @@ func compareEnds(got, want course) []trace.Finding {
 	var kinds, differences []string
 	all := maps.Clone(want.end)
 	maps.Copy(all, got.end)
-	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b censusKey) int { return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.state, b.state)) }) {
+	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b kindAndStatus) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.status, b.status))
+	}) {
 		if got.end[key] != want.end[key] {
 			kinds = append(kinds, key.kind)
-			differences = append(differences, fmt.Sprintf("%s %s: %d, not %d", key.kind, key.state, got.end[key], want.end[key]))
+			differences = append(differences,
+				fmt.Sprintf("%s %s: %d, not %d", key.kind, key.status, got.end[key], want.end[key]))
 		}
 	}
-	if got.end.quiet() {
-		last := got.lastTurnover(kinds[0])
-		finding.Blame, finding.Steps = blameKubernetes, fewSteps([]int{last})
+	if got.end.allSettled() {
+		last := got.lastCreationOrRemoval(kinds[0])
+		finding.Blame, finding.Steps = names.BlameKubernetes, trimSteps([]int{last})
 		if last > 0 {
-			finding.Blame = blameOf(got.at(last).Process)
+			finding.Blame = string(blameOf(got.Step(last).Process))
 		}
 	} else {
-		// What waits may have lost a fair race, unless another check finds it held up.
-		findings := Judge(got.steps, true).Findings
+		// An object that waits may simply have lost a race, so it counts only if another check finds it stuck or lost.
+		findings := Judge(got.Steps(), true).Findings
 		at := slices.IndexFunc(findings, func(f trace.Finding) bool {
 			return !f.Warning && (f.Check == stuck.Name || f.Check == volumeLoss.Name || f.Check == snapshotLoss.Name)
 		})
@@ -75,18 +81,19 @@ func compareEnds(got, want course) []trace.Finding {
 		finding.Blame, finding.Bug, finding.Steps = findings[at].Blame, findings[at].Bug, findings[at].Steps
 	}
 	finding.Cause = "the end differs in " + strings.Join(slices.Compact(kinds), ", ")
-	finding.Message = "The user did the same as in the fault-free run, but the run ended otherwise (" + strings.Join(differences, "; ") + ")."
+	finding.Message = "The user did the same as in the fault-free run, but the run ended otherwise (" +
+		strings.Join(differences, "; ") + ")."
 	return []trace.Finding{finding}
 }
 
-// census counts objects by kind and state, leaving out names and nodes.
-type census map[censusKey]int
+// objectCounts counts objects by kind and status. It leaves out names and nodes, which may rightly differ between runs.
+type objectCounts map[kindAndStatus]int
 
-type censusKey struct{ kind, state string }
+type kindAndStatus struct{ kind, status string }
 
-func (c census) quiet() bool {
+func (c objectCounts) allSettled() bool {
 	for key := range c {
-		if key.state != "Bound" && key.state != "Running" && key.state != "Available" && key.state != "Ready" {
+		if key.status != "Bound" && key.status != "Running" && key.status != "Available" && key.status != "Ready" {
 			return false
 		}
 	}
@@ -97,33 +104,32 @@ func (c census) quiet() bool {
 type userAction struct {
 	step *trace.Step
 	// before is nil for a creation, which means the same in any state.
-	before census
+	before objectCounts
 }
 
-// course is a run as the comparison sees it.
-type course struct {
-	*ledger
+// runSummary is what the end-state check compares of two runs.
+type runSummary struct {
+	*state.State
 	actions []userAction
-	end     census
-	// racy says that the end may rightly depend on timing.
-	racy bool
+	end     objectCounts
+	// dependsOnTiming says that the end may rightly depend on timing.
+	dependsOnTiming bool
 }
 
-func retrace(steps trace.Trace) course {
-	c := course{ledger: replay(nil, nil)}
-	c.steps = steps
-	c.surveyDrivers()
+func summarize(steps trace.Trace) runSummary {
+	var c runSummary
 	rolling := map[trace.Ref]bool{}
-	for i := range steps {
-		step := &steps[i]
-		_, _, onNode := nodeAction(step)
-		if !step.Setup && (onNode || step.Kind == trace.APIRequest && step.Process == blameUser) {
+	beforeStep := func(step *trace.Step) {
+		_, _, onNode := state.NodeAction(step)
+		if !step.Setup && (onNode || step.Kind == trace.APIRequest && state.IsByUser(step)) {
 			action := userAction{step: step}
 			if step.Verb != "create" {
-				action.before = c.census()
-				// Deleting a pod or a claim ends the same however far it had got. Any other change races with the work in hand.
-				harmless := step.Verb == "delete" && (step.Object.Kind == "pod" || step.Object.Kind == "pvc") && !c.copies()
-				c.racy = c.racy || len(rolling) > 0 || !harmless && !action.before.quiet()
+				action.before = c.countObjects()
+				// Deleting a pod or a claim has the same result however far its set-up had got. Any other change races
+				// with the work that is under way.
+				harmless := step.Verb == "delete" &&
+					(step.Object.Kind == names.Pod || step.Object.Kind == names.PVC) && !c.hasSnapshotOrClone()
+				c.dependsOnTiming = c.dependsOnTiming || len(rolling) > 0 || !harmless && !action.before.allSettled()
 			}
 			c.actions = append(c.actions, action)
 		}
@@ -133,14 +139,14 @@ func retrace(steps trace.Trace) course {
 			} else {
 				delete(rolling, change.Object)
 			}
-			// Static volumes compete with each other and with provisioning, and evictions go by the clock.
+			// Static volumes compete with each other and with provisioning, and evictions depend on timers.
 			_, volume := change.After.(*corev1.PersistentVolume)
-			evicts := change.Object.Kind == "pod" && step.Process == "node-controller"
-			c.racy = c.racy || volume && step.Process == blameUser || evicts
+			evicts := change.Object.Kind == names.Pod && step.Process == string(names.NodeController)
+			c.dependsOnTiming = c.dependsOnTiming || volume && state.IsByUser(step) || evicts
 		}
-		c.take(step)
 	}
-	c.end = c.census()
+	state.Replay(steps, state.Hooks{Start: func(st *state.State) { c.State = st }, BeforeStep: beforeStep})
+	c.end = c.countObjects()
 	return c
 }
 
@@ -148,59 +154,62 @@ func retrace(steps trace.Trace) course {
 func isRolling(object runtime.Object) bool {
 	switch o := object.(type) {
 	case *appsv1.StatefulSet:
-		return o.Status.ObservedGeneration != o.Generation || o.Spec.Replicas != nil && o.Status.ReadyReplicas != *o.Spec.Replicas
+		return o.Status.ObservedGeneration != o.Generation ||
+			o.Spec.Replicas != nil && o.Status.ReadyReplicas != *o.Spec.Replicas
 	case *appsv1.Deployment:
-		return o.Status.ObservedGeneration != o.Generation || o.Spec.Replicas != nil && o.Status.ReadyReplicas != *o.Spec.Replicas
+		return o.Status.ObservedGeneration != o.Generation ||
+			o.Spec.Replicas != nil && o.Status.ReadyReplicas != *o.Spec.Replicas
 	}
 	return false
 }
 
-func (l *ledger) census() census {
-	counts := census{}
-	count := func(f *life, state string) {
-		if f.deleted > 0 {
-			state = terminating
+func (run *runSummary) countObjects() objectCounts {
+	counts := objectCounts{}
+	count := func(object *state.Lifetime, status string) {
+		if object.DeletedAt() > 0 {
+			status = terminating
 		}
-		if f.removed == 0 {
-			counts[censusKey{f.ref.Kind, state}]++
+		if object.RemovedAt() == 0 {
+			counts[kindAndStatus{object.Ref().Kind, status}]++
 		}
 	}
-	for _, c := range l.claims.all {
-		if c.growing() || c.modifying() {
-			count(&c.life, "changing")
+	for c := range run.PVCs().All() {
+		if c.IsExpanding() || c.IsModifying() {
+			count(c.Lifetime(), "changing")
 		} else {
-			count(&c.life, string(c.Status.Phase))
+			count(c.Lifetime(), string(c.Status.Phase))
 		}
 	}
 	readiness := map[bool]string{true: "Ready", false: "unready"}
-	for _, s := range l.snapshots.all {
-		count(&s.life, readiness[s.ready()])
+	for s := range run.VolumeSnapshots().All() {
+		count(s.Lifetime(), readiness[s.Ready()])
 	}
-	for _, c := range l.contents.all {
-		if !c.everRetain {
-			count(&c.life, readiness[c.ready()])
+	for c := range run.SnapshotContents().All() {
+		if !c.EverRetain() {
+			count(c.Lifetime(), readiness[c.Ready()])
 		}
 	}
-	for _, p := range l.pods.all {
-		count(&p.life, string(p.Status.Phase))
+	for p := range run.Pods().All() {
+		count(p.Lifetime(), string(p.Status.Phase))
 	}
-	for _, v := range l.volumes.all {
+	for v := range run.PVs().All() {
 		// Whether a deleted claim leaves a retained volume depends on how far it had got.
-		if !v.everRetain || v.Status.Phase != corev1.VolumeReleased {
-			count(&v.life, string(v.Status.Phase))
+		if !v.EverRetain() || v.Status.Phase != corev1.VolumeReleased {
+			count(v.Lifetime(), string(v.Status.Phase))
 		}
 	}
 	return counts
 }
 
-// copies reports whether the run has had a snapshot or a clone, whose fate depends on when its source goes.
-func (l *ledger) copies() bool {
-	return len(l.snapshots.all) > 0 || slices.ContainsFunc(l.claims.all, func(c *claimRecord) bool { return c.Spec.DataSource != nil })
+// hasSnapshotOrClone reports whether the run has had a snapshot or a clone, whose fate depends on when its source goes.
+func (run *runSummary) hasSnapshotOrClone() bool {
+	return run.VolumeSnapshots().Len() > 0 || run.PVCs().Any(func(c *state.PVC) bool { return c.Spec.DataSource != nil })
 }
 
 func sameAction(a, b userAction) bool {
 	x, y := a.step, b.step
-	if x.Verb != y.Verb || x.Object != y.Object || x.Detail != y.Detail || (x.Failure == nil) != (y.Failure == nil) || !maps.Equal(a.before, b.before) {
+	if x.Verb != y.Verb || x.Object != y.Object || x.Detail != y.Detail ||
+		(x.Failure == nil) != (y.Failure == nil) || !maps.Equal(a.before, b.before) {
 		return false
 	}
 	return slices.EqualFunc(x.Changes, y.Changes, func(p, q trace.Change) bool {
@@ -211,22 +220,23 @@ func sameAction(a, b userAction) bool {
 // sameContent compares what a user writes of two objects: all but metadata and status.
 func sameContent(a, b runtime.Object) bool {
 	x, y := reflect.Indirect(reflect.ValueOf(a)), reflect.Indirect(reflect.ValueOf(b))
-	if x.Type() != y.Type() || x.Kind() != reflect.Struct || !slices.Equal(finalizersOf(a), finalizersOf(b)) {
+	if x.Type() != y.Type() || x.Kind() != reflect.Struct || !slices.Equal(state.FinalizersOf(a), state.FinalizersOf(b)) {
 		return false
 	}
 	for i := range x.NumField() {
 		field := x.Type().Field(i)
-		if field.IsExported() && field.Name != "ObjectMeta" && field.Name != "Status" && !equality.Semantic.DeepEqual(x.Field(i).Interface(), y.Field(i).Interface()) {
+		if field.IsExported() && field.Name != "ObjectMeta" && field.Name != "Status" &&
+			!equality.Semantic.DeepEqual(x.Field(i).Interface(), y.Field(i).Interface()) {
 			return false
 		}
 	}
 	return true
 }
 
-// lastTurnover gives the latest step at which a controller made or removed an object of a kind.
-func (l *ledger) lastTurnover(kind string) int {
-	for n := l.now.N; n > 0; n-- {
-		if !l.byUser(n) && slices.ContainsFunc(l.at(n).Changes, func(c trace.Change) bool {
+// lastCreationOrRemoval returns the latest step at which a controller made or removed an object of a kind.
+func (run *runSummary) lastCreationOrRemoval(kind string) int {
+	for n := run.Current().N; n > 0; n-- {
+		if !run.UserTook(n) && slices.ContainsFunc(run.Step(n).Changes, func(c trace.Change) bool {
 			return c.Object.Kind == kind && (c.Before == nil || c.After == nil)
 		}) {
 			return n

@@ -2,7 +2,9 @@ package audit
 
 import (
 	"fmt"
-	"slices"
+
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 )
 
 var falseFinalError = invariant{
@@ -10,77 +12,85 @@ var falseFinalError = invariant{
 		Name: "false-final-error", Rule: "K1",
 		Summary: "A final error code means that nothing exists or is pending for the request.",
 	},
-	served: finalMeansNothing, effect: finalStaysNothing, undecided: needsTruth,
+	served: checkFinalErrorLeavesNothing, transition: checkNoWorkAfterFinalError, undecided: needsBackendReports,
 	noCase: "the driver never failed to create, stage or publish",
 }
 
-func (c *call) disowned() bool {
-	return c.refusedFinally() && c.forgets(c.refusal.Code) && c.refusal.Code != "Unimplemented" && !c.conflicts() && !c.failsProcessing()
+// claimsNothingExists reports whether the driver's error told the caller that there is nothing to clean up.
+func claimsNothingExists(c *state.Call) bool {
+	return c.FailedFinally() && c.CallerForgetsOn(c.Failure().Code) &&
+		c.Failure().Code != "Unimplemented" && !c.Conflicts() && !c.FailsProcessing()
 }
 
-func finalMeansNothing(l *ledger, c *call) {
-	if c.succeeded() && !c.undo {
+func checkFinalErrorLeavesNothing(au *auditor, c *state.Call) {
+	if c.Succeeded() && !c.Undo() {
 		// An overlapping retry was refused while this call was on its way to success.
-		for _, retry := range c.slot.calls {
-			if retry.sent > c.sent && retry.ended < c.ended && retry.disowned() && sameRequest(retry, c) {
-				fileFalseFinal(l, retry, "was pending", "an earlier call was still at work, and later succeeded", c.steps())
+		for retry := range c.Resource().Calls().All() {
+			if retry.SentAt() > c.SentAt() && retry.EndedAt() < c.EndedAt() &&
+				claimsNothingExists(retry) && state.SameRequest(retry, c) {
+				reportFalseFinal(au, retry, "was pending", "an earlier call was still at work, and later succeeded", c.Steps())
 			}
 		}
 	}
-	if c.refusal != nil && !c.abandoned && c.forgets("Internal") {
-		l.judged()
+	if c.Failure() != nil && !c.Abandoned() && c.CallerForgetsOn("Internal") {
+		au.countCase()
 	}
-	if !c.disowned() {
+	if !claimsNothingExists(c) {
 		return
 	}
-	slots := []*slot{c.slot}
-	if c.creates() {
-		slots = nil
-		for _, k := range c.family.disks {
-			slots = append(slots, &k.slot)
+	resources := []*state.Resource{c.Resource()}
+	if c.Creates() {
+		resources = nil
+		for disk := range c.CSIName().Disks().All() {
+			resources = append(resources, disk.Resource())
 		}
 	}
-	for _, s := range slots {
-		// What Kubernetes has asked to have undone, it has every right to forget.
-		if s.standing() && (s.askedSince(s.made, true) == nil || s.layer != volumeLayer && c.family.driver.reports&s.layer != 0) {
-			fileFalseFinal(l, c, "existed", s.String(), []int{s.made, earlierAttempt(c)})
+	for _, res := range resources {
+		// Kubernetes may forget a resource once it has asked for its removal.
+		if res.IsPresent() &&
+			(res.LastUndoSince(res.PresentSince()) == nil ||
+				res.Operation() != state.Provision && c.CSIName().Driver().Reported()&res.Operation() != 0) {
+			reportFalseFinal(au, c, "existed", res.String(), []int{res.PresentSince(), earlierAttempt(c)})
 		}
 	}
 }
 
-// finalStaysNothing catches work that lands when the driver's last word was a final error.
-func finalStaysNothing(l *ledger, t transition) {
-	if t.undo || t.inferred {
+// checkNoWorkAfterFinalError catches work that takes effect although the driver's last answer was a final error.
+func checkNoWorkAfterFinalError(au *auditor, t state.Transition) {
+	if t.Undo() || t.Inferred() {
 		return
 	}
-	s := t.slot
-	if t.layer == volumeLayer {
-		s = &t.disk.family.creates
+	res := t.Resource()
+	if t.Operation() == state.Provision {
+		res = t.Disk().CSIName().Creation()
 	}
-	if last := s.askedSince(s.outside, false); last != nil && last.disowned() {
-		if !slices.ContainsFunc(s.calls, func(c *call) bool { return c.undo && c.sent > last.sent }) {
-			fileFalseFinal(l, last, "was pending", "the work went on, and now "+t.String(), []int{earlierAttempt(last), l.now.N})
+	if last := res.LastAttemptSince(res.ExternalChangeAt()); last != nil && claimsNothingExists(last) {
+		if !res.Calls().Any(func(c *state.Call) bool { return c.Undo() && c.SentAt() > last.SentAt() }) {
+			reportFalseFinal(au, last, "was pending", "the work went on, and now "+t.String(),
+				[]int{earlierAttempt(last), au.Current().N})
 		}
 	}
 }
 
-func fileFalseFinal(l *ledger, c *call, state, truth string, steps []int) {
-	l.file(incident{
-		blame: blameDriver, cause: c.verb() + " returned a final code while its work " + state, object: c.key(), family: c.family, spoils: c.layer,
+func reportFalseFinal(au *auditor, c *state.Call, status, truth string, steps []int) {
+	au.report(violation{
+		blame: names.Driver, cause: c.Method() + " returned a final code while its work " + status,
+		object: c.Key(), csiName: c.CSIName(), corrupts: c.Operation(),
 		message: fmt.Sprintf("%s of %s returned %s, which tells Kubernetes that there is nothing to clean up, but %s. Return Aborted or Unavailable.",
-			c.verb(), c.subject(), c.refusal.Code, truth),
-		steps: append(steps, c.steps()...), over: c.remembered,
+			c.Method(), c.Subject(), c.Failure().Code, truth),
+		steps: append(steps, c.Steps()...), resolved: func() bool { return callerStillTracks(c) },
 	})
 }
 
-// remembered reports whether the caller knows, in spite of a final answer to c, that there may be
-// something to clean up: it heard another outcome of that call, or of a later one.
-func (c *call) remembered() bool {
-	for _, latest := range slices.Backward(c.slot.calls) {
-		if latest.sent < c.sent {
+// callerStillTracks reports whether the caller knows that there may be something to clean up, in spite of a final error
+// for c. It does if it received another outcome of that call, or of a later one.
+func callerStillTracks(c *state.Call) bool {
+	for latest := range c.Resource().Calls().Backward() {
+		if latest.SentAt() < c.SentAt() {
 			break
 		}
-		if latest.reply != nil && !latest.undo && (latest.reply.Failure == nil || !latest.isFinal(latest.reply.Failure.Code)) {
+		if latest.Reply() != nil && !latest.Undo() &&
+			(latest.Reply().Failure == nil || !latest.IsFinal(latest.Reply().Failure.Code)) {
 			return true
 		}
 	}

@@ -2,77 +2,85 @@ package audit
 
 import (
 	"fmt"
-	"slices"
 	"strings"
+
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 )
 
 var mountLeak = invariant{
 	Check:  Check{Name: "mount-leak", Rule: "O5", Summary: "Nothing is staged or published on a node that has no pod for it."},
 	noCase: "nothing was mounted on a node that is still running",
-	rest: func(l *ledger) {
-		for _, d := range l.drivers {
-			for _, k := range d.disks {
-				for _, s := range k.slots {
-					if s.layer&mountLayers == 0 || s.changed == 0 || !l.node(s.node).kubelet || l.busy(k.family) {
+	rest: func(au *auditor) {
+		for d := range au.Drivers().All() {
+			for disk := range d.Disks().All() {
+				for res := range disk.Resources().All() {
+					if res.Operation()&state.AnyMount == 0 || res.ChangedAt() == 0 ||
+						!au.Node(res.Node()).KubeletRuns() || au.HasRunningCall(disk.CSIName()) {
 						continue
 					}
-					l.judged()
-					if s.standing() {
-						findMountLeak(l, s)
+					au.countCase()
+					if res.IsPresent() {
+						findMountLeak(au, res)
 					}
 				}
 			}
 		}
 	},
-	undecided: func(d *driverLedger) string {
-		if d.standsIn {
+	undecided: func(d *state.Driver) string {
+		if d.HasFakeNodePlugin() {
 			return "has no node plugin"
 		}
-		if d.asked != 0 && d.asked&mountLayers == 0 {
+		if d.Requested() != 0 && d.Requested()&state.AnyMount == 0 {
 			return "got no Node calls"
 		}
-		return needsNodes(d)
+		return needsDistinctNodeIDs(d)
 	},
 }
 
-func findMountLeak(l *ledger, s *slot) {
-	k := s.disk
-	if s.layer == targetLayer {
+func findMountLeak(au *auditor, res *state.Resource) {
+	disk := res.Disk()
+	if res.Operation() == state.Publish {
 		// The kubelet puts the pod's UID into every target path.
-		if slices.ContainsFunc(l.node(s.node).pods, func(p *podRecord) bool { return p.removed == 0 && strings.Contains(s.path, string(p.UID)) }) {
+		if au.Node(res.Node()).Pods().Any(func(p *state.Pod) bool {
+			return p.RemovedAt() == 0 && strings.Contains(res.Path(), string(p.UID))
+		}) {
 			return
 		}
-	} else if l.wantedOn(s.node, k) || k.find(targetLayer, func(t *slot) bool { return t.node == s.node && t.standing() }) != nil {
+	} else if au.NeededOn(res.Node(), disk) ||
+		disk.Find(state.Publish, func(t *state.Resource) bool { return t.Node() == res.Node() && t.IsPresent() }) != nil {
 		return
 	}
 	undo := "NodeUnstageVolume"
-	if s.layer == targetLayer {
+	if res.Operation() == state.Publish {
 		undo = "NodeUnpublishVolume"
 	}
-	i := incident{
-		blame: blameKubernetes, cause: "the kubelet never finished " + undo, object: s.key(), family: k.family, slot: s, follows: s.layer,
-		message: fmt.Sprintf("No pod there needs it, but %s, at %s.", s, s.path), steps: []int{s.made, lastAttempt(s)},
+	found := violation{
+		blame: names.BlameKubernetes, cause: "the kubelet never finished " + undo,
+		object: res.Key(), csiName: disk.CSIName(), resource: res, causedBy: res.Operation(),
+		message: fmt.Sprintf("No pod there needs it, but %s, at %s.", res, res.Path()),
+		steps:   []int{res.PresentSince(), lastAttempt(res)},
 	}
-	for _, p := range l.node(s.node).pods {
-		if l.mayUse(p, k) || strings.Contains(s.path, string(p.UID)) {
-			i.steps = append(i.steps, p.removed)
+	for p := range au.Node(res.Node()).Pods().All() {
+		if au.MayUse(p, disk) || strings.Contains(res.Path(), string(p.UID)) {
+			found.steps = append(found.steps, p.RemovedAt())
 		}
 	}
-	if c := l.keepsRefusing(s, true); c != nil {
-		i.blame, i.cause, i.follows = blameDriver, undo+" keeps failing with "+c.refusal.Code, 0
-		i.message += " " + c.keepsFailing()
-		i.steps = append(i.steps, c.steps()...)
-	} else if crash := l.crashAfter(lastAttempt(s), "kubelet@"+s.node); crash > 0 {
-		i.cause += " after a restart"
-		i.steps = append(i.steps, crash)
+	if c := au.repeatedFailure(res, true); c != nil {
+		found.blame, found.cause, found.causedBy = names.Driver, undo+" keeps failing with "+c.Failure().Code, 0
+		found.message += " " + describeRepeatedFailure(c)
+		found.steps = append(found.steps, c.Steps()...)
+	} else if crash := au.CrashAfter(lastAttempt(res), names.KubeletOf(res.Node())); crash > 0 {
+		found.cause += " after a restart"
+		found.steps = append(found.steps, crash)
 	}
-	l.file(i)
+	au.report(found)
 }
 
-// lastAttempt gives the latest request to make a slot.
-func lastAttempt(s *slot) int {
-	if c := s.askedSince(0, false); c != nil {
-		return c.sent
+// lastAttempt returns the latest request to create a resource.
+func lastAttempt(res *state.Resource) int {
+	if c := res.LastAttemptSince(0); c != nil {
+		return c.SentAt()
 	}
-	return s.made
+	return res.PresentSince()
 }

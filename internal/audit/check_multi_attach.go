@@ -1,59 +1,71 @@
 package audit
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
+)
 
 var multiAttach = invariant{
-	Check:   Check{Name: "multi-attach", Rule: "O6, D5", Summary: "A single-node volume is not published, or possibly published, to two nodes."},
-	request: asksForOneNode, effect: attachesToOneNode, undecided: needsNodes,
+	Check: Check{Name: "multi-attach", Rule: "O6, D5",
+		Summary: "A single-node volume is not published, or possibly published, to two nodes."},
+	request: asksForOneNode, transition: attachesToOneNode, undecided: needsDistinctNodeIDs,
 	noCase: "no single-node volume was asked for on a second node",
 }
 
-// asksForOneNode judges Kubernetes, which is wrong to ask even if the driver refuses.
-func asksForOneNode(l *ledger, c *call) {
-	k, own := c.slot.disk, c.slot.attachment
-	if !c.singleNode() || k.aliased || own == nil || l.byUser(own.created) {
+// asksForOneNode judges Kubernetes, which is wrong to ask for a second node even if the driver refuses.
+func asksForOneNode(au *auditor, c *state.Call) {
+	disk, own := c.Resource().Disk(), c.Resource().Attachment()
+	if !c.SingleNode() || disk.Aliased() || own == nil || au.UserTook(own.CreatedAt()) {
 		return
 	}
-	if k.find(attachLayer, func(s *slot) bool { return s != c.slot && len(s.calls) > 0 }) != nil {
-		l.judged()
+	if disk.Find(state.Attach, func(res *state.Resource) bool { return res != c.Resource() && res.Calls().Len() > 0 }) != nil {
+		au.countCase()
 	}
-	other := k.find(attachLayer, func(s *slot) bool {
-		if s == c.slot || s.attachment == nil || s.attachment.forced || l.byUser(s.attachment.created) {
+	other := disk.Find(state.Attach, func(res *state.Resource) bool {
+		if res == c.Resource() || res.Attachment() == nil ||
+			res.Attachment().FinalizerForced() || au.UserTook(res.Attachment().CreatedAt()) {
 			return false
 		}
-		return s.standing() || s.possible() != nil
+		return res.IsPresent() || res.CallThatMayCreate() != nil
 	})
-	// Of two nodes that compete, the later one should have waited.
-	if other == nil || other.attachment.created > own.created {
+	// If two nodes compete, the VolumeAttachment that was created later should have waited.
+	if other == nil || other.Attachment().CreatedAt() > own.CreatedAt() {
 		return
 	}
-	state := "may be"
-	if other.standing() {
-		state = "is"
+	status := "may be"
+	if other.IsPresent() {
+		status = "is"
 	}
-	l.file(incident{
-		blame: blameKubernetes, cause: "a second node was asked for before the first let go", object: k.key(), family: c.family, slot: other, call: c,
-		follows: attachLayer, steps: append(other.possible().steps(), other.attachment.failed, other.attachment.deleted, own.created, c.sent),
-		message: fmt.Sprintf("Kubernetes asked to attach the single-node volume %s to %s while it %s still attached to %s.", k.id, c.slot.node, state, other.node),
+	au.report(violation{
+		blame: names.BlameKubernetes, cause: "a second node was asked for before the first let go",
+		object: disk.Key(), csiName: c.CSIName(), resource: other, call: c,
+		causedBy: state.Attach,
+		steps: append(other.CallThatMayCreate().Steps(), other.Attachment().FailedAt(),
+			other.Attachment().DeletedAt(), own.CreatedAt(), c.SentAt()),
+		message: fmt.Sprintf("Kubernetes asked to attach the single-node volume %s to %s while it %s still attached to %s.",
+			disk.ID(), c.Resource().Node(), status, other.Node()),
 	})
 }
 
-func attachesToOneNode(l *ledger, t transition) {
-	if t.layer != attachLayer || t.undo {
+func attachesToOneNode(au *auditor, t state.Transition) {
+	if t.Operation() != state.Attach || t.Undo() {
 		return
 	}
-	c := t.askedSince(0, false)
-	if c == nil || !c.singleNode() {
+	c := t.LastAttemptSince(0)
+	if c == nil || !c.SingleNode() {
 		return
 	}
-	other := t.disk.find(attachLayer, func(s *slot) bool {
-		return s != t.slot && s.standing() && (!t.inferred || s.askedSince(s.made, true) == nil)
+	other := t.Disk().Find(state.Attach, func(res *state.Resource) bool {
+		return res != t.Resource() && res.IsPresent() && (!t.Inferred() || res.LastUndoSince(res.PresentSince()) == nil)
 	})
 	if other != nil {
-		l.file(incident{
-			blame: blameDriver, cause: "a single-node volume was attached to two nodes", object: t.disk.key(), steps: []int{other.made, c.sent, l.now.N},
+		au.report(violation{
+			blame: names.Driver, cause: "a single-node volume was attached to two nodes",
+			object: t.Disk().Key(), steps: []int{other.PresentSince(), c.SentAt(), au.Current().N},
 			message: fmt.Sprintf("The single-node volume %s is attached to both %s and %s. ControllerPublishVolume must refuse with FailedPrecondition.",
-				t.disk.id, other.node, t.node),
+				t.Disk().ID(), other.Node(), t.Node()),
 		})
 	}
 }

@@ -7,6 +7,9 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 )
 
 var notIdempotent = invariant{
@@ -14,57 +17,69 @@ var notIdempotent = invariant{
 		Name: "not-idempotent", Rule: "D1, D2, D4-D6, D8, D9, D12-D14, K2",
 		Summary: "Repeating a call that succeeded gives an equivalent answer and has no new effect.",
 	},
-	served: sameAnswerAgain, effect: noEffectAgain,
+	served: sameAnswerAgain, transition: noEffectAgain,
 	noCase: "no call that had succeeded was repeated",
 }
 
-// repeats gives the successful call that c repeats, if nothing since could change the answer.
-func (c *call) repeats() *call {
-	first := c.slot.lastOK
-	if first == nil || first.undo != c.undo || first.ended >= c.sent || c.slot.outside >= first.sent {
+// repeatedSuccess returns the successful call that c repeats, if nothing has happened since that could change the
+// answer. Otherwise it returns nil.
+func repeatedSuccess(c *state.Call) *state.Call {
+	first := c.Resource().LastSuccess()
+	if first == nil || first.Undo() != c.Undo() || first.EndedAt() >= c.SentAt() ||
+		c.Resource().ExternalChangeAt() >= first.SentAt() {
 		return nil
 	}
-	if c.family.lastCall(func(other *call) bool { return other.undo != c.undo && other.runningAt(first.sent) }) != nil {
+	if c.CSIName().LastCall(func(other *state.Call) bool {
+		return other.Undo() != c.Undo() && other.RunningAt(first.SentAt())
+	}) != nil {
 		return nil
 	}
-	if slices.ContainsFunc(c.family.disks, func(k *disk) bool { return k.outside >= first.sent }) || !sameRequest(first, c) {
+	if c.CSIName().Disks().Any(func(disk *state.Disk) bool { return disk.ExternalChangeAt() >= first.SentAt() }) ||
+		!state.SameRequest(first, c) {
 		return nil
 	}
 	return first
 }
 
-func sameAnswerAgain(l *ledger, c *call) {
-	first := c.repeats()
+func sameAnswerAgain(au *auditor, c *state.Call) {
+	first := repeatedSuccess(c)
 	if first == nil {
 		return
 	}
-	l.judged()
+	au.countCase()
 	var cause, detail string
-	var spoils layers
-	if c.refusal == nil {
-		field := differingField(first.response, c.response)
-		if field == "node_expansion_required" && c.family.lastCall(func(other *call) bool { return other.layer == nodeGrowLayer && other.sent > first.sent }) != nil {
+	var corrupts state.Operation
+	if c.Failure() == nil {
+		field := differingField(first.Response(), c.Response())
+		if field == "node_expansion_required" && c.CSIName().LastCall(func(other *state.Call) bool {
+			return other.Operation() == state.NodeExpand && other.SentAt() > first.SentAt()
+		}) != nil {
 			return
 		}
-		if field == "" || field == "capacity_bytes" && c.family.lastCall(func(other *call) bool { return other.layer&changeLayers != 0 && other.slot != c.slot }) != nil {
+		if field == "" || field == "capacity_bytes" && c.CSIName().LastCall(func(other *state.Call) bool {
+			return other.Operation()&state.AnyChange != 0 && other.Resource() != c.Resource()
+		}) != nil {
 			return
 		}
 		cause, detail = "changed "+field, "its answer had another "+field
 		if field != "creation_time" {
-			spoils = c.layer
+			corrupts = c.Operation()
 		}
 	} else {
-		volumeGone := c.layer&(mountLayers|changeLayers) != 0 && c.slot.disk.gone()
-		inUse := c.layer == growLayer && c.refusal.Code == "FailedPrecondition"
-		if !c.refusedFinally() || l.provoked(c) || volumeGone || inUse || l.sourceWent(c) || l.mayNotFind(c) || c.failsProcessing() {
+		volumeGone := c.Operation()&(state.AnyMount|state.AnyChange) != 0 && c.Resource().Disk().IsDeleted()
+		inUse := c.Operation() == state.ControllerExpand && c.Failure().Code == "FailedPrecondition"
+		if !c.FailedFinally() || au.FailureHasExcuse(c) || volumeGone || inUse ||
+			au.SourceDeletedExternally(c) || au.isAllowedNotFound(c) || c.FailsProcessing() {
 			return
 		}
-		cause, detail = "failed with "+c.refusal.Code, fmt.Sprintf("it failed with %s: %q", c.refusal.Code, c.refusal.Message)
+		cause, detail = "failed with "+c.Failure().Code, fmt.Sprintf("it failed with %s: %q",
+			c.Failure().Code, c.Failure().Message)
 	}
-	l.file(incident{
-		blame: blameDriver, cause: "a repeated " + c.verb() + " " + cause, object: c.key(), family: c.family, spoils: spoils,
-		message: fmt.Sprintf("%s of %s succeeded, but when the same request came again %s.", c.verb(), c.subject(), detail),
-		steps:   append(first.steps(), c.steps()...),
+	au.report(violation{
+		blame: names.Driver, cause: "a repeated " + c.Method() + " " + cause,
+		object: c.Key(), csiName: c.CSIName(), corrupts: corrupts,
+		message: fmt.Sprintf("%s of %s succeeded, but when the same request came again %s.", c.Method(), c.Subject(), detail),
+		steps:   append(first.Steps(), c.Steps()...),
 	})
 }
 
@@ -72,7 +87,8 @@ func sameAnswerAgain(l *ledger, c *call) {
 func differingField(first, second proto.Message) string {
 	switch first := first.(type) {
 	case *csi.ControllerPublishVolumeResponse:
-		if second, _ := second.(*csi.ControllerPublishVolumeResponse); !maps.Equal(first.GetPublishContext(), second.GetPublishContext()) {
+		if second, _ := second.(*csi.ControllerPublishVolumeResponse); !maps.Equal(first.GetPublishContext(),
+			second.GetPublishContext()) {
 			return "publish_context"
 		}
 	case *csi.CreateSnapshotResponse:
@@ -87,7 +103,8 @@ func differingField(first, second proto.Message) string {
 		}
 	case *csi.ControllerExpandVolumeResponse:
 		// A driver that finds nothing left to do must still ask for the node's part, since the first answer may have been lost.
-		if second, _ := second.(*csi.ControllerExpandVolumeResponse); first.GetNodeExpansionRequired() && !second.GetNodeExpansionRequired() {
+		if second, _ := second.(*csi.ControllerExpandVolumeResponse); first.GetNodeExpansionRequired() &&
+			!second.GetNodeExpansionRequired() {
 			return "node_expansion_required"
 		}
 	case *csi.CreateVolumeResponse:
@@ -110,21 +127,25 @@ func differingField(first, second proto.Message) string {
 
 func coversTopologies(a, b *csi.Volume) bool {
 	for _, wanted := range b.GetAccessibleTopology() {
-		if !slices.ContainsFunc(a.GetAccessibleTopology(), func(t *csi.Topology) bool { return maps.Equal(t.GetSegments(), wanted.GetSegments()) }) {
+		if !slices.ContainsFunc(a.GetAccessibleTopology(), func(t *csi.Topology) bool {
+			return maps.Equal(t.GetSegments(), wanted.GetSegments())
+		}) {
 			return false
 		}
 	}
 	return true
 }
 
-func noEffectAgain(l *ledger, t transition) {
-	if t.undo || t.layer == volumeLayer || !t.standing() {
+func noEffectAgain(au *auditor, t state.Transition) {
+	if t.Undo() || t.Operation() == state.Provision || !t.IsPresent() {
 		return
 	}
-	if c := t.askedSince(0, false); c != nil {
-		l.file(incident{
-			blame: blameDriver, cause: "a repeated " + c.verb() + " did its work twice", object: c.key(), family: c.family, spoils: c.layer,
-			message: fmt.Sprintf("%s did its work again, although %s already.", c.verb(), t.slot), steps: []int{earlierAttempt(c), t.made, c.sent, l.now.N},
+	if c := t.LastAttemptSince(0); c != nil {
+		au.report(violation{
+			blame: names.Driver, cause: "a repeated " + c.Method() + " did its work twice",
+			object: c.Key(), csiName: c.CSIName(), corrupts: c.Operation(),
+			message: fmt.Sprintf("%s did its work again, although %s already.", c.Method(), t.Resource()),
+			steps:   []int{earlierAttempt(c), t.PresentSince(), c.SentAt(), au.Current().N},
 		})
 	}
 }

@@ -10,32 +10,37 @@ import (
 var panicked = invariant{
 	Check: Check{Name: "panic", Summary: "No process panics."},
 	count: countSteps(trace.Start), noCase: "no process ran",
-	step: func(l *ledger, step *trace.Step) {
+	step: func(au *auditor, step *trace.Step) {
 		if step.Kind != trace.Crash || step.Failure == nil || step.Failure.Code != "Panic" {
 			return
 		}
 		headline, stack, _ := strings.Cut(step.Failure.Message, "\n")
-		i := incident{blame: blameOf(step.Process), cause: "a panic", object: step.Process, steps: []int{step.N}}
-		// The value often names an object, while the place is the same every time.
+		found := violation{blame: blameOf(step.Process), cause: "a panic", object: step.Process, steps: []int{step.N}}
+		// Findings are grouped by the function, because the panic's value often names an object and so differs between
+		// runs.
 		if function := panickingFunction(stack); function != "" {
-			i.cause += " in " + function
+			found.cause += " in " + function
 		}
-		i.message = fmt.Sprintf("%s died of %s: %s", step.Process, i.cause, strings.TrimPrefix(headline, "panic: "))
-		for n := step.N - 1; n > 0 && len(i.steps) < 3; n-- {
-			if s := l.at(n); s.Process == step.Process || s.Peer == step.Process {
-				i.steps = append(i.steps, n)
+		found.message = fmt.Sprintf("%s died of %s: %s", step.Process, found.cause, strings.TrimPrefix(headline, "panic: "))
+		for n := step.N - 1; n > 0 && len(found.steps) < 3; n-- {
+			if s := au.Step(n); s.Process == step.Process || s.Peer == step.Process {
+				found.steps = append(found.steps, n)
 			}
 		}
-		l.file(i)
+		au.report(found)
 	},
 }
 
-// panickingFunction gives the innermost function outside the runtime. In a stack, each
-// function is followed by its file on an indented line.
+// panickingFunction returns the innermost function outside the runtime.
+//
+// It reads the failure's message, because a saved trace has the frames nowhere else. The format is part of csisim's
+// trace, and not the Go runtime's: for each frame, innermost first, a line with the function and an indented line with
+// FILE:LINE.
 func panickingFunction(stack string) string {
 	lines := strings.Split(stack, "\n")
 	for i := 0; i+1 < len(lines); i++ {
-		if strings.HasPrefix(lines[i+1], "\t") && strings.Contains(lines[i+1], ".go:") && !strings.HasPrefix(lines[i], "runtime.") {
+		if strings.HasPrefix(lines[i+1], "\t") && strings.Contains(lines[i+1], ".go:") &&
+			!strings.HasPrefix(lines[i], "runtime.") {
 			return lines[i][strings.LastIndexByte(lines[i], '/')+1:]
 		}
 	}

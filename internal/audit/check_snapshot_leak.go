@@ -1,6 +1,11 @@
 package audit
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
+)
 
 var snapshotLeak = invariant{
 	Check: Check{
@@ -8,71 +13,76 @@ var snapshotLeak = invariant{
 		Summary: "Each snapshot that CreateSnapshot made has a VolumeSnapshotContent, or was retained on purpose, and one name has one snapshot.",
 	},
 	noCase: "no snapshot was made",
-	effect: func(l *ledger, t transition) {
-		if t.disk.family.ofSnapshots() {
-			oneDiskPerName(l, t)
+	transition: func(au *auditor, t state.Transition) {
+		if t.Disk().CSIName().IsSnapshot() {
+			oneDiskPerName(au, t)
 		}
 	},
-	rest: func(l *ledger) {
-		for _, d := range l.drivers {
-			for _, k := range d.snapshots.disks {
-				if k.family.name == "" || k.aliased || l.busy(k.family) {
+	rest: func(au *auditor) {
+		for d := range au.Drivers().All() {
+			for disk := range d.Snapshots().Disks().All() {
+				if disk.CSIName().Name() == "" || disk.Aliased() || au.HasRunningCall(disk.CSIName()) {
 					continue
 				}
-				l.judged()
-				if k.made > 0 {
-					findSnapshotLeak(l, k)
+				au.countCase()
+				if disk.PresentSince() > 0 {
+					findSnapshotLeak(au, disk)
 				}
 			}
 		}
 	},
 }
 
-func findSnapshotLeak(l *ledger, k *disk) {
-	f, c := k.family, k.snapshot
+func findSnapshotLeak(au *auditor, disk *state.Disk) {
+	name, c := disk.CSIName(), disk.SnapshotContent()
 	if c == nil {
-		c = l.lastContent(func(c *contentRecord) bool { return f.isFor(c.Spec.VolumeSnapshotRef.UID) })
+		c = au.LastContent(func(c *state.SnapshotContent) bool { return name.DerivesFrom(c.Spec.VolumeSnapshotRef.UID) })
 	}
-	// While a content has no handle, its name still leads to the snapshot.
-	if c != nil && (c.everRetain || c.forced || c.removed == 0 && (c.disk == nil || c.disk == k)) {
+	// While a content has no handle, the snapshotter can still find the snapshot by its name.
+	if c != nil && (c.EverRetain() || c.FinalizerForced() || c.RemovedAt() == 0 && (c.Disk() == nil || c.Disk() == disk)) {
 		return
 	}
-	i := incident{blame: blameSnapshotter, object: k.key(), family: f, disk: k, content: c, follows: volumeLayer, steps: []int{k.made}}
+	found := violation{blame: names.Snapshotter, object: disk.Key(), csiName: name,
+		disk: disk, content: c, causedBy: state.Provision, steps: []int{disk.PresentSince()}}
 	if c != nil {
-		i.steps = append(i.steps, c.deleted, c.removed)
+		found.steps = append(found.steps, c.DeletedAt(), c.RemovedAt())
 	}
-	i.call = k.creator()
-	if i.call != nil {
-		i.steps = append(i.steps, i.call.sent, i.call.heard)
+	found.call = disk.CreatingCall()
+	if found.call != nil {
+		found.steps = append(found.steps, found.call.SentAt(), found.call.RepliedAt())
 	}
 	var how string
-	switch late, deletion := overtakenCreate(k); {
+	switch late, deletion := overtakenCreate(disk); {
 	case late != nil:
-		i.blame, i.cause, i.steps = blameDriver, "a CreateSnapshot took effect after the DeleteSnapshot that followed it", append(i.steps, deletion.sent)
-		i.warning = l.wasHeldBack(k)
+		found.blame, found.cause, found.steps = names.Driver, "a CreateSnapshot took effect after the DeleteSnapshot that followed it", append(found.steps,
+			deletion.SentAt())
+		found.warning = au.wasDelayedAtPause(disk)
 		how = "its CreateSnapshot was still running when a later DeleteSnapshot returned OK. Answer Aborted while a call for the snapshot is under way"
-	case i.call != nil && i.call.late:
-		i.cause, how = "a deposed leader's CreateSnapshot came late", i.call.request.Process+" had lost its Lease when its CreateSnapshot reached the driver"
-	case l.earlierDeletion(k) > 0 || k.deleted > 0:
-		i.cause, how = "the snapshot was cut again after its deletion", "CreateSnapshot was called again after DeleteSnapshot"
-		i.steps = append(i.steps, max(l.earlierDeletion(k), k.deleted))
-	case k.snapshot != nil && c.removed > 0:
-		i.cause, how = "its VolumeSnapshotContent went without the snapshot", c.ref.String()+" is gone"
-		i.steps = append(i.steps, k.askedSince(k.made, true).steps()...)
-	case c != nil && roleOf(l.at(l.unmarked(c, beingCreated)).Process) == blameSnapshotController:
-		i.blame, i.cause = blameSnapshotController, "the mark of its unfinished creation was taken off"
-		how, i.steps = c.ref.String()+" lost the annotation that keeps it until CreateSnapshot has an answer", append(i.steps, l.unmarked(c, beingCreated))
+	case found.call != nil && found.call.FromDeposedLeader():
+		found.cause, how = "a deposed leader's CreateSnapshot came late", found.call.Request().Process+" had lost its Lease when its CreateSnapshot reached the driver"
+	case au.earlierDeletion(disk) > 0 || disk.DeletedAt() > 0:
+		found.cause, how = "the snapshot was cut again after its deletion", "CreateSnapshot was called again after DeleteSnapshot"
+		found.steps = append(found.steps, max(au.earlierDeletion(disk), disk.DeletedAt()))
+	case disk.SnapshotContent() != nil && c.RemovedAt() > 0:
+		found.cause, how = "its VolumeSnapshotContent went without the snapshot", c.Ref().String()+" is gone"
+		found.steps = append(found.steps, disk.LastUndoSince(disk.PresentSince()).Steps()...)
+	case c != nil && names.RoleOf(au.Step(au.annotationRemovedAt(c, beingCreated)).Process) == names.SnapshotController:
+		found.blame, found.cause = names.SnapshotController, "the mark of its unfinished creation was taken off"
+		how, found.steps = c.Ref().String()+" lost the annotation that keeps it until CreateSnapshot has an answer", append(found.steps,
+			au.annotationRemovedAt(c, beingCreated))
 	default:
-		i.cause, how = "its handle was never saved", "no VolumeSnapshotContent has its handle"
+		found.cause, how = "its handle was never saved", "no VolumeSnapshotContent has its handle"
 	}
-	if c != nil && c.removed > 0 && len(c.Finalizers) == 0 && c.deleted == c.removed && i.blame != blameDriver {
-		// The sidecar gets no say over a content that has no finalizer yet.
-		if l.byUser(c.deleted) {
+	if c != nil && c.RemovedAt() > 0 && len(c.Finalizers) == 0 &&
+		c.DeletedAt() == c.RemovedAt() && found.blame != names.Driver {
+		// A content without a finalizer is removed at once, before the snapshotter can act on it.
+		if au.UserTook(c.DeletedAt()) {
 			return
 		}
-		i.blame, i.cause = blameSnapshotController, "its VolumeSnapshotContent was deleted before it had a finalizer"
-		how = c.ref.String() + " was deleted before it had a finalizer"
+		found.blame, found.cause = names.SnapshotController, "its VolumeSnapshotContent was deleted before it had a finalizer"
+		how = c.Ref().String() + " was deleted before it had a finalizer"
 	}
-	i.message = fmt.Sprintf("Snapshot %s, made for %s, is still in the backend and nothing will delete it: %s.", k.id, f.name, how)
-	l.file(i)
+	found.message = fmt.Sprintf("Snapshot %s, made for %s, is still in the backend and nothing will delete it: %s.",
+		disk.ID(), name.Name(), how)
+	au.report(found)
 }

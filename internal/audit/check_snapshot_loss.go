@@ -1,35 +1,43 @@
 package audit
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
+)
 
 var snapshotLoss = invariant{
-	Check:  Check{Name: "snapshot-loss", Summary: "A snapshot is not destroyed while its VolumeSnapshot lives, and a retained one survives."},
-	effect: keepsWantedSnapshots,
-	noCase: "no snapshot was deleted",
+	Check: Check{Name: "snapshot-loss",
+		Summary: "A snapshot is not destroyed while its VolumeSnapshot lives, and a retained one survives."},
+	transition: keepsWantedSnapshots,
+	noCase:     "no snapshot was deleted",
 }
 
-func keepsWantedSnapshots(l *ledger, t transition) {
-	k, c := t.disk, t.disk.snapshot
-	if c == nil || !t.undo || k.aliased {
+func keepsWantedSnapshots(au *auditor, t state.Transition) {
+	disk, c := t.Disk(), t.Disk().SnapshotContent()
+	if c == nil || !t.Undo() || disk.Aliased() {
 		return
 	}
-	l.judged()
-	i := incident{blame: blameDriver, object: k.key(), family: k.family, disk: k, steps: []int{k.made, c.created, c.deleted, l.now.N}}
-	switch s := l.snapshotOf(c); {
-	case s != nil && s.deleted == 0:
-		i.cause = "a snapshot was deleted while its VolumeSnapshot lived"
-		i.message = fmt.Sprintf("Snapshot %s was deleted, but nobody has deleted %s, whose %s points to it.", k.id, s.ref, c.ref)
-	case !c.everDelete:
-		i.cause = "a retained snapshot was deleted"
-		i.message = fmt.Sprintf("Snapshot %s was deleted, though the deletion policy of %s is Retain.", k.id, c.ref)
+	au.countCase()
+	found := violation{blame: names.Driver, object: disk.Key(), csiName: disk.CSIName(),
+		disk: disk, steps: []int{disk.PresentSince(), c.CreatedAt(), c.DeletedAt(), au.Current().N}}
+	switch s := au.SnapshotOf(c); {
+	case s != nil && s.DeletedAt() == 0:
+		found.cause = "a snapshot was deleted while its VolumeSnapshot lived"
+		found.message = fmt.Sprintf("Snapshot %s was deleted, but nobody has deleted %s, whose %s points to it.",
+			disk.ID(), s.Ref(), c.Ref())
+	case !c.EverDelete():
+		found.cause = "a retained snapshot was deleted"
+		found.message = fmt.Sprintf("Snapshot %s was deleted, though the deletion policy of %s is Retain.", disk.ID(), c.Ref())
 	default:
 		return
 	}
-	if asked := k.askedSince(0, true); asked != nil {
-		i.blame, i.steps = blameOf(asked.request.Process), append(i.steps, asked.sent)
+	if asked := disk.LastUndoSince(0); asked != nil {
+		found.blame, found.steps = blameOf(asked.Request().Process), append(found.steps, asked.SentAt())
 	} else {
-		i.message += " Nobody had called DeleteSnapshot."
-		i.spoils = volumeLayer
+		found.message += " Nobody had called DeleteSnapshot."
+		found.corrupts = state.Provision
 	}
-	l.file(i)
+	au.report(found)
 }

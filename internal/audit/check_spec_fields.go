@@ -11,10 +11,13 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// This file judges each answer by itself, for every method and not only those of the lifecycle.
+// This file has the part of spec-violation that judges each response by itself. It covers every CSI method, and not
+// only those that mutate.
 
 // The spec's limits, in bytes.
 const (
@@ -30,10 +33,10 @@ var (
 	topologyPrefix = regexp.MustCompile(`^[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?$`)
 )
 
-// flaws collects what is wrong with one answer.
-type flaws []flaw
+// fieldErrors collects what is wrong with one response.
+type fieldErrors []fieldError
 
-type flaw struct {
+type fieldError struct {
 	// what completes "METHOD returned ...".
 	what, rule string
 	// warning marks a rule that nothing in Kubernetes depends on, and that test builds or
@@ -41,21 +44,21 @@ type flaw struct {
 	warning bool
 }
 
-func answersAreWellFormed(l *ledger, step *trace.Step) {
+func answersAreWellFormed(au *auditor, step *trace.Step) {
 	for _, served := range step.Served {
-		request := l.at(served.Call)
-		if l.isStandIn(request.Peer) {
+		request := au.Step(served.Call)
+		if au.IsFakeNodePlugin(request.Peer) {
 			continue
 		}
-		var found flaws
+		var found fieldErrors
 		if served.Failure != nil {
 			found.inError(served.Failure)
 		} else {
-			found.inResponse(l.driverAt(request.Peer), request.Request, served.Response)
+			found.inResponse(au, au.DriverOf(request.Peer), request.Request, served.Response)
 		}
 		for _, each := range found {
-			l.file(incident{
-				blame: blameDriver, warning: each.warning, cause: request.Verb + " returned " + each.what,
+			au.report(violation{
+				blame: names.Driver, warning: each.warning, cause: request.Verb + " returned " + each.what,
 				object: request.Object.Name, steps: []int{served.Call, step.N},
 				message: fmt.Sprintf("%s returned %s, which the CSI spec forbids (%s).", request.Verb, each.what, each.rule),
 			})
@@ -63,25 +66,25 @@ func answersAreWellFormed(l *ledger, step *trace.Step) {
 	}
 }
 
-func (f *flaws) add(broken bool, what, rule string) {
+func (f *fieldErrors) add(broken bool, what, rule string) {
 	if broken {
-		*f = append(*f, flaw{what: what, rule: rule})
+		*f = append(*f, fieldError{what: what, rule: rule})
 	}
 }
 
-func (f *flaws) warn(broken bool, what, rule string) {
+func (f *fieldErrors) warn(broken bool, what, rule string) {
 	if broken {
-		*f = append(*f, flaw{what: what, rule: rule, warning: true})
+		*f = append(*f, fieldError{what: what, rule: rule, warning: true})
 	}
 }
 
-func (f *flaws) inError(failure *trace.Failure) {
+func (f *fieldErrors) inError(failure *trace.Failure) {
 	f.add(strings.HasPrefix(failure.Code, "Code("), "an error code that gRPC does not define", "D15")
 	f.add(failure.Message == "", "an error without a message", "D15")
 	f.add(failure.HasDetails, "an error with status details", "D15")
 }
 
-func (f *flaws) inResponse(d *driverLedger, request, response proto.Message) {
+func (f *fieldErrors) inResponse(au *auditor, d *state.Driver, request, response proto.Message) {
 	switch r := response.(type) {
 	case *csi.GetPluginInfoResponse:
 		f.add(!pluginName.MatchString(r.GetName()), "a name that is not a domain name of at most 63 characters", "D19")
@@ -101,14 +104,14 @@ func (f *flaws) inResponse(d *driverLedger, request, response proto.Message) {
 		f.add(r.GetNodeId() == "", "no node_id", "D19")
 		f.add(len(r.GetNodeId()) > maxNodeID, "a node_id of more than 256 bytes", "D17")
 		f.add(r.GetMaxVolumesPerNode() < 0, "a negative max_volumes_per_node", "D17")
-		f.inTopology(d, r.GetAccessibleTopology())
+		f.inTopology(au, d, r.GetAccessibleTopology())
 	case *csi.CreateVolumeResponse:
 		volume := r.GetVolume()
 		f.add(len(volume.GetVolumeId()) > maxString, "a volume_id of more than 128 bytes", "D17")
 		f.add(sizeOf(volume.GetVolumeContext()) > maxMap, "a volume_context of more than 4 KiB", "D17")
 		f.add(volume.GetCapacityBytes() < 0, "a negative capacity_bytes", "D17")
 		for _, topology := range volume.GetAccessibleTopology() {
-			f.inTopology(d, topology)
+			f.inTopology(au, d, topology)
 		}
 	case *csi.ControllerPublishVolumeResponse:
 		f.add(sizeOf(r.GetPublishContext()) > maxMap, "a publish_context of more than 4 KiB", "D17")
@@ -125,24 +128,33 @@ func (f *flaws) inResponse(d *driverLedger, request, response proto.Message) {
 	}
 }
 
-func (f *flaws) inTopology(d *driverLedger, topology *csi.Topology) {
+// topologyPrefixes holds the first prefix that each driver returned in a topology key.
+type topologyPrefixes map[*state.Driver]string
+
+func (f *fieldErrors) inTopology(au *auditor, d *state.Driver, topology *csi.Topology) {
 	segments := topology.GetSegments()
 	if len(segments) == 0 {
 		return
 	}
-	f.add(d.listedPluginCapabilities && !d.hasTopology, "accessible_topology without VOLUME_ACCESSIBILITY_CONSTRAINTS", "D18")
+	f.add(d.ListedPluginCapabilities() &&
+		!d.HasTopology(), "accessible_topology without VOLUME_ACCESSIBILITY_CONSTRAINTS", "D18")
+	prefixes := memoryOf[topologyPrefixes](au)
+	if *prefixes == nil {
+		*prefixes = topologyPrefixes{}
+	}
 	folded := map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(segments)) {
 		prefix, name, hasPrefix := strings.Cut(key, "/")
 		if !hasPrefix {
 			prefix, name = "", key
 		}
-		f.add(!topologyWord.MatchString(name) || hasPrefix && !topologyPrefix.MatchString(prefix), "a malformed topology key", "D18")
+		f.add(!topologyWord.MatchString(name) ||
+			hasPrefix && !topologyPrefix.MatchString(prefix), "a malformed topology key", "D18")
 		f.add(!topologyWord.MatchString(segments[key]), "a malformed topology segment", "D18")
 		f.add(folded[strings.ToLower(key)], "topology keys that differ only in case", "D18")
 		folded[strings.ToLower(key)] = true
-		d.topologyPrefix = cmp.Or(d.topologyPrefix, prefix)
-		f.warn(hasPrefix && prefix != d.topologyPrefix, "topology keys with different prefixes", "D18")
+		(*prefixes)[d] = cmp.Or((*prefixes)[d], prefix)
+		f.warn(hasPrefix && prefix != (*prefixes)[d], "topology keys with different prefixes", "D18")
 	}
 }
 

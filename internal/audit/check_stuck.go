@@ -2,180 +2,192 @@ package audit
 
 import (
 	"fmt"
-	"slices"
 
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// Each object is judged only on its own next move. One that waits for another says nothing,
-// since that other is judged in its turn, and so a chain is reported once, at its root.
+// stuck judges each object only on what should happen to it next. An object that waits for another is not reported,
+// because that other is judged in its turn. So a chain of waiting objects is reported once, at its root cause.
 var stuck = invariant{
 	Check: Check{
 		Name: Stuck, Rule: "D4, D6, D7, D11",
-		Summary: "What is free to go is gone, and claims, pods, snapshots and changes to volumes that can be satisfied are.",
+		Summary: "Once retries have finished, every deleted object that nothing blocks has been removed, " +
+			"and every PVC, pod, snapshot and resize that could succeed has succeeded.",
 	},
 	noCase: "the run had no claim, volume, snapshot or pod",
-	rest: func(l *ledger) {
-		l.cases[l.running] += len(l.attachments.all) + len(l.volumes.all) + len(l.claims.all) +
-			len(l.contents.all) + len(l.snapshots.all) + len(l.pods.all)
-		for _, a := range l.attachments.all {
-			attachmentMoves(l, a)
+	rest: func(au *auditor) {
+		au.countCases(au.VolumeAttachments().Len() + au.PVs().Len() + au.PVCs().Len() +
+			au.SnapshotContents().Len() + au.VolumeSnapshots().Len() + au.Pods().Len())
+		for a := range au.VolumeAttachments().All() {
+			checkAttachmentProgress(au, a)
 		}
-		for _, v := range l.volumes.all {
-			volumeMoves(l, v)
+		for v := range au.PVs().All() {
+			checkPVProgress(au, v)
 		}
-		for _, c := range l.claims.all {
-			claimMoves(l, c)
-			sourceClaimMoves(l, c)
-			changedClaimMoves(l, c)
+		for c := range au.PVCs().All() {
+			checkClaimProgress(au, c)
+			checkSourceClaimProgress(au, c)
+			checkResizeProgress(au, c)
 		}
-		for _, c := range l.contents.all {
-			contentMoves(l, c)
+		for c := range au.SnapshotContents().All() {
+			checkContentProgress(au, c)
 		}
-		for _, s := range l.snapshots.all {
-			snapshotMoves(l, s)
+		for s := range au.VolumeSnapshots().All() {
+			checkSnapshotProgress(au, s)
 		}
-		for _, class := range l.attributeClasses.all {
-			attributeClassMoves(l, class)
+		for class := range au.AttributesClasses().All() {
+			checkAttributesClassProgress(au, class)
 		}
-		for _, p := range l.pods.all {
-			podMoves(l, p)
+		for p := range au.Pods().All() {
+			checkPodProgress(au, p)
 		}
-		controllerMoves(l)
+		checkControllerFinalizers(au)
 	},
 }
 
-// waiter is an object that is not where it should be.
-type waiter struct {
-	*ledger
-	*life
-	// state completes "OBJECT stays ...".
-	state  string
-	family *family
+// stuckObject is an object that has not reached the state that it should be in.
+type stuckObject struct {
+	*auditor
+	*state.Lifetime
+	// status completes "OBJECT stays ...".
+	status  string
+	csiName *state.CSIName
 }
 
-// heldUp files the root of a chain.
-func (w waiter) heldUp(blame, cause, detail string, steps ...int) {
-	w.file(w.incident(blame, cause, detail, steps...))
+// reportStuck reports the object as the root cause of a wait.
+func (w stuckObject) reportStuck(blame names.Role, cause, detail string, steps ...int) {
+	w.report(w.violation(blame, cause, detail, steps...))
 }
 
-func (w waiter) incident(blame, cause, detail string, steps ...int) incident {
-	i := incident{
-		ref:   w.ref,
-		blame: blame, cause: "a " + w.ref.Kind + " stays " + w.state + ": " + cause, object: w.ref.String(), family: w.family, follows: allLayers,
-		message: fmt.Sprintf("%s stays %s. %s", w.ref, w.state, detail), steps: append(steps, w.created, w.deleted, w.written),
+func (w stuckObject) violation(blame names.Role, cause, detail string, steps ...int) violation {
+	found := violation{
+		ref:   w.Ref(),
+		blame: blame, cause: "a " + w.Ref().Kind + " stays " + w.status + ": " + cause,
+		object: w.Ref().String(), csiName: w.csiName, causedBy: state.Lifecycle,
+		message: fmt.Sprintf("%s stays %s. %s", w.Ref(), w.status, detail),
+		steps:   append(steps, w.CreatedAt(), w.DeletedAt(), w.WrittenAt()),
 	}
-	if blame == blameDriver {
-		i.follows = 0
+	if blame == names.Driver {
+		found.causedBy = 0
 	}
-	switch w.ref.Kind {
-	case "pv":
-		i.volume = w.volumes.named("", w.ref.Name)
-	case "pvc":
-		i.claim = w.claims.named(w.ref.Namespace, w.ref.Name)
-	case "va":
-		i.attachment = w.attachments.named("", w.ref.Name)
-	case "vsc":
-		i.content = w.contents.named("", w.ref.Name)
-	case "vs":
-		i.content = w.contentOf(w.snapshots.named(w.ref.Namespace, w.ref.Name))
+	switch w.Ref().Kind {
+	case names.PV:
+		found.pv = w.PV(w.Ref().Name)
+	case names.PVC:
+		found.claim = w.PVC(w.Ref().Namespace, w.Ref().Name)
+	case names.VA:
+		found.attachment = w.VolumeAttachment(w.Ref().Name)
+	case names.VSC:
+		found.content = w.SnapshotContent(w.Ref().Name)
+	case names.VS:
+		found.content = w.ContentOf(w.VolumeSnapshot(w.Ref().Namespace, w.Ref().Name))
 	}
-	return i
+	return found
 }
 
-// waitsFor reports whether the calls for a slot explain the wait, and files it if the driver is wrong.
-func (w waiter) waitsFor(s *slot, undo bool) bool {
-	if w.busy(w.family) {
+// waitsForCalls reports whether the calls for a resource explain why the object waits. If the driver is at fault, it
+// also reports a violation.
+func (w stuckObject) waitsForCalls(res *state.Resource, undo bool) bool {
+	if w.HasRunningCall(w.csiName) {
 		return true
 	}
-	if len(s.calls) == 0 {
+	if res.Calls().Len() == 0 {
 		return false
 	}
-	last := s.calls[len(s.calls)-1]
-	if last.undo != undo || last.sent < w.created {
+	last := res.Calls().Last()
+	if last.Undo() != undo || last.SentAt() < w.CreatedAt() {
 		return false
 	}
-	if c := w.keepsRefusing(s, undo); c != nil {
-		if mistake := w.family.mistakeIn(allLayers); !w.mayRefuse(c) || mistake != nil && !mistake.injected {
-			i := w.incident(blameDriver, c.verb()+" keeps failing with "+c.refusal.Code, c.keepsFailing(), c.steps()...)
-			if w.mayNotFind(c) {
-				// Only the backend's truth can show that it was safe to call the volume detached.
-				i.warning = c.family.driver.reports&attachLayer == 0 || s.made > 0
-				i.message += " The attacher retries for ever, so a driver should return OK where it is safe to call the volume detached (D7)."
+	if c := w.repeatedFailure(res, undo); c != nil {
+		if mistake := w.mistakeIn(w.csiName, state.Lifecycle); !w.mayFailForever(c) || mistake != nil && !mistake.injected {
+			found := w.violation(names.Driver, c.Method()+" keeps failing with "+c.Failure().Code,
+				describeRepeatedFailure(c), c.Steps()...)
+			if w.isAllowedNotFound(c) {
+				// Only the backend's own reports can show that it was safe to call the volume detached.
+				found.warning = c.CSIName().Driver().Reported()&state.Attach == 0 || res.PresentSince() > 0
+				found.message += " The attacher retries for ever, so a driver should return OK where it is safe to call the volume detached (D7)."
 			}
-			w.file(i)
+			w.report(found)
 		}
 		return true
 	}
-	heard := w.at(last.heard).Failure
-	if end := w.at(last.ended); end.Kind == trace.Crash && end.Failure != nil && !last.served {
-		w.heldUp(blameDriver, last.verb()+" kills the driver", fmt.Sprintf("%s dies whenever it serves %s.", end.Process, last.verb()), last.steps()...)
+	received := w.Step(last.RepliedAt()).Failure
+	if end := w.Step(last.EndedAt()); end.Kind == trace.Crash && end.Failure != nil && !last.Served() {
+		w.reportStuck(names.Driver, last.Method()+" kills the driver",
+			fmt.Sprintf("%s dies whenever it serves %s.", end.Process, last.Method()), last.Steps()...)
 		return true
 	}
-	if n := len(s.calls); n > 1 && w.succeededLate(last) && w.succeededLate(s.calls[n-2]) {
-		w.heldUp(blameDriver, last.verb()+" always outlasts its deadline",
-			last.verb()+" succeeds, but even a repeat takes longer than its caller waits.", last.sent, last.heard, last.ended)
+	if n := res.Calls().Len(); n > 1 && w.succeededLate(last) && w.succeededLate(res.Calls().At(n-2)) {
+		w.reportStuck(names.Driver, last.Method()+" always outlasts its deadline",
+			last.Method()+" succeeds, but even a repeat takes longer than its caller waits.",
+			last.SentAt(), last.RepliedAt(), last.EndedAt())
 		return true
 	}
-	// Callers put off their retry for long after some final codes, whoever made them up.
-	return heard != nil && last.isFinal(heard.Code)
+	// After some final codes, callers wait a long time before they retry, whether or not the code was injected.
+	return received != nil && last.IsFinal(received.Code)
 }
 
-func (l *ledger) succeededLate(c *call) bool {
-	reply := l.at(c.heard)
-	return c.succeeded() && c.ended > c.heard && reply.Failure != nil && !reply.Fault
+func (au *auditor) succeededLate(c *state.Call) bool {
+	reply := au.Step(c.RepliedAt())
+	return c.Succeeded() && c.EndedAt() > c.RepliedAt() && reply.Failure != nil && !reply.Fault
 }
 
-// keepsRefusing gives a slot's last call, if the driver failed it and the one before for no
-// reason that the trace shows.
-func (l *ledger) keepsRefusing(s *slot, undo bool) *call {
-	if len(s.calls) < 2 {
+// repeatedFailure returns a resource's last call, if the driver failed both it and the one before for no reason that
+// the trace shows. Otherwise it returns nil.
+func (au *auditor) repeatedFailure(res *state.Resource, undo bool) *state.Call {
+	if res.Calls().Len() < 2 {
 		return nil
 	}
-	latest := s.calls[len(s.calls)-2:]
-	if slices.ContainsFunc(latest, func(c *call) bool { return c.undo != undo || c.refusal == nil || l.provoked(c) }) {
-		return nil
+	previous, last := res.Calls().At(res.Calls().Len()-2), res.Calls().Last()
+	for _, c := range []*state.Call{previous, last} {
+		if c.Undo() != undo || c.Failure() == nil || au.FailureHasExcuse(c) {
+			return nil
+		}
 	}
-	return latest[1]
+	return last
 }
 
-func (c *call) keepsFailing() string {
-	return fmt.Sprintf("%s of %s keeps failing with %s: %q.", c.verb(), c.subject(), c.refusal.Code, c.refusal.Message)
+func describeRepeatedFailure(c *state.Call) string {
+	return fmt.Sprintf("%s of %s keeps failing with %s: %q.", c.Method(), c.Subject(), c.Failure().Code, c.Failure().Message)
 }
 
-// mayRefuse reports whether a driver can be right to give this answer for ever.
-func (l *ledger) mayRefuse(c *call) bool {
-	if c.failsProcessing() {
+// mayFailForever reports whether a correct driver could return this error for ever.
+func (au *auditor) mayFailForever(c *state.Call) bool {
+	if c.FailsProcessing() {
 		return true
 	}
-	switch code := c.refusal.Code; code {
+	switch code := c.Failure().Code; code {
 	case "Unimplemented", "PermissionDenied", "Unauthenticated":
 		return true
 	case "FailedPrecondition":
-		// What is still in use is the root, and is judged by itself.
-		return !c.undo || l.hasCopies(c.slot.disk) || c.slot.disk.find(allLayers&^(c.layer<<1-1), func(s *slot) bool { return s.made > 0 }) != nil
+		// If the volume is still in use, that is the root cause, and it is judged separately.
+		return !c.Undo() || au.HasCopies(c.Resource().Disk()) ||
+			c.Resource().Disk().Find(c.Operation().Later(), func(res *state.Resource) bool {
+				return res.PresentSince() > 0
+			}) != nil
 	case "AlreadyExists":
-		return c.conflicts()
+		return c.Conflicts()
 	case "InvalidArgument", "OutOfRange", "NotFound", "ResourceExhausted":
-		return !c.undo
+		return !c.Undo()
 	}
 	return false
 }
 
-// explained reports whether a controller has said why it cannot go on, since the last call
-// for the object. Such a reason lies with the user: a missing Secret, a bad parameter.
-func (w waiter) explained(calls []*call) bool {
-	since := w.created - 1
-	if len(calls) > 0 {
-		last := calls[len(calls)-1]
-		since = max(since, last.sent, last.heard)
+// hasWarningSince reports whether a controller has recorded a Warning about the object since the last call for it,
+// which may be nil. The cause of such a Warning lies with the user, such as a missing Secret or a bad parameter.
+func (w stuckObject) hasWarningSince(last *state.Call) bool {
+	since := w.CreatedAt() - 1
+	if last != nil {
+		since = max(since, last.SentAt(), last.RepliedAt())
 	}
-	return w.lastWarning(w.ref, since) > 0
+	return w.LastWarning(w.Ref(), since) > 0
 }
 
-// refusedCreation gives the latest attempt to create an object, if the API server found it invalid.
-func (l *ledger) refusedCreation(object trace.Ref) *trace.Step {
-	if s := l.at(lastOf(l.creationsAfter(0, object))); s.Failure != nil && s.Failure.Code == "Invalid" {
+// invalidCreation returns the latest attempt to create an object, if the API server found it invalid.
+func (au *auditor) invalidCreation(object trace.Ref) *trace.Step {
+	if s := au.Step(au.LastCreation(object)); s.Failure != nil && s.Failure.Code == "Invalid" {
 		return s
 	}
 	return nil

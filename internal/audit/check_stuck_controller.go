@@ -2,21 +2,20 @@ package audit
 
 import (
 	"fmt"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-var storageParts = append([]string{blameDriver}, sidecars...)
-
-// controllerMoves finds the deleted objects that only a finalizer of a user's controller keeps.
-// Such a finalizer may be meant to stay, as a protection is, so this is a warning.
-func controllerMoves(l *ledger) {
+// checkControllerFinalizers finds the deleted objects that are kept by a finalizer of a user's controller. Such a
+// finalizer may be meant to stay, as pvc-protection's is while a pod uses the claim, so this is a warning.
+func checkControllerFinalizers(au *auditor) {
 	controllers := map[string]bool{}
-	for i := range l.steps {
-		if s := &l.steps[i]; s.Kind == trace.Start && blameOf(s.Process) == s.Process && !slices.Contains(storageParts, s.Process) {
+	for i := range au.Steps() {
+		if s := &au.Steps()[i]; s.Kind == trace.Start && !names.RoleOf(s.Process).IsReserved() {
 			controllers[s.Process] = true
 		}
 	}
@@ -27,8 +26,8 @@ func controllerMoves(l *ledger) {
 	latest, deleted := map[trace.Ref]metav1.Object{}, map[trace.Ref]int{}
 	// adders holds the step that first put each finalizer on any object.
 	adders := map[string]*trace.Step{}
-	for i := range l.steps {
-		step := &l.steps[i]
+	for i := range au.Steps() {
+		step := &au.Steps()[i]
 		for _, change := range step.Changes {
 			object, _ := change.After.(metav1.Object)
 			latest[change.Object] = object
@@ -41,7 +40,7 @@ func controllerMoves(l *ledger) {
 			}
 			for _, finalizer := range object.GetFinalizers() {
 				// Admission adds finalizers to what a controller creates.
-				if adders[finalizer] == nil && step.Process != blameUser && finalizerOwner(finalizer) == "" {
+				if adders[finalizer] == nil && !state.IsByUser(step) && finalizerOwner(finalizer) == "" {
 					adders[finalizer] = step
 				}
 			}
@@ -53,10 +52,12 @@ func controllerMoves(l *ledger) {
 		}
 		for _, finalizer := range latest[ref].GetFinalizers() {
 			if added := adders[finalizer]; added != nil && controllers[added.Process] {
-				l.file(incident{
-					blame: added.Process, warning: true, cause: "a " + ref.Kind + " stays Terminating: its finalizer is not removed", object: ref.String(), ref: ref,
-					message: fmt.Sprintf("%s stays Terminating, because %s does not remove its finalizer %s.", ref, added.Process, finalizer),
-					steps:   []int{added.N, deleted[ref]},
+				au.report(violation{
+					blame: blameOf(added.Process), warning: true,
+					cause: "a " + ref.Kind + " stays Terminating: its finalizer is not removed", object: ref.String(), ref: ref,
+					message: fmt.Sprintf("%s stays Terminating, because %s does not remove its finalizer %s.",
+						ref, added.Process, finalizer),
+					steps: []int{added.N, deleted[ref]},
 				})
 			}
 		}

@@ -8,189 +8,192 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 const terminating = "Terminating"
 
-func hasFinalizerOf(finalizers []string, role string) bool {
+func hasFinalizerOf(finalizers []string, role names.Role) bool {
 	return slices.ContainsFunc(finalizers, func(f string) bool { return finalizerOwner(f) == role })
 }
 
-func attachmentMoves(l *ledger, a *attachmentRecord) {
-	s := a.slot
-	if a.removed > 0 || s == nil || l.byUser(a.created) || a.forced {
+func checkAttachmentProgress(au *auditor, a *state.Attachment) {
+	res := a.Resource()
+	if a.RemovedAt() > 0 || res == nil || au.UserTook(a.CreatedAt()) || a.FinalizerForced() {
 		return
 	}
-	w := waiter{l, &a.life, terminating, s.disk.family}
+	w := stuckObject{au, a.Lifetime(), terminating, res.Disk().CSIName()}
 	switch {
-	case a.deleted > 0:
-		if !hasFinalizerOf(a.Finalizers, blameAttacher) || w.waitsFor(s, true) {
+	case a.DeletedAt() > 0:
+		if !hasFinalizerOf(a.Finalizers, names.Attacher) || w.waitsForCalls(res, true) {
 			return
 		}
-		if a.volume.removed > 0 && !a.volume.forced {
-			w.heldUp(blameAttacher, "its PersistentVolume is gone", a.volume.ref.String()+" is gone, and the attacher cannot detach without it.", a.volume.removed)
+		if a.PV().RemovedAt() > 0 && !a.PV().FinalizerForced() {
+			w.reportStuck(names.Attacher, "its PersistentVolume is gone",
+				a.PV().Ref().String()+" is gone, and the attacher cannot detach without it.", a.PV().RemovedAt())
 		} else if a.Status.DetachError == nil {
-			w.heldUp(blameAttacher, "the attacher never finished", "The attacher has not detached it and taken its finalizer off.", s.askedSince(a.deleted, true).steps()...)
+			w.reportStuck(names.Attacher, "the attacher never finished",
+				"The attacher has not detached it and taken its finalizer off.", res.LastUndoSince(a.DeletedAt()).Steps()...)
 		}
-	case !l.wantedOn(s.node, s.disk):
-		// Until the node lets go, the mount is the root. A Node without a kubelet never does.
-		mounted := s.disk.find(mountLayers, func(m *slot) bool {
-			return m.node == s.node && (m.standing() || l.keepsRefusing(m, true) != nil)
+	case !au.NeededOn(res.Node(), res.Disk()):
+		// Until the node has unmounted the volume, the mount is the root cause. A node without a kubelet never
+		// unmounts.
+		mounted := res.Disk().Find(state.AnyMount, func(m *state.Resource) bool {
+			return m.Node() == res.Node() && (m.IsPresent() || au.repeatedFailure(m, true) != nil)
 		})
-		if mounted == nil && !l.busy(w.family) && l.node(s.node).kubelet && l.attachRequired(a.Spec.Attacher) {
-			w.state = "in place"
-			cause, restart := "no pod needs it", l.crashAfter(a.created, "attach-detach")
-			if a.volume.removed > 0 {
+		if mounted == nil && !au.HasRunningCall(w.csiName) &&
+			au.Node(res.Node()).KubeletRuns() && au.AttachRequired(a.Spec.Attacher) {
+			w.status = "in place"
+			cause, restart := "no pod needs it", au.CrashAfter(a.CreatedAt(), string(names.AttachDetach))
+			if a.PV().RemovedAt() > 0 {
 				cause += " and its PersistentVolume is gone"
 			}
-			w.heldUp(blameKubernetes, cause, fmt.Sprintf("No pod on %s needs volume %s, but nothing detaches it.", s.node, s.disk.id), a.volume.removed, restart)
+			w.reportStuck(names.BlameKubernetes, cause,
+				fmt.Sprintf("No pod on %s needs volume %s, but nothing detaches it.", res.Node(), res.Disk().ID()),
+				a.PV().RemovedAt(), restart)
 		}
-		for _, m := range s.disk.slots {
-			if m.layer&mountLayers != 0 && m.node == s.node && !m.standing() {
-				w.state = "in place"
-				w.waitsFor(m, true)
+		for m := range res.Disk().Resources().All() {
+			if m.Operation()&state.AnyMount != 0 && m.Node() == res.Node() && !m.IsPresent() {
+				w.status = "in place"
+				w.waitsForCalls(m, true)
 			}
 		}
 	case !a.Status.Attached:
-		w.state = "unattached"
-		if !w.waitsFor(s, false) && a.Status.AttachError == nil && l.attachRequired(a.Spec.Attacher) {
-			w.heldUp(blameAttacher, "the attacher never finished", "The attacher has neither attached it nor said why.", s.askedSince(a.created, false).steps()...)
+		w.status = "unattached"
+		if !w.waitsForCalls(res, false) && a.Status.AttachError == nil && au.AttachRequired(a.Spec.Attacher) {
+			w.reportStuck(names.Attacher, "the attacher never finished",
+				"The attacher has neither attached it nor said why.", res.LastAttemptSince(a.CreatedAt()).Steps()...)
 		}
 	}
 }
 
-func volumeMoves(l *ledger, v *volumeRecord) {
-	if v.removed > 0 || v.forced {
+func checkPVProgress(au *auditor, v *state.PV) {
+	if v.RemovedAt() > 0 || v.FinalizerForced() {
 		return
 	}
-	w := waiter{l, &v.life, terminating, nil}
-	if v.disk != nil {
-		w.family = v.disk.family
+	w := stuckObject{au, v.Lifetime(), terminating, nil}
+	if v.Disk() != nil {
+		w.csiName = v.Disk().CSIName()
 	}
 	if v.Status.Phase == corev1.VolumeBound {
-		if c := l.claimByUID(v.Spec.ClaimRef); c != nil && c.removed > 0 {
-			w.state = "Bound"
-			w.heldUp(blameKubernetes, "its claim is gone", fmt.Sprintf("Its claim %s is gone, but it was never released.", c.ref), c.removed)
+		if c := au.ClaimByUID(v.Spec.ClaimRef); c != nil && c.RemovedAt() > 0 {
+			w.status = "Bound"
+			w.reportStuck(names.BlameKubernetes, "its claim is gone",
+				fmt.Sprintf("Its claim %s is gone, but it was never released.", c.Ref()), c.RemovedAt())
 		}
 		return
 	}
-	if slices.ContainsFunc(l.attachmentsByVolume[v.Name], func(a *attachmentRecord) bool { return a.removed == 0 }) {
+	if au.AttachmentsOf(v.Name).Any(func(a *state.Attachment) bool { return a.RemovedAt() == 0 }) {
 		return
 	}
-	if v.deleted == 0 {
-		w.state = string(v.Status.Phase)
+	if v.DeletedAt() == 0 {
+		w.status = string(v.Status.Phase)
 	}
-	if v.awaitsDeletion() && (v.deleted == 0 || hasFinalizerOf(v.Finalizers, blameProvisioner)) {
-		if !w.waitsFor(&v.disk.slot, true) && !w.explained(v.disk.calls) {
-			w.heldUp(blameProvisioner, "the provisioner never finished", "The provisioner has not deleted its volume and let it go.",
-				append(v.disk.askedSince(0, true).steps(), v.released)...)
+	if v.AwaitsDeletion() && (v.DeletedAt() == 0 || hasFinalizerOf(v.Finalizers, names.Provisioner)) {
+		if !w.waitsForCalls(v.Disk().Resource(), true) && !w.hasWarningSince(v.Disk().Calls().Last()) {
+			w.reportStuck(names.Provisioner, "the provisioner never finished",
+				"The provisioner has not deleted its volume and let it go.",
+				append(v.Disk().LastUndoSince(0).Steps(), v.ReleasedAt())...)
 		}
 		return
 	}
 	switch {
-	case v.deleted == 0:
-	case hasFinalizerOf(v.Finalizers, "pv-protection"):
-		w.heldUp(blameKubernetes, "pv-protection keeps its finalizer", "It is not bound, but kubernetes.io/pv-protection is still on it.")
-	case hasFinalizerOf(v.Finalizers, blameAttacher) && v.disk != nil:
-		w.heldUp(blameAttacher, "the attacher keeps its finalizer", "It has no VolumeAttachment, but the attacher's finalizer is still on it.")
+	case v.DeletedAt() == 0:
+	case hasFinalizerOf(v.Finalizers, names.PVProtection):
+		w.reportStuck(names.BlameKubernetes, "pv-protection keeps its finalizer",
+			"It is not bound, but kubernetes.io/pv-protection is still on it.")
+	case hasFinalizerOf(v.Finalizers, names.Attacher) && v.Disk() != nil:
+		w.reportStuck(names.Attacher, "the attacher keeps its finalizer",
+			"It has no VolumeAttachment, but the attacher's finalizer is still on it.")
 	}
 }
 
-func (v *volumeRecord) awaitsDeletion() bool {
-	if v.disk == nil || v.Status.Phase != corev1.VolumeReleased || v.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete {
-		return false
-	}
-	d := v.disk.family.driver
-	return d.provisions && v.Annotations[storagehelpers.AnnDynamicallyProvisioned] == d.name
-}
-
-func (l *ledger) claimByUID(ref *corev1.ObjectReference) *claimRecord {
-	if ref == nil {
-		return nil
-	}
-	return l.claimsByUID[ref.UID]
-}
-
-func claimMoves(l *ledger, c *claimRecord) {
-	w := waiter{l, &c.life, terminating, nil}
+func checkClaimProgress(au *auditor, c *state.PVC) {
+	w := stuckObject{au, c.Lifetime(), terminating, nil}
 	switch {
-	case c.removed > 0:
-	case c.deleted > 0:
-		inUse := slices.ContainsFunc(l.usersOf(c), func(p *podRecord) bool { return p.removed == 0 && p.placed > 0 })
-		if !inUse && hasFinalizerOf(c.Finalizers, "pvc-protection") {
-			w.heldUp(blameKubernetes, "pvc-protection keeps its finalizer", "No pod uses it, but kubernetes.io/pvc-protection is still on it.", l.lastUser(c)...)
+	case c.RemovedAt() > 0:
+	case c.DeletedAt() > 0:
+		inUse := au.UsersOf(c).Any(func(p *state.Pod) bool { return p.RemovedAt() == 0 && p.ScheduledAt() > 0 })
+		if !inUse && hasFinalizerOf(c.Finalizers, names.PVCProtection) {
+			w.reportStuck(names.BlameKubernetes, "pvc-protection keeps its finalizer",
+				"No pod uses it, but kubernetes.io/pvc-protection is still on it.", au.lastUser(c)...)
 		}
 	case c.Status.Phase == corev1.ClaimPending:
-		w.state = "Pending"
-		pendingClaimMoves(w, c)
+		w.status = "Pending"
+		checkPendingClaim(w, c)
 	}
 }
 
-// lastUser gives the steps at which the latest pod to name a claim was placed and removed.
-func (l *ledger) lastUser(c *claimRecord) []int {
-	for _, p := range slices.Backward(l.usersOf(c)) {
-		if p.placed > 0 {
-			return []int{p.placed, p.removed}
+// lastUser returns the steps at which the latest pod to name a claim was placed and removed.
+func (au *auditor) lastUser(c *state.PVC) []int {
+	for p := range au.UsersOf(c).Backward() {
+		if p.ScheduledAt() > 0 {
+			return []int{p.ScheduledAt(), p.RemovedAt()}
 		}
 	}
 	return nil
 }
 
-func pendingClaimMoves(w waiter, c *claimRecord) {
-	class := w.classes[storagehelpers.GetPersistentVolumeClaimClass(c.PersistentVolumeClaim)]
-	delayed := class != nil && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+func checkPendingClaim(w stuckObject, c *state.PVC) {
+	class := w.StorageClass(storagehelpers.GetPersistentVolumeClaimClass(c.PersistentVolumeClaim))
+	delayed := class != nil && class.VolumeBindingMode != nil &&
+		*class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
 	var candidates []*corev1.PersistentVolume
-	for _, v := range w.volumes.all {
+	for v := range w.PVs().All() {
 		ours := v.Spec.ClaimRef != nil && v.Spec.ClaimRef.UID == c.UID
 		if !ours && v.Spec.ClaimRef != nil && v.Spec.ClaimRef.UID != "" {
 			continue
 		}
-		if ours && (w.byUser(v.deleted) || w.byUser(v.written) || v.forced) {
+		if ours && (w.UserTook(v.DeletedAt()) || w.UserTook(v.WrittenAt()) || v.FinalizerForced()) {
 			return
 		}
-		if v.removed == 0 && storagehelpers.CheckAccessModes(c.PersistentVolumeClaim, v.PersistentVolume) && (ours || c.Spec.VolumeName == "") {
+		if v.RemovedAt() == 0 && storagehelpers.CheckAccessModes(c.PersistentVolumeClaim, v.PersistentVolume) &&
+			(ours || c.Spec.VolumeName == "") {
 			candidates = append(candidates, v.PersistentVolume)
 		}
 	}
-	// An error is a bad selector, which nothing satisfies.
-	if match, _ := storagehelpers.FindMatchingVolume(c.PersistentVolumeClaim, candidates, nil, nil, delayed, true); match != nil {
+	// The only error is an invalid selector, which no volume matches.
+	match, _ := storagehelpers.FindMatchingVolume(c.PersistentVolumeClaim, candidates, nil, nil, delayed, true)
+	if match != nil {
 		if c.Spec.VolumeName == "" || c.Spec.VolumeName == match.Name {
-			w.heldUp(blameKubernetes, "a volume is ready for it", "pv/"+match.Name+" fits, but nothing binds them.", w.volumes.named("", match.Name).created)
+			w.reportStuck(names.BlameKubernetes, "a volume is ready for it",
+				"pv/"+match.Name+" fits, but nothing binds them.", w.PV(match.Name).CreatedAt())
 		}
 		return
 	}
 	if class == nil || c.Spec.VolumeName != "" {
 		return
 	}
-	d := w.driverNamed(class.Provisioner)
-	if node := c.Annotations[storagehelpers.AnnSelectedNode]; d == nil || !d.provisions || delayed && (node == "" || w.node(node).object == nil) {
+	d := w.DriverNamed(class.Provisioner)
+	node := c.Annotations[storagehelpers.AnnSelectedNode]
+	if d == nil || !d.Provisions() || delayed && (node == "" || w.Node(node).Object() == nil) {
 		return
 	}
-	if c.Annotations[storagehelpers.AnnStorageProvisioner] != d.name {
-		w.heldUp(blameKubernetes, "provisioning was never asked for", "Its class exists, but the binder has not handed it to the provisioner.")
+	if c.Annotations[storagehelpers.AnnStorageProvisioner] != d.Name() {
+		w.reportStuck(names.BlameKubernetes, "provisioning was never asked for",
+			"Its class exists, but the binder has not handed it to the provisioner.")
 		return
 	}
-	var calls []*call
-	if at := slices.IndexFunc(d.families, func(f *family) bool { return f.isFor(c.UID) }); at >= 0 {
-		w.family = d.families[at]
-		calls = w.family.calls
-		if w.waitsFor(&w.family.creates, false) {
+	var last *state.Call
+	if name := d.CSINameFor(c.UID); name != nil {
+		w.csiName = name
+		last = w.csiName.Calls().Last()
+		if w.waitsForCalls(w.csiName.Creation(), false) {
 			return
 		}
-		if refused := w.refusedCreation(trace.Ref{Kind: "pv", Name: w.family.name}); refused != nil {
-			w.heldUp(blameDriver, "its volume makes an invalid PersistentVolume", "What CreateVolume returned cannot be saved: "+refused.Failure.Message, refused.N)
+		if refused := w.invalidCreation(trace.Ref{Kind: names.PV, Name: w.csiName.Name()}); refused != nil {
+			w.reportStuck(names.Driver, "its volume makes an invalid PersistentVolume",
+				"What CreateVolume returned cannot be saved: "+refused.Failure.Message, refused.N)
 			return
 		}
 	}
 	if w.sourceUnusable(c) {
 		return
 	}
-	if mistake := w.family.mistakeIn(volumeLayer); mistake != nil && !mistake.injected || !w.explained(calls) {
-		var steps []int
-		if len(calls) > 0 {
-			steps = calls[len(calls)-1].steps()
-		}
-		w.heldUp(blameProvisioner, "the provisioner never finished", "The provisioner has not saved a PersistentVolume for it.", steps...)
+	if mistake := w.mistakeIn(w.csiName, state.Provision); mistake != nil && !mistake.injected || !w.hasWarningSince(last) {
+		w.reportStuck(names.Provisioner, "the provisioner never finished",
+			"The provisioner has not saved a PersistentVolume for it.", last.Steps()...)
 	}
 }

@@ -3,196 +3,196 @@ package audit
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 var volumeLeak = invariant{
-	Check:  Check{Name: "volume-leak", Rule: "O11", Summary: "Each volume that CreateVolume made has a PersistentVolume, or was retained on purpose."},
+	Check: Check{Name: "volume-leak", Rule: "O11",
+		Summary: "Each volume that CreateVolume made has a PersistentVolume, or was retained on purpose."},
 	noCase: "no volume was made",
-	rest: func(l *ledger) {
-		for _, d := range l.drivers {
-			for _, k := range d.disks {
-				if k.family.name == "" || k.aliased || l.busy(k.family) {
+	rest: func(au *auditor) {
+		for d := range au.Drivers().All() {
+			for disk := range d.Disks().All() {
+				if disk.CSIName().Name() == "" || disk.Aliased() || au.HasRunningCall(disk.CSIName()) {
 					continue
 				}
-				l.judged()
-				if k.made > 0 {
-					findLeak(l, k)
+				au.countCase()
+				if disk.PresentSince() > 0 {
+					findVolumeLeak(au, disk)
 				}
 			}
 		}
 	},
 }
 
-func findLeak(l *ledger, k *disk) {
-	f, v := k.family, k.volume
-	if v != nil && v.removed == 0 {
+func findVolumeLeak(au *auditor, disk *state.Disk) {
+	name, v := disk.CSIName(), disk.PV()
+	if v != nil && v.RemovedAt() == 0 {
 		return
 	}
-	i := incident{blame: blameProvisioner, object: k.key(), family: f, disk: k, follows: volumeLayer, steps: []int{k.made}}
-	i.call = k.creator()
-	if i.call != nil {
-		i.steps = append(i.steps, i.call.sent)
+	found := violation{blame: names.Provisioner, object: disk.Key(), csiName: name,
+		disk: disk, causedBy: state.Provision, steps: []int{disk.PresentSince()}}
+	found.call = disk.CreatingCall()
+	if found.call != nil {
+		found.steps = append(found.steps, found.call.SentAt())
 	}
-	c := l.claimOf(f)
+	c := au.ClaimOf(name)
 	if c != nil {
-		i.steps = append(i.steps, c.removed)
+		found.steps = append(found.steps, c.RemovedAt())
 	}
 	var how string
 	// Some drivers give a volume that is made again the id of its predecessor, whose PersistentVolume was not its own.
-	if v != nil && (v.created >= k.made || k.deleted < v.created) {
-		if v.everRetain || v.forced {
+	if v != nil && (v.CreatedAt() >= disk.PresentSince() || disk.DeletedAt() < v.CreatedAt()) {
+		if v.EverRetain() || v.FinalizerForced() {
 			return
 		}
-		i.volume, i.steps = v, append(i.steps, v.deleted, v.removed)
-		i.cause, how = "its PersistentVolume went without the volume", v.ref.String()+" is gone"
-		if asked := k.askedSince(k.made, true); asked != nil {
-			i.steps = append(i.steps, asked.steps()...)
+		found.pv, found.steps = v, append(found.steps, v.DeletedAt(), v.RemovedAt())
+		found.cause, how = "its PersistentVolume went without the volume", v.Ref().String()+" is gone"
+		if asked := disk.LastUndoSince(disk.PresentSince()); asked != nil {
+			found.steps = append(found.steps, asked.Steps()...)
 		}
 	} else {
-		// While the claim waits, its name still leads to the volume.
-		if c != nil && c.removed == 0 && c.Spec.VolumeName == "" {
+		// While the claim is unbound, a retry can still find the volume by its name.
+		if c != nil && c.RemovedAt() == 0 && c.Spec.VolumeName == "" {
 			return
 		}
 		var step int
-		i.cause, how, step = whyNeverSaved(l, &i, c)
-		if late, deletion := overtakenCreate(k); late != nil {
-			i.blame, i.cause, step = blameDriver, "a CreateVolume took effect after the DeleteVolume that followed it", deletion.sent
+		found.cause, how, step = whyNeverSaved(au, &found, c)
+		if late, deletion := overtakenCreate(disk); late != nil {
+			found.blame, found.cause, step = names.Driver, "a CreateVolume took effect after the DeleteVolume that followed it", deletion.SentAt()
 			how = "its CreateVolume was still running when a later DeleteVolume returned OK. Answer Aborted while a call for the volume is under way"
-			i.steps, i.warning = append(i.steps, late.sent), l.wasHeldBack(k)
+			found.steps, found.warning = append(found.steps, late.SentAt()), au.wasDelayedAtPause(disk)
 		}
-		i.steps = append(i.steps, step)
+		found.steps = append(found.steps, step)
 	}
-	i.message = fmt.Sprintf("Volume %s, made for %s, is still in the backend and nothing will delete it: %s.", k.id, f.name, how)
-	l.file(i)
+	found.message = fmt.Sprintf("Volume %s, made for %s, is still in the backend and nothing will delete it: %s.",
+		disk.ID(), name.Name(), how)
+	au.report(found)
 }
 
-// overtakenCreate finds the call that made a disk after its caller had given up, and after the
-// volume had been created by a retry and deleted again.
-func overtakenCreate(k *disk) (late, deletion *call) {
-	deletion = k.family.lastCall(func(c *call) bool {
-		return c.direction == direction{volumeLayer, true} && c.response != nil && c.ended < k.made
+// overtakenCreate finds a call that created a disk late: after its caller had given up, a retry had created the volume,
+// and that volume had been deleted again.
+func overtakenCreate(disk *state.Disk) (late, deletion *state.Call) {
+	deletion = disk.CSIName().LastCall(func(c *state.Call) bool {
+		return c.Undoes(state.Provision) && c.Response() != nil && c.EndedAt() < disk.PresentSince()
 	})
 	if deletion == nil {
 		return nil, nil
 	}
 	// A call that was sent afterwards may just as well have made it.
-	late = k.family.lastCall(func(c *call) bool { return c.creates() && c.sent <= k.made && c.runningAt(k.made) })
-	if late == nil || late.late || late.sent > deletion.sent || late.heard == 0 || late.heard > deletion.sent {
+	late = disk.CSIName().LastCall(func(c *state.Call) bool {
+		return c.Creates() && c.SentAt() <= disk.PresentSince() && c.RunningAt(disk.PresentSince())
+	})
+	if late == nil || late.FromDeposedLeader() || late.SentAt() > deletion.SentAt() ||
+		late.RepliedAt() == 0 || late.RepliedAt() > deletion.SentAt() {
 		return nil, nil
 	}
 	return late, deletion
 }
 
-// wasHeldBack reports whether a disk came to be as csisim let its call past a pause point. That stands for a
-// request that is slow to reach the backend, which no driver can take back, and the spec tolerates the leak.
-func (l *ledger) wasHeldBack(k *disk) bool { return l.at(k.made).Kind == trace.Pause }
-
-// creator gives the first CreateVolume that can have made the disk.
-func (k *disk) creator() *call {
-	since := 0
-	for _, other := range k.family.disks {
-		if other.deleted <= k.made {
-			since = max(since, other.deleted)
-		}
-	}
-	calls := k.family.creates.calls
-	if at := slices.IndexFunc(calls, func(c *call) bool { return c.runningAt(since) && !c.refusedFinally() }); at >= 0 && calls[at].sent <= k.made {
-		return calls[at]
-	}
-	return k.family.creates.askedSince(0, false)
+// wasDelayedAtPause reports whether a disk was created as csisim released its call from a pause point. That simulates a
+// request that is slow to reach the backend. No driver can cancel such a request, and the spec tolerates the leak.
+func (au *auditor) wasDelayedAtPause(disk *state.Disk) bool {
+	return au.Step(disk.PresentSince()).Kind == trace.Pause
 }
 
-func whyNeverSaved(l *ledger, i *incident, c *claimRecord) (cause, how string, step int) {
-	step = l.refusedAsExisting(i.disk)
+func whyNeverSaved(au *auditor, found *violation, c *state.PVC) (cause, how string, step int) {
+	step = au.alreadyExistsAt(found.disk)
 	if step > 0 {
-		i.steps = append(i.steps, l.earlierDeletion(i.disk))
+		found.steps = append(found.steps, au.earlierDeletion(found.disk))
 		return "another volume had the PersistentVolume's name", "saving its PersistentVolume got AlreadyExists, which the provisioner takes for success", step
 	}
-	if late := i.family.lastCall(func(c *call) bool { return c.creates() && c.late && c.runningAt(i.disk.made) && c.sent <= i.disk.made }); late != nil {
-		i.call = late
-		return "a deposed leader's CreateVolume came late", late.request.Process + " had lost its Lease when its CreateVolume reached the driver", late.sent
+	if late := found.csiName.LastCall(func(c *state.Call) bool {
+		return c.Creates() && c.FromDeposedLeader() &&
+			c.RunningAt(found.disk.PresentSince()) && c.SentAt() <= found.disk.PresentSince()
+	}); late != nil {
+		found.call = late
+		return "a deposed leader's CreateVolume came late", late.Request().Process +
+			" had lost its Lease when its CreateVolume reached the driver", late.SentAt()
 	}
-	step = l.provisionerDeath(i)
+	step = au.provisionerRestart(found)
 	if step > 0 {
 		return "the provisioner died before saving a PersistentVolume", "the provisioner died before it saved a PersistentVolume", step
 	}
-	last := i.family.lastCall((*call).creates)
+	last := found.csiName.LastCall((*state.Call).Creates)
 	if last != nil {
-		step = last.heard
+		step = last.RepliedAt()
 	}
 	switch {
-	case c != nil && c.Spec.VolumeName != "" && c.Spec.VolumeName != i.family.name:
-		i.steps = append(i.steps, c.bound)
-		return "the claim took another volume while provisioning was unfinished", "its claim was bound to pv/" + c.Spec.VolumeName + ", which ended the retries", step
-	case c != nil && l.lostClass(c):
+	case c != nil && c.Spec.VolumeName != "" && c.Spec.VolumeName != found.csiName.Name():
+		found.steps = append(found.steps, c.BoundAt())
+		return "the claim took another volume while provisioning was unfinished", "its claim was bound to pv/" +
+			c.Spec.VolumeName + ", which ended the retries", step
+	case c != nil && au.classDeleted(c):
 		return "the class went while provisioning was unfinished", "its StorageClass was deleted before CreateVolume had been answered", step
-	case last != nil && last.refusedFinally():
-		return "the provisioner gave up after " + last.refusal.Code, "the provisioner gave up when a retry got " + last.refusal.Code, step
-	case c != nil && l.lostSource(c) > 0 && l.at(step).Failure != nil:
-		i.steps = append(i.steps, l.lostSource(c))
+	case last != nil && last.FailedFinally():
+		return "the provisioner gave up after " +
+			last.Failure().Code, "the provisioner gave up when a retry got " + last.Failure().Code, step
+	case c != nil && au.sourceDeletedAt(c) > 0 && au.Step(step).Failure != nil:
+		found.steps = append(found.steps, au.sourceDeletedAt(c))
 		return "the source went while cloning was unfinished", "the claim that it is a clone of was deleted before CreateVolume had been answered", step
-	case c != nil && l.lostSnapshot(c, last) > 0 && l.at(step).Failure != nil:
-		i.steps = append(i.steps, l.lostSnapshot(c, last))
+	case c != nil && au.snapshotDeletedAt(c, last) > 0 && au.Step(step).Failure != nil:
+		found.steps = append(found.steps, au.snapshotDeletedAt(c, last))
 		return "the snapshot went while restoring was unfinished", "the snapshot that it is restored from was deleted before CreateVolume had been answered", step
-	case l.at(step).Failure != nil:
+	case au.Step(step).Failure != nil:
 		return "the provisioner stopped retrying an unfinished CreateVolume", "the provisioner stopped retrying before it had an answer", step
 	}
 	return "the provisioner never saved a PersistentVolume", "the provisioner never saved a PersistentVolume for it", step
 }
 
-func (l *ledger) lostClass(c *claimRecord) bool {
-	return c.Spec.StorageClassName != nil && l.classes[*c.Spec.StorageClassName] == nil
+func (au *auditor) classDeleted(c *state.PVC) bool {
+	return c.Spec.StorageClassName != nil && au.StorageClass(*c.Spec.StorageClassName) == nil
 }
 
-// lostSource gives the step at which the claim that c is a clone of was deleted.
-func (l *ledger) lostSource(c *claimRecord) int {
+// sourceDeletedAt returns the step at which the claim that c is a clone of was deleted.
+func (au *auditor) sourceDeletedAt(c *state.PVC) int {
 	if from := c.Spec.DataSource; from != nil && from.Kind == "PersistentVolumeClaim" {
-		if source := l.claims.named(c.Namespace, from.Name); source != nil {
-			return cmp.Or(source.deleted, source.removed)
+		if source := au.PVC(c.Namespace, from.Name); source != nil {
+			return cmp.Or(source.DeletedAt(), source.RemovedAt())
 		}
 	}
 	return 0
 }
 
-// lostSnapshot gives the step at which the VolumeSnapshot that a call restored a claim from was deleted.
-func (l *ledger) lostSnapshot(c *claimRecord, restore *call) int {
+// snapshotDeletedAt returns the step at which the VolumeSnapshot that a call restored a claim from was deleted.
+func (au *auditor) snapshotDeletedAt(c *state.PVC, restore *state.Call) int {
 	if from := c.Spec.DataSource; from != nil && from.Kind == "VolumeSnapshot" && restore != nil {
-		for _, s := range slices.Backward(l.snapshots.all) {
-			if s.Namespace == c.Namespace && s.Name == from.Name && s.created < restore.sent {
-				return s.deleted
+		for s := range au.VolumeSnapshots().Backward() {
+			if s.Namespace == c.Namespace && s.Name == from.Name && s.CreatedAt() < restore.SentAt() {
+				return s.DeletedAt()
 			}
 		}
 	}
 	return 0
 }
 
-// refusedAsExisting gives the step at which the disk's PersistentVolume met another of its name.
-func (l *ledger) refusedAsExisting(k *disk) int {
-	for _, n := range l.creationsAfter(k.made, trace.Ref{Kind: "pv", Name: k.family.name}) {
-		if failure := l.at(n).Failure; failure != nil && failure.Code == "AlreadyExists" {
+// alreadyExistsAt returns the step at which creating the disk's PersistentVolume failed with AlreadyExists.
+func (au *auditor) alreadyExistsAt(disk *state.Disk) int {
+	for _, n := range au.CreationsAfter(disk.PresentSince(), trace.Ref{Kind: names.PV, Name: disk.CSIName().Name()}) {
+		if failure := au.Step(n).Failure; failure != nil && failure.Code == "AlreadyExists" {
 			return n
 		}
 	}
 	return 0
 }
 
-// earlierDeletion gives the step at which DeleteVolume removed a disk of the same name before this one came.
-func (l *ledger) earlierDeletion(k *disk) int {
-	for _, other := range k.family.disks {
-		if other.deleted > 0 && other.deleted <= k.made && other.askedSince(0, true) != nil {
-			return other.deleted
+// earlierDeletion returns the step at which DeleteVolume removed a disk of the same name before this one came.
+func (au *auditor) earlierDeletion(disk *state.Disk) int {
+	for other := range disk.CSIName().Disks().All() {
+		if other.DeletedAt() > 0 && other.DeletedAt() <= disk.PresentSince() && other.LastUndoSince(0) != nil {
+			return other.DeletedAt()
 		}
 	}
 	return 0
 }
 
-// provisionerDeath gives the first crash or change of leader of the provisioner after it asked for a leaked disk.
-func (l *ledger) provisionerDeath(i *incident) int {
-	if i.call == nil {
+// provisionerRestart returns the first crash or change of leader of the provisioner after it asked for a leaked disk.
+func (au *auditor) provisionerRestart(found *violation) int {
+	if found.call == nil {
 		return 0
 	}
-	return l.forgetsAfter(i.call.sent, i.call.request.Process)
+	return au.MemoryLostAfter(found.call.SentAt(), found.call.Request().Process)
 }

@@ -2,10 +2,11 @@ package audit
 
 import (
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -14,77 +15,81 @@ var volumeLoss = invariant{
 		Name: "volume-loss", Rule: "K2, O7",
 		Summary: "A volume is not destroyed or released while its claim lives, a claim stays while a pod runs on it, and retained data survives.",
 	},
-	effect: keepsWantedData, write: keepsWantedObjects,
+	transition: keepsWantedData, write: keepsWantedObjects,
 	noCase: "no volume or claim was deleted",
 }
 
-func keepsWantedData(l *ledger, t transition) {
-	k, v := t.disk, t.disk.volume
-	if t.layer != volumeLayer || !t.undo || v == nil || k.aliased {
+func keepsWantedData(au *auditor, t state.Transition) {
+	disk, v := t.Disk(), t.Disk().PV()
+	if t.Operation() != state.Provision || !t.Undo() || v == nil || disk.Aliased() {
 		return
 	}
-	l.judged()
-	switch c := l.liveClaim(v.PersistentVolume); {
-	case c != nil && v.removed == 0:
-		fileLoss(l, k, "a volume was deleted while its claim lived",
-			fmt.Sprintf("Volume %s was deleted, but %s still exists and %s points to it.", k.id, c.ref, v.ref), v.created, v.released, l.now.N)
-	case !v.everDelete:
-		fileLoss(l, k, "a retained volume was deleted",
-			fmt.Sprintf("Volume %s was deleted, though the reclaim policy of %s is Retain.", k.id, v.ref), v.created, v.released, l.now.N)
+	au.countCase()
+	switch c := au.LiveClaim(v.PersistentVolume); {
+	case c != nil && v.RemovedAt() == 0:
+		reportLoss(au, disk, "a volume was deleted while its claim lived",
+			fmt.Sprintf("Volume %s was deleted, but %s still exists and %s points to it.", disk.ID(), c.Ref(), v.Ref()),
+			v.CreatedAt(), v.ReleasedAt(), au.Current().N)
+	case !v.EverDelete():
+		reportLoss(au, disk, "a retained volume was deleted",
+			fmt.Sprintf("Volume %s was deleted, though the reclaim policy of %s is Retain.", disk.ID(), v.Ref()),
+			v.CreatedAt(), v.ReleasedAt(), au.Current().N)
 	}
 }
 
-// fileLoss blames whoever asked for the deletion, and the driver if nobody did.
-func fileLoss(l *ledger, k *disk, cause, message string, steps ...int) {
-	i := incident{blame: blameDriver, cause: cause, message: message, object: k.key(), family: k.family, disk: k, follows: volumeLayer, steps: steps}
-	if asked := k.askedSince(0, true); asked != nil {
-		i.blame, i.steps = blameOf(asked.request.Process), append(steps, asked.sent)
+// reportLoss blames whoever asked for the deletion, and the driver if nobody did.
+func reportLoss(au *auditor, disk *state.Disk, cause, message string, steps ...int) {
+	found := violation{blame: names.Driver, cause: cause, message: message, object: disk.Key(),
+		csiName: disk.CSIName(), disk: disk, causedBy: state.Provision, steps: steps}
+	if asked := disk.LastUndoSince(0); asked != nil {
+		found.blame, found.steps = blameOf(asked.Request().Process), append(steps, asked.SentAt())
 	} else {
-		i.message += " Nobody had called DeleteVolume."
-		i.spoils = volumeLayer
+		found.message += " Nobody had called DeleteVolume."
+		found.corrupts = state.Provision
 	}
-	if m := k.family.mistakeIn(volumeLayer); m != nil && m.injected {
-		i.follows = 0
+	if m := au.mistakeIn(disk.CSIName(), state.Provision); m != nil && m.injected {
+		found.causedBy = 0
 	}
-	l.file(i)
+	au.report(found)
 }
 
-func keepsWantedObjects(l *ledger, change *trace.Change) {
-	if l.now.Process == blameUser {
+func keepsWantedObjects(au *auditor, change *trace.Change) {
+	if state.IsByUser(au.Current()) {
 		return
 	}
 	if volume, ok := change.After.(*corev1.PersistentVolume); ok {
 		before, _ := change.Before.(*corev1.PersistentVolume)
-		c := l.liveClaim(volume)
-		switch k := l.diskOf(volume); {
+		c := au.LiveClaim(volume)
+		switch disk := au.DiskOf(volume); {
 		case c == nil:
-		case before == nil && k != nil && k.gone() && k.outside < k.deleted:
-			fileLoss(l, k, "a PersistentVolume was saved for a deleted volume",
-				fmt.Sprintf("%s was saved for %s, but its volume %s had been deleted.", change.Object, c.ref, k.id), k.deleted, l.now.N)
+		case before == nil && disk != nil && disk.IsDeleted() && disk.ExternalChangeAt() < disk.DeletedAt():
+			reportLoss(au, disk, "a PersistentVolume was saved for a deleted volume",
+				fmt.Sprintf("%s was saved for %s, but its volume %s had been deleted.", change.Object, c.Ref(), disk.ID()),
+				disk.DeletedAt(), au.Current().N)
 		case before != nil && before.Status.Phase != corev1.VolumeReleased && volume.Status.Phase == corev1.VolumeReleased:
-			l.file(incident{
-				blame: blameOf(l.now.Process), cause: "a volume was released while its claim lived", object: volume.Name,
-				message: fmt.Sprintf("%s was marked Released, but %s still exists.", change.Object, c.ref),
-				steps:   []int{c.created, l.volumes.named("", volume.Name).created, l.now.N},
+			au.report(violation{
+				blame: blameOf(au.Current().Process), cause: "a volume was released while its claim lived", object: volume.Name,
+				message: fmt.Sprintf("%s was marked Released, but %s still exists.", change.Object, c.Ref()),
+				steps:   []int{c.CreatedAt(), au.PV(volume.Name).CreatedAt(), au.Current().N},
 			})
 		}
 	}
 	if _, ok := change.Before.(*corev1.PersistentVolumeClaim); ok && change.After == nil {
-		keepsClaimInUse(l, l.claims.named(change.Object.Namespace, change.Object.Name))
+		keepsClaimInUse(au, au.PVC(change.Object.Namespace, change.Object.Name))
 	}
 }
 
-func keepsClaimInUse(l *ledger, c *claimRecord) {
-	if c == nil || c.forced {
+func keepsClaimInUse(au *auditor, c *state.PVC) {
+	if c == nil || c.FinalizerForced() {
 		return
 	}
-	l.judged()
-	users := l.usersOf(c)
-	if at := slices.IndexFunc(users, func(p *podRecord) bool { return p.ended == 0 && p.Status.Phase == corev1.PodRunning }); at >= 0 {
-		p := users[at]
-		l.file(incident{
-			blame: blameOf(l.now.Process), cause: "a claim was removed under a running pod", object: string(c.UID),
-			message: fmt.Sprintf("%s was removed while %s was running on it.", c.ref, p.ref), steps: []int{p.placed, c.deleted, l.now.N},
+	au.countCase()
+	running := func(p *state.Pod) bool { return p.EndedAt() == 0 && p.Status.Phase == corev1.PodRunning }
+	if p := au.UsersOf(c).Find(running); p != nil {
+		au.report(violation{
+			blame: blameOf(au.Current().Process), cause: "a claim was removed under a running pod", object: string(c.UID),
+			message: fmt.Sprintf("%s was removed while %s was running on it.", c.Ref(), p.Ref()),
+			steps:   []int{p.ScheduledAt(), c.DeletedAt(), au.Current().N},
 		})
 	}
 }

@@ -53,8 +53,8 @@ var invariants = []*invariant{
 	&endState,
 }
 
-// runChecks need more than the trace, so the code that runs a scenario reports their findings.
-var runChecks = []Check{
+// externalChecks need more than the trace, so the code that runs a scenario reports their findings.
+var externalChecks = []Check{
 	{Name: GoroutineLeak, Summary: "No goroutine outlives the run. Only a warning."},
 	{Name: Cleanup, Summary: "What a run made through a driver's socket can be deleted at its end."},
 	{Name: Expectation, Summary: "The scenario's own expectations hold in every run of a search."},
@@ -62,7 +62,7 @@ var runChecks = []Check{
 }
 
 // Checks lists every kind of finding that csisim itself reports. A user's check cannot have one of these names.
-func Checks() []Check { return slices.Concat(TraceChecks(), runChecks) }
+func Checks() []Check { return slices.Concat(TraceChecks(), externalChecks) }
 
 // TraceChecks lists the checks that Judge accounts for.
 func TraceChecks() []Check {

@@ -1,13 +1,16 @@
 package audit
 
-import "github.com/csisim/csisim/sim/trace"
+import (
+	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/sim/trace"
+)
 
 // Judgement is what the checks made of a trace. No check is in both maps.
 type Judgement struct {
 	Findings []trace.Finding
-	// Judged gives, by check, the number of cases that it judged.
+	// Judged returns, by check, the number of cases that it judged.
 	Judged map[string]int
-	// NotChecked gives, by check, why its silence means nothing: the run had no case for it, or
+	// NotChecked returns, by check, why its silence means nothing: the run had no case for it, or
 	// the trace cannot decide its cases.
 	NotChecked map[string]string
 	// Undecidable lists the checks of NotChecked that the trace cannot decide, as Unchecked does.
@@ -17,24 +20,21 @@ type Judgement struct {
 // Judge is Audit with an account of every check. The end-state check needs a second run, so it
 // is not checked here: see JudgeEnd.
 func Judge(steps trace.Trace, atRest bool) Judgement {
-	l := replay(steps, invariants)
-	if atRest {
-		l.judgeRest()
-	}
-	judgement := Judgement{Findings: l.findings, Judged: map[string]int{}, NotChecked: map[string]string{}}
+	au := runChecksOn(steps, atRest)
+	judgement := Judgement{Findings: au.findings, Judged: map[string]int{}, NotChecked: map[string]string{}}
 	found := map[string]int{}
-	for _, finding := range l.findings {
+	for _, finding := range au.findings {
 		found[finding.Check]++
 	}
 	for _, check := range invariants {
-		cases := l.cases[check]
+		cases := au.cases[check]
 		if check.count != nil {
-			cases = check.count(l)
+			cases = check.count(au)
 		}
 		// A finding is a judged case, whatever else the trace leaves open.
-		if why := l.whyNotChecked(check, cases, atRest); why != "" && found[check.Name] == 0 {
+		if why := au.whyNotChecked(check, cases, atRest); why != "" && found[check.Name] == 0 {
 			judgement.NotChecked[check.Name] = why
-			if l.whyUndecided(check) != "" {
+			if au.whyUndecided(check) != "" {
 				judgement.Undecidable = append(judgement.Undecidable, check.Name)
 			}
 		} else {
@@ -44,11 +44,8 @@ func Judge(steps trace.Trace, atRest bool) Judgement {
 	return judgement
 }
 
-// judged counts one case of the check that is running.
-func (l *ledger) judged() { l.cases[l.running]++ }
-
-func (l *ledger) whyNotChecked(check *invariant, cases int, atRest bool) string {
-	if why := l.whyUndecided(check); why != "" {
+func (au *auditor) whyNotChecked(check *invariant, cases int, atRest bool) string {
+	if why := au.whyUndecided(check); why != "" {
 		return why
 	}
 	switch {
@@ -57,31 +54,44 @@ func (l *ledger) whyNotChecked(check *invariant, cases int, atRest bool) string 
 	case cases == 0:
 		return check.noCase
 	case check.incomplete != nil:
-		return check.incomplete(l)
+		return check.incomplete(au)
 	}
 	return ""
 }
 
-func (l *ledger) whyUndecided(check *invariant) string {
+func (au *auditor) whyUndecided(check *invariant) string {
 	if check.undecided == nil {
 		return ""
 	}
-	for _, d := range l.drivers {
+	for d := range au.Drivers().All() {
 		if why := check.undecided(d); why != "" {
-			return "driver " + d.name + " " + why
+			return "driver " + d.Name() + " " + why
 		}
 	}
 	return ""
 }
 
-// countSteps gives a count hook for a check whose cases are the steps of one kind.
-func countSteps(kind trace.Kind) func(*ledger) int {
-	return func(l *ledger) (cases int) {
-		for i := range l.steps {
-			if l.steps[i].Kind == kind {
+// countSteps returns a count hook for a check whose cases are the steps of one kind.
+func countSteps(kind trace.Kind) func(*auditor) int {
+	return func(au *auditor) (cases int) {
+		for i := range au.Steps() {
+			if au.Steps()[i].Kind == kind {
 				cases++
 			}
 		}
 		return cases
 	}
+}
+
+// Unchecked returns, by name, the checks that this trace cannot decide, each with the reason. Such a check still
+// reports what the CSI calls alone prove, but the absence of a finding means nothing.
+func Unchecked(steps trace.Trace) map[string]string {
+	reasons := map[string]string{}
+	au := &auditor{State: state.Replay(steps, state.Hooks{})}
+	for _, check := range invariants {
+		if why := au.whyUndecided(check); why != "" {
+			reasons[check.Name] = why
+		}
+	}
+	return reasons
 }

@@ -9,37 +9,41 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/version"
 )
 
 func TestDocsListChecksAndKnownBugs(t *testing.T) {
 	page, err := os.ReadFile("../../docs/checks.md")
 	require.NoError(t, err)
-	var rows []string
-	for _, check := range TraceChecks() {
-		rows = append(rows, "| `"+check.Name+"` | "+check.Summary+" | "+check.Rule+" |")
+	// The page words each summary for its readers, so only the names and the rules are compared.
+	var documented []string
+	for _, check := range Checks() {
+		documented = append(documented, check.Name)
+		row := regexp.MustCompile("(?m)^\\| `" + check.Name + "` \\|.*$").Find(page)
+		assert.NotEmpty(t, row, "docs/checks.md needs a row for the check %s", check.Name)
+		assert.Contains(t, string(row), check.Rule, "the rules of %s", check.Name)
 		for _, id := range regexp.MustCompile(`[A-Z]\d+`).FindAllString(check.Rule, -1) {
-			assert.Contains(t, string(page), "\n| "+id+" | ")
+			assert.True(t, strings.Contains(string(page), "\n| "+id+" | "), "docs/checks.md needs a row for the rule %s", id)
 		}
 	}
 	for _, bug := range knownBugs {
-		rows = append(rows, "| `"+bug.name+"` | `"+bug.check+"` |")
+		documented = append(documented, bug.name)
+		row := "\n| `" + bug.name + "` | `" + bug.check + "` |"
+		assert.True(t, strings.Contains(string(page), row), "docs/checks.md needs the row %s", row)
 	}
-	for _, row := range rows {
-		assert.Contains(t, string(page), "\n"+strings.ReplaceAll(row, "|  |", "| |"))
-	}
-	var listed []string
-	for _, section := range strings.Split(string(page), "\n## ") {
+	for section := range strings.SplitSeq(string(page), "\n## ") {
 		if strings.HasPrefix(section, "# Checks") || strings.HasPrefix(section, "Known findings") {
-			listed = append(listed, regexp.MustCompile("(?m)^\\| `[a-z-]+` \\|").FindAllString(section, -1)...)
+			for _, row := range regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\|").FindAllStringSubmatch(section, -1) {
+				assert.Contains(t, documented, row[1], "a row names nothing that exists")
+			}
 		}
 	}
-	assert.Len(t, listed, len(rows), "a row names nothing that exists")
 }
 
 func TestAKnownBugExcusesOnlyTheVersionsThatHaveIt(t *testing.T) {
-	fixed := knownBug{name: "attacher-stale-finalizer-patch", blame: blameAttacher}
-	open := knownBug{name: "double-publish", blame: blameAttacher}
+	fixed := knownBug{name: "attacher-stale-finalizer-patch", blame: names.Attacher}
+	open := knownBug{name: "double-publish", blame: names.Attacher}
 	attacher := func(release string) []version.Part {
 		return []version.Part{{Name: "external-attacher", Version: release}}
 	}
@@ -49,7 +53,7 @@ func TestAKnownBugExcusesOnlyTheVersionsThatHaveIt(t *testing.T) {
 	assert.Empty(t, open.whyNotIn(attacher("v4.13.1")))
 	assert.Empty(t, open.whyNotIn(attacher("v4.13.2-0.20260801000000-0123456789ab")))
 	assert.Equal(t, "this build replaces external-attacher with other code", open.whyNotIn(attacher("(devel)")))
-	assert.Empty(t, knownBug{blame: blameProvisioner}.whyNotIn(attacher("(devel)")))
+	assert.Empty(t, knownBug{blame: names.Provisioner}.whyNotIn(attacher("(devel)")))
 
 	var built []string
 	for _, part := range version.All() {

@@ -5,25 +5,26 @@ import (
 
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/version"
 )
 
-// modulesOf gives the modules whose code a sidecar runs. Kubernetes itself is a model, which no build can change.
-var modulesOf = map[string][]string{
-	blameProvisioner:        {"external-provisioner", "sig-storage-lib-external-provisioner"},
-	blameAttacher:           {"external-attacher"},
-	blameResizer:            {"external-resizer"},
-	blameSnapshotter:        {"external-snapshotter"},
-	blameSnapshotController: {"external-snapshotter"},
+// modulesOf returns the modules whose code a sidecar runs. Kubernetes itself is a model, which no build can change.
+var modulesOf = map[names.Role][]string{
+	names.Provisioner:        {"external-provisioner", "sig-storage-lib-external-provisioner"},
+	names.Attacher:           {"external-attacher"},
+	names.Resizer:            {"external-resizer"},
+	names.Snapshotter:        {"external-snapshotter"},
+	names.SnapshotController: {"external-snapshotter"},
 }
 
-// fixedIn gives the first release without a known bug.
+// fixedIn returns the first release without a known bug.
 var fixedIn = map[string]version.Part{
 	"attacher-stale-finalizer-patch": {Name: "external-attacher", Version: "v4.12.0"},
 }
 
-// whyNotIn says why a build cannot plead the bug, and is empty if it can. A bug with no known fix
-// is in every release whose trace shows its cause.
+// whyNotIn returns why the bug cannot excuse a finding in this build, or "" if it can. A bug with no known fix is taken
+// to be in every release whose trace shows its cause.
 func (bug knownBug) whyNotIn(build []version.Part) string {
 	for _, module := range modulesOf[bug.blame] {
 		for _, part := range build {

@@ -47,7 +47,8 @@ const (
 
 var origins = map[Role]origin{
 	User: fromUser, Driver: fromDriver,
-	Provisioner: fromSidecar, Attacher: fromSidecar, Resizer: fromSidecar, Snapshotter: fromSidecar, SnapshotController: fromSidecar,
+	Provisioner: fromSidecar, Attacher: fromSidecar, Resizer: fromSidecar,
+	Snapshotter: fromSidecar, SnapshotController: fromSidecar,
 	Binder: fromKubernetes, PVCProtection: fromKubernetes, PVProtection: fromKubernetes, VACProtection: fromKubernetes,
 	AttachDetach: fromKubernetes, NodeController: fromKubernetes, Scheduler: fromKubernetes, Workloads: fromKubernetes,
 	Kubelet: fromKubernetes,
@@ -92,7 +93,8 @@ func ParseProcess(text string) Process {
 	}
 	p.Role = Role(text)
 	// Only drivers and sidecars have replicas, so a user's "backup-2" keeps its name.
-	if dash := strings.LastIndexByte(text, '-'); dash >= 0 && dash == len(text)-2 && text[dash+1] >= '2' && text[dash+1] <= '9' {
+	if dash := strings.LastIndexByte(text, '-'); dash >= 0 &&
+		dash == len(text)-2 && text[dash+1] >= '2' && text[dash+1] <= '9' {
 		if role := Role(text[:dash]); role == Driver || role.IsSidecar() {
 			p.Role, p.Replica = role, int(text[dash+1]-'1')
 		}

@@ -11,10 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// maxWaitForUnmount is how long a node that is not ready can keep a volume by saying it is in use.
+// maxWaitForUnmount is how long the attach-detach controller waits for a node that is not ready to unmount a volume.
 const maxWaitForUnmount = 6 * time.Minute
 
 func (e *Explainer) attachmentStatus(attachment *storagev1.VolumeAttachment) (string, bool) {
@@ -22,9 +23,9 @@ func (e *Explainer) attachmentStatus(attachment *storagev1.VolumeAttachment) (st
 	switch {
 	case !attachment.Status.Attached:
 		return fmt.Sprintf("has not attached %s to %s", volume, node), false
-	case len(e.podsNeeding(attachment)) == 0 && e.unseenUsers(attachment) == nil:
+	case len(e.podsNeeding(attachment)) == 0 && e.omittedUsers(attachment) == nil:
 		return fmt.Sprintf("keeps %s attached to %s, where no pod needs it", volume, node), false
-	case e.state.Dump != nil && e.sees("node", "") && get[*corev1.Node](e, "", node) == nil:
+	case e.state.Dump != nil && e.includes(names.Node, "") && get[*corev1.Node](e, "", node) == nil:
 		return fmt.Sprintf("keeps %s attached to %s, which is gone", volume, node), false
 	}
 	return fmt.Sprintf("keeps %s attached to %s", volume, node), true
@@ -47,66 +48,72 @@ func uniqueName(volume *corev1.PersistentVolume) corev1.UniqueVolumeName {
 	return corev1.UniqueVolumeName("kubernetes.io/csi/" + volume.Spec.CSI.Driver + "^" + volume.Spec.CSI.VolumeHandle)
 }
 
-// podsNeeding gives the pods for whose sake the attach-detach controller keeps an attachment.
+// podsNeeding returns the pods for which the attach-detach controller keeps an attachment.
 func (e *Explainer) podsNeeding(attachment *storagev1.VolumeAttachment) []*corev1.Pod {
 	return all(e, func(pod *corev1.Pod) bool {
-		return pod.Spec.NodeName == attachment.Spec.NodeName && !hasEnded(pod) && slices.ContainsFunc(claimNames(pod), func(name string) bool {
-			claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name)
-			return claim != nil && claim.Spec.VolumeName == volumeName(attachment)
-		})
+		return pod.Spec.NodeName == attachment.Spec.NodeName && !hasEnded(pod) &&
+			slices.ContainsFunc(claimNames(pod), func(name string) bool {
+				claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name)
+				return claim != nil && claim.Spec.VolumeName == volumeName(attachment)
+			})
 	})
 }
 
-func (e *Explainer) unsettledAttachment(attachment *storagev1.VolumeAttachment) link {
+func (e *Explainer) unsettledAttachment(attachment *storagev1.VolumeAttachment) fact {
 	if attachment.Status.Attached {
-		return e.unneeded(attachment)
+		return e.unneededAttachment(attachment)
 	}
-	return e.attacherMove(attachment, "ControllerPublishVolume", "attach it", attachment.Status.AttachError)
+	return e.attacherAction(attachment, "ControllerPublishVolume", "attach it", attachment.Status.AttachError)
 }
 
-func (e *Explainer) detaching(attachment *storagev1.VolumeAttachment) link {
-	task := fmt.Sprintf("detach %s from %s and remove its finalizer", volumeRef(volumeName(attachment)), attachment.Spec.NodeName)
-	return e.attacherMove(attachment, "ControllerUnpublishVolume", task, attachment.Status.DetachError)
+func (e *Explainer) detaching(attachment *storagev1.VolumeAttachment) fact {
+	task := fmt.Sprintf("detach %s from %s and remove its finalizer",
+		volumeRef(volumeName(attachment)), attachment.Spec.NodeName)
+	return e.attacherAction(attachment, "ControllerUnpublishVolume", task, attachment.Status.DetachError)
 }
 
-func (e *Explainer) attacherMove(attachment *storagev1.VolumeAttachment, method, task string, failure *storagev1.VolumeError) link {
+func (e *Explainer) attacherAction(attachment *storagev1.VolumeAttachment, method, task string, failure *storagev1.VolumeError) fact {
 	name, volume := volumeName(attachment), e.attachedVolume(attachment)
-	m := e.sidecarMove(attachment, attachment.Spec.Attacher, "attacher", task, volumeRef(name))
-	if name != "" && volume == nil && e.sees("pv", "") && !e.isAbsent(m.process) {
-		return say("%s cannot %s without the PersistentVolume", m.process, task).because(e.missing(volumeRef(name)))
+	act := e.sidecarAction(attachment, attachment.Spec.Attacher, names.Attacher, task, volumeRef(name))
+	if name != "" && volume == nil && e.includes(names.PV, "") && !e.isAbsent(act.process) {
+		return factf("%s cannot %s without the PersistentVolume", act.process, task).because(e.missing(volumeRef(name)))
 	}
 	id := attachment.Annotations["csi.alpha.kubernetes.io/node-id"]
-	m.calls = func(step *trace.Step) bool {
+	act.calls = func(step *trace.Step) bool {
 		request, onNode := step.Request.(interface{ GetNodeId() string })
 		return step.Verb == method && isCallOn(step, volume) && onNode && request.GetNodeId() == id
 	}
 	if failure != nil {
-		m.recorded = failure.Message
+		act.statusError = failure.Message
 	}
-	return e.awaits(m)
+	return e.awaits(act)
 }
 
-// attachmentStays says why an attachment that is in the way has not gone.
-func (e *Explainer) attachmentStays(attachment *storagev1.VolumeAttachment) link {
+// attachmentStillExists explains why an attachment that blocks something else has not been removed.
+func (e *Explainer) attachmentStillExists(attachment *storagev1.VolumeAttachment) fact {
 	if attachment.DeletionTimestamp != nil {
 		return e.explain(attachment)
 	}
 	if pods := e.podsNeeding(attachment); len(pods) > 0 {
-		return say("%s stays while the volume is needed on %s by %s", e.refs[attachment], attachment.Spec.NodeName, list(e, pods)).
-			because(each(pods, func(pod *corev1.Pod) link { return e.stays(pod) })...)
+		return factf("%s stays while the volume is needed on %s by %s",
+			e.refs[attachment], attachment.Spec.NodeName, listNames(e, pods)).
+			because(explainEach(pods, func(pod *corev1.Pod) fact { return e.stillExists(pod) })...)
 	}
-	if hidden := e.unseenUsers(attachment); hidden != nil {
-		return say("%s stays while a pod on %s needs the volume, and %s", e.refs[attachment], attachment.Spec.NodeName, hidden.text)
+	if hidden := e.omittedUsers(attachment); hidden != nil {
+		return factf("%s stays while a pod on %s needs the volume, and %s",
+			e.refs[attachment], attachment.Spec.NodeName, hidden.text)
 	}
 	if attachment.Status.Attached {
 		return e.explain(attachment)
 	}
-	return say("%s is left from an attach to %s that no pod needs", e.refs[attachment], attachment.Spec.NodeName).because(e.unneeded(attachment))
+	return factf("%s is left from an attach to %s that no pod needs", e.refs[attachment], attachment.Spec.NodeName).
+		because(e.unneededAttachment(attachment))
 }
 
-func (e *Explainer) unneeded(attachment *storagev1.VolumeAttachment) link {
+func (e *Explainer) unneededAttachment(attachment *storagev1.VolumeAttachment) fact {
 	volume, node := e.attachedVolume(attachment), get[*corev1.Node](e, "", attachment.Spec.NodeName)
-	detach := e.moveOn(attachment, "attach-detach", "delete "+e.refs[attachment].String(), trace.Ref{Kind: "node", Name: attachment.Spec.NodeName})
+	detach := e.controllerAction(attachment, names.AttachDetach, "delete "+e.refs[attachment].String(),
+		trace.Ref{Kind: names.Node, Name: attachment.Spec.NodeName})
 	if volume == nil && volumeName(attachment) != "" {
 		return e.awaits(detach).because(e.missing(volumeRef(volumeName(attachment))))
 	}
@@ -119,21 +126,23 @@ func (e *Explainer) unneeded(attachment *storagev1.VolumeAttachment) link {
 	if !slices.Contains(node.Status.VolumesInUse, uniqueName(volume)) || hasTaint(node, corev1.TaintNodeOutOfService) {
 		return e.awaits(detach)
 	}
-	told := say("%s still lists the volume in status.volumesInUse, so it may be mounted", e.refs[node])
+	head := factf("%s still lists the volume in status.volumesInUse, so it may be mounted", e.refs[node])
 	if !isReady(node) {
-		return told.because(e.explain(node), e.forceDetach(attachment, detach), say("the taint %s would end the wait", corev1.TaintNodeOutOfService))
+		return head.because(e.explain(node), e.forceDetach(attachment, detach),
+			factf("the taint %s would end the wait", corev1.TaintNodeOutOfService))
 	}
-	m := e.kubeletMove(node, node.Name, "unmount it and say so")
-	m.plugin = e.nodePlugin(volume.Spec.CSI.Driver, node.Name)
-	m.calls = func(step *trace.Step) bool {
+	act := e.kubeletAction(node, node.Name, "unmount it and say so")
+	act.plugin = e.nodePlugin(volume.Spec.CSI.Driver, node.Name)
+	act.calls = func(step *trace.Step) bool {
 		return (step.Verb == "NodeUnpublishVolume" || step.Verb == "NodeUnstageVolume") && isCallOn(step, volume)
 	}
-	return told.because(e.awaits(m))
+	return head.because(e.awaits(act))
 }
 
-// onMissingNode explains an attachment that has outlived its Node, whose last word the controller remembers.
-func (e *Explainer) onMissingNode(attachment *storagev1.VolumeAttachment, volume *corev1.PersistentVolume, detach move) link {
-	ref := trace.Ref{Kind: "node", Name: attachment.Spec.NodeName}
+// onMissingNode explains an attachment whose Node has been deleted. The controller still remembers that Node's last
+// status.volumesInUse.
+func (e *Explainer) onMissingNode(attachment *storagev1.VolumeAttachment, volume *corev1.PersistentVolume, detach action) fact {
+	ref := trace.Ref{Kind: names.Node, Name: attachment.Spec.NodeName}
 	removal := e.lastChange(ref, func(before, after metav1.Object) bool {
 		node, was := before.(*corev1.Node)
 		return was && after == nil && slices.Contains(node.Status.VolumesInUse, uniqueName(volume))
@@ -142,28 +151,32 @@ func (e *Explainer) onMissingNode(attachment *storagev1.VolumeAttachment, volume
 	if removal == nil || slices.ContainsFunc(e.steps[detach.process], restarted) {
 		return e.awaits(detach).because(e.missing(ref))
 	}
-	return say("%s last said that the volume is in use, and can no longer take that back", ref).because(e.missing(ref), e.forceDetach(attachment, detach))
+	return factf("%s last said that the volume is in use, and can no longer take that back", ref).
+		because(e.missing(ref), e.forceDetach(attachment, detach))
 }
 
-// forceDetach tells of the timer, and of what is left of it if the trace shows when it began.
-func (e *Explainer) forceDetach(attachment *storagev1.VolumeAttachment, detach move) link {
-	told := say("attach-detach detaches by force %v after the last pod there let go", maxWaitForUnmount)
+// forceDetach describes the force-detach timer, and how much of it is left if the trace shows when it started.
+func (e *Explainer) forceDetach(attachment *storagev1.VolumeAttachment, detach action) fact {
+	head := factf("attach-detach detaches by force %v after the last pod there let go", maxWaitForUnmount)
 	var since time.Duration
 	if owner := e.attachedVolume(attachment).Spec.ClaimRef; owner != nil {
 		needs := func(object metav1.Object) bool {
 			pod, is := object.(*corev1.Pod)
-			return is && pod.Spec.NodeName == attachment.Spec.NodeName && !hasEnded(pod) && slices.Contains(claimNames(pod), owner.Name)
+			return is && pod.Spec.NodeName == attachment.Spec.NodeName &&
+				!hasEnded(pod) && slices.Contains(claimNames(pod), owner.Name)
 		}
 		for ref := range e.changes {
-			if ref.Kind != "pod" || ref.Namespace != owner.Namespace {
+			if ref.Kind != names.Pod || ref.Namespace != owner.Namespace {
 				continue
 			}
-			if step := e.lastChange(ref, func(before, after metav1.Object) bool { return needs(before) && !needs(after) }); step != nil {
+			if step := e.lastChange(ref, func(before, after metav1.Object) bool {
+				return needs(before) && !needs(after)
+			}); step != nil {
 				since = max(since, step.Time)
 			}
 		}
 	}
-	// The timer lives in the controller's memory.
+	// The timer is in the controller's memory, so a restart starts it again.
 	for _, step := range e.steps[detach.process] {
 		if step.Kind == trace.Start && since > 0 {
 			since = max(since, step.Time)
@@ -173,17 +186,18 @@ func (e *Explainer) forceDetach(attachment *storagev1.VolumeAttachment, detach m
 	if e.isStopped(detach.process) || since > 0 && left < 0 {
 		return e.awaits(detach)
 	} else if since > 0 {
-		told.text += fmt.Sprintf(", which is in about %v", left.Round(time.Second))
+		head.text += fmt.Sprintf(", which is in about %v", left.Round(time.Second))
 	}
-	return told
+	return head
 }
 
-// attaching says what keeps a volume from being attached to a pod's node, or gives nil.
-func (e *Explainer) attaching(pod *corev1.Pod, volume *corev1.PersistentVolume, node *corev1.Node) *link {
-	if driver := get[*storagev1.CSIDriver](e, "", volume.Spec.CSI.Driver); driver != nil && !ptr.Deref(driver.Spec.AttachRequired, true) {
+// attaching says what keeps a volume from being attached to a pod's node, or returns nil.
+func (e *Explainer) attaching(pod *corev1.Pod, volume *corev1.PersistentVolume, node *corev1.Node) *fact {
+	if driver := get[*storagev1.CSIDriver](e, "", volume.Spec.CSI.Driver); driver != nil &&
+		!ptr.Deref(driver.Spec.AttachRequired, true) {
 		return nil
 	}
-	told := say("it waits for %s to be attached to %s", e.refs[volume], node.Name)
+	head := factf("it waits for %s to be attached to %s", e.refs[volume], node.Name)
 	var holders []*storagev1.VolumeAttachment
 	for _, attachment := range e.attachmentsOf(volume) {
 		switch {
@@ -192,24 +206,31 @@ func (e *Explainer) attaching(pod *corev1.Pod, volume *corev1.PersistentVolume, 
 				holders = append(holders, attachment)
 			}
 		case attachment.DeletionTimestamp != nil || !attachment.Status.Attached:
-			return new(told.because(e.explain(attachment)))
-		case !e.sees("node", ""), slices.ContainsFunc(node.Status.VolumesAttached, func(v corev1.AttachedVolume) bool { return v.Name == uniqueName(volume) }):
+			return new(head.because(e.explain(attachment)))
+		case !e.includes(names.Node, ""),
+			slices.ContainsFunc(node.Status.VolumesAttached, func(v corev1.AttachedVolume) bool {
+				return v.Name == uniqueName(volume)
+			}):
 			return nil
 		default:
-			m := e.moveOn(node, "attach-detach", "list it in the Node's status.volumesAttached", e.refs[attachment])
-			m.timer = "it polls the VolumeAttachment on a timer"
-			return new(told.because(e.awaits(m)))
+			act := e.controllerAction(node, names.AttachDetach,
+				"list it in the Node's status.volumesAttached", e.refs[attachment])
+			act.idleReason = "it polls the VolumeAttachment on a timer"
+			return new(head.because(e.awaits(act)))
 		}
 	}
-	shared := slices.Contains(volume.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(volume.Spec.AccessModes, corev1.ReadOnlyMany)
+	shared := slices.Contains(volume.Spec.AccessModes, corev1.ReadWriteMany) ||
+		slices.Contains(volume.Spec.AccessModes, corev1.ReadOnlyMany)
 	if len(holders) > 0 && !shared {
-		return new(told.because(say("Multi-Attach: the volume is for one node at a time, and %s has it", holders[0].Spec.NodeName).
-			because(each(holders, e.attachmentStays)...)))
+		return new(head.because(factf("Multi-Attach: the volume is for one node at a time, and %s has it",
+			holders[0].Spec.NodeName).
+			because(explainEach(holders, e.attachmentStillExists)...)))
 	}
 	if e.mayNotAttach(volume.Spec.CSI.Driver) {
 		return nil
 	}
-	return new(told.because(e.awaits(e.moveOn(pod, "attach-detach", "create a VolumeAttachment", trace.Ref{Kind: "va", Name: attachmentName(volume, node.Name)}))))
+	return new(head.because(e.awaits(e.controllerAction(pod, names.AttachDetach,
+		"create a VolumeAttachment", trace.Ref{Kind: names.VA, Name: attachmentName(volume, node.Name)}))))
 }
 
 func attachmentName(volume *corev1.PersistentVolume, node string) string {

@@ -9,19 +9,21 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 func (e *Explainer) claimStatus(claim *corev1.PersistentVolumeClaim) (string, bool) {
 	if claim.Status.Phase == corev1.ClaimBound {
-		return "is Bound to " + volumeRef(claim.Spec.VolumeName).String() + shortfall(claim), e.isBound(claim) && shortfall(claim) == ""
+		return "is Bound to " + volumeRef(claim.Spec.VolumeName).String() + pendingChanges(claim), e.isBound(claim) &&
+			pendingChanges(claim) == ""
 	}
 	return "is " + string(cmp.Or(claim.Status.Phase, corev1.ClaimPending)), false
 }
 
-// isBound is enough for a claim's users, who do not wait for an expansion or a modification.
+// isBound reports whether pods can use the claim. They do not wait for an expansion or a modification.
 func (e *Explainer) isBound(claim *corev1.PersistentVolumeClaim) bool {
-	return claim.Status.Phase == corev1.ClaimBound && (e.volumeOf(claim) != nil || !e.sees("pv", ""))
+	return claim.Status.Phase == corev1.ClaimBound && (e.volumeOf(claim) != nil || !e.includes(names.PV, ""))
 }
 
 func (e *Explainer) volumeOf(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
@@ -32,147 +34,162 @@ func (e *Explainer) classOf(claim *corev1.PersistentVolumeClaim) *storagev1.Stor
 	return get[*storagev1.StorageClass](e, "", storagehelpers.GetPersistentVolumeClaimClass(claim))
 }
 
-func (e *Explainer) unboundClaim(claim *corev1.PersistentVolumeClaim) []link {
+func (e *Explainer) unboundClaim(claim *corev1.PersistentVolumeClaim) []fact {
 	if claim.Spec.VolumeName != "" {
-		return []link{e.namedVolume(claim)}
+		return []fact{e.namedVolume(claim)}
 	}
 	if claim.Status.Phase == corev1.ClaimLost {
-		return []link{say("it was bound once, and its spec.volumeName is now empty; a claim is never given a second volume")}
+		return []fact{factf("it was bound once, and its spec.volumeName is now empty; a claim is never given a second volume")}
 	}
 	if volume := e.volumeFor(claim); volume != nil {
-		return []link{e.binding(claim, volume)}
+		return []fact{e.binding(claim, volume)}
 	}
 	if e.awaitsConsumer(claim) {
-		return []link{e.consumer(claim)}
+		return []fact{e.firstConsumer(claim)}
 	}
 	class := e.classOf(claim)
-	if driver := claim.Annotations[storagehelpers.AnnStorageProvisioner]; class == nil && driver != "" && !e.sees("sc", "") {
+	if driver := claim.Annotations[storagehelpers.AnnStorageProvisioner]; class == nil &&
+		driver != "" && !e.includes(names.SC, "") {
 		class = &storagev1.StorageClass{Provisioner: driver}
 	}
 	if class == nil {
-		return e.classless(claim)
+		return e.claimWithoutClass(claim)
 	}
 	if class.Provisioner == storagehelpers.NotSupportedProvisioner {
-		return []link{say("%s makes no volumes: its provisioner is %s", e.refs[class], class.Provisioner), e.nearMisses(claim)}
+		return []fact{factf("%s makes no volumes: its provisioner is %s", e.refs[class], class.Provisioner),
+			e.unsuitableVolumes(claim)}
 	}
 	return e.provisioning(claim, class)
 }
 
-func (e *Explainer) binding(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) link {
-	m := e.moveOn(claim, "binder", "bind it to "+e.refs[volume].String(), e.refs[volume])
-	m.timer = "it looks at waiting claims again every 15s"
-	return e.awaits(m)
+func (e *Explainer) binding(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) fact {
+	act := e.controllerAction(claim, names.Binder, "bind it to "+e.refs[volume].String(), e.refs[volume])
+	act.idleReason = "it looks at waiting claims again every 15s"
+	return e.awaits(act)
 }
 
-func (e *Explainer) namedVolume(claim *corev1.PersistentVolumeClaim) link {
+func (e *Explainer) namedVolume(claim *corev1.PersistentVolumeClaim) fact {
 	volume := e.volumeOf(claim)
-	names := say("its spec.volumeName ties it to %s and no other volume", volumeRef(claim.Spec.VolumeName))
+	head := factf("its spec.volumeName ties it to %s and no other volume", volumeRef(claim.Spec.VolumeName))
 	switch {
 	case volume == nil:
-		return names.because(e.missing(volumeRef(claim.Spec.VolumeName)))
+		return head.because(e.missing(volumeRef(claim.Spec.VolumeName)))
 	case storagehelpers.IsVolumeBoundToClaim(volume, claim):
 		return e.binding(claim, volume)
 	}
-	// Naming a volume overrides the selector, and a claim that was bound takes its volume back unchecked.
+	// spec.volumeName overrides the selector, and a Lost claim is bound to its volume again without any check.
 	unselective := claim.DeepCopy()
 	unselective.Spec.Selector = nil
-	if reasons := mismatches(unselective, volume); len(reasons) > 0 && (claim.Status.Phase != corev1.ClaimLost || volume.Spec.ClaimRef != nil) {
-		return names.because(say("%s %s", e.refs[volume], strings.Join(reasons, ", and ")))
+	if reasons := mismatches(unselective, volume); len(reasons) > 0 &&
+		(claim.Status.Phase != corev1.ClaimLost || volume.Spec.ClaimRef != nil) {
+		return head.because(factf("%s %s", e.refs[volume], strings.Join(reasons, ", and ")))
 	}
 	return e.binding(claim, volume)
 }
 
-func (e *Explainer) classless(claim *corev1.PersistentVolumeClaim) []link {
+func (e *Explainer) claimWithoutClass(claim *corev1.PersistentVolumeClaim) []fact {
 	name := storagehelpers.GetPersistentVolumeClaimClass(claim)
 	defaults := all(e, func(class *storagev1.StorageClass) bool {
 		return class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
 			class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
 	})
-	unmade := say("no volume is made for it: it names no class, and no StorageClass is the default")
+	unmade := factf("no volume is made for it: it names no class, and no StorageClass is the default")
 	switch {
-	case name != "" && !e.sees("sc", ""):
-		return []link{say("what comes next depends on its StorageClass").because(e.missing(trace.Ref{Kind: "sc", Name: name}))}
+	case name != "" && !e.includes(names.SC, ""):
+		return []fact{factf("what comes next depends on its StorageClass").
+			because(e.missing(trace.Ref{Kind: names.SC, Name: name}))}
 	case name != "":
-		unmade = say("no volume is made for it without its StorageClass").because(e.missing(trace.Ref{Kind: "sc", Name: name}))
+		unmade = factf("no volume is made for it without its StorageClass").
+			because(e.missing(trace.Ref{Kind: names.SC, Name: name}))
 	case storagehelpers.PersistentVolumeClaimHasClass(claim):
-		unmade = say(`no volume is made for it: storageClassName "" asks for an existing volume with no class`)
+		unmade = factf(`no volume is made for it: storageClassName "" asks for an existing volume with no class`)
 	case len(defaults) > 0:
-		m := e.moveOn(claim, "binder", "give it the default class")
-		m.timer = "it looks at waiting claims again every 15s"
-		return []link{e.awaits(m)}
+		act := e.controllerAction(claim, names.Binder, "give it the default class")
+		act.idleReason = "it looks at waiting claims again every 15s"
+		return []fact{e.awaits(act)}
 	}
-	return []link{unmade, e.nearMisses(claim)}
+	return []fact{unmade, e.unsuitableVolumes(claim)}
 }
 
 func (e *Explainer) isDelayed(claim *corev1.PersistentVolumeClaim) bool {
 	class := e.classOf(claim)
-	return class != nil && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+	return class != nil && class.VolumeBindingMode != nil &&
+		*class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
-// awaitsConsumer reports whether the claim waits for the scheduler, and not the scheduler for it.
+// awaitsConsumer reports whether the claim waits for the scheduler to pick a node, as opposed to the scheduler waiting
+// for the claim.
 func (e *Explainer) awaitsConsumer(claim *corev1.PersistentVolumeClaim) bool {
-	return claim.Spec.VolumeName == "" && e.isDelayed(claim) && !storagehelpers.IsDelayBindingProvisioning(claim) && e.volumeFor(claim) == nil
+	return claim.Spec.VolumeName == "" && e.isDelayed(claim) &&
+		!storagehelpers.IsDelayBindingProvisioning(claim) && e.volumeFor(claim) == nil
 }
 
-func (e *Explainer) consumer(claim *corev1.PersistentVolumeClaim) link {
-	told := say("%s is WaitForFirstConsumer: the claim gets a volume once the scheduler picks a node for its pod", e.refs[e.classOf(claim)])
+func (e *Explainer) firstConsumer(claim *corev1.PersistentVolumeClaim) fact {
+	head := factf("%s is WaitForFirstConsumer: the claim gets a volume once the scheduler picks a node for its pod",
+		e.refs[e.classOf(claim)])
 	pods := slices.DeleteFunc(e.podsUsing(claim), hasEnded)
 	if len(pods) == 0 {
-		return told.because(e.unlessUnseen("pod", claim.Namespace, "it takes a pod that can be scheduled", say("no pod uses the claim")))
+		return head.because(e.unlessOmitted(names.Pod, claim.Namespace,
+			"it takes a pod that can be scheduled", factf("no pod uses the claim")))
 	}
-	return told.because(each(pods, func(pod *corev1.Pod) link {
+	return head.because(explainEach(pods, func(pod *corev1.Pod) fact {
 		if pod.Spec.NodeName != "" {
-			return say("%s is on %s without the scheduler having chosen a volume, as happens when spec.nodeName is set by hand", e.refs[pod], pod.Spec.NodeName)
+			return factf("%s is on %s without the scheduler having chosen a volume, as happens when spec.nodeName is set by hand",
+				e.refs[pod], pod.Spec.NodeName)
 		}
 		return e.explain(pod)
 	})...)
 }
 
-func (e *Explainer) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) []link {
+func (e *Explainer) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) []fact {
 	driver := claim.Annotations[storagehelpers.AnnStorageProvisioner]
 	if driver == "" {
 		driver = claim.Annotations[storagehelpers.AnnBetaStorageProvisioner]
 	}
 	if _, installed := e.state.Drivers[class.Provisioner]; driver == "" && (installed || e.state.Drivers == nil) {
-		return []link{e.awaits(e.moveOn(claim, "binder", "ask "+class.Provisioner+" for a volume"))}
+		return []fact{e.awaits(e.controllerAction(claim, names.Binder, "ask "+class.Provisioner+" for a volume"))}
 	}
 	name := "pvc-" + string(claim.UID)
-	m := e.sidecarMove(claim, cmp.Or(driver, class.Provisioner), "provisioner", "make a volume for it and save the PersistentVolume", volumeRef(name))
-	m.calls = func(step *trace.Step) bool {
+	act := e.sidecarAction(claim, cmp.Or(driver, class.Provisioner), names.Provisioner,
+		"make a volume for it and save the PersistentVolume", volumeRef(name))
+	act.calls = func(step *trace.Step) bool {
 		return step.Verb == "CreateVolume" && strings.HasSuffix(step.Object.Name, string(claim.UID))
 	}
-	m.warnings = []string{"ProvisioningFailed"}
-	if source := e.dataSource(claim, m); source != nil {
-		return []link{*source}
+	act.warnings = []string{"ProvisioningFailed"}
+	if source := e.dataSource(claim, act); source != nil {
+		return []fact{*source}
 	}
-	if node := claim.Annotations[storagehelpers.AnnSelectedNode]; node != "" && get[*corev1.Node](e, "", node) == nil && e.sees("node", "") {
-		return []link{say("the scheduler chose %s for its volume", node).because(e.missing(trace.Ref{Kind: "node", Name: node}))}
+	if node := claim.Annotations[storagehelpers.AnnSelectedNode]; node != "" &&
+		get[*corev1.Node](e, "", node) == nil && e.includes(names.Node, "") {
+		return []fact{factf("the scheduler chose %s for its volume", node).
+			because(e.missing(trace.Ref{Kind: names.Node, Name: node}))}
 	}
-	if e.isAbsent(m.process) {
-		return []link{say("%s leaves making the volume to %s", e.refs[class], class.Provisioner).because(e.obstacles(m)...)}
+	if e.isAbsent(act.process) {
+		return []fact{factf("%s leaves making the volume to %s", e.refs[class], class.Provisioner).because(e.obstacles(act)...)}
 	}
-	return []link{e.awaits(m)}
+	return []fact{e.awaits(act)}
 }
 
 // dataSource says what is wrong with the claim's source, if anything is.
-func (e *Explainer) dataSource(claim *corev1.PersistentVolumeClaim, m move) *link {
+func (e *Explainer) dataSource(claim *corev1.PersistentVolumeClaim, act action) *fact {
 	if restoredFrom(claim) != "" {
 		return e.unusableSnapshot(claim)
 	}
 	name := sourceOf(claim)
 	if name == "" {
 		if source := claim.Spec.DataSourceRef; source != nil {
-			return new(say("its data comes from %s %s, and populators are not simulated", source.Kind, source.Name).because(e.lastWarning(m)...))
+			return new(factf("its data comes from %s %s, and populators are not simulated", source.Kind, source.Name).
+				because(e.lastWarning(act)...))
 		}
 		return nil
 	}
-	told := say("it is a clone of %s, which must be Bound and not being deleted", claimRef(claim.Namespace, name))
+	head := factf("it is a clone of %s, which must be Bound and not being deleted", claimRef(claim.Namespace, name))
 	source := get[*corev1.PersistentVolumeClaim](e, claim.Namespace, name)
 	if source == nil {
-		return new(told.because(e.missing(claimRef(claim.Namespace, name))))
+		return new(head.because(e.missing(claimRef(claim.Namespace, name))))
 	}
 	if !e.isBound(source) || source.DeletionTimestamp != nil {
-		return new(told.because(e.explain(source)))
+		return new(head.because(e.explain(source)))
 	}
 	return nil
 }
@@ -185,27 +202,28 @@ func sourceOf(claim *corev1.PersistentVolumeClaim) string {
 	return ""
 }
 
-func (e *Explainer) claimProtection(claim *corev1.PersistentVolumeClaim, finalizer string) link {
+func (e *Explainer) claimProtection(claim *corev1.PersistentVolumeClaim, finalizer string) fact {
 	users := slices.DeleteFunc(e.podsUsing(claim), func(pod *corev1.Pod) bool {
-		// A pod that only finalizers keep lets go of the claims that it owns.
+		// A pod that only its finalizers keep in the store no longer protects the claims that it owns.
 		shutDown := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 		return pod.Spec.NodeName == "" || shutDown && isOwnedBy(claim, pod)
 	})
 	if len(users) == 0 {
-		return e.unlessUnseen("pod", claim.Namespace, "finalizer "+finalizer+" stays while a pod uses the claim",
-			e.awaits(e.moveOn(claim, "pvc-protection", "remove finalizer "+finalizer+", though no pod uses the claim")))
+		return e.unlessOmitted(names.Pod, claim.Namespace, "finalizer "+finalizer+" stays while a pod uses the claim",
+			e.awaits(e.controllerAction(claim, names.PVCProtection,
+				"remove finalizer "+finalizer+", though no pod uses the claim")))
 	}
-	return say("finalizer %s stays while it is used by %s", finalizer, list(e, users)).
-		because(each(users, func(pod *corev1.Pod) link { return e.stays(pod) })...)
+	return factf("finalizer %s stays while it is used by %s", finalizer, listNames(e, users)).
+		because(explainEach(users, func(pod *corev1.Pod) fact { return e.stillExists(pod) })...)
 }
 
-func (e *Explainer) cloningProtection(claim *corev1.PersistentVolumeClaim, finalizer string) link {
+func (e *Explainer) cloningProtection(claim *corev1.PersistentVolumeClaim, finalizer string) fact {
 	clones := all(e, func(clone *corev1.PersistentVolumeClaim) bool {
 		return clone.Namespace == claim.Namespace && sourceOf(clone) == claim.Name && clone.Status.Phase == corev1.ClaimPending
 	})
 	if len(clones) == 0 {
-		return e.awaits(e.sidecarMove(claim, driverOf(e.volumeOf(claim)), "provisioner", "remove finalizer "+finalizer))
+		return e.awaits(e.sidecarAction(claim, driverOf(e.volumeOf(claim)), names.Provisioner, "remove finalizer "+finalizer))
 	}
-	return say("finalizer %s stays while a clone of it is Pending", finalizer).
-		because(each(clones, func(clone *corev1.PersistentVolumeClaim) link { return e.explain(clone) })...)
+	return factf("finalizer %s stays while a clone of it is Pending", finalizer).
+		because(explainEach(clones, func(clone *corev1.PersistentVolumeClaim) fact { return e.explain(clone) })...)
 }

@@ -12,16 +12,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// terminating gives a link for each thing that keeps a deleted object in the store.
-func (e *Explainer) terminating(object metav1.Object) (causes []link) {
+// terminating returns a fact for each thing that keeps a deleted object in the store.
+func (e *Explainer) terminating(object metav1.Object) (causes []fact) {
 	switch o := object.(type) {
 	case *corev1.Pod:
 		if grace := o.DeletionGracePeriodSeconds; grace == nil || *grace > 0 || len(o.Finalizers) == 0 {
-			causes = append(causes, e.unfinishedPod(o))
+			causes = append(causes, e.terminatingPod(o))
 		}
 	case *corev1.Namespace:
 		if len(o.Spec.Finalizers) > 0 {
@@ -34,7 +35,7 @@ func (e *Explainer) terminating(object metav1.Object) (causes []link) {
 	return causes
 }
 
-func (e *Explainer) finalizer(object metav1.Object, name string) link {
+func (e *Explainer) finalizer(object metav1.Object, name string) fact {
 	removal := "remove finalizer " + name
 	switch o := object.(type) {
 	case *corev1.PersistentVolumeClaim:
@@ -61,16 +62,18 @@ func (e *Explainer) finalizer(object metav1.Object, name string) link {
 	case *corev1.PersistentVolume:
 		switch {
 		case name == "kubernetes.io/pv-protection":
-			return e.untilReleased(o, name, func() link { return e.awaits(e.moveOn(o, "pv-protection", removal)) })
+			return e.untilReleased(o, name, func() fact { return e.awaits(e.controllerAction(o, names.PVProtection, removal)) })
 		case name == storagehelpers.PVDeletionProtectionFinalizer:
-			return e.untilReleased(o, name, func() link { return e.reclaimFinalizer(o, name) })
+			return e.untilReleased(o, name, func() fact { return e.reclaimFinalizer(o, name) })
 		case name == storagehelpers.PVDeletionInTreeProtectionFinalizer:
-			return e.untilReleased(o, name, func() link { return e.awaits(e.moveOn(o, "binder", removal)) })
+			return e.untilReleased(o, name, func() fact { return e.awaits(e.controllerAction(o, names.Binder, removal)) })
 		case strings.HasPrefix(name, "external-attacher/"):
 			if attachments := e.attachmentsOf(o); len(attachments) > 0 {
-				return say("finalizer %s stays while the volume has a VolumeAttachment", name).because(each(attachments, e.attachmentStays)...)
+				return factf("finalizer %s stays while the volume has a VolumeAttachment", name).
+					because(explainEach(attachments, e.attachmentStillExists)...)
 			}
-			return e.unlessUnseen("va", "", "finalizer "+name+" stays while the volume has a VolumeAttachment", e.awaits(e.sidecarMove(o, driverOf(o), "attacher", removal)))
+			return e.unlessOmitted(names.VA, "", "finalizer "+name+" stays while the volume has a VolumeAttachment",
+				e.awaits(e.sidecarAction(o, driverOf(o), names.Attacher, removal)))
 		}
 	case *storagev1.VolumeAttachment:
 		if strings.HasPrefix(name, "external-attacher/") {
@@ -85,32 +88,34 @@ func (e *Explainer) finalizer(object metav1.Object, name string) link {
 			})
 		})
 		if len(blocking) > 0 {
-			return say("finalizer %s stays until what it owns is gone", name).because(each(blocking, e.doomed)...)
+			return factf("finalizer %s stays until what it owns is gone", name).
+				because(explainEach(blocking, e.cascadingDeletion)...)
 		}
 		fallthrough
 	case metav1.FinalizerOrphanDependents:
-		return e.awaits(e.moveOn(object, "workloads", removal))
+		return e.awaits(e.controllerAction(object, names.Workloads, removal))
 	}
-	return e.foreignFinalizer(object, name)
+	return e.otherFinalizer(object, name)
 }
 
-func (e *Explainer) foreignFinalizer(object metav1.Object, name string) link {
-	told := say("finalizer %s is not one of the storage controllers': whoever added it must remove it", name)
+func (e *Explainer) otherFinalizer(object metav1.Object, name string) fact {
+	head := factf("finalizer %s is not one of the storage controllers': whoever added it must remove it", name)
 	adder := e.lastChange(e.refs[object], func(before, after metav1.Object) bool {
-		return after != nil && slices.Contains(after.GetFinalizers(), name) && (before == nil || !slices.Contains(before.GetFinalizers(), name))
+		return after != nil && slices.Contains(after.GetFinalizers(), name) &&
+			(before == nil || !slices.Contains(before.GetFinalizers(), name))
 	})
-	// Whoever created the object may have copied it from elsewhere.
+	// Whoever created the object may have copied the finalizer from elsewhere, and so need not be its owner.
 	if adder == nil || adder.Verb == "create" {
-		return told
+		return head
 	}
-	added := say("%s added it at %v", adder.Process, clock(adder.Time))
+	added := factf("%s added it at %v", adder.Process, formatTime(adder.Time))
 	if _, isProcess := e.state.Running[adder.Process]; isProcess {
-		added = added.because(e.awaits(e.moveOn(object, adder.Process, "remove it")))
+		added = added.because(e.awaits(e.actionOn(object, adder.Process, "remove it")))
 	}
-	return told.because(added)
+	return head.because(added)
 }
 
-func (e *Explainer) namespaceContents(namespace *corev1.Namespace) link {
+func (e *Explainer) namespaceContents(namespace *corev1.Namespace) fact {
 	var contents []metav1.Object
 	for _, o := range e.state.Objects {
 		if o.GetNamespace() == namespace.Name && kindOf(o.Object) != "Event" {
@@ -118,19 +123,19 @@ func (e *Explainer) namespaceContents(namespace *corev1.Namespace) link {
 		}
 	}
 	if len(contents) == 0 {
-		m := e.moveOn(namespace, "workloads", "finalize the empty namespace")
-		m.timer = "it looks at a deleted namespace on a timer"
-		return e.awaits(m)
+		act := e.controllerAction(namespace, names.Workloads, "finalize the empty namespace")
+		act.idleReason = "it looks at a deleted namespace on a timer"
+		return e.awaits(act)
 	}
-	return say("a namespace goes only when it is empty").because(each(contents, e.doomed)...)
+	return factf("a namespace goes only when it is empty").because(explainEach(contents, e.cascadingDeletion)...)
 }
 
-// doomed explains an object that must go with its owner or namespace.
-func (e *Explainer) doomed(object metav1.Object) link {
+// cascadingDeletion explains an object that must be removed with its owner or its namespace.
+func (e *Explainer) cascadingDeletion(object metav1.Object) fact {
 	if object.GetDeletionTimestamp() != nil {
 		return e.explain(object)
 	}
-	return e.awaits(e.moveOn(object, "workloads", "delete "+e.refs[object].String()))
+	return e.awaits(e.controllerAction(object, names.Workloads, "delete "+e.refs[object].String()))
 }
 
 func (e *Explainer) dependents(owner metav1.Object) (owned []metav1.Object) {
@@ -142,10 +147,10 @@ func (e *Explainer) dependents(owner metav1.Object) (owned []metav1.Object) {
 	return owned
 }
 
-// missing tells who removed an object, or else what its name may have been meant to be.
-func (e *Explainer) missing(pattern trace.Ref) link {
+// missing says who removed an object. If it never existed, it suggests a similar name.
+func (e *Explainer) missing(pattern trace.Ref) fact {
 	if pattern.Name == "" {
-		return say("there is no %s", pattern)
+		return factf("there is no %s", pattern)
 	}
 	for i := len(e.state.Trace) - 1; i >= 0; i-- {
 		for _, change := range e.state.Trace[i].Changes {
@@ -155,35 +160,35 @@ func (e *Explainer) missing(pattern trace.Ref) link {
 		}
 	}
 	if unknown := e.notInDump(pattern); unknown != "" {
-		return say("%s", unknown)
+		return factf("%s", unknown)
 	}
-	var names []string
+	var found []string
 	for _, o := range e.state.Objects {
 		if o.Ref.Kind == pattern.Kind && o.Ref.Name == pattern.Name {
-			return say("%s does not exist, but %s does, in another namespace", pattern, o.Ref)
+			return factf("%s does not exist, but %s does, in another namespace", pattern, o.Ref)
 		} else if o.Ref.Kind == pattern.Kind {
-			names = append(names, o.Ref.Name)
+			found = append(found, o.Ref.Name)
 		}
 	}
 	if e.state.Dump != nil {
-		// Real names are generated, so a similar one is no misspelling.
-		return say("%s does not exist, going by the dump", pattern)
+		// Names in a real cluster are generated, so a similar name does not suggest a misspelling.
+		return factf("%s does not exist, going by the dump", pattern)
 	}
-	return say("%s does not exist%s", pattern, suggest.DidYouMean(pattern.Name, names))
+	return factf("%s does not exist%s", pattern, suggest.DidYouMean(pattern.Name, found))
 }
 
-func (e *Explainer) gone(ref trace.Ref, removal *trace.Step) link {
+func (e *Explainer) gone(ref trace.Ref, removal *trace.Step) fact {
 	deletion := cmp.Or(e.lastChange(ref, func(before, after metav1.Object) bool {
 		return before != nil && before.GetDeletionTimestamp() == nil && (after == nil || after.GetDeletionTimestamp() != nil)
 	}), removal)
-	told := say("%s is gone: %s deleted it at %v", ref, deletion.Process, clock(deletion.Time))
+	head := factf("%s is gone: %s deleted it at %v", ref, deletion.Process, formatTime(deletion.Time))
 	switch {
 	case deletion == removal:
-		return told
+		return head
 	case removal.Verb == "delete":
-		return told.because(say("%s finished the deletion at %v", removal.Process, clock(removal.Time)))
+		return head.because(factf("%s finished the deletion at %v", removal.Process, formatTime(removal.Time)))
 	}
-	return told.because(say("%s removed its last finalizer at %v", removal.Process, clock(removal.Time)))
+	return head.because(factf("%s removed its last finalizer at %v", removal.Process, formatTime(removal.Time)))
 }
 
 // lastChange finds the latest step that changed an object in some way. Before or after may be nil.
@@ -200,5 +205,5 @@ func (e *Explainer) lastChange(ref trace.Ref, wanted func(before, after metav1.O
 	return nil
 }
 
-// kindOf goes by the Go type, since typed objects leave their kind field empty.
+// kindOf reads the kind from the Go type, because typed objects leave their kind field empty.
 func kindOf(object metav1.Object) string { return reflect.TypeOf(object).Elem().Name() }

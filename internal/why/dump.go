@@ -7,43 +7,44 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// Dump says what a dump of another cluster has objects of. That an object is not in it proves
-// something only if others of its kind and namespace are.
+// Dump lists the kinds and namespaces that occur in a dump of another cluster. A dump may be partial, so an object's
+// absence means something only if the dump has other objects of its kind and from its namespace.
 type Dump struct{ Kinds, Namespaces map[string]bool }
 
-// sees reports whether objects of a kind would be in the state if they existed.
-func (e *Explainer) sees(kind, namespace string) bool {
+// includes reports whether objects of a kind would be in the state if they existed.
+func (e *Explainer) includes(kind, namespace string) bool {
 	dump := e.state.Dump
 	return dump == nil || dump.Kinds[kind] && (namespace == "" || dump.Namespaces[namespace])
 }
 
-func (e *Explainer) unseen(kind, namespace string) link {
+func (e *Explainer) omitted(kind, namespace string) fact {
 	if e.state.Dump.Kinds[kind] {
-		return say("the dump has nothing from namespace %s", namespace)
+		return factf("the dump has nothing from namespace %s", namespace)
 	}
-	return say("the dump has no %s at all", kind)
+	return factf("the dump has no %s at all", kind)
 }
 
-// unlessUnseen qualifies a cause that holds only if there is no object of a kind.
-func (e *Explainer) unlessUnseen(kind, namespace, otherwise string, cause link) link {
-	if e.sees(kind, namespace) {
+// unlessOmitted qualifies a cause that holds only if there is no object of a kind.
+func (e *Explainer) unlessOmitted(kind, namespace, otherwise string, cause fact) fact {
+	if e.includes(kind, namespace) {
 		return cause
 	}
-	return say("%s, and %s; if the cluster has none either:", otherwise, e.unseen(kind, namespace).text).because(cause)
+	return factf("%s, and %s; if the cluster has none either:", otherwise, e.omitted(kind, namespace).text).because(cause)
 }
 
-// unseenUsers says what hides the pods that may need an attachment, or gives nil.
-func (e *Explainer) unseenUsers(attachment *storagev1.VolumeAttachment) *link {
+// omittedUsers returns why the dump cannot show the pods that may need an attachment, or nil if it can.
+func (e *Explainer) omittedUsers(attachment *storagev1.VolumeAttachment) *fact {
 	namespace := ""
 	if volume := e.attachedVolume(attachment); volume != nil && volume.Spec.ClaimRef != nil {
 		namespace = volume.Spec.ClaimRef.Namespace
 	}
-	for _, kind := range []string{"pod", "pvc"} {
-		if !e.sees(kind, namespace) {
-			return new(e.unseen(kind, namespace))
+	for _, kind := range []string{names.Pod, names.PVC} {
+		if !e.includes(kind, namespace) {
+			return new(e.omitted(kind, namespace))
 		}
 	}
 	return nil
@@ -51,41 +52,43 @@ func (e *Explainer) unseenUsers(attachment *storagev1.VolumeAttachment) *link {
 
 // mayNotAttach reports whether a dump leaves it open that a driver's volumes need no attachment.
 func (e *Explainer) mayNotAttach(driver string) bool {
-	return !e.sees("va", "") || !e.sees("csidriver", "") &&
+	return !e.includes(names.VA, "") || !e.includes(names.CSIDriverKind, "") &&
 		len(all(e, func(attachment *storagev1.VolumeAttachment) bool { return attachment.Spec.Attacher == driver })) == 0
 }
 
-// notInDump is missing for a dump, and "" if the dump would show the object.
+// notInDump says that the dump cannot show whether an object exists. It returns "" if the dump can.
 func (e *Explainer) notInDump(ref trace.Ref) string {
-	if e.sees(ref.Kind, ref.Namespace) {
+	if e.includes(ref.Kind, ref.Namespace) {
 		return ""
 	}
-	return "nothing is known of " + ref.String() + ": " + e.unseen(ref.Kind, ref.Namespace).text
+	return "nothing is known of " + ref.String() + ": " + e.omitted(ref.Kind, ref.Namespace).text
 }
 
-// whereToLook ends a chain in a dump with the real program whose log has the rest.
-func (e *Explainer) whereToLook(m move) link {
+// whereToLook ends a chain in a dump by naming the real component whose log would explain the rest.
+func (e *Explainer) whereToLook(act action) fact {
 	program := "kube-controller-manager"
-	if node, ok := strings.CutPrefix(m.process, "kubelet@"); ok {
-		program = "the kubelet on " + node
-	} else if m.driver != "" {
-		program = "the " + m.process + " sidecar of " + m.driver
-	} else if m.process == "scheduler" {
+	switch process := names.ParseProcess(act.process); {
+	case process.Role == names.Kubelet:
+		program = "the kubelet on " + process.Node
+	case act.driver != "":
+		program = "the " + act.process + " sidecar of " + act.driver
+	case process.Role == names.Scheduler:
 		program = "kube-scheduler"
-	} else if m.process == "snapshot-controller" {
-		program = m.process
+	case process.Role == names.SnapshotController:
+		program = act.process
 	}
-	return say("the dump shows no failure: see whether %s is running, and read its log", program)
+	return factf("the dump shows no failure: see whether %s is running, and read its log", program)
 }
 
-// pastMounting tells of a real pod that waits for something other than its volumes, or gives nil.
-func pastMounting(pod *corev1.Pod) *link {
+// waitAfterMounting describes a real pod that has its volumes and waits for something else, or returns nil.
+func waitAfterMounting(pod *corev1.Pod) *fact {
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		switch waiting := container.State.Waiting; {
 		case container.State.Running != nil:
-			return new(say("its volumes are mounted, and container %s is running", container.Name))
+			return new(factf("its volumes are mounted, and container %s is running", container.Name))
 		case waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
-			return new(say("its volumes are mounted, and container %s waits with %s", container.Name, strings.TrimSuffix(waiting.Reason+": "+waiting.Message, ": ")))
+			return new(factf("its volumes are mounted, and container %s waits with %s",
+				container.Name, strings.TrimSuffix(waiting.Reason+": "+waiting.Message, ": ")))
 		}
 	}
 	return nil

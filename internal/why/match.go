@@ -12,38 +12,38 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// volumeFor gives the volume that the binder would choose for a claim now, or nil.
+// volumeFor returns the volume that the binder would choose for a claim now, or nil.
 func (e *Explainer) volumeFor(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
 	usable := all(e, func(volume *corev1.PersistentVolume) bool { return storagehelpers.CheckAccessModes(claim, volume) })
-	// An error is a bad selector, which nothing satisfies.
+	// The only error is an invalid selector, which no volume matches.
 	match, _ := storagehelpers.FindMatchingVolume(claim, usable, nil, nil, e.isDelayed(claim), true)
 	return match
 }
 
-// nearMisses says why each existing volume will not do, the nearest first.
-func (e *Explainer) nearMisses(claim *corev1.PersistentVolumeClaim) link {
+// unsuitableVolumes says why each existing volume does not fit the claim, starting with the closest match.
+func (e *Explainer) unsuitableVolumes(claim *corev1.PersistentVolumeClaim) fact {
 	volumes := all[*corev1.PersistentVolume](e, nil)
 	if len(volumes) == 0 {
-		return say("there is no PersistentVolume for it to take")
+		return factf("there is no PersistentVolume for it to take")
 	}
 	reasons := map[*corev1.PersistentVolume][]string{}
 	for _, volume := range volumes {
 		reasons[volume] = mismatches(claim, volume)
 	}
 	slices.SortStableFunc(volumes, func(a, b *corev1.PersistentVolume) int { return len(reasons[a]) - len(reasons[b]) })
-	head := say("no existing volume fits %s", e.refs[claim])
+	head := factf("no existing volume fits %s", e.refs[claim])
 	if len(reasons[volumes[0]]) == 0 {
-		head = say("%s needs an existing volume that fits, and that its pod's node can reach", e.refs[claim])
+		head = factf("%s needs an existing volume that fits, and that its pod's node can reach", e.refs[claim])
 	}
-	return head.because(each(volumes, func(volume *corev1.PersistentVolume) link {
+	return head.because(explainEach(volumes, func(volume *corev1.PersistentVolume) fact {
 		if len(reasons[volume]) == 0 {
-			return say("%s fits, and %s", e.refs[volume], e.reach(volume))
+			return factf("%s fits, and %s", e.refs[volume], e.accessibleNodes(volume))
 		}
-		return say("%s %s", e.refs[volume], strings.Join(reasons[volume], ", and "))
+		return factf("%s %s", e.refs[volume], strings.Join(reasons[volume], ", and "))
 	})...)
 }
 
-// mismatches lists what keeps a volume from a claim. Each completes a sentence about the volume.
+// mismatches lists the reasons why a volume cannot be bound to a claim. Each completes a sentence about the volume.
 func mismatches(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (reasons []string) {
 	differs := func(does bool, format string, values ...any) {
 		if does {
@@ -62,20 +62,23 @@ func mismatches(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVo
 	differs(has.Cmp(*wants) < 0, "has %s of the %s asked for", has, wants)
 	class, wanted := storagehelpers.GetPersistentVolumeClass(volume), storagehelpers.GetPersistentVolumeClaimClass(claim)
 	differs(class != wanted, "has class %q, not %q", class, wanted)
-	differs(!storagehelpers.CheckAccessModes(claim, volume), "offers %v, not %v", volume.Spec.AccessModes, claim.Spec.AccessModes)
+	differs(!storagehelpers.CheckAccessModes(claim, volume),
+		"offers %v, not %v", volume.Spec.AccessModes, claim.Spec.AccessModes)
 	differs(storagehelpers.CheckVolumeModeMismatches(&claim.Spec, &volume.Spec), "has volumeMode %s, not %s",
-		ptr.Deref(volume.Spec.VolumeMode, corev1.PersistentVolumeFilesystem), ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem))
+		ptr.Deref(volume.Spec.VolumeMode, corev1.PersistentVolumeFilesystem),
+		ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem))
 	class, wanted = ptr.Deref(volume.Spec.VolumeAttributesClassName, ""), ptr.Deref(claim.Spec.VolumeAttributesClassName, "")
 	differs(class != wanted, "has volumeAttributesClassName %q, not %q", class, wanted)
 	if claim.Spec.Selector != nil {
 		selector, err := metav1.LabelSelectorAsSelector(claim.Spec.Selector)
-		differs(err != nil || !selector.Matches(labels.Set(volume.Labels)), "does not match the selector %s", metav1.FormatLabelSelector(claim.Spec.Selector))
+		differs(err != nil || !selector.Matches(labels.Set(volume.Labels)),
+			"does not match the selector %s", metav1.FormatLabelSelector(claim.Spec.Selector))
 	}
 	return reasons
 }
 
-// reach tells which nodes a volume's node affinity allows.
-func (e *Explainer) reach(volume *corev1.PersistentVolume) string {
+// accessibleNodes describes which nodes a volume's node affinity allows.
+func (e *Explainer) accessibleNodes(volume *corev1.PersistentVolume) string {
 	nodes := all(e, func(node *corev1.Node) bool { return storagehelpers.CheckNodeAffinity(volume, node.Labels) == nil })
 	switch len(nodes) {
 	case 0:
@@ -83,5 +86,5 @@ func (e *Explainer) reach(volume *corev1.PersistentVolume) string {
 	case len(all[*corev1.Node](e, nil)):
 		return "can be reached from every node"
 	}
-	return "can be reached only from " + list(e, nodes)
+	return "can be reached only from " + listNames(e, nodes)
 }

@@ -8,31 +8,32 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-func kubeletOf(node string) string { return "kubelet@" + node }
-
-func (e *Explainer) kubeletMove(object metav1.Object, node, task string) move {
-	return e.moveOn(object, kubeletOf(node), task, trace.Ref{Kind: "node", Name: node})
+func (e *Explainer) kubeletAction(object metav1.Object, node, task string) action {
+	return e.actionOn(object, names.KubeletOf(node), task, trace.Ref{Kind: names.Node, Name: node})
 }
 
-// nodePlugin names a driver's process on a node, or gives "" if the driver is not installed.
+// nodePlugin names a driver's process on a node, or returns "" if the driver is not installed.
 func (e *Explainer) nodePlugin(driver, node string) string {
 	if prefix, installed := e.state.Drivers[driver]; installed {
-		return prefix + "driver@" + node
+		return prefix + names.Process{Role: names.Driver, Node: node}.String()
 	}
 	return ""
 }
 
-func readiness(node *corev1.Node) corev1.NodeCondition {
-	if at := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }); at >= 0 {
+func readyCondition(node *corev1.Node) corev1.NodeCondition {
+	if at := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady
+	}); at >= 0 {
 		return node.Status.Conditions[at]
 	}
 	return corev1.NodeCondition{}
 }
 
-func isReady(node *corev1.Node) bool { return readiness(node).Status == corev1.ConditionTrue }
+func isReady(node *corev1.Node) bool { return readyCondition(node).Status == corev1.ConditionTrue }
 
 func hasTaint(node *corev1.Node, key string) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
@@ -41,14 +42,14 @@ func hasTaint(node *corev1.Node, key string) bool {
 // nodeIsLost reports whether a node that a pod names is gone, not ready or without its kubelet.
 func (e *Explainer) nodeIsLost(name string) bool {
 	node := get[*corev1.Node](e, "", name)
-	return name != "" && e.sees("node", "") && (node == nil || !isReady(node) || e.isDown(kubeletOf(name)))
+	return name != "" && e.includes(names.Node, "") && (node == nil || !isReady(node) || e.isDown(names.KubeletOf(name)))
 }
 
 func (e *Explainer) nodeStatus(node *corev1.Node) (string, bool) {
 	switch {
 	case !isReady(node):
 		return "is NotReady", false
-	case e.isDown(kubeletOf(node.Name)):
+	case e.isDown(names.KubeletOf(node.Name)):
 		return "still shows as Ready", false
 	case node.Spec.Unschedulable:
 		return "is Ready, but takes no new pods", false
@@ -56,40 +57,43 @@ func (e *Explainer) nodeStatus(node *corev1.Node) (string, bool) {
 	return "is Ready", true
 }
 
-func (e *Explainer) unsettledNode(node *corev1.Node) []link {
-	kubelet, ready := kubeletOf(node.Name), readiness(node)
+func (e *Explainer) unsettledNode(node *corev1.Node) []fact {
+	kubelet, ready := names.KubeletOf(node.Name), readyCondition(node)
 	switch {
 	case e.isDown(kubelet) && isReady(node):
-		return []link{e.down(kubelet), say("node-controller marks a node NotReady after 50s without its kubelet")}
+		return []fact{e.down(kubelet), factf("node-controller marks a node NotReady after 50s without its kubelet")}
 	case e.isDown(kubelet):
-		return []link{e.down(kubelet)}
+		return []fact{e.down(kubelet)}
 	case isReady(node):
-		return []link{say("it is cordoned, until you uncordon it")}
+		return []fact{factf("it is cordoned, until you uncordon it")}
 	case e.state.Running[kubelet]:
-		return []link{e.awaits(e.kubeletMove(node, node.Name, "report it Ready"))}
+		return []fact{e.awaits(e.kubeletAction(node, node.Name, "report it Ready"))}
 	case ready.Status == "":
-		return []link{say("no kubelet has reported on it")}
+		return []fact{factf("no kubelet has reported on it")}
 	}
-	return []link{say("its Ready condition is %s: %s", ready.Status, cmp.Or(ready.Message, ready.Reason, "no reason is given"))}
+	return []fact{factf("its Ready condition is %s: %s", ready.Status,
+		cmp.Or(ready.Message, ready.Reason, "no reason is given"))}
 }
 
-// registration says what keeps a driver from serving a node, or gives nil.
-func (e *Explainer) registration(driver, node string) *link {
+// registration says what keeps a driver from serving a node, or returns nil.
+func (e *Explainer) registration(driver, node string) *fact {
 	csiNode, plugin := get[*storagev1.CSINode](e, "", node), e.nodePlugin(driver, node)
-	listed := csiNode != nil && slices.ContainsFunc(csiNode.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == driver })
+	listed := csiNode != nil &&
+		slices.ContainsFunc(csiNode.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == driver })
 	// A partial dump may lack CSINodes, which proves nothing.
 	if listed || csiNode == nil && e.state.Drivers == nil {
 		return nil
 	}
-	told := say("driver %s is not registered on %s: its CSINode does not list it", driver, node)
+	head := factf("driver %s is not registered on %s: its CSINode does not list it", driver, node)
 	switch {
 	case e.state.Drivers == nil:
-		return &told
+		return &head
 	case plugin == "":
-		return new(told.because(e.noDriver(driver)))
+		return new(head.because(e.noDriver(driver)))
 	}
-	return new(told.because(e.awaits(move{
-		process: kubeletOf(node), task: "register it", objects: []trace.Ref{{Kind: "csinode", Name: node}, {Kind: "node", Name: node}}, plugin: plugin,
+	return new(head.because(e.awaits(action{
+		process: names.KubeletOf(node), task: "register it",
+		objects: []trace.Ref{{Kind: names.CSINode, Name: node}, {Kind: names.Node, Name: node}}, plugin: plugin,
 		calls: func(step *trace.Step) bool { return step.Verb == "NodeGetInfo" && step.Peer == plugin },
 	})))
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -21,18 +22,19 @@ func (e *Explainer) podStatus(pod *corev1.Pod) (string, bool) {
 	if pod.Spec.NodeName == "" {
 		return "is " + phase, false
 	}
-	return "is " + phase + " on " + pod.Spec.NodeName, phase == "Succeeded" || phase == "Running" && !e.nodeIsLost(pod.Spec.NodeName)
+	return "is " + phase + " on " + pod.Spec.NodeName, phase == "Succeeded" ||
+		phase == "Running" && !e.nodeIsLost(pod.Spec.NodeName)
 }
 
-func claimNames(pod *corev1.Pod) (names []string) {
+func claimNames(pod *corev1.Pod) (found []string) {
 	for _, volume := range pod.Spec.Volumes {
 		if volume.PersistentVolumeClaim != nil {
-			names = append(names, volume.PersistentVolumeClaim.ClaimName)
+			found = append(found, volume.PersistentVolumeClaim.ClaimName)
 		} else if volume.Ephemeral != nil {
-			names = append(names, ephemeral.VolumeClaimName(pod, &volume))
+			found = append(found, ephemeral.VolumeClaimName(pod, &volume))
 		}
 	}
-	return names
+	return found
 }
 
 func (e *Explainer) podsUsing(claim *corev1.PersistentVolumeClaim) []*corev1.Pod {
@@ -41,31 +43,34 @@ func (e *Explainer) podsUsing(claim *corev1.PersistentVolumeClaim) []*corev1.Pod
 	})
 }
 
-// hasEnded is the attach-detach controller's test, which is also true of a deleted pod that never started.
+// hasEnded reports whether the attach-detach controller regards a pod as terminated. That includes a deleted pod that
+// never started.
 func hasEnded(pod *corev1.Pod) bool {
 	running := slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
 		return c.State.Terminated == nil && c.State.Waiting == nil
 	})
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed || pod.DeletionTimestamp != nil && !running
+	return pod.Status.Phase == corev1.PodSucceeded ||
+		pod.Status.Phase == corev1.PodFailed || pod.DeletionTimestamp != nil && !running
 }
 
-func (e *Explainer) unsettledPod(pod *corev1.Pod) []link {
+func (e *Explainer) unsettledPod(pod *corev1.Pod) []fact {
 	switch {
 	case pod.Status.Phase == corev1.PodFailed:
-		return []link{say("it has ended for good: %s", cmp.Or(pod.Status.Message, pod.Status.Reason, "its status gives no reason"))}
+		return []fact{factf("it has ended for good: %s",
+			cmp.Or(pod.Status.Message, pod.Status.Reason, "its status gives no reason"))}
 	case e.nodeIsLost(pod.Spec.NodeName):
-		return e.stranded(pod)
+		return e.podOnLostNode(pod)
 	}
 	if causes := e.unusableClaims(pod); len(causes) > 0 {
 		return causes
 	}
 	if pod.Spec.NodeName == "" {
-		return []link{e.unscheduled(pod)}
+		return []fact{e.unscheduled(pod)}
 	}
 	return e.unmounted(pod)
 }
 
-func (e *Explainer) unusableClaims(pod *corev1.Pod) (causes []link) {
+func (e *Explainer) unusableClaims(pod *corev1.Pod) (causes []fact) {
 	for _, volume := range pod.Spec.Volumes {
 		name := ephemeral.VolumeClaimName(pod, &volume)
 		if volume.PersistentVolumeClaim != nil {
@@ -74,17 +79,19 @@ func (e *Explainer) unusableClaims(pod *corev1.Pod) (causes []link) {
 			continue
 		}
 		ref, claim := claimRef(pod.Namespace, name), get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name)
-		needs := say("it needs %s", ref)
+		needs := factf("it needs %s", ref)
 		switch {
-		case claim == nil && volume.Ephemeral != nil && e.sees("pvc", pod.Namespace):
-			causes = append(causes, needs.because(e.awaits(e.moveOn(pod, "workloads", "create it", ref))))
+		case claim == nil && volume.Ephemeral != nil && e.includes(names.PVC, pod.Namespace):
+			causes = append(causes, needs.because(e.awaits(e.controllerAction(pod, names.Workloads, "create it", ref))))
 		case claim == nil:
 			causes = append(causes, needs.because(e.missing(ref)))
 		case volume.Ephemeral != nil && !isOwnedBy(claim, pod):
-			causes = append(causes, say("its ephemeral volume needs the name %s, which a claim that it does not own has taken", ref))
+			causes = append(causes,
+				factf("its ephemeral volume needs the name %s, which a claim that it does not own has taken", ref))
 		case claim.DeletionTimestamp != nil:
-			if pod.Spec.NodeName == "" || claim.Status.Phase != corev1.ClaimBound || !slices.Contains(claim.Finalizers, "kubernetes.io/pvc-protection") {
-				causes = append(causes, say("it needs %s, which is being deleted: no new pod may use it", ref))
+			if pod.Spec.NodeName == "" || claim.Status.Phase != corev1.ClaimBound ||
+				!slices.Contains(claim.Finalizers, "kubernetes.io/pvc-protection") {
+				causes = append(causes, factf("it needs %s, which is being deleted: no new pod may use it", ref))
 			}
 		case pod.Spec.NodeName == "" && e.awaitsConsumer(claim):
 		default:
@@ -96,54 +103,57 @@ func (e *Explainer) unusableClaims(pod *corev1.Pod) (causes []link) {
 	return causes
 }
 
-func (e *Explainer) unscheduled(pod *corev1.Pod) link {
+func (e *Explainer) unscheduled(pod *corev1.Pod) fact {
 	if gates := pod.Spec.SchedulingGates; len(gates) > 0 {
-		return say("the scheduler leaves it alone until you remove its scheduling gate %s", gates[0].Name)
+		return factf("the scheduler leaves it alone until you remove its scheduling gate %s", gates[0].Name)
 	}
 	if name := pod.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName && e.state.Dump == nil {
-		return say("it asks for the scheduler %s, and only %s is simulated", name, corev1.DefaultSchedulerName)
+		return factf("it asks for the scheduler %s, and only %s is simulated", name, corev1.DefaultSchedulerName)
 	}
-	m := e.moveOn(pod, "scheduler", "pick a node for it")
+	act := e.controllerAction(pod, names.Scheduler, "pick a node for it")
 	for _, name := range claimNames(pod) {
-		m.objects = append(m.objects, claimRef(pod.Namespace, name))
+		act.objects = append(act.objects, claimRef(pod.Namespace, name))
 	}
 	at := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		// What it said about missing or unbound claims has lapsed, or we would not be here.
+		// A message about missing or unbound claims is out of date, because unusableClaims has found none.
 		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable &&
 			!strings.Contains(c.Message, "unbound immediate") && !strings.Contains(c.Message, `persistentvolumeclaim "`)
 	})
-	if at < 0 || e.isStopped(m.process) || e.waiting(m.process, true, m.covers) != nil {
-		return e.awaits(m)
+	if at < 0 || e.isStopped(act.process) || e.waiting(act.process, true, act.covers) != nil {
+		return e.awaits(act)
 	}
 	verdict, _, _ := strings.Cut(pod.Status.Conditions[at].Message, " preemption:")
 	verdict = strings.TrimSuffix(strings.TrimSuffix(verdict, " not found"), " no new claims to deallocate,")
-	told := say("the scheduler last found no node for it: %s", verdict)
+	head := factf("the scheduler last found no node for it: %s", verdict)
 	for _, name := range claimNames(pod) {
 		claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name)
-		told = told.because(e.constraints(pod, claim)...)
+		head = head.because(e.constraints(pod, claim)...)
 		if strings.Contains(verdict, "enough free storage") {
-			told = told.because(e.room(claim)...)
+			head = head.because(e.insufficientCapacity(claim)...)
 		}
 	}
-	return told
+	return head
 }
 
-// constraints tells how a claim narrows the scheduler's choice.
-func (e *Explainer) constraints(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) (facts []link) {
+// constraints describes how a claim narrows the scheduler's choice.
+func (e *Explainer) constraints(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) (facts []fact) {
 	if volume := e.volumeOf(claim); volume != nil && volume.Spec.NodeAffinity != nil {
-		facts = append(facts, say("%s is bound to %s, which %s", e.refs[claim], e.refs[volume], e.reach(volume)))
-	} else if class := e.classOf(claim); volume == nil && class != nil && class.Provisioner == storagehelpers.NotSupportedProvisioner {
-		facts = append(facts, e.nearMisses(claim))
+		facts = append(facts, factf("%s is bound to %s, which %s", e.refs[claim], e.refs[volume], e.accessibleNodes(volume)))
+	} else if class := e.classOf(claim); volume == nil && class != nil &&
+		class.Provisioner == storagehelpers.NotSupportedProvisioner {
+		facts = append(facts, e.unsuitableVolumes(claim))
 	}
 	for _, other := range e.podsUsing(claim) {
-		if other != pod && other.Spec.NodeName != "" && !hasEnded(other) && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) {
-			facts = append(facts, say("%s is ReadWriteOncePod, and %s has it", e.refs[claim], e.refs[other]).because(e.stays(other)))
+		if other != pod && other.Spec.NodeName != "" && !hasEnded(other) &&
+			slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) {
+			facts = append(facts, factf("%s is ReadWriteOncePod, and %s has it", e.refs[claim], e.refs[other]).
+				because(e.stillExists(other)))
 		}
 	}
 	return facts
 }
 
-// csiVolumes gives the CSI volumes that a pod's claims are bound to, and the drivers of those and of its inline volumes.
+// csiVolumes returns the CSI volumes that a pod's claims are bound to, and the drivers of those and of its inline volumes.
 func (e *Explainer) csiVolumes(pod *corev1.Pod) (volumes []*corev1.PersistentVolume, drivers []string) {
 	for _, name := range claimNames(pod) {
 		if claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name); claim != nil {
@@ -161,7 +171,7 @@ func (e *Explainer) csiVolumes(pod *corev1.Pod) (volumes []*corev1.PersistentVol
 	return volumes, slices.Compact(drivers)
 }
 
-func (e *Explainer) unregistered(drivers []string, node string) (causes []link) {
+func (e *Explainer) unregistered(drivers []string, node string) (causes []fact) {
 	for _, driver := range drivers {
 		if cause := e.registration(driver, node); cause != nil {
 			causes = append(causes, *cause)
@@ -170,12 +180,13 @@ func (e *Explainer) unregistered(drivers []string, node string) (causes []link) 
 	return causes
 }
 
-func (e *Explainer) unmounted(pod *corev1.Pod) []link {
-	if other := pastMounting(pod); other != nil {
-		return []link{*other}
+func (e *Explainer) unmounted(pod *corev1.Pod) []fact {
+	if other := waitAfterMounting(pod); other != nil {
+		return []fact{*other}
 	}
 	// A dump may have no nodes.
-	node := cmp.Or(get[*corev1.Node](e, "", pod.Spec.NodeName), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.NodeName}})
+	node := cmp.Or(get[*corev1.Node](e, "", pod.Spec.NodeName),
+		&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.NodeName}})
 	volumes, drivers := e.csiVolumes(pod)
 	causes := e.unregistered(drivers, node.Name)
 	if len(causes) > 0 {
@@ -189,69 +200,76 @@ func (e *Explainer) unmounted(pod *corev1.Pod) []link {
 	if len(causes) > 0 {
 		return causes
 	}
-	m := e.kubeletMove(pod, node.Name, "mount its volumes and start it")
-	m.warnings = []string{"FailedMount", "FailedMapVolume"}
-	if !e.sees("va", "") {
-		m.warnings = append(m.warnings, "FailedAttachVolume")
+	act := e.kubeletAction(pod, node.Name, "mount its volumes and start it")
+	act.warnings = []string{"FailedMount", "FailedMapVolume"}
+	if !e.includes(names.VA, "") {
+		act.warnings = append(act.warnings, "FailedAttachVolume")
 	}
-	m.calls = func(step *trace.Step) bool {
-		if _, hasTarget := step.Request.(targeted); hasTarget {
+	act.calls = func(step *trace.Step) bool {
+		if _, hasTarget := step.Request.(hasTargetPath); hasTarget {
 			return isCallFor(step, pod)
 		}
-		return step.Verb == "NodeGetCapabilities" || slices.ContainsFunc(volumes, func(v *corev1.PersistentVolume) bool { return isCallOn(step, v) })
+		return step.Verb == "NodeGetCapabilities" ||
+			slices.ContainsFunc(volumes, func(v *corev1.PersistentVolume) bool { return isCallOn(step, v) })
 	}
-	return []link{e.awaits(m)}
+	return []fact{e.awaits(act)}
 }
 
-type targeted interface{ GetTargetPath() string }
+type hasTargetPath interface{ GetTargetPath() string }
 
 // isCallFor reports whether a call is about a pod's own mount. The kubelet puts the pod's UID into the path.
 func isCallFor(step *trace.Step, pod *corev1.Pod) bool {
-	request, is := step.Request.(targeted)
+	request, is := step.Request.(hasTargetPath)
 	return is && strings.Contains(request.GetTargetPath(), string(pod.UID))
 }
 
-// stranded explains a pod that is not deleted, on a node that is lost.
-func (e *Explainer) stranded(pod *corev1.Pod) []link {
+// podOnLostNode explains a pod that is not deleted, on a node that is lost.
+func (e *Explainer) podOnLostNode(pod *corev1.Pod) []fact {
 	node := get[*corev1.Node](e, "", pod.Spec.NodeName)
 	if node == nil {
-		return []link{e.orphaned(pod)}
+		return []fact{e.orphanedPod(pod)}
 	}
-	causes := []link{say("that is only the last word from its node").because(e.explain(node))}
+	causes := []fact{factf("that is only the last word from its node").because(e.explain(node))}
 	for _, taint := range node.Spec.Taints {
-		at := slices.IndexFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == taint.Key && t.TolerationSeconds != nil })
+		at := slices.IndexFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+			return t.Key == taint.Key && t.TolerationSeconds != nil
+		})
 		if taint.Effect == corev1.TaintEffectNoExecute && at >= 0 {
-			causes = append(causes, say("node-controller evicts it once it has tolerated the taint %s for %ds", taint.Key, *pod.Spec.Tolerations[at].TolerationSeconds))
+			causes = append(causes,
+				factf("node-controller evicts it once it has tolerated the taint %s for %ds",
+					taint.Key, *pod.Spec.Tolerations[at].TolerationSeconds))
 		}
 	}
 	return causes
 }
 
-func (e *Explainer) orphaned(pod *corev1.Pod) link {
-	m := e.moveOn(pod, "node-controller", "remove the pod")
-	m.timer = "it does so 40 to 60 seconds after a Node has gone"
-	return say("its node is not there").because(e.missing(trace.Ref{Kind: "node", Name: pod.Spec.NodeName}), e.awaits(m))
+func (e *Explainer) orphanedPod(pod *corev1.Pod) fact {
+	act := e.controllerAction(pod, names.NodeController, "remove the pod")
+	act.idleReason = "it does so 40 to 60 seconds after a Node has gone"
+	return factf("its node is not there").
+		because(e.missing(trace.Ref{Kind: names.Node, Name: pod.Spec.NodeName}), e.awaits(act))
 }
 
-// unfinishedPod explains a deleted pod that its kubelet has not let go of.
-func (e *Explainer) unfinishedPod(pod *corev1.Pod) link {
+// terminatingPod explains a deleted pod whose kubelet has not finished the deletion.
+func (e *Explainer) terminatingPod(pod *corev1.Pod) fact {
 	node := get[*corev1.Node](e, "", pod.Spec.NodeName)
 	switch {
 	case pod.Spec.NodeName == "" || node != nil && !isReady(node) && hasTaint(node, corev1.TaintNodeOutOfService):
-		m := e.moveOn(pod, "node-controller", "remove the pod by force")
-		m.timer = "it looks for such pods every 20s"
-		return e.awaits(m)
-	case node == nil && e.sees("node", ""):
-		return e.orphaned(pod)
+		act := e.controllerAction(pod, names.NodeController, "remove the pod by force")
+		act.idleReason = "it looks for such pods every 20s"
+		return e.awaits(act)
+	case node == nil && e.includes(names.Node, ""):
+		return e.orphanedPod(pod)
 	case e.nodeIsLost(pod.Spec.NodeName):
-		return say("only its kubelet can confirm that it has stopped").because(e.explain(node),
-			say("no timer ends this: bring the node back, delete the pod with --force, or taint the node %s", corev1.TaintNodeOutOfService))
+		return factf("only its kubelet can confirm that it has stopped").because(e.explain(node),
+			factf("no timer ends this: bring the node back, delete the pod with --force, or taint the node %s",
+				corev1.TaintNodeOutOfService))
 	}
-	m := e.kubeletMove(pod, pod.Spec.NodeName, "unmount its volumes and finish the deletion")
-	m.calls = func(step *trace.Step) bool { return isCallFor(step, pod) }
+	act := e.kubeletAction(pod, pod.Spec.NodeName, "unmount its volumes and finish the deletion")
+	act.calls = func(step *trace.Step) bool { return isCallFor(step, pod) }
 	_, drivers := e.csiVolumes(pod)
 	if causes := e.unregistered(drivers, pod.Spec.NodeName); len(causes) > 0 {
-		return say("%s has yet to %s", m.process, m.task).because(causes...)
+		return factf("%s has yet to %s", act.process, act.task).because(causes...)
 	}
-	return e.awaits(m)
+	return e.awaits(act)
 }

@@ -11,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -21,16 +22,18 @@ func wantsExpansion(claim *corev1.PersistentVolumeClaim) bool {
 
 // wantedAttributes is the VolumeAttributesClass that a claim asks for and does not have yet.
 func wantedAttributes(claim *corev1.PersistentVolumeClaim) string {
-	if wanted := ptr.Deref(claim.Spec.VolumeAttributesClassName, ""); wanted != ptr.Deref(claim.Status.CurrentVolumeAttributesClassName, "") {
+	if wanted := ptr.Deref(claim.Spec.VolumeAttributesClassName,
+		""); wanted != ptr.Deref(claim.Status.CurrentVolumeAttributesClassName, "") {
 		return wanted
 	}
 	return ""
 }
 
-// shortfall says what a bound claim still lacks, or is empty.
-func shortfall(claim *corev1.PersistentVolumeClaim) (text string) {
+// pendingChanges says what a bound claim still lacks, or is empty.
+func pendingChanges(claim *corev1.PersistentVolumeClaim) (text string) {
 	if wantsExpansion(claim) {
-		text = fmt.Sprintf(", and has %s of the %s asked for", claim.Status.Capacity.Storage(), claim.Spec.Resources.Requests.Storage())
+		text = fmt.Sprintf(", and has %s of the %s asked for",
+			claim.Status.Capacity.Storage(), claim.Spec.Resources.Requests.Storage())
 	}
 	if name := wantedAttributes(claim); name != "" {
 		text += ", and does not have vac/" + name + " yet"
@@ -38,13 +41,13 @@ func shortfall(claim *corev1.PersistentVolumeClaim) (text string) {
 	return text
 }
 
-func (e *Explainer) unfinishedChanges(claim *corev1.PersistentVolumeClaim) (causes []link) {
+func (e *Explainer) unfinishedChanges(claim *corev1.PersistentVolumeClaim) (causes []fact) {
 	volume := e.volumeOf(claim)
 	if volume == nil {
-		return []link{e.missing(volumeRef(claim.Spec.VolumeName))}
+		return []fact{e.missing(volumeRef(claim.Spec.VolumeName))}
 	}
 	if volume.Spec.CSI == nil {
-		return []link{say("%s is not a CSI volume, and nothing here changes any other kind", e.refs[volume])}
+		return []fact{factf("%s is not a CSI volume, and nothing here changes any other kind", e.refs[volume])}
 	}
 	if wantsExpansion(claim) {
 		causes = append(causes, e.expansion(claim, volume))
@@ -64,47 +67,49 @@ func conditionOf(claim *corev1.PersistentVolumeClaim, kind corev1.PersistentVolu
 	return "", false
 }
 
-func (e *Explainer) resizerMove(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume, task, method string) move {
-	m := e.sidecarMove(claim, driverOf(volume), "resizer", task, e.refs[volume])
-	m.calls = func(step *trace.Step) bool { return step.Verb == method && isCallOn(step, volume) }
-	return m
+func (e *Explainer) resizerAction(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume, task, method string) action {
+	act := e.sidecarAction(claim, driverOf(volume), names.Resizer, task, e.refs[volume])
+	act.calls = func(step *trace.Step) bool { return step.Verb == method && isCallOn(step, volume) }
+	return act
 }
 
-// mounters are the pods that a kubelet mounts the claim for.
-func (e *Explainer) mounters(claim *corev1.PersistentVolumeClaim) []*corev1.Pod {
+// mountingPods are the pods that a kubelet mounts the claim for.
+func (e *Explainer) mountingPods(claim *corev1.PersistentVolumeClaim) []*corev1.Pod {
 	return slices.DeleteFunc(e.podsUsing(claim), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" || hasEnded(pod) })
 }
 
-func (e *Explainer) expansion(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) link {
+func (e *Explainer) expansion(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) fact {
 	state := claim.Status.AllocatedResourceStatuses[corev1.ResourceStorage]
 	_, pending := conditionOf(claim, corev1.PersistentVolumeClaimFileSystemResizePending)
 	if strings.HasPrefix(string(state), "NodeResize") || pending && state == "" {
 		return e.nodeExpansion(claim, volume, state)
 	}
 	wanted := claim.Spec.Resources.Requests.Storage()
-	m := e.resizerMove(claim, volume, "expand the disk to "+wanted.String(), "ControllerExpandVolume")
+	act := e.resizerAction(claim, volume, "expand the disk to "+wanted.String(), "ControllerExpandVolume")
 	if volume.Spec.Capacity.Storage().Cmp(*wanted) >= 0 {
-		m.task = "record in the claim that the disk has grown"
+		act.task = "record in the claim that the disk has grown"
 	}
-	if e.cannotExpand(m.process) {
-		return say("%s will never %s", m.process, m.task).
-			because(say("the driver %s does not have the capability EXPAND_VOLUME, in its controller or on a node", driverOf(volume)))
+	if e.cannotExpand(act.process) {
+		return factf("%s will never %s", act.process, act.task).
+			because(factf("the driver %s does not have the capability EXPAND_VOLUME, in its controller or on a node",
+				driverOf(volume)))
 	}
-	m.warnings = []string{"VolumeResizeFailed"}
-	m.recorded, _ = conditionOf(claim, corev1.PersistentVolumeClaimControllerResizeError)
-	if pods := e.mounters(claim); len(pods) > 0 && e.lastAnswer(m) == "FailedPrecondition" {
-		return say("the driver has refused to expand a volume in use, so %s waits until no pod uses the claim", m.process).
-			because(each(pods, func(pod *corev1.Pod) link { return e.stays(pod) })...)
+	act.warnings = []string{"VolumeResizeFailed"}
+	act.statusError, _ = conditionOf(claim, corev1.PersistentVolumeClaimControllerResizeError)
+	if pods := e.mountingPods(claim); len(pods) > 0 && e.lastErrorCode(act) == "FailedPrecondition" {
+		return factf("the driver has refused to expand a volume in use, so %s waits until no pod uses the claim", act.process).
+			because(explainEach(pods, func(pod *corev1.Pod) fact { return e.stillExists(pod) })...)
 	}
-	if state == corev1.PersistentVolumeClaimControllerResizeInfeasible && claim.Status.AllocatedResources.Storage().Cmp(*wanted) == 0 {
-		return say("the driver has refused that size as infeasible, so it is tried only rarely; you may ask for less, if that is more than %s",
-			claim.Status.Capacity.Storage()).because(e.obstacles(m)...)
+	if state == corev1.PersistentVolumeClaimControllerResizeInfeasible &&
+		claim.Status.AllocatedResources.Storage().Cmp(*wanted) == 0 {
+		return factf("the driver has refused that size as infeasible, so it is tried only rarely; you may ask for less, if that is more than %s",
+			claim.Status.Capacity.Storage()).because(e.obstacles(act)...)
 	}
-	return e.awaits(m)
+	return e.awaits(act)
 }
 
-// heard is the latest response of a kind that a process has had since it started.
-func heard[T proto.Message](e *Explainer, process string) (response T, found bool) {
+// lastResponse returns the latest CSI response of a type that a process has received since it started.
+func lastResponse[T proto.Message](e *Explainer, process string) (response T, found bool) {
 	for _, step := range slices.Backward(e.steps[process]) {
 		response, found = step.Response.(T)
 		if found || step.Kind == trace.Crash {
@@ -114,98 +119,105 @@ func heard[T proto.Message](e *Explainer, process string) (response T, found boo
 	return response, found
 }
 
-// lacks reports whether the driver has told a process that it has no such capability.
-func (e *Explainer) lacks(process string, wanted csi.ControllerServiceCapability_RPC_Type) bool {
-	response, found := heard[*csi.ControllerGetCapabilitiesResponse](e, process)
-	return found && !slices.ContainsFunc(response.GetCapabilities(), func(has *csi.ControllerServiceCapability) bool { return has.GetRpc().GetType() == wanted })
+// lacksCapability reports whether the driver has told a process that it has no such capability.
+func (e *Explainer) lacksCapability(process string, wanted csi.ControllerServiceCapability_RPC_Type) bool {
+	response, found := lastResponse[*csi.ControllerGetCapabilitiesResponse](e, process)
+	return found &&
+		!slices.ContainsFunc(response.GetCapabilities(), func(has *csi.ControllerServiceCapability) bool {
+			return has.GetRpc().GetType() == wanted
+		})
 }
 
-// cannotExpand also needs the node's answer, since the resizer serves a driver that expands only there.
+// cannotExpand reports whether the driver supports no expansion. It needs the Node service's capabilities too, because
+// the resizer also serves a driver that expands only on the node.
 func (e *Explainer) cannotExpand(resizer string) bool {
-	response, found := heard[*csi.NodeGetCapabilitiesResponse](e, resizer)
-	return found && e.lacks(resizer, csi.ControllerServiceCapability_RPC_EXPAND_VOLUME) &&
+	response, found := lastResponse[*csi.NodeGetCapabilitiesResponse](e, resizer)
+	return found && e.lacksCapability(resizer, csi.ControllerServiceCapability_RPC_EXPAND_VOLUME) &&
 		!slices.ContainsFunc(response.GetCapabilities(), func(has *csi.NodeServiceCapability) bool {
 			return has.GetRpc().GetType() == csi.NodeServiceCapability_RPC_EXPAND_VOLUME
 		})
 }
 
-// lastAnswer is the code with which the move's latest call failed, if it did.
-func (e *Explainer) lastAnswer(m move) string {
-	for _, step := range slices.Backward(e.steps[m.process]) {
+// lastErrorCode returns the code with which the action's latest call failed, or "".
+func (e *Explainer) lastErrorCode(act action) string {
+	for _, step := range slices.Backward(e.steps[act.process]) {
 		if step.Kind == trace.Crash {
 			break
-		} else if step.Kind == trace.CSIReply && m.covers(step) {
+		} else if step.Kind == trace.CSIReply && act.covers(step) {
 			return ptr.Deref(step.Failure, trace.Failure{}).Code
 		}
 	}
 	return ""
 }
 
-func (e *Explainer) nodeExpansion(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume, state corev1.ClaimResourceStatus) link {
-	told := say("%s has %s, and the rest is done on a node that mounts it", e.refs[volume], volume.Spec.Capacity.Storage())
+func (e *Explainer) nodeExpansion(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume, state corev1.ClaimResourceStatus) fact {
+	head := factf("%s has %s, and the rest is done on a node that mounts it", e.refs[volume], volume.Spec.Capacity.Storage())
 	if state == corev1.PersistentVolumeClaimNodeResizeInfeasible {
-		told = say("%s has %s, but the node plugin has refused to follow, as infeasible", e.refs[volume], volume.Spec.Capacity.Storage())
+		head = factf("%s has %s, but the node plugin has refused to follow, as infeasible",
+			e.refs[volume], volume.Spec.Capacity.Storage())
 	}
-	pods := e.mounters(claim)
+	pods := e.mountingPods(claim)
 	if len(pods) == 0 {
-		return told.because(say("no pod on a node uses the claim: start one"))
+		return head.because(factf("no pod on a node uses the claim: start one"))
 	}
-	return told.because(each(pods, func(pod *corev1.Pod) link {
-		if _, settled := e.status(pod); !settled && !e.open[pod] {
+	return head.because(explainEach(pods, func(pod *corev1.Pod) fact {
+		if _, settled := e.status(pod); !settled && !e.inChain[pod] {
 			return e.explain(pod)
 		}
-		m := e.kubeletMove(pod, pod.Spec.NodeName, "expand the file system for "+e.refs[pod].String())
-		m.objects = append(m.objects, e.refs[claim], e.refs[volume])
-		m.calls = func(step *trace.Step) bool { return step.Verb == "NodeExpandVolume" && isCallOn(step, volume) }
-		m.recorded, _ = conditionOf(claim, corev1.PersistentVolumeClaimNodeResizeError)
-		m.warnings, m.timer = []string{"VolumeResizeFailed"}, "it notices the new size when it next syncs the pod"
-		return e.awaits(m)
+		act := e.kubeletAction(pod, pod.Spec.NodeName, "expand the file system for "+e.refs[pod].String())
+		act.objects = append(act.objects, e.refs[claim], e.refs[volume])
+		act.calls = func(step *trace.Step) bool { return step.Verb == "NodeExpandVolume" && isCallOn(step, volume) }
+		act.statusError, _ = conditionOf(claim, corev1.PersistentVolumeClaimNodeResizeError)
+		act.warnings, act.idleReason = []string{"VolumeResizeFailed"}, "it notices the new size when it next syncs the pod"
+		return e.awaits(act)
 	})...)
 }
 
-func (e *Explainer) modification(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume, name string) link {
-	ref, class := trace.Ref{Kind: "vac", Name: name}, get[*storagev1.VolumeAttributesClass](e, "", name)
+func (e *Explainer) modification(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume, name string) fact {
+	ref, class := trace.Ref{Kind: names.VAC, Name: name}, get[*storagev1.VolumeAttributesClass](e, "", name)
 	if class == nil {
-		return say("the change is Pending until the class exists").because(e.missing(ref))
+		return factf("the change is Pending until the class exists").because(e.missing(ref))
 	}
 	if class.DriverName != driverOf(volume) {
-		return say("%s is for the driver %s, and the volume's is %s", ref, class.DriverName, driverOf(volume))
+		return factf("%s is for the driver %s, and the volume's is %s", ref, class.DriverName, driverOf(volume))
 	}
-	m := e.resizerMove(claim, volume, "apply "+ref.String(), "ControllerModifyVolume")
-	if e.lacks(m.process, csi.ControllerServiceCapability_RPC_MODIFY_VOLUME) {
-		return say("%s will never %s", m.process, m.task).
-			because(say("the driver %s does not have the capability MODIFY_VOLUME", driverOf(volume)))
+	act := e.resizerAction(claim, volume, "apply "+ref.String(), "ControllerModifyVolume")
+	if e.lacksCapability(act.process, csi.ControllerServiceCapability_RPC_MODIFY_VOLUME) {
+		return factf("%s will never %s", act.process, act.task).
+			because(factf("the driver %s does not have the capability MODIFY_VOLUME", driverOf(volume)))
 	}
-	m.objects, m.warnings = append(m.objects, ref), []string{"VolumeModifyFailed"}
-	m.recorded, _ = conditionOf(claim, corev1.PersistentVolumeClaimVolumeModifyVolumeError)
+	act.objects, act.warnings = append(act.objects, ref), []string{"VolumeModifyFailed"}
+	act.statusError, _ = conditionOf(claim, corev1.PersistentVolumeClaimVolumeModifyVolumeError)
 	switch status := ptr.Deref(claim.Status.ModifyVolumeStatus, corev1.ModifyVolumeStatus{}); {
 	case status.Status == corev1.PersistentVolumeClaimModifyVolumeInfeasible && status.TargetVolumeAttributesClassName == name:
-		return say("the driver has refused %s as infeasible, so it is tried only rarely; you may name another class", ref).because(e.obstacles(m)...)
+		return factf("the driver has refused %s as infeasible, so it is tried only rarely; you may name another class",
+			ref).because(e.obstacles(act)...)
 	case status.Status == corev1.PersistentVolumeClaimModifyVolumeInProgress && status.TargetVolumeAttributesClassName != name:
-		m.task = "finish with vac/" + status.TargetVolumeAttributesClassName + ", and then " + m.task
+		act.task = "finish with vac/" + status.TargetVolumeAttributesClassName + ", and then " + act.task
 	}
-	return e.awaits(m)
+	return e.awaits(act)
 }
 
-func (e *Explainer) attributesProtection(class *storagev1.VolumeAttributesClass, finalizer string) link {
-	names := func(name *string) bool { return ptr.Deref(name, "") == class.Name }
+func (e *Explainer) attributesProtection(class *storagev1.VolumeAttributesClass, finalizer string) fact {
+	isClass := func(name *string) bool { return ptr.Deref(name, "") == class.Name }
 	var users []Object
 	for _, o := range e.state.Objects {
 		switch user := o.Object.(type) {
 		case *corev1.PersistentVolume:
-			if names(user.Spec.VolumeAttributesClassName) {
+			if isClass(user.Spec.VolumeAttributesClassName) {
 				users = append(users, o)
 			}
 		case *corev1.PersistentVolumeClaim:
 			target := ptr.Deref(user.Status.ModifyVolumeStatus, corev1.ModifyVolumeStatus{}).TargetVolumeAttributesClassName
-			if names(user.Spec.VolumeAttributesClassName) || names(user.Status.CurrentVolumeAttributesClassName) || names(&target) {
+			if isClass(user.Spec.VolumeAttributesClassName) ||
+				isClass(user.Status.CurrentVolumeAttributesClassName) || isClass(&target) {
 				users = append(users, o)
 			}
 		}
 	}
 	if len(users) == 0 {
-		return e.awaits(e.moveOn(class, "vac-protection", "remove finalizer "+finalizer))
+		return e.awaits(e.controllerAction(class, names.VACProtection, "remove finalizer "+finalizer))
 	}
-	return say("finalizer %s stays while a claim or volume names the class", finalizer).
-		because(each(users, func(user Object) link { return e.stays(user.Object) })...)
+	return factf("finalizer %s stays while a claim or volume names the class", finalizer).
+		because(explainEach(users, func(user Object) fact { return e.stillExists(user.Object) })...)
 }

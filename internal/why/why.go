@@ -1,7 +1,7 @@
 // Package why explains the state of an object as a chain of causes.
 //
-// The objects alone say whose move it is. The trace and the waiting steps, where there are any,
-// then say why that process has not made it.
+// The objects alone determine which process has to act next. The trace and the waiting steps, where there are any, then
+// show why that process has not acted.
 package why
 
 import (
@@ -18,6 +18,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -29,9 +30,10 @@ type State struct {
 	Waiting []Waiting
 	// Running says of each process whether it is alive.
 	Running map[string]bool
-	// Frozen has the processes that are alive but stopped, and Dormant those that have had no reason to start.
+	// Frozen has the processes that are alive but paused. Dormant has those that start lazily and have not been needed
+	// yet.
 	Frozen, Dormant map[string]bool
-	// Drivers gives the prefix of each installed driver's processes, by the driver's name.
+	// Drivers returns the prefix of each installed driver's processes, by the driver's name.
 	// If it is nil, nothing is known of what is installed.
 	Drivers map[string]string
 	// Dump is set if the objects are a dump of another cluster, which may leave some out.
@@ -51,7 +53,7 @@ type Waiting struct {
 	HeldAt string
 }
 
-// Explainer answers questions about one State. What it has told once, it later only refers to.
+// Explainer answers questions about one State. It explains each object once, and afterwards refers to that explanation.
 type Explainer struct {
 	state  State
 	refs   map[metav1.Object]trace.Ref
@@ -60,8 +62,9 @@ type Explainer struct {
 	// steps holds each process's steps, and changes the steps that changed each object.
 	steps   map[string][]*trace.Step
 	changes map[trace.Ref][]*trace.Step
-	// open holds the objects on the way from the question to the link in hand.
-	open, told map[metav1.Object]bool
+	// inChain holds the objects between the question and the current fact, which detects cycles. explained holds all
+	// objects that have been explained.
+	inChain, explained map[metav1.Object]bool
 }
 
 type objectKey struct {
@@ -72,8 +75,10 @@ type objectKey struct {
 // New indexes a state.
 func New(state State) *Explainer {
 	e := &Explainer{
-		state: state, refs: map[metav1.Object]trace.Ref{}, byName: map[objectKey]metav1.Object{}, byType: map[reflect.Type][]metav1.Object{},
-		steps: map[string][]*trace.Step{}, changes: map[trace.Ref][]*trace.Step{}, open: map[metav1.Object]bool{}, told: map[metav1.Object]bool{},
+		state: state, refs: map[metav1.Object]trace.Ref{},
+		byName: map[objectKey]metav1.Object{}, byType: map[reflect.Type][]metav1.Object{},
+		steps: map[string][]*trace.Step{}, changes: map[trace.Ref][]*trace.Step{},
+		inChain: map[metav1.Object]bool{}, explained: map[metav1.Object]bool{},
 	}
 	for _, o := range state.Objects {
 		kind := reflect.TypeOf(o.Object)
@@ -90,9 +95,9 @@ func New(state State) *Explainer {
 	return e
 }
 
-// Explain gives a chain, one link a line, for each object that a pattern covers.
+// Explain returns a chain of causes, one fact on each line, for each object that a pattern matches.
 func (e *Explainer) Explain(pattern trace.Ref) string {
-	var chains []link
+	var chains []fact
 	for _, o := range e.state.Objects {
 		if pattern.Matches(o.Ref) {
 			chains = append(chains, e.explain(o.Object))
@@ -104,50 +109,52 @@ func (e *Explainer) Explain(pattern trace.Ref) string {
 	return render(chains)
 }
 
-// Unsettled explains the first few objects that are not where they should be, or gives "".
+// Unsettled explains the first few objects that have not reached their desired state. It returns "" if all have.
 func (e *Explainer) Unsettled() string {
-	var chains []link
+	var chains []fact
 	for _, o := range e.state.Objects {
-		if _, settled := e.status(o.Object); !settled && !e.told[o.Object] {
+		if _, settled := e.status(o.Object); !settled && !e.explained[o.Object] {
 			chains = append(chains, e.explain(o.Object))
 		}
 	}
-	return render(few(chains))
+	return render(truncate(chains))
 }
 
-// Summary has a chain for whatever is not there yet and, except in a dump, a line for each other claim and pod.
+// Summary explains every object that has not reached its desired state. Except in a dump, it also has a line for each
+// other claim and pod.
 func (e *Explainer) Summary() string {
-	var chains []link
-	for _, o := range slices.Concat(e.byType[reflect.TypeFor[*corev1.PersistentVolumeClaim]()], e.byType[reflect.TypeFor[*corev1.Pod]()]) {
+	var chains []fact
+	for _, o := range slices.Concat(e.byType[reflect.TypeFor[*corev1.PersistentVolumeClaim]()],
+		e.byType[reflect.TypeFor[*corev1.Pod]()]) {
 		switch status, settled := e.status(o); {
-		case e.state.Dump != nil && (settled || e.told[o]):
+		case e.state.Dump != nil && (settled || e.explained[o]):
 		case settled:
-			chains = append(chains, say("%s %s", e.refs[o], status))
+			chains = append(chains, factf("%s %s", e.refs[o], status))
 		default:
 			chains = append(chains, e.explain(o))
 		}
 	}
 	for _, o := range e.state.Objects {
-		if _, settled := e.status(o.Object); !settled && !e.told[o.Object] {
+		if _, settled := e.status(o.Object); !settled && !e.explained[o.Object] {
 			chains = append(chains, e.explain(o.Object))
 		}
 	}
 	return render(chains)
 }
 
-func (e *Explainer) explain(object metav1.Object) link {
+func (e *Explainer) explain(object metav1.Object) fact {
 	status, settled := e.status(object)
-	head := say("%s %s", e.refs[object], status)
+	head := factf("%s %s", e.refs[object], status)
 	switch {
-	case e.open[object]:
-		return say("%s is already in this chain: they wait for each other until you step in", e.refs[object])
+	case e.inChain[object]:
+		return factf("%s is already in this chain: they wait for each other until you step in", e.refs[object])
 	case settled:
-		return say("%s: nothing is wrong with it", head.text)
-	case e.told[object]:
-		return say("%s (see above)", head.text)
+		return factf("%s: nothing is wrong with it", head.text)
+	case e.explained[object]:
+		return factf("%s (see above)", head.text)
 	}
-	e.open[object], e.told[object] = true, true
-	defer delete(e.open, object)
+	e.inChain[object], e.explained[object] = true, true
+	defer delete(e.inChain, object)
 	if object.GetDeletionTimestamp() != nil {
 		return head.because(e.terminating(object)...)
 	}
@@ -162,7 +169,7 @@ func (e *Explainer) explain(object metav1.Object) link {
 	case *snapshotv1.VolumeSnapshotContent:
 		return head.because(e.unsettledContent(o))
 	case *coordinationv1.Lease:
-		return head.because(e.unrenewed(o)...)
+		return head.because(e.leaseExpiry(o)...)
 	case *corev1.PersistentVolume:
 		return head.because(e.unsettledVolume(o)...)
 	case *corev1.Pod:
@@ -175,7 +182,8 @@ func (e *Explainer) explain(object metav1.Object) link {
 	return head.because(e.unsettledWorkload(object)...)
 }
 
-// status completes a sentence that starts with the object's name, and says whether it is where it should be.
+// status completes a sentence that starts with the object's name, and reports whether the object has reached its
+// desired state.
 func (e *Explainer) status(object metav1.Object) (text string, settled bool) {
 	if pod, is := object.(*corev1.Pod); is {
 		return e.podStatus(pod)
@@ -204,16 +212,16 @@ func (e *Explainer) status(object metav1.Object) (text string, settled bool) {
 	return "exists and is not being deleted", true
 }
 
-// stays says why an object that is in another's way is still there.
-func (e *Explainer) stays(object metav1.Object) link {
+// stillExists explains why an object that blocks another has not been removed.
+func (e *Explainer) stillExists(object metav1.Object) fact {
 	if object.GetDeletionTimestamp() != nil {
 		return e.explain(object)
 	}
-	if pod, is := object.(*corev1.Pod); is && !e.open[pod] && e.nodeIsLost(pod.Spec.NodeName) {
+	if pod, is := object.(*corev1.Pod); is && !e.inChain[pod] && e.nodeIsLost(pod.Spec.NodeName) {
 		return e.explain(pod)
 	}
 	status, _ := e.status(object)
-	return say("%s %s, and nobody has deleted it", e.refs[object], status)
+	return factf("%s %s, and nobody has deleted it", e.refs[object], status)
 }
 
 func get[T metav1.Object](e *Explainer, namespace, name string) T {
@@ -230,8 +238,8 @@ func all[T metav1.Object](e *Explainer, wanted func(T) bool) (objects []T) {
 	return objects
 }
 
-// list names a few objects.
-func list[T metav1.Object](e *Explainer, objects []T) string {
+// listNames names a few objects.
+func listNames[T metav1.Object](e *Explainer, objects []T) string {
 	text := e.refs[objects[0]].String()
 	if len(objects) == 2 {
 		return fmt.Sprintf("%s and %s", text, e.refs[objects[1]])
@@ -242,7 +250,7 @@ func list[T metav1.Object](e *Explainer, objects []T) string {
 }
 
 func claimRef(namespace, name string) trace.Ref {
-	return trace.Ref{Kind: "pvc", Namespace: cmp.Or(namespace, metav1.NamespaceDefault), Name: name}
+	return trace.Ref{Kind: names.PVC, Namespace: cmp.Or(namespace, metav1.NamespaceDefault), Name: name}
 }
 
-func volumeRef(name string) trace.Ref { return trace.Ref{Kind: "pv", Name: name} }
+func volumeRef(name string) trace.Ref { return trace.Ref{Kind: names.PV, Name: name} }

@@ -8,21 +8,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/csisim/csisim/internal/names"
 )
 
 func isOwnedBy(object, owner metav1.Object) bool {
-	return slices.ContainsFunc(object.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == owner.GetUID() })
+	return slices.ContainsFunc(object.GetOwnerReferences(), func(r metav1.OwnerReference) bool {
+		return r.UID == owner.GetUID()
+	})
 }
 
 func (e *Explainer) replicaSetsOf(workload metav1.Object) []*appsv1.ReplicaSet {
 	return all(e, func(set *appsv1.ReplicaSet) bool { return isOwnedBy(set, workload) })
 }
 
-// podsOf sorts a workload's pods. One that has ended and is not being deleted counts for nothing.
+// podsOf divides a workload's pods into those that run and the others. It ignores one that has ended and is not being
+// deleted.
 func (e *Explainer) podsOf(workload metav1.Object) (running, unsettled []*corev1.Pod) {
 	sets := e.replicaSetsOf(workload)
 	for _, pod := range all[*corev1.Pod](e, nil) {
-		owned := isOwnedBy(pod, workload) || slices.ContainsFunc(sets, func(set *appsv1.ReplicaSet) bool { return isOwnedBy(pod, set) })
+		owned := isOwnedBy(pod, workload) ||
+			slices.ContainsFunc(sets, func(set *appsv1.ReplicaSet) bool { return isOwnedBy(pod, set) })
 		if !owned || hasEnded(pod) && pod.DeletionTimestamp == nil {
 			continue
 		}
@@ -49,7 +55,7 @@ func replicasOf(workload metav1.Object) int {
 }
 
 func (e *Explainer) workloadStatus(workload metav1.Object) (string, bool) {
-	if _, viaSets := workload.(*appsv1.Deployment); !e.sees("pod", "") || viaSets && !e.sees("replicaset", "") {
+	if _, viaSets := workload.(*appsv1.Deployment); !e.includes(names.Pod, "") || viaSets && !e.includes(names.ReplicaSet, "") {
 		return "is in the dump without what it owns", true
 	}
 	running, unsettled := e.podsOf(workload)
@@ -60,30 +66,30 @@ func (e *Explainer) workloadStatus(workload metav1.Object) (string, bool) {
 	return text, len(running) == replicasOf(workload) && len(unsettled) == 0
 }
 
-func (e *Explainer) unsettledWorkload(workload metav1.Object) []link {
+func (e *Explainer) unsettledWorkload(workload metav1.Object) []fact {
 	running, unsettled := e.podsOf(workload)
 	sets := e.replicaSetsOf(workload)
 	for _, set := range sets {
-		e.told[set] = true
+		e.explained[set] = true
 	}
 	if len(unsettled) > 0 {
-		causes := each(unsettled, func(pod *corev1.Pod) link { return e.explain(pod) })
+		causes := explainEach(unsettled, func(pod *corev1.Pod) fact { return e.explain(pod) })
 		set, is := workload.(*appsv1.StatefulSet)
 		if is && set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement && len(running)+len(unsettled) < replicasOf(set) {
-			causes = append(causes, say("a StatefulSet makes its next pod only when those before it are ready"))
+			causes = append(causes, factf("a StatefulSet makes its next pod only when those before it are ready"))
 		}
 		return causes
 	}
 	if deployment, is := workload.(*appsv1.Deployment); is && deployment.Spec.Paused && len(sets) == 0 {
-		return []link{say("it is paused, until you resume it")}
+		return []fact{factf("it is paused, until you resume it")}
 	}
-	m := e.moveOn(workload, "workloads", "create or delete pods to match")
-	m.warnings = []string{"FailedCreate", "FailedDelete"}
+	act := e.controllerAction(workload, names.Workloads, "create or delete pods to match")
+	act.warnings = []string{"FailedCreate", "FailedDelete"}
 	for _, set := range sets {
-		// It is the ReplicaSet that hears why a pod was refused.
+		// The Warning about a pod that could not be created is recorded on the ReplicaSet.
 		if replicasOf(set) > 0 {
-			m.objects = slices.Insert(m.objects, 0, e.refs[set])
+			act.objects = slices.Insert(act.objects, 0, e.refs[set])
 		}
 	}
-	return []link{e.awaits(m)}
+	return []fact{e.awaits(act)}
 }

@@ -41,7 +41,8 @@ func newCatalog(served []*kinds.Kind) *catalog {
 }
 
 func resourceOf(kind *kinds.Kind, short string) *Resource {
-	return &Resource{GroupVersionResource: kind.GroupVersionResource, Kind: kind.Kind, Namespaced: kind.Namespaced, Short: short, rules: kind}
+	return &Resource{GroupVersionResource: kind.GroupVersionResource,
+		Kind: kind.Kind, Namespaced: kind.Namespaced, Short: short, rules: kind}
 }
 
 func (c *catalog) add(resource *Resource) {
@@ -49,7 +50,8 @@ func (c *catalog) add(resource *Resource) {
 	c.resources = append(c.resources, resource)
 	c.byResource[kind.GroupVersionResource] = resource
 	c.byKind[kind.GroupVersionKind()] = resource
-	for _, name := range append([]string{kind.Resource, singularOf(kind), strings.ToLower(kind.Kind), resource.Short}, kind.ShortNames...) {
+	for _, name := range append([]string{kind.Resource, singularOf(kind), strings.ToLower(kind.Kind), resource.Short},
+		kind.ShortNames...) {
 		for _, suffix := range []string{"", "." + kind.Group, "." + kind.Version + "." + kind.Group} {
 			// The first resource with a name keeps it, so "events" means those of the core group.
 			if c.byName[name+suffix] == nil {
@@ -75,7 +77,9 @@ func catalogWith(definitions []*kinds.Definition) *catalog {
 		byKind: maps.Clone(base.byKind), stored: map[schema.GroupResource]*Resource{},
 	}
 	// If two groups share a name, the older definition keeps it.
-	slices.SortStableFunc(definitions, func(a, b *kinds.Definition) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	slices.SortStableFunc(definitions, func(a, b *kinds.Definition) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
 	for _, definition := range definitions {
 		if !apihelpers.IsCRDConditionTrue(definition, apiextensionsv1.Established) {
 			continue

@@ -65,11 +65,14 @@ func BuiltIn() []*Kind {
 		row{"PersistentVolume", clusterScoped, volumeRules.erase()},
 		row{"Pod", namespaced, podRules.erase()},
 		row{"PodTemplate", namespaced, generic(Traits{ReturnDeleted: true})},
-		row{"ReplicationController", namespaced, generic(Traits{countsGenerations: true, OrphanByDefault: true, etcdPrefix: "controllers"})},
+		row{"ReplicationController", namespaced,
+			generic(Traits{countsGenerations: true, OrphanByDefault: true, etcdPrefix: "controllers"})},
 		row{"ResourceQuota", namespaced, generic(Traits{ReturnDeleted: true})},
 		row{"Secret", namespaced, secretRules.erase()},
 		row{"ServiceAccount", namespaced, generic(Traits{ReturnDeleted: true})},
-		row{"Service", namespaced, generic(Traits{name: apivalidation.NameIsDNS1035Label, CreateOnUpdate: true, ReturnDeleted: true, etcdPrefix: "services/specs"})})
+		row{"Service", namespaced,
+			generic(Traits{name: apivalidation.NameIsDNS1035Label, CreateOnUpdate: true,
+				ReturnDeleted: true, etcdPrefix: "services/specs"})})
 	add("apps", "v1",
 		row{"ControllerRevision", namespaced, plain},
 		row{"DaemonSet", namespaced, versioned},
@@ -113,7 +116,8 @@ func BuiltIn() []*Kind {
 		row{"NetworkPolicy", namespaced, versioned},
 		row{"ServiceCIDR", clusterScoped, plain})
 	add("node.k8s.io", "v1", row{"RuntimeClass", clusterScoped, plain})
-	add("policy", "v1", row{"PodDisruptionBudget", namespaced, generic(Traits{name: pathSegmentName, countsGenerations: true, ConditionalUpdate: true})})
+	add("policy", "v1", row{"PodDisruptionBudget", namespaced,
+		generic(Traits{name: pathSegmentName, countsGenerations: true, ConditionalUpdate: true})})
 	add("rbac.authorization.k8s.io", "v1",
 		row{"ClusterRoleBinding", clusterScoped, anyName},
 		row{"ClusterRole", clusterScoped, anyName},

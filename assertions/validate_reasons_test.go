@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestTheModelsRecordOnlyStockReasons(t *testing.T) {
+func TestTheModelsRecordOnlyStandardReasons(t *testing.T) {
 	files, err := filepath.Glob("../controllers/internal/*/*.go")
 	require.NoError(t, err)
 	recording := regexp.MustCompile(`EventType(?:Normal|Warning), "(\w+)",`)
@@ -23,5 +23,5 @@ func TestTheModelsRecordOnlyStockReasons(t *testing.T) {
 		}
 	}
 	require.NotEmpty(t, reasons)
-	assert.Subset(t, stockReasons, reasons)
+	assert.Subset(t, standardReasons, reasons)
 }

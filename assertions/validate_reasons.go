@@ -8,8 +8,8 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// stockReasons are those of the Events that the models and the sidecars can record.
-var stockReasons = []string{
+// standardReasons are the reasons of the Events that the models and the sidecars can record.
+var standardReasons = []string{
 	// The controller manager and the scheduler.
 	"ClaimLost", "ClaimMisbound", "ConflictingController", "ExternalExpanding", "ExternalProvisioning", "FailedAttachVolume",
 	"FailedBinding", "FailedCreate", "FailedDelete", "FailedScheduling", "FailedUpdate", "NodeNotReady", "ScalingReplicaSet",
@@ -26,17 +26,18 @@ var stockReasons = []string{
 	"VolumeModifySuccessful", "VolumeResizeFailed", "VolumeResizeSuccessful",
 	// The snapshotter and the snapshot controller.
 	"ContentValidationError", "CreateSnapshotContentFailed", "CreatingSnapshot", "ErrorPVCFinalizer", "GetSnapshotClassFailed",
-	"SetDefaultSnapshotClassFailed", "SnapshotBindFailed", "SnapshotContentCheckandUpdateFailed", "SnapshotContentCreationFailed",
+	"SetDefaultSnapshotClassFailed", "SnapshotBindFailed",
+	"SnapshotContentCheckandUpdateFailed", "SnapshotContentCreationFailed",
 	"SnapshotContentMisbound", "SnapshotContentMismatch", "SnapshotContentMissing", "SnapshotContentObjectDeleteError",
 	"SnapshotCreated", "SnapshotCreationFailed", "SnapshotDeleteError", "SnapshotDeletePending", "SnapshotFinalizerError",
 	"SnapshotHandleSet", "SnapshotMisbound", "SnapshotPVCSourceMissing", "SnapshotReady", "SnapshotStatusUpdateFailed",
 	"SnapshotValidationError",
 }
 
-// checkReason refuses an Event's reason that nothing in the run can record. A user's controller
-// may record any, so there only what is a letter away from a known one counts as a misspelling.
+// checkReason refuses an Event reason that nothing in the run can record. A user's controller may record any reason, so
+// if one runs, only a reason that is one typo away from a known one is refused.
 func checkReason(steps trace.Trace, reason string) error {
-	reasons := slices.Clone(stockReasons)
+	reasons := slices.Clone(standardReasons)
 	for i := range steps {
 		for _, event := range steps[i].Events {
 			reasons = append(reasons, event.Reason)
@@ -45,14 +46,14 @@ func checkReason(steps trace.Trace, reason string) error {
 	if slices.ContainsFunc(reasons, func(known string) bool { return wildcard(reason, known) }) {
 		return nil
 	}
-	if runsOwnCode(steps) && !slices.ContainsFunc(reasons, func(known string) bool { return oneSlipApart(reason, known) }) {
+	if runsUserCode(steps) && !slices.ContainsFunc(reasons, func(known string) bool { return isOneTypoApart(reason, known) }) {
 		return nil
 	}
 	return fmt.Errorf("nothing in the run records Events with the reason %q%s", reason, suggest.DidYouMean(reason, reasons))
 }
 
-// oneSlipApart reports whether two words differ by one letter, or by a swap of two neighbours.
-func oneSlipApart(a, b string) bool {
+// isOneTypoApart reports whether two words differ by one letter, or by a swap of two neighbours.
+func isOneTypoApart(a, b string) bool {
 	for a != "" && b != "" && a[0] == b[0] {
 		a, b = a[1:], b[1:]
 	}

@@ -12,18 +12,21 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// generatedPrefixes start the names that Kubernetes makes up, by kind.
+// generatedPrefixes holds, by kind, the prefix of the names that Kubernetes generates.
 var generatedPrefixes = map[string]string{
-	"pv": "pvc-", "va": "csi-", "vsc": "snapcontent-", "csistoragecapacity": "csisc-", "volume": "pvc-", "snapshot": "snapshot-",
+	names.PV: "pvc-", names.VA: "csi-", names.VSC: "snapcontent-", "csistoragecapacity": "csisc-",
+	names.Volume: "pvc-", names.Snapshot: "snapshot-",
 }
 
-// ownerKinds gives, by kind, the kinds of object after which a controller names one.
+// ownerKinds holds, by kind, the kinds of the objects from whose names a controller derives its name.
 var ownerKinds = map[string][]string{
-	"pod": {"statefulset", "deployment", "replicaset"}, "pvc": {"statefulset", "deployment", "replicaset", "pod"},
-	"replicaset": {"deployment"}, "controllerrevision": {"statefulset"}, "csinode": {"node"}, "lease": {"node"},
+	names.Pod:        {names.StatefulSet, names.Deployment, names.ReplicaSet},
+	names.PVC:        {names.StatefulSet, names.Deployment, names.ReplicaSet, names.Pod},
+	names.ReplicaSet: {names.Deployment}, "controllerrevision": {names.StatefulSet},
+	names.CSINode: {names.Node}, names.Lease: {names.Node},
 }
 
-// serial is what tells siblings such as "data-0" and "data-1", or "zone-a" and "zone-b", apart.
+// serial matches the part that tells apart siblings such as "data-0" and "data-1", or "zone-a" and "zone-b".
 var serial = regexp.MustCompile(`\d+|-[a-z]$`)
 
 // checkObject refuses the name of an object that neither was in the run nor could have been.
@@ -34,17 +37,17 @@ func checkObject(c Cluster, ref trace.Ref, creating bool) error {
 		return nil
 	}
 	objects := objectsIn(steps)
-	// A dump's objects were stored without a step. An error means a kind that only steps have, such as "volume".
+	// A dump's objects were stored without a step. An error means a kind that only steps have, such as names.Volume.
 	stored, _ := c.Objects(ref.String())
 	if len(stored) > 0 || slices.ContainsFunc(objects, ref.Matches) {
 		return nil
 	}
-	ownCode := runsOwnCode(steps)
-	if ownCode && creating || isGenerated(steps, objects, ref) {
+	userCode := runsUserCode(steps)
+	if userCode && creating || isGenerated(steps, objects, ref) {
 		return nil
 	}
-	// Where any name is possible, only one that is close to an object's is taken for a mistake.
-	anyName := ownCode || creating
+	// Where any name is possible, only a name that is close to an existing object's is taken for a mistake.
+	anyName := userCode || creating
 	for _, other := range objects {
 		sibling := other.Name != ref.Name && serial.ReplaceAllString(other.Name, "") == serial.ReplaceAllString(ref.Name, "")
 		similar := other.Name == ref.Name || suggest.DidYouMean(ref.Name, []string{other.Name}) != ""
@@ -75,14 +78,14 @@ func objectsIn(steps trace.Trace) (objects []trace.Ref) {
 			add(change.Object)
 		}
 		for _, effect := range steps[i].Effects {
-			add(trace.Ref{Kind: "volume", Name: effect.Volume})
-			add(trace.Ref{Kind: "snapshot", Name: effect.Snapshot})
+			add(trace.Ref{Kind: names.Volume, Name: effect.Volume})
+			add(trace.Ref{Kind: names.Snapshot, Name: effect.Snapshot})
 		}
 	}
 	return objects
 }
 
-// isGenerated reports whether a stock controller or a driver could make up such a name.
+// isGenerated reports whether a standard controller or a driver could generate such a name.
 func isGenerated(steps trace.Trace, objects []trace.Ref, ref trace.Ref) bool {
 	literal := ref.Name
 	if at := strings.IndexAny(ref.Name, "*?["); at >= 0 {
@@ -90,10 +93,11 @@ func isGenerated(steps trace.Trace, objects []trace.Ref, ref trace.Ref) bool {
 	}
 	isPattern := literal != ref.Name
 	// Only a driver knows what its ids look like.
-	if isPattern && (literal == "" || ref.Kind == "volume" || ref.Kind == "snapshot") {
+	if isPattern && (literal == "" || ref.Kind == names.Volume || ref.Kind == names.Snapshot) {
 		return true
 	}
-	if prefix := generatedPrefixes[ref.Kind]; prefix != "" && (strings.HasPrefix(literal, prefix) || isPattern && strings.HasPrefix(prefix, literal)) {
+	if prefix := generatedPrefixes[ref.Kind]; prefix != "" &&
+		(strings.HasPrefix(literal, prefix) || isPattern && strings.HasPrefix(prefix, literal)) {
 		return true
 	}
 	for _, owner := range objects {
@@ -105,7 +109,8 @@ func isGenerated(steps trace.Trace, objects []trace.Ref, ref trace.Ref) bool {
 			return true
 		}
 		template, _, ofSet := strings.Cut(ref.Name, "-"+owner.Name+"-")
-		if owner.Kind == "statefulset" && (ofSet && isMentioned(steps, template) || isPattern && isMentioned(steps, strings.TrimSuffix(literal, "-"))) {
+		if owner.Kind == names.StatefulSet &&
+			(ofSet && isMentioned(steps, template) || isPattern && isMentioned(steps, strings.TrimSuffix(literal, "-"))) {
 			return true
 		}
 	}
@@ -133,8 +138,9 @@ func isMentioned(steps trace.Trace, name string) bool {
 	return false
 }
 
-// runsOwnCode reports whether code of the user's has the API server, and so may make any object or Event.
-func runsOwnCode(steps trace.Trace) bool {
+// runsUserCode reports whether the user's own code has access to the API server, and so could create any object or
+// Event.
+func runsUserCode(steps trace.Trace) bool {
 	return slices.ContainsFunc(steps, func(s trace.Step) bool {
 		if s.Kind != trace.Start && s.Kind != trace.APIRequest || s.Process == string(names.User) {
 			return false

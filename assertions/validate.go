@@ -13,9 +13,9 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// The checks in this file refuse names that no step could ever match.
+// The functions in this file refuse names that no step could ever match.
 
-// scenario is what a Cluster of package scenarios can do besides.
+// scenario is the extra that a Cluster of package scenarios offers.
 type scenario interface {
 	// Processes includes those that have had no reason to start.
 	Processes() []string
@@ -23,7 +23,8 @@ type scenario interface {
 	Rejectf(format string, args ...any)
 }
 
-// reject reports a name that would make a negative assertion hold for ever, and returns whether there is none.
+// reject ends the run as bad input if err is set, because a name that cannot occur would make a negative assertion
+// always pass. It returns whether err is nil.
 func reject(c Cluster, err error) bool {
 	c.Helper()
 	if s, ok := c.(scenario); ok && err != nil {
@@ -36,7 +37,8 @@ func reject(c Cluster, err error) bool {
 // as they may for a custom kind.
 func tracedKind(steps trace.Trace, name string) string {
 	kind, isShort := names.KindWithShortName(name)
-	if !isShort || kind.InTrace() == name || slices.ContainsFunc(steps, func(s trace.Step) bool { return s.Object.Kind == name }) {
+	if !isShort || kind.InTrace() == name ||
+		slices.ContainsFunc(steps, func(s trace.Step) bool { return s.Object.Kind == name }) {
 		return name
 	}
 	return kind.InTrace()
@@ -75,7 +77,8 @@ func processes(c Cluster) []string {
 }
 
 func noProcess(name string, known []string) error {
-	return fmt.Errorf("no process %q has run%s\nprocesses: %s", name, suggest.DidYouMean(name, known), strings.Join(known, ", "))
+	return fmt.Errorf("no process %q has run%s\nprocesses: %s", name,
+		suggest.DidYouMean(name, known), strings.Join(known, ", "))
 }
 
 func checkSelector(c Cluster, selector trace.Selector) error {
@@ -86,8 +89,11 @@ func checkSelector(c Cluster, selector trace.Selector) error {
 	if err := checkVerb(steps, selector); err != nil {
 		return err
 	}
-	if kind := selector.Object.Kind; slices.Contains(csiMethods(), selector.Verb) && !wildcard(kind, "volume") && !wildcard(kind, "snapshot") &&
-		!slices.ContainsFunc(steps, func(s trace.Step) bool { return s.Kind == trace.CSIRequest && wildcard(kind, s.Object.Kind) }) {
+	if kind := selector.Object.Kind; slices.Contains(csiMethods(), selector.Verb) &&
+		!wildcard(kind, names.Volume) && !wildcard(kind, names.Snapshot) &&
+		!slices.ContainsFunc(steps, func(s trace.Step) bool {
+			return s.Kind == trace.CSIRequest && wildcard(kind, s.Object.Kind)
+		}) {
 		return fmt.Errorf("a CSI call is about volume/ID or snapshot/ID, never about a %s", kind)
 	}
 	return checkKind(c, selector.Object.Kind)
@@ -123,7 +129,8 @@ func checkKind(c Cluster, kind string) error {
 		}
 	}
 	matches := func(name string) bool { return wildcard(kind, name) }
-	if slices.ContainsFunc(kinds, matches) || slices.ContainsFunc(steps, func(s trace.Step) bool { return matches(s.Object.Kind) }) {
+	if slices.ContainsFunc(kinds, matches) ||
+		slices.ContainsFunc(steps, func(s trace.Step) bool { return matches(s.Object.Kind) }) {
 		return nil
 	}
 	for known := range builtin.Scheme.AllKnownTypes() {

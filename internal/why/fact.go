@@ -1,0 +1,99 @@
+package why
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// fact is one line of an explanation, with the facts that cause it. One without causes is a root cause.
+type fact struct {
+	text   string
+	causes []fact
+}
+
+func factf(format string, values ...any) fact { return fact{text: fmt.Sprintf(format, values...)} }
+
+func (f fact) because(causes ...fact) fact {
+	f.causes = append(f.causes, causes...)
+	return f
+}
+
+// maxBranches keeps an answer short enough to read.
+const maxBranches = 5
+
+func truncate(facts []fact) []fact {
+	if len(facts) <= maxBranches {
+		return facts
+	}
+	return append(facts[:maxBranches:maxBranches], factf("and %d more", len(facts)-maxBranches))
+}
+
+// explainEach explains only the first few items. An item that was explained but not shown would later be referred to as
+// "see above".
+func explainEach[T any](items []T, follow func(T) fact) (facts []fact) {
+	for _, item := range items[:min(len(items), maxBranches)] {
+		facts = append(facts, follow(item))
+	}
+	if len(items) > maxBranches {
+		facts = append(facts, factf("and %d more", len(items)-maxBranches))
+	}
+	return facts
+}
+
+func render(chains []fact) string {
+	var lines []string
+	var draw func(f fact, first, rest string)
+	draw = func(f fact, first, rest string) {
+		lines = append(lines, first+printable(f.text))
+		for i, cause := range f.causes {
+			if i < len(f.causes)-1 {
+				draw(cause, rest+"├ ", rest+"│ ")
+			} else {
+				draw(cause, rest+"└ ", rest+"  ")
+			}
+		}
+	}
+	for _, chain := range chains {
+		draw(chain, "", "")
+	}
+	return strings.Join(lines, "\n")
+}
+
+var (
+	// generatedName matches the names that printed traces shorten. Scripts accept the short form.
+	generatedName = regexp.MustCompile(`\b((?:pvc|csi|snapshot|snapcontent)-[0-9a-f]{8})(?:[0-9a-f]{56}|(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b`)
+	rpcError      = regexp.MustCompile(`rpc error: code = (\w+) desc = `)
+)
+
+// printable keeps a fact on one line, and escapes control characters so that a user's text cannot drive the terminal.
+func printable(text string) string {
+	text = rpcError.ReplaceAllString(generatedName.ReplaceAllString(text, "$1"), "$1: ")
+	var out strings.Builder
+	for _, r := range strings.Join(strings.Fields(text), " ") {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+func times(n int) string {
+	if n == 1 {
+		return "once"
+	}
+	return fmt.Sprintf("%d times", n)
+}
+
+// formatTime formats a virtual time as the first column of a printed trace does.
+func formatTime(t time.Duration) string {
+	if t < time.Minute {
+		return fmt.Sprintf("%.3fs", t.Truncate(time.Millisecond).Seconds())
+	}
+	return t.Truncate(time.Millisecond).String()
+}
