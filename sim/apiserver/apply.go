@@ -24,14 +24,18 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/openapi"
 )
 
-// typeConverter parses the schema of every kind, so it waits for the first apply.
+// Server-side apply follows k8s.io/apiserver/pkg/endpoints/handlers/patch.go, and uses upstream's field manager. It
+// differs in that managedFields are tracked only for some objects; see trackUpdate.
+
+// typeConverter is built at the first apply, because parsing the schemas of all kinds is slow.
 var typeConverter = sync.OnceValue(func() managedfields.TypeConverter {
 	return applyconfigurations.NewTypeConverter(builtin.Scheme)
 })
 
-// extensionConverter is for the typed kinds of which client-go has no schema.
+// extensionConverter is typeConverter for the snapshot kinds, for which client-go has no schema.
 var extensionConverter = sync.OnceValues(func() (managedfields.TypeConverter, error) {
-	text, err := openapi.V3(slices.DeleteFunc(kinds.BuiltIn(), func(kind *kinds.Kind) bool { return !kind.Extension }), release.GitVersion)
+	text, err := openapi.V3(slices.DeleteFunc(kinds.BuiltIn(), func(kind *kinds.Kind) bool { return !kind.Extension }),
+		release.GitVersion)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +75,7 @@ func (c *call) apply(before *entry) (kinds.Object, error) {
 	}
 	merged, err := manager.Apply(live, applied, c.FieldManager, c.Force)
 	if err != nil {
-		// The field manager lists conflicts in map order.
+		// The field manager lists conflicts in map order. They are sorted so that every run gives the same answer.
 		if details := asStatusError(err).ErrStatus.Details; details != nil {
 			slices.SortStableFunc(details.Causes, func(a, b metav1.StatusCause) int { return cmp.Compare(a.Message, b.Message) })
 		}
@@ -106,7 +110,7 @@ func (c *call) ownedLive(before *entry) (runtime.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The field manager starts to track only an object that it takes to be new.
+	// The field manager only starts tracking an object that looks new, so this is presented as its creation.
 	owned, err := manager.Update(c.live(nil), live, cmp.Or(before.creator, "before-first-apply"))
 	if err != nil {
 		return nil, fmt.Errorf("finding the fields of %s: %w", c.Name, err)
@@ -121,13 +125,15 @@ func (c *call) live(before *entry) kinds.Object {
 	return kinds.Copy(c.kind.WithTypeMeta(c.kind.FromStored(before.object)))
 }
 
-// trackUpdate records who owns the fields that a write other than an apply changes, if the object
-// has managedFields at all.
+// trackUpdate updates managedFields for a write that is not an apply. That is slow, so it is skipped for objects that
+// have no managedFields.
 func (c *call) trackUpdate(before *entry, object kinds.Object) (kinds.Object, error) {
 	tracked := len(object.GetManagedFields()) > 0 || before != nil && len(before.object.GetManagedFields()) > 0
-	// kubectl's first server-side apply removes whatever its client-side apply is said to own.
+	// An object that kubectl creates is tracked from the start. Otherwise kubectl's client-side apply would later be
+	// taken to own every field, and its first server-side apply removes what that manager owns.
 	tracked = tracked || before == nil && strings.HasPrefix(c.FieldManager, "kubectl")
-	// A writer comes to own even a field that is then dropped, and that alone makes it a write.
+	// A writer becomes the owner of a field even if a feature gate then drops it. The change to managedFields is enough
+	// to move the resourceVersion.
 	if !tracked && !c.kind.SetsGatedField(cluster{c.server}, object) {
 		return object, nil
 	}
@@ -143,7 +149,8 @@ func (c *call) trackUpdate(before *entry, object kinds.Object) (kinds.Object, er
 }
 
 func (c *call) fieldManager(subresource string) (*managedfields.FieldManager, error) {
-	// Nobody comes to own a field that the endpoint ignores.
+	// The main endpoint ignores status and the status endpoint ignores spec, so a write to either must not take
+	// ownership of the other's fields.
 	var ignored map[fieldpath.APIVersion]fieldpath.Filter
 	if _, ok := c.kind.Subresources["status"]; ok {
 		parts := fieldpath.NewSet(fieldpath.MakePathOrDie("status"))
@@ -171,13 +178,14 @@ func (c *call) fieldManager(subresource string) (*managedfields.FieldManager, er
 type defaulter struct{ kind *kinds.Kind }
 
 func (d defaulter) Default(object runtime.Object) {
-	// A definition may be malformed until it has been pruned, and is defaulted after that.
+	// A CRD may be malformed until it has been pruned, so it is defaulted later.
 	if d.kind.GroupVersionResource != kinds.Definitions {
 		d.kind.Default(object.(kinds.Object))
 	}
 }
 
-// keepManagedTimes stops the times in managedFields from turning a no-op into a write.
+// keepManagedTimes restores the old times in managedFields if nothing else has changed, so that a no-op update stays a
+// no-op.
 func keepManagedTimes(object, old kinds.Object) {
 	managed := object.GetManagedFields()
 	sameButForTime := func(a, b metav1.ManagedFieldsEntry) bool {

@@ -13,13 +13,17 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
-// untypedFieldManager merges lists and maps as the kind's schema says.
-func untypedFieldManager(kind *kinds.Kind, subresource string, ignored map[fieldpath.APIVersion]fieldpath.Filter) (*managedfields.FieldManager, error) {
+// Server-side apply of custom resources follows k8s.io/apiextensions-apiserver/pkg/apiserver/customresource_handler.go.
+
+// untypedFieldManager returns a field manager that merges lists and maps as the CRD's schema says.
+func untypedFieldManager(kind *kinds.Kind, subresource string,
+	ignored map[fieldpath.APIVersion]fieldpath.Filter) (*managedfields.FieldManager, error) {
 	root := anyObject()
 	if kind.Untyped.Schema != nil {
 		root = kind.Untyped.Schema.ToKubeOpenAPI()
 	}
-	root.SetProperty("apiVersion", *spec.StringProperty()).SetProperty("kind", *spec.StringProperty()).SetProperty("metadata", *metadataSchema())
+	root.SetProperty("apiVersion", *spec.StringProperty()).SetProperty("kind", *spec.StringProperty()).
+		SetProperty("metadata", *metadataSchema())
 	var names []any
 	for _, version := range kind.Untyped.Versions {
 		names = append(names, map[string]any{"group": kind.Group, "version": version, "kind": kind.Kind})
@@ -29,7 +33,7 @@ func untypedFieldManager(kind *kinds.Kind, subresource string, ignored map[field
 	if err != nil {
 		return nil, fmt.Errorf("reading the schema of %s: %w", kind.Kind, err)
 	}
-	return managedfields.NewDefaultCRDFieldManager(converter, renamer{}, defaulter{kind}, renamer{},
+	return managedfields.NewDefaultCRDFieldManager(converter, versionConverter{}, defaulter{kind}, versionConverter{},
 		kind.GroupVersionKind(), kind.GroupVersion(), subresource, ignored)
 }
 
@@ -39,7 +43,7 @@ func anyObject() *spec.Schema {
 	return object
 }
 
-// metadataSchema describes the parts of metadata that writers share.
+// metadataSchema describes the metadata fields that several managers may share, so that they are merged by key.
 func metadataSchema() *spec.Schema {
 	finalizers := spec.ArrayProperty(spec.StringProperty())
 	finalizers.AddExtension("x-kubernetes-list-type", "set")
@@ -53,16 +57,17 @@ func metadataSchema() *spec.Schema {
 		SetProperty("labels", texts).SetProperty("annotations", texts)
 }
 
-// renamer stands in for a scheme, for unstructured objects whose versions differ only in name.
-type renamer struct{ runtime.ObjectConvertor }
+// versionConverter takes the place of a scheme for custom resources. It converts between versions by changing only the
+// apiVersion, as the conversion strategy None does.
+type versionConverter struct{ runtime.ObjectConvertor }
 
-func (renamer) New(kind schema.GroupVersionKind) (runtime.Object, error) {
+func (versionConverter) New(kind schema.GroupVersionKind) (runtime.Object, error) {
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(kind)
 	return object, nil
 }
 
-func (renamer) ConvertToVersion(object runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
+func (versionConverter) ConvertToVersion(object runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
 	from := object.GetObjectKind().GroupVersionKind()
 	to, ok := target.KindForGroupVersionKinds([]schema.GroupVersionKind{from})
 	if !ok {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 
-	simnames "github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
@@ -35,7 +35,7 @@ func newCatalog(served []*kinds.Kind) *catalog {
 		byKind:     map[schema.GroupVersionKind]*Resource{},
 	}
 	for _, kind := range served {
-		c.add(resourceOf(kind, simnames.KindNamed(kind.Kind).InTrace()))
+		c.add(resourceOf(kind, names.KindNamed(kind.Kind).InTrace()))
 	}
 	return c
 }
@@ -86,7 +86,7 @@ func catalogWith(definitions []*kinds.Definition) *catalog {
 		}
 		short := strings.ToLower(definition.Status.AcceptedNames.Kind)
 		// The name must differ from those of built-in kinds, and from "volume", which in a trace is a backend's volume.
-		if c.byName[short] != nil || short == simnames.Volume {
+		if c.byName[short] != nil || short == names.Volume {
 			short += "." + definition.Spec.Group
 		}
 		slices.SortFunc(definition.Spec.Versions, func(a, b apiextensionsv1.CustomResourceDefinitionVersion) int {

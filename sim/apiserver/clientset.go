@@ -49,7 +49,7 @@ func (c *snapshotClientset) Discovery() discovery.DiscoveryInterface {
 	return newDiscoveryClient(c.server.catalog.Load())
 }
 
-// reactor turns a fake clientset's actions into requests.
+// reactor turns the actions of a fake clientset into requests.
 type reactor struct {
 	*clienttesting.Fake
 	server    *Server
@@ -61,11 +61,11 @@ func (c reactor) install() {
 	c.AddWatchReactor("*", c.reactToWatch)
 }
 
-// release gives up the mutex that the fake holds around a reactor, until the result is called. A
-// transport may block for long, and a second caller waiting on a mutex would freeze virtual time.
+// release unlocks the mutex that the fake holds while a reactor runs, and returns a function that locks it again. A
+// transport may block for a long time, and virtual time cannot advance while a second caller waits on a mutex.
 func (c reactor) release() (retake func()) {
 	c.Unlock()
-	c.ClearActions() // The fake would keep every one forever.
+	c.ClearActions() // Otherwise the fake keeps every action forever.
 	return c.Lock
 }
 
@@ -82,8 +82,8 @@ func (c reactor) react(action clienttesting.Action) (bool, runtime.Object, error
 			return true, response.Object, nil
 		}
 	}
-	// The real client returns an empty object with its error. The fake makes one for a nil
-	// result, except in its hand-written methods.
+	// The real client returns an empty object with its error. The fake's generated methods do the same for a nil
+	// result, but its hand-written methods do not.
 	if known && request.Verb != List && request.Subresource != "scale" && request.Subresource != "token" {
 		return true, resource.rules.New(), err
 	}
@@ -120,7 +120,7 @@ func requestFor(action clienttesting.Action) (Request, error) {
 			}
 		}
 		if request.Subresource == "finalize" {
-			request.Verb = Update // The fake has this one wrong.
+			request.Verb = Update // The fake reports this call with the wrong verb.
 		}
 	case clienttesting.UpdateActionImpl:
 		options := action.UpdateOptions
@@ -153,7 +153,7 @@ func nameOf(object runtime.Object) string {
 	return ""
 }
 
-// checkPath refuses what the real client refuses before it sends anything.
+// checkPath returns the errors that the real client returns before it sends a request.
 func checkPath(request Request, resource *Resource) error {
 	homeless := resource.Namespaced && request.Namespace == ""
 	switch {

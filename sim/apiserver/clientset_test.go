@@ -17,13 +17,13 @@ import (
 	"github.com/csisim/csisim/sim/apiserver"
 )
 
-// gate holds every get until it is closed.
-type gate struct {
+// blockingTransport holds every get until it is closed.
+type blockingTransport struct {
 	apiserver.Transport
 	open chan struct{}
 }
 
-func (g gate) Do(ctx context.Context, request apiserver.Request) apiserver.Response {
+func (g blockingTransport) Do(ctx context.Context, request apiserver.Request) apiserver.Response {
 	if request.Verb == apiserver.Get {
 		<-g.open
 	}
@@ -33,7 +33,7 @@ func (g gate) Do(ctx context.Context, request apiserver.Request) apiserver.Respo
 func TestBlockedCallDoesNotBlockAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := apiserver.New()
-		transport := gate{server.Transport(), make(chan struct{})}
+		transport := blockingTransport{server.Transport(), make(chan struct{})}
 		client := server.Clientset(transport)
 		blocked := make(chan error)
 		go func() {
@@ -79,7 +79,8 @@ func TestPodSubresourcesAndOptions(t *testing.T) {
 	pod.Status.Phase = corev1.PodRunning
 	_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	require.NoError(t, err)
-	require.NoError(t, pods.Bind(ctx, &corev1.Binding{ObjectMeta: name, Target: corev1.ObjectReference{Name: "n"}}, metav1.CreateOptions{}))
+	require.NoError(t, pods.Bind(ctx, &corev1.Binding{ObjectMeta: name, Target: corev1.ObjectReference{Name: "n"}},
+		metav1.CreateOptions{}))
 	require.NoError(t, pods.EvictV1(ctx, &policyv1.Eviction{ObjectMeta: name}))
 
 	pod, err = pods.Get(ctx, "p", metav1.GetOptions{})
@@ -112,7 +113,8 @@ func TestFinalizeRemovesANamespace(t *testing.T) {
 func TestEventsHaveTheirOwnCounter(t *testing.T) {
 	server, client := start()
 	sink := client.CoreV1().Events("")
-	event, err := sink.CreateWithEventNamespaceWithContext(t.Context(), &corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "e"}})
+	event, err := sink.CreateWithEventNamespaceWithContext(t.Context(),
+		&corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "e"}})
 	require.NoError(t, err)
 	_, err = sink.PatchWithEventNamespaceWithContext(t.Context(), event, []byte(`{"count":2}`))
 	require.NoError(t, err)
@@ -120,7 +122,8 @@ func TestEventsHaveTheirOwnCounter(t *testing.T) {
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, viewed.DeprecatedCount)
 
-	assert.Equal(t, createClaim(t, apiserver.New(), newClaim("a")).ResourceVersion, createClaim(t, server, newClaim("a")).ResourceVersion)
+	assert.Equal(t, createClaim(t, apiserver.New(), newClaim("a")).ResourceVersion,
+		createClaim(t, server, newClaim("a")).ResourceVersion)
 }
 
 func TestDiscoveryNeedsNoTransport(t *testing.T) {
@@ -132,7 +135,8 @@ func TestDiscoveryNeedsNoTransport(t *testing.T) {
 		names = append(names, described.Name)
 	}
 	assert.Equal(t, []string{
-		"csidrivers", "csinodes", "csistoragecapacities", "storageclasses", "volumeattachments", "volumeattachments/status", "volumeattributesclasses",
+		"csidrivers", "csinodes", "csistoragecapacities", "storageclasses", "volumeattachments",
+		"volumeattachments/status", "volumeattributesclasses",
 	}, names)
 
 	_, err = discovery.ServerResourcesForGroupVersion("groupsnapshot.storage.k8s.io/v1")

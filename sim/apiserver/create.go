@@ -15,6 +15,9 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
+// Creation follows k8s.io/apiserver/pkg/endpoints/handlers/create.go and
+// k8s.io/apiserver/pkg/registry/generic/registry/store.go. UIDs and generated names are not random; see nameGenerator.
+
 func (c *call) create() (kinds.Object, error) {
 	object, err := c.body()
 	if err != nil {
@@ -26,7 +29,7 @@ func (c *call) create() (kinds.Object, error) {
 	return c.insert(object)
 }
 
-// body returns the server's own defaulted copy of the request's object.
+// body returns a defaulted copy of the request's object, which the server may change.
 func (c *call) body() (kinds.Object, error) {
 	if c.kind.Untyped != nil {
 		return c.untypedBody()
@@ -51,7 +54,8 @@ func (c *call) untypedBody() (kinds.Object, error) {
 	return object, c.accept(object)
 }
 
-// prune drops an untyped object's unknown fields, and judges them with the problems that decoding found.
+// prune drops the unknown fields of an untyped object. It reports them, and the problems that decoding found, as the
+// request's fieldValidation asks.
 func (c *call) prune(object kinds.Object, problems []error) error {
 	unknown, err := c.kind.Prune(object)
 	if err != nil {
@@ -65,9 +69,11 @@ func (c *call) accept(object kinds.Object) error {
 	if c.kind.Untyped == nil {
 		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 	} else if found := object.GetObjectKind().GroupVersionKind(); found.Kind != c.kind.Kind {
-		return apierrors.NewInvalid(found.GroupKind(), object.GetName(), field.ErrorList{field.Invalid(field.NewPath("kind"), found.Kind, "must be "+c.kind.Kind)})
+		return apierrors.NewInvalid(found.GroupKind(), object.GetName(),
+			field.ErrorList{field.Invalid(field.NewPath("kind"), found.Kind, "must be "+c.kind.Kind)})
 	} else if found.GroupVersion() != c.kind.GroupVersion() {
-		return badRequest("the API version in the data (%s) does not match the expected API version (%s)", found.GroupVersion(), c.kind.GroupVersion())
+		return badRequest("the API version in the data (%s) does not match the expected API version (%s)",
+			found.GroupVersion(), c.kind.GroupVersion())
 	}
 	c.kind.Default(object)
 	if c.kind.Namespaced && c.Namespace == "" {
@@ -134,7 +140,7 @@ func (c *call) insert(object kinds.Object) (kinds.Object, error) {
 	}
 	path := directory + object.GetName()
 	if c.DryRun {
-		path += "?dryRun" // Its UID must not be the one that the real object gets later.
+		path += "?dryRun" // A dry run must not show the UID that the real object will get.
 	}
 	object.SetUID(names.uid(path))
 	object.SetCreationTimestamp(metav1.Now())

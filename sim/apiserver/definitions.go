@@ -11,13 +11,17 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
-// The real server has controllers that accept a definition's names, establish it, and empty it
-// before it goes. Here their writes follow at once, within the request that calls for them.
+// A real server has controllers that accept the names of a CustomResourceDefinition (CRD), establish it, and delete its
+// objects before it is removed. This file follows
+// k8s.io/apiextensions-apiserver/pkg/controller/status/naming_controller.go,
+// k8s.io/apiextensions-apiserver/pkg/controller/establish/establishing_controller.go and
+// k8s.io/apiextensions-apiserver/pkg/controller/finalizer/crd_finalizer.go. Unlike them, it makes its writes within the
+// request that calls for them.
 
 type condition = apiextensionsv1.CustomResourceDefinitionCondition
 
-// tendDefinitions does what a request's writes leave for those controllers.
-func (c *call) tendDefinitions() error {
+// reconcileCRDs does the work of those controllers after a request has written a CRD or removed a custom object.
+func (c *call) reconcileCRDs() error {
 	if c.kind.Untyped == nil || len(c.response.Changes) == 0 {
 		return nil
 	}
@@ -25,30 +29,31 @@ func (c *call) tendDefinitions() error {
 	if c.resource.Custom && !removed {
 		return nil
 	}
-	tend, err := c.server.begin(Request{Verb: Update, Resource: kinds.Definitions})
+	controller, err := c.server.begin(Request{Verb: Update, Resource: kinds.Definitions})
 	if err != nil {
 		return err
 	}
-	defer func() { c.response.Changes = append(c.response.Changes, tend.response.Changes...) }()
-	// Removals come first, since they free names.
-	for _, entry := range slices.Clone(tend.table.entries) {
-		if slices.Contains(entry.object.GetFinalizers(), apiextensionsv1.CustomResourceCleanupFinalizer) && entry.object.GetDeletionTimestamp() != nil {
-			if err := tend.empty(entry); err != nil {
+	defer func() { c.response.Changes = append(c.response.Changes, controller.response.Changes...) }()
+	// Terminating CRDs are handled first, because removing one frees its names for the others.
+	for _, entry := range slices.Clone(controller.table.entries) {
+		if slices.Contains(entry.object.GetFinalizers(), apiextensionsv1.CustomResourceCleanupFinalizer) &&
+			entry.object.GetDeletionTimestamp() != nil {
+			if err := controller.finalizeCRD(entry); err != nil {
 				return err
 			}
 		}
 	}
-	if c.resource.Custom && len(tend.response.Changes) == 0 {
+	if c.resource.Custom && len(controller.response.Changes) == 0 {
 		return nil
 	}
-	for _, entry := range slices.Clone(tend.table.entries) {
+	for _, entry := range slices.Clone(controller.table.entries) {
 		object := kinds.Copy(entry.object)
-		kinds.EditDefinition(object, func(definition *kinds.Definition) { establish(definition, tend.definitions()) })
-		if _, err := tend.save(entry, object); err != nil {
+		kinds.EditDefinition(object, func(definition *kinds.Definition) { establish(definition, controller.definitions()) })
+		if _, err := controller.save(entry, object); err != nil {
 			return err
 		}
 	}
-	return c.server.serve(tend.definitions())
+	return c.server.serveCRDs(controller.definitions())
 }
 
 func (c *call) definitions() (all []*kinds.Definition) {
@@ -58,11 +63,12 @@ func (c *call) definitions() (all []*kinds.Definition) {
 	return all
 }
 
-// serve makes the catalog that of these definitions.
-func (s *Server) serve(definitions []*kinds.Definition) error {
+// serveCRDs replaces the catalog with one that has the built-in kinds and those of these CRDs.
+func (s *Server) serveCRDs(definitions []*kinds.Definition) error {
 	next := catalogWith(definitions)
 	s.catalog.Store(next)
-	// The real server prunes and defaults on the way out of etcd, so a new schema shows at once.
+	// The real server prunes and defaults objects as it reads them from etcd, so a new schema applies to stored objects
+	// at once.
 	for _, resource := range next.stored {
 		t := s.tableOf(resource)
 		for i, old := range t.entries {
@@ -77,7 +83,7 @@ func (s *Server) serve(definitions []*kinds.Definition) error {
 	return nil
 }
 
-// establish accepts each name that no other definition in the group has.
+// establish accepts each name that no other CRD in the group has, and sets the conditions to match.
 func establish(definition *kinds.Definition, all []*kinds.Definition) {
 	var resources, kindNames []string
 	for _, other := range all {
@@ -86,11 +92,12 @@ func establish(definition *kinds.Definition, all []*kinds.Definition) {
 			kindNames = append(kindNames, names.Kind, names.ListKind)
 		}
 	}
-	verdict := condition{Type: apiextensionsv1.NamesAccepted, Status: apiextensionsv1.ConditionTrue, Reason: "NoConflicts", Message: "no conflicts found"}
+	namesAccepted := condition{Type: apiextensionsv1.NamesAccepted, Status: apiextensionsv1.ConditionTrue,
+		Reason: "NoConflicts", Message: "no conflicts found"}
 	free := func(reason string, taken []string, names ...string) bool {
 		at := slices.IndexFunc(names, func(name string) bool { return slices.Contains(taken, name) })
 		if at >= 0 {
-			verdict.Status, verdict.Reason, verdict.Message = apiextensionsv1.ConditionFalse, reason, fmt.Sprintf("%q is already in use", names[at])
+			namesAccepted.Status, namesAccepted.Reason, namesAccepted.Message = apiextensionsv1.ConditionFalse, reason, fmt.Sprintf("%q is already in use", names[at])
 		}
 		return at < 0
 	}
@@ -111,15 +118,17 @@ func establish(definition *kinds.Definition, all []*kinds.Definition) {
 		accepted.ListKind = wanted.ListKind
 	}
 	accepted.Categories = wanted.Categories
-	setCondition(definition, verdict)
+	setCondition(definition, namesAccepted)
 
-	if verdict.Status == apiextensionsv1.ConditionTrue {
+	if namesAccepted.Status == apiextensionsv1.ConditionTrue {
 		setCondition(definition, condition{
-			Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionTrue, Reason: "InitialNamesAccepted", Message: "the initial names have been accepted",
+			Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionTrue, Reason: "InitialNamesAccepted",
+			Message: "the initial names have been accepted",
 		})
 	} else if !apihelpers.IsCRDConditionTrue(definition, apiextensionsv1.Established) {
 		setCondition(definition, condition{
-			Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionFalse, Reason: "NotAccepted", Message: "not all names are accepted",
+			Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionFalse, Reason: "NotAccepted",
+			Message: "not all names are accepted",
 		})
 	}
 }
@@ -130,7 +139,7 @@ func setCondition(definition *kinds.Definition, wanted condition) {
 	}
 }
 
-// terminateDefinition is the first deletion of a definition, which only marks it.
+// terminateDefinition handles the first deletion of a CRD, which only marks it as terminating.
 func terminateDefinition(definition *kinds.Definition) {
 	definition.DeletionTimestamp = new(metav1.Now())
 	if !apihelpers.CRDHasFinalizer(definition, apiextensionsv1.CustomResourceCleanupFinalizer) {
@@ -142,21 +151,22 @@ func terminateDefinition(definition *kinds.Definition) {
 	})
 }
 
-// empty deletes the objects of a definition, and lets it go once they are gone.
-func (c *call) empty(terminating *entry) error {
+// finalizeCRD deletes the objects of a terminating CRD, and removes its finalizer once they are gone.
+func (c *call) finalizeCRD(terminating *entry) error {
 	definition, left := kinds.AsDefinition(terminating.object), 0
 	if resource := c.server.catalog.Load().stored[groupResourceOf(definition)]; resource != nil {
-		sweep := &call{server: c.server, resource: resource, kind: resource.rules, table: c.server.tableOf(resource)}
-		for _, instance := range slices.Clone(sweep.table.entries) {
-			sweep.Request = Request{Verb: Delete, Namespace: instance.object.GetNamespace(), Name: instance.object.GetName()}
-			if _, err := sweep.delete(); err != nil {
+		deletion := &call{server: c.server, resource: resource, kind: resource.rules, table: c.server.tableOf(resource)}
+		for _, instance := range slices.Clone(deletion.table.entries) {
+			deletion.Request = Request{Verb: Delete, Namespace: instance.object.GetNamespace(), Name: instance.object.GetName()}
+			if _, err := deletion.delete(); err != nil {
 				return err
 			}
 		}
-		c.response.Changes, left = append(c.response.Changes, sweep.response.Changes...), len(sweep.table.entries)
+		c.response.Changes, left = append(c.response.Changes, deletion.response.Changes...), len(deletion.table.entries)
 	}
 	state := condition{
-		Type: apiextensionsv1.Terminating, Status: apiextensionsv1.ConditionTrue, Reason: "InstanceDeletionInProgress", Message: "CustomResource deletion is in progress",
+		Type: apiextensionsv1.Terminating, Status: apiextensionsv1.ConditionTrue, Reason: "InstanceDeletionInProgress",
+		Message: "CustomResource deletion is in progress",
 	}
 	object := kinds.Copy(terminating.object)
 	kinds.EditDefinition(object, func(definition *kinds.Definition) {

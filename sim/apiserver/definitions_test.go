@@ -23,11 +23,13 @@ func definitionOf(kind, plural string) *apiextensionsv1.CustomResourceDefinition
 	return &apiextensionsv1.CustomResourceDefinition{
 		ObjectMeta: metav1.ObjectMeta{Name: plural + ".example.com"},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-			Group: "example.com", Scope: apiextensionsv1.ClusterScoped, Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural},
+			Group: "example.com", Scope: apiextensionsv1.ClusterScoped,
+			Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural},
 			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
 				Name: "v1", Served: true, Storage: true,
-				Schema:                   &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}},
-				AdditionalPrinterColumns: []apiextensionsv1.CustomResourceColumnDefinition{{Name: "Size", Type: "integer", JSONPath: ".size"}},
+				Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}},
+				AdditionalPrinterColumns: []apiextensionsv1.CustomResourceColumnDefinition{{Name: "Size",
+					Type: "integer", JSONPath: ".size"}},
 			}},
 		},
 	}
@@ -35,7 +37,8 @@ func definitionOf(kind, plural string) *apiextensionsv1.CustomResourceDefinition
 
 func TestACustomKindLeavesBuiltInNamesAlone(t *testing.T) {
 	server := apiserver.New()
-	require.NoError(t, server.Do(apiserver.Request{Verb: apiserver.Create, Resource: definitions, Object: definitionOf("Service", "services")}).Err)
+	require.NoError(t, server.Do(apiserver.Request{Verb: apiserver.Create, Resource: definitions,
+		Object: definitionOf("Service", "services")}).Err)
 	builtIn, _ := server.Lookup("service")
 	assert.False(t, builtIn.Custom)
 	custom, ok := server.Lookup("services.example.com")
@@ -61,13 +64,16 @@ func TestADefinitionAsOtherClientsUseIt(t *testing.T) {
 	}})
 	require.NoError(t, err)
 	var created apiextensionsv1.CustomResourceDefinition
-	require.NoError(t, client.Post().Resource(definitions.Resource).Body(definitionOf("Widget", "widgets")).Do(t.Context()).Into(&created))
+	require.NoError(t, client.Post().Resource(definitions.Resource).Body(definitionOf("Widget",
+		"widgets")).Do(t.Context()).Into(&created))
 	assert.Equal(t, "WidgetList", created.Spec.Names.ListKind)
 
 	widgets, _ := server.Lookup("widget")
 	widget := &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]string{"name": "a"}, "size": 7}}
-	require.NoError(t, server.Do(apiserver.Request{Verb: apiserver.Create, Resource: widgets.GroupVersionResource, Object: widget}).Err)
-	body, err := client.Get().AbsPath("/apis/example.com/v1/widgets").SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").DoRaw(t.Context())
+	require.NoError(t, server.Do(apiserver.Request{Verb: apiserver.Create, Resource: widgets.GroupVersionResource,
+		Object: widget}).Err)
+	body, err := client.Get().AbsPath("/apis/example.com/v1/widgets").SetHeader("Accept",
+		"application/json;as=Table;g=meta.k8s.io;v=v1").DoRaw(t.Context())
 	require.NoError(t, err)
 	var table metav1.Table
 	require.NoError(t, json.Unmarshal(body, &table))

@@ -15,6 +15,9 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
+// Deletion follows k8s.io/apiserver/pkg/registry/generic/registry/store.go and
+// k8s.io/apiserver/pkg/registry/rest/delete.go.
+
 func (c *call) delete() (runtime.Object, error) {
 	if err := invalidOptions("DeleteOptions", metavalidation.ValidateDeleteOptions(&c.DeleteOptions)); err != nil {
 		return nil, err
@@ -56,7 +59,7 @@ func (c *call) delete() (runtime.Object, error) {
 		markAsDeleting(object)
 	}
 	if held || graceful {
-		// Even a pod that goes at once is first seen with its deletionTimestamp.
+		// Watchers see a pod get its deletionTimestamp even if the same request then removes it.
 		saved, err := c.save(before, object)
 		if err != nil || held || c.DryRun || *object.GetDeletionGracePeriodSeconds() > 0 {
 			return saved, err
@@ -90,8 +93,8 @@ func (c *call) checkPreconditions(object kinds.Object) error {
 	return apierrors.NewConflict(schema.GroupResource{Group: c.kind.Group, Resource: c.kind.Kind}, c.Name, err)
 }
 
-// startGracePeriod starts or shortens a pod's grace period. waiting means that one is running and
-// stays as it is. If neither is true, the grace period is over.
+// startGracePeriod starts or shortens a pod's grace period, and reports that as changed. It reports waiting if a grace
+// period is running and stays as it is. If neither is true, the grace period is over.
 func startGracePeriod(pod *corev1.Pod, requested *int64) (changed, waiting bool) {
 	if requested != nil && *requested < 0 {
 		requested = new(int64(1))
@@ -114,7 +117,8 @@ func startGracePeriod(pod *corev1.Pod, requested *int64) (changed, waiting bool)
 	seconds := *requested
 	deadline := pod.DeletionTimestamp.Add(time.Duration(seconds-*current) * time.Second)
 	if deadline.Before(now) {
-		// Only an explicit zero may take the pod away from its kubelet.
+		// The grace period stays above zero unless the request asked for zero, because zero removes the pod without
+		// waiting for its kubelet.
 		deadline, seconds = now, min(seconds, 1)
 	}
 	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.NewTime(deadline)), &seconds
@@ -132,8 +136,8 @@ func markAsDeleting(object kinds.Object) {
 	object.SetDeletionGracePeriodSeconds(new(int64(0)))
 }
 
-// setPropagationFinalizers leaves the garbage collector its instructions. The request decides,
-// then a finalizer that is already there, then the kind.
+// setPropagationFinalizers sets the finalizer that tells the garbage collector what to do with dependents. The policy
+// comes from the request, or else from a finalizer that is already there, or else from the kind's default.
 func setPropagationFinalizers(object kinds.Object, options metav1.DeleteOptions, orphanByDefault bool) {
 	policyOf := map[string]metav1.DeletionPropagation{
 		metav1.FinalizerOrphanDependents: metav1.DeletePropagationOrphan,
@@ -163,7 +167,7 @@ func setPropagationFinalizers(object kinds.Object, options metav1.DeleteOptions,
 	object.SetFinalizers(finalizers)
 }
 
-// deleteCollection answers with the objects as they were before.
+// deleteCollection returns the objects as they were before the deletion.
 func (c *call) deleteCollection() (runtime.Object, error) {
 	if c.kind.GroupVersionResource == kinds.Namespaces || c.kind.Namespaced && c.Namespace == "" {
 		return nil, errMethodNotAllowed()

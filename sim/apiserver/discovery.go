@@ -15,15 +15,16 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
-// release is the Kubernetes that the server answers as.
+// release is the Kubernetes version that the server reports.
 var release = version.Info{Major: "1", Minor: "34", GitVersion: "v1.34.3+csisim"}
 
 // categoryAll holds the kinds that "kubectl get all" lists.
 var categoryAll = []string{
-	"Pod", "ReplicationController", "Service", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet", "HorizontalPodAutoscaler", "CronJob", "Job",
+	"Pod", "ReplicationController", "Service", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet",
+	"HorizontalPodAutoscaler", "CronJob", "Job",
 }
 
-// resourceLists describes the catalog as discovery does, a list for each group version.
+// resourceLists describes the catalog for discovery, with one list for each group version.
 func (c *catalog) resourceLists() []*metav1.APIResourceList {
 	var lists []*metav1.APIResourceList
 	for _, resource := range c.resources {
@@ -57,7 +58,8 @@ func describe(kind *kinds.Kind) []metav1.APIResource {
 	}
 	for _, name := range slices.Sorted(maps.Keys(kind.Subresources)) {
 		body := kind.BodyKind(name)
-		subresource := metav1.APIResource{Name: kind.Resource + "/" + name, Namespaced: kind.Namespaced, Kind: body.Kind, Verbs: slices.Clone(kind.Subresources[name])}
+		subresource := metav1.APIResource{Name: kind.Resource + "/" + name, Namespaced: kind.Namespaced,
+			Kind: body.Kind, Verbs: slices.Clone(kind.Subresources[name])}
 		if body.Group != kind.Group {
 			subresource.Group, subresource.Version = body.Group, body.Version
 		}
@@ -66,7 +68,7 @@ func describe(kind *kinds.Kind) []metav1.APIResource {
 	return described
 }
 
-// discoveryClient is client-go's fake with the answers that it leaves out or gives in map order.
+// discoveryClient is client-go's fake, except for the methods that the fake leaves empty or answers in map order.
 type discoveryClient struct{ *fakediscovery.FakeDiscovery }
 
 func newDiscoveryClient(c *catalog) discoveryClient {
@@ -111,7 +113,10 @@ func (d discoveryClient) ServerPreferredResourcesWithContext(context.Context) ([
 
 func (d discoveryClient) ServerPreferredNamespacedResources() ([]*metav1.APIResourceList, error) {
 	lists, err := d.ServerPreferredResources()
-	return discovery.FilteredBy(discovery.ResourcePredicateFunc(func(_ string, r *metav1.APIResource) bool { return r.Namespaced }), lists), err
+	return discovery.FilteredBy(discovery.ResourcePredicateFunc(func(_ string,
+		r *metav1.APIResource) bool {
+		return r.Namespaced
+	}), lists), err
 }
 
 func (d discoveryClient) ServerPreferredNamespacedResourcesWithContext(context.Context) ([]*metav1.APIResourceList, error) {

@@ -13,7 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// asStatusError gives any other error the real server's treatment: a 500 without a reason.
+// The errors follow k8s.io/apiserver/pkg/endpoints/handlers/responsewriters/status.go and
+// k8s.io/apiserver/pkg/storage/errors.go.
+
+// asStatusError turns an error that is no API status into a 500 without a reason, as the real server does.
 func asStatusError(err error) *apierrors.StatusError {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		return status
@@ -25,7 +28,7 @@ func failure(code int32, reason metav1.StatusReason, message string) *apierrors.
 	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message}}
 }
 
-// genericFailure has only the stock text for its code, whatever the cause was.
+// genericFailure is an error with the standard text for its HTTP code. As on the real server, that hides the cause.
 func genericFailure(code int, message string) error {
 	return apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", message, 0, false)
 }
@@ -38,13 +41,13 @@ func badRequest(format string, arguments ...any) error {
 	return apierrors.NewBadRequest(fmt.Sprintf(format, arguments...))
 }
 
-// errUnknownConversion names the Go types that the real server has for two kinds.
+// errUnknownConversion is the real server's error for a body of the wrong kind. It names that server's Go types.
 func errUnknownConversion(found, wanted schema.GroupVersionKind) error {
 	goPackage, _, _ := strings.Cut(cmp.Or(wanted.Group, "core"), ".")
 	return fmt.Errorf("converting (%s.%s) to (%s.%s): unknown conversion", found.Version, found.Kind, goPackage, wanted.Kind)
 }
 
-// invalidOptions is nil when there is no problem.
+// invalidOptions returns nil if there are no problems.
 func invalidOptions(kind string, problems field.ErrorList) error {
 	if len(problems) == 0 {
 		return nil
@@ -56,11 +59,11 @@ func (c *call) conflict(format string, arguments ...any) error {
 	return apierrors.NewConflict(c.kind.GroupResource(), c.Name, fmt.Errorf(format, arguments...))
 }
 
-// preconditionFailed is the storage layer's refusal, which reaches clients with its etcd key.
+// preconditionFailed is the error of the real server's storage layer, which shows the object's etcd key.
 func (c *call) preconditionFailed(what, wanted, found string) error {
 	root := "/registry"
 	if c.DryRun {
-		root = "" // A dry run is refused before the layer that adds it.
+		root = "" // A dry run fails above the layer that adds this prefix.
 	}
 	return c.conflict("StorageError: invalid object, Code: 4, Key: %s/%s/%s, ResourceVersion: 0, "+
 		"AdditionalErrorMsg: Precondition failed: %s in precondition: %s, %s in object meta: %s",

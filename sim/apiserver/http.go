@@ -8,10 +8,10 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
-// Handler returns the REST API, with discovery and OpenAPI, in JSON, YAML and protobuf. Requests
-// for resources go through transport. It does not authenticate.
+// Handler serves the REST API, with discovery and OpenAPI, in JSON, YAML and protobuf. Requests for resources go
+// through transport. It does not authenticate.
 //
-// Tables count ages up to time.Now, or to the transport's own Now() time.Time if it has one.
+// The ages in tables are measured up to time.Now, unless the transport has a method Now() time.Time.
 func (s *Server) Handler(transport Transport) http.Handler {
 	h := handler{server: s, transport: transport, now: time.Now}
 	if clock, ok := transport.(interface{ Now() time.Time }); ok {
@@ -21,7 +21,7 @@ func (s *Server) Handler(transport Transport) http.Handler {
 	h.routeDescriptions(mux)
 	mux.HandleFunc("/api/{version}/{path...}", h.serveResource)
 	mux.HandleFunc("/apis/{group}/{version}/{path...}", h.serveResource)
-	// The mux would redirect the first two to the patterns above.
+	// Without the first two, the mux would redirect them to the patterns above.
 	for _, pattern := range []string{"/api/{version}", "/apis/{group}/{version}", "/"} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) { plainJSON.writeError(w, errNoSuchPath()) })
 	}

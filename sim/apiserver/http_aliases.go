@@ -6,11 +6,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// expandsTooFar reports whether aliases make a YAML body larger than a body may be. The decoder
-// limits how many nodes they add, but not how long those are.
+// expandsTooFar reports whether expanding its aliases would take a YAML body over the size limit. The decoder limits
+// how many nodes aliases add, but not how long those nodes are.
 func expandsTooFar(body []byte) bool {
 	var root yaml.Node
-	// What is not YAML is for the decoder to refuse.
+	// If the body is not YAML, the decoder will report that.
 	if !bytes.Contains(body, []byte("*")) || yaml.Unmarshal(body, &root) != nil {
 		return false
 	}

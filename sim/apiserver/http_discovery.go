@@ -16,7 +16,7 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/openapi"
 )
 
-// routeDescriptions serves what the server says about itself. None of it uses the transport.
+// routeDescriptions adds the routes for the version, discovery and OpenAPI. They do not use the transport.
 func (h handler) routeDescriptions(mux *http.ServeMux) {
 	get := func(path string, serve http.HandlerFunc) {
 		mux.HandleFunc("GET "+path, serve)
@@ -31,7 +31,7 @@ func (h handler) routeDescriptions(mux *http.ServeMux) {
 		return json.Marshal(info)
 	}))
 
-	// These look at the catalog for each request, since definitions come and go.
+	// These read the catalog at each request, because CRDs change it.
 	get("/api", description(&metav1.APIVersions{Versions: []string{"v1"}}))
 	get("/apis", func(w http.ResponseWriter, r *http.Request) {
 		description(&metav1.APIGroupList{Groups: h.server.catalog.Load().groups()})(w, r)
@@ -67,7 +67,7 @@ func describeOne[T any](w http.ResponseWriter, r *http.Request, all []T, asked f
 	plainJSON.writeError(w, errNoSuchPath())
 }
 
-// groups lists the named groups, each with its best version first.
+// groups lists the named API groups, each with its preferred version first.
 func (c *catalog) groups() []metav1.APIGroup {
 	var groups []metav1.APIGroup
 	for _, resource := range c.resources {
@@ -75,7 +75,8 @@ func (c *catalog) groups() []metav1.APIGroup {
 		if at < 0 {
 			at, groups = len(groups), append(groups, metav1.APIGroup{Name: resource.Group})
 		}
-		group, entry := &groups[at], metav1.GroupVersionForDiscovery{GroupVersion: resource.GroupVersion().String(), Version: resource.Version}
+		group, entry := &groups[at], metav1.GroupVersionForDiscovery{GroupVersion: resource.GroupVersion().String(),
+			Version: resource.Version}
 		if !slices.Contains(group.Versions, entry) {
 			group.Versions = append(group.Versions, entry)
 			slices.SortFunc(group.Versions, func(a, b metav1.GroupVersionForDiscovery) int {
@@ -96,7 +97,10 @@ func (h handler) serveOpenAPIIndex(w http.ResponseWriter, r *http.Request) {
 		path := openapi.Path(resource.GroupVersion())
 		index[path] = link{"/openapi/v3/" + path}
 	}
-	document(k8sruntime.ContentTypeJSON, func() ([]byte, error) { return json.Marshal(map[string]map[string]link{"paths": index}) })(w, r)
+	document(k8sruntime.ContentTypeJSON, func() ([]byte,
+		error) {
+		return json.Marshal(map[string]map[string]link{"paths": index})
+	})(w, r)
 }
 
 func (h handler) serveOpenAPIV3(w http.ResponseWriter, r *http.Request) {
@@ -108,7 +112,7 @@ func (h handler) serveOpenAPIV3(w http.ResponseWriter, r *http.Request) {
 	document(k8sruntime.ContentTypeJSON, func() ([]byte, error) { return openapi.V3(served, release.GitVersion) })(w, r)
 }
 
-// serveOpenAPIV2 is for kubectl, which still needs version 2 to check the items of a List.
+// serveOpenAPIV2 exists for kubectl, which still needs OpenAPI 2 to validate the items of a List.
 func (h handler) serveOpenAPIV2(w http.ResponseWriter, r *http.Request) {
 	contentType, build := k8sruntime.ContentTypeJSON, openapi.V2
 	if strings.Contains(r.Header.Get("Accept"), "+protobuf") {
@@ -124,7 +128,7 @@ func (h handler) kinds() (all []*kinds.Kind) {
 	return all
 }
 
-// document serves bytes that are built when they are asked for.
+// document serves a document that is built on request.
 func document(contentType string, build func() ([]byte, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		body, err := build()
@@ -137,7 +141,7 @@ func document(contentType string, build func() ([]byte, error)) http.HandlerFunc
 	}
 }
 
-// description serves a discovery object. A client that prefers aggregated discovery takes this too.
+// description serves a discovery object. There is no aggregated discovery; clients that prefer it fall back to this.
 func description(object k8sruntime.Object) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		format, err := negotiate(r, func(f format) bool { return f.as == "" })

@@ -15,10 +15,12 @@ import (
 	"github.com/csisim/csisim/internal/builtin"
 )
 
-// format is how a client wants its answer.
+// Content negotiation follows k8s.io/apiserver/pkg/endpoints/handlers/negotiation/negotiate.go.
+
+// format is the encoding and the representation that a client has asked for.
 type format struct {
 	mediaType string
-	// as is the kind in meta.k8s.io/v1 that stands in for the objects, if any.
+	// as is the kind of meta.k8s.io/v1, such as Table, that the client wants instead of the objects. It may be empty.
 	as string
 }
 
@@ -26,8 +28,8 @@ var plainJSON = format{mediaType: runtime.ContentTypeJSON}
 
 var mediaTypes = []string{runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf}
 
-// negotiate picks the first format in the Accept header that is possible. With its error comes
-// the format to report it in.
+// negotiate picks the first format in the Accept header that the server supports. If there is none, it returns an error
+// and the format in which to report it.
 func negotiate(r *http.Request, possible func(format) bool) (format, error) {
 	for _, clause := range goautoneg.ParseAccept(cmp.Or(r.Header.Get("Accept"), "*/*")) {
 		as := clause.Params["as"]
@@ -66,7 +68,7 @@ func (f format) write(w http.ResponseWriter, code int, object runtime.Object) {
 
 var protobufSerializer = protobuf.NewSerializer(builtin.Scheme, builtin.Scheme)
 
-// encode sets the object's apiVersion and kind, so the object must be the caller's own.
+// encode sets the object's apiVersion and kind, so the object must not be shared.
 func (f format) encode(object runtime.Object) ([]byte, error) {
 	setTypeMeta(object)
 	if f.mediaType == runtime.ContentTypeProtobuf {

@@ -50,26 +50,32 @@ var (
 		{"GET", claimsPath + "?watch=true&resourceVersion=1&timeoutSeconds=1", "", "application/vnd.kubernetes.protobuf", ""},
 		{"GET", podsPath + "/web", "", "application/json;as=PartialObjectMetadata;v=v1;g=meta.k8s.io", ""},
 		{"GET", "/openapi/v3/apis/a.io/v1", "", "application/json", ""},
-		{"POST", claimsPath + "?dryRun=All", "application/yaml", "application/yaml", strings.Replace(claimBody, `"name"`, `"generateName"`, 1)},
+		{"POST", claimsPath + "?dryRun=All", "application/yaml", "application/yaml",
+			strings.Replace(claimBody, `"name"`, `"generateName"`, 1)},
 		{"POST", podsPath, "", acceptTable, strings.Replace(podBody, "web", "new", 1)},
 		{"POST", setsPath, "", acceptTable, strings.Replace(setBody, "db", "new", 1)},
 		{"POST", definitionsPath, "", "", strings.NewReplacer("toy", "boy", "Toy", "Boy").Replace(definitionBody)},
-		{"POST", "/api/v1/persistentvolumes", "", acceptTable, `{"metadata":{"name":"v"},"spec":{"accessModes":["ReadWriteOnce"],"capacity":{"storage":"1Gi"},` +
-			`"csi":{"driver":"a.io","volumeHandle":"v"},"nodeAffinity":{"required":{"nodeSelectorTerms":[{"matchExpressions":[{"key":"a","operator":"In","values":["b"]}]}]}}}}`},
-		{"POST", "/apis/storage.k8s.io/v1/volumeattachments", "", acceptTable, `{"metadata":{"name":"v"},"spec":{"attacher":"a.io","nodeName":"n","source":{"persistentVolumeName":"v"}}}`},
+		{"POST", "/api/v1/persistentvolumes", "", acceptTable,
+			`{"metadata":{"name":"v"},"spec":{"accessModes":["ReadWriteOnce"],"capacity":{"storage":"1Gi"},` +
+				`"csi":{"driver":"a.io","volumeHandle":"v"},"nodeAffinity":{"required":{"nodeSelectorTerms":[{"matchExpressions":[{"key":"a","operator":"In","values":["b"]}]}]}}}}`},
+		{"POST", "/apis/storage.k8s.io/v1/volumeattachments", "", acceptTable,
+			`{"metadata":{"name":"v"},"spec":{"attacher":"a.io","nodeName":"n","source":{"persistentVolumeName":"v"}}}`},
 		{"POST", "/apis/snapshot.storage.k8s.io/v1/namespaces/default/volumesnapshots", "", acceptTable,
 			`{"apiVersion":"snapshot.storage.k8s.io/v1","kind":"VolumeSnapshot","metadata":{"name":"s"},"spec":{"source":{"persistentVolumeClaimName":"data"}}}`},
 		{"POST", podsPath + "/web/binding", "", "", `{"metadata":{"name":"web"},"target":{"kind":"Node","name":"n"}}`},
-		{"POST", podsPath + "/web/eviction", "", "", `{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":"web"},"deleteOptions":{"gracePeriodSeconds":0}}`},
+		{"POST", podsPath + "/web/eviction", "", "",
+			`{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":"web"},"deleteOptions":{"gracePeriodSeconds":0}}`},
 		{"PUT", podsPath + "/web/status", "", "", podBody},
 		{"PUT", setsPath + "/db", "", "", setBody},
 		{"PUT", setsPath + "/db/scale", "", "", `{"metadata":{"name":"db"},"spec":{"replicas":2}}`},
-		{"PATCH", claimsPath + "/data/status", "application/merge-patch+json", "", `{"status":{"phase":"Bound","capacity":{"storage":"1Gi"}}}`},
+		{"PATCH", claimsPath + "/data/status", "application/merge-patch+json", "",
+			`{"status":{"phase":"Bound","capacity":{"storage":"1Gi"}}}`},
 		{"PATCH", claimsPath + "/data", "application/json-patch+json", "",
 			`[{"op":"test","path":"/spec/accessModes/0","value":"ReadWriteOnce"},{"op":"copy","from":"/metadata/name","path":"/metadata/generateName"},{"op":"replace","path":"/status","value":{}}]`},
 		{"PATCH", podsPath + "/web", "application/strategic-merge-patch+json", "",
 			`{"metadata":{"$deleteFromPrimitiveList/finalizers":["a"]},"spec":{"$setElementOrder/containers":[{"name":"a"}],"containers":[{"name":"a","image":"b"}],"volumes":[{"$retainKeys":["name","ephemeral"],"name":"v"}]}}`},
-		{"PATCH", claimsPath + "/data?fieldManager=me&force=true", "application/apply-patch+yaml", "", `{"apiVersion":"v1","kind":"PersistentVolumeClaim",` + claimBody[1:]},
+		{"PATCH", claimsPath + "/data?fieldManager=me&force=true", "application/apply-patch+yaml", "",
+			`{"apiVersion":"v1","kind":"PersistentVolumeClaim",` + claimBody[1:]},
 		{"PATCH", "/apis/a.io/v1/toys/top?fieldManager=me&force=true", "application/apply-patch+yaml", acceptTable, toyBody},
 		{"PATCH", "/apis/a.io/v1/toys/top", "application/merge-patch+json", acceptTable, toyBody},
 		{"PATCH", definitionsPath + "/toys.a.io", "application/merge-patch+json", "", definitionBody},
@@ -78,7 +84,7 @@ var (
 	}
 )
 
-// answerOf gives nil for what is no HTTP request. A watch ends as soon as it has begun.
+// answerOf serves a request, and returns nil if it is not valid HTTP. A watch ends as soon as it has begun.
 func answerOf(handler http.Handler, sent wireRequest) *httptest.ResponseRecorder {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
@@ -93,8 +99,8 @@ func answerOf(handler http.Handler, sent wireRequest) *httptest.ResponseRecorder
 	return answer
 }
 
-// checkRequest requires that a request cause no panic, that a refusal be a Status and change nothing, and
-// that whatever is stored can be shown.
+// checkRequest checks that a request causes no panic, that a refusal is a Status and changes nothing, and that whatever
+// is stored can be read back.
 func checkRequest(t *testing.T, sent wireRequest) (code int) {
 	server := apiserver.New()
 	handler := server.Handler(server.Transport())
@@ -102,7 +108,8 @@ func checkRequest(t *testing.T, sent wireRequest) (code int) {
 		require.Equal(t, http.StatusCreated, answerOf(handler, earlier).Code)
 	}
 	version := func() string {
-		return server.Do(apiserver.Request{Verb: apiserver.List, Resource: configMaps}).Object.(metav1.ListInterface).GetResourceVersion()
+		return server.Do(apiserver.Request{Verb: apiserver.List,
+			Resource: configMaps}).Object.(metav1.ListInterface).GetResourceVersion()
 	}
 	before := version()
 	var answer *httptest.ResponseRecorder
@@ -123,7 +130,8 @@ func checkRequest(t *testing.T, sent wireRequest) (code int) {
 			if len(server.Objects(resource)) > 0 {
 				path := strings.Replace("/apis/"+resource.Group+"/"+resource.Version+"/"+resource.Resource, "/apis//", "/api/", 1)
 				assert.NotPanics(t, func() {
-					assert.Equal(t, http.StatusOK, answerOf(handler, wireRequest{"GET", path, "", acceptTable}).Code, "%s after %q", path, sent)
+					assert.Equal(t, http.StatusOK, answerOf(handler, wireRequest{"GET", path, "", acceptTable}).Code,
+						"%s after %q", path, sent)
 				}, "%s after %q", path, sent)
 			}
 		}
@@ -142,10 +150,11 @@ func FuzzHandler(f *testing.F) {
 
 var (
 	wireToken = regexp.MustCompile(`"[^"]*"|\w+|\{[^{}]*\}|\[[^\[\]]*\]`)
-	oddValues = []string{"null", `""`, "-1", "0", "1.5", "99999999999999999999", "true", "[]", "[null]", "[[]]", "[{}]", "{}", `{"a":null}`, `"/"`, `"$patch"`, `"status"`, "..", ""}
+	oddValues = []string{"null", `""`, "-1", "0", "1.5", "99999999999999999999", "true", "[]", "[null]", "[[]]",
+		"[{}]", "{}", `{"a":null}`, `"/"`, `"$patch"`, `"status"`, "..", ""}
 )
 
-// mutate puts something odd, or a piece of another request, in the place of a word or a value.
+// mutate replaces a word or a value with an unusual one, or with a piece of another request.
 func mutate(random *rand.Rand, sent wireRequest) wireRequest {
 	part := min(random.IntN(12), 4)
 	if sent[part] == "" {
@@ -154,9 +163,10 @@ func mutate(random *rand.Rand, sent wireRequest) wireRequest {
 	text, other := sent[part], wellFormed[random.IntN(len(wellFormed))][part]
 	from := random.IntN(len(text) + 1)
 	at, pieces := wireToken.FindStringIndex(text[from:]), wireToken.FindAllString(other, -1)
-	// A whole value of the body, if one starts at the next colon.
+	// Replace a whole JSON value, if one starts at the next colon.
 	var value json.RawMessage
-	if colon := strings.Index(text[from:], `":`); colon >= 0 && json.NewDecoder(strings.NewReader(text[from+colon+2:])).Decode(&value) == nil && random.IntN(4) > 0 {
+	if colon := strings.Index(text[from:], `":`); colon >= 0 &&
+		json.NewDecoder(strings.NewReader(text[from+colon+2:])).Decode(&value) == nil && random.IntN(4) > 0 {
 		at = []int{colon + 2, colon + 2 + len(bytes.TrimSpace(value))}
 	}
 	switch {
@@ -170,7 +180,7 @@ func mutate(random *rand.Rand, sent wireRequest) wireRequest {
 	return sent
 }
 
-// This runs FuzzHandler's check without the build that go test -fuzz needs.
+// This test runs FuzzHandler's check without the instrumented build that go test -fuzz needs.
 func TestMutatedRequests(t *testing.T) {
 	for _, sent := range wellFormed {
 		assert.Less(t, checkRequest(t, sent), 300, "%q", sent)
@@ -189,8 +199,9 @@ func TestMutatedRequests(t *testing.T) {
 	}
 }
 
-func TestAPatchThatTripsItsLibraryIsRefused(t *testing.T) {
-	sent := wireRequest{"PATCH", podsPath + "/web", "application/strategic-merge-patch+json", "", `{"spec":{"volumes":[{"$retainKeys":[[]],"name":"v"}]}}`}
+func TestAPatchThatPanicsItsLibraryIsRefused(t *testing.T) {
+	sent := wireRequest{"PATCH", podsPath + "/web", "application/strategic-merge-patch+json", "",
+		`{"spec":{"volumes":[{"$retainKeys":[[]],"name":"v"}]}}`}
 	assert.Equal(t, http.StatusInternalServerError, checkRequest(t, sent))
 }
 
@@ -198,12 +209,15 @@ func TestAliasesCountTowardsTheSizeOfABody(t *testing.T) {
 	server := apiserver.New()
 	handler := server.Handler(server.Transport())
 	for repeats, want := range map[int]int{2: http.StatusCreated, 100: http.StatusRequestEntityTooLarge} {
-		body := fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: c%d}, data: {a: &a %s", repeats, strings.Repeat("x", 1<<16))
+		body := fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: c%d}, data: {a: &a %s", repeats,
+			strings.Repeat("x", 1<<16))
 		for i := range repeats {
 			body += fmt.Sprintf(", a%d: *a", i)
 		}
 		const path = "/api/v1/namespaces/default/configmaps"
 		assert.Equal(t, want, answerOf(handler, wireRequest{"POST", path + "?dryRun=All", "application/yaml", "", body + "}}"}).Code)
-		assert.Equal(t, want, answerOf(handler, wireRequest{"PATCH", fmt.Sprint(path, "/c", repeats, "?fieldManager=me"), "application/apply-patch+yaml", "", body + "}}"}).Code)
+		assert.Equal(t, want, answerOf(handler,
+			wireRequest{"PATCH", fmt.Sprint(path, "/c", repeats, "?fieldManager=me"), "application/apply-patch+yaml",
+				"", body + "}}"}).Code)
 	}
 }

@@ -20,10 +20,12 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
+// Requests are read as in k8s.io/apiserver/pkg/endpoints/request/requestinfo.go.
+
 // maxBodyBytes is the real server's limit.
 const maxBodyBytes = 3 << 20
 
-// parse reads an HTTP request for a resource. The warnings are about its body.
+// parse reads an HTTP request for a resource. It also returns warnings about the body.
 func (h handler) parse(r *http.Request) (request Request, warnings []string, err error) {
 	resource, err := h.parsePath(r, &request)
 	if err != nil {
@@ -39,7 +41,7 @@ func (h handler) parse(r *http.Request) (request Request, warnings []string, err
 	if len(body) > maxBodyBytes {
 		return request, nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", maxBodyBytes))
 	}
-	// A malformed type comes out empty, which nothing below accepts.
+	// A malformed media type is parsed as empty, and is then refused as unsupported.
 	mediaType, _, _ := mime.ParseMediaType(cmp.Or(r.Header.Get("Content-Type"), runtime.ContentTypeJSON))
 	if strings.HasSuffix(mediaType, "yaml") && expandsTooFar(body) {
 		return request, nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d, with YAML aliases expanded", maxBodyBytes))
@@ -51,7 +53,8 @@ func (h handler) parse(r *http.Request) (request Request, warnings []string, err
 		} else if resource.rules.Extension && mediaType != runtime.ContentTypeJSON && mediaType != runtime.ContentTypeYAML {
 			err = errOnlyText()
 		} else {
-			request.Object, warnings, err = decodeObject(body, mediaType, resource.rules.BodyKind(request.Subresource), request.FieldValidation)
+			request.Object, warnings, err = decodeObject(body, mediaType, resource.rules.BodyKind(request.Subresource),
+				request.FieldValidation)
 		}
 	case Patch:
 		request.PatchType, request.Patch = types.PatchType(mediaType), body
@@ -117,7 +120,7 @@ func parseQuery(r *http.Request, request *Request) error {
 		request.DeleteOptions = metav1.DeleteOptions{}
 		request.DryRun, request.Force = len(write.DryRun) > 0, write.Force != nil && *write.Force
 		request.FieldManager, request.FieldValidation = write.FieldManager, write.FieldValidation
-		// The three verbs check the options that they share in the same way.
+		// Create, update and patch validate their common options in the same way.
 		shared := metav1.CreateOptions{DryRun: write.DryRun, FieldManager: write.FieldManager, FieldValidation: write.FieldValidation}
 		name := map[Verb]string{Create: "CreateOptions", Update: "UpdateOptions", Patch: "PatchOptions"}[request.Verb]
 		return invalidOptions(name, metavalidation.ValidateCreateOptions(&shared))
@@ -146,7 +149,7 @@ func decodeObject(body []byte, mediaType string, wanted schema.GroupVersionKind,
 	var warnings []string
 	object, found, err := serializer.StrictSerializer.Decode(body, &wanted, nil)
 	if strict, ok := runtime.AsStrictDecodingError(err); ok {
-		warnings, err = judgeFields(validation, strict.Errors())
+		warnings, err = applyFieldValidation(validation, strict.Errors())
 	}
 	switch {
 	case err != nil && found != nil && found.Kind != "":
@@ -154,14 +157,16 @@ func decodeObject(body []byte, mediaType string, wanted schema.GroupVersionKind,
 	case err != nil:
 		return nil, nil, badRequest("the object provided is unrecognized (must be of type %s): %v", wanted.Kind, err)
 	case found.Kind != wanted.Kind:
-		return nil, nil, badRequest("%s in version %q cannot be handled as a %s: %v", found.Kind, found.Version, wanted.Kind, errUnknownConversion(*found, wanted))
+		return nil, nil, badRequest("%s in version %q cannot be handled as a %s: %v", found.Kind, found.Version,
+			wanted.Kind, errUnknownConversion(*found, wanted))
 	case *found != wanted && wanted.Kind != "Eviction":
-		return nil, nil, badRequest("the API version in the data (%s) does not match the expected API version (%s)", found.GroupVersion(), wanted.GroupVersion())
+		return nil, nil, badRequest("the API version in the data (%s) does not match the expected API version (%s)",
+			found.GroupVersion(), wanted.GroupVersion())
 	}
 	return object, warnings, nil
 }
 
-// decodeUntyped leaves unknown fields to the server, which has the schema.
+// decodeUntyped keeps unknown fields. The server prunes them later, with the CRD's schema.
 func decodeUntyped(body []byte, mediaType string, resource *Resource) (object runtime.Object, err error) {
 	switch {
 	case mediaType == runtime.ContentTypeProtobuf && !resource.Custom:
@@ -193,7 +198,7 @@ func decodeDeleteOptions(body []byte, mediaType string) (metav1.DeleteOptions, e
 	if err != nil {
 		return metav1.DeleteOptions{}, err
 	}
-	// Clients send these under any group's version, known to the scheme or not.
+	// Clients send DeleteOptions with the apiVersion of any group, even one that the scheme does not know.
 	var options anyDeleteOptions
 	if _, _, err := serializer.Serializer.Decode(body, nil, &options); err != nil {
 		return metav1.DeleteOptions{}, apierrors.NewBadRequest(err.Error())
@@ -201,7 +206,7 @@ func decodeDeleteOptions(body []byte, mediaType string) (metav1.DeleteOptions, e
 	return options.DeleteOptions, nil
 }
 
-// anyDeleteOptions is in no scheme, so serializers fill it without looking at its apiVersion.
+// anyDeleteOptions is registered in no scheme, so serializers decode into it without checking the apiVersion.
 type anyDeleteOptions struct {
 	metav1.DeleteOptions `json:",inline"`
 }

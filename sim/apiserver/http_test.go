@@ -36,8 +36,8 @@ const (
 	acceptTable = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json"
 )
 
-// site is a server on a loopback port. Its tables are an hour ahead of its store.
-type site struct {
+// testServer is a server on a loopback port. The clock of its tables is an hour ahead, so objects are an hour old.
+type testServer struct {
 	*testing.T
 	config *rest.Config
 	client kubernetes.Interface
@@ -47,15 +47,16 @@ type anHourAhead struct{ apiserver.Transport }
 
 func (anHourAhead) Now() time.Time { return time.Now().Add(time.Hour) }
 
-func newSite(t *testing.T, contentType string) site {
+func newTestServer(t *testing.T, contentType string) testServer {
 	server := apiserver.New()
 	listener := httptest.NewServer(server.Handler(anHourAhead{server.Transport()}))
 	t.Cleanup(listener.Close)
-	config := &rest.Config{Host: listener.URL, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: contentType, AcceptContentTypes: contentType}}
-	return site{t, config, kubernetes.NewForConfigOrDie(config)}
+	config := &rest.Config{Host: listener.URL, QPS: -1,
+		ContentConfig: rest.ContentConfig{ContentType: contentType, AcceptContentTypes: contentType}}
+	return testServer{t, config, kubernetes.NewForConfigOrDie(config)}
 }
 
-func (s site) open(method, path, accept, body string) (code int, contentType string, answer io.Reader) {
+func (s testServer) open(method, path, accept, body string) (code int, contentType string, answer io.Reader) {
 	request, err := http.NewRequestWithContext(s.Context(), method, s.config.Host+path, strings.NewReader(body))
 	require.NoError(s, err)
 	request.Header.Set("Accept", accept)
@@ -65,7 +66,7 @@ func (s site) open(method, path, accept, body string) (code int, contentType str
 	return response.StatusCode, response.Header.Get("Content-Type"), response.Body
 }
 
-func (s site) post(path, body string) {
+func (s testServer) post(path, body string) {
 	code, _, answer := s.open(http.MethodPost, path, "", body)
 	text, err := io.ReadAll(answer)
 	require.NoError(s, err)
@@ -75,7 +76,7 @@ func (s site) post(path, body string) {
 func TestHTTPClientAndInformerInEachEncoding(t *testing.T) {
 	for _, contentType := range []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf} {
 		t.Run(contentType, func(t *testing.T) {
-			s, ctx := newSite(t, contentType), t.Context()
+			s, ctx := newTestServer(t, contentType), t.Context()
 			_, answered, _ := s.open(http.MethodGet, claimsPath, contentType, "")
 			assert.Equal(t, contentType, answered)
 
@@ -108,10 +109,11 @@ func TestHTTPClientAndInformerInEachEncoding(t *testing.T) {
 }
 
 func TestHTTPWatchSendsInitialEventsAndTimesOut(t *testing.T) {
-	s := newSite(t, runtime.ContentTypeProtobuf)
+	s := newTestServer(t, runtime.ContentTypeProtobuf)
 	s.post(claimsPath, claimBody)
 	stream, err := s.client.CoreV1().PersistentVolumeClaims("default").Watch(t.Context(), metav1.ListOptions{
-		SendInitialEvents: new(true), AllowWatchBookmarks: true, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan, TimeoutSeconds: new(int64(1)),
+		SendInitialEvents: new(true), AllowWatchBookmarks: true,
+		ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan, TimeoutSeconds: new(int64(1)),
 	})
 	require.NoError(t, err)
 	var seen []watch.EventType
@@ -122,7 +124,7 @@ func TestHTTPWatchSendsInitialEventsAndTimesOut(t *testing.T) {
 }
 
 func TestHTTPMetadataOnly(t *testing.T) {
-	s := newSite(t, "")
+	s := newTestServer(t, "")
 	s.post(claimsPath, claimBody)
 	claims := metadata.NewForConfigOrDie(s.config).Resource(corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims")).Namespace("default")
 	one, err := claims.Get(t.Context(), "data", metav1.GetOptions{})
@@ -137,7 +139,7 @@ func TestHTTPMetadataOnly(t *testing.T) {
 }
 
 func TestHTTPDiscoveryAndOpenAPI(t *testing.T) {
-	discovery := newSite(t, "").client.Discovery()
+	discovery := newTestServer(t, "").client.Discovery()
 	version, err := discovery.ServerVersion()
 	require.NoError(t, err)
 	assert.Equal(t, "34", version.Minor)
@@ -152,7 +154,8 @@ func TestHTTPDiscoveryAndOpenAPI(t *testing.T) {
 	core, err := openapi3.NewRoot(discovery.OpenAPIV3()).GVSpec(schema.GroupVersion{Version: "v1"})
 	require.NoError(t, err)
 	schemas := core.Components.Schemas
-	spec, _, err := strategicpatch.PatchMetaFromOpenAPIV3{SchemaList: schemas, Schema: schemas["io.k8s.api.core.v1.Pod"]}.LookupPatchMetadataForStruct("spec")
+	spec, _, err := strategicpatch.PatchMetaFromOpenAPIV3{SchemaList: schemas,
+		Schema: schemas["io.k8s.api.core.v1.Pod"]}.LookupPatchMetadataForStruct("spec")
 	require.NoError(t, err)
 	_, containers, err := spec.LookupPatchMetadataForSlice("containers")
 	require.NoError(t, err)
@@ -160,7 +163,7 @@ func TestHTTPDiscoveryAndOpenAPI(t *testing.T) {
 }
 
 func TestHTTPTables(t *testing.T) {
-	s := newSite(t, "")
+	s := newTestServer(t, "")
 	s.post(claimsPath, claimBody)
 	var table metav1.Table
 	_, _, answer := s.open(http.MethodGet, claimsPath, acceptTable, "")
@@ -183,7 +186,7 @@ func TestHTTPTables(t *testing.T) {
 }
 
 func TestHTTPScale(t *testing.T) {
-	s, ctx := newSite(t, runtime.ContentTypeProtobuf), t.Context()
+	s, ctx := newTestServer(t, runtime.ContentTypeProtobuf), t.Context()
 	s.post("/apis/apps/v1/namespaces/default/statefulsets", `{"metadata":{"name":"db"},"spec":{"selector":{"matchLabels":{"app":"db"}},
 		"template":{"metadata":{"labels":{"app":"db"}},"spec":{"containers":[{"name":"db","image":"db"}]}}}}`)
 	sets := s.client.AppsV1().StatefulSets("default")
@@ -209,7 +212,7 @@ func TestHTTPScale(t *testing.T) {
 }
 
 func TestHTTPStatusCodes(t *testing.T) {
-	s := newSite(t, "")
+	s := newTestServer(t, "")
 	for _, test := range []struct {
 		method, path, accept, body string
 		code                       int
@@ -235,7 +238,7 @@ func TestHTTPStatusCodes(t *testing.T) {
 
 func TestHTTPStuckWatcherStallsNobody(t *testing.T) {
 	const path, count = "/api/v1/namespaces/default/configmaps", 40
-	s := newSite(t, runtime.ContentTypeProtobuf)
+	s := newTestServer(t, runtime.ContentTypeProtobuf)
 	s.open(http.MethodGet, path+"?watch=true", "", "")
 	stream, err := s.client.CoreV1().ConfigMaps("default").Watch(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)

@@ -12,6 +12,8 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/tables"
 )
 
+// Tables and partial metadata follow k8s.io/apiserver/pkg/endpoints/handlers/response.go.
+
 // The kinds that a client can ask for in place of the objects themselves.
 const (
 	asTable        = "Table"
@@ -19,14 +21,14 @@ const (
 	asMetadataList = "PartialObjectMetadataList"
 )
 
-// view turns the objects of one request into what its client asked for.
+// view converts the objects of one request to the representation that its client asked for.
 type view struct {
 	format
 	kind    *kinds.Kind
 	include metav1.IncludeObjectPolicy
 	now     func() time.Time
-	// headed says that the columns have been sent. A watch sends them once.
-	headed bool
+	// sentColumns records that the column definitions have been sent. A watch sends them only once.
+	sentColumns bool
 }
 
 func (h handler) viewFor(r *http.Request, request Request) (*view, error) {
@@ -83,8 +85,8 @@ func (v *view) table(items []runtime.Object, listMeta metav1.ListMeta) (*metav1.
 		v.kind, layout = kinds.Scale, tables.For(items[0])
 	}
 	result := &metav1.Table{TypeMeta: metaKind(asTable), ListMeta: listMeta, Rows: []metav1.TableRow{}}
-	if !v.headed {
-		result.ColumnDefinitions, v.headed = layout.Columns, true
+	if !v.sentColumns {
+		result.ColumnDefinitions, v.sentColumns = layout.Columns, true
 	}
 	for _, item := range items {
 		row := layout.Row(v.kind.ToStored(item.(kinds.Object)), now)
@@ -102,7 +104,7 @@ func (v *view) table(items []runtime.Object, listMeta metav1.ListMeta) (*metav1.
 	return result, nil
 }
 
-// itemsOf takes a single object as a list of one.
+// itemsOf returns the items of a list, or a single object as the only item.
 func itemsOf(object runtime.Object) ([]runtime.Object, metav1.ListMeta, error) {
 	if single, ok := object.(metav1.Object); ok {
 		return []runtime.Object{object}, metav1.ListMeta{ResourceVersion: single.GetResourceVersion()}, nil

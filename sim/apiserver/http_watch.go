@@ -13,6 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
+// Watches over HTTP follow k8s.io/apiserver/pkg/endpoints/handlers/watch.go. Unlike there, a client that reads slowly
+// is not dropped; only one that has stopped reading is.
+
 // eventTimeout ends the watch of a client that has stopped reading, whose queue would grow forever.
 const eventTimeout = time.Minute
 
@@ -28,14 +31,14 @@ func (h handler) serveWatch(w http.ResponseWriter, r *http.Request, request Requ
 	}
 	w.Header().Set("Content-Type", contentType)
 	if err != nil {
-		// The real server has sent its 200 by the time it finds this out.
+		// The real server has already sent status 200 when it finds this error, so the error comes as an event.
 		_ = v.writeEvent(w, watch.Event{Type: watch.Error, Object: &asStatusError(err).ErrStatus})
 		return
 	}
 	defer stream.Stop()
 	connection := http.NewResponseController(w)
 	for err = connection.Flush(); err == nil; {
-		// A writer without deadlines is not a network connection.
+		// Only a network connection supports deadlines, and other writers do not need them.
 		_ = connection.SetWriteDeadline(time.Time{})
 		select {
 		case <-r.Context().Done():

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// marshal gives an object's JSON as the real server has it, where its Go type would print another.
+// marshal encodes an object as the real server would, correcting the places where its Go type prints something else.
 func marshal(object runtime.Object) ([]byte, error) {
 	body, err := json.Marshal(object)
 	if err != nil {
@@ -18,7 +18,7 @@ func marshal(object runtime.Object) ([]byte, error) {
 	}
 	switch object.(type) {
 	case *storagev1.CSINode, *storagev1.CSINodeList:
-		// The Go type has gained a status since 1.34, and always prints it.
+		// The Go type has gained a status field since 1.34, and prints it even when it is empty.
 		return bytes.ReplaceAll(body, []byte(`,"status":{}`), nil), nil
 	case *snapshotv1.VolumeSnapshotContent:
 		return withoutNullMode(body), nil
@@ -33,7 +33,8 @@ func withoutNullMode(body []byte) []byte {
 	return bytes.ReplaceAll(body, []byte(`,"sourceVolumeMode":null`), nil)
 }
 
-// asCustomList gives each item its kind, and the list a continue token even if it is empty.
+// asCustomList makes a list look like one of custom resources, in which each item has its kind and the continue token
+// is present even if empty.
 func asCustomList(body []byte) ([]byte, error) {
 	var list unstructured.UnstructuredList
 	if err := list.UnmarshalJSON(body); err != nil {

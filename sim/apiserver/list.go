@@ -17,7 +17,9 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
-// selection is the part of a resource that a list or watch asks for.
+// Lists and paging follow k8s.io/apiserver/pkg/storage/etcd3/store.go and k8s.io/apiserver/pkg/storage/continue.go.
+
+// selection is the namespace and the selectors of a list or a watch.
 type selection struct {
 	kind      *kinds.Kind
 	namespace string
@@ -44,7 +46,8 @@ func (c *call) selection() (selection, error) {
 		return s, err
 	}
 	if s.revision, err = parseRevision(options.ResourceVersion); err != nil {
-		return s, badRequest("invalid resource version: %v", field.Invalid(field.NewPath("resourceVersion"), options.ResourceVersion, err.Error()))
+		return s, badRequest("invalid resource version: %v",
+			field.Invalid(field.NewPath("resourceVersion"), options.ResourceVersion, err.Error()))
 	}
 	return s, nil
 }
@@ -55,7 +58,7 @@ func (s selection) matches(e *entry) bool {
 		(s.fields.Empty() || s.fields.Matches(e.selectable.of(s.kind, e.object)))
 }
 
-// selectable remembers the fields of an entry, which every kubelet's watch asks for at each write.
+// selectable caches an entry's selectable fields, because the watch of every kubelet needs them at each write.
 type selectable struct {
 	kind   *kinds.Kind
 	fields fields.Fields
@@ -76,7 +79,7 @@ func (c *call) list() (runtime.Object, error) {
 	return c.kind.NewList(objects, listMeta)
 }
 
-// position is where a list goes on: the contents of a continue token.
+// position is the content of a continue token. It says where the next page starts.
 type position struct {
 	Revision uint64 `json:"rv"`
 	Start    string `json:"start"`
@@ -93,7 +96,7 @@ func (c *call) page() ([]kinds.Object, metav1.ListMeta, error) {
 	}
 	limit := c.ListOptions.Limit
 	if c.ListOptions.ResourceVersion == "0" {
-		limit = 0 // The watch cache serves this, whole.
+		limit = 0 // The real server serves this from its watch cache, which ignores the limit.
 	}
 	entries := c.table.at(from.Revision)
 	start, _ := search(entries, from.Start)
@@ -150,6 +153,7 @@ func (c *call) firstPosition(requested uint64) (position, error) {
 
 func revisionTooLarge(requested, current uint64) error {
 	err := apierrors.NewTimeoutError(fmt.Sprintf("Too large resource version: %d, current: %d", requested, current), 1)
-	err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge, Message: "Too large resource version"}}
+	err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge,
+		Message: "Too large resource version"}}
 	return err
 }

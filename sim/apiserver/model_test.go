@@ -21,7 +21,7 @@ import (
 
 var configMaps = corev1.SchemeGroupVersion.WithResource("configmaps")
 
-// modelled is all that the model knows of an object.
+// modelled is the part of an object that the model tracks.
 type modelled struct {
 	colour            string
 	held, terminating bool
@@ -31,7 +31,8 @@ type modelled struct {
 func modelOf(object runtime.Object) (string, modelled) {
 	meta := object.(metav1.Object)
 	version, _ := strconv.Atoi(meta.GetResourceVersion())
-	return meta.GetName(), modelled{meta.GetLabels()["colour"], len(meta.GetFinalizers()) > 0, meta.GetDeletionTimestamp() != nil, version}
+	return meta.GetName(), modelled{meta.GetLabels()["colour"], len(meta.GetFinalizers()) > 0,
+		meta.GetDeletionTimestamp() != nil, version}
 }
 
 type modelEvent struct {
@@ -40,7 +41,7 @@ type modelEvent struct {
 	object modelled
 }
 
-// model is a store as a list of its states: states[i] is that at version first+i.
+// model is a reference implementation of the store, as a list of its states. states[i] is the state at version first+i.
 type model struct {
 	first  int
 	states []map[string]modelled
@@ -49,7 +50,7 @@ type model struct {
 func (m *model) now() map[string]modelled { return m.states[len(m.states)-1] }
 func (m *model) version() int             { return m.first + len(m.states) - 1 }
 
-// put removes the object if it is nil.
+// put stores an object, or removes it if the object is nil.
 func (m *model) put(name string, object *modelled) {
 	next := maps.Clone(m.now())
 	delete(next, name)
@@ -66,7 +67,7 @@ func (m *model) at(version int, colour string) map[string]modelled {
 	return selected
 }
 
-// since gives the differences between one selected state and the next.
+// since returns the watch events that follow a version, by comparing each selected state with the next.
 func (m *model) since(version int, colour string) (events []modelEvent) {
 	for ; version < m.version(); version++ {
 		before, after := m.at(version, colour), m.at(version+1, colour)
@@ -87,7 +88,8 @@ func (m *model) since(version int, colour string) (events []modelEvent) {
 	return events
 }
 
-// write takes a request that asks for wanted, on condition of its version if it has one, and gives the reason for a refusal.
+// write applies a request to the model, and returns the reason if it is refused. If wanted has a version, that is a
+// precondition.
 func (m *model) write(verb apiserver.Verb, name string, wanted modelled, dryRun bool) metav1.StatusReason {
 	old, exists := m.now()[name]
 	next := &modelled{wanted.colour, wanted.held, old.terminating, old.version}
@@ -128,7 +130,8 @@ func requestFor(verb apiserver.Verb, name string, wanted modelled, dryRun bool) 
 		request.Object = &corev1.ConfigMap{ObjectMeta: meta}
 	case apiserver.Patch:
 		request.PatchType = types.MergePatchType
-		request.Patch = fmt.Appendf(nil, `{"metadata":{"labels":{"colour":%q},"finalizers":%s%s}}`, wanted.colour, finalizers, condition)
+		request.Patch = fmt.Appendf(nil, `{"metadata":{"labels":{"colour":%q},"finalizers":%s%s}}`, wanted.colour,
+			finalizers, condition)
 	default:
 		if condition != "" {
 			request.DeleteOptions.Preconditions = &metav1.Preconditions{ResourceVersion: &meta.ResourceVersion}
@@ -144,8 +147,9 @@ func selecting(colour string) metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: "colour=" + colour}
 }
 
-// listInPages calls between after each page, and gives the version of the first.
-func listInPages(t *testing.T, server *apiserver.Server, options metav1.ListOptions, between func()) (objects map[string]modelled, version int) {
+// listInPages calls between after each page, and returns the resourceVersion of the first page.
+func listInPages(t *testing.T, server *apiserver.Server, options metav1.ListOptions,
+	between func()) (objects map[string]modelled, version int) {
 	objects = map[string]modelled{}
 	for {
 		response := server.Do(apiserver.Request{Verb: apiserver.List, Resource: configMaps, ListOptions: options})
@@ -172,7 +176,8 @@ func TestStoreAndWatchesAgreeWithAModel(t *testing.T) {
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { compareWithModel(t, rand.New(rand.NewPCG(seed, 0)), reached) })
 	}
-	require.Subset(t, slices.Collect(maps.Keys(reached)), []string{"AlreadyExists", "NotFound", "Conflict", "ADDED", "MODIFIED", "DELETED", "terminating true"})
+	require.Subset(t, slices.Collect(maps.Keys(reached)),
+		[]string{"AlreadyExists", "NotFound", "Conflict", "ADDED", "MODIFIED", "DELETED", "terminating true"})
 }
 
 func compareWithModel(t *testing.T, random *rand.Rand, reached map[string]bool) {
@@ -185,10 +190,12 @@ func compareWithModel(t *testing.T, random *rand.Rand, reached map[string]bool) 
 	write := func() {
 		verb, name := apiserver.Verb(pick("create", "update", "patch", "delete")), pick("a", "b", "c", "d", "e")
 		old, dryRun := m.now()[name], random.IntN(10) == 0
-		wanted := modelled{colour: pick("red", "blue"), held: random.IntN(2) == 0, version: []int{0, old.version, anyVersion()}[random.IntN(3)]}
+		wanted := modelled{colour: pick("red", "blue"), held: random.IntN(2) == 0,
+			version: []int{0, old.version, anyVersion()}[random.IntN(3)]}
 		response := server.Do(requestFor(verb, name, wanted, dryRun))
 		reason := m.write(verb, name, wanted, dryRun)
-		require.Equal(t, reason, apierrors.ReasonForError(response.Err), "%s %s from %+v to %+v: %v", verb, name, old, wanted, response.Err)
+		require.Equal(t, reason, apierrors.ReasonForError(response.Err), "%s %s from %+v to %+v: %v", verb, name, old,
+			wanted, response.Err)
 		require.Equal(t, reason == "", response.Err == nil, response.Err)
 		reached[string(reason)], reached[fmt.Sprint("terminating ", old.terminating)] = true, true
 	}
@@ -202,14 +209,15 @@ func compareWithModel(t *testing.T, random *rand.Rand, reached map[string]bool) 
 			continue
 		}
 
-		// A list of any version shows that moment, whatever is written between its pages.
+		// A list at a version shows the state at that version, whatever is written between its pages.
 		colour, from := pick("", "red", "blue"), anyVersion()
 		options := selecting(colour)
 		options.ResourceVersion, options.ResourceVersionMatch, options.Limit = strconv.Itoa(from), metav1.ResourceVersionMatchExact, random.Int64N(3)
 		listed, _ := listInPages(t, server, options, write)
 		require.Equal(t, m.at(from, colour), listed)
 
-		// A watch from there tells every later difference, past or still to come, once and in order.
+		// A watch from that version delivers every later change once and in order, whether it came before or after the
+		// watch began.
 		var events []modelEvent
 		options.ResourceVersionMatch, options.Limit = "", 0
 		stop, err := server.Subscribe(apiserver.Request{Resource: configMaps, ListOptions: options}, func(event watch.Event) {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,17 +25,20 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
+// Patching follows k8s.io/apiserver/pkg/endpoints/handlers/patch.go.
+
 const maxPatchOperations = 10000
 
-func init() {
-	// A few copy operations could otherwise double an object until memory runs out.
-	jsonpatch.AccumulatedCopySizeLimit = maxBodyBytes
-}
+// limitPatchCopies keeps a few copy operations from doubling an object until memory runs out. The library has only a
+// global setting, so it is set when the first server is made, and not when this package is imported.
+var limitPatchCopies = sync.OnceFunc(func() { jsonpatch.AccumulatedCopySizeLimit = maxBodyBytes })
 
 func (c *call) patch() (kinds.Object, error) {
-	if c.kind.CustomResource() && !slices.Contains([]types.PatchType{types.JSONPatchType, types.MergePatchType, types.ApplyYAMLPatchType}, c.PatchType) {
-		return nil, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType, "the body of the request was in an unknown format - "+
-			"accepted media types include: application/json-patch+json, application/merge-patch+json, application/apply-patch+yaml")
+	if c.kind.CustomResource() && !slices.Contains([]types.PatchType{types.JSONPatchType, types.MergePatchType,
+		types.ApplyYAMLPatchType}, c.PatchType) {
+		return nil, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
+			"the body of the request was in an unknown format - "+
+				"accepted media types include: application/json-patch+json, application/merge-patch+json, application/apply-patch+yaml")
 	}
 	var apply func(kinds.Object) (kinds.Object, error)
 	switch c.PatchType {
@@ -62,7 +66,7 @@ func (c *call) patch() (kinds.Object, error) {
 	if before == nil {
 		return nil, apierrors.NewNotFound(c.kind.GroupResource(), c.Name)
 	}
-	object, err := surviving(apply, c.kind.WithTypeMeta(c.kind.FromStored(before.object)))
+	object, err := recoverPatch(apply, c.kind.WithTypeMeta(c.kind.FromStored(before.object)))
 	if err != nil {
 		return nil, err
 	}
@@ -75,8 +79,9 @@ func (c *call) patch() (kinds.Object, error) {
 	return c.overwrite(before, object)
 }
 
-// surviving answers 500, as the real server does, where a malformed patch makes its library panic.
-func surviving(apply func(kinds.Object) (kinds.Object, error), old kinds.Object) (patched kinds.Object, err error) {
+// recoverPatch turns a panic of the patch library into status 500, as the real server does. Some malformed patches
+// cause one.
+func recoverPatch(apply func(kinds.Object) (kinds.Object, error), old kinds.Object) (patched kinds.Object, err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = apierrors.NewInternalError(fmt.Errorf("the patch is malformed: %v", value))
@@ -95,8 +100,9 @@ func (c *call) jsonPatch(old kinds.Object) (kinds.Object, error) {
 	var operations []operation
 	unknown, err := strictjson.UnmarshalStrict(c.Patch, &operations)
 	if err != nil {
-		// The real message has the name of the real server's type in it.
-		return nil, badRequest("error decoding patch: %s", strings.ReplaceAll(err.Error(), "apiserver.operation", "handlers.jsonPatchOp"))
+		// The message names a Go type, which must be the real server's.
+		return nil, badRequest("error decoding patch: %s",
+			strings.ReplaceAll(err.Error(), "apiserver.operation", "handlers.jsonPatchOp"))
 	}
 	for i, problem := range unknown {
 		unknown[i] = fmt.Errorf("json patch %w", problem)
@@ -185,7 +191,7 @@ func (c *call) strategicPatch(old kinds.Object) (kinds.Object, error) {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	return c.kind.PatchParts(old, patch, func(old kinds.Object) (kinds.Object, error) {
-		// Merging uses the patch up.
+		// Merging modifies the patch, and this function may be called twice.
 		return c.mergeStrategically(old, runtime.DeepCopyJSON(patch), strict)
 	})
 }
@@ -243,13 +249,14 @@ func isAny(err error, targets ...error) bool {
 }
 
 func (c *call) checkFields(problems []error) error {
-	warnings, err := judgeFields(c.FieldValidation, problems)
+	warnings, err := applyFieldValidation(c.FieldValidation, problems)
 	c.warn(warnings...)
 	return err
 }
 
-// judgeFields turns unknown and repeated fields into what the request's fieldValidation asks for.
-func judgeFields(validation string, problems []error) (warnings []string, err error) {
+// applyFieldValidation reports unknown and repeated fields as fieldValidation asks: as an error, as warnings, or not at
+// all.
+func applyFieldValidation(validation string, problems []error) (warnings []string, err error) {
 	if len(problems) == 0 || validation == metav1.FieldValidationIgnore {
 		return nil, nil
 	}

@@ -19,7 +19,8 @@ import (
 	"github.com/csisim/csisim/sim/apiserver"
 )
 
-// Each way to write a claim is tried with the text as its size, and as a harmless annotation.
+// Each way to write a PVC is tried twice: with the text as its size, and with the text in an annotation, where it is
+// harmless.
 func TestQuantitiesBeyondTheLimitAreRefusedInEveryWrite(t *testing.T) {
 	const typed = `{"apiVersion":"v1","kind":"PersistentVolumeClaim",`
 	claim := typed + `"metadata":{"name":"new","annotations":{"note":"NOTE"}},"spec":{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"SIZE"}}}}`
@@ -33,8 +34,10 @@ func TestQuantitiesBeyondTheLimitAreRefusedInEveryWrite(t *testing.T) {
 		"merge":     {http.MethodPatch, string(types.MergePatchType), patch},
 		"strategic": {http.MethodPatch, string(types.StrategicMergePatchType), patch},
 		"apply":     {http.MethodPatch, string(types.ApplyYAMLPatchType), patch},
-		"replace":   {http.MethodPatch, string(types.JSONPatchType), `[` + setNote + `,{"op":"replace","path":"/spec/resources/requests/storage","value":"SIZE"}]`},
-		"copy":      {http.MethodPatch, string(types.JSONPatchType), `[` + setNote + `,{"op":"copy","path":"/spec/resources/requests/storage","from":"/metadata/annotations/size"}]`},
+		"replace": {http.MethodPatch, string(types.JSONPatchType), `[` + setNote +
+			`,{"op":"replace","path":"/spec/resources/requests/storage","value":"SIZE"}]`},
+		"copy": {http.MethodPatch, string(types.JSONPatchType), `[` + setNote +
+			`,{"op":"copy","path":"/spec/resources/requests/storage","from":"/metadata/annotations/size"}]`},
 	} {
 		send := func(size, note string, respell func(string) string) *httptest.ResponseRecorder {
 			server := apiserver.New()
@@ -71,7 +74,8 @@ func TestQuantitiesBeyondTheLimitAreRefusedInEveryWrite(t *testing.T) {
 	}
 }
 
-// claimAsProtobuf puts the size in after encoding, in place of one as long, because encoding would parse it.
+// claimAsProtobuf encodes a PVC with a dummy size of the same length and then replaces it, because encoding the real
+// size would parse it.
 func claimAsProtobuf(t *testing.T, manifest, size string) string {
 	standIn := strings.Repeat("7", len(size))
 	var claim corev1.PersistentVolumeClaim

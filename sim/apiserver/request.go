@@ -52,15 +52,15 @@ type Request struct {
 
 // Response is the outcome of a Request.
 type Response struct {
-	// Object is the caller's own copy. It is nil when Err is set. A binding, an eviction
-	// and the removal of most kinds outside storage answer with a *metav1.Status.
+	// Object is a copy that the caller may change. It is nil when Err is set. It is a *metav1.Status for a binding, an
+	// eviction, and the removal of most kinds outside storage.
 	Object runtime.Object
 	// Err is always an API status error.
 	Err error
-	// Created tells 201 from 200.
+	// Created is true for status 201, and false for 200.
 	Created  bool
 	Warnings []string
-	// Changes are the writes that took place. Their objects are the store's: read only.
+	// Changes are the writes that took place. Their objects belong to the store and must not be changed.
 	Changes []Change
 	// Attempted is what a refused update or patch would have stored, if it got that far.
 	Attempted runtime.Object
@@ -80,16 +80,16 @@ type Resource struct {
 	// Short is the name that traces and scripts use: "pv", "pvc", "sc", "va", "vac", "vs", "vsc", "vsclass", and
 	// otherwise the lower-case kind.
 	Short string
-	// Custom says that a CustomResourceDefinition defines it. Its objects are unstructured. If another
-	// resource has its lower-case kind as a name, its Short name ends in its group.
+	// Custom says that a CustomResourceDefinition defines the kind. Its objects are unstructured. If its lower-case
+	// kind is already the name of another resource, Short ends in its group.
 	Custom bool
 
 	rules *kinds.Kind
 }
 
-// Transport carries requests from an adapter to a Server. The engine's makes each a step.
+// Transport carries requests from a client to a Server. The simulation's transport makes each request a step.
 type Transport interface {
 	Do(ctx context.Context, request Request) Response
-	// Watch hands out events whose objects are the receiver's own copies.
+	// Watch delivers events whose objects are copies that the receiver may change.
 	Watch(ctx context.Context, request Request) (watch.Interface, error)
 }

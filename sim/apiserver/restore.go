@@ -4,8 +4,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Restore stores an object as another cluster had it, as a restore of etcd would: with its UID, status and
-// times, and without admission or validation. It gets a new resourceVersion, and replaces one of the same name.
+// Restore stores an object from another cluster, as a restore of etcd would. The object keeps its UID, status and
+// times, and skips admission and validation. It gets a new resourceVersion, and replaces any object of the same name.
 func (s *Server) Restore(resource *Resource, namespace string, object runtime.Object) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -25,5 +25,5 @@ func (s *Server) Restore(resource *Resource, namespace string, object runtime.Ob
 	if _, err := c.save(c.table.find(key(c.Namespace, restored.GetName())), restored); err != nil {
 		return err
 	}
-	return c.tendDefinitions()
+	return c.reconcileCRDs()
 }

@@ -14,7 +14,10 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
-// scale serves the subresource that shows a workload as its number of replicas.
+// The scale subresource follows k8s.io/kubernetes/pkg/registry/apps/statefulset/storage/storage.go and its counterparts
+// for Deployments and ReplicaSets.
+
+// scale serves the subresource that reads and sets a workload's number of replicas.
 func (c *call) scale() (kinds.Object, error) {
 	old, err := c.get()
 	if err != nil {
@@ -27,7 +30,8 @@ func (c *call) scale() (kinds.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if problems := apivalidation.ValidateNonnegativeField(int64(wanted.Spec.Replicas), field.NewPath("spec", "replicas")); len(problems) > 0 {
+	if problems := apivalidation.ValidateNonnegativeField(int64(wanted.Spec.Replicas),
+		field.NewPath("spec", "replicas")); len(problems) > 0 {
 		return nil, apierrors.NewInvalid(kinds.Scale.GroupVersionKind().GroupKind(), c.Name, problems)
 	}
 	if wanted.UID != "" && wanted.UID != old.GetUID() {
@@ -47,7 +51,7 @@ func (c *call) scale() (kinds.Object, error) {
 	return scaleOf(object), nil
 }
 
-// wantedScale reads the request's body, or applies its patch, as if Scale were the resource.
+// wantedScale returns the Scale that the request asks for, by decoding its body or applying its patch.
 func (c *call) wantedScale(current kinds.Object) (*autoscalingv1.Scale, error) {
 	defer func(workload *kinds.Kind) { c.kind = workload }(c.kind)
 	c.kind = kinds.Scale

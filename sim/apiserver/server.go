@@ -30,12 +30,13 @@ type Server struct {
 
 	mutex sync.Mutex
 	store store
-	names names
+	names nameGenerator
 }
 
 // New returns a server that holds only the namespaces that every cluster starts with.
 func New(features ...Feature) *Server {
-	s := &Server{features: features, store: newStore(), names: newNames()}
+	limitPatchCopies()
+	s := &Server{features: features, store: newStore(), names: newNameGenerator()}
 	s.catalog.Store(builtIn())
 	for _, name := range []string{metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease, metav1.NamespaceDefault} {
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
@@ -46,7 +47,7 @@ func New(features ...Feature) *Server {
 	return s
 }
 
-// call is one request on its way through the server, under the lock.
+// call is one request while the server handles it. The server's lock is held throughout.
 type call struct {
 	Request
 	server   *Server
@@ -66,7 +67,7 @@ func (s *Server) Do(request Request) Response {
 	}
 	result, err := c.serve()
 	if err == nil {
-		err = c.tendDefinitions()
+		err = c.reconcileCRDs()
 	}
 	if err != nil {
 		c.response.Err, c.response.Created = asStatusError(err), false
@@ -88,7 +89,7 @@ func (s *Server) begin(request Request) (*call, error) {
 	return &call{Request: request, server: s, resource: resource, kind: resource.rules, table: s.tableOf(resource)}, nil
 }
 
-// serve returns an object that may be the store's own.
+// serve handles the request. The object that it returns may belong to the store.
 func (c *call) serve() (runtime.Object, error) {
 	if c.Subresource != "" {
 		verbs, ok := c.kind.Subresources[c.Subresource]
@@ -135,7 +136,7 @@ func (c *call) get() (kinds.Object, error) {
 	return c.kind.FromStored(found.object), nil
 }
 
-// Objects returns a resource's objects in list order. They are the store's: read only.
+// Objects returns a resource's objects in list order. They belong to the store and must not be changed.
 func (s *Server) Objects(resource *Resource) []runtime.Object {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -147,7 +148,7 @@ func (s *Server) Objects(resource *Resource) []runtime.Object {
 	return objects
 }
 
-// Object returns one object, or nil if there is none. It is the store's: read only.
+// Object returns one object, or nil if there is none. It belongs to the store and must not be changed.
 func (s *Server) Object(resource *Resource, namespace, name string) runtime.Object {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -171,7 +172,7 @@ func (s *Server) tableOf(resource *Resource) *table {
 	return s.store.table(resource)
 }
 
-// cluster is the server as admission sees it. The caller holds the lock.
+// cluster gives admission plugins read access to the server. The caller holds the lock.
 type cluster struct{ *Server }
 
 func (c cluster) Get(resource schema.GroupVersionResource, name string) kinds.Object {

@@ -45,7 +45,8 @@ func createClaim(t testing.TB, server *apiserver.Server, claim *corev1.Persisten
 
 func patchClaim(server *apiserver.Server, name, patch string) apiserver.Response {
 	return server.Do(apiserver.Request{
-		Verb: apiserver.Patch, Resource: claims, Namespace: "default", Name: name, PatchType: types.MergePatchType, Patch: []byte(patch),
+		Verb: apiserver.Patch, Resource: claims, Namespace: "default", Name: name, PatchType: types.MergePatchType,
+		Patch: []byte(patch),
 	})
 }
 
@@ -82,12 +83,13 @@ func TestObjectsComeBackAsAfterARoundTrip(t *testing.T) {
 		assert.Zero(t, claim.TypeMeta)
 		assert.Zero(t, claim.CreationTimestamp.Nanosecond())
 
-		// A new claim's first update is a write even on a real server.
+		// Even on a real server, the first update of a new PVC moves its resourceVersion. See kinds.Kind.Decode.
 		claim, err := client.CoreV1().PersistentVolumeClaims("default").Update(t.Context(), claim, metav1.UpdateOptions{})
 		require.NoError(t, err)
 		claim.Labels = map[string]string{}
 		claim.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("1024Mi")
-		response := server.Do(apiserver.Request{Verb: apiserver.Update, Resource: claims, Namespace: "default", Name: "a", Object: claim})
+		response := server.Do(apiserver.Request{Verb: apiserver.Update, Resource: claims, Namespace: "default",
+			Name: "a", Object: claim})
 		require.NoError(t, response.Err)
 		assert.Empty(t, response.Changes)
 	})
@@ -114,7 +116,8 @@ func TestResponseReportsChangesAndAttempts(t *testing.T) {
 
 func TestPagesShowOneMomentInKeyOrder(t *testing.T) {
 	server, client := start()
-	_, err := client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default-2"}}, metav1.CreateOptions{})
+	_, err := client.CoreV1().Namespaces().Create(t.Context(),
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default-2"}}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	createClaim(t, server, newClaim("b"))
 	createClaim(t, server, newClaim("a"))
@@ -140,7 +143,8 @@ func TestLookup(t *testing.T) {
 	server := apiserver.New()
 	for name, short := range map[string]string{
 		"va": "va", "VolumeAttachment": "va", "volumeattachments.storage.k8s.io": "va", "storageclasses.v1.storage.k8s.io": "sc",
-		"persistentvolume": "pv", "pvc": "pvc", "sts": "statefulset", "csistoragecapacities": "csistoragecapacity", "endpoints": "endpoints",
+		"persistentvolume": "pv", "pvc": "pvc", "sts": "statefulset", "csistoragecapacities": "csistoragecapacity",
+		"endpoints": "endpoints",
 	} {
 		found, ok := server.Lookup(name)
 		require.True(t, ok, name)
@@ -157,7 +161,8 @@ func TestEveryResourceCanBeListed(t *testing.T) {
 	for _, served := range server.Resources() {
 		response := server.Do(apiserver.Request{Verb: apiserver.List, Resource: served.GroupVersionResource})
 		require.NoError(t, response.Err, served.Kind)
-		assert.Contains(t, fmt.Sprintf("%T %s", response.Object, response.Object.GetObjectKind().GroupVersionKind().Kind), served.Kind+"List")
+		assert.Contains(t, fmt.Sprintf("%T %s", response.Object,
+			response.Object.GetObjectKind().GroupVersionKind().Kind), served.Kind+"List")
 	}
 }
 

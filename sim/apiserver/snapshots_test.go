@@ -35,10 +35,12 @@ func serverWithSnapshots(t *testing.T) *apiserver.Server {
 	_, err = client.VolumeSnapshotClasses().Create(t.Context(),
 		&snapshotv1.VolumeSnapshotClass{ObjectMeta: named, Driver: "d", DeletionPolicy: "Delete"}, metav1.CreateOptions{})
 	require.NoError(t, err)
-	_, err = client.VolumeSnapshotContents().Create(t.Context(), &snapshotv1.VolumeSnapshotContent{ObjectMeta: named, Spec: snapshotv1.VolumeSnapshotContentSpec{
-		Driver: "d", DeletionPolicy: "Delete", SourceVolumeMode: new(corev1.PersistentVolumeBlock),
-		Source: snapshotv1.VolumeSnapshotContentSource{VolumeHandle: new("1")}, VolumeSnapshotRef: corev1.ObjectReference{Namespace: "default", Name: "a"},
-	}}, metav1.CreateOptions{})
+	_, err = client.VolumeSnapshotContents().Create(t.Context(),
+		&snapshotv1.VolumeSnapshotContent{ObjectMeta: named, Spec: snapshotv1.VolumeSnapshotContentSpec{
+			Driver: "d", DeletionPolicy: "Delete", SourceVolumeMode: new(corev1.PersistentVolumeBlock),
+			Source:            snapshotv1.VolumeSnapshotContentSource{VolumeHandle: new("1")},
+			VolumeSnapshotRef: corev1.ObjectReference{Namespace: "default", Name: "a"},
+		}}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	return server
 }
@@ -46,7 +48,8 @@ func serverWithSnapshots(t *testing.T) *apiserver.Server {
 func mergeInto(server *apiserver.Server, kind, subresource, patch string) apiserver.Response {
 	served, _ := server.Lookup(kind)
 	request := apiserver.Request{
-		Verb: apiserver.Patch, Resource: served.GroupVersionResource, Subresource: subresource, Name: "a", PatchType: types.MergePatchType, Patch: []byte(patch),
+		Verb: apiserver.Patch, Resource: served.GroupVersionResource, Subresource: subresource, Name: "a",
+		PatchType: types.MergePatchType, Patch: []byte(patch),
 	}
 	if served.Namespaced {
 		request.Namespace = "default"
@@ -57,7 +60,8 @@ func mergeInto(server *apiserver.Server, kind, subresource, patch string) apiser
 func TestSnapshotKindsKeepTheRulesOfTheirDefinitions(t *testing.T) {
 	server := serverWithSnapshots(t)
 	for _, c := range []struct{ kind, subresource, patch, want string }{
-		{"vs", "", `{"spec":{"source":{"persistentVolumeClaimName":"b"}}}`, `Invalid value: "string": persistentVolumeClaimName is immutable`},
+		{"vs", "", `{"spec":{"source":{"persistentVolumeClaimName":"b"}}}`,
+			`Invalid value: "string": persistentVolumeClaimName is immutable`},
 		{"vs", "", `{"spec":{"source":{"persistentVolumeClaimName":null}}}`, "persistentVolumeClaimName is required once set"},
 		{"vs", "", `{"spec":{"source":{"volumeSnapshotContentName":"b"}}}`, `spec.source: Invalid value: "object": exactly one of`},
 		{"vs", "", `{"spec":{"volumeSnapshotClassName":""}}`, "must not be the empty string when set"},
@@ -66,9 +70,11 @@ func TestSnapshotKindsKeepTheRulesOfTheirDefinitions(t *testing.T) {
 		{"vsc", "", `{"spec":{"sourceVolumeMode":"Filesystem"}}`, "sourceVolumeMode is immutable"},
 		{"vsc", "", `{"spec":{"sourceVolumeMode":null}}`, "sourceVolumeMode is required once set"},
 		{"vsc", "", `{"spec":{"volumeSnapshotRef":{"namespace":null}}}`, "both spec.volumeSnapshotRef.name and"},
-		{"vsc", "", `{"spec":{"driver":null}}`, "spec.driver: Required value, <nil>: Invalid value: null: some validation rules were not checked"},
+		{"vsc", "", `{"spec":{"driver":null}}`,
+			"spec.driver: Required value, <nil>: Invalid value: null: some validation rules were not checked"},
 		{"vsc", "status", `{"status":{"restoreSize":-1}}`, "greater than or equal to 0"},
-		{"vsclass", "", `{"deletionPolicy":"Recycle"}`, `deletionPolicy: Unsupported value: "Recycle": supported values: "Delete", "Retain"`},
+		{"vsclass", "", `{"deletionPolicy":"Recycle"}`,
+			`deletionPolicy: Unsupported value: "Recycle": supported values: "Delete", "Retain"`},
 	} {
 		assert.ErrorContains(t, mergeInto(server, c.kind, c.subresource, c.patch).Err, c.want, c.patch)
 	}
@@ -95,7 +101,7 @@ func TestSnapshotKindsCountGenerations(t *testing.T) {
 
 func TestSnapshotsOverHTTP(t *testing.T) {
 	const path = "/apis/snapshot.storage.k8s.io/v1/namespaces/default/volumesnapshots"
-	s, ctx := newSite(t, runtime.ContentTypeJSON), t.Context()
+	s, ctx := newTestServer(t, runtime.ContentTypeJSON), t.Context()
 	client := snapshots.NewForConfigOrDie(s.config).SnapshotV1().VolumeSnapshots("default")
 	snapshot, err := client.Create(ctx, newSnapshot(), metav1.CreateOptions{})
 	require.NoError(t, err)

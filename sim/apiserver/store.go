@@ -11,13 +11,16 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
-// historyLength is how many of a resource's latest writes a watch can always start behind.
+// The store follows k8s.io/apiserver/pkg/storage/etcd3/store.go. It has no watch cache, so a read is never stale, and
+// it compacts its history by length instead of by age.
+
+// historyLength is how many of a resource's latest writes are always kept, for watches that start at an older version.
 const historyLength = 1000
 
-// store plays etcd.
+// store takes the place of etcd.
 type store struct {
 	tables map[schema.GroupVersionResource]*table
-	// Events count apart, so that recording one does not renumber every later write.
+	// Events have their own counter, so that one more Event does not change the resourceVersion of every later write.
 	revision, eventRevision *uint64
 }
 
@@ -28,7 +31,7 @@ func newStore() store {
 func (s store) table(resource *Resource) *table {
 	name := resource.GroupVersionResource
 	if resource.Custom {
-		name.Version = "" // The objects outlast a change of the definition, and of its storage version.
+		name.Version = "" // Custom objects stay in one table when their CRD changes, even if its storage version does.
 	}
 	t := s.tables[name]
 	if t == nil {
@@ -48,7 +51,7 @@ type table struct {
 	revision *uint64
 	entries  []*entry // sorted by key
 	history  []write
-	// compacted is the newest revision that history has forgotten.
+	// compacted is the newest revision that has been dropped from history.
 	compacted uint64
 	watchers  []*watcher
 }
@@ -57,7 +60,7 @@ type table struct {
 type entry struct {
 	key    string
 	object kinds.Object
-	// encoded is what etcd would hold. A write of the same bytes is no write.
+	// encoded is what etcd would hold. A write of the same bytes is a no-op.
 	encoded []byte
 	// creator is the field manager that created the object.
 	creator string
@@ -149,9 +152,8 @@ func (t *table) commit(before, after *entry) Change {
 
 func formatRevision(revision uint64) string { return strconv.FormatUint(revision, 10) }
 
-// save stores object in the place of before, which is nil for a creation, and returns what a
-// reader would now get. As in etcd the object goes through its encoding, which rounds times,
-// spells quantities one way and forgets empty lists.
+// save replaces before, which is nil for a creation, and returns what a reader would now get. As with etcd, the object
+// is encoded and decoded, which rounds times, makes quantities canonical and drops empty lists.
 func (c *call) save(before *entry, object kinds.Object) (kinds.Object, error) {
 	after, err := c.encode(object)
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/tables"
 )
 
-// Table gives the columns of kubectl get, and a row for each object, with ages as of now.
+// Table returns the columns that kubectl get prints, and a row for each object. Ages are measured up to now.
 func (r *Resource) Table(objects []runtime.Object, now time.Time) metav1.Table {
 	layout := layoutOf(r.rules)
 	table := metav1.Table{ColumnDefinitions: layout.Columns}
@@ -26,6 +26,6 @@ func layoutOf(kind *kinds.Kind) tables.Layout {
 	if kind.Untyped != nil && kind.GroupVersionResource != kinds.Definitions {
 		return tables.Custom(kind.Untyped.Columns)
 	}
-	// Both kinds of Event have the stored one's columns.
+	// Events of both API groups have the columns of core Events.
 	return tables.For(kind.ToStored(kind.New()))
 }

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// Transport returns the transport that goes straight to the server. Its watches queue without
-// bound, and end with their context or their timeoutSeconds.
+// Transport returns a transport that calls the server directly. Its watches have unbounded queues, and end with their
+// context or their timeoutSeconds.
 func (s *Server) Transport() Transport { return direct{s} }
 
 type direct struct{ server *Server }

@@ -10,6 +10,9 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
+// Updates follow k8s.io/apiserver/pkg/endpoints/handlers/update.go and
+// k8s.io/apiserver/pkg/registry/generic/registry/store.go.
+
 func (c *call) update() (kinds.Object, error) {
 	object, err := c.body()
 	if err != nil {
@@ -19,7 +22,7 @@ func (c *call) update() (kinds.Object, error) {
 	if before == nil && (!c.kind.CreateOnUpdate || c.Subresource != "") {
 		return nil, apierrors.NewNotFound(c.kind.GroupResource(), c.Name)
 	}
-	// The body's UID is a precondition for an update, but only a field for a patch.
+	// In an update, the body's UID is a precondition. In a patch, it is just another field.
 	var uid string
 	if before != nil {
 		uid = string(before.object.GetUID())
@@ -55,8 +58,9 @@ func (c *call) overwrite(before *entry, object kinds.Object) (kinds.Object, erro
 
 	if grace := old.GetDeletionGracePeriodSeconds(); old.GetDeletionTimestamp() != nil && (grace == nil || *grace == 0) &&
 		len(object.GetFinalizers()) == 0 && !kinds.HasSpecFinalizers(object) {
-		// The update is never stored. The caller gets it back under the old resourceVersion,
-		// while watchers see the old object go, finalizer and all.
+		// Removing the last finalizer deletes the object, and the update is never stored. The caller gets the updated
+		// object with the old resourceVersion, while watchers get a DELETED event for the old object, with its
+		// finalizer.
 		unsaved, err := c.encode(object)
 		if err != nil {
 			return nil, err

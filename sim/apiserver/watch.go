@@ -9,18 +9,21 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// watcher gets the writes to its selection that come after the selection's revision.
+// Watches follow k8s.io/apiserver/pkg/storage/cacher/cache_watcher.go, except that a slow watcher is never dropped.
+
+// watcher receives the writes that match its selection and come after the selection's revision.
 type watcher struct {
 	selection
 	deliver func(watch.Event)
 }
 
-// Subscribe opens a watch. It calls deliver first for what the request's resourceVersion has
-// missed (an ADDED for each object if that is "" or "0"), and then at each write until stop is
-// called. deliver runs in order under the server's lock, so it must neither block nor call the
-// server or stop. Its objects are the store's: read only.
+// Subscribe opens a watch. It first calls deliver for the writes since the request's resourceVersion, or with an ADDED
+// event for each object if that is "" or "0". It then calls deliver at each write, until stop is called.
 //
-// A resourceVersion that the server's bounded history no longer reaches gives a 410 Expired error.
+// deliver runs under the server's lock, so it must not block, call the server or call stop. Its objects belong to the
+// store and must not be changed.
+//
+// A resourceVersion that is older than the server's history gives a 410 Expired error.
 func (s *Server) Subscribe(request Request, deliver func(watch.Event)) (stop func(), err error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -86,7 +89,7 @@ func (w *watcher) notify(change write) {
 	case is:
 		w.deliver(watch.Event{Type: watch.Added, Object: w.kind.FromStored(change.after.object)})
 	case was:
-		// The watcher learns nothing of a state that it did not select.
+		// The event carries the old object, so that a watcher never sees a state that its selectors exclude.
 		w.deliver(watch.Event{Type: watch.Deleted, Object: w.kind.FromStored(atRevision(change.before.object, change.revision))})
 	}
 }

@@ -50,7 +50,8 @@ func partNames() (names []string) {
 func main() {
 	pflag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	// A closed pipe must not leave the servers running. Nor can it mean stop: a killed program's socket gives it too.
+	// By default SIGPIPE would end this program and leave the servers running. It cannot serve as a signal to stop
+	// either, because writing to the socket of a killed program raises it too.
 	signal.Ignore(syscall.SIGPIPE)
 	err := run(ctx)
 	stop()

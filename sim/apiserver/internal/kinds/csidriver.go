@@ -7,6 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/storage/csidriver/strategy.go,
+// k8s.io/kubernetes/pkg/apis/storage/v1/defaults.go and k8s.io/kubernetes/pkg/apis/storage/validation/validation.go.
+
 var csiDriverRules = rules[*storagev1.CSIDriver]{
 	Traits: Traits{ConditionalUpdate: true, ReturnDeleted: true, recheck: []check{metadataChange}},
 	defaults: func(driver *storagev1.CSIDriver) {
@@ -28,7 +31,7 @@ var csiDriverRules = rules[*storagev1.CSIDriver]{
 	validate:      validateCSIDriver,
 	prepareUpdate: func(cluster Cluster, driver, old *storagev1.CSIDriver) {
 		dropGatedDriverFields(cluster, driver)
-		// The generation starts at 0, unlike other kinds'.
+		// Unlike that of other kinds, a CSIDriver's generation starts at 0.
 		if !same(&driver.Spec, &old.Spec) {
 			driver.Generation = old.Generation + 1
 		}
@@ -58,14 +61,16 @@ func validateCSIDriver(driver *storagev1.CSIDriver) field.ErrorList {
 	for i, request := range spec.TokenRequests {
 		path := specPath.Child("tokenRequests").Index(i)
 		switch seconds := request.ExpirationSeconds; {
-		case slices.ContainsFunc(spec.TokenRequests[:i], func(other storagev1.TokenRequest) bool { return other.Audience == request.Audience }):
+		case slices.ContainsFunc(spec.TokenRequests[:i],
+			func(other storagev1.TokenRequest) bool { return other.Audience == request.Audience }):
 			p.add(field.Duplicate(path.Child("audience"), request.Audience))
 		case seconds != nil:
 			p.tokenLifetime(path.Child("expirationSeconds"), *seconds)
 		}
 	}
 	for _, mode := range spec.VolumeLifecycleModes {
-		oneOf(&p, specPath.Child("volumeLifecycleModes"), mode, storagev1.VolumeLifecyclePersistent, storagev1.VolumeLifecycleEphemeral)
+		oneOf(&p, specPath.Child("volumeLifecycleModes"), mode, storagev1.VolumeLifecyclePersistent,
+			storagev1.VolumeLifecycleEphemeral)
 	}
 	return p.list
 }

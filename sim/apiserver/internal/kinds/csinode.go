@@ -7,6 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/storage/csinode/strategy.go and
+// k8s.io/kubernetes/pkg/apis/storage/validation/validation.go.
+
 var csiNodeRules = rules[*storagev1.CSINode]{
 	Traits: Traits{ConditionalUpdate: true, ReturnDeleted: true, recheck: []check{wholeObject, wholeObject}},
 	validate: func(node *storagev1.CSINode) field.ErrorList {

@@ -9,6 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/storage/csistoragecapacity/strategy.go and
+// k8s.io/kubernetes/pkg/apis/storage/validation/validation.go.
+
 var capacityRules = rules[*storagev1.CSIStorageCapacity]{
 	Traits: Traits{ConditionalUpdate: true, recheck: []check{wholeObject, metadataChange}},
 	validate: func(capacity *storagev1.CSIStorageCapacity) field.ErrorList {

@@ -16,8 +16,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Untyped is what a kind without a Go type has in its place. Its objects are unstructured, and
-// always carry their apiVersion and kind.
+// The rules for custom resources follow k8s.io/apiextensions-apiserver/pkg/registry/customresource/strategy.go, and
+// status_strategy.go and validator.go beside it. CEL rules, conversion webhooks and the scale subresource are ignored.
+
+// Untyped describes a kind that has no Go type. Its objects are unstructured, and always carry their apiVersion and
+// kind.
 type Untyped struct {
 	Names   apiextensionsv1.CustomResourceDefinitionNames
 	Schema  *structuralschema.Structural
@@ -28,9 +31,11 @@ type Untyped struct {
 
 // Custom returns the kind that one version of a valid definition describes.
 func Custom(definition *Definition, version apiextensionsv1.CustomResourceDefinitionVersion) *Kind {
-	structural, _ := structuralOf(version.Schema.OpenAPIV3Schema) // Validation has been through this.
+	// The CRD's validation has already checked that the schema is structural.
+	structural, _ := structuralOf(version.Schema.OpenAPIV3Schema)
 	c := custom{
-		schema: structural, selectable: version.SelectableFields, hasStatus: version.Subresources != nil && version.Subresources.Status != nil,
+		schema: structural, selectable: version.SelectableFields, hasStatus: version.Subresources != nil &&
+			version.Subresources.Status != nil,
 	}
 	untyped := &Untyped{Names: definition.Status.AcceptedNames, Schema: structural, Columns: version.AdditionalPrinterColumns}
 	for _, each := range definition.Spec.Versions {
@@ -38,7 +43,8 @@ func Custom(definition *Definition, version apiextensionsv1.CustomResourceDefini
 	}
 	served := schema.GroupVersion{Group: definition.Spec.Group, Version: version.Name}
 	k := untypedKind(served, untyped, rules[*unstructured.Unstructured]{
-		Traits:   Traits{ConditionalUpdate: true, anyFinalizer: true, recheck: []check{metadataChange}, etcdPrefix: served.Group + "/" + untyped.Names.Plural},
+		Traits: Traits{ConditionalUpdate: true, anyFinalizer: true, recheck: []check{metadataChange},
+			etcdPrefix: served.Group + "/" + untyped.Names.Plural},
 		defaults: func(object *unstructured.Unstructured) { applyDefaults(object.Object, structural) },
 		admit: func(_ Cluster, object *unstructured.Unstructured) error {
 			return admitInstance(definition, object)
@@ -48,7 +54,7 @@ func Custom(definition *Definition, version apiextensionsv1.CustomResourceDefini
 		prepareStatus: c.prepareStatus, validateStatus: c.validateUpdate,
 		fields:   c.fields,
 		toStored: func(object *unstructured.Unstructured) Object { return object },
-		// Versions differ only in name, as with the conversion strategy None.
+		// Conversion changes only the apiVersion, as with the conversion strategy None.
 		fromStored: func(object Object) *unstructured.Unstructured { return inVersion(object, served) },
 	}.erase())
 	k.Namespaced = definition.Spec.Scope == apiextensionsv1.NamespaceScoped
@@ -60,7 +66,8 @@ func Custom(definition *Definition, version apiextensionsv1.CustomResourceDefini
 
 func untypedKind(version schema.GroupVersion, untyped *Untyped, hooks hooks) *Kind {
 	k := &Kind{
-		GroupVersionResource: version.WithResource(untyped.Names.Plural), Kind: untyped.Names.Kind, ShortNames: untyped.Names.ShortNames,
+		GroupVersionResource: version.WithResource(untyped.Names.Plural), Kind: untyped.Names.Kind,
+		ShortNames:   untyped.Names.ShortNames,
 		Subresources: map[string][]string{}, Traits: hooks.Traits, Untyped: untyped, hooks: hooks,
 		goType: reflect.TypeFor[unstructured.Unstructured](),
 	}
@@ -68,7 +75,7 @@ func untypedKind(version schema.GroupVersion, untyped *Untyped, hooks hooks) *Ki
 	return k
 }
 
-// inVersion shares all but the apiVersion with object.
+// inVersion returns a shallow copy of object with another apiVersion.
 func inVersion(object Object, version schema.GroupVersion) *unstructured.Unstructured {
 	converted := object.(*unstructured.Unstructured)
 	if converted.GetAPIVersion() != version.String() {
@@ -78,7 +85,7 @@ func inVersion(object Object, version schema.GroupVersion) *unstructured.Unstruc
 	return converted
 }
 
-// custom holds the rules that a definition gives to its objects.
+// custom holds the rules that a CRD sets for its objects.
 type custom struct {
 	schema     *structuralschema.Structural
 	selectable []apiextensionsv1.SelectableField
@@ -92,7 +99,8 @@ func (c custom) prepareCreate(_ Cluster, object *unstructured.Unstructured) {
 	object.SetGeneration(1)
 }
 
-// prepareUpdate counts a change of anything but metadata, so of the status too if that is no subresource.
+// prepareUpdate raises the generation for any change outside metadata. That includes the status, unless it is a
+// subresource.
 func (c custom) prepareUpdate(_ Cluster, object, old *unstructured.Unstructured) {
 	if c.hasStatus {
 		copyField("status", object, old)
@@ -104,7 +112,7 @@ func (c custom) prepareUpdate(_ Cluster, object, old *unstructured.Unstructured)
 	}
 }
 
-// prepareStatus puts back all but the status, even the metadata.
+// prepareStatus undoes all changes outside the status, even those to metadata.
 func (custom) prepareStatus(_ Cluster, object, old *unstructured.Unstructured) {
 	written := *object
 	*object = *old.DeepCopy()
@@ -124,7 +132,8 @@ func (c custom) validate(object *unstructured.Unstructured) field.ErrorList {
 	return validateValues(object.Object, c.schema)
 }
 
-// validateUpdate lets an invalid value stay as it is, so that a stricter schema does not freeze old objects.
+// validateUpdate accepts an invalid value that has not changed, so that old objects can be updated after a schema
+// becomes stricter. Upstream calls this ratcheting.
 func (c custom) validateUpdate(_ Cluster, object, old *unstructured.Unstructured) field.ErrorList {
 	problems := c.validate(object)
 	if len(problems) == 0 {
@@ -149,7 +158,7 @@ func (c custom) fields(object *unstructured.Unstructured) fields.Set {
 	return set
 }
 
-// finalizerWarnings is what the server says about new finalizers of a custom object that built-in kinds would refuse.
+// finalizerWarnings warns about a custom object's new finalizers that have no domain. Built-in kinds refuse those.
 func (k *Kind) finalizerWarnings(object Object, old []string) (warnings []string) {
 	if !k.CustomResource() {
 		return nil

@@ -24,8 +24,10 @@ import (
 	strictjson "sigs.k8s.io/json"
 )
 
-// Pruning and value validation are upstream's. Its defaulting and its wording of errors are in
-// packages that bring in CEL and most of the real server, so those two are done here.
+// Pruning and value validation call upstream's code. Defaulting follows
+// k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting/algorithm.go, and the wording of errors follows
+// k8s.io/apiextensions-apiserver/pkg/apiserver/validation/validation.go. Those two are not imported, because their
+// packages depend on CEL and on most of the real server.
 
 func structuralOf(props *apiextensionsv1.JSONSchemaProps) (*structuralschema.Structural, error) {
 	var internal apiextensions.JSONSchemaProps
@@ -35,7 +37,7 @@ func structuralOf(props *apiextensionsv1.JSONSchemaProps) (*structuralschema.Str
 	return structuralschema.NewStructural(&internal)
 }
 
-// Prune drops the fields that an untyped kind does not have, and returns them as errors of strict decoding.
+// Prune drops the unknown fields of an untyped object, and returns a strict decoding error for each.
 func (k *Kind) Prune(object Object) (unknown []error, err error) {
 	content := object.(*unstructured.Unstructured)
 	if k.GroupVersionResource == Definitions {
@@ -51,7 +53,7 @@ func (k *Kind) Prune(object Object) (unknown []error, err error) {
 	return unknown, nil
 }
 
-// reshape takes content through a Go type.
+// reshape converts content to a Go type and back, which drops what the type does not have.
 func reshape[T any](content *map[string]any, typed *T) (unknown []error, err error) {
 	data, err := json.Marshal(content)
 	if err != nil {
@@ -79,7 +81,8 @@ func reshapeMetadata(object *unstructured.Unstructured) (unknown []error, err er
 	return unknown, err
 }
 
-// applyDefaults also drops each null that the schema does not allow, which a default may then replace.
+// applyDefaults fills in the schema's defaults. It first drops each null that the schema does not allow, so that a
+// default can replace it.
 func applyDefaults(value any, schema *structuralschema.Structural) {
 	if schema == nil {
 		return
@@ -121,13 +124,13 @@ func schemaOfField(schema *structuralschema.Structural, name string) *structural
 	return nil
 }
 
-// validateValues sorts the schema's problems by field. The real server has them in map order.
+// validateValues returns the schema's errors sorted by field. The real server returns them in map order.
 func validateValues(content map[string]any, schema *structuralschema.Structural) field.ErrorList {
 	rules := schema.ToKubeOpenAPI()
 	allowIntOrString(rules)
 	var problems field.ErrorList
 	for _, err := range validate.NewSchemaValidator(rules, nil, "", strfmt.Default).Validate(content).Errors {
-		// In 1.34, a fraction in place of an integer is only of the wrong type.
+		// For a fraction in an integer field, 1.34 reports only the wrong type.
 		if !strings.HasPrefix(err.Error(), "Checked value must be of type integer (default format)") {
 			problems = append(problems, asFieldError(err))
 		}

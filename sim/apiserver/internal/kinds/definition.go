@@ -14,16 +14,22 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/csisim/csisim/internal/names"
 )
 
-// Definition is a CustomResourceDefinition. It is stored unstructured, because its type is not
-// in client-go's scheme, by which manifests and traces are read.
+// The rules for CRDs follow k8s.io/apiextensions-apiserver/pkg/registry/customresourcedefinition/strategy.go and
+// k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation/validation.go. CEL rules are not compiled, so a CRD
+// with a broken one is accepted.
+
+// Definition is a CustomResourceDefinition (CRD). It is stored unstructured, because manifests and traces are read with
+// client-go's scheme, which does not have this type.
 type Definition = apiextensionsv1.CustomResourceDefinition
 
 // Definitions is the resource of CustomResourceDefinitions.
 var Definitions = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
 
-// AsDefinition returns a typed copy of a definition that has been through Prune.
+// AsDefinition returns a typed copy of a CRD. The object must have been pruned.
 func AsDefinition(object Object) *Definition {
 	var definition Definition
 	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.(*unstructured.Unstructured).Object, &definition)
@@ -38,31 +44,33 @@ func EditDefinition(object Object, edit func(*Definition)) {
 }
 
 func definitionKind() *Kind {
-	names := apiextensionsv1.CustomResourceDefinitionNames{
-		Plural: Definitions.Resource, Singular: "customresourcedefinition", ShortNames: []string{"crd", "crds"},
-		Kind: "CustomResourceDefinition", ListKind: "CustomResourceDefinitionList", Categories: []string{"api-extensions"},
+	own := apiextensionsv1.CustomResourceDefinitionNames{
+		Plural: Definitions.Resource, Singular: "customresourcedefinition",
+		ShortNames: names.KindNamed("CustomResourceDefinition").ShortNames,
+		Kind:       "CustomResourceDefinition", ListKind: "CustomResourceDefinitionList", Categories: []string{"api-extensions"},
 	}
-	k := untypedKind(Definitions.GroupVersion(), &Untyped{Names: names, Versions: []string{Definitions.Version}}, rules[*unstructured.Unstructured]{
-		Traits: Traits{ConditionalUpdate: true, anyFinalizer: true, etcdPrefix: Definitions.Group + "/" + Definitions.Resource},
-		defaults: func(object *unstructured.Unstructured) {
-			EditDefinition(object, apiextensionsv1.SetObjectDefaults_CustomResourceDefinition)
-		},
-		prepareCreate: func(cluster Cluster, object *unstructured.Unstructured) {
-			custom{hasStatus: true}.prepareCreate(cluster, object)
-			EditDefinition(object, noteStoredVersion)
-		},
-		validate: func(object *unstructured.Unstructured) field.ErrorList {
-			return validateDefinition(AsDefinition(object))
-		},
-		prepareUpdate: func(cluster Cluster, object, old *unstructured.Unstructured) {
-			custom{hasStatus: true}.prepareUpdate(cluster, object, old)
-			EditDefinition(object, noteStoredVersion)
-		},
-		validateUpdate: func(_ Cluster, object, old *unstructured.Unstructured) field.ErrorList {
-			return validateDefinitionUpdate(AsDefinition(object), AsDefinition(old))
-		},
-		prepareStatus: custom{}.prepareStatus,
-	}.erase())
+	k := untypedKind(Definitions.GroupVersion(), &Untyped{Names: own, Versions: []string{Definitions.Version}},
+		rules[*unstructured.Unstructured]{
+			Traits: Traits{ConditionalUpdate: true, anyFinalizer: true, etcdPrefix: Definitions.Group + "/" + Definitions.Resource},
+			defaults: func(object *unstructured.Unstructured) {
+				EditDefinition(object, apiextensionsv1.SetObjectDefaults_CustomResourceDefinition)
+			},
+			prepareCreate: func(cluster Cluster, object *unstructured.Unstructured) {
+				custom{hasStatus: true}.prepareCreate(cluster, object)
+				EditDefinition(object, noteStoredVersion)
+			},
+			validate: func(object *unstructured.Unstructured) field.ErrorList {
+				return validateDefinition(AsDefinition(object))
+			},
+			prepareUpdate: func(cluster Cluster, object, old *unstructured.Unstructured) {
+				custom{hasStatus: true}.prepareUpdate(cluster, object, old)
+				EditDefinition(object, noteStoredVersion)
+			},
+			validateUpdate: func(_ Cluster, object, old *unstructured.Unstructured) field.ErrorList {
+				return validateDefinitionUpdate(AsDefinition(object), AsDefinition(old))
+			},
+			prepareStatus: custom{}.prepareStatus,
+		}.erase())
 	k.Subresources["status"] = []string{"get", "patch", "update"}
 	return k
 }
@@ -78,7 +86,8 @@ func admitInstance(definition *Definition, object Object) error {
 		return nil
 	}
 	resource := schema.GroupResource{Group: definition.Spec.Group, Resource: definition.Spec.Names.Plural}
-	return apierrors.NewForbidden(resource, object.GetName(), errors.New("create not allowed while custom resource definition is terminating"))
+	return apierrors.NewForbidden(resource, object.GetName(),
+		errors.New("create not allowed while custom resource definition is terminating"))
 }
 
 func validateDefinition(definition *Definition) field.ErrorList {
@@ -122,7 +131,8 @@ func (p *problems) versions(definition *Definition) {
 			continue
 		}
 		if len(versions) == 1 {
-			at = specPath.Child("validation", "openAPIV3Schema") // The real server's own type has a shared schema here.
+			// The real server's internal type keeps a schema that all versions share at this path.
+			at = specPath.Child("validation", "openAPIV3Schema")
 		}
 		if structural, err := structuralOf(version.Schema.OpenAPIV3Schema); err != nil {
 			p.invalid(at, "", err.Error())

@@ -11,7 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// eventRules are the core group's, which stores Events and asks little of them.
+// These rules follow k8s.io/kubernetes/pkg/registry/core/event/strategy.go,
+// k8s.io/kubernetes/pkg/apis/core/validation/events.go and k8s.io/kubernetes/pkg/apis/events/v1/conversion.go.
+
+// eventRules are for Events of the core group. That is how Events are stored, and it has little validation.
 var eventRules = rules[*corev1.Event]{
 	Traits:   Traits{CreateOnUpdate: true, name: pathSegmentName, anyFinalizer: true, recheck: []check{wholeObject}},
 	validate: validateEvent,
@@ -23,7 +26,7 @@ var eventRules = rules[*corev1.Event]{
 	},
 }
 
-// newEventRules are those of events.k8s.io, a stricter view of the same objects.
+// newEventRules are for events.k8s.io, which serves the same objects with stricter validation.
 var newEventRules = rules[*eventsv1.Event]{
 	Traits:         Traits{CreateOnUpdate: true, StoredAs: Events, anyFinalizer: true, recheck: []check{wholeObject, metadataChange}},
 	validate:       func(event *eventsv1.Event) field.ErrorList { return validateEvent(toCoreEvent(event)) },
@@ -67,7 +70,8 @@ func validateEvent(event *corev1.Event) field.ErrorList {
 			p.invalid(field.NewPath(name), "", fmt.Sprintf("can have at most %d characters", longest))
 		}
 	}
-	for _, text := range [][2]string{{"reportingInstance", event.ReportingInstance}, {"action", event.Action}, {"reason", event.Reason}} {
+	for _, text := range [][2]string{{"reportingInstance", event.ReportingInstance}, {"action", event.Action},
+		{"reason", event.Reason}} {
 		p.present(field.NewPath(text[0]), text[1])
 		limit(text[0], text[1], 128)
 	}

@@ -13,11 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/diff"
 )
 
-// The real server validates its internal types, and prints them in messages. They have no JSON
-// tags, so their fields show under their Go names, empty or not.
+// The real server validates the internal types of k8s.io/kubernetes/pkg/apis/core/types.go, and prints them in its
+// messages. They have no JSON tags, so every field appears under its Go name, even if it is empty. This file prints the
+// public types in the same way.
 
-// layouts gives the internal fields of the types whose order differs from the public type's, or
-// that have grown since 1.34.
+// layouts lists the internal fields of each type whose public form has another order, or has gained fields since 1.34.
 var layouts = map[reflect.Type]string{
 	reflect.TypeFor[corev1.PersistentVolumeSource](): "GCEPersistentDisk AWSElasticBlockStore HostPath Glusterfs NFS RBD Quobyte ISCSI " +
 		"FlexVolume Cinder CephFS FC Flocker AzureFile VsphereVolume AzureDisk PhotonPersistentDisk PortworxVolume ScaleIO Local StorageOS CSI",
@@ -74,7 +74,7 @@ func toInternal(value reflect.Value) any {
 	return value.Interface()
 }
 
-// member is a field, or with no name an embedded object whose fields show in its place.
+// member is one field. A member without a name is an embedded struct, whose fields are printed in its place.
 type member struct {
 	name  string
 	value any

@@ -1,5 +1,8 @@
-// Package kinds holds what the API server knows about each kind: its names, defaults, admission
-// and validation, as Kubernetes 1.34 has them. Each kind with rules of its own has a file.
+// Package kinds holds the names, defaults, admission and validation of each kind, as Kubernetes 1.34 has them.
+//
+// Each kind with rules of its own has a file, which names the upstream files that it follows. Paths that start with
+// k8s.io/kubernetes are in the repository kubernetes/kubernetes, and the others are under its staging/src. Differences
+// that are not mentioned there or in package apiserver are bugs.
 package kinds
 
 import (
@@ -24,7 +27,7 @@ type Object interface {
 // Copy returns a deep copy.
 func Copy(object Object) Object { return object.DeepCopyObject().(Object) }
 
-// Cluster is what rules may know beyond the object in hand. Its objects are read only.
+// Cluster gives rules access to other objects, which they must not change.
 type Cluster interface {
 	// Get returns a cluster-scoped object, or nil.
 	Get(resource schema.GroupVersionResource, name string) Object
@@ -51,7 +54,7 @@ type Kind struct {
 	spec, status []int
 }
 
-// Traits are the switches by which the real server's kinds differ.
+// Traits are the settings in which the real server's strategies differ from one kind to another.
 type Traits struct {
 	// ConditionalUpdate refuses an update without a resourceVersion.
 	ConditionalUpdate bool
@@ -63,7 +66,8 @@ type Traits struct {
 	OrphanByDefault bool
 	// StoredAs is set if the kind is only a view of another resource's objects.
 	StoredAs schema.GroupVersionResource
-	// Extension marks a kind that has a Go type here, but which a real cluster gets from a CustomResourceDefinition.
+	// Extension marks a kind that has a Go type here, but is a custom resource on a real cluster. The snapshot kinds
+	// are such.
 	Extension bool
 
 	// countsGenerations starts metadata.generation at 1 and raises it when the spec changes.
@@ -74,9 +78,9 @@ type Traits struct {
 	name func(name string, prefix bool) []string
 	// anyFinalizer accepts finalizers without a domain.
 	anyFinalizer bool
-	// recheck lists the checks that an update goes through after those common to all kinds.
+	// recheck lists the checks that the real server repeats for an update, after those common to all kinds.
 	recheck []check
-	// etcdPrefix is set where it is not the resource's name.
+	// etcdPrefix is set only if it differs from the resource's name.
 	etcdPrefix string
 }
 
@@ -161,8 +165,8 @@ func (k *Kind) Encode(object Object) ([]byte, error) {
 	return object.(message).Marshal()
 }
 
-// Decode reads Encode's bytes. Like the real server it applies defaults on the way out, so the
-// result may not encode to the same bytes: a new claim's first no-op update is a write.
+// Decode reads what Encode wrote. Like the real server it applies defaults when it reads, so the result may encode to
+// other bytes. That is why the first no-op update of a new PVC moves its resourceVersion.
 func (k *Kind) Decode(encoded []byte) (Object, error) {
 	if k.Untyped != nil {
 		return k.decodeUntyped(encoded)

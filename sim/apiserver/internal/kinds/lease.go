@@ -5,6 +5,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/coordination/lease/strategy.go and
+// k8s.io/kubernetes/pkg/apis/coordination/validation/validation.go.
+
 var leaseRules = rules[*coordinationv1.Lease]{
 	Traits:         Traits{ConditionalUpdate: true, CreateOnUpdate: true, anyFinalizer: true, recheck: []check{metadataChange}},
 	prepareCreate:  func(_ Cluster, lease *coordinationv1.Lease) { dropCoordinatedElection(lease) },
@@ -13,7 +16,7 @@ var leaseRules = rules[*coordinationv1.Lease]{
 	validateUpdate: func(_ Cluster, lease, _ *coordinationv1.Lease) field.ErrorList { return validateLease(lease) },
 }
 
-// dropCoordinatedElection clears the fields of a feature gate that is off.
+// dropCoordinatedElection clears the fields of the feature gate CoordinatedLeaderElection, which is off.
 func dropCoordinatedElection(lease *coordinationv1.Lease) {
 	lease.Spec.Strategy, lease.Spec.PreferredHolder = nil, nil
 }

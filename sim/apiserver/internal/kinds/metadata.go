@@ -14,13 +14,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// Metadata is validated by k8s.io/apimachinery/pkg/api/validation/objectmeta.go itself. The rule for finalizers follows
+// k8s.io/kubernetes/pkg/apis/core/validation/validation.go.
+
 var (
 	metadataPath = field.NewPath("metadata")
 	specPath     = field.NewPath("spec")
 	statusPath   = field.NewPath("status")
 )
 
-// pathSegmentName is the loosest rule for names: anything that fits in a URL.
+// pathSegmentName is the loosest rule for names. It accepts anything that can be a segment of a URL's path.
 func pathSegmentName(name string, prefix bool) []string {
 	if prefix {
 		return content.IsPathSegmentPrefix(name)
@@ -34,7 +37,8 @@ func validateMetadata(object Object, namespaced bool, name apivalidation.Validat
 
 // checkMetadataUpdate returns the problems of the new metadata, and of the change to it.
 func (k *Kind) checkMetadataUpdate(object, old Object) (metadata, change field.ErrorList) {
-	// Most updates add no key to metadata, and matching its keys again would be their main cost.
+	// Most updates add no key to metadata. Matching the old keys against regular expressions again would be their main
+	// cost.
 	if maps.Equal(object.GetLabels(), old.GetLabels()) && annotationsStillValid(object.GetAnnotations(), old.GetAnnotations()) &&
 		slices.Equal(object.GetFinalizers(), old.GetFinalizers()) && same(object.GetOwnerReferences(), old.GetOwnerReferences()) &&
 		object.GetUID() == old.GetUID() && object.GetGenerateName() == old.GetGenerateName() &&
@@ -42,7 +46,8 @@ func (k *Kind) checkMetadataUpdate(object, old Object) (metadata, change field.E
 		same(object.GetDeletionGracePeriodSeconds(), old.GetDeletionGracePeriodSeconds()) {
 		return nil, nil
 	}
-	return validateMetadata(object, k.Namespaced, pathSegmentName), ordered(apivalidation.ValidateObjectMetaAccessorUpdate(object, old, metadataPath))
+	return validateMetadata(object, k.Namespaced,
+		pathSegmentName), ordered(apivalidation.ValidateObjectMetaAccessorUpdate(object, old, metadataPath))
 }
 
 func annotationsStillValid(annotations, old map[string]string) bool {
@@ -73,7 +78,7 @@ func validateFinalizerDomain(path *field.Path, name string) field.ErrorList {
 	return field.ErrorList{field.Invalid(path, name, "name is neither a standard finalizer name nor is it fully qualified")}
 }
 
-// ordered sorts the problems that apimachinery found by ranging over a map.
+// ordered sorts the problems that apimachinery found by ranging over a map, so that every run gives the same message.
 func ordered(problems field.ErrorList) field.ErrorList {
 	for start := 0; start < len(problems); {
 		name, end := problems[start].Field, start+1

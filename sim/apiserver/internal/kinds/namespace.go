@@ -13,11 +13,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/core/namespace/strategy.go,
+// k8s.io/kubernetes/pkg/registry/core/namespace/storage/storage.go and
+// k8s.io/apiserver/pkg/admission/plugin/namespace/lifecycle/admission.go.
+
 var namespaceRules = rules[*corev1.Namespace]{
 	Traits:   Traits{ReturnDeleted: true, name: apivalidation.NameIsDNSLabel, recheck: []check{wholeObject, metadataChange}},
 	defaults: defaultNamespace,
 	prepareCreate: func(_ Cluster, namespace *corev1.Namespace) {
-		defaultNamespace(namespace) // A generated name is known only now.
+		defaultNamespace(namespace) // The name label is set again, because a generated name is known only now.
 		if !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) {
 			namespace.Spec.Finalizers = append(namespace.Spec.Finalizers, corev1.FinalizerKubernetes)
 		}
@@ -61,13 +65,13 @@ func HasSpecFinalizers(object Object) bool {
 	return ok && len(namespace.Spec.Finalizers) > 0
 }
 
-// TerminateNamespace closes a namespace to new objects.
+// TerminateNamespace marks a namespace as terminating, after which nothing can be created in it.
 func TerminateNamespace(namespace *corev1.Namespace) {
 	fill(&namespace.DeletionTimestamp, metav1.Now())
 	namespace.Status.Phase = corev1.NamespaceTerminating
 }
 
-// AdmitNamespace is the NamespaceLifecycle plugin's view of a write.
+// AdmitNamespace runs the NamespaceLifecycle admission plugin on a write.
 func (k *Kind) AdmitNamespace(cluster Cluster, object Object, creating bool) error {
 	if !k.Namespaced {
 		return nil
@@ -83,20 +87,22 @@ func (k *Kind) AdmitNamespace(cluster Cluster, object Object, creating bool) err
 	err := apierrors.NewForbidden(k.GroupResource(), nameForAdmission(object),
 		fmt.Errorf("unable to create new content in namespace %s because it is being terminated", name))
 	err.ErrStatus.Details.Causes = []metav1.StatusCause{{
-		Type: corev1.NamespaceTerminatingCause, Message: fmt.Sprintf("namespace %s is being terminated", name), Field: "metadata.namespace",
+		Type: corev1.NamespaceTerminatingCause, Message: fmt.Sprintf("namespace %s is being terminated", name),
+		Field: "metadata.namespace",
 	}}
 	return err
 }
 
-// AdmitDelete is the NamespaceLifecycle plugin's view of a deletion.
+// AdmitDelete runs the NamespaceLifecycle admission plugin on a deletion.
 func (k *Kind) AdmitDelete(name string) error {
-	if k.GroupVersionResource == Namespaces && slices.Contains([]string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic}, name) {
+	if k.GroupVersionResource == Namespaces && slices.Contains([]string{metav1.NamespaceDefault,
+		metav1.NamespaceSystem, metav1.NamespacePublic}, name) {
 		return apierrors.NewForbidden(k.GroupResource(), name, errors.New("this namespace may not be deleted"))
 	}
 	return nil
 }
 
-// nameForAdmission stands in for a name that has not been generated yet.
+// nameForAdmission is the name that admission errors show, even if the real one has not been generated yet.
 func nameForAdmission(object Object) string {
 	switch {
 	case object.GetName() != "":

@@ -11,6 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/core/node/strategy.go,
+// k8s.io/kubernetes/pkg/apis/core/validation/validation.go and
+// k8s.io/kubernetes/plugin/pkg/admission/nodetaint/admission.go.
+
 var nodeRules = rules[*corev1.Node]{
 	Traits: Traits{keepsInitialStatus: true, etcdPrefix: "minions", recheck: []check{wholeObject, metadataChange}},
 	defaults: func(node *corev1.Node) {
@@ -26,7 +30,8 @@ var nodeRules = rules[*corev1.Node]{
 			spec.PodCIDR = spec.PodCIDRs[0]
 		}
 	},
-	// The TaintNodesByCondition plugin keeps pods off a node until a controller has seen it ready.
+	// The TaintNodesByCondition plugin taints a new node, to keep pods off it until the node controller has seen it
+	// ready.
 	admit: func(_ Cluster, node *corev1.Node) error {
 		notReady := corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}
 		if !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.MatchTaint(&notReady) }) {
@@ -58,7 +63,7 @@ var nodeRules = rules[*corev1.Node]{
 
 func (p *problems) taints(taints []corev1.Taint) {
 	for i, taint := range taints {
-		// The real server reports taints under metadata, where they once were.
+		// The real server reports errors in taints under metadata, because taints were once an annotation.
 		path := metadataPath.Child("taints").Index(i)
 		p.qualifiedName(path.Child("key"), taint.Key)
 		p.invalid(path.Child("value"), taint.Value, validation.IsValidLabelValue(taint.Value)...)

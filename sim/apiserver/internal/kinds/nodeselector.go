@@ -9,6 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/apis/core/validation/validation.go and
+// k8s.io/kubernetes/pkg/api/node/util.go.
+
 // stableLabels gives the successor of each deprecated node label.
 var stableLabels = map[string]struct{ name, since string }{
 	"beta.kubernetes.io/arch":           {corev1.LabelArchStable, "v1.14"},
@@ -18,7 +21,7 @@ var stableLabels = map[string]struct{ name, since string }{
 	corev1.LabelInstanceType:            {corev1.LabelInstanceTypeStable, "v1.17"},
 }
 
-// labelAdvice is empty unless the label is deprecated.
+// labelAdvice returns the warning for a deprecated label, and "" for any other.
 func labelAdvice(key string) string {
 	if key == "node-role.kubernetes.io/master" {
 		return `use "node-role.kubernetes.io/control-plane" instead`

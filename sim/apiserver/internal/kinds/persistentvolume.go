@@ -12,6 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/core/persistentvolume/strategy.go,
+// k8s.io/kubernetes/pkg/apis/core/validation/validation.go and k8s.io/kubernetes/pkg/api/persistentvolume/util.go.
+
 var volumeRules = rules[*corev1.PersistentVolume]{
 	Traits: Traits{ReturnDeleted: true, recheck: []check{wholeObject, wholeObject}},
 	defaults: func(volume *corev1.PersistentVolume) {
@@ -40,21 +43,23 @@ var volumeRules = rules[*corev1.PersistentVolume]{
 		switch {
 		case status.Phase == old.Status.Phase && status.LastPhaseTransitionTime == nil:
 			status.LastPhaseTransitionTime = since
-		case status.Phase != old.Status.Phase && (status.LastPhaseTransitionTime == nil || status.LastPhaseTransitionTime.Equal(since)):
+		case status.Phase != old.Status.Phase &&
+			(status.LastPhaseTransitionTime == nil || status.LastPhaseTransitionTime.Equal(since)):
 			status.LastPhaseTransitionTime = new(metav1.Now())
 		}
 	},
 	warnings: volumeWarnings,
 }
 
-// protect is the StorageObjectInUseProtection plugin.
+// protect adds a protection finalizer, as
+// k8s.io/kubernetes/plugin/pkg/admission/storage/storageobjectinuseprotection/admission.go does.
 func protect(object Object, finalizer string) {
 	if !slices.Contains(object.GetFinalizers(), finalizer) {
 		object.SetFinalizers(append(object.GetFinalizers(), finalizer))
 	}
 }
 
-// roundUp drops precision beyond a thousandth.
+// roundUp rounds quantities up to thousandths, as defaulting does.
 func roundUp(resources corev1.ResourceList) {
 	for name, quantity := range resources {
 		if exact := quantity.RoundUp(resource.Milli); !exact {
@@ -86,7 +91,8 @@ func (p *problems) volumeSpec(at *field.Path, spec *corev1.PersistentVolumeSpec,
 	}
 	if policy, at := spec.PersistentVolumeReclaimPolicy, at.Child("persistentVolumeReclaimPolicy"); policy != "" {
 		if !inline {
-			oneOf(p, at, policy, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRecycle, corev1.PersistentVolumeReclaimRetain)
+			oneOf(p, at, policy, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRecycle,
+				corev1.PersistentVolumeReclaimRetain)
 		} else if policy != corev1.PersistentVolumeReclaimRetain {
 			p.forbidden(at, "may only be Retain in the context of inline volumes")
 		}
@@ -102,7 +108,8 @@ func (p *problems) volumeSpec(at *field.Path, spec *corev1.PersistentVolumeSpec,
 	}
 
 	p.persistentSource(at, spec)
-	if spec.HostPath != nil && path.Clean(spec.HostPath.Path) == "/" && spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRecycle {
+	if spec.HostPath != nil && path.Clean(spec.HostPath.Path) == "/" &&
+		spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRecycle {
 		p.forbidden(at.Child("persistentVolumeReclaimPolicy"), "may not be 'recycle' for a hostPath mount of '/'")
 	}
 	if spec.StorageClassName != "" && inline {
@@ -128,7 +135,8 @@ func (p *problems) volumeSpec(at *field.Path, spec *corev1.PersistentVolumeSpec,
 }
 
 func (p *problems) accessModes(path *field.Path, modes []corev1.PersistentVolumeAccessMode) {
-	supported := []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany, corev1.ReadWriteMany, corev1.ReadWriteOnce, corev1.ReadWriteOncePod}
+	supported := []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany, corev1.ReadWriteMany, corev1.ReadWriteOnce,
+		corev1.ReadWriteOncePod}
 	others := false
 	for _, mode := range modes {
 		oneOf(p, path, mode, supported...)
@@ -164,11 +172,13 @@ func (p *problems) basicResource(path *field.Path, quantity resource.Quantity) {
 
 func (p *problems) mountOptionAnnotation(volume *corev1.PersistentVolume) {
 	source := volume.Spec.PersistentVolumeSource
-	supported := source.GCEPersistentDisk != nil || source.AWSElasticBlockStore != nil || source.Glusterfs != nil || source.NFS != nil ||
+	supported := source.GCEPersistentDisk != nil || source.AWSElasticBlockStore != nil || source.Glusterfs != nil ||
+		source.NFS != nil ||
 		source.RBD != nil || source.Quobyte != nil || source.ISCSI != nil || source.Cinder != nil || source.CephFS != nil ||
 		source.AzureFile != nil || source.VsphereVolume != nil || source.AzureDisk != nil || source.PhotonPersistentDisk != nil
 	if _, ok := volume.Annotations[corev1.MountOptionAnnotation]; ok && !supported {
-		p.forbidden(metadataPath.Child("annotations", corev1.MountOptionAnnotation), "may not specify mount options for this volume type")
+		p.forbidden(metadataPath.Child("annotations", corev1.MountOptionAnnotation),
+			"may not specify mount options for this volume type")
 	}
 }
 
@@ -181,7 +191,8 @@ func validateVolumeUpdate(_ Cluster, volume, old *corev1.PersistentVolume) field
 		source.CSI.ControllerExpandSecretRef = nil
 	}
 	if !same(&source, &oldSource) {
-		p.forbidden(specPath.Child("persistentvolumesource"), "spec.persistentvolumesource is immutable after creation\n"+internalDiff(oldSource, source))
+		p.forbidden(specPath.Child("persistentvolumesource"),
+			"spec.persistentvolumesource is immutable after creation\n"+internalDiff(oldSource, source))
 	}
 	p.immutable(field.NewPath("volumeMode"), volume.Spec.VolumeMode, old.Spec.VolumeMode)
 	if affinity := volume.Spec.NodeAffinity; old.Spec.NodeAffinity != nil && !same(affinity, old.Spec.NodeAffinity) &&
@@ -194,7 +205,8 @@ func validateVolumeUpdate(_ Cluster, volume, old *corev1.PersistentVolume) field
 	return p.list
 }
 
-// withStableLabels returns old with the beta labels renamed that wanted renames.
+// withStableLabels returns old, with each beta label renamed if wanted has renamed it. That is the one change allowed
+// to node affinity.
 func withStableLabels(old, wanted *corev1.VolumeNodeAffinity) *corev1.VolumeNodeAffinity {
 	if wanted == nil || wanted.Required == nil || old.Required == nil {
 		return old
@@ -226,7 +238,8 @@ func volumeWarnings(volume *corev1.PersistentVolume) []string {
 		for i, term := range spec.NodeAffinity.Required.NodeSelectorTerms {
 			for j, expression := range term.MatchExpressions {
 				if advice := labelAdvice(expression.Key); advice != "" {
-					warnings = append(warnings, fmt.Sprintf("spec.nodeAffinity.required.nodeSelectorTerms[%d].matchExpressions[%d].key: %s is %s", i, j, expression.Key, advice))
+					warnings = append(warnings,
+						fmt.Sprintf("spec.nodeAffinity.required.nodeSelectorTerms[%d].matchExpressions[%d].key: %s is %s", i, j, expression.Key, advice))
 				}
 			}
 		}

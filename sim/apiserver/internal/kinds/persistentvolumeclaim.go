@@ -16,6 +16,11 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/core/persistentvolumeclaim/strategy.go,
+// k8s.io/kubernetes/pkg/apis/core/validation/validation.go and k8s.io/kubernetes/pkg/api/persistentvolumeclaim/util.go.
+// The admission plugins follow k8s.io/kubernetes/plugin/pkg/admission/storage/storageclass/setdefault/admission.go and
+// k8s.io/kubernetes/plugin/pkg/admission/storage/persistentvolume/resize/admission.go.
+
 var claimRules = rules[*corev1.PersistentVolumeClaim]{
 	Traits:   Traits{ReturnDeleted: true, recheck: []check{wholeObject, metadataChange, wholeObject}},
 	defaults: defaultClaim,
@@ -26,14 +31,14 @@ var claimRules = rules[*corev1.PersistentVolumeClaim]{
 		protect(claim, "kubernetes.io/pvc-protection")
 		return nil
 	},
-	prepareCreate: func(_ Cluster, claim *corev1.PersistentVolumeClaim) { settleDataSources(&claim.Spec, false) },
+	prepareCreate: func(_ Cluster, claim *corev1.PersistentVolumeClaim) { normalizeDataSources(&claim.Spec, false) },
 	validate: func(claim *corev1.PersistentVolumeClaim) field.ErrorList {
 		var p problems
 		p.claimSpec(specPath, &claim.Spec)
 		return p.list
 	},
 	prepareUpdate: func(_ Cluster, claim, old *corev1.PersistentVolumeClaim) {
-		settleDataSources(&claim.Spec, old.Spec.DataSource != nil || old.Spec.DataSourceRef != nil)
+		normalizeDataSources(&claim.Spec, old.Spec.DataSource != nil || old.Spec.DataSourceRef != nil)
 	},
 	validateUpdate: validateClaimUpdate,
 	admitUpdate:    admitResize,
@@ -58,7 +63,7 @@ func defaultClaimSpec(spec *corev1.PersistentVolumeClaimSpec) {
 	roundUp(spec.Resources.Limits)
 }
 
-// defaultClassName is the DefaultStorageClass plugin: the newest default, then the first by name.
+// defaultClassName is the DefaultStorageClass plugin. It picks the newest default class, and breaks a tie by name.
 func defaultClassName(cluster Cluster) *string {
 	var chosen Object
 	for _, class := range cluster.List(storageClasses) {
@@ -75,8 +80,8 @@ func defaultClassName(cluster Cluster) *string {
 	return new(chosen.GetName())
 }
 
-// settleDataSources makes dataSource and dataSourceRef agree when only one is set.
-func settleDataSources(spec *corev1.PersistentVolumeClaimSpec, hadSource bool) {
+// normalizeDataSources makes dataSource and dataSourceRef agree when only one is set.
+func normalizeDataSources(spec *corev1.PersistentVolumeClaimSpec, hadSource bool) {
 	// Sources in other namespaces are behind a feature gate that is off.
 	if ref := spec.DataSourceRef; ref != nil && ptr.Deref(ref.Namespace, "") != "" {
 		spec.DataSourceRef = nil
@@ -84,10 +89,11 @@ func settleDataSources(spec *corev1.PersistentVolumeClaimSpec, hadSource bool) {
 	switch source, ref := spec.DataSource, spec.DataSourceRef; {
 	case source != nil && ref == nil:
 		group := ptr.Deref(source.APIGroup, "")
-		if hadSource || group == "" && source.Kind == "PersistentVolumeClaim" || group == "snapshot.storage.k8s.io" && source.Kind == "VolumeSnapshot" {
+		if hadSource || group == "" && source.Kind == "PersistentVolumeClaim" || group == "snapshot.storage.k8s.io" &&
+			source.Kind == "VolumeSnapshot" {
 			spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: source.APIGroup, Kind: source.Kind, Name: source.Name}
 		} else {
-			spec.DataSource = nil // The older field has always ignored other kinds.
+			spec.DataSource = nil // dataSource has always ignored kinds other than PVCs and snapshots.
 		}
 	case source == nil && ref != nil:
 		spec.DataSource = &corev1.TypedLocalObjectReference{APIGroup: ref.APIGroup, Kind: ref.Kind, Name: ref.Name}
@@ -140,14 +146,15 @@ func (p *problems) dataSource(path *field.Path, apiGroup *string, kind, name str
 
 func validateClaimUpdate(_ Cluster, claim, old *corev1.PersistentVolumeClaim) field.ErrorList {
 	var p problems
-	// Each change that is allowed is made on both sides, and then the sides must agree.
+	// The changes that are allowed are copied from one spec to the other. Any difference that remains is forbidden.
 	spec, oldSpec := claim.Spec, old.Spec
 	if oldSpec.VolumeName == "" {
 		oldSpec.VolumeName = spec.VolumeName
 	}
 	annotation, annotated := claim.Annotations[corev1.BetaStorageClassAnnotation]
 	oldAnnotation, wasAnnotated := old.Annotations[corev1.BetaStorageClassAnnotation]
-	classSet := oldSpec.StorageClassName == nil && spec.StorageClassName != nil && (!wasAnnotated || *spec.StorageClassName == oldAnnotation)
+	classSet := oldSpec.StorageClassName == nil && spec.StorageClassName != nil &&
+		(!wasAnnotated || *spec.StorageClassName == oldAnnotation)
 	if classSet {
 		spec.StorageClassName = nil
 	}
@@ -166,7 +173,7 @@ func validateClaimUpdate(_ Cluster, claim, old *corev1.PersistentVolumeClaim) fi
 		p.forbidden(specPath, "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims\n"+
 			internalDiff(oldSpec, spec))
 	}
-	// A request may come down again after a failed expansion, but not to what the volume has.
+	// A request may be lowered after a failed expansion, but must stay above the present capacity.
 	if size.Cmp(oldSize) < 0 && size.Cmp(old.Status.Capacity[corev1.ResourceStorage]) <= 0 {
 		p.forbidden(specPath.Child("resources", "requests", "storage"), "field can not be less than status.capacity")
 	}
@@ -207,7 +214,8 @@ func validateClaimStatus(_ Cluster, claim, _ *corev1.PersistentVolumeClaim) fiel
 	path := statusPath.Child("allocatedResourceStatuses")
 	known := []corev1.ClaimResourceStatus{
 		corev1.PersistentVolumeClaimControllerResizeInProgress, corev1.PersistentVolumeClaimControllerResizeInfeasible,
-		corev1.PersistentVolumeClaimNodeResizePending, corev1.PersistentVolumeClaimNodeResizeInProgress, corev1.PersistentVolumeClaimNodeResizeInfeasible,
+		corev1.PersistentVolumeClaimNodeResizePending, corev1.PersistentVolumeClaimNodeResizeInProgress,
+		corev1.PersistentVolumeClaimNodeResizeInfeasible,
 	}
 	for _, name := range slices.Sorted(maps.Keys(status.AllocatedResourceStatuses)) {
 		p.claimResourceName(path, name)

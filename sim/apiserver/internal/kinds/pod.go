@@ -14,6 +14,11 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/core/pod/strategy.go,
+// k8s.io/kubernetes/plugin/pkg/admission/defaulttolerationseconds/admission.go and
+// k8s.io/kubernetes/plugin/pkg/admission/priority/admission.go. There is no ServiceAccount admission, so a pod needs no
+// ServiceAccount and gets no token volume.
+
 var podRules = rules[*corev1.Pod]{
 	Traits:   Traits{ReturnDeleted: true, countsGenerations: true, recheck: []check{metadataChange, wholeObject}},
 	defaults: defaultPod,
@@ -46,7 +51,7 @@ var podRules = rules[*corev1.Pod]{
 		}
 		return p.list
 	},
-	// Admission puts back what it added, so that a manifest can be sent again.
+	// Admission adds its defaults to an update too, so that the original manifest can be sent again.
 	prepareUpdate: func(_ Cluster, pod, old *corev1.Pod) {
 		addDefaultTolerations(&pod.Spec)
 		fillZero(&pod.Spec.Priority, old.Spec.Priority)
@@ -99,7 +104,8 @@ func resolvePriority(cluster Cluster, spec *corev1.PodSpec) error {
 		}
 	} else {
 		for _, object := range cluster.List(priorityClasses) {
-			if other := object.(*schedulingv1.PriorityClass); other.GlobalDefault && (!class.GlobalDefault || other.Value < class.Value) {
+			if other := object.(*schedulingv1.PriorityClass); other.GlobalDefault &&
+				(!class.GlobalDefault || other.Value < class.Value) {
 				class, spec.PriorityClassName = other, other.Name
 			}
 		}
@@ -136,7 +142,7 @@ func qosClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 	}
 }
 
-// GracePeriod is how many seconds a pod gets to stop: none if nothing of it is running.
+// GracePeriod returns how many seconds a pod gets to stop. It is zero if the pod is unscheduled or has ended.
 func GracePeriod(pod *corev1.Pod, requested *int64) int64 {
 	if pod.Spec.NodeName == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return 0
@@ -175,7 +181,8 @@ func Bind(pod *corev1.Pod, binding *corev1.Binding) error {
 // MarkEvicted records why a pod is about to be deleted.
 func MarkEvicted(pod *corev1.Pod) {
 	setCondition(pod, corev1.PodCondition{
-		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "EvictionByEvictionAPI", Message: "Eviction API: evicting",
+		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "EvictionByEvictionAPI",
+		Message: "Eviction API: evicting",
 	})
 }
 

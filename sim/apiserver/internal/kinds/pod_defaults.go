@@ -6,6 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// These defaults follow k8s.io/kubernetes/pkg/apis/core/v1/defaults.go.
+
 // defaultPod adds the defaults that a pod gets and a pod template does not.
 func defaultPod(pod *corev1.Pod) {
 	spec := &pod.Spec

@@ -13,8 +13,10 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// validatePod checks what storage and scheduling read. Probes, ports, environment, resources and
-// security contexts are taken as they come.
+// This validation follows k8s.io/kubernetes/pkg/apis/core/validation/validation.go.
+
+// validatePod checks the fields that storage and scheduling read. Unlike the real server, it does not check probes,
+// ports, environment, resources or security contexts.
 func validatePod(pod *corev1.Pod) field.ErrorList {
 	var p problems
 	spec := &pod.Spec
@@ -32,7 +34,8 @@ func validatePod(pod *corev1.Pod) field.ErrorList {
 			p.present(path.Child("image"), container.Image)
 			p.volumeMounts(path.Child("volumeMounts"), container, volumes)
 			p.volumeDevices(path.Child("volumeDevices"), container, volumes)
-			oneOf(&p, path.Child("imagePullPolicy"), container.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
+			oneOf(&p, path.Child("imagePullPolicy"), container.ImagePullPolicy, corev1.PullAlways,
+				corev1.PullIfNotPresent, corev1.PullNever)
 			if names.Has(container.Name) {
 				p.add(field.Duplicate(path.Child("name"), container.Name))
 			}
@@ -41,13 +44,15 @@ func validatePod(pod *corev1.Pod) field.ErrorList {
 	}
 	check(specPath.Child("containers"), spec.Containers)
 	check(specPath.Child("initContainers"), spec.InitContainers)
-	oneOf(&p, specPath.Child("restartPolicy"), spec.RestartPolicy, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
+	oneOf(&p, specPath.Child("restartPolicy"), spec.RestartPolicy, corev1.RestartPolicyAlways,
+		corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
 	p.add(ordered(metavalidation.ValidateLabels(spec.NodeSelector, specPath.Child("nodeSelector")))...)
 	if group := spec.SecurityContext.FSGroup; group != nil {
 		p.invalid(specPath.Child("securityContext", "fsGroup"), *group, validation.IsValidGroupID(*group)...)
 	}
 	if policy := spec.SecurityContext.FSGroupChangePolicy; policy != nil {
-		oneOf(&p, specPath.Child("securityContext", "fsGroupChangePolicy"), *policy, corev1.FSGroupChangeAlways, corev1.FSGroupChangeOnRootMismatch)
+		oneOf(&p, specPath.Child("securityContext", "fsGroupChangePolicy"), *policy, corev1.FSGroupChangeAlways,
+			corev1.FSGroupChangeOnRootMismatch)
 	}
 	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
 		if required := spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
@@ -71,7 +76,8 @@ func (p *problems) toleration(path *field.Path, toleration corev1.Toleration) {
 	if toleration.Key != "" {
 		p.qualifiedName(path.Child("key"), toleration.Key)
 	} else if toleration.Operator != corev1.TolerationOpExists {
-		p.invalid(operator, toleration.Operator, "operator must be Exists when `key` is empty, which means \"match all values and all keys\"")
+		p.invalid(operator, toleration.Operator,
+			"operator must be Exists when `key` is empty, which means \"match all values and all keys\"")
 	}
 	if toleration.TolerationSeconds != nil && toleration.Effect != corev1.TaintEffectNoExecute {
 		p.invalid(path.Child("effect"), toleration.Effect, "effect must be 'NoExecute' when `tolerationSeconds` is set")
@@ -118,7 +124,8 @@ func validatePodUpdate(_ Cluster, pod, old *corev1.Pod) field.ErrorList {
 		return p.list
 	}
 	if slices.ContainsFunc(old.Spec.Tolerations, func(was corev1.Toleration) bool {
-		return !slices.ContainsFunc(pod.Spec.Tolerations, func(toleration corev1.Toleration) bool { return toleration.MatchToleration(&was) })
+		return !slices.ContainsFunc(pod.Spec.Tolerations,
+			func(toleration corev1.Toleration) bool { return toleration.MatchToleration(&was) })
 	}) {
 		p.forbidden(specPath.Child("tolerations"), "existing toleration can not be modified except its tolerationSeconds")
 	} else {
@@ -128,11 +135,12 @@ func validatePodUpdate(_ Cluster, pod, old *corev1.Pod) field.ErrorList {
 	}
 	for i, gate := range pod.Spec.SchedulingGates {
 		if !slices.Contains(old.Spec.SchedulingGates, gate) {
-			p.forbidden(specPath.Child("schedulingGates").Index(i).Child("name"), fmt.Sprintf("only deletion is allowed, but found new scheduling gate '%s'", gate.Name))
+			p.forbidden(specPath.Child("schedulingGates").Index(i).Child("name"),
+				fmt.Sprintf("only deletion is allowed, but found new scheduling gate '%s'", gate.Name))
 		}
 	}
 
-	// With the changes that are allowed undone, nothing may differ.
+	// The changes that are allowed are undone. Any difference that remains is forbidden.
 	rest := pod.Spec.DeepCopy()
 	for i := range rest.Containers {
 		rest.Containers[i].Image = old.Spec.Containers[i].Image
@@ -174,7 +182,8 @@ func (p *problems) podVolumes(pod *corev1.Pod) map[string]*corev1.VolumeSource {
 			valid[volume.Name] = &volume.VolumeSource
 		}
 		if claim := volume.PersistentVolumeClaim; claim != nil && ephemeralClaims.Has(claim.ClaimName) {
-			p.invalid(path.Child("persistentVolumeClaim", "claimName"), claim.ClaimName, "must not reference a PVC that gets created for an ephemeral volume")
+			p.invalid(path.Child("persistentVolumeClaim", "claimName"), claim.ClaimName,
+				"must not reference a PVC that gets created for an ephemeral volume")
 		}
 	}
 	return valid
@@ -188,13 +197,15 @@ func (p *problems) volumeMounts(list *field.Path, container *corev1.Container, v
 			p.add(field.NotFound(path.Child("name"), mount.Name))
 		}
 		p.present(path.Child("mountPath"), mount.MountPath)
-		if slices.ContainsFunc(container.VolumeMounts[:i], func(other corev1.VolumeMount) bool { return other.MountPath == mount.MountPath }) {
+		if slices.ContainsFunc(container.VolumeMounts[:i],
+			func(other corev1.VolumeMount) bool { return other.MountPath == mount.MountPath }) {
 			p.invalid(path.Child("mountPath"), mount.MountPath, "must be unique")
 		}
 		if slices.ContainsFunc(container.VolumeDevices, func(device corev1.VolumeDevice) bool { return device.Name == mount.Name }) {
 			p.invalid(path.Child("name"), mount.Name, "must not already exist in volumeDevices")
 		}
-		if slices.ContainsFunc(container.VolumeDevices, func(device corev1.VolumeDevice) bool { return device.DevicePath == mount.MountPath }) {
+		if slices.ContainsFunc(container.VolumeDevices,
+			func(device corev1.VolumeDevice) bool { return device.DevicePath == mount.MountPath }) {
 			p.invalid(path.Child("mountPath"), mount.MountPath, "must not already exist as a path in volumeDevices")
 		}
 		// From here on the real server leaves the index out of most paths.
@@ -205,12 +216,14 @@ func (p *problems) volumeMounts(list *field.Path, container *corev1.Container, v
 		p.descendingPath(list.Child("subPathExpr"), mount.SubPathExpr)
 
 		propagation := ptr.Deref(mount.MountPropagation, corev1.MountPropagationNone)
-		oneOf(p, list.Child("mountPropagation"), propagation, corev1.MountPropagationBidirectional, corev1.MountPropagationHostToContainer, corev1.MountPropagationNone)
+		oneOf(p, list.Child("mountPropagation"), propagation, corev1.MountPropagationBidirectional,
+			corev1.MountPropagationHostToContainer, corev1.MountPropagationNone)
 		privileged := container.SecurityContext != nil && ptr.Deref(container.SecurityContext.Privileged, false)
 		if propagation == corev1.MountPropagationBidirectional && !privileged {
 			p.forbidden(list.Child("mountPropagation"), "Bidirectional mount propagation is available only to privileged containers")
 		}
-		switch path, mode := list.Child("recursiveReadOnly"), ptr.Deref(mount.RecursiveReadOnly, corev1.RecursiveReadOnlyDisabled); mode {
+		switch path, mode := list.Child("recursiveReadOnly"), ptr.Deref(mount.RecursiveReadOnly,
+			corev1.RecursiveReadOnlyDisabled); mode {
 		case corev1.RecursiveReadOnlyEnabled, corev1.RecursiveReadOnlyIfPossible:
 			if !mount.ReadOnly {
 				p.forbidden(path, "may only be specified when readOnly is true")
@@ -246,7 +259,8 @@ func (p *problems) volumeDevices(list *field.Path, container *corev1.Container, 
 		if slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == device.Name }) {
 			p.invalid(name, device.Name, "must not already exist in volumeMounts")
 		}
-		if slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.MountPath == device.DevicePath }) {
+		if slices.ContainsFunc(container.VolumeMounts,
+			func(mount corev1.VolumeMount) bool { return mount.MountPath == device.DevicePath }) {
 			p.invalid(devicePath, device.DevicePath, "must not already exist as a path in volumeMounts")
 		}
 	}

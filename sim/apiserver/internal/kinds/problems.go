@@ -12,7 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// problems collects what is wrong with an object. Order matters: it is the order of the message.
+// problems collects an object's validation errors. Checks must run in upstream's order, because the message lists them
+// in order.
 type problems struct{ list field.ErrorList }
 
 func (p *problems) add(found ...*field.Error) { p.list = append(p.list, found...) }
@@ -82,7 +83,7 @@ func (p *problems) noBacksteps(path *field.Path, value string) {
 	}
 }
 
-// descendingPath accepts only a path that stays below where it starts.
+// descendingPath accepts only a relative path that has no "..".
 func (p *problems) descendingPath(path *field.Path, value string) {
 	if strings.HasPrefix(value, "/") {
 		p.invalid(path, value, "must be a relative path")

@@ -5,9 +5,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// rules is what a kind's file declares, in the order that a write meets it. Every part is
-// optional. The old object is the store's, and so is the part of the new one that the endpoint
-// does not write (status, or spec): neither may be changed in place.
+// rules is what a kind's file declares, in the order in which a write uses it. It corresponds to upstream's defaulting,
+// admission and strategy for the kind. Every part is optional.
+//
+// The old object belongs to the store, and so does the part of the new one that the endpoint does not write (the
+// status, or the spec). Neither may be changed in place.
 type rules[T Object] struct {
 	Traits
 	defaults func(T)
@@ -33,7 +35,7 @@ type rules[T Object] struct {
 	fromStored func(Object) T
 }
 
-// hooks are rules without their type, and with nothing missing.
+// hooks are rules for any Object, with a no-op in place of each missing function.
 type hooks rules[Object]
 
 func (r rules[T]) erase() hooks {
@@ -45,10 +47,10 @@ func (r rules[T]) erase() hooks {
 		validate:       reader(r.validate),
 		validateCreate: reader(r.validateCreate),
 		prepareUpdate:  preparer(r.prepareUpdate),
-		validateUpdate: judge(r.validateUpdate),
-		admitUpdate:    judge(r.admitUpdate),
+		validateUpdate: validator(r.validateUpdate),
+		admitUpdate:    validator(r.admitUpdate),
 		prepareStatus:  preparer(r.prepareStatus),
-		validateStatus: judge(r.validateStatus),
+		validateStatus: validator(r.validateStatus),
 		gated:          func(Cluster, Object) bool { return false },
 		warnings:       reader(r.warnings),
 		fields:         reader(r.fields),
@@ -91,10 +93,10 @@ func preparer[T Object](prepare func(Cluster, T, T)) func(Cluster, Object, Objec
 	}
 }
 
-func judge[T Object, R any](decide func(Cluster, T, T) R) func(Cluster, Object, Object) R {
+func validator[T Object, R any](validate func(Cluster, T, T) R) func(Cluster, Object, Object) R {
 	return func(cluster Cluster, object, old Object) (result R) {
-		if decide != nil {
-			result = decide(cluster, object.(T), old.(T))
+		if validate != nil {
+			result = validate(cluster, object.(T), old.(T))
 		}
 		return result
 	}

@@ -11,6 +11,9 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/core/secret/strategy.go and
+// k8s.io/kubernetes/pkg/apis/core/validation/validation.go.
+
 var secretRules = rules[*corev1.Secret]{
 	Traits: Traits{recheck: []check{metadataChange, wholeObject}},
 	defaults: func(secret *corev1.Secret) {

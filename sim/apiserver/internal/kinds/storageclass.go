@@ -12,6 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/storage/storageclass/strategy.go,
+// k8s.io/kubernetes/pkg/apis/storage/v1/defaults.go and k8s.io/kubernetes/pkg/apis/storage/validation/validation.go.
+
 var storageClassRules = rules[*storagev1.StorageClass]{
 	Traits: Traits{ReturnDeleted: true, recheck: []check{wholeObject, metadataChange}},
 	defaults: func(class *storagev1.StorageClass) {
@@ -23,15 +26,17 @@ var storageClassRules = rules[*storagev1.StorageClass]{
 		p.provisioner(field.NewPath("provisioner"), class.Provisioner)
 		p.parameters(class.Parameters)
 		if *class.ReclaimPolicy != "" {
-			oneOf(&p, field.NewPath("reclaimPolicy"), *class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
+			oneOf(&p, field.NewPath("reclaimPolicy"), *class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete,
+				corev1.PersistentVolumeReclaimRetain)
 		}
-		oneOf(&p, field.NewPath("volumeBindingMode"), *class.VolumeBindingMode, storagev1.VolumeBindingImmediate, storagev1.VolumeBindingWaitForFirstConsumer)
+		oneOf(&p, field.NewPath("volumeBindingMode"), *class.VolumeBindingMode, storagev1.VolumeBindingImmediate,
+			storagev1.VolumeBindingWaitForFirstConsumer)
 		p.allowedTopologies(field.NewPath("allowedTopologies"), class.AllowedTopologies)
 		return p.list
 	},
 	validateUpdate: func(_ Cluster, class, old *storagev1.StorageClass) field.ErrorList {
 		var p problems
-		// To the real server, an empty map is a change from none.
+		// The real server treats an empty map as different from a missing one.
 		p.frozen("parameters", reflect.DeepEqual(class.Parameters, old.Parameters))
 		p.frozen("provisioner", class.Provisioner == old.Provisioner)
 		p.frozen("reclaimPolicy", *class.ReclaimPolicy == *old.ReclaimPolicy)
@@ -85,7 +90,8 @@ func totalBytes(entries map[string]string) (total int) {
 }
 
 func (p *problems) allowedTopologies(path *field.Path, terms []corev1.TopologySelectorTerm) {
-	// The real server starts from as many empty terms as there are terms, so an empty term is a duplicate.
+	// The real server's list of terms seen so far starts out filled with empty terms, so it reports an empty term as a
+	// duplicate.
 	earlier := make([]map[string]sets.Set[string], len(terms))
 	for i, term := range terms {
 		expressions := path.Index(i).Child("matchLabelExpressions")

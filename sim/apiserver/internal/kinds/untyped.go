@@ -11,11 +11,11 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// These are the parts of Kind for a kind without a Go type.
+// This file has the methods of Kind for kinds without a Go type.
 
-// Unstructure returns a copy of a client's object, of any Go type, as an untyped kind holds it.
+// Unstructure returns an unstructured copy of a client's object, which may have any Go type.
 func (k *Kind) Unstructure(object runtime.Object) (Object, error) {
-	// Through JSON, as over the wire: a client's own map may hold any Go value.
+	// The object goes through JSON, as it would over HTTP, because a client's map may hold any Go value.
 	data, err := json.Marshal(object)
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func (k *Kind) newUntypedList(objects []Object, listMeta metav1.ListMeta) runtim
 	return list
 }
 
-// encodeUntyped spells metadata one way, so that an empty list of finalizers is no change from none.
+// encodeUntyped makes metadata canonical, so that an empty list of finalizers encodes like a missing one.
 func (k *Kind) encodeUntyped(object Object) ([]byte, error) {
 	stored := &unstructured.Unstructured{Object: maps.Clone(inVersion(object, k.GroupVersion()).Object)}
 	if _, err := reshapeMetadata(stored); err != nil {

@@ -8,6 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/storage/volumeattachment/strategy.go and
+// k8s.io/kubernetes/pkg/apis/storage/validation/validation.go.
+
 var attachmentRules = rules[*storagev1.VolumeAttachment]{
 	Traits: Traits{ConditionalUpdate: true, ReturnDeleted: true, recheck: []check{wholeObject, wholeObject}},
 	defaults: func(attachment *storagev1.VolumeAttachment) {
@@ -31,7 +34,7 @@ var attachmentRules = rules[*storagev1.VolumeAttachment]{
 		return p.list
 	},
 	prepareStatus: func(cluster Cluster, attachment, old *storagev1.VolumeAttachment) {
-		// Unlike a volume's or a claim's, an attachment's status endpoint leaves metadata alone.
+		// A write to a VolumeAttachment's status cannot change its metadata. For a PV or a PVC, it can.
 		attachment.Labels, attachment.Annotations = old.Labels, old.Annotations
 		attachment.Finalizers, attachment.OwnerReferences = old.Finalizers, old.OwnerReferences
 		attachment.DeletionTimestamp = old.DeletionTimestamp
@@ -43,7 +46,7 @@ var attachmentRules = rules[*storagev1.VolumeAttachment]{
 	},
 	validateStatus: func(_ Cluster, attachment, _ *storagev1.VolumeAttachment) field.ErrorList {
 		once := validateAttachmentStatus(&attachment.Status)
-		return append(once, once...) // The real server looks twice.
+		return append(once, once...) // The real server validates twice, and reports each error twice.
 	},
 }
 

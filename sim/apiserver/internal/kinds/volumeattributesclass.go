@@ -7,6 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// These rules follow k8s.io/kubernetes/pkg/registry/storage/volumeattributesclass/strategy.go and
+// k8s.io/kubernetes/pkg/apis/storage/validation/validation.go.
+
 var attributesClassRules = rules[*storagev1.VolumeAttributesClass]{
 	Traits: Traits{ReturnDeleted: true, recheck: []check{wholeObject, metadataChange, ownRules, wholeObject}},
 	admit: func(_ Cluster, class *storagev1.VolumeAttributesClass) error {

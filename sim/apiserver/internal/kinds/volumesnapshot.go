@@ -8,8 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// These are the rules of external-snapshotter's CustomResourceDefinitions. A Go type cannot tell an
-// empty string from a missing one, so a required string may be neither.
+// These rules follow the schemas and the CEL rules in client/config/crd/snapshot.storage.k8s.io_*.yaml of
+// kubernetes-csi/external-snapshotter. The CRDs themselves are not used: upstream has no Go package that embeds them,
+// and csisim does not evaluate CEL.
+//
+// The objects are kept as Go types, which cannot tell an empty string from a missing one. So, unlike on a real server,
+// a required string may not be empty.
 
 var sourcePath = specPath.Child("source")
 
@@ -55,7 +59,7 @@ var snapshotClassRules = rules[*snapshotv1.VolumeSnapshotClass]{
 	Traits:         snapshotTraits("volumesnapshotclasses"),
 	prepareCreate:  func(_ Cluster, class *snapshotv1.VolumeSnapshotClass) { class.Generation = 1 },
 	validateCreate: validateSnapshotClass,
-	// With no spec, all but the metadata counts.
+	// A class has no spec, so any change outside metadata raises its generation.
 	prepareUpdate: func(_ Cluster, class, old *snapshotv1.VolumeSnapshotClass) {
 		if class.Driver != old.Driver || class.DeletionPolicy != old.DeletionPolicy || !same(class.Parameters, old.Parameters) {
 			class.Generation++
@@ -144,7 +148,7 @@ func (p *problems) unchanged(parent *field.Path, f setOnce) {
 	}
 }
 
-// objectRule is a CEL rule on an object, whose error has the type in place of the value.
+// objectRule reports a broken CEL rule on an object. Such an error shows the type where others show the value.
 func (p *problems) objectRule(path *field.Path, holds bool, message string) {
 	if !holds {
 		p.invalid(path, "object", message)

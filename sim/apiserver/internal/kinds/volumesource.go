@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Of the in-tree plugins that CSI has replaced, only the presence is checked.
+// These rules follow k8s.io/kubernetes/pkg/apis/core/v1/defaults.go and
+// k8s.io/kubernetes/pkg/apis/core/validation/validation.go. For the in-tree plugins that CSI has replaced, they only
+// check whether the source is present, and not its fields.
 
 func defaultPersistentSource(source *corev1.PersistentVolumeSource) {
 	if source.HostPath != nil {
@@ -172,7 +174,8 @@ func (p *problems) podSource(at *field.Path, v *corev1.Volume, podName string) {
 		{"scaleIO", v.ScaleIO != nil, nil},
 		{"csi", v.CSI != nil, func(path *field.Path) {
 			p.driverName(path.Child("driver"), v.CSI.Driver)
-			if secret := v.CSI.NodePublishSecretRef; secret != nil && p.present(path.Child("nodePublishSecretRef", "name"), secret.Name) {
+			if secret := v.CSI.NodePublishSecretRef; secret != nil &&
+				p.present(path.Child("nodePublishSecretRef", "name"), secret.Name) {
 				p.subdomain(path.Child("name"), secret.Name)
 			}
 		}},
@@ -196,7 +199,8 @@ func (p *problems) hostPath(path *field.Path, source *corev1.HostPathVolumeSourc
 	}
 	p.noBacksteps(path.Child("path"), source.Path)
 	if source.Type != nil {
-		oneOf(p, path.Child("type"), *source.Type, corev1.HostPathUnset, corev1.HostPathBlockDev, corev1.HostPathCharDev, corev1.HostPathDirectory,
+		oneOf(p, path.Child("type"), *source.Type, corev1.HostPathUnset, corev1.HostPathBlockDev,
+			corev1.HostPathCharDev, corev1.HostPathDirectory,
 			corev1.HostPathDirectoryOrCreate, corev1.HostPathFile, corev1.HostPathFileOrCreate, corev1.HostPathSocket)
 	}
 }

@@ -10,8 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Workloads get their defaults, and only the checks that their controllers rely on. A bad pod
-// template shows when a pod is made from it.
+// These rules follow k8s.io/kubernetes/pkg/apis/apps/v1/defaults.go and
+// k8s.io/kubernetes/pkg/apis/apps/validation/validation.go. They have only the checks that the workload controllers
+// rely on. A pod template is not validated, so its errors show when a pod is created from it.
 
 var statefulSetRules = rules[*appsv1.StatefulSet]{
 	Traits: Traits{countsGenerations: true, name: apivalidation.NameIsDNSLabel, recheck: []check{metadataChange, wholeObject}},
@@ -50,7 +51,8 @@ var statefulSetRules = rules[*appsv1.StatefulSet]{
 	},
 	validateUpdate: func(_ Cluster, set, old *appsv1.StatefulSet) field.ErrorList {
 		var p problems
-		if spec, was := &set.Spec, &old.Spec; !same(spec.Selector, was.Selector) || !same(spec.VolumeClaimTemplates, was.VolumeClaimTemplates) ||
+		if spec, was := &set.Spec, &old.Spec; !same(spec.Selector, was.Selector) ||
+			!same(spec.VolumeClaimTemplates, was.VolumeClaimTemplates) ||
 			spec.ServiceName != was.ServiceName || spec.PodManagementPolicy != was.PodManagementPolicy {
 			p.forbidden(specPath, "updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', 'updateStrategy', "+
 				"'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden")
@@ -77,7 +79,7 @@ var deploymentRules = rules[*appsv1.Deployment]{
 	validate: func(deployment *appsv1.Deployment) field.ErrorList {
 		return validateWorkload("deployment", *deployment.Spec.Replicas, deployment.Spec.Selector, &deployment.Spec.Template)
 	},
-	// A Deployment hands its annotations on to its ReplicaSets, so they count as spec.
+	// A Deployment passes its annotations on to its ReplicaSets, so a change to them raises its generation.
 	prepareUpdate: func(_ Cluster, deployment, old *appsv1.Deployment) {
 		if !same(deployment.Annotations, old.Annotations) {
 			deployment.Generation = old.Generation + 1

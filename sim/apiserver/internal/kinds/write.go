@@ -9,14 +9,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// check is a part of validation that the real server runs again for some kinds' updates. An
-// error's message names each problem once, but its causes have one for every run.
+// The order of these steps follows k8s.io/apiserver/pkg/registry/rest/create.go and
+// k8s.io/apiserver/pkg/registry/rest/update.go.
+
+// check is a part of validation that the real server repeats for updates of some kinds. The repeats can be seen: an
+// error's message names each problem once, but its list of causes has one entry for each time the check ran.
 type check int
 
 const (
 	wholeObject check = iota
 	metadataChange
-	// ownRules places the kind's rules for updates, which otherwise come last.
+	// ownRules marks where the kind's own rules for updates run. By default they run last.
 	ownRules
 )
 
@@ -47,7 +50,7 @@ func (k *Kind) BeforeCreate(cluster Cluster, object Object) (warnings []string, 
 	return append(k.hooks.warnings(object), k.finalizerWarnings(object, nil)...), nil
 }
 
-// BeforeUpdate puts back what a write to the subresource may not change, and validates the result.
+// BeforeUpdate restores the fields that a write to this subresource may not change, and validates the result.
 func (k *Kind) BeforeUpdate(cluster Cluster, subresource string, object, old Object) (warnings []string, err error) {
 	keepSystemMetadata(object, old)
 	var problems field.ErrorList
@@ -58,7 +61,8 @@ func (k *Kind) BeforeUpdate(cluster Cluster, subresource string, object, old Obj
 		keep(k.spec, object, old)
 		k.hooks.prepareStatus(cluster, object, old)
 		metadata, change := k.checkMetadataUpdate(object, old)
-		problems = slices.Concat(metadata, change, change, k.validateFinalizerDomains(object), k.hooks.validateStatus(cluster, object, old))
+		problems = slices.Concat(metadata, change, change, k.validateFinalizerDomains(object),
+			k.hooks.validateStatus(cluster, object, old))
 	case "finalize":
 		keep(k.status, object, old)
 		metadata, change := k.checkMetadataUpdate(object, old)
@@ -70,7 +74,8 @@ func (k *Kind) BeforeUpdate(cluster Cluster, subresource string, object, old Obj
 	if subresource != "" {
 		return nil, nil
 	}
-	return append(k.hooks.warnings(object), k.finalizerWarnings(object, old.GetFinalizers())...), k.hooks.admitUpdate(cluster, object, old)
+	return append(k.hooks.warnings(object), k.finalizerWarnings(object,
+		old.GetFinalizers())...), k.hooks.admitUpdate(cluster, object, old)
 }
 
 func (k *Kind) checkUpdate(cluster Cluster, object, old Object) field.ErrorList {
@@ -120,7 +125,7 @@ func keep(index []int, object, old Object) {
 	}
 }
 
-// same ignores the differences that encoding erases: nil or empty, and a quantity's spelling.
+// same compares without the differences that encoding removes: nil or empty, and the spelling of a quantity.
 func same[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
 
 func (k *Kind) invalid(object Object, problems field.ErrorList) error {

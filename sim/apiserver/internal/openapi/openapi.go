@@ -1,6 +1,6 @@
-// Package openapi describes kinds from their Go types, as far as kubectl reads a description:
-// fields with their docs and merge keys, and a PATCH operation that shows what the server can do.
-// Required fields and enums are only comments in Go, and so are left out.
+// Package openapi builds OpenAPI documents from Go types, with only the parts that kubectl reads: fields with their
+// descriptions and merge keys, and a PATCH operation that shows what the server supports. Required fields and enums are
+// left out, because in Go they are only comments.
 package openapi
 
 import (
@@ -114,7 +114,8 @@ func describe(served []*kinds.Kind, v3 bool) (map[string]pathItem, map[string]*d
 				{Name: "dryRun", In: "query"}, {Name: "fieldManager", In: "query"}, {Name: "fieldValidation", In: "query"},
 				{Name: "name", In: "path", Required: true},
 			},
-			Consumes: []types.PatchType{types.JSONPatchType, types.MergePatchType, types.StrategicMergePatchType, types.ApplyYAMLPatchType},
+			Consumes: []types.PatchType{types.JSONPatchType, types.MergePatchType, types.StrategicMergePatchType,
+				types.ApplyYAMLPatchType},
 		}
 		if kind.Untyped != nil || kind.Extension {
 			patch.Consumes = []types.PatchType{types.JSONPatchType, types.MergePatchType, types.ApplyYAMLPatchType}

@@ -67,7 +67,8 @@ func (d definitions) of(goType reflect.Type) *definition {
 	}
 }
 
-// ofUntyped describes a custom kind. Version 2 gets no fields, or kubectl would refuse those that the schema leaves open.
+// ofUntyped describes a custom kind. In OpenAPI 2 it has no fields, because kubectl would refuse the unknown fields
+// that the schema allows.
 func (d definitions) ofUntyped(schema *structuralschema.Structural) *definition {
 	if schema == nil || !d.v3 {
 		return &definition{Type: "object"}
@@ -117,7 +118,7 @@ func (d definitions) addFields(defined *definition, goType reflect.Type) {
 		case name != "" && name != "-":
 			property := d.of(field.Type)
 			if d.v3 && property.Ref != "" {
-				// Version 3 ignores whatever stands beside a reference.
+				// OpenAPI 3 ignores any keys beside a $ref.
 				property = &definition{AllOf: []*definition{property}}
 			}
 			property.Description = docs[name]

@@ -10,10 +10,13 @@ import (
 	"k8s.io/client-go/util/jsonpath"
 )
 
+// Custom columns follow k8s.io/apiextensions-apiserver/pkg/registry/customresource/tableconvertor/tableconvertor.go.
+
 // Custom is the layout that a definition's additionalPrinterColumns describe.
 func Custom(columns []apiextensionsv1.CustomResourceColumnDefinition) Layout {
 	if len(columns) == 0 {
-		columns = []apiextensionsv1.CustomResourceColumnDefinition{{Name: "Age", Type: "date", JSONPath: ".metadata.creationTimestamp"}}
+		columns = []apiextensionsv1.CustomResourceColumnDefinition{{Name: "Age", Type: "date",
+			JSONPath: ".metadata.creationTimestamp"}}
 	}
 	l := layout("Name", func(object *unstructured.Unstructured, now clock) row {
 		cells := row{object.GetName()}

@@ -21,7 +21,8 @@ func podRow(pod *corev1.Pod, now clock) row {
 	// Once a pod is initialised, its finished init containers no longer count.
 	counted := pod.Status.InitContainerStatuses
 	if initStatus(pod) == "" || holds(pod, corev1.PodInitialized) {
-		counted = slices.DeleteFunc(slices.Clone(counted), func(status corev1.ContainerStatus) bool { return !isSidecar(pod, status.Name) })
+		counted = slices.DeleteFunc(slices.Clone(counted),
+			func(status corev1.ContainerStatus) bool { return !isSidecar(pod, status.Name) })
 		counted = append(counted, pod.Status.ContainerStatuses...)
 	}
 	var restarts int
@@ -41,7 +42,8 @@ func podRow(pod *corev1.Pod, now clock) row {
 	}
 	return row{
 		pod.Name, fmt.Sprintf("%d/%d", ready, total), podStatus(pod), restarted, now.age(pod),
-		cmp.Or(pod.Status.PodIP, none), cmp.Or(pod.Spec.NodeName, none), cmp.Or(pod.Status.NominatedNodeName, none), readinessGates(pod),
+		cmp.Or(pod.Status.PodIP, none), cmp.Or(pod.Spec.NodeName, none), cmp.Or(pod.Status.NominatedNodeName, none),
+		readinessGates(pod),
 	}
 }
 

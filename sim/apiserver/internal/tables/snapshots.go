@@ -21,8 +21,10 @@ var snapshots = []Layout{
 			}
 			source := snapshot.Spec.Source
 			return row{
-				snapshot.Name, cell(status.ReadyToUse), cell(source.PersistentVolumeClaimName), cell(source.VolumeSnapshotContentName), cell(size),
-				cell(snapshot.Spec.VolumeSnapshotClassName), cell(status.BoundVolumeSnapshotContentName), cell(created), now.age(snapshot),
+				snapshot.Name, cell(status.ReadyToUse), cell(source.PersistentVolumeClaimName),
+				cell(source.VolumeSnapshotContentName), cell(size),
+				cell(snapshot.Spec.VolumeSnapshotClassName), cell(status.BoundVolumeSnapshotContentName),
+				cell(created), now.age(snapshot),
 			}
 		}),
 	layout("Name, ReadyToUse:boolean, RestoreSize:integer, DeletionPolicy, Driver, VolumeSnapshotClass, VolumeSnapshot, VolumeSnapshotNamespace, Age:date",

@@ -19,9 +19,11 @@ var storage = []Layout{
 				claim = ref.Namespace + "/" + ref.Name
 			}
 			return row{
-				pv.Name, pv.Spec.Capacity.Storage().String(), accessModes(pv.Spec.AccessModes), string(pv.Spec.PersistentVolumeReclaimPolicy),
+				pv.Name, pv.Spec.Capacity.Storage().String(), accessModes(pv.Spec.AccessModes),
+				string(pv.Spec.PersistentVolumeReclaimPolicy),
 				unlessTerminating(pv, string(pv.Status.Phase)), claim, volume.GetPersistentVolumeClass(pv),
-				ptr.Deref(pv.Spec.VolumeAttributesClassName, unset), pv.Status.Reason, now.age(pv), string(ptr.Deref(pv.Spec.VolumeMode, unset)),
+				ptr.Deref(pv.Spec.VolumeAttributesClassName, unset), pv.Status.Reason, now.age(pv),
+				string(ptr.Deref(pv.Spec.VolumeMode, unset)),
 			}
 		}),
 	layout("Name, Status, Volume, Capacity, Access Modes, StorageClass, VolumeAttributesClass, Age, +VolumeMode",
@@ -36,20 +38,22 @@ var storage = []Layout{
 				now.age(claim), string(ptr.Deref(claim.Spec.VolumeMode, unset)),
 			}
 		}),
-	layout("Name, Provisioner, ReclaimPolicy, VolumeBindingMode, AllowVolumeExpansion, Age", func(class *storagev1.StorageClass, now clock) row {
-		name := class.Name
-		if class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
-			class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true" {
-			name += " (default)"
-		}
-		return row{
-			name, class.Provisioner, string(ptr.Deref(class.ReclaimPolicy, "")), string(ptr.Deref(class.VolumeBindingMode, "")),
-			ptr.Deref(class.AllowVolumeExpansion, false), now.age(class),
-		}
-	}),
+	layout("Name, Provisioner, ReclaimPolicy, VolumeBindingMode, AllowVolumeExpansion, Age",
+		func(class *storagev1.StorageClass, now clock) row {
+			name := class.Name
+			if class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
+				class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true" {
+				name += " (default)"
+			}
+			return row{
+				name, class.Provisioner, string(ptr.Deref(class.ReclaimPolicy, "")), string(ptr.Deref(class.VolumeBindingMode, "")),
+				ptr.Deref(class.AllowVolumeExpansion, false), now.age(class),
+			}
+		}),
 	layout("Name, Attacher, PV, Node, Attached:boolean, Age", func(attachment *storagev1.VolumeAttachment, now clock) row {
 		spec := attachment.Spec
-		return row{attachment.Name, spec.Attacher, ptr.Deref(spec.Source.PersistentVolumeName, ""), spec.NodeName, attachment.Status.Attached, now.age(attachment)}
+		return row{attachment.Name, spec.Attacher, ptr.Deref(spec.Source.PersistentVolumeName, ""), spec.NodeName,
+			attachment.Status.Attached, now.age(attachment)}
 	}),
 	layout("Name, DriverName, Age", func(class *storagev1.VolumeAttributesClass, now clock) row {
 		return row{class.Name, class.DriverName, now.age(class)}
@@ -65,7 +69,8 @@ var storage = []Layout{
 			}
 			modes := list(spec.VolumeLifecycleModes, func(mode storagev1.VolumeLifecycleMode) string { return string(mode) })
 			return row{
-				driver.Name, ptr.Deref(spec.AttachRequired, true), ptr.Deref(spec.PodInfoOnMount, false), ptr.Deref(spec.StorageCapacity, false),
+				driver.Name, ptr.Deref(spec.AttachRequired, true), ptr.Deref(spec.PodInfoOnMount, false),
+				ptr.Deref(spec.StorageCapacity, false),
 				audiences, ptr.Deref(spec.RequiresRepublish, false), cmp.Or(modes, none), now.age(driver),
 			}
 		}),

@@ -1,4 +1,5 @@
-// Package tables gives objects the columns that kubectl get prints, as Kubernetes 1.34 has them.
+// Package tables gives objects the columns that kubectl get prints. It follows
+// k8s.io/kubernetes/pkg/printers/internalversion/printers.go of Kubernetes 1.34.
 package tables
 
 import (
@@ -41,8 +42,8 @@ type Layout struct {
 	cells func(runtime.Object, clock) row
 }
 
-// layout reads headings that are split by commas. A leading + marks a column of -o wide, and a
-// trailing :TYPE one that is not a string.
+// layout builds a Layout from comma-separated headings. A leading + marks a column of -o wide, and a trailing :TYPE
+// marks one that is not a string.
 func layout[T runtime.Object](headings string, cells func(T, clock) row) Layout {
 	l := Layout{kind: reflect.TypeFor[T](), cells: func(object runtime.Object, now clock) row { return cells(object.(T), now) }}
 	for heading := range strings.SplitSeq(headings, ", ") {
@@ -90,7 +91,7 @@ func unlessTerminating(object metav1.Object, status string) string {
 	return status
 }
 
-// list joins what show makes of each item.
+// list formats each item with show, and joins the results.
 func list[T any](items []T, show func(T) string) string {
 	shown := make([]string, len(items))
 	for i, item := range items {

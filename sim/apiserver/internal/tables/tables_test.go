@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// A watch's bookmark is an empty object.
+// Empty objects matter because a watch's bookmark is one, and is shown as a table too.
 func TestEmptyObjectsFillEveryColumn(t *testing.T) {
 	for _, l := range slices.Concat(storage, core, apps) {
 		empty := reflect.New(l.kind.Elem()).Interface().(runtime.Object)

@@ -2,13 +2,14 @@ package kinds
 
 import "strings"
 
-// PatchParts calls apply without the spec or the status that a merge patch leaves alone, and puts
-// them back. Most of a patch's cost is taking the object to JSON and back.
+// PatchParts is an optimisation that the real server does not have. Most of a patch's cost is converting the object to
+// JSON and back. So if a merge patch does not mention the spec or the status, apply is called without that part, and
+// the part is put back afterwards.
 func (k *Kind) PatchParts(old Object, patch map[string]any, apply func(Object) (Object, error)) (Object, error) {
 	untouched := map[string][]int{"spec": k.spec, "status": k.status}
 	for name := range patch {
-		// A directive bears on every part.
 		delete(untouched, name)
+		// A directive such as $patch can affect every part.
 		if strings.HasPrefix(name, "$") {
 			return apply(old)
 		}
@@ -24,7 +25,7 @@ func (k *Kind) PatchParts(old Object, patch map[string]any, apply func(Object) (
 	}
 	patched, err := apply(rest)
 	if err != nil {
-		// The message may quote the whole object.
+		// The error may quote the whole object, so it must come from a patch of the whole object.
 		return apply(old)
 	}
 	own := Copy(old)
