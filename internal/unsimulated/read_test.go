@@ -20,7 +20,8 @@ var update = flag.Bool("update", false, "rewrite read.txt from the source of the
 
 // All the code of these packages runs in a simulated cluster.
 var controllerPackages = []string{
-	"github.com/csisim/csisim/controllers", "github.com/kubernetes-csi/external-", "sigs.k8s.io/sig-storage-lib-external-provisioner",
+	"github.com/csisim/csisim/controllers", "github.com/kubernetes-csi/external-",
+	"sigs.k8s.io/sig-storage-lib-external-provisioner",
 }
 
 // Of these libraries, only what the controllers call counts.
@@ -59,7 +60,8 @@ func TestTheListOfFieldsIsWhatTheControllersRead(t *testing.T) {
 }
 
 func loadControllers(t *testing.T) []*packages.Package {
-	graph, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedImports | packages.NeedDeps}, controllerPackages[0])
+	graph, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedImports | packages.NeedDeps},
+		controllerPackages[0])
 	require.NoError(t, err)
 	var paths []string
 	for p := range packages.Postorder(graph) {

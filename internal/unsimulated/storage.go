@@ -14,16 +14,17 @@ import (
 	csitranslation "k8s.io/csi-translation-lib"
 )
 
-// This file says what has no bearing on storage. Anything that it does not name is taken to have some,
-// so a kind or a field that Kubernetes adds is listed until somebody has looked at it.
+// This file lists what does not affect storage. Everything else is taken to affect it, so a kind or a field that
+// Kubernetes adds is reported until someone has classified it.
 
 var unrelatedGroups = []string{
 	"autoscaling", "certificates", "coordination", "discovery", "events", "flowcontrol", "networking", "node", "policy", "rbac",
 	"resource", "scheduling", "storagemigration",
 }
 
-// Secrets are among these because all that bears on storage, their data, is read.
-var unrelatedKinds = []string{"ConfigMap", "ControllerRevision", "Endpoints", "Event", "Namespace", "PodTemplate", "Secret", "Service", "ServiceAccount"}
+// Secrets are listed because their data, which is all that affects storage, is read.
+var unrelatedKinds = []string{"ConfigMap", "ControllerRevision", "Endpoints", "Event", "Namespace", "PodTemplate",
+	"Secret", "Service", "ServiceAccount"}
 
 var unrelatedFields = map[string]string{
 	"apps.DeploymentSpec":  "ProgressDeadlineSeconds",
@@ -43,18 +44,18 @@ var unrelatedFields = map[string]string{
 	"core.VolumeSource":    "ConfigMap DownwardAPI EmptyDir HostPath Image Projected Secret",
 }
 
-// usualValues are defaults that the API server fills in, and that the models follow without looking.
-var usualValues = map[string]string{"storage.CSIDriverSpec.FSGroupPolicy": string(storagev1.ReadWriteOnceWithFSTypeFSGroupPolicy)}
+// assumedValues are defaults that the API server fills in, and that the models implement without reading the field.
+var assumedValues = map[string]string{"storage.CSIDriverSpec.FSGroupPolicy": string(storagev1.ReadWriteOnceWithFSTypeFSGroupPolicy)}
 
 // unrelatedToStorage takes a name such as "core.PodSpec.DNSPolicy".
 func unrelatedToStorage(key string) bool {
 	dot := strings.LastIndexByte(key, '.')
 	owner, name := key[:dot], key[dot+1:]
 	switch {
-	// A status is not the user's to write, and metadata is the API server's.
+	// Users do not write a status, and the API server handles metadata.
 	case name == "Status", name == "ObjectMeta", name == "TypeMeta":
 		return true
-	// unsupportedValues has these.
+	// unsupportedValues reports these.
 	case owner == "core.PersistentVolumeSource" && name != "CSI":
 		return true
 	}
@@ -84,7 +85,7 @@ func podTemplateOf(object runtime.Object) *corev1.PodTemplateSpec {
 	return nil
 }
 
-func bearsOnStorage(object runtime.Object) bool {
+func affectsStorage(object runtime.Object) bool {
 	if template := podTemplateOf(object); template != nil {
 		set, isSet := object.(*appsv1.StatefulSet)
 		return UsesStorage(&template.Spec) || isSet && len(set.Spec.VolumeClaimTemplates) > 0
@@ -93,7 +94,9 @@ func bearsOnStorage(object runtime.Object) bool {
 	case *corev1.Pod:
 		return UsesStorage(&object.Spec)
 	case *corev1.LimitRange:
-		return slices.ContainsFunc(object.Spec.Limits, func(limit corev1.LimitRangeItem) bool { return limit.Type == corev1.LimitTypePersistentVolumeClaim })
+		return slices.ContainsFunc(object.Spec.Limits, func(limit corev1.LimitRangeItem) bool {
+			return limit.Type == corev1.LimitTypePersistentVolumeClaim
+		})
 	case *corev1.ResourceQuota:
 		return limitsStorage(object)
 	}
@@ -118,7 +121,8 @@ func limitsStorage(quota *corev1.ResourceQuota) bool {
 	return false
 }
 
-// unsupportedValues names what the controllers read and, for this value, leave to something that does not run here.
+// unsupportedValues reports fields that the controllers do read, but whose value hands the work to a component that
+// is not simulated.
 func unsupportedValues(object runtime.Object) []string {
 	switch object := object.(type) {
 	case *corev1.PersistentVolumeClaim:

@@ -1,7 +1,8 @@
-// Package unsimulated finds what in a user's object bears on storage and has no effect in a simulated cluster.
+// Package unsimulated finds the parts of a user's object that affect storage in a real cluster and have no effect in
+// a simulated one, so that a run can warn of them.
 //
-// A field has no effect if no controller reads it. read.txt lists the fields that the models and the
-// sidecars do read. A test derives it from their source, so a model that learns a field takes it off the list.
+// A field has no effect if no controller reads it. read.txt lists the fields that the models and the sidecars do
+// read. A test derives it from their source, so a field is no longer reported once a model reads it.
 package unsimulated
 
 import (
@@ -28,22 +29,26 @@ var fieldsRead = sync.OnceValue(func() map[string]bool {
 	return read
 })
 
-// Kind gives an entry for the list if no controller reads objects of this one's kind, and it bears on storage.
+// Kind describes the object's kind if it affects storage and no controller reads any of its fields. Otherwise it
+// returns "".
 func Kind(object runtime.Object) string {
 	kind := reflect.TypeOf(object).Elem()
 	name := kind.Name()
 	if custom, ok := object.(*unstructured.Unstructured); ok {
 		name = custom.GetKind()
 	}
-	if name == "CustomResourceDefinition" || !bearsOnStorage(object) || slices.ContainsFunc(fieldsOf(kind), func(f field) bool { return f.read }) {
+	if name == "CustomResourceDefinition" || !affectsStorage(object) || slices.ContainsFunc(fieldsOf(kind), func(f field) bool {
+		return f.read
+	}) {
 		return ""
 	}
 	return name + " objects, on which nothing here acts"
 }
 
-// Fields gives entries such as "Pod spec.affinity.podAffinity". They name no object, so that a thousand pods make one.
+// Fields lists the fields that are set and have no effect, such as "Pod spec.affinity.podAffinity". The entries do
+// not name the object, so that a thousand pods give one warning.
 func Fields(object runtime.Object) []string {
-	if !bearsOnStorage(object) {
+	if !affectsStorage(object) {
 		return nil
 	}
 	value := reflect.ValueOf(object).Elem()
@@ -67,7 +72,7 @@ func walk(value reflect.Value, at string, report func(field string)) {
 	case reflect.Struct:
 		for _, f := range fieldsOf(value.Type()) {
 			child := value.Field(f.index)
-			if !isSet(child) || f.usual != "" && fmt.Sprint(reflect.Indirect(child)) == f.usual {
+			if !isSet(child) || f.assumed != "" && fmt.Sprint(reflect.Indirect(child)) == f.assumed {
 				continue
 			}
 			if name := strings.Trim(at+"."+f.name, "."); f.read || f.name == "" {
@@ -90,14 +95,14 @@ func isSet(value reflect.Value) bool {
 	return !value.IsZero()
 }
 
-// field is a field of an API type that may bear on storage.
+// field is a field of an API type that may affect storage.
 type field struct {
 	index int
 	// name is the field's name in JSON, and empty if it is inlined.
 	name string
 	read bool
-	// usual is the value that the models take for granted, if there is one.
-	usual string
+	// assumed is the value that the models take for granted without reading the field, if there is one.
+	assumed string
 }
 
 var fieldsByType sync.Map
@@ -112,7 +117,7 @@ func fieldsOf(owner reflect.Type) []field {
 		key := typeName(owner.PkgPath(), owner.Name()) + "." + declared.Name
 		if !unrelatedToStorage(key) {
 			name, _, _ := strings.Cut(declared.Tag.Get("json"), ",")
-			fields = append(fields, field{index: index, name: name, read: fieldsRead()[key], usual: usualValues[key]})
+			fields = append(fields, field{index: index, name: name, read: fieldsRead()[key], assumed: assumedValues[key]})
 		}
 	}
 	fieldsByType.Store(owner, fields)

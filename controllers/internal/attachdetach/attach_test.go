@@ -186,7 +186,8 @@ func TestEphemeralClaimsMustBelongToThePod(t *testing.T) {
 		uid := c.addPodWith("owner", "a", source)
 		c.addPodWith("stranger", "a", source)
 		c.Settle()
-		c.addVolume("owner-data", v1.ReadWriteOnce, *metav1.NewControllerRef(&metav1.ObjectMeta{Name: "owner", UID: uid}, v1.SchemeGroupVersion.WithKind("Pod")))
+		c.addVolume("owner-data", v1.ReadWriteOnce,
+			*metav1.NewControllerRef(&metav1.ObjectMeta{Name: "owner", UID: uid}, v1.SchemeGroupVersion.WithKind("Pod")))
 		c.addVolume("stranger-data", v1.ReadWriteOnce)
 		c.Settle()
 		c.assertAttached("owner-data@a")
@@ -196,7 +197,8 @@ func TestEphemeralClaimsMustBelongToThePod(t *testing.T) {
 func TestVerificationReplacesADeletedAttachment(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.attachFirst()
-		assert.NoError(t, c.Client().StorageV1().VolumeAttachments().Delete(ctx, c.attachmentObjects()[0].Name, metav1.DeleteOptions{}))
+		assert.NoError(t, c.Client().StorageV1().VolumeAttachments().Delete(ctx, c.attachmentObjects()[0].Name,
+			metav1.DeleteOptions{}))
 		c.Advance(30 * time.Second)
 		assert.Empty(t, c.attachments())
 		assert.Equal(t, []string{"disk@a"}, c.reported(), "nothing is noticed before the minute is up")

@@ -153,7 +153,8 @@ func (c *controller) attachableVolumes(pod *v1.Pod) []*v1.PersistentVolume {
 			continue
 		}
 		claim, err := c.claimLister.PersistentVolumeClaims(pod.Namespace).Get(name)
-		if err != nil || claim.Status.Phase != v1.ClaimBound || source.Ephemeral != nil && ephemeral.VolumeIsForPod(pod, claim) != nil {
+		if err != nil || claim.Status.Phase != v1.ClaimBound ||
+			source.Ephemeral != nil && ephemeral.VolumeIsForPod(pod, claim) != nil {
 			continue
 		}
 		pv, err := c.volumeLister.Get(claim.Spec.VolumeName)

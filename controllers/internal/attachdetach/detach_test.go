@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// strand leaves "disk" in use on node "a" with no pod that needs it.
-func (c *cluster) strand() {
+// leaveInUse leaves "disk" in use on node "a" with no pod that needs it.
+func (c *cluster) leaveInUse() {
 	c.attachFirst()
 	c.mount("a")
 	c.removePod("first")
@@ -43,7 +43,7 @@ func TestADeletedPodKeepsItsVolumeWhileItRuns(t *testing.T) {
 // https://github.com/kubernetes/kubernetes/issues/106710
 func TestAReadyNodeIsNeverForced(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.strand()
+		c.leaveInUse()
 		c.Advance(time.Hour)
 		c.assertAttached("disk@a")
 
@@ -61,7 +61,7 @@ func TestForceDetachAfterSixMinutes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(c *cluster) {
-				c.strand()
+				c.leaveInUse()
 				began := c.Now()
 				lose(c)
 				c.addPod("second", "b", "disk")
@@ -73,9 +73,9 @@ func TestForceDetachAfterSixMinutes(t *testing.T) {
 	}
 }
 
-func TestARecoveredNodeStopsTheClock(t *testing.T) {
+func TestARecoveredNodeCancelsTheForceDetach(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.strand()
+		c.leaveInUse()
 		c.setReady("a", v1.ConditionFalse)
 		c.Advance(time.Minute)
 		c.setReady("a", v1.ConditionTrue)
@@ -87,7 +87,7 @@ func TestARecoveredNodeStopsTheClock(t *testing.T) {
 
 func TestOutOfServiceDetachesAtOnce(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.strand()
+		c.leaveInUse()
 		c.patchNode("a", `{"spec":{"taints":[{"key":"node.kubernetes.io/out-of-service","effect":"NoExecute"}]}}`)
 		c.Advance(time.Second)
 		c.assertAttached()
@@ -216,7 +216,7 @@ func TestARestartAdoptsUnreportedAttachments(t *testing.T) {
 	})
 }
 
-func TestARestartBelievesNodeStatus(t *testing.T) {
+func TestARestartTrustsNodeStatus(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.attachFirst()
 		c.addPod("second", "b", "disk")

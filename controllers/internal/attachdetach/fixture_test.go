@@ -88,7 +88,8 @@ func (c *cluster) addNode(name string) {
 }
 
 func (c *cluster) registerNode(name string, annotations map[string]string) {
-	c.ok(c.core.Nodes().Create(ctx, &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: annotations}}, metav1.CreateOptions{}))
+	c.ok(c.core.Nodes().Create(ctx, &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: annotations}},
+		metav1.CreateOptions{}))
 	c.setReady(name, v1.ConditionTrue)
 }
 
@@ -115,7 +116,8 @@ func (c *cluster) addVolume(name string, mode v1.PersistentVolumeAccessMode, own
 	claims := c.core.PersistentVolumeClaims("default")
 	claim, err := claims.Create(ctx, &v1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: owners},
-		Spec:       v1.PersistentVolumeClaimSpec{AccessModes: modes, VolumeName: name, Resources: v1.VolumeResourceRequirements{Requests: size}},
+		Spec: v1.PersistentVolumeClaimSpec{AccessModes: modes, VolumeName: name,
+			Resources: v1.VolumeResourceRequirements{Requests: size}},
 	}, metav1.CreateOptions{})
 	assert.NoError(c.t, err)
 	claim.Status.Phase = v1.ClaimBound
@@ -124,8 +126,9 @@ func (c *cluster) addVolume(name string, mode v1.PersistentVolumeAccessMode, own
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: v1.PersistentVolumeSpec{
 			AccessModes: modes, Capacity: size,
-			ClaimRef:               &v1.ObjectReference{Namespace: "default", Name: name, UID: claim.UID},
-			PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: driverName, VolumeHandle: name}},
+			ClaimRef: &v1.ObjectReference{Namespace: "default", Name: name, UID: claim.UID},
+			PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: driverName,
+				VolumeHandle: name}},
 		},
 	}, metav1.CreateOptions{}))
 }
@@ -148,7 +151,8 @@ func (c *cluster) addPodWith(name, node string, source v1.VolumeSource) types.UI
 }
 
 func (c *cluster) setPodStatus(name, status string) {
-	c.ok(c.core.Pods("default").Patch(ctx, name, types.MergePatchType, []byte(`{"status":`+status+`}`), metav1.PatchOptions{}, "status"))
+	c.ok(c.core.Pods("default").Patch(ctx, name, types.MergePatchType, []byte(`{"status":`+status+`}`),
+		metav1.PatchOptions{}, "status"))
 }
 
 func (c *cluster) removePod(name string) {

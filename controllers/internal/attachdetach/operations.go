@@ -128,7 +128,8 @@ func (c *controller) finish(ctx context.Context, v *volume, op *operation, err e
 		op.retryAt = v.failedAt.Add(op.backoff)
 		logger.Error(err, "Operation failed", "durationBeforeRetry", op.backoff)
 		for _, pod := range op.pods {
-			c.recorder.Eventf(pod, v1.EventTypeWarning, failedAttachVolume, "AttachVolume.Attach failed for volume %q : %v", op.spec.Name, err)
+			c.recorder.Eventf(pod, v1.EventTypeWarning, failedAttachVolume,
+				"AttachVolume.Attach failed for volume %q : %v", op.spec.Name, err)
 		}
 		return
 	}
@@ -140,7 +141,8 @@ func (c *controller) finish(ctx context.Context, v *volume, op *operation, err e
 		return
 	}
 	for _, pod := range op.pods {
-		c.recorder.Eventf(pod, v1.EventTypeNormal, "SuccessfulAttachVolume", "AttachVolume.Attach succeeded for volume %q ", op.spec.Name)
+		c.recorder.Eventf(pod, v1.EventTypeNormal, "SuccessfulAttachVolume",
+			"AttachVolume.Attach succeeded for volume %q ", op.spec.Name)
 	}
 	c.markAttached(v, op.node)
 }

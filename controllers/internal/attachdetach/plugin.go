@@ -93,7 +93,8 @@ func (c *controller) poll(ctx context.Context, v *volume, op *operation, next wa
 	}
 	waiting := next.waitUntil(timeoutTimer, deadline)
 	if !waiting {
-		c.finish(ctx, v, op, fmt.Errorf("timed out waiting for external-attacher of %s CSI driver to %s volume %s", v.driver, op.verb, v.handle))
+		c.finish(ctx, v, op, fmt.Errorf("timed out waiting for external-attacher of %s CSI driver to %s volume %s",
+			v.driver, op.verb, v.handle))
 	}
 }
 

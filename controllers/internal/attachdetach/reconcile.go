@@ -155,7 +155,8 @@ func (c *controller) reportMultiAttachError(v *volume, wanted *desiredAttachment
 		if len(users) == 0 {
 			cause = "Volume is already exclusively attached to one node and can't be attached to another"
 		}
-		c.recorder.Eventf(pod, v1.EventTypeWarning, failedAttachVolume, "Multi-Attach error for volume %q %s", wanted.spec.Name, cause)
+		c.recorder.Eventf(pod, v1.EventTypeWarning, failedAttachVolume, "Multi-Attach error for volume %q %s",
+			wanted.spec.Name, cause)
 	}
 }
 

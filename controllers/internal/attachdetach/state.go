@@ -96,7 +96,8 @@ func (d *desiredAttachment) sortedPods() []*v1.Pod {
 
 // multiAttachAllowed looks at the PersistentVolume's access modes, not the claim's.
 func multiAttachAllowed(pv *v1.PersistentVolume) bool {
-	return pv == nil || slices.Contains(pv.Spec.AccessModes, v1.ReadWriteMany) || slices.Contains(pv.Spec.AccessModes, v1.ReadOnlyMany)
+	return pv == nil || slices.Contains(pv.Spec.AccessModes, v1.ReadWriteMany) ||
+		slices.Contains(pv.Spec.AccessModes, v1.ReadOnlyMany)
 }
 
 func (c *controller) markUncertain(v *volume, node string) {

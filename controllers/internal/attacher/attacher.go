@@ -72,21 +72,26 @@ func run(p *sim.Process, set *pflag.FlagSet, driver string, f flags) {
 	volumes, attachments := informers.Core().V1().PersistentVolumes(), informers.Storage().V1().VolumeAttachments()
 	handler := controller.NewTrivialHandler(p.Client())
 	if supports[csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME] {
-		handler = controller.NewCSIHandler(p.Client(), name, attacher.NewAttacher(conn), attacher.NewVolumeLister(conn, f.maxEntries),
+		handler = controller.NewCSIHandler(p.Client(), name, attacher.NewAttacher(conn),
+			attacher.NewVolumeLister(conn, f.maxEntries),
 			volumes.Lister(), informers.Storage().V1().CSINodes().Lister(), attachments.Lister(), &f.timeout,
-			supports[csi.ControllerServiceCapability_RPC_PUBLISH_READONLY], supports[csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER],
+			supports[csi.ControllerServiceCapability_RPC_PUBLISH_READONLY],
+			supports[csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER],
 			csitranslation.New(), f.defaultFSType)
 		logger.V(2).Info("CSI driver supports ControllerPublishUnpublish, using real CSI handler")
 	} else {
 		logger.V(2).Info("CSI driver does not support ControllerPublishUnpublish, using trivial handler")
 	}
 
-	reconcile := supports[csi.ControllerServiceCapability_RPC_LIST_VOLUMES] && supports[csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES]
+	reconcile := supports[csi.ControllerServiceCapability_RPC_LIST_VOLUMES] &&
+		supports[csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES]
 	attachmentLimiter := workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
 	volumeLimiter := workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
 	upstream := controller.NewCSIAttachController(logger, p.Client(), name, handler, attachments, volumes,
 		attachmentLimiter, volumeLimiter, reconcile, f.reconcileSync)
-	handler.Init(sidecar.ReplaceQueue(p, attachmentLimiter, upstream, "vaQueue"), sidecar.ReplaceQueue(p, volumeLimiter, upstream, "pvQueue"))
+	attachmentQueue := sidecar.ReplaceQueue(p, attachmentLimiter, upstream, "vaQueue")
+	volumeQueue := sidecar.ReplaceQueue(p, volumeLimiter, upstream, "pvQueue")
+	handler.Init(attachmentQueue, volumeQueue)
 
 	sidecar.Lead(p, set, "external-attacher-leader-"+name, func() {
 		if informers.Sync() {

@@ -39,7 +39,9 @@ func (c *controller) bind(ctx context.Context, volume *v1.PersistentVolume, clai
 
 // bindVolumeToClaim sets the volume's claimRef, with the claim's UID. Unless the user had pre-bound the volume to
 // this claim, it also sets the bound-by-controller annotation, which unbindVolume reads.
-func (c *controller) bindVolumeToClaim(ctx context.Context, volume *v1.PersistentVolume, claim *v1.PersistentVolumeClaim) (*v1.PersistentVolume, error) {
+func (c *controller) bindVolumeToClaim(
+	ctx context.Context, volume *v1.PersistentVolume, claim *v1.PersistentVolumeClaim,
+) (*v1.PersistentVolume, error) {
 	if storagehelpers.IsVolumeBoundToClaim(volume, claim) && volume.Spec.ClaimRef.UID != "" {
 		return volume, nil
 	}
@@ -52,7 +54,9 @@ func (c *controller) bindVolumeToClaim(ctx context.Context, volume *v1.Persisten
 
 // bindClaimToVolume sets the claim's volumeName and the bind-completed annotation in one write. From then on the
 // claim goes to syncBoundClaim, and the scheduler treats it as bound.
-func (c *controller) bindClaimToVolume(ctx context.Context, claim *v1.PersistentVolumeClaim, volume *v1.PersistentVolume) (*v1.PersistentVolumeClaim, error) {
+func (c *controller) bindClaimToVolume(
+	ctx context.Context, claim *v1.PersistentVolumeClaim, volume *v1.PersistentVolume,
+) (*v1.PersistentVolumeClaim, error) {
 	if claim.Spec.VolumeName == volume.Name && metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnBindCompleted) {
 		return claim, nil
 	}
@@ -83,7 +87,9 @@ func (c *controller) unbindVolume(ctx context.Context, volume *v1.PersistentVolu
 	return err
 }
 
-func (c *controller) updateVolumePhase(ctx context.Context, volume *v1.PersistentVolume, phase v1.PersistentVolumePhase, message string) (*v1.PersistentVolume, error) {
+func (c *controller) updateVolumePhase(
+	ctx context.Context, volume *v1.PersistentVolume, phase v1.PersistentVolumePhase, message string,
+) (*v1.PersistentVolume, error) {
 	if volume.Status.Phase == phase {
 		return volume, nil
 	}
@@ -100,7 +106,9 @@ func (c *controller) updateVolumePhase(ctx context.Context, volume *v1.Persisten
 
 // updateClaimStatus sets the claim's phase, and copies the volume's access modes, capacity and attributes class into
 // its status. A nil volume clears them.
-func (c *controller) updateClaimStatus(ctx context.Context, claim *v1.PersistentVolumeClaim, phase v1.PersistentVolumeClaimPhase, volume *v1.PersistentVolume) error {
+func (c *controller) updateClaimStatus(
+	ctx context.Context, claim *v1.PersistentVolumeClaim, phase v1.PersistentVolumeClaimPhase, volume *v1.PersistentVolume,
+) error {
 	old := claim.Status
 	if old.Phase == phase {
 		if volume != nil && slices.Equal(old.AccessModes, volume.Spec.AccessModes) {

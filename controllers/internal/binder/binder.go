@@ -139,7 +139,9 @@ func (c *controller) initializeCaches() error {
 
 // withoutRetry logs a sync's error instead of returning it to the queue, because upstream does not requeue. It then
 // calls after, which tells the simulator whether the next resync has work to do.
-func withoutRetry(process func(context.Context, string) error, after func(key string, failed bool)) func(context.Context, string) error {
+func withoutRetry(
+	process func(context.Context, string) error, after func(key string, failed bool),
+) func(context.Context, string) error {
 	return func(ctx context.Context, key string) error {
 		err := process(ctx, key)
 		if ctx.Err() != nil {

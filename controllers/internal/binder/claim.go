@@ -87,11 +87,13 @@ func (c *controller) emitEventForUnboundDelayBindingClaim(claim *v1.PersistentVo
 	}
 	switch len(unscheduled) {
 	case 0:
-		c.recorder.Event(claim, v1.EventTypeNormal, "WaitForFirstConsumer", "waiting for first consumer to be created before binding")
+		c.recorder.Event(claim, v1.EventTypeNormal, "WaitForFirstConsumer",
+			"waiting for first consumer to be created before binding")
 	case 1:
 		c.recorder.Eventf(claim, v1.EventTypeNormal, "WaitForPodScheduled", "waiting for pod %s to be scheduled", unscheduled[0])
 	default:
-		c.recorder.Eventf(claim, v1.EventTypeNormal, "WaitForPodScheduled", "waiting for pods %s to be scheduled", strings.Join(unscheduled, ","))
+		c.recorder.Eventf(claim, v1.EventTypeNormal, "WaitForPodScheduled", "waiting for pods %s to be scheduled",
+			strings.Join(unscheduled, ","))
 	}
 	return nil
 }
@@ -108,12 +110,14 @@ func (c *controller) bindNamedVolume(ctx context.Context, claim *v1.PersistentVo
 		if reason == nil {
 			return c.bind(ctx, volume, claim)
 		}
-		c.recorder.Eventf(claim, v1.EventTypeWarning, "VolumeMismatch", "Cannot bind to requested volume %q: %s", volume.Name, reason)
+		c.recorder.Eventf(claim, v1.EventTypeWarning, "VolumeMismatch", "Cannot bind to requested volume %q: %s",
+			volume.Name, reason)
 	case storagehelpers.IsVolumeBoundToClaim(volume, claim):
 		// When the two objects point at each other, nothing else is checked, not even the size.
 		return c.bind(ctx, volume, claim)
 	default:
-		c.recorder.Eventf(claim, v1.EventTypeWarning, "FailedBinding", "volume %q already bound to a different claim.", volume.Name)
+		c.recorder.Eventf(claim, v1.EventTypeWarning, "FailedBinding",
+			"volume %q already bound to a different claim.", volume.Name)
 		if metav1.HasAnnotation(claim.ObjectMeta, storagehelpers.AnnBoundByController) {
 			// The controller writes this annotation together with bind-completed, so someone must have removed that
 			// one.
@@ -130,7 +134,8 @@ func (c *controller) syncBoundClaim(ctx context.Context, claim *v1.PersistentVol
 	volume := c.volumes.byName[claim.Spec.VolumeName]
 	switch {
 	case claim.Spec.VolumeName == "":
-		return c.markLost(ctx, claim, "ClaimLost", "Bound claim has lost reference to PersistentVolume. Data on the volume is lost!")
+		return c.markLost(ctx, claim, "ClaimLost",
+			"Bound claim has lost reference to PersistentVolume. Data on the volume is lost!")
 	case volume == nil:
 		return c.markLost(ctx, claim, "ClaimLost", "Bound claim has lost its PersistentVolume. Data on the volume is lost!")
 	case volume.Spec.ClaimRef != nil && volume.Spec.ClaimRef.UID != claim.UID:

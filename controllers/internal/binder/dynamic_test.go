@@ -39,7 +39,8 @@ func TestLateClassWaitsForTheResync(t *testing.T) {
 		c.Advance(13 * time.Second)
 		assert.Empty(t, c.writes())
 		c.Settle()
-		assert.Equal(t, []string{`Warning ProvisioningFailed: storageclass.storage.k8s.io "fast" not found`, waiting}, c.distinctEvents("pvc/data"))
+		assert.Equal(t, []string{`Warning ProvisioningFailed: storageclass.storage.k8s.io "fast" not found`, waiting},
+			c.distinctEvents("pvc/data"))
 	})
 }
 

@@ -22,18 +22,22 @@ func addExpandController(p *sim.Process, claims cache.SharedInformer, volumes co
 	recorder := p.Recorder("volume_expand")
 	recordEvent := func(claim *v1.PersistentVolumeClaim) {
 		volume, err := volumes.Get(claim.Spec.VolumeName)
-		if err != nil || claim.Status.Phase != v1.ClaimBound || volume.Spec.CSI == nil || volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID != claim.UID {
+		if err != nil || claim.Status.Phase != v1.ClaimBound || volume.Spec.CSI == nil ||
+			volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID != claim.UID {
 			return
 		}
-		if larger(claim.Spec.Resources.Requests, claim.Status.Capacity) || metav1.HasAnnotation(volume.ObjectMeta, preResizeCapacity) {
-			recorder.Event(claim, v1.EventTypeNormal, "ExternalExpanding", "waiting for an external controller to expand this PVC")
+		if larger(claim.Spec.Resources.Requests, claim.Status.Capacity) ||
+			metav1.HasAnnotation(volume.ObjectMeta, preResizeCapacity) {
+			recorder.Event(claim, v1.EventTypeNormal, "ExternalExpanding",
+				"waiting for an external controller to expand this PVC")
 		}
 	}
 	_, err := claims.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: func(object any) { recordEvent(object.(*v1.PersistentVolumeClaim)) },
 		UpdateFunc: func(before, after any) {
 			old, claim := before.(*v1.PersistentVolumeClaim), after.(*v1.PersistentVolumeClaim)
-			if larger(claim.Spec.Resources.Requests, old.Spec.Resources.Requests) || larger(claim.Status.Capacity, old.Status.Capacity) {
+			if larger(claim.Spec.Resources.Requests, old.Spec.Resources.Requests) ||
+				larger(claim.Status.Capacity, old.Status.Capacity) {
 				recordEvent(claim)
 			}
 		},

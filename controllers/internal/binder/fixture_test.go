@@ -71,10 +71,11 @@ func newVolume(name, class, size string, modes ...v1.PersistentVolumeAccessMode)
 	return &v1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: v1.PersistentVolumeSpec{
-			StorageClassName:       class,
-			AccessModes:            modes,
-			Capacity:               v1.ResourceList{v1.ResourceStorage: resource.MustParse(size)},
-			PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: driver, VolumeHandle: name}},
+			StorageClassName: class,
+			AccessModes:      modes,
+			Capacity:         v1.ResourceList{v1.ResourceStorage: resource.MustParse(size)},
+			PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: driver,
+				VolumeHandle: name}},
 		},
 	}
 }

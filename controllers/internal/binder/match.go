@@ -29,7 +29,9 @@ import (
 //
 // A claim that waits for its first consumer gets only a pre-bound volume. The scheduler chooses among the other
 // volumes, and pre-binds the one that it has chosen.
-func (c *volumeCache) findBestMatchForClaim(claim *v1.PersistentVolumeClaim, waitsForConsumer bool) (*v1.PersistentVolume, error) {
+func (c *volumeCache) findBestMatchForClaim(
+	claim *v1.PersistentVolumeClaim, waitsForConsumer bool,
+) (*v1.PersistentVolume, error) {
 	wanted := modesOf(claim.Spec.AccessModes)
 	class := storagehelpers.GetPersistentVolumeClaimClass(claim)
 	for _, modes := range fewestModesFirst {
@@ -44,7 +46,8 @@ func (c *volumeCache) findBestMatchForClaim(claim *v1.PersistentVolumeClaim, wai
 		}
 		match, err := firstMatch(claim, reserved)
 		if match == nil && err == nil && !waitsForConsumer {
-			match, err = firstMatch(claim, c.unclaimed.atLeast(classAndModes{class, modes}, *claim.Spec.Resources.Requests.Storage()))
+			largeEnough := c.unclaimed.atLeast(classAndModes{class, modes}, *claim.Spec.Resources.Requests.Storage())
+			match, err = firstMatch(claim, largeEnough)
 		}
 		if match != nil || err != nil {
 			return match, err

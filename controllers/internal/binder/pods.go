@@ -49,7 +49,8 @@ func isPodTerminated(pod *v1.Pod) bool {
 	if pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed {
 		return true
 	}
-	containers := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses)
+	containers := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses,
+		pod.Status.EphemeralContainerStatuses)
 	return pod.DeletionTimestamp != nil && !slices.ContainsFunc(containers, func(container v1.ContainerStatus) bool {
 		return container.State.Terminated == nil && container.State.Waiting == nil
 	})

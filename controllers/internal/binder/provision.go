@@ -46,7 +46,8 @@ func (c *controller) assignDefaultStorageClass(ctx context.Context, claim *v1.Pe
 	// Unlike other replies, this one is not stored in the private cache. The watch event starts the next sync.
 	claim = claim.DeepCopy()
 	claim.Spec.StorageClassName = &newest.Name
-	if _, err := c.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{}); err != nil {
+	_, err = c.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{})
+	if err != nil {
 		return false, fmt.Errorf("can't update PersistentVolumeClaim[%q]: %w", claimKey(claim), err)
 	}
 	return true, nil

@@ -91,7 +91,8 @@ func TestFailedRequestForAVolumeIsReportedAndRepeated(t *testing.T) {
 		c.AddRule(&sim.Rule{Selector: c.step("binder update pvc"), Times: 1, Failure: &trace.Failure{Message: "no leader"}})
 		c.addClaim(newClaim("data", "fast", "1Gi"))
 		c.Settle()
-		assert.Equal(t, []string{"Warning ProvisioningFailed: Error saving claim: no leader", waiting}, c.distinctEvents("pvc/data"))
+		assert.Equal(t, []string{"Warning ProvisioningFailed: Error saving claim: no leader", waiting},
+			c.distinctEvents("pvc/data"))
 	})
 }
 
@@ -140,7 +141,8 @@ func TestLateReplyBringsBackADeletedClaim(t *testing.T) {
 		c.ReleaseAll()
 		c.Advance(time.Second)
 
-		// The ghost saves the volume from release once, and being woken by it is its end.
+		// The deleted claim in the cache keeps the volume from being released once. The volume's sync then queues
+		// that claim, which removes it from the cache.
 		c.addVolume(provisioned("disk", claim))
 		c.Advance(time.Second)
 		assert.Equal(t, v1.VolumePending, c.volume("disk").Status.Phase)

@@ -112,7 +112,8 @@ func (c *controller) recycleVolumeOperation(ctx context.Context, volume *v1.Pers
 		for _, pod := range pods {
 			users = append(users, pod.Namespace+"/"+pod.Name)
 		}
-		c.recorder.Eventf(volume, v1.EventTypeNormal, "VolumeFailedRecycle", "Volume is used by pods: %s", strings.Join(users, ","))
+		c.recorder.Eventf(volume, v1.EventTypeNormal, "VolumeFailedRecycle", "Volume is used by pods: %s",
+			strings.Join(users, ","))
 		c.resync.await(names.PV + "/" + volume.Name)
 		return nil
 	}

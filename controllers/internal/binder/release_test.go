@@ -11,7 +11,9 @@ import (
 func TestReclaimPolicies(t *testing.T) {
 	csi := newVolume("disk", "", "1Gi").Spec.PersistentVolumeSource
 	nfs := v1.PersistentVolumeSource{NFS: &v1.NFSVolumeSource{Server: "files", Path: "/data"}}
-	iscsi := v1.PersistentVolumeSource{ISCSI: &v1.ISCSIPersistentVolumeSource{TargetPortal: "disks", IQN: "iqn.2001-04.com.example:a"}}
+	iscsi := v1.PersistentVolumeSource{
+		ISCSI: &v1.ISCSIPersistentVolumeSource{TargetPortal: "disks", IQN: "iqn.2001-04.com.example:a"},
+	}
 	hostPath := func(path string) v1.PersistentVolumeSource {
 		return v1.PersistentVolumeSource{HostPath: &v1.HostPathVolumeSource{Path: path}}
 	}
@@ -34,7 +36,8 @@ func TestReclaimPolicies(t *testing.T) {
 			`Warning VolumeFailedDelete: error getting deleter volume plugin for volume "disk": no volume plugin matched`}},
 		{name: "recycle CSI", source: csi, policy: "Recycle", phase: "Failed", events: []string{
 			"Warning VolumeFailedRecycle: No recycler plugin found for the volume!"}},
-		{name: "recycle NFS", source: nfs, policy: "Recycle", phase: "Available", events: []string{"Normal VolumeRecycled: Volume recycled"}},
+		{name: "recycle NFS", source: nfs, policy: "Recycle", phase: "Available",
+			events: []string{"Normal VolumeRecycled: Volume recycled"}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			run(t, func(c *cluster) {
@@ -53,7 +56,7 @@ func TestReclaimPolicies(t *testing.T) {
 	}
 }
 
-func TestReleasedVolumeIsKeptFromANamesakeUntilItsClaimRefIsCleared(t *testing.T) {
+func TestReleasedVolumeIsKeptFromANewClaimOfTheSameName(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.addBoundPair(newVolume("disk", "", "1Gi"))
 		c.removeClaim()
@@ -68,7 +71,7 @@ func TestReleasedVolumeIsKeptFromANamesakeUntilItsClaimRefIsCleared(t *testing.T
 	})
 }
 
-func TestClaimIsLostWithItsVolumeAndRevivesWithIt(t *testing.T) {
+func TestClaimIsLostWithoutItsVolumeAndBoundWhenItReturns(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.addBoundPair(newVolume("disk", "", "1Gi"))
 		c.removeVolume("disk")

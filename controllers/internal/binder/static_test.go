@@ -24,16 +24,18 @@ func TestBindingWritesTheVolumeFirst(t *testing.T) {
 		claim.Spec.VolumeAttributesClassName = ptr.To("fast")
 		c.addClaim(claim)
 		c.Settle()
-		assert.Equal(t, []string{"update pv/disk", "update-status pv/disk", "update pvc/data", "update-status pvc/data"}, c.writes())
+		assert.Equal(t, []string{"update pv/disk", "update-status pv/disk", "update pvc/data",
+			"update-status pvc/data"}, c.writes())
 		claim, volume = c.claim("data"), c.volume("disk")
 		assert.Equal(t, claim.UID, volume.Spec.ClaimRef.UID)
 		assert.Equal(t, map[string]string{"pv.kubernetes.io/bound-by-controller": "yes"}, volume.Annotations)
-		assert.Equal(t, map[string]string{"pv.kubernetes.io/bound-by-controller": "yes", "pv.kubernetes.io/bind-completed": "yes"}, claim.Annotations)
+		assert.Equal(t, map[string]string{"pv.kubernetes.io/bound-by-controller": "yes",
+			"pv.kubernetes.io/bind-completed": "yes"}, claim.Annotations)
 		assert.Equal(t, "3Gi", claim.Status.Capacity.Storage().String())
 		assert.Equal(t, volume.Spec.AccessModes, claim.Status.AccessModes)
 		assert.Equal(t, ptr.To("fast"), claim.Status.CurrentVolumeAttributesClassName)
 
-		// Growing the volume is not the binder's news to tell.
+		// The binder does not copy a later change of the volume's size to the claim.
 		c.patchVolume("disk", `{"spec":{"capacity":{"storage":"9Gi"}}}`)
 		c.Advance(time.Minute)
 		assert.Empty(t, c.writes())
@@ -64,7 +66,8 @@ func TestFewestAccessModesThenSmallestSize(t *testing.T) {
 		assert.Equal(t, "Bound pv-3", c.claimState("want-2g"))
 		assert.Equal(t, "Bound gold", c.claimState("want-gold"))
 		assert.Equal(t, "Bound multi", c.claimState("want-rwx"))
-		assert.Equal(t, []string{`Warning ProvisioningFailed: storageclass.storage.k8s.io "manual" not found`}, c.distinctEvents("pvc/want-50g"))
+		assert.Equal(t, []string{`Warning ProvisioningFailed: storageclass.storage.k8s.io "manual" not found`},
+			c.distinctEvents("pvc/want-50g"))
 		assert.Equal(t, []string{"Normal FailedBinding: no persistent volumes available for this claim and no storage class is set"},
 			c.distinctEvents("pvc/want-no-class"))
 	})
@@ -130,7 +133,8 @@ func TestPreBinding(t *testing.T) {
 		assert.Equal(t, "Bound reserved", c.claimState("by-ref"), "a reservation beats size and class")
 		assert.Empty(t, c.volume("reserved").Annotations)
 		assert.Equal(t, "Pending named", c.claimState("taken"))
-		assert.Equal(t, []string{`Warning FailedBinding: volume "named" already bound to a different claim.`}, c.distinctEvents("pvc/taken"))
+		assert.Equal(t, []string{`Warning FailedBinding: volume "named" already bound to a different claim.`},
+			c.distinctEvents("pvc/taken"))
 		assert.Equal(t, "Pending absent", c.claimState("hopeful"))
 		assert.Empty(t, c.events("pvc/hopeful"))
 	})
@@ -152,7 +156,8 @@ func TestNamedVolumeMustFit(t *testing.T) {
 			c.addClaim(naming("disk", newClaim("data", "", "1Gi")))
 			c.Settle()
 			assert.Equal(t, "Pending disk", c.claimState("data"), reason)
-			assert.Equal(t, []string{`Warning VolumeMismatch: Cannot bind to requested volume "disk": ` + reason}, c.distinctEvents("pvc/data"))
+			assert.Equal(t, []string{`Warning VolumeMismatch: Cannot bind to requested volume "disk": ` + reason},
+				c.distinctEvents("pvc/data"))
 		})
 	}
 }

@@ -49,13 +49,15 @@ func (k *kubelet) rejectionReason(ctx context.Context, candidate *v1.Pod) (reaso
 		}
 	}
 	if used >= maxPods {
-		return "OutOfpods", fmt.Sprintf("Node didn't have enough resource: pods, requested: 1, used: %d, capacity: %d", used, maxPods)
+		return "OutOfpods", fmt.Sprintf("Node didn't have enough resource: pods, requested: 1, used: %d, capacity: %d",
+			used, maxPods)
 	}
 	if matches, err := nodeaffinity.GetRequiredNodeAffinity(candidate).Match(k.node.object); err != nil || !matches {
 		return "NodeAffinity", "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector"
 	}
 	evicts := func(taint *v1.Taint) bool { return taint.Effect == v1.TaintEffectNoExecute }
-	if _, found := corev1helpers.FindMatchingUntoleratedTaint(klog.FromContext(ctx), k.node.object.Spec.Taints, candidate.Spec.Tolerations, evicts, false); found {
+	taints, tolerations := k.node.object.Spec.Taints, candidate.Spec.Tolerations
+	if _, found := corev1helpers.FindMatchingUntoleratedTaint(klog.FromContext(ctx), taints, tolerations, evicts, false); found {
 		return "TaintToleration", "Predicate TaintToleration failed: node(s) had taints that the pod didn't tolerate"
 	}
 	return "", ""

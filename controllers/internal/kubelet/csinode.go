@@ -29,7 +29,8 @@ func (k *kubelet) syncCSINode(ctx context.Context, name string) (time.Duration, 
 		current, err = csiNodes.Get(ctx, name, metav1.GetOptions{})
 	}
 	missing := apierrors.IsNotFound(err)
-	if err == nil && !slices.ContainsFunc(current.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == owner.UID }) {
+	isOwner := func(o metav1.OwnerReference) bool { return o.UID == owner.UID }
+	if err == nil && !slices.ContainsFunc(current.OwnerReferences, isOwner) {
 		// The CSINode belongs to an earlier Node of this name, so the garbage collector would delete it anyway.
 		missing, err = true, csiNodes.Delete(ctx, name, metav1.DeleteOptions{})
 	}

@@ -113,7 +113,8 @@ func (e *expander) expand(ctx context.Context) (done bool, err error) {
 	resizeStatus := e.claim.Status.AllocatedResourceStatuses[v1.ResourceStorage]
 	finished := resizeStatus == "" && e.claim.Status.Capacity.Storage().Cmp(e.size) >= 0
 	// The first node to expand a shared volume marks the claim finished. The others must still expand theirs.
-	shared := slices.Contains(e.claim.Spec.AccessModes, v1.ReadWriteMany) && !metav1.HasAnnotation(e.claim.ObjectMeta, nodeExpansionNotRequired)
+	shared := slices.Contains(e.claim.Spec.AccessModes, v1.ReadWriteMany) &&
+		!metav1.HasAnnotation(e.claim.ObjectMeta, nodeExpansionNotRequired)
 	switch {
 	case finished && shared:
 	case resizeStatus == v1.PersistentVolumeClaimNodeResizePending, resizeStatus == v1.PersistentVolumeClaimNodeResizeInProgress:

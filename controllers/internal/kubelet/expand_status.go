@@ -49,7 +49,8 @@ func (e *expander) markFailed(ctx context.Context, cause error, infeasible bool)
 		Type: v1.PersistentVolumeClaimNodeResizeError, Status: v1.ConditionTrue, LastTransitionTime: metav1.Now(),
 		Message: "failed to expand pvc with " + cause.Error(),
 	}
-	switch at := slices.IndexFunc(status.Conditions, func(c v1.PersistentVolumeClaimCondition) bool { return c.Type == failed.Type }); {
+	at := slices.IndexFunc(status.Conditions, func(c v1.PersistentVolumeClaimCondition) bool { return c.Type == failed.Type })
+	switch {
 	case at < 0:
 		status.Conditions = append(status.Conditions, failed)
 	case status.Conditions[at].Status != failed.Status:

@@ -56,13 +56,17 @@ func run(t testing.TB, config driver.MockConfig, test func(c *cluster)) {
 func runIn(t testing.TB, world sim.Config, config driver.MockConfig, test func(c *cluster)) trace.Trace {
 	t.Helper()
 	result := sim.Run(world, func(w *sim.World) {
-		c := &cluster{World: w, t: t, backend: driver.NewMock(config), plugins: []string{"plugin"}, pods: w.Client().CoreV1().Pods("default")}
+		c := &cluster{
+			World: w, t: t, backend: driver.NewMock(config), plugins: []string{"plugin"},
+			pods: w.Client().CoreV1().Pods("default"),
+		}
 		c.machine = kubelet.NewMachine(node, func() []string { return c.plugins })
 		w.Add("controller", hosting.OfMock(c.backend, c.backend.Driver()).Main(""))
 		w.Add("plugin", hosting.OfMock(c.backend, c.backend.Driver()).Main(node))
 		w.Add("kubelet", c.machine.Run)
 		w.Add("attacher", func(p *sim.Process) {
-			_, err := csi.NewControllerClient(p.Dial("controller", sim.DialOptions{})).ControllerPublishVolume(p.Context(), &csi.ControllerPublishVolumeRequest{
+			_, err := csi.NewControllerClient(p.Dial("controller",
+				sim.DialOptions{})).ControllerPublishVolume(p.Context(), &csi.ControllerPublishVolumeRequest{
 				VolumeId: "disk", NodeId: node, VolumeCapability: &csi.VolumeCapability{
 					AccessType: &csi.VolumeCapability_Mount{Mount: &csi.VolumeCapability_MountVolume{}},
 					AccessMode: &csi.VolumeCapability_AccessMode{Mode: csi.VolumeCapability_AccessMode_SINGLE_NODE_MULTI_WRITER},
@@ -90,7 +94,8 @@ func (c *cluster) ok(_ any, err error) {
 
 func (c *cluster) addDriver(spec storagev1.CSIDriverSpec) {
 	c.t.Helper()
-	c.ok(c.Client().StorageV1().CSIDrivers().Create(ctx, &storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: driverName}, Spec: spec}, metav1.CreateOptions{}))
+	c.ok(c.Client().StorageV1().CSIDrivers().Create(ctx,
+		&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: driverName}, Spec: spec}, metav1.CreateOptions{}))
 	c.Settle()
 }
 
@@ -113,13 +118,15 @@ func (c *cluster) addVolumeFor(meta metav1.ObjectMeta, changes ...func(*v1.Persi
 	assert.NoError(c.t, err)
 	pv := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pv"}, Spec: v1.PersistentVolumeSpec{
 		AccessModes: modes, Capacity: size, ClaimRef: &v1.ObjectReference{Namespace: "default", Name: meta.Name, UID: claim.UID},
-		PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: driverName, VolumeHandle: "disk"}},
+		PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: driverName,
+			VolumeHandle: "disk"}},
 	}}
 	for _, change := range changes {
 		change(pv)
 	}
 	c.ok(c.Client().CoreV1().PersistentVolumes().Create(ctx, pv, metav1.CreateOptions{}))
-	c.ok(claims.Patch(ctx, meta.Name, types.MergePatchType, []byte(`{"status":{"phase":"Bound","capacity":{"storage":"1Gi"}}}`), metav1.PatchOptions{}, "status"))
+	c.ok(claims.Patch(ctx, meta.Name, types.MergePatchType,
+		[]byte(`{"status":{"phase":"Bound","capacity":{"storage":"1Gi"}}}`), metav1.PatchOptions{}, "status"))
 }
 
 func (c *cluster) addAttachment(status storagev1.VolumeAttachmentStatus) {
@@ -127,7 +134,8 @@ func (c *cluster) addAttachment(status storagev1.VolumeAttachmentStatus) {
 	attachments := c.Client().StorageV1().VolumeAttachments()
 	attachment, err := attachments.Create(ctx, &storagev1.VolumeAttachment{
 		ObjectMeta: metav1.ObjectMeta{Name: attachmentName},
-		Spec:       storagev1.VolumeAttachmentSpec{Attacher: driverName, NodeName: node, Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: ptr.To("pv")}},
+		Spec: storagev1.VolumeAttachmentSpec{Attacher: driverName, NodeName: node,
+			Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: ptr.To("pv")}},
 	}, metav1.CreateOptions{})
 	assert.NoError(c.t, err)
 	attachment.Status = status
@@ -147,7 +155,8 @@ func (c *cluster) attach() {
 
 func (c *cluster) patchNode(patch string) {
 	c.t.Helper()
-	c.ok(c.Client().CoreV1().Nodes().Patch(ctx, node, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, "status"))
+	c.ok(c.Client().CoreV1().Nodes().Patch(ctx, node, types.StrategicMergePatchType, []byte(patch),
+		metav1.PatchOptions{}, "status"))
 }
 
 func asDevice(pod *v1.Pod) {
@@ -163,9 +172,11 @@ func from(source v1.VolumeSource) func(*v1.Pod) {
 func (c *cluster) addPod(name string, changes ...func(*v1.Pod)) types.UID {
 	c.t.Helper()
 	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1.PodSpec{
-		NodeName:   node,
-		Containers: []v1.Container{{Name: "app", Image: "app", VolumeMounts: []v1.VolumeMount{{Name: "data", MountPath: "/data"}}}},
-		Volumes:    []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}},
+		NodeName: node,
+		Containers: []v1.Container{{Name: "app", Image: "app",
+			VolumeMounts: []v1.VolumeMount{{Name: "data", MountPath: "/data"}}}},
+		Volumes: []v1.Volume{{Name: "data",
+			VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}},
 	}}
 	for _, change := range changes {
 		change(pod)
@@ -213,7 +224,9 @@ func (c *cluster) state(name string) string {
 	if containers := pod.Status.ContainerStatuses; len(containers) > 0 && containers[0].State.Waiting != nil {
 		detail = containers[0].State.Waiting.Reason
 	}
-	if slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue }) {
+	if slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+		return c.Type == v1.PodReady && c.Status == v1.ConditionTrue
+	}) {
 		detail = "ready"
 	}
 	return strings.TrimSpace(fmt.Sprint(pod.Status.Phase, " ", detail))

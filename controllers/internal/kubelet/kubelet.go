@@ -157,7 +157,8 @@ func (k *kubelet) csiDriver(name string) *storagev1.CSIDriver {
 // newer gives the later of two versions of an object. It is needed because the reply to a write can be ahead of the
 // informer.
 func newer[T metav1.Object](known, seen T) T {
-	if order, err := resourceversion.CompareResourceVersion(seen.GetResourceVersion(), known.GetResourceVersion()); err == nil && order < 0 {
+	order, err := resourceversion.CompareResourceVersion(seen.GetResourceVersion(), known.GetResourceVersion())
+	if err == nil && order < 0 {
 		return known
 	}
 	return seen

@@ -31,7 +31,8 @@ func TestLifecycle(t *testing.T) {
 
 		c.deletePod("app")
 		c.Settle()
-		assert.Equal(t, []string{"patch-status pod", "NodeUnpublishVolume", "delete pod", "NodeUnstageVolume", "patch-status node"}, c.actions())
+		assert.Equal(t, []string{"patch-status pod", "NodeUnpublishVolume", "delete pod", "NodeUnstageVolume",
+			"patch-status node"}, c.actions())
 		assert.Equal(t, "gone", c.state("app"))
 		c.assertTornDown()
 		assert.Empty(t, c.warnings())
@@ -87,7 +88,8 @@ func TestPodDeletedBeforeItStartsFails(t *testing.T) {
 func TestTeardown(t *testing.T) {
 	finish := func(phase string) func(*cluster) {
 		return func(c *cluster) {
-			c.ok(c.pods.Patch(ctx, "app", types.MergePatchType, []byte(`{"status":{"phase":"`+phase+`"}}`), metav1.PatchOptions{}, "status"))
+			c.ok(c.pods.Patch(ctx, "app", types.MergePatchType, []byte(`{"status":{"phase":"`+phase+`"}}`),
+				metav1.PatchOptions{}, "status"))
 		}
 	}
 	for _, test := range []struct {
@@ -131,7 +133,7 @@ func TestTwoPodsShareOneStaging(t *testing.T) {
 	})
 }
 
-func TestNamesakeIsAnotherPod(t *testing.T) {
+func TestANewPodOfTheSameNameIsAnotherPod(t *testing.T) {
 	run(t, driver.MockConfig{}, func(c *cluster) {
 		c.runPod()
 		c.Hold(c.step("delete pod"))
@@ -162,7 +164,8 @@ func TestAdmission(t *testing.T) {
 		assert.Equal(t, "Failed OutOfpods", c.state("app-110"))
 
 		c.deletePod("app-0")
-		c.ok(c.Client().CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, []byte(`{"spec":{"taints":[{"key":"a","effect":"NoExecute"}]}}`), metav1.PatchOptions{}))
+		c.ok(c.Client().CoreV1().Nodes().Patch(ctx, node, types.MergePatchType,
+			[]byte(`{"spec":{"taints":[{"key":"a","effect":"NoExecute"}]}}`), metav1.PatchOptions{}))
 		c.Settle()
 		c.addPod("intolerant")
 		c.Settle()

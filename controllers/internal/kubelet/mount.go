@@ -29,7 +29,7 @@ import (
 // error as final and marks the volume unmounted, so it never unstages or unpublishes it.
 //
 // Unintended difference: after a final error of NodePublishVolume on a reconstructed volume, the volume's data file
-// is kept. Upstream deletes it, can then never unmount the volume, and leaves the pod Terminating.
+// is kept. Kubernetes 1.34.3 deletes it, can then never unmount the volume, and leaves the pod Terminating.
 //
 // Unintended difference: the VolumeAttachment is read once for each mount. Upstream reads it three times.
 
@@ -52,7 +52,8 @@ var (
 		publishSecret:     "fetching NodePublishSecretRef %s/%s failed: %w",
 	}
 	blockMessages = messages{
-		reason: "FailedMapVolume", operation: "MapVolume", stage: "SetUpDevice", publish: "MapPodDevice", expand: "MarkVolumeAsMounted",
+		reason: "FailedMapVolume", operation: "MapVolume", stage: "SetUpDevice", publish: "MapPodDevice",
+		expand:            "MarkVolumeAsMounted",
 		stageClient:       "kubernetes.io/csi: blockMapper.SetUpDevice failed to get CSI client: %w",
 		stageCapability:   "kubernetes.io/csi: blockMapper.stageVolumeForBlock failed to check STAGE_UNSTAGE_VOLUME capability: %w",
 		stageSecret:       "failed to get NodeStageSecretRef %s/%s: %w",
@@ -101,8 +102,10 @@ func (k *kubelet) mountVolume(ctx context.Context, v *volume, pod *v1.Pod) error
 	}
 	if m.block && m.driver != "" {
 		const format = "MapVolume.MapPodDevice succeeded for volume %q %s %q"
-		k.recorder.Eventf(pod, v1.EventTypeNormal, "SuccessfulMountVolume", format, m.specName, "globalMapPath", k.machine.paths.globalMap(m.volumeSpec))
-		k.recorder.Eventf(pod, v1.EventTypeNormal, "SuccessfulMountVolume", format, m.specName, "volumeMapPath", k.machine.paths.podMap(pod.UID))
+		k.recorder.Eventf(pod, v1.EventTypeNormal, "SuccessfulMountVolume", format, m.specName, "globalMapPath",
+			k.machine.paths.globalMap(m.volumeSpec))
+		k.recorder.Eventf(pod, v1.EventTypeNormal, "SuccessfulMountVolume", format, m.specName, "volumeMapPath",
+			k.machine.paths.podMap(pod.UID))
 	}
 	// A file system is given a staging path even by a driver that does not stage.
 	staging := ""

@@ -40,7 +40,8 @@ func TestRequests(t *testing.T) {
 			`kubernetes.io/csi: failed to find the secret stage in the namespace default with error: secrets "stage" not found`)
 
 		stage, publish := lastRequest[csi.NodeStageVolumeRequest](c), lastRequest[csi.NodePublishVolumeRequest](c)
-		assert.Equal(t, fmt.Sprintf("/var/lib/kubelet/plugins/kubernetes.io/csi/mock.csi.io/%x/globalmount", sha256.Sum256([]byte("disk"))), stage.GetStagingTargetPath())
+		assert.Equal(t, fmt.Sprintf("/var/lib/kubelet/plugins/kubernetes.io/csi/mock.csi.io/%x/globalmount",
+			sha256.Sum256([]byte("disk"))), stage.GetStagingTargetPath())
 		assert.Equal(t, map[string]string{"tier": "gold"}, stage.GetVolumeContext())
 		assert.Contains(t, stage.GetSecrets(), "stage-key")
 		assert.Equal(t, "/dev/sdb", stage.GetPublishContext()["device"])
@@ -121,9 +122,11 @@ func TestInlineVolume(t *testing.T) {
 		c.Settle()
 		assert.Equal(t, []string{`FailedMount: MountVolume.SetUp failed for volume "data" : kubernetes.io/csi: mounter.SetupAt failed to check ` +
 			`volume lifecycle mode: volume mode "Ephemeral" not supported by driver mock.csi.io (no CSIDriver object)`}, c.warnings())
-		c.addDriver(storagev1.CSIDriverSpec{PodInfoOnMount: ptr.To(true), VolumeLifecycleModes: []storagev1.VolumeLifecycleMode{storagev1.VolumeLifecycleEphemeral}})
+		c.addDriver(storagev1.CSIDriverSpec{PodInfoOnMount: ptr.To(true),
+			VolumeLifecycleModes: []storagev1.VolumeLifecycleMode{storagev1.VolumeLifecycleEphemeral}})
 		assert.Equal(t, "Running ready", c.state("app"))
-		assert.Equal(t, fmt.Sprintf("csi-%x", sha256.Sum256([]byte(uid+"data"))), lastRequest[csi.NodePublishVolumeRequest](c).GetVolumeId())
+		assert.Equal(t, fmt.Sprintf("csi-%x", sha256.Sum256([]byte(uid+"data"))),
+			lastRequest[csi.NodePublishVolumeRequest](c).GetVolumeId())
 		c.deletePod("app")
 		c.Settle()
 		assert.Equal(t, []string{"NodePublishVolume", "NodeUnpublishVolume"}, c.calls())
@@ -158,7 +161,8 @@ func TestLocalVolume(t *testing.T) {
 			c.addVolume(func(pv *v1.PersistentVolume) {
 				pv.Spec.PersistentVolumeSource = v1.PersistentVolumeSource{Local: &v1.LocalVolumeSource{Path: "/mnt"}}
 				pv.Spec.NodeAffinity = &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{
-					MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelHostname, Operator: v1.NodeSelectorOpIn, Values: []string{host}}},
+					MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelHostname,
+						Operator: v1.NodeSelectorOpIn, Values: []string{host}}},
 				}}}}
 			})
 			c.addPod("app")

@@ -157,7 +157,8 @@ func (k *kubelet) syncNode(ctx context.Context, name string) (time.Duration, err
 		if err != nil {
 			return 0, err
 		}
-		node, err = k.client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+		node, err = k.client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch,
+			metav1.PatchOptions{}, "status")
 		if ctx.Err() != nil {
 			return 0, ctx.Err()
 		}

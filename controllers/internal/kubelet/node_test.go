@@ -25,12 +25,14 @@ const (
 func TestRegistration(t *testing.T) {
 	run(t, driver.MockConfig{AttachLimit: 3}, func(c *cluster) {
 		object := c.node()
-		assert.Equal(t, map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true", nodeIDs: `{"mock.csi.io":"node-1"}`}, object.Annotations)
+		assert.Equal(t, map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true",
+			nodeIDs: `{"mock.csi.io":"node-1"}`}, object.Annotations)
 		assert.Subset(t, object.Labels, map[string]string{v1.LabelHostname: node, topologyKey: node})
 		assert.EqualValues(t, 110, object.Status.Allocatable.Pods().Value())
 		assert.Equal(t, object.UID, c.csiNode().OwnerReferences[0].UID)
 		assert.Equal(t, []storagev1.CSINodeDriver{{
-			Name: driverName, NodeID: node, TopologyKeys: []string{topologyKey}, Allocatable: &storagev1.VolumeNodeResources{Count: ptr.To[int32](3)},
+			Name: driverName, NodeID: node, TopologyKeys: []string{topologyKey},
+			Allocatable: &storagev1.VolumeNodeResources{Count: ptr.To[int32](3)},
 		}}, c.csiNode().Spec.Drivers)
 
 		c.actions()
@@ -134,7 +136,8 @@ func TestFullNode(t *testing.T) {
 			c.addDriver(storagev1.CSIDriverSpec{NodeAllocatableUpdatePeriodSeconds: test.period})
 			c.backend.Configure(func(config *driver.MockConfig) { config.AttachLimit = 1 })
 			c.addVolume()
-			c.addAttachment(storagev1.VolumeAttachmentStatus{AttachError: &storagev1.VolumeError{Message: "no", ErrorCode: ptr.To(int32(test.code))}})
+			c.addAttachment(storagev1.VolumeAttachmentStatus{AttachError: &storagev1.VolumeError{Message: "no",
+				ErrorCode: ptr.To(int32(test.code))}})
 			c.addPod("app")
 			c.Settle()
 			assert.Equal(t, test.state, c.state("app"))

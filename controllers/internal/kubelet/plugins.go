@@ -97,11 +97,14 @@ func (k *kubelet) syncPlugin(ctx context.Context, process string) (time.Duration
 	}
 	for _, key := range sortedKeys(driver.topology) {
 		// The API would refuse such a label, and with it every later write of the Node.
-		if problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(driver.topology[key])...); len(problems) > 0 {
-			return 0, fmt.Errorf("topology %q:%q of driver %s is not a valid label: %s", key, driver.topology[key], driver.name, problems[0])
+		problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(driver.topology[key])...)
+		if len(problems) > 0 {
+			return 0, fmt.Errorf("topology %q:%q of driver %s is not a valid label: %s", key, driver.topology[key],
+				driver.name, problems[0])
 		}
 		if label, ok := k.node.object.Labels[key]; ok && label != driver.topology[key] {
-			return 0, fmt.Errorf("detected topology value collision: driver reported %q:%q but existing label is %q:%q", key, driver.topology[key], key, label)
+			return 0, fmt.Errorf("detected topology value collision: driver reported %q:%q but existing label is %q:%q",
+				key, driver.topology[key], key, label)
 		}
 	}
 	driver.process, current.registered, k.drivers[driver.name] = process, driver, driver

@@ -81,7 +81,8 @@ func (k *kubelet) observePod(key string) {
 		k.podWorkers.add(string(object.UID))
 	}
 	// Any edit syncs the pod at once, which is why annotating a pod speeds up an expansion.
-	if edited := !maps.Equal(p.object.Annotations, object.Annotations) || !maps.Equal(p.object.Labels, object.Labels); edited && !p.nextSync.IsZero() {
+	edited := !maps.Equal(p.object.Annotations, object.Annotations) || !maps.Equal(p.object.Labels, object.Labels)
+	if edited && !p.nextSync.IsZero() {
 		p.nextSync = time.Now()
 		k.podWorkers.add(string(object.UID))
 	}
@@ -183,7 +184,8 @@ func (k *kubelet) syncPod(ctx context.Context, uid string) (time.Duration, error
 type pendingVolumes struct{ unmounted, unattached, unprocessed []string }
 
 func (l pendingVolumes) String() string {
-	return fmt.Sprintf("unmounted volumes=%v, unattached volumes=%v, failed to process volumes=%v", l.unmounted, l.unattached, l.unprocessed)
+	return fmt.Sprintf("unmounted volumes=%v, unattached volumes=%v, failed to process volumes=%v", l.unmounted,
+		l.unattached, l.unprocessed)
 }
 
 func (k *kubelet) pendingVolumes(p *pod) pendingVolumes {
@@ -222,11 +224,13 @@ func (k *kubelet) awaitAttachments(ctx context.Context, p *pod, pending pendingV
 	}
 	for _, name := range limited {
 		volume := p.volumes[name]
-		attachment, err := k.client.StorageV1().VolumeAttachments().Get(ctx, k.attachmentName(volume.volumeID), metav1.GetOptions{})
+		attachment, err := k.client.StorageV1().VolumeAttachments().Get(ctx, k.attachmentName(volume.volumeID),
+			metav1.GetOptions{})
 		if ctx.Err() != nil {
 			return 0
 		}
-		if err != nil || attachment.Status.AttachError == nil || ptr.Deref(attachment.Status.AttachError.ErrorCode, 0) != int32(codes.ResourceExhausted) {
+		if err != nil || attachment.Status.AttachError == nil ||
+			ptr.Deref(attachment.Status.AttachError.ErrorCode, 0) != int32(codes.ResourceExhausted) {
 			continue
 		}
 		if driver := k.drivers[volume.driver]; driver != nil {
@@ -234,7 +238,8 @@ func (k *kubelet) awaitAttachments(ctx context.Context, p *pod, pending pendingV
 		}
 		if ctx.Err() == nil && p.finalPhase == "" {
 			k.rejectPod(p, "VolumeAttachmentLimitExceeded",
-				fmt.Sprintf("Node has reached its volume attachment limit, rejecting pod. %s: %v", pending, context.DeadlineExceeded))
+				fmt.Sprintf("Node has reached its volume attachment limit, rejecting pod. %s: %v", pending,
+					context.DeadlineExceeded))
 		}
 		return 0
 	}

@@ -112,7 +112,7 @@ func TestRestartLeavesPodsRunning(t *testing.T) {
 		c.restartKubelet()
 		assert.Equal(t, []string{"NodeStageVolume", "NodePublishVolume"}, c.actions())
 
-		// A refusal must not make the kubelet forget a mount that is in use.
+		// A final error must not make the kubelet forget a mount that is in use.
 		c.fail("NodePublishVolume", "Internal", 0)
 		c.restartKubelet()
 		assert.Equal(t, "Running ready", c.state("app"))
@@ -155,8 +155,8 @@ func TestReboot(t *testing.T) {
 	}
 }
 
-// TestRecoversFromAnything disturbs two pods' lives in a random order, and runs each seed twice.
-func TestRecoversFromAnything(t *testing.T) {
+// TestRecoversFromRandomFaults injects faults and crashes into the lifecycles of two pods, and runs each seed twice.
+func TestRecoversFromRandomFaults(t *testing.T) {
 	for seed := range uint64(25) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			assert.Equal(t, disturbedRun(t, seed), disturbedRun(t, seed))
@@ -166,9 +166,10 @@ func TestRecoversFromAnything(t *testing.T) {
 
 func disturbedRun(t *testing.T, seed uint64) (steps []string) {
 	choices := sim.Seeded(seed)
-	// A final code after an unknown outcome would be the driver's lie, so only queries get one.
+	// A final code after an unknown outcome would break the CSI spec, so only queries get one.
 	faults := [][2]string{
-		{"*", "InternalError"}, {"* --reply", "Timeout"}, {"NodeGet*", "Internal"}, {"* --reply", "Unavailable"}, {"watch", "Expired"},
+		{"*", "InternalError"}, {"* --reply", "Timeout"}, {"NodeGet*", "Internal"}, {"* --reply", "Unavailable"},
+		{"watch", "Expired"},
 	}
 	disturb := func(c *cluster) {
 		for range 4 {
@@ -190,28 +191,29 @@ func disturbedRun(t *testing.T, seed uint64) (steps []string) {
 		c.ReleaseAll()
 		assert.Empty(t, c.Settle())
 	}
-	taken := runIn(t, sim.Config{Strategy: sim.Random(choices), Quiet: true}, driver.MockConfig{PausePoints: true}, func(c *cluster) {
-		c.addVolume()
-		c.attach()
-		c.addPod("a")
-		c.addPod("b")
-		disturb(c)
-		assert.Equal(t, "Running ready, Running ready", c.state("a")+", "+c.state("b"))
-		assert.Len(t, c.backend.Mounts(), 3)
-		assert.Len(t, c.node().Status.VolumesInUse, 1)
+	taken := runIn(t, sim.Config{Strategy: sim.Random(choices), Quiet: true}, driver.MockConfig{PausePoints: true},
+		func(c *cluster) {
+			c.addVolume()
+			c.attach()
+			c.addPod("a")
+			c.addPod("b")
+			disturb(c)
+			assert.Equal(t, "Running ready, Running ready", c.state("a")+", "+c.state("b"))
+			assert.Len(t, c.backend.Mounts(), 3)
+			assert.Len(t, c.node().Status.VolumesInUse, 1)
 
-		c.deletePod("a")
-		c.forceDeletePod("b")
-		c.addPod("b")
-		for range choices.Intn(30) {
-			c.Step()
-		}
-		c.deletePod("b")
-		disturb(c)
-		assert.Equal(t, "gone, gone", c.state("a")+", "+c.state("b"))
-		assert.Len(t, c.csiNode().Spec.Drivers, 1)
-		c.assertTornDown()
-	})
+			c.deletePod("a")
+			c.forceDeletePod("b")
+			c.addPod("b")
+			for range choices.Intn(30) {
+				c.Step()
+			}
+			c.deletePod("b")
+			disturb(c)
+			assert.Equal(t, "gone, gone", c.state("a")+", "+c.state("b"))
+			assert.Len(t, c.csiNode().Spec.Drivers, 1)
+			c.assertTornDown()
+		})
 	for _, step := range taken {
 		steps = append(steps, fmt.Sprint(step.Time, step.Kind, step.Process, step.Verb, step.Object, step.Failure, step.Events))
 	}

@@ -68,7 +68,8 @@ func (m *mounter) volumeCapability(has capabilities) *csi.VolumeCapability {
 		return capability
 	}
 	filesystem := &csi.VolumeCapability_MountVolume{FsType: m.fsType, MountFlags: m.mountOptions}
-	if security := m.pod.Spec.SecurityContext; security != nil && security.FSGroup != nil && has[csi.NodeServiceCapability_RPC_VOLUME_MOUNT_GROUP] {
+	security := m.pod.Spec.SecurityContext
+	if security != nil && security.FSGroup != nil && has[csi.NodeServiceCapability_RPC_VOLUME_MOUNT_GROUP] {
 		filesystem.VolumeMountGroup = strconv.FormatInt(*security.FSGroup, 10)
 	}
 	capability.AccessType = &csi.VolumeCapability_Mount{Mount: filesystem}
@@ -101,7 +102,8 @@ func (m *mounter) checkLifecycleMode() error {
 	case driver == nil && m.inline:
 		return fmt.Errorf("volume mode %q not supported by driver %s (no CSIDriver object)", mode, m.driver)
 	case driver != nil && !slices.Contains(driver.Spec.VolumeLifecycleModes, mode):
-		return fmt.Errorf("volume mode %q not supported by driver %s (only supports %q)", mode, m.driver, driver.Spec.VolumeLifecycleModes)
+		return fmt.Errorf("volume mode %q not supported by driver %s (only supports %q)", mode, m.driver,
+			driver.Spec.VolumeLifecycleModes)
 	}
 	return nil
 }
@@ -114,7 +116,8 @@ func (m *mounter) secrets(ctx context.Context, reference *v1.SecretReference, fo
 	}
 	secret, err := m.client.CoreV1().Secrets(reference.Namespace).Get(ctx, reference.Name, metav1.GetOptions{})
 	if err != nil {
-		err = fmt.Errorf("kubernetes.io/csi: failed to find the secret %s in the namespace %s with error: %w", reference.Name, reference.Namespace, err)
+		err = fmt.Errorf("kubernetes.io/csi: failed to find the secret %s in the namespace %s with error: %w",
+			reference.Name, reference.Namespace, err)
 		return nil, fmt.Errorf(format, reference.Namespace, reference.Name, err)
 	}
 	secrets := map[string]string{}

@@ -64,7 +64,9 @@ func usedVolumes(pod *v1.Pod) []v1.Volume {
 func usage(pod *v1.Pod, volume string) (asMount, asDevice bool) {
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		asMount = asMount || slices.ContainsFunc(container.VolumeMounts, func(m v1.VolumeMount) bool { return m.Name == volume })
-		asDevice = asDevice || slices.ContainsFunc(container.VolumeDevices, func(d v1.VolumeDevice) bool { return d.Name == volume })
+		asDevice = asDevice || slices.ContainsFunc(container.VolumeDevices, func(d v1.VolumeDevice) bool {
+			return d.Name == volume
+		})
 	}
 	return asMount, asDevice
 }
@@ -128,7 +130,8 @@ func (k *kubelet) getBoundVolume(ctx context.Context, claim *v1.PersistentVolume
 	case pv.Spec.ClaimRef == nil:
 		return nil, fmt.Errorf("found PV object %s but it has a nil pv.Spec.ClaimRef indicating it is not yet bound to the claim", name)
 	case pv.Spec.ClaimRef.UID != claim.UID:
-		return nil, fmt.Errorf("found PV object %s but its pv.Spec.ClaimRef.UID %s does not point to claim.UID %s", name, pv.Spec.ClaimRef.UID, claim.UID)
+		return nil, fmt.Errorf("found PV object %s but its pv.Spec.ClaimRef.UID %s does not point to claim.UID %s",
+			name, pv.Spec.ClaimRef.UID, claim.UID)
 	default:
 		return pv, nil
 	}
@@ -136,7 +139,9 @@ func (k *kubelet) getBoundVolume(ctx context.Context, claim *v1.PersistentVolume
 
 // persistentSpec takes readOnly from the pod. The PV's own readOnly is for the attacher.
 func persistentSpec(pv *v1.PersistentVolume, readOnly bool) *volumeSpec {
-	spec := &volumeSpec{specName: pv.Name, pv: pv, readOnly: readOnly, accessMode: v1.ReadWriteOnce, mountOptions: pv.Spec.MountOptions}
+	spec := &volumeSpec{
+		specName: pv.Name, pv: pv, readOnly: readOnly, accessMode: v1.ReadWriteOnce, mountOptions: pv.Spec.MountOptions,
+	}
 	spec.name = v1.UniqueVolumeName("pv/" + pv.Name)
 	spec.block = ptr.Deref(pv.Spec.VolumeMode, v1.PersistentVolumeFilesystem) == v1.PersistentVolumeBlock
 	if len(pv.Spec.AccessModes) > 0 {

@@ -34,7 +34,8 @@ func (k *kubelet) syncStatus(ctx context.Context, key string) (time.Duration, er
 	name, pods := p.object.Name, k.client.CoreV1().Pods(p.object.Namespace)
 	if status := p.status(k.machine.containers[uid]); !sameEncoding(&status, &p.object.Status) {
 		// The UID in the patch makes it fail on a later pod of the same name.
-		patch, err := twoWayPatch(&v1.Pod{Status: p.object.Status}, &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}, Status: status})
+		patch, err := twoWayPatch(&v1.Pod{Status: p.object.Status},
+			&v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}, Status: status})
 		if err != nil {
 			return 0, err
 		}
@@ -47,7 +48,9 @@ func (k *kubelet) syncStatus(ctx context.Context, key string) (time.Duration, er
 	if p.object.DeletionTimestamp == nil || !terminal(p.object.Status.Phase) || p.finalPhase == "" || k.hasMounts(uid) {
 		return 0, nil
 	}
-	err := pods.Delete(ctx, name, metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0), Preconditions: &metav1.Preconditions{UID: &uid}})
+	err := pods.Delete(ctx, name, metav1.DeleteOptions{
+		GracePeriodSeconds: ptr.To[int64](0), Preconditions: &metav1.Preconditions{UID: &uid},
+	})
 	if ctx.Err() != nil || ignoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 		return 0, err
 	}
@@ -80,7 +83,9 @@ func (p *pod) status(c *containers) v1.PodStatus {
 	status.ContainerStatuses = containerStatuses(spec.Containers, status.ContainerStatuses, state, c)
 	initialized := c != nil || len(spec.InitContainers) == 0
 	if c != nil {
-		state = v1.ContainerState{Terminated: &v1.ContainerStateTerminated{Reason: "Completed", StartedAt: apiTime(c.started), FinishedAt: apiTime(c.started)}}
+		state = v1.ContainerState{Terminated: &v1.ContainerStateTerminated{
+			Reason: "Completed", StartedAt: apiTime(c.started), FinishedAt: apiTime(c.started),
+		}}
 	}
 	status.InitContainerStatuses = containerStatuses(spec.InitContainers, status.InitContainerStatuses, state, c)
 
@@ -112,7 +117,8 @@ func (p *pod) containerState(c *containers) v1.ContainerState {
 		return v1.ContainerState{Terminated: exit}
 	case p.finalPhase != "":
 		return v1.ContainerState{Terminated: &v1.ContainerStateTerminated{
-			ExitCode: 137, Reason: "ContainerStatusUnknown", Message: "The container could not be located when the pod was terminated",
+			ExitCode: 137, Reason: "ContainerStatusUnknown",
+			Message: "The container could not be located when the pod was terminated",
 		}}
 	case len(p.object.Spec.InitContainers) > 0:
 		return v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "PodInitializing"}}
@@ -120,10 +126,14 @@ func (p *pod) containerState(c *containers) v1.ContainerState {
 	return v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: "ContainerCreating"}}
 }
 
-func containerStatuses(specs []v1.Container, old []v1.ContainerStatus, state v1.ContainerState, c *containers) []v1.ContainerStatus {
+func containerStatuses(
+	specs []v1.Container, old []v1.ContainerStatus, state v1.ContainerState, c *containers,
+) []v1.ContainerStatus {
 	var statuses []v1.ContainerStatus
 	for _, container := range specs {
-		status := v1.ContainerStatus{Name: container.Name, Image: container.Image, State: state, Ready: c.running(), Started: ptr.To(state.Running != nil)}
+		status := v1.ContainerStatus{
+			Name: container.Name, Image: container.Image, State: state, Ready: c.running(), Started: ptr.To(state.Running != nil),
+		}
 		if i := slices.IndexFunc(old, func(s v1.ContainerStatus) bool { return s.Name == container.Name }); i >= 0 {
 			status.RestartCount = old[i].RestartCount
 			// A reboot does not change how a container ended.

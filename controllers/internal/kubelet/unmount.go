@@ -25,7 +25,8 @@ func (k *kubelet) unpublish(ctx context.Context, v *volume, pod types.UID) error
 	if data, ok := k.machine.published[key]; ok {
 		target.state = uncertain
 		err := k.callDriver(ctx, data.driver, func(ctx context.Context, client csi.NodeClient) error {
-			_, err := client.NodeUnpublishVolume(ctx, &csi.NodeUnpublishVolumeRequest{VolumeId: data.handle, TargetPath: data.path})
+			_, err := client.NodeUnpublishVolume(ctx,
+				&csi.NodeUnpublishVolumeRequest{VolumeId: data.handle, TargetPath: data.path})
 			return err
 		})
 		if err != nil {
@@ -46,7 +47,8 @@ func (k *kubelet) unstage(ctx context.Context, v *volume) error {
 	err := k.callDriver(ctx, data.driver, func(ctx context.Context, client csi.NodeClient) error {
 		capabilities, err := nodeCapabilities(ctx, client)
 		if err == nil && capabilities.stages() {
-			_, err = client.NodeUnstageVolume(ctx, &csi.NodeUnstageVolumeRequest{VolumeId: data.handle, StagingTargetPath: data.path})
+			_, err = client.NodeUnstageVolume(ctx,
+				&csi.NodeUnstageVolumeRequest{VolumeId: data.handle, StagingTargetPath: data.path})
 		}
 		return err
 	})

@@ -121,7 +121,8 @@ func (k *kubelet) attachable(v *volume) bool {
 // In the other order the controller could start to detach in between.
 func (k *kubelet) verifyAttached(v *volume) bool {
 	listed := func(attached v1.AttachedVolume) bool { return attached.Name == v.name }
-	return !k.attachable(v) || slices.Contains(k.node.inUse, v.name) && slices.ContainsFunc(k.node.object.Status.VolumesAttached, listed)
+	return !k.attachable(v) ||
+		slices.Contains(k.node.inUse, v.name) && slices.ContainsFunc(k.node.object.Status.VolumesAttached, listed)
 }
 
 // syncVolume runs the volume's first operation that is not backing off.
@@ -173,9 +174,11 @@ func (k *kubelet) operations(v *volume) []operation {
 			delete(v.mounts, uid)
 			k.statusWorkers.add(string(uid))
 		case !wanted:
-			unmounts = append(unmounts, operation{&m.unmountRetry, func(ctx context.Context) error { return k.unpublish(ctx, v, uid) }})
+			unpublish := func(ctx context.Context) error { return k.unpublish(ctx, v, uid) }
+			unmounts = append(unmounts, operation{&m.unmountRetry, unpublish})
 		case m.state != mounted && m.spec != nil && v.attached:
-			mounts = append(mounts, operation{&m.mountRetry, func(ctx context.Context) error { return k.mountVolume(ctx, v, p.object) }})
+			mountVolume := func(ctx context.Context) error { return k.mountVolume(ctx, v, p.object) }
+			mounts = append(mounts, operation{&m.mountRetry, mountVolume})
 		case m.state == mounted && expansions == nil && v.size.needsExpansion() && !v.size.tried:
 			expansions = []operation{{&v.size.retry, func(ctx context.Context) error { return k.expandInUse(ctx, v, p.object) }}}
 		}

@@ -37,7 +37,10 @@ type eviction struct {
 }
 
 func newEvictor(c *shared) *evictor {
-	e := &evictor{shared: c, recorder: c.process.Recorder("taint-eviction-controller"), queue: c.newQueue(), scheduled: map[string]*eviction{}}
+	e := &evictor{
+		shared: c, recorder: c.process.Recorder("taint-eviction-controller"), queue: c.newQueue(),
+		scheduled: map[string]*eviction{},
+	}
 	e.due = c.newDeadlines(e.queue)
 	return e
 }

@@ -46,7 +46,7 @@ func run(t testing.TB, config sim.Config, test func(c *cluster)) trace.Trace {
 		c.addNode("worker")
 		c.addPod("a", "worker")
 		c.Settle()
-		c.story()
+		c.timeline()
 		test(c)
 	})
 	assert.NoError(t, result.Undecided)
@@ -112,7 +112,8 @@ func (c *cluster) podStates() (states []string) {
 	for _, pod := range pods.Items {
 		var words []string
 		for _, condition := range pod.Status.Conditions {
-			words = append(words, strings.TrimSuffix(fmt.Sprintf("%s=%s/%s", condition.Type, condition.Status, condition.Reason), "/"))
+			words = append(words, strings.TrimSuffix(fmt.Sprintf("%s=%s/%s", condition.Type, condition.Status,
+				condition.Reason), "/"))
 		}
 		slices.Sort(words)
 		if pod.DeletionTimestamp != nil {
@@ -123,8 +124,8 @@ func (c *cluster) podStates() (states []string) {
 	return states
 }
 
-// story lists the controller's writes and Events since the last call, each with its second.
-func (c *cluster) story() (lines []string) {
+// timeline lists the controller's writes and Events since the last call, each with its second.
+func (c *cluster) timeline() (lines []string) {
 	for _, step := range c.Trace()[c.seen:] {
 		at := int(step.Time / time.Second)
 		if step.Process == process && len(step.Changes) > 0 {

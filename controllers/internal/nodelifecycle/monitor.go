@@ -39,7 +39,10 @@ type monitor struct {
 }
 
 func newMonitor(c *shared, silent func(node string) bool) *monitor {
-	m := &monitor{shared: c, recorder: c.process.Recorder("node-controller"), silent: silent, nodeQueue: c.newQueue(), podQueue: c.newQueue()}
+	m := &monitor{
+		shared: c, recorder: c.process.Recorder("node-controller"), silent: silent, nodeQueue: c.newQueue(),
+		podQueue: c.newQueue(),
+	}
 	m.graceEnds, m.taintsDue = c.newDeadlines(m.nodeQueue), c.newDeadlines(m.nodeQueue)
 	return m
 }
@@ -90,7 +93,8 @@ func (m *monitor) markUnknown(ctx context.Context, node *v1.Node) error {
 		switch condition := nodeCondition(updated, kind); {
 		case condition == nil:
 			updated.Status.Conditions = append(updated.Status.Conditions, v1.NodeCondition{
-				Type: kind, Status: v1.ConditionUnknown, Reason: "NodeStatusNeverUpdated", Message: "Kubelet never posted node status.",
+				Type: kind, Status: v1.ConditionUnknown, Reason: "NodeStatusNeverUpdated",
+				Message:           "Kubelet never posted node status.",
 				LastHeartbeatTime: node.CreationTimestamp, LastTransitionTime: now,
 			})
 		case condition.Status != v1.ConditionUnknown:
@@ -113,8 +117,11 @@ func (m *monitor) syncPod(ctx context.Context, key string) error {
 	if pod == nil {
 		return nil
 	}
-	ready := slices.IndexFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status != v1.ConditionFalse })
-	if node := m.node(pod.Spec.NodeName); ready < 0 || node == nil || readiness(node) != v1.ConditionUnknown || !m.silent(node.Name) {
+	ready := slices.IndexFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+		return c.Type == v1.PodReady && c.Status != v1.ConditionFalse
+	})
+	node := m.node(pod.Spec.NodeName)
+	if ready < 0 || node == nil || readiness(node) != v1.ConditionUnknown || !m.silent(node.Name) {
 		return nil
 	}
 	pod = pod.DeepCopy()

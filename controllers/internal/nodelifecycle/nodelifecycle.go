@@ -59,7 +59,8 @@ func Run(p *sim.Process, silent func(node string) bool) {
 
 	onChange(nodes, func(old, node *v1.Node) {
 		monitor.nodeQueue.Add(node.Name)
-		if old != nil && old.UID == node.UID && readiness(old) == readiness(node) && equality.Semantic.DeepEqual(old.Spec.Taints, node.Spec.Taints) {
+		if old != nil && old.UID == node.UID && readiness(old) == readiness(node) &&
+			equality.Semantic.DeepEqual(old.Spec.Taints, node.Spec.Taints) {
 			return
 		}
 		for _, key := range c.podsOn(node.Name) {

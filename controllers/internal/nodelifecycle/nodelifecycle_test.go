@@ -43,14 +43,14 @@ func TestSilentNodeLeavesItsPodTerminating(t *testing.T) {
 			"355s TaintManagerEviction: Marking for deletion Pod default/a",
 			"355s patch-status pod/a",
 			"355s delete pod/a",
-		}, c.story())
+		}, c.timeline())
 		assert.Equal(t, []string{"unreachable:NoSchedule", "unreachable:NoExecute"}, c.taints())
 		c.Advance(time.Hour)
 		assert.Equal(t, []string{"a Running DisruptionTarget=True/DeletionByTaintManager Ready=False terminating"}, c.podStates())
 	})
 }
 
-func TestShortSilenceCostsNothing(t *testing.T) {
+func TestAShortKubeletOutageChangesNothing(t *testing.T) {
 	run(t, sim.Config{}, func(c *cluster) {
 		for range 2 {
 			c.Crash("kubelet@worker")
@@ -58,22 +58,22 @@ func TestShortSilenceCostsNothing(t *testing.T) {
 			c.Start("kubelet@worker")
 			c.Settle()
 		}
-		assert.Empty(t, c.story())
+		assert.Empty(t, c.timeline())
 		assert.Less(t, c.Now(), 81*time.Second)
 	})
 }
 
-func TestReturningNodeCallsOffTheEviction(t *testing.T) {
+func TestReturningNodeCancelsTheEviction(t *testing.T) {
 	run(t, sim.Config{}, func(c *cluster) {
 		c.Crash("kubelet@worker")
 		c.Advance(101 * time.Second)
-		c.story()
+		c.timeline()
 		c.Start("kubelet@worker")
 		c.report(v1.NodeReady, v1.ConditionTrue)
 		c.Settle()
 		assert.Equal(t, []string{
 			"101s patch node/worker", "105s patch node/worker", "105s TaintManagerEviction: Cancelling deletion of Pod default/a",
-		}, c.story())
+		}, c.timeline())
 		assert.Empty(t, c.taints())
 		assert.Less(t, c.Now(), 106*time.Second)
 
@@ -88,7 +88,7 @@ func TestOutOfServiceTaint(t *testing.T) {
 		c.report(v1.NodeReady, v1.ConditionFalse)
 		c.Advance(7 * time.Second)
 		assert.Equal(t, []string{"not-ready:NoSchedule", "not-ready:NoExecute"}, c.taints())
-		c.story()
+		c.timeline()
 		c.patchNode(`{"spec":{"taints":[{"key":"node.kubernetes.io/not-ready","effect":"NoSchedule"},` +
 			`{"key":"node.kubernetes.io/not-ready","effect":"NoExecute"},{"key":"node.kubernetes.io/out-of-service","effect":"NoExecute"}]}}`)
 		c.Settle()
@@ -97,7 +97,7 @@ func TestOutOfServiceTaint(t *testing.T) {
 			"7s TaintManagerEviction: Marking for deletion Pod default/a",
 			"7s patch-status pod/a", "7s delete pod/a",
 			"20s patch-status pod/a", "20s delete pod/a",
-		}, c.story())
+		}, c.timeline())
 		assert.Empty(t, c.podStates())
 		assert.Less(t, c.Now(), 21*time.Second)
 	})
@@ -114,10 +114,11 @@ func TestOutOfServiceForcesNothingOnAReadyNode(t *testing.T) {
 func TestTolerations(t *testing.T) {
 	run(t, sim.Config{}, func(c *cluster) {
 		c.addPod("always", "worker", v1.Toleration{Operator: v1.TolerationOpExists})
-		c.addPod("briefly", "worker", v1.Toleration{Key: "mine", Operator: v1.TolerationOpExists, Effect: v1.TaintEffectNoExecute, TolerationSeconds: new(int64(30))})
+		c.addPod("briefly", "worker", v1.Toleration{Key: "mine", Operator: v1.TolerationOpExists,
+			Effect: v1.TaintEffectNoExecute, TolerationSeconds: new(int64(30))})
 		c.patchNode(`{"spec":{"taints":[{"key":"mine","effect":"NoExecute"}]}}`)
 		c.Settle()
-		assert.Subset(t, c.story(), []string{"0s delete pod/a", "30s delete pod/briefly"})
+		assert.Subset(t, c.timeline(), []string{"0s delete pod/a", "30s delete pod/briefly"})
 		assert.Contains(t, c.podStates(), "always Running Ready=True")
 	})
 }
@@ -127,7 +128,7 @@ func TestPodOfADeletedNode(t *testing.T) {
 		c.patchPod("a", `{"metadata":{"finalizers":["example.com/keep"]}}`)
 		c.deleteNode("worker")
 		c.Settle()
-		assert.Equal(t, []string{"60s patch-status pod/a", "60s delete pod/a"}, c.story())
+		assert.Equal(t, []string{"60s patch-status pod/a", "60s delete pod/a"}, c.timeline())
 		assert.Equal(t, []string{"a Failed DisruptionTarget=True/DeletionByPodGC Ready=True terminating"}, c.podStates())
 		assert.Less(t, c.Now(), 61*time.Second)
 	})
@@ -154,7 +155,7 @@ func TestUnscheduledTerminatingPodFails(t *testing.T) {
 		c.patchPod("b", `{"metadata":{"finalizers":["example.com/keep"]}}`)
 		assert.NoError(t, c.pods.Delete(ctx, "b", metav1.DeleteOptions{}))
 		c.Settle()
-		assert.Equal(t, []string{"20s patch-status pod/b"}, c.story())
+		assert.Equal(t, []string{"20s patch-status pod/b"}, c.timeline())
 		assert.Contains(t, c.podStates(), "b Failed Ready=True terminating")
 	})
 }
@@ -172,7 +173,10 @@ func TestRecoversFromAFaultOrCrashAtEveryCall(t *testing.T) {
 	for _, reply := range []bool{false, true} {
 		for skip, fired := 0, true; fired; skip++ {
 			run(t, sim.Config{}, func(c *cluster) {
-				rule := &sim.Rule{Selector: trace.Selector{Process: process, Verb: "*", Reply: reply}, Skip: skip, Times: 1, Failure: &trace.Failure{}}
+				rule := &sim.Rule{
+					Selector: trace.Selector{Process: process, Verb: "*", Reply: reply}, Skip: skip, Times: 1,
+					Failure: &trace.Failure{},
+				}
 				c.AddRule(rule)
 				shutDown(c)
 				check(c)

@@ -41,9 +41,14 @@ func RunAttributesClasses(p *sim.Process) {
 		}
 	}
 	core := informers.Core().V1()
-	for _, users := range []cache.SharedIndexInformer{core.PersistentVolumes().Informer(), core.PersistentVolumeClaims().Informer()} {
-		utilruntime.Must(users.AddIndexers(cache.Indexers{byAttributesClass: func(user any) ([]string, error) { return attributesClassesOf(user), nil }}))
-		_, err := users.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: enqueueUnreferenced, DeleteFunc: func(old any) { enqueueUnreferenced(old, nil) }})
+	volumes, claims := core.PersistentVolumes().Informer(), core.PersistentVolumeClaims().Informer()
+	index := func(user any) ([]string, error) { return attributesClassesOf(user), nil }
+	for _, users := range []cache.SharedIndexInformer{volumes, claims} {
+		utilruntime.Must(users.AddIndexers(cache.Indexers{byAttributesClass: index}))
+		_, err := users.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			UpdateFunc: enqueueUnreferenced,
+			DeleteFunc: func(old any) { enqueueUnreferenced(old, nil) },
+		})
 		utilruntime.Must(err)
 		c.users = append(c.users, users.GetIndexer())
 	}

@@ -42,7 +42,9 @@ func RunClaims(p *sim.Process) {
 		pending:    map[string]sets.Set[string]{},
 	}
 	claimFinalizer.watch(claims.Informer(), func(claim metav1.Object) { c.enqueue(claim.GetNamespace(), claim.GetName()) })
-	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: c.podAdded, UpdateFunc: c.podUpdated, DeleteFunc: c.podDeleted})
+	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: c.podAdded, UpdateFunc: c.podUpdated, DeleteFunc: c.podDeleted,
+	})
 	utilruntime.Must(err)
 	if !informers.Sync() {
 		return
@@ -139,7 +141,8 @@ func (c *claimController) sync(ctx context.Context, namespace, name string, live
 			return err
 		}
 		if user != nil {
-			klog.FromContext(ctx).V(2).Info("Keeping PVC because it is being used", "PVC", klog.KObj(claim), "pod", klog.KObj(user))
+			klog.FromContext(ctx).V(2).Info("Keeping PVC because it is being used",
+				"PVC", klog.KObj(claim), "pod", klog.KObj(user))
 			return nil
 		}
 		claimFinalizer.removeFrom(claim)

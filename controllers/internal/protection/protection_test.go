@@ -265,9 +265,10 @@ func (c *cluster) addVolume(finalizers ...string) {
 	c.ok(c.volumes.Create(ctx, &v1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: "disk", Finalizers: finalizers},
 		Spec: v1.PersistentVolumeSpec{
-			AccessModes:            claimSpec.AccessModes,
-			Capacity:               oneGiB,
-			PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: "mock.csi.io", VolumeHandle: "disk"}},
+			AccessModes: claimSpec.AccessModes,
+			Capacity:    oneGiB,
+			PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: "mock.csi.io",
+				VolumeHandle: "disk"}},
 		},
 	}, metav1.CreateOptions{}))
 }

@@ -24,7 +24,9 @@ type upstreamProvisioner interface {
 // sortedAffinity wraps upstream's provisioner to sort them.
 type sortedAffinity struct{ upstreamProvisioner }
 
-func (s sortedAffinity) Provision(ctx context.Context, options library.ProvisionOptions) (*corev1.PersistentVolume, library.ProvisioningState, error) {
+func (s sortedAffinity) Provision(
+	ctx context.Context, options library.ProvisionOptions,
+) (*corev1.PersistentVolume, library.ProvisioningState, error) {
 	volume, state, err := s.upstreamProvisioner.Provision(ctx, options)
 	if volume == nil || volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
 		return volume, state, err

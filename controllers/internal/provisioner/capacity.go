@@ -57,7 +57,9 @@ func (f *capacityFlags) register(set *pflag.FlagSet) {
 
 // withCapacity wraps the provisioner if --enable-capacity is set. The leader calls publish, which starts the capacity
 // controller and does not block. Polls run on upstream's own timer, so Settle does not wait for them.
-func withCapacity(p *sim.Process, d driverInfo, f flags, informers *sim.Informers, plain library.Provisioner) (wrapped library.Provisioner, publish func()) {
+func withCapacity(
+	p *sim.Process, d driverInfo, f flags, informers *sim.Informers, plain library.Provisioner,
+) (wrapped library.Provisioner, publish func()) {
 	if !f.capacity.enabled {
 		return plain, func() {}
 	}

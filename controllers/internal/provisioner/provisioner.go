@@ -125,7 +125,8 @@ func run(p *sim.Process, set *pflag.FlagSet, d driverInfo, f flags) {
 	claims := informers.Core().V1().PersistentVolumeClaims()
 	cloneQueue := p.NewQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax))
 	// The controller is nil for a driver that cannot clone.
-	cloneProtection := upstream.NewCloningProtectionController(p.Client(), claims.Lister(), claims.Informer(), cloneQueue, d.controllerCapabilities)
+	cloneProtection := upstream.NewCloningProtectionController(p.Client(), claims.Lister(), claims.Informer(),
+		cloneQueue, d.controllerCapabilities)
 	sweepSnapshots := protectSnapshots(p, d, f, claims.Lister())
 
 	sidecar.Lead(p, set, strings.ReplaceAll(d.name, "/", "-"), func() {
@@ -172,7 +173,8 @@ func newProvisioner(p *sim.Process, d driverInfo, f flags, informers *sim.Inform
 	// Upstream draws the middle part at random.
 	identity := fmt.Sprintf("%d-8081-%s", time.Now().UnixMilli(), d.name)
 	provisioner := upstream.NewCSIProvisioner(p.Client(), f.timeout, identity, f.prefix, f.uuidLength, d.conn,
-		p.SnapshotClient(), d.name, d.pluginCapabilities, d.controllerCapabilities, migratedFrom(d.name), f.strictTopology, f.immediateTopology,
+		p.SnapshotClient(), d.name, d.pluginCapabilities, d.controllerCapabilities, migratedFrom(d.name),
+		f.strictTopology, f.immediateTopology,
 		csitranslation.New(), informers.Storage().V1().StorageClasses().Lister(), csiNodes, nodes,
 		informers.Core().V1().PersistentVolumeClaims().Lister(), attachments, nil, f.extraMetadata, f.defaultFSType,
 		nil, f.publishReadOnly, f.preventMode, selectedNodes)

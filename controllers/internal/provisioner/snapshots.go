@@ -40,7 +40,8 @@ func protectSnapshots(p *sim.Process, d driverInfo, f flags, claims corelisters.
 	if controller == nil || interval <= 0 {
 		return func() {}
 	}
-	*sidecar.Field[cache.SharedInformer](p, controller, "snapshotInformer") = p.Informers(0).Guarded().Snapshots().VolumeSnapshots().Informer()
+	informer := p.Informers(0).Guarded().Snapshots().VolumeSnapshots().Informer()
+	*sidecar.Field[cache.SharedInformer](p, controller, "snapshotInformer") = informer
 
 	return func() {
 		started, protected := time.Now(), watchProtection(p, interval)

@@ -63,7 +63,9 @@ func capabilityError(service string, err error) error {
 	return fmt.Errorf("error getting %s capabilities: %s", service, err.Error())
 }
 
-func (c client) Expand(ctx context.Context, volume string, bytes int64, secrets map[string]string, capability *csi.VolumeCapability) (int64, bool, error) {
+func (c client) Expand(
+	ctx context.Context, volume string, bytes int64, secrets map[string]string, capability *csi.VolumeCapability,
+) (int64, bool, error) {
 	response, err := csi.NewControllerClient(c.conn).ControllerExpandVolume(ctx, &csi.ControllerExpandVolumeRequest{
 		VolumeId: volume, CapacityRange: &csi.CapacityRange{RequiredBytes: bytes}, Secrets: secrets, VolumeCapability: capability,
 	})

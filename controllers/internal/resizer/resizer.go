@@ -56,7 +56,8 @@ func Needed(change trace.Change) bool {
 	case *storagev1.VolumeAttributesClass:
 		return true
 	case *corev1.PersistentVolumeClaim:
-		short := after.Status.Phase == corev1.ClaimBound && after.Spec.Resources.Requests.Storage().Cmp(*after.Status.Capacity.Storage()) > 0
+		short := after.Status.Phase == corev1.ClaimBound &&
+			after.Spec.Resources.Requests.Storage().Cmp(*after.Status.Capacity.Storage()) > 0
 		return short || ptr.Deref(after.Spec.VolumeAttributesClassName, "") != ""
 	case *corev1.PersistentVolume:
 		return after.Annotations[util.AnnPreResizeCapacity] != ""
@@ -97,12 +98,14 @@ func run(p *sim.Process, driver string, f flags) {
 	var controllers []runner
 	if csiResizer != nil {
 		limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
-		created := controller.NewResizeController(name, csiResizer, p.Client(), f.resync, shared, limiter, f.handleInUse, f.retryMax)
+		created := controller.NewResizeController(name, csiResizer, p.Client(), f.resync, shared, limiter,
+			f.handleInUse, f.retryMax)
 		controllers = append(controllers, adaptController(p, created, limiter))
 	}
 	if csiModifier != nil && f.attributesClasses {
 		limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[string](f.retryStart, f.retryMax)
-		created := modifycontroller.NewModifyController(name, csiModifier, p.Client(), f.resync, f.retryMax, f.extraMetadata, shared, limiter)
+		created := modifycontroller.NewModifyController(name, csiModifier, p.Client(), f.resync, f.retryMax,
+			f.extraMetadata, shared, limiter)
 		controllers = append(controllers, adaptController(p, created, limiter))
 	}
 	sidecar.Lead(p, f.set, "external-resizer-"+util.SanitizeName(name), func() {

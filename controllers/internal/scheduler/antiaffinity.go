@@ -33,7 +33,8 @@ func antiAffinityOf(pod *v1.Pod) []antiAffinityTerm {
 		if len(namespaces) == 0 && term.NamespaceSelector == nil {
 			namespaces = []string{pod.Namespace}
 		}
-		terms = append(terms, antiAffinityTerm{term.TopologyKey, selectorOf(term.LabelSelector), namespaces, selectorOf(term.NamespaceSelector)})
+		terms = append(terms, antiAffinityTerm{term.TopologyKey, selectorOf(term.LabelSelector), namespaces,
+			selectorOf(term.NamespaceSelector)})
 	}
 	return terms
 }
@@ -48,7 +49,8 @@ func selectorOf(selector *metav1.LabelSelector) labels.Selector {
 
 func (t antiAffinityTerm) matches(pod *v1.Pod) bool {
 	return t.selector.Matches(labels.Set(pod.Labels)) &&
-		(slices.Contains(t.namespaces, pod.Namespace) || t.namespaceSelector.Matches(labels.Set{v1.LabelMetadataName: pod.Namespace}))
+		(slices.Contains(t.namespaces, pod.Namespace) ||
+			t.namespaceSelector.Matches(labels.Set{v1.LabelMetadataName: pod.Namespace}))
 }
 
 // domains holds, for each topology key, the values that a pod must avoid.

@@ -104,7 +104,8 @@ func TestDeletingAWaitingPodEndsItsWait(t *testing.T) {
 
 func TestErrorsBackOffFromOneSecondToTen(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.AddRule(&sim.Rule{Selector: c.step("scheduler create-binding pod"), Times: 6, Failure: &trace.Failure{Code: sim.FaultCodes(trace.APIRequest)[0]}})
+		c.AddRule(&sim.Rule{Selector: c.step("scheduler create-binding pod"), Times: 6,
+			Failure: &trace.Failure{Code: sim.FaultCodes(trace.APIRequest)[0]}})
 		c.addPod(newPod("pod"))
 		c.Advance(time.Minute)
 		assert.Equal(t, "node-1", c.outcome("pod"))

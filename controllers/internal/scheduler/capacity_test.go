@@ -77,7 +77,7 @@ func TestStorageCapacity(t *testing.T) {
 	}
 }
 
-func TestOnlyMoreCapacityWakesAPod(t *testing.T) {
+func TestOnlyMoreCapacityRequeuesAPod(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.trackCapacity(true)
 		c.addCapacity(func(o *storagev1.CSIStorageCapacity) { o.Capacity = size("2Mi") })
@@ -89,7 +89,8 @@ func TestOnlyMoreCapacityWakesAPod(t *testing.T) {
 			failures   int
 		}{{"2Mi", noStorage, 1}, {"1Mi", noStorage, 1}, {"3Mi", noStorage, 2}, {"1Gi", "node-2", 2}} {
 			patch := []byte(`{"capacity":"` + stage.size + `"}`)
-			c.ok(c.Client().StorageV1().CSIStorageCapacities("default").Patch(ctx, "room", types.MergePatchType, patch, metav1.PatchOptions{}))
+			c.ok(c.Client().StorageV1().CSIStorageCapacities("default").Patch(ctx, "room", types.MergePatchType, patch,
+				metav1.PatchOptions{}))
 			assert.Equal(t, stage.want, c.placement(), stage.size)
 			events, _ := c.events("pod")
 			assert.Len(t, events, stage.failures, stage.size)
@@ -114,6 +115,8 @@ func TestCapacityIsWatchedOnlyForADriverThatTracksIt(t *testing.T) {
 			c.addPod(newPod("pod", "data"))
 			assert.Equal(t, want, c.placement())
 		})
-		assert.Equal(t, tracks, slices.ContainsFunc(steps, func(step trace.Step) bool { return step.Object.Kind == "csistoragecapacity" }))
+		assert.Equal(t, tracks, slices.ContainsFunc(steps, func(step trace.Step) bool {
+			return step.Object.Kind == "csistoragecapacity"
+		}))
 	}
 }

@@ -107,7 +107,8 @@ func (s *scheduler) usableClaims(pod *v1.Pod) ([]*v1.PersistentVolumeClaim, erro
 		case err != nil:
 			return nil, err
 		case claim.Status.Phase == v1.ClaimLost:
-			return nil, fmt.Errorf("persistentvolumeclaim %q bound to non-existent persistentvolume %q", name, claim.Spec.VolumeName)
+			return nil, fmt.Errorf("persistentvolumeclaim %q bound to non-existent persistentvolume %q", name,
+				claim.Spec.VolumeName)
 		case claim.DeletionTimestamp != nil:
 			return nil, fmt.Errorf("persistentvolumeclaim %q is being deleted", name)
 		case volume.Ephemeral != nil:

@@ -69,7 +69,8 @@ func TestOfInlineVolumesOnlyMigratedOnesCount(t *testing.T) {
 			return pod
 		}
 		assert.Equal(t, "node-1", c.schedule(inline("csi", v1.VolumeSource{CSI: &v1.CSIVolumeSource{Driver: driver}})))
-		assert.Equal(t, full, c.schedule(inline("ebs", v1.VolumeSource{AWSElasticBlockStore: &v1.AWSElasticBlockStoreVolumeSource{VolumeID: "vol-1"}})))
+		assert.Equal(t, full, c.schedule(inline("ebs",
+			v1.VolumeSource{AWSElasticBlockStore: &v1.AWSElasticBlockStoreVolumeSource{VolumeID: "vol-1"}})))
 	})
 }
 
@@ -82,7 +83,8 @@ func TestANodeWithoutTheDriverHasNoLimitUnlessTheDriverOptsIn(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Name: driver},
 			Spec:       storagev1.CSIDriverSpec{PreventPodSchedulingIfMissing: new(true)},
 		}, create))
-		assert.Equal(t, "0/2 nodes are available: 2 mock.csi.io CSI driver is not installed on the node."+noVictims, c.schedule(newPod("pod", "data")))
+		assert.Equal(t, "0/2 nodes are available: 2 mock.csi.io CSI driver is not installed on the node."+noVictims,
+			c.schedule(newPod("pod", "data")))
 		c.register("node-2", 1)
 		assert.Equal(t, "node-2", c.settled("pod"))
 	})

@@ -18,7 +18,8 @@ import (
 func (s *scheduler) nodeUnschedulable(pod *v1.Pod) filter {
 	cordon := &v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule}
 	return func(info *nodeInfo) *rejection {
-		if info.node.Spec.Unschedulable && !schedulingcorev1.TolerationsTolerateTaint(s.logger, pod.Spec.Tolerations, cordon, false) {
+		if info.node.Spec.Unschedulable &&
+			!schedulingcorev1.TolerationsTolerateTaint(s.logger, pod.Spec.Tolerations, cordon, false) {
 			return reject("node(s) were unschedulable")
 		}
 		return nil
@@ -28,7 +29,8 @@ func (s *scheduler) nodeUnschedulable(pod *v1.Pod) filter {
 func (s *scheduler) taintToleration(pod *v1.Pod) filter {
 	forbids := func(taint *v1.Taint) bool { return taint.Effect != v1.TaintEffectPreferNoSchedule }
 	return func(info *nodeInfo) *rejection {
-		if _, found := schedulingcorev1.FindMatchingUntoleratedTaint(s.logger, info.node.Spec.Taints, pod.Spec.Tolerations, forbids, false); found {
+		taints, tolerations := info.node.Spec.Taints, pod.Spec.Tolerations
+		if _, found := schedulingcorev1.FindMatchingUntoleratedTaint(s.logger, taints, tolerations, forbids, false); found {
 			return reject("node(s) had untolerated taint(s)")
 		}
 		return nil

@@ -21,7 +21,8 @@ func TestScoring(t *testing.T) {
 		assert.Equal(t, "node-1", c.schedule(newPod("third")))
 		fond := newPod("fond")
 		fond.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{
-			PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 1, Preference: term(zone, "a")}},
+			PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{Weight: 1,
+				Preference: term(zone, "a")}},
 		}}
 		assert.Equal(t, "node-1", c.schedule(fond))
 		events, _ := c.events("first")
@@ -37,7 +38,8 @@ func TestGatedPodsAndThoseOfOtherSchedulersAreLeftAlone(t *testing.T) {
 		c.schedule(foreign)
 		c.schedule(gated)
 		assert.Empty(t, c.writes())
-		c.ok(c.core.Pods("default").Patch(ctx, "gated", types.MergePatchType, []byte(`{"spec":{"schedulingGates":null}}`), metav1.PatchOptions{}))
+		c.ok(c.core.Pods("default").Patch(ctx, "gated", types.MergePatchType,
+			[]byte(`{"spec":{"schedulingGates":null}}`), metav1.PatchOptions{}))
 		assert.Equal(t, "node-1", c.settled("gated"))
 	})
 }
@@ -89,12 +91,14 @@ func TestResourcesAreFreedByAFinishedPod(t *testing.T) {
 		c.patchNode("node-2", `{"status":{"allocatable":{"pods":"0"}}}`, "status")
 		hungry := func(name string) *v1.Pod {
 			pod := newPod(name)
-			pod.Spec.Containers[0].Resources.Requests = v1.ResourceList{"cpu": resource.MustParse("600m"), "memory": resource.MustParse("1Gi")}
+			pod.Spec.Containers[0].Resources.Requests = v1.ResourceList{"cpu": resource.MustParse("600m"),
+				"memory": resource.MustParse("1Gi")}
 			return pod
 		}
 		assert.Equal(t, "node-1", c.schedule(hungry("first")))
 		assert.Equal(t, "0/2 nodes are available: 1 Insufficient cpu, 1 Insufficient memory, 1 Too many pods."+noVictims, c.schedule(hungry("second")))
-		c.ok(c.core.Pods("default").Patch(ctx, "first", types.MergePatchType, []byte(`{"status":{"phase":"Succeeded"}}`), metav1.PatchOptions{}, "status"))
+		c.ok(c.core.Pods("default").Patch(ctx, "first", types.MergePatchType,
+			[]byte(`{"status":{"phase":"Succeeded"}}`), metav1.PatchOptions{}, "status"))
 		assert.Equal(t, "node-1", c.settled("second"))
 	})
 }
@@ -113,7 +117,8 @@ func TestAntiAffinity(t *testing.T) {
 		}
 		assert.Equal(t, "node-1", c.schedule(replica("db-0")))
 		assert.Equal(t, "node-2", c.schedule(replica("db-1")))
-		assert.Equal(t, "0/2 nodes are available: 2 node(s) didn't match pod anti-affinity rules."+noVictims, c.schedule(replica("db-2")))
+		assert.Equal(t, "0/2 nodes are available: 2 node(s) didn't match pod anti-affinity rules."+noVictims,
+			c.schedule(replica("db-2")))
 		plain := replica("plain")
 		plain.Spec.Affinity = nil
 		assert.Equal(t, "0/2 nodes are available: 2 node(s) didn't satisfy existing pods anti-affinity rules."+noVictims, c.schedule(plain))

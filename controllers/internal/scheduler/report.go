@@ -40,7 +40,8 @@ func (s *scheduler) reportFailure(ctx context.Context, pod *v1.Pod, reason, mess
 	}
 	patch, err := json.Marshal(map[string]v1.PodStatus{"status": {Conditions: []v1.PodCondition{condition}}})
 	utilruntime.Must(err)
-	_, err = s.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	_, err = s.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch,
+		metav1.PatchOptions{}, "status")
 	if err != nil {
 		s.logger.Error(err, "Error updating pod", "pod", klog.KObj(pod))
 	}

@@ -42,11 +42,13 @@ func classOfVolume(object any) ([]string, error) {
 // volumeRestrictions rejects every node while any pod has one of the ReadWriteOncePod claims.
 func (s *scheduler) volumeRestrictions(claims *podClaims) filter {
 	taken := slices.ContainsFunc(claims.named, func(claim *v1.PersistentVolumeClaim) bool {
-		return slices.Contains(claim.Spec.AccessModes, v1.ReadWriteOncePod) && s.nodeCache.claimUsers[objectKey(claim.Namespace, claim.Name)] > 0
+		return slices.Contains(claim.Spec.AccessModes, v1.ReadWriteOncePod) &&
+			s.nodeCache.claimUsers[objectKey(claim.Namespace, claim.Name)] > 0
 	})
 	return func(*nodeInfo) *rejection {
 		if taken {
-			return resolvable("node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod")
+			return resolvable("node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode " +
+				"already in-use by another pod")
 		}
 		return nil
 	}
@@ -100,7 +102,9 @@ func (s *scheduler) candidatesFor(claim *v1.PersistentVolumeClaim) []*v1.Persist
 
 // planVolumes gives each claim the smallest volume that fits, and plans to provision the rest. If that is impossible
 // on this node, it gives the reason. A claim that already has a selected node must be provisioned, and on that node.
-func (s *scheduler) planVolumes(claims []*v1.PersistentVolumeClaim, candidates [][]*v1.PersistentVolume, node *v1.Node) (plan volumePlan, reason string) {
+func (s *scheduler) planVolumes(
+	claims []*v1.PersistentVolumeClaim, candidates [][]*v1.PersistentVolume, node *v1.Node,
+) (plan volumePlan, reason string) {
 	var alreadySelected, unmatched []*v1.PersistentVolumeClaim
 	chosen := map[string]*v1.PersistentVolume{}
 	for i, claim := range claims {
@@ -136,14 +140,15 @@ func canProvision(class *storagev1.StorageClass, node *v1.Node) bool {
 	if class.Provisioner == storagehelpers.NotSupportedProvisioner {
 		return false
 	}
-	return len(class.AllowedTopologies) == 0 || slices.ContainsFunc(class.AllowedTopologies, func(term v1.TopologySelectorTerm) bool {
-		for _, expression := range term.MatchLabelExpressions {
-			if value, ok := node.Labels[expression.Key]; !ok || !slices.Contains(expression.Values, value) {
-				return false
+	return len(class.AllowedTopologies) == 0 ||
+		slices.ContainsFunc(class.AllowedTopologies, func(term v1.TopologySelectorTerm) bool {
+			for _, expression := range term.MatchLabelExpressions {
+				if value, ok := node.Labels[expression.Key]; !ok || !slices.Contains(expression.Values, value) {
+					return false
+				}
 			}
-		}
-		return len(term.MatchLabelExpressions) > 0
-	})
+			return len(term.MatchLabelExpressions) > 0
+		})
 }
 
 // zoneLabels are the labels that VolumeZone compares, each with its present-day name.

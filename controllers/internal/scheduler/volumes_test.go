@@ -45,17 +45,20 @@ func TestZoneLabels(t *testing.T) {
 
 func TestUnusableClaims(t *testing.T) {
 	run(t, func(c *cluster) {
-		assert.Equal(t, `0/2 nodes are available: persistentvolumeclaim "data" not found. not found`, c.schedule(newPod("pod", "data")))
+		assert.Equal(t, `0/2 nodes are available: persistentvolumeclaim "data" not found. not found`,
+			c.schedule(newPod("pod", "data")))
 		c.addClaim(newClaim("data", ""))
 		assert.Equal(t, "0/2 nodes are available: pod has unbound immediate PersistentVolumeClaims. not found", c.settled("pod"))
 		c.addVolume(newVolume("disk", "", "1Gi"))
 		assert.Equal(t, "node-1", c.settled("pod"))
 
 		assert.NoError(t, c.core.PersistentVolumeClaims("default").Delete(ctx, "data", metav1.DeleteOptions{}))
-		assert.Equal(t, `0/2 nodes are available: persistentvolumeclaim "data" is being deleted. not found`, c.schedule(newPod("late", "data")))
+		assert.Equal(t, `0/2 nodes are available: persistentvolumeclaim "data" is being deleted. not found`,
+			c.schedule(newPod("late", "data")))
 
 		assert.NoError(t, c.core.PersistentVolumes().Delete(ctx, "disk", metav1.DeleteOptions{}))
-		c.ok(c.core.PersistentVolumes().Patch(ctx, "disk", types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{}))
+		c.ok(c.core.PersistentVolumes().Patch(ctx, "disk", types.MergePatchType,
+			[]byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{}))
 		assert.Equal(t, `0/2 nodes are available: persistentvolumeclaim "data" bound to non-existent persistentvolume "disk". not found`, c.settled("late"))
 	})
 }
@@ -72,7 +75,8 @@ func TestAnEphemeralClaimMustBelongToItsPod(t *testing.T) {
 		assert.Contains(t, c.settled("pod"), "PVC default/pod-scratch was not created for pod default/pod (pod is not owner)")
 
 		claim = c.claim("pod-scratch")
-		claim.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(c.pod("pod"), v1.SchemeGroupVersion.WithKind("Pod"))}
+		claim.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(c.pod("pod"),
+			v1.SchemeGroupVersion.WithKind("Pod"))}
 		c.ok(c.core.PersistentVolumeClaims("default").Update(ctx, claim, metav1.UpdateOptions{}))
 		assert.Equal(t, "node-2", c.settled("pod"))
 	})

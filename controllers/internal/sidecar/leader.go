@@ -127,7 +127,9 @@ func (c *candidate) peerChanged(process string) {
 
 // call sends a Lease request with the elector's deadline, which the process's usual client would ignore, and notes
 // who holds the Lease.
-func (c *candidate) call(ctx context.Context, send func(coordination.CoordinationV1Interface) (*coordinationv1.Lease, error)) (*coordinationv1.Lease, error) {
+func (c *candidate) call(
+	ctx context.Context, send func(coordination.CoordinationV1Interface) (*coordinationv1.Lease, error),
+) (*coordinationv1.Lease, error) {
 	c.update(func() { c.interrupted = !c.process.Active(c.process.Name()) })
 	lease, err := send(c.process.ClientWithin(ctx).CoordinationV1())
 	c.update(func() {
@@ -172,13 +174,17 @@ func (l leases) Get(ctx context.Context, name string, options metav1.GetOptions)
 	})
 }
 
-func (l leases) Create(ctx context.Context, lease *coordinationv1.Lease, options metav1.CreateOptions) (*coordinationv1.Lease, error) {
+func (l leases) Create(
+	ctx context.Context, lease *coordinationv1.Lease, options metav1.CreateOptions,
+) (*coordinationv1.Lease, error) {
 	return l.call(ctx, func(group coordination.CoordinationV1Interface) (*coordinationv1.Lease, error) {
 		return group.Leases(l.namespace).Create(ctx, lease, options)
 	})
 }
 
-func (l leases) Update(ctx context.Context, lease *coordinationv1.Lease, options metav1.UpdateOptions) (*coordinationv1.Lease, error) {
+func (l leases) Update(
+	ctx context.Context, lease *coordinationv1.Lease, options metav1.UpdateOptions,
+) (*coordinationv1.Lease, error) {
 	stored, err := l.call(ctx, func(group coordination.CoordinationV1Interface) (*coordinationv1.Lease, error) {
 		return group.Leases(l.namespace).Update(ctx, lease, options)
 	})

@@ -23,7 +23,7 @@ import (
 // exits.
 
 // Connect waits until the driver is listening and reports that it is ready. The connection logs every call, and the
-// process exits when it is lost.
+// first call that finds the driver gone or restarted exits the process.
 func Connect(p *sim.Process, driver string, timeout time.Duration) *grpc.ClientConn {
 	logger := klog.FromContext(p.Context())
 	logger.V(5).Info("Connecting", "address", "unix:///csi/csi.sock")

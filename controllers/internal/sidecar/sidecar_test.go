@@ -1,54 +1,74 @@
-package sidecar
+package sidecar_test
 
 import (
 	"testing"
+	"time"
 
-	"github.com/kubernetes-csi/external-attacher/v4/pkg/features"
-	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	"k8s.io/apiserver/pkg/util/feature"
 
+	"github.com/csisim/csisim/controllers/internal/sidecar"
+	"github.com/csisim/csisim/controllers/internal/sidecar/sidecartest"
+	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
 )
 
-func TestAGateHoldsForEachReplicaAndNobodyElse(t *testing.T) {
-	const gate = features.MutableCSINodeAllocatableCount
-	set := pflag.NewFlagSet("test", pflag.ContinueOnError)
-	require.NoError(t, ParseFlags(set, []string{"--feature-gates=" + string(gate) + "=true"}))
-	ask, answer := make(map[string]chan struct{}), make(map[string]bool)
-	answering := func(p *sim.Process) {
-		select {
-		case <-ask[p.Name()]:
-			answer[p.Name()] = feature.DefaultFeatureGate.Enabled(gate)
-		case <-p.Context().Done():
-		}
+// minimal is a sidecar that connects to its driver, and reports when it becomes the leader.
+func minimal(leading func(process string)) sidecartest.Constructor {
+	return func(driverProcess string, arguments ...string) (sidecar.Program, error) {
+		set, err := parse(arguments...)
+		return sidecar.NewProgram(set, func(p *sim.Process) {
+			sidecar.Connect(p, driverProcess, time.Second)
+			sidecar.Lead(p, set, "lock", func() {
+				leading(p.Name())
+				<-p.Context().Done()
+			})
+		}), err
 	}
-	gated := NewProgram(set, answering, gate).Main
-
-	sim.Run(sim.Config{}, func(w *sim.World) {
-		for name, main := range map[string]func(*sim.Process){"replica-1": gated, "replica-2": gated, "other": answering} {
-			ask[name] = make(chan struct{})
-			w.Add(name, main)
-			w.Start(name)
-		}
-		w.Crash("replica-1")
-		for _, name := range []string{"replica-2", "other"} {
-			close(ask[name])
-			w.Advance(1)
-		}
-	})
-	assert.Equal(t, map[string]bool{"replica-2": true, "other": false}, answer)
-	assert.False(t, feature.DefaultFeatureGate.Enabled(gate), "nothing is left for the next run")
 }
 
-func TestAnUnsupportedVersionIsBadInput(t *testing.T) {
-	result := sim.Run(sim.Config{}, func(w *sim.World) {
-		w.Add("attacher", func(p *sim.Process) { Field[Queue](p, &struct{ renamed Queue }{}, "vaQueue") })
-		w.Start("attacher")
-		w.Settle()
-		t.Error("the run went on")
+func TestAFailedProbeEndsTheSidecar(t *testing.T) {
+	sidecartest.Run(t, driver.MockConfig{}, func(c *sidecartest.Cluster) {
+		probe, err := trace.ParseSelector("attacher Probe")
+		assert.NoError(t, err)
+		c.AddRule(&sim.Rule{Selector: probe, Failure: &trace.Failure{Code: "Internal", Message: "broken"}})
+		c.StartSidecar("attacher", minimal(func(string) { t.Error("the sidecar went on") }))
+		assert.Regexp(t, "Failed to probe the CSI driver: .*broken", c.FirstExit("attacher"))
 	})
-	assert.ErrorContains(t, result.BadInput, "attacher: csisim does not support this version of the sidecar")
-	assert.NoError(t, result.Undecided)
+}
+
+func TestWithoutAnElectionEveryReplicaRuns(t *testing.T) {
+	sidecartest.Run(t, driver.MockConfig{}, func(c *sidecartest.Cluster) {
+		var leaders []string
+		construct := minimal(func(process string) { leaders = append(leaders, process) })
+		c.StartSidecar("attacher", construct)
+		c.StartSidecar("attacher-2", construct)
+		assert.Equal(t, []string{"attacher", "attacher-2"}, leaders)
+		assert.Empty(t, c.Steps("attacher", trace.APIRequest))
+	})
+}
+
+func TestAFrozenLeaderIsReplacedAndExitsAfterItsThaw(t *testing.T) {
+	const first, second = "other.csi.io/attacher", "other.csi.io/attacher-2"
+	sidecartest.Run(t, driver.MockConfig{}, func(c *sidecartest.Cluster) {
+		var leaders []string
+		construct := minimal(func(process string) { leaders = append(leaders, process) })
+		for _, process := range []string{first, second} {
+			c.StartSidecar(process, construct, "--leader-election", "--leader-election-namespace=kube-system")
+		}
+		c.Settle()
+		assert.Equal(t, []string{first}, leaders)
+		assert.Less(t, c.Now(), 5*time.Second, "Settle does not wait for the renewals of a decided election")
+
+		c.Freeze(first)
+		c.Settle()
+		assert.Equal(t, []string{first, second}, leaders, "Settle waits for the failover")
+		assert.Equal(t, "attacher-2", c.LeaseHolder("kube-system", "lock"))
+
+		c.Thaw(first)
+		assert.Empty(t, c.FirstExit(first), "the old leader does not know yet")
+		c.Advance(16 * time.Second)
+		assert.NotEmpty(t, c.FirstExit(first))
+		assert.Empty(t, c.FirstExit(second))
+	})
 }

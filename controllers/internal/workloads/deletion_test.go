@@ -95,8 +95,10 @@ func TestForegroundDeletionOfACycle(t *testing.T) {
 
 func TestDependentOutlivesAllButItsLastOwner(t *testing.T) {
 	run(t, func(c *cluster) {
-		c.create(&v1.Secret{ObjectMeta: named("shared", c.create(&v1.ConfigMap{ObjectMeta: named("a")}), c.create(&v1.ConfigMap{ObjectMeta: named("b")}))})
-		c.create(&v1.Secret{ObjectMeta: named("custom", metav1.OwnerReference{APIVersion: "example.com/v1", Kind: "Unserved", Name: "x", UID: "x"})})
+		c.create(&v1.Secret{ObjectMeta: named("shared", c.create(&v1.ConfigMap{ObjectMeta: named("a")}),
+			c.create(&v1.ConfigMap{ObjectMeta: named("b")}))})
+		c.create(&v1.Secret{ObjectMeta: named("custom",
+			metav1.OwnerReference{APIVersion: "example.com/v1", Kind: "Unserved", Name: "x", UID: "x"})})
 		c.delete("cm/a", background)
 		c.Settle()
 		assert.Equal(t, []string{"patch secret/shared"}, c.writes("secret"))
@@ -142,7 +144,7 @@ func TestNamespaceDeletionTakesPodsFirst(t *testing.T) {
 		c.delete("ns/team", background)
 		c.Settle()
 		assert.Equal(t, []string{"db-0!", "data-db-0"}, append(c.names("pod"), c.names("pvc")...))
-		c.tend()
+		c.actAsOtherControllers()
 		c.Settle()
 		assert.Equal(t, []string{"data-db-0!"}, c.names("pvc"))
 		assert.Equal(t, "Some content in the namespace has finalizers remaining: kubernetes.io/pvc-protection in 1 resource instances",

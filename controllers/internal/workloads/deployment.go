@@ -49,7 +49,8 @@ type deploymentSync struct {
 }
 
 func addDeploymentController(c *shared) {
-	d := &deploymentController{c, c.process.Recorder("deployment-controller"), ownership[*appsv1.ReplicaSet]{c.deployments, c.replicaSets}}
+	d := &deploymentController{c, c.process.Recorder("deployment-controller"),
+		ownership[*appsv1.ReplicaSet]{c.deployments, c.replicaSets}}
 	l := c.newLoop(d.sync)
 	c.deployments.onEach(l.add)
 	d.ownership.enqueueOwners(l, func(deployment metav1.Object) *metav1.LabelSelector {
@@ -61,7 +62,8 @@ func addDeploymentController(c *shared) {
 			return
 		}
 		if owner := metav1.GetControllerOfNoCopy(old); owner != nil {
-			if set := c.replicaSets.cached(old.GetNamespace() + "/" + owner.Name); set != nil && metav1.GetControllerOfNoCopy(set) != nil {
+			set := c.replicaSets.cached(old.GetNamespace() + "/" + owner.Name)
+			if set != nil && metav1.GetControllerOfNoCopy(set) != nil {
 				l.queue.Add(set.GetNamespace() + "/" + metav1.GetControllerOfNoCopy(set).Name)
 			}
 		}
@@ -161,13 +163,17 @@ func (r *deploymentSync) setLatest(ctx context.Context, replicas int32) error {
 	spec := r.deployment.Spec.DeepCopy()
 	hash := r.templateHash(&spec.Template)
 	label := labels.Set{appsv1.DefaultDeploymentUniqueLabelKey: hash}
-	spec.Template.Labels, spec.Selector.MatchLabels = labels.Merge(spec.Template.Labels, label), labels.Merge(spec.Selector.MatchLabels, label)
+	spec.Template.Labels = labels.Merge(spec.Template.Labels, label)
+	spec.Selector.MatchLabels = labels.Merge(spec.Selector.MatchLabels, label)
 	set, err := r.client.AppsV1().ReplicaSets(r.deployment.Namespace).Create(ctx, &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: r.deployment.Name + "-" + hash, Labels: spec.Template.Labels, OwnerReferences: r.deployments.controlledBy(r.deployment),
-			Annotations: labels.Merge(r.sizeAnnotations(), labels.Set{revisionAnnotation: strconv.Itoa(revision)}),
+			Name: r.deployment.Name + "-" + hash, Labels: spec.Template.Labels,
+			OwnerReferences: r.deployments.controlledBy(r.deployment),
+			Annotations:     labels.Merge(r.sizeAnnotations(), labels.Set{revisionAnnotation: strconv.Itoa(revision)}),
 		},
-		Spec: appsv1.ReplicaSetSpec{Replicas: &replicas, MinReadySeconds: spec.MinReadySeconds, Selector: spec.Selector, Template: spec.Template},
+		Spec: appsv1.ReplicaSetSpec{
+			Replicas: &replicas, MinReadySeconds: spec.MinReadySeconds, Selector: spec.Selector, Template: spec.Template,
+		},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return err
@@ -178,7 +184,9 @@ func (r *deploymentSync) setLatest(ctx context.Context, replicas int32) error {
 }
 
 func (r *deploymentSync) sizeAnnotations() labels.Set {
-	return labels.Set{desiredAnnotation: strconv.Itoa(int(r.replicas)), maximumAnnotation: strconv.Itoa(int(r.replicas + r.surge))}
+	return labels.Set{
+		desiredAnnotation: strconv.Itoa(int(r.replicas)), maximumAnnotation: strconv.Itoa(int(r.replicas + r.surge)),
+	}
 }
 
 func (r *deploymentSync) scale(ctx context.Context, set *appsv1.ReplicaSet, replicas int32) error {
@@ -210,7 +218,8 @@ func (r *deploymentSync) recordScaling(set *appsv1.ReplicaSet, from int32) {
 		direction = "down"
 	}
 	if to != from {
-		r.recorder.Eventf(r.deployment, v1.EventTypeNormal, "ScalingReplicaSet", "Scaled %s replica set %s from %d to %d", direction, set.Name, from, to)
+		r.recorder.Eventf(r.deployment, v1.EventTypeNormal, "ScalingReplicaSet",
+			"Scaled %s replica set %s from %d to %d", direction, set.Name, from, to)
 	}
 }
 
@@ -223,7 +232,8 @@ func (r *deploymentSync) trimHistory(ctx context.Context) error {
 		if set.DeletionTimestamp != nil || mayHavePods(set) {
 			continue
 		}
-		if err := r.client.AppsV1().ReplicaSets(set.Namespace).Delete(ctx, set.Name, withUIDPrecondition(set)); ignoreNotFound(err) != nil {
+		err := r.client.AppsV1().ReplicaSets(set.Namespace).Delete(ctx, set.Name, withUIDPrecondition(set))
+		if ignoreNotFound(err) != nil {
 			return err
 		}
 	}

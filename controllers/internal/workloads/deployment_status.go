@@ -30,9 +30,11 @@ func (r *deploymentSync) updateStatus(ctx context.Context) error {
 	status.AvailableReplicas, status.UnavailableReplicas = total.available, total.wanted-total.available
 
 	if total.available >= r.replicas-r.unavailable {
-		setCondition(status, appsv1.DeploymentAvailable, v1.ConditionTrue, "MinimumReplicasAvailable", "Deployment has minimum availability.")
+		setCondition(status, appsv1.DeploymentAvailable, v1.ConditionTrue, "MinimumReplicasAvailable",
+			"Deployment has minimum availability.")
 	} else {
-		setCondition(status, appsv1.DeploymentAvailable, v1.ConditionFalse, "MinimumReplicasUnavailable", "Deployment does not have minimum availability.")
+		setCondition(status, appsv1.DeploymentAvailable, v1.ConditionFalse, "MinimumReplicasUnavailable",
+			"Deployment does not have minimum availability.")
 	}
 	r.describeProgress(status)
 	r.describeFailure(status)
@@ -57,7 +59,8 @@ func (r *deploymentSync) describeProgress(status *appsv1.DeploymentStatus) {
 	}
 	// A finished rollout stays finished when it later loses a pod.
 	done := subject + " has successfully progressed."
-	if r.complete() || slices.ContainsFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Message == done }) {
+	saysDone := func(c appsv1.DeploymentCondition) bool { return c.Message == done }
+	if r.complete() || slices.ContainsFunc(status.Conditions, saysDone) {
 		setCondition(status, appsv1.DeploymentProgressing, v1.ConditionTrue, "NewReplicaSetAvailable", done)
 	} else {
 		setCondition(status, appsv1.DeploymentProgressing, v1.ConditionTrue, "ReplicaSetUpdated", subject+" is progressing.")
@@ -74,10 +77,14 @@ func (r *deploymentSync) describeFailure(status *appsv1.DeploymentStatus) {
 			}
 		}
 	}
-	status.Conditions = slices.DeleteFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure })
+	status.Conditions = slices.DeleteFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool {
+		return c.Type == appsv1.DeploymentReplicaFailure
+	})
 }
 
-func setCondition(status *appsv1.DeploymentStatus, kind appsv1.DeploymentConditionType, value v1.ConditionStatus, reason, message string) {
+func setCondition(
+	status *appsv1.DeploymentStatus, kind appsv1.DeploymentConditionType, value v1.ConditionStatus, reason, message string,
+) {
 	i := slices.IndexFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == kind })
 	if i < 0 {
 		i, status.Conditions = len(status.Conditions), append(status.Conditions, appsv1.DeploymentCondition{Type: kind})

@@ -51,7 +51,8 @@ func TestRollingUpdateKeepsItsLimits(t *testing.T) {
 		c.setImage("deploy/web", "two")
 		c.Settle()
 		// 25% of 10 lets 3 surge and 2 be unavailable.
-		assert.ElementsMatch(t, slices.Concat(slices.Repeat([]string{"one"}, 8), []string{"one!", "one!"}, slices.Repeat([]string{"two"}, 5)), c.images())
+		assert.ElementsMatch(t, slices.Concat(slices.Repeat([]string{"one"}, 8), []string{"one!", "one!"},
+			slices.Repeat([]string{"two"}, 5)), c.images())
 		c.setImage("deploy/web", "three")
 		c.patch("deploy/web", `{"spec":{"replicas":4,"revisionHistoryLimit":1}}`)
 		c.converge()
@@ -122,7 +123,8 @@ func TestNoPodIsMadeTwice(t *testing.T) {
 		run(t, func(c *cluster) {
 			c.Hold(trace.Selector{Process: process, Verb: "watch", Object: pods})
 			if lostReply {
-				c.AddRule(&sim.Rule{Selector: trace.Selector{Process: process, Verb: "create", Object: pods, Reply: true}, Times: 1, Failure: &trace.Failure{}})
+				c.AddRule(&sim.Rule{Selector: trace.Selector{Process: process, Verb: "create", Object: pods,
+					Reply: true}, Times: 1, Failure: &trace.Failure{}})
 			}
 			c.create(newDeployment(2))
 			c.Advance(time.Hour)

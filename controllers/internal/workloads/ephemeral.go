@@ -87,8 +87,10 @@ func (e *ephemeralController) ensureClaim(ctx context.Context, pod *v1.Pod, volu
 	}
 	template := volume.Ephemeral.VolumeClaimTemplate
 	_, err := e.client.CoreV1().PersistentVolumeClaims(pod.Namespace).Create(ctx, &v1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: template.Labels, Annotations: template.Annotations, OwnerReferences: e.pods.controlledBy(pod)},
-		Spec:       template.Spec,
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Labels: template.Labels, Annotations: template.Annotations, OwnerReferences: e.pods.controlledBy(pod),
+		},
+		Spec: template.Spec,
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return fmt.Errorf("create PVC %s: %w", name, err)

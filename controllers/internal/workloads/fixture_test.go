@@ -162,9 +162,9 @@ func (c *cluster) images() (images []string) {
 	return images
 }
 
-// tend starts the new pods, ends the terminating ones and releases deleted claims. It reports
+// actAsOtherControllers starts the new pods, ends the terminating ones and releases deleted claims. It reports
 // whether there were any.
-func (c *cluster) tend() (acted bool) {
+func (c *cluster) actAsOtherControllers() (acted bool) {
 	pods := c.Client().CoreV1().Pods(c.namespace)
 	for _, object := range c.list("pod") {
 		switch pod := object.(*v1.Pod); {
@@ -172,7 +172,9 @@ func (c *cluster) tend() (acted bool) {
 			assert.NoError(c.t, pods.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0)))
 			acted = acted || len(pod.Finalizers) == 0
 		case pod.Spec.NodeName == "":
-			assert.NoError(c.t, pods.Bind(ctx, &v1.Binding{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, Target: v1.ObjectReference{Name: "worker"}}, metav1.CreateOptions{}))
+			assert.NoError(c.t, pods.Bind(ctx,
+				&v1.Binding{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+					Target: v1.ObjectReference{Name: "worker"}}, metav1.CreateOptions{}))
 			c.setPhase(pod.Name, v1.PodRunning)
 			acted = true
 		}
@@ -194,7 +196,7 @@ func (c *cluster) setPhase(name string, phase v1.PodPhase) {
 }
 
 func (c *cluster) converge() {
-	for c.Settle(); c.tend() && !c.t.Failed(); c.Settle() {
+	for c.Settle(); c.actAsOtherControllers() && !c.t.Failed(); c.Settle() {
 	}
 }
 

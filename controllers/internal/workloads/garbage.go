@@ -140,7 +140,8 @@ func (g *garbageCollector) sync(it item) error {
 	switch {
 	case orphaning(it):
 		for _, dependent := range g.dependents(it) {
-			if err := patchMetadata(dependent.kind, dependent, "ownerReferences", withoutOwners(dependent, it.GetUID())); ignoreNotFound(err) != nil {
+			err := patchMetadata(dependent.kind, dependent, "ownerReferences", withoutOwners(dependent, it.GetUID()))
+			if ignoreNotFound(err) != nil {
 				return err
 			}
 		}
@@ -164,7 +165,8 @@ func (it item) blocks(owner item) bool {
 }
 
 func (it item) removeFinalizer(name string) error {
-	return patchMetadata(it.kind, it, "finalizers", slices.DeleteFunc(slices.Clone(it.GetFinalizers()), func(other string) bool { return other == name }))
+	left := slices.DeleteFunc(slices.Clone(it.GetFinalizers()), func(other string) bool { return other == name })
+	return patchMetadata(it.kind, it, "finalizers", left)
 }
 
 // absentOwners lists the owners that are gone or are waiting for their dependents to be deleted. An owner that is in

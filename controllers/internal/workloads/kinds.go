@@ -73,7 +73,9 @@ func (c *shared) discover() error {
 			return err
 		}
 		for _, resource := range list.APIResources {
-			known := slices.ContainsFunc(c.kinds, func(k *kind) bool { return k.GroupVersionKind == version.WithKind(resource.Kind) })
+			known := slices.ContainsFunc(c.kinds, func(k *kind) bool {
+				return k.GroupVersionKind == version.WithKind(resource.Kind)
+			})
 			if !strings.Contains(resource.Name, "/") && !known {
 				c.kinds = append(c.kinds, &kind{
 					GroupVersionKind: version.WithKind(resource.Kind), resource: version.WithResource(resource.Name),
@@ -101,7 +103,8 @@ func (c *shared) watchKinds(informers *sim.Informers) {
 	c.statefulSets, c.revisions = watch(&appsv1.StatefulSet{}), watch(&appsv1.ControllerRevision{})
 	c.deployments, c.replicaSets = watch(&appsv1.Deployment{}), watch(&appsv1.ReplicaSet{})
 	for _, example := range []runtime.Object{
-		&v1.PersistentVolume{}, &v1.Node{}, &storagev1.CSINode{}, &v1.ConfigMap{}, &v1.Secret{}, &v1.Service{}, &appsv1.DaemonSet{},
+		&v1.PersistentVolume{}, &v1.Node{}, &storagev1.CSINode{}, &v1.ConfigMap{}, &v1.Secret{}, &v1.Service{},
+		&appsv1.DaemonSet{},
 		// A plain delete gives these two the orphan finalizer.
 		&batchv1.Job{}, &v1.ReplicationController{},
 	} {
@@ -230,7 +233,8 @@ func (k *kind) get(namespace, name string) (metav1.Object, error) {
 }
 
 func (k *kind) list(namespace string) ([]metav1.Object, error) {
-	list, err := k.client.Invokes(clienttesting.NewListAction(k.resource, k.GroupVersionKind, namespace, metav1.ListOptions{}), nil)
+	action := clienttesting.NewListAction(k.resource, k.GroupVersionKind, namespace, metav1.ListOptions{})
+	list, err := k.client.Invokes(action, nil)
 	if err != nil {
 		return nil, ignoreNotFound(err) // A definition may have gone since discovery.
 	}
@@ -247,21 +251,26 @@ func patchMetadata[T any](k *kind, object metav1.Object, field string, list []T)
 	if len(list) == 0 {
 		list = nil
 	}
-	patch, err := json.Marshal(map[string]map[string]any{"metadata": {"resourceVersion": object.GetResourceVersion(), field: list}})
+	patch, err := json.Marshal(map[string]map[string]any{
+		"metadata": {"resourceVersion": object.GetResourceVersion(), field: list},
+	})
 	if err != nil {
 		return err
 	}
-	_, err = k.client.Invokes(clienttesting.NewPatchAction(k.resource, object.GetNamespace(), object.GetName(), types.MergePatchType, patch), nil)
+	action := clienttesting.NewPatchAction(k.resource, object.GetNamespace(), object.GetName(), types.MergePatchType, patch)
+	_, err = k.client.Invokes(action, nil)
 	return err
 }
 
 func (k *kind) delete(object metav1.Object, options metav1.DeleteOptions) error {
-	_, err := k.client.Invokes(clienttesting.NewDeleteActionWithOptions(k.resource, object.GetNamespace(), object.GetName(), options), nil)
+	action := clienttesting.NewDeleteActionWithOptions(k.resource, object.GetNamespace(), object.GetName(), options)
+	_, err := k.client.Invokes(action, nil)
 	return err
 }
 
 func (k *kind) deleteAll(namespace string) error {
 	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
-	_, err := k.client.Invokes(clienttesting.NewDeleteCollectionActionWithOptions(k.resource, namespace, options, metav1.ListOptions{}), nil)
+	action := clienttesting.NewDeleteCollectionActionWithOptions(k.resource, namespace, options, metav1.ListOptions{})
+	_, err := k.client.Invokes(action, nil)
 	return err
 }

@@ -57,7 +57,8 @@ func addNamespaceController(c *shared) {
 				return
 			}
 			namespace := c.namespaces.cached(old.GetNamespace())
-			if namespace != nil && namespace.GetDeletionTimestamp() != nil && len(k.indexed(cache.NamespaceIndex, namespace.GetName())) == 0 {
+			if namespace != nil && namespace.GetDeletionTimestamp() != nil &&
+				len(k.indexed(cache.NamespaceIndex, namespace.GetName())) == 0 {
 				n.loop.add(namespace)
 			}
 		})
@@ -97,7 +98,9 @@ func (n *namespaceController) sync(ctx context.Context, name string) error {
 	case len(left.resources) > 0:
 		return nil
 	}
-	namespace.Spec.Finalizers = slices.DeleteFunc(namespace.Spec.Finalizers, func(f v1.FinalizerName) bool { return f == v1.FinalizerKubernetes })
+	namespace.Spec.Finalizers = slices.DeleteFunc(namespace.Spec.Finalizers, func(f v1.FinalizerName) bool {
+		return f == v1.FinalizerKubernetes
+	})
 	_, err = namespaces.Finalize(ctx, namespace, metav1.UpdateOptions{})
 	return ignoreNotFound(err)
 }
@@ -139,12 +142,18 @@ func (r *remainingContent) deleteContent(k *kind, namespace string) error {
 
 // describe sets the conditions that tell a user why a namespace is still Terminating.
 func (r *remainingContent) describe(status *v1.NamespaceStatus) {
-	content := v1.NamespaceCondition{Type: v1.NamespaceContentRemaining, Status: v1.ConditionFalse, Reason: "ContentRemoved", Message: "All content successfully removed"}
+	content := v1.NamespaceCondition{
+		Type: v1.NamespaceContentRemaining, Status: v1.ConditionFalse, Reason: "ContentRemoved",
+		Message: "All content successfully removed",
+	}
 	if len(r.resources) > 0 {
 		content.Status, content.Reason = v1.ConditionTrue, "SomeResourcesRemain"
 		content.Message = "Some resources are remaining: " + listCounts(r.resources, "has")
 	}
-	finalizers := v1.NamespaceCondition{Type: v1.NamespaceFinalizersRemaining, Status: v1.ConditionFalse, Reason: "ContentHasNoFinalizers", Message: "All content-preserving finalizers finished"}
+	finalizers := v1.NamespaceCondition{
+		Type: v1.NamespaceFinalizersRemaining, Status: v1.ConditionFalse, Reason: "ContentHasNoFinalizers",
+		Message: "All content-preserving finalizers finished",
+	}
 	if len(r.finalizers) > 0 {
 		finalizers.Status, finalizers.Reason = v1.ConditionTrue, "SomeFinalizersRemain"
 		finalizers.Message = "Some content in the namespace has finalizers remaining: " + listCounts(r.finalizers, "in")

@@ -33,7 +33,8 @@ func (f ownership[T]) enqueueOwners(l *loop, selector func(parent metav1.Object)
 			return
 		}
 		for _, parent := range f.parents.indexed(cache.NamespaceIndex, child.GetNamespace()) {
-			if parsed, err := metav1.LabelSelectorAsSelector(selector(parent)); err == nil && parsed.Matches(labels.Set(child.GetLabels())) {
+			parsed, err := metav1.LabelSelectorAsSelector(selector(parent))
+			if err == nil && parsed.Matches(labels.Set(child.GetLabels())) {
 				l.add(parent)
 			}
 		}
@@ -48,7 +49,9 @@ func (f ownership[T]) claimDependents(parent metav1.Object, selector *metav1.Lab
 		return nil, err
 	}
 	var children []T
-	for _, child := range slices.Concat(f.children.indexed(byOwner, string(parent.GetUID())), f.children.indexed(uncontrolled, parent.GetNamespace())) {
+	owned := f.children.indexed(byOwner, string(parent.GetUID()))
+	orphans := f.children.indexed(uncontrolled, parent.GetNamespace())
+	for _, child := range slices.Concat(owned, orphans) {
 		selected := parsed.Matches(labels.Set(child.GetLabels())) && (fits == nil || fits(child.(T)))
 		switch ours := metav1.IsControlledBy(child, parent); {
 		case ours && selected:
@@ -77,7 +80,8 @@ func (f ownership[T]) adopt(parent, child metav1.Object) error {
 	if live.GetUID() != parent.GetUID() || live.GetDeletionTimestamp() != nil {
 		return fmt.Errorf("%s %s has just been deleted", f.parents.Kind, keyOf(parent))
 	}
-	return patchMetadata(f.children, child, "ownerReferences", append(withoutOwners(child, parent.GetUID()), f.parents.controlledBy(parent)...))
+	return patchMetadata(f.children, child, "ownerReferences",
+		append(withoutOwners(child, parent.GetUID()), f.parents.controlledBy(parent)...))
 }
 
 func (k *kind) controlledBy(owner metav1.Object) []metav1.OwnerReference {

@@ -11,13 +11,14 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// tour uses every controller in a random order of steps, with trouble before each wait.
-func tour(t *testing.T, seed uint64, trouble func(*cluster, *sim.Choices)) trace.Trace {
+// useEveryController runs every controller with a random order of steps, and injects a fault or a crash before each
+// wait.
+func useEveryController(t *testing.T, seed uint64, inject func(*cluster, *sim.Choices)) trace.Trace {
 	choices := sim.Seeded(seed)
 	return runWith(t, sim.Random(choices), func(c *cluster) {
 		converge := func() {
-			for acted := true; acted && !t.Failed(); acted = c.tend() {
-				trouble(c, choices)
+			for acted := true; acted && !t.Failed(); acted = c.actAsOtherControllers() {
+				inject(c, choices)
 				c.Settle()
 				c.ReleaseAll()
 			}
@@ -52,7 +53,8 @@ func tour(t *testing.T, seed uint64, trouble func(*cluster, *sim.Choices)) trace
 
 func fail(c *cluster, choices *sim.Choices) {
 	for _, reply := range []bool{false, true} {
-		c.AddRule(&sim.Rule{Selector: trace.Selector{Process: process, Verb: "*", Reply: reply}, Skip: choices.Intn(30), Times: 2, Failure: &trace.Failure{}})
+		c.AddRule(&sim.Rule{Selector: trace.Selector{Process: process, Verb: "*", Reply: reply},
+			Skip: choices.Intn(30), Times: 2, Failure: &trace.Failure{}})
 	}
 }
 
@@ -67,19 +69,19 @@ func crash(c *cluster, choices *sim.Choices) {
 
 func TestRecoversFromFaults(t *testing.T) {
 	for seed := range uint64(10) {
-		tour(t, seed, fail)
+		useEveryController(t, seed, fail)
 	}
 }
 
 func TestRecoversFromCrashes(t *testing.T) {
 	for seed := range uint64(10) {
-		tour(t, seed, crash)
+		useEveryController(t, seed, crash)
 	}
 }
 
 func TestSameSeedSameRun(t *testing.T) {
 	steps := func(seed uint64) (lines []string) {
-		for _, step := range tour(t, seed, fail) {
+		for _, step := range useEveryController(t, seed, fail) {
 			lines = append(lines, fmt.Sprint(step.Time, step.Kind, step.Verb, step.Object, step.Events))
 		}
 		return lines

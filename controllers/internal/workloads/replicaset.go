@@ -41,7 +41,9 @@ func addReplicaSetController(c *shared) {
 	r.loop = c.newLoop(r.sync)
 	c.replicaSets.onEach(r.loop.add)
 	c.pods.onChange(r.observe)
-	r.ownership.enqueueOwners(r.loop, func(set metav1.Object) *metav1.LabelSelector { return set.(*appsv1.ReplicaSet).Spec.Selector })
+	r.ownership.enqueueOwners(r.loop, func(set metav1.Object) *metav1.LabelSelector {
+		return set.(*appsv1.ReplicaSet).Spec.Selector
+	})
 }
 
 func inactive(pod *v1.Pod) bool { return finished(pod) || pod.DeletionTimestamp != nil }
@@ -85,7 +87,8 @@ func (r *replicaSetController) createPods(ctx context.Context, set *appsv1.Repli
 	expected := r.expect(set)
 	for range count {
 		expected.creations++
-		pod, err := r.client.CoreV1().Pods(set.Namespace).Create(ctx, r.replicaSets.newPod(set, &set.Spec.Template), metav1.CreateOptions{})
+		pod, err := r.client.CoreV1().Pods(set.Namespace).Create(ctx, r.replicaSets.newPod(set, &set.Spec.Template),
+			metav1.CreateOptions{})
 		if err != nil {
 			if apierrors.IsInvalid(err) {
 				expected.creations--
@@ -141,11 +144,14 @@ func replicaFailure(reason string, err error) *appsv1.ReplicaSetCondition {
 		return nil
 	}
 	return &appsv1.ReplicaSetCondition{
-		Type: appsv1.ReplicaSetReplicaFailure, Status: v1.ConditionTrue, Reason: reason, Message: err.Error(), LastTransitionTime: metav1.Now(),
+		Type: appsv1.ReplicaSetReplicaFailure, Status: v1.ConditionTrue, Reason: reason, Message: err.Error(),
+		LastTransitionTime: metav1.Now(),
 	}
 }
 
-func (r *replicaSetController) updateStatus(ctx context.Context, set *appsv1.ReplicaSet, pods []*v1.Pod, failure *appsv1.ReplicaSetCondition) error {
+func (r *replicaSetController) updateStatus(
+	ctx context.Context, set *appsv1.ReplicaSet, pods []*v1.Pod, failure *appsv1.ReplicaSetCondition,
+) error {
 	status := appsv1.ReplicaSetStatus{ObservedGeneration: set.Generation, Replicas: int32(len(pods))}
 	if failure != nil {
 		// The condition keeps the first failure until a sync succeeds.

@@ -52,7 +52,8 @@ type statefulSetSync struct {
 func addStatefulSetController(c *shared) {
 	s := &statefulSetController{
 		shared: c, recorder: c.process.Recorder("statefulset-controller"),
-		podOwnership: ownership[*v1.Pod]{c.statefulSets, c.pods}, history: ownership[*appsv1.ControllerRevision]{c.statefulSets, c.revisions},
+		podOwnership: ownership[*v1.Pod]{c.statefulSets, c.pods},
+		history:      ownership[*appsv1.ControllerRevision]{c.statefulSets, c.revisions},
 	}
 	s.loop = c.newLoop(s.sync)
 	c.statefulSets.onEach(s.loop.add)
@@ -82,11 +83,16 @@ func (s *statefulSetController) sync(ctx context.Context, key string) error {
 	if !ok || s.isStale(set) {
 		return nil
 	}
-	pods, err := s.podOwnership.claimDependents(set, set.Spec.Selector, func(pod *v1.Pod) bool { return ordinalOf(set, pod) >= 0 })
+	pods, err := s.podOwnership.claimDependents(set, set.Spec.Selector, func(pod *v1.Pod) bool {
+		return ordinalOf(set, pod) >= 0
+	})
 	if err != nil || set.DeletionTimestamp != nil {
 		return err
 	}
-	r := &statefulSetSync{statefulSetController: s, set: set, byOrdinal: map[int]*v1.Pod{}, ordered: set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement}
+	r := &statefulSetSync{
+		statefulSetController: s, set: set, byOrdinal: map[int]*v1.Pod{},
+		ordered: set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement,
+	}
 	if set.Spec.Ordinals != nil {
 		r.first = int(set.Spec.Ordinals.Start)
 	}
@@ -212,7 +218,8 @@ func (r *statefulSetSync) createPod(ctx context.Context, ordinal int) error {
 	pod.Name = r.set.Name + "-" + strconv.Itoa(ordinal)
 	pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, r.set.Spec.ServiceName
 	pod.Labels = labels.Merge(pod.Labels, labels.Set{
-		appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(ordinal), appsv1.StatefulSetRevisionLabel: from.name,
+		appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(ordinal),
+		appsv1.StatefulSetRevisionLabel: from.name,
 	})
 	r.addClaimVolumes(pod)
 	if r.hasStaleClaim(pod) {
@@ -245,10 +252,12 @@ func (r *statefulSetSync) deletePod(ctx context.Context, pod *v1.Pod) error {
 
 func (r *statefulSetSync) report(verb string, pod *v1.Pod, err error) {
 	if err != nil {
-		r.recorder.Eventf(r.set, v1.EventTypeWarning, "Failed"+verb, "%s Pod %s in StatefulSet %s failed error: %v", strings.ToLower(verb), pod.Name, r.set.Name, err)
+		r.recorder.Eventf(r.set, v1.EventTypeWarning, "Failed"+verb, "%s Pod %s in StatefulSet %s failed error: %v",
+			strings.ToLower(verb), pod.Name, r.set.Name, err)
 		return
 	}
-	r.recorder.Eventf(r.set, v1.EventTypeNormal, "Successful"+verb, "%s Pod %s in StatefulSet %s successful", strings.ToLower(verb), pod.Name, r.set.Name)
+	r.recorder.Eventf(r.set, v1.EventTypeNormal, "Successful"+verb, "%s Pod %s in StatefulSet %s successful",
+		strings.ToLower(verb), pod.Name, r.set.Name)
 }
 
 func (r *statefulSetSync) updateStatus(ctx context.Context, pods []*v1.Pod) error {

@@ -38,7 +38,9 @@ func (r *statefulSetSync) addClaimVolumes(pod *v1.Pod) {
 		volumes = append(volumes, v1.Volume{Name: template.Name, VolumeSource: v1.VolumeSource{
 			PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: claimName(&template, pod)},
 		}})
-		pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(volume v1.Volume) bool { return volume.Name == template.Name })
+		pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(volume v1.Volume) bool {
+			return volume.Name == template.Name
+		})
 	}
 	pod.Spec.Volumes = append(volumes, pod.Spec.Volumes...)
 }
@@ -56,12 +58,14 @@ func (r *statefulSetSync) createClaims(ctx context.Context, pod *v1.Pod) error {
 		claim.Labels = labels.Merge(claim.Labels, r.set.Spec.Selector.MatchLabels)
 		switch _, err := r.client.CoreV1().PersistentVolumeClaims(pod.Namespace).Create(ctx, claim, metav1.CreateOptions{}); {
 		case err == nil:
-			r.recorder.Eventf(r.set, v1.EventTypeNormal, "SuccessfulCreate", "create Claim %s Pod %s in StatefulSet %s success", claim.Name, pod.Name, r.set.Name)
+			r.recorder.Eventf(r.set, v1.EventTypeNormal, "SuccessfulCreate",
+				"create Claim %s Pod %s in StatefulSet %s success", claim.Name, pod.Name, r.set.Name)
 		case apierrors.IsAlreadyExists(err):
 			// The existing claim may be one that is being deleted. The retry will find it in the cache.
 			return err
 		default:
-			r.recorder.Eventf(r.set, v1.EventTypeWarning, "FailedCreate", "create Claim %s for Pod %s in StatefulSet %s failed error: %v", claim.Name, pod.Name, r.set.Name, err)
+			r.recorder.Eventf(r.set, v1.EventTypeWarning, "FailedCreate",
+				"create Claim %s for Pod %s in StatefulSet %s failed error: %v", claim.Name, pod.Name, r.set.Name, err)
 			return fmt.Errorf("failed to create PVC %s: %w", claim.Name, err)
 		}
 	}
@@ -104,14 +108,17 @@ func (r *statefulSetSync) applyRetention(ctx context.Context, pod *v1.Pod, conde
 			owners = append(owners, wanted...)
 		} else if wanted != nil {
 			r.recorder.Eventf(r.set, v1.EventTypeWarning, "ConflictingController",
-				"PersistentVolumeClaim %s has a conflicting OwnerReference that acts as a manging controller, the retention policy is ignored for this claim", claim.Name) //nolint:misspell // So says the real Event.
+				"PersistentVolumeClaim %s has a conflicting OwnerReference "+
+					"that acts as a manging controller, "+ //nolint:misspell // The real Event has this typo.
+					"the retention policy is ignored for this claim", claim.Name)
 		}
 		if equality.Semantic.DeepEqual(owners, claim.OwnerReferences) {
 			continue
 		}
 		claim = claim.DeepCopy()
 		claim.OwnerReferences = owners
-		if _, err := r.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{}); err != nil {
+		if _, err := r.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim,
+			metav1.UpdateOptions{}); err != nil {
 			return err
 		}
 	}

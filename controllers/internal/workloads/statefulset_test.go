@@ -18,8 +18,12 @@ const (
 	orphan     = metav1.DeletePropagationOrphan
 )
 
-func retaining(whenDeleted, whenScaled appsv1.PersistentVolumeClaimRetentionPolicyType, set *appsv1.StatefulSet) *appsv1.StatefulSet {
-	set.Spec.PersistentVolumeClaimRetentionPolicy = &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{WhenDeleted: whenDeleted, WhenScaled: whenScaled}
+func retaining(
+	whenDeleted, whenScaled appsv1.PersistentVolumeClaimRetentionPolicyType, set *appsv1.StatefulSet,
+) *appsv1.StatefulSet {
+	set.Spec.PersistentVolumeClaimRetentionPolicy = &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{
+		WhenDeleted: whenDeleted, WhenScaled: whenScaled,
+	}
 	return set
 }
 
@@ -87,7 +91,7 @@ func TestStatefulSetWaitsOutADeletedClaim(t *testing.T) {
 		c.Settle()
 		assert.Contains(t, c.events(), "FailedCreate: create Pod db-0 in StatefulSet db failed error: pvc data-db-0 is being deleted")
 		before := c.Now()
-		c.tend()
+		c.actAsOtherControllers()
 		c.converge()
 		assert.Equal(t, []string{"delete pod/db-0", "create pvc/data-db-0", "create pod/db-0"}, c.writes("pod", "pvc"))
 		assert.Less(t, c.Now()-before, time.Second, "the back-off is called off")

@@ -94,9 +94,10 @@ func Needed(change trace.Change) bool {
 		return false
 	}
 	_, isCSINode := after.(*storagev1.CSINode)
-	return orphaning(after) || awaitingDependents(after) || slices.ContainsFunc(after.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
-		return !isCSINode || owner.Kind != "Node" || owner.Name != after.GetName()
-	})
+	return orphaning(after) || awaitingDependents(after) ||
+		slices.ContainsFunc(after.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+			return !isCSINode || owner.Kind != "Node" || owner.Name != after.GetName()
+		})
 }
 
 // recordWrite remembers the version that a successful write has replaced, so that no decision is made from it. It
