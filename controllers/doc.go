@@ -1,6 +1,5 @@
-// Package controllers has the main function of each process of the standard cluster: upstream's
-// sidecars, and models of the storage parts of Kubernetes.
+// Package controllers lists the components of the standard cluster: upstream's sidecars, and models of the
+// parts of Kubernetes that bear on storage. Each component's code is a package under internal.
 //
-// Package scenarios starts them all. Use them directly only to build a smaller world with package
-// sim. Each component's code is a package under internal.
+// It is exported for csisim's own packages, and is not part of the promised API.
 package controllers

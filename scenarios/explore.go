@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/internal/campaign"
+	"github.com/csisim/csisim/internal/output"
+	"github.com/csisim/csisim/internal/search"
 	"github.com/csisim/csisim/sim/explore"
 )
 
@@ -19,12 +19,6 @@ const defaultRuns = 100
 
 // untilLogRuns is more, because a line that is worth a search is rare, and the search ends with it.
 const untilLogRuns = 2000
-
-// Runs sets how many runs a search makes. The default is 100 for Explore and 500 for TestDriver, or 2,000 with UntilLog.
-func Runs(n int) Option { return func(s *settings) { s.runs = n } }
-
-// ReplayAll makes a search repeat every run, not one in 20, to see that the code under test has no randomness of its own.
-func ReplayAll() Option { return func(s *settings) { s.replayAll = true } }
 
 // Explore runs a scenario many times, in different orders and with faults, and fails the test if
 // any run has a finding or a failed assertion. The scenario's actions land at any point that its
@@ -35,26 +29,30 @@ func ReplayAll() Option { return func(s *settings) { s.replayAll = true } }
 // CSISIM_SEED take the place of Runs and Seed, for a longer search.
 func Explore(t testing.TB, scenario func(*Cluster), options ...Option) *explore.Report {
 	t.Helper()
-	s := nativeSubject(scenario, options)
-	if !s.rerunSaved(t) {
+	s := searchSettings(t, options)
+	subject := search.OfFunc(internal(scenario), s.Options)
+	if !rerunSaved(t, subject) {
 		return nil
 	}
-	report := runInTime(t, s.campaign(t, defaultRuns))
-	tellReport(t, report, t.Name())
-	if report.Diverged > 0 && len(s.plain().controllers) > 0 {
+	report := runBeforeTimeout(t, s.campaign(t, subject, defaultRuns))
+	reportSearch(t, report)
+	if report.Diverged > 0 && subject.Plain().HasControllers() {
 		t.Log("If the controller uses client-go's informers, they go through their objects in map order. Have it make them with " +
 			"sim.NewInformer: in controller-runtime, that is the option Cache.NewInformer.")
 	}
 	return report
 }
 
-func nativeSubject(scenario func(*Cluster), options []Option) *subject {
-	s := newSubject(options, func(*sim.Choices) func(*Cluster) { return scenario })
-	s.native, s.logs = true, true
+func searchSettings(t testing.TB, options []Option) settings {
+	t.Helper()
+	s := settingsOf(options)
+	if s.err != nil {
+		t.Fatal(s.err)
+	}
 	return s
 }
 
-func (s *subject) campaign(t testing.TB, usualRuns int) explore.Campaign {
+func (s settings) campaign(t testing.TB, subject search.Subject, usualRuns int) campaign.Campaign {
 	t.Helper()
 	setting := func(name string, otherwise uint64) uint64 {
 		text := os.Getenv(name)
@@ -67,20 +65,20 @@ func (s *subject) campaign(t testing.TB, usualRuns int) explore.Campaign {
 		}
 		return n
 	}
-	if s.untilLog != nil {
+	if s.UntilLog != nil {
 		usualRuns = untilLogRuns
 	}
 	if s.runs < 0 {
 		t.Fatalf("a search cannot make %d runs", s.runs)
 	}
-	return explore.Campaign{
-		Subject: s, Strict: s.strict, ReplayAll: s.replayAll,
-		Seed: setting("CSISIM_SEED", *cmp.Or(s.seed, new(uint64(1)))), Runs: int(setting("CSISIM_RUNS", uint64(cmp.Or(s.runs, usualRuns)))),
+	return campaign.Campaign{
+		Subject: subject, Strict: s.Strict, ReplayAll: s.replayAll,
+		Seed: setting("CSISIM_SEED", *cmp.Or(s.Seed, new(uint64(1)))), Runs: int(setting("CSISIM_RUNS", uint64(cmp.Or(s.runs, usualRuns)))),
 	}
 }
 
-// runInTime ends a campaign ahead of go test's timeout, whose panic would lose all that it has found.
-func runInTime(t testing.TB, campaign explore.Campaign) *explore.Report {
+// runBeforeTimeout ends a campaign ahead of go test's timeout, whose panic would lose all that it has found.
+func runBeforeTimeout(t testing.TB, c campaign.Campaign) *explore.Report {
 	t.Helper()
 	ctx := t.Context()
 	if timed, ok := t.(interface{ Deadline() (time.Time, bool) }); ok {
@@ -90,22 +88,23 @@ func runInTime(t testing.TB, campaign explore.Campaign) *explore.Report {
 			defer cancel()
 		}
 	}
-	report, err := campaign.Run(ctx)
+	report, err := c.Run(ctx)
 	if err != nil {
 		t.Fatal(err)
 	}
 	if report.Interrupted {
-		t.Errorf("the search stopped after %d of %d runs, because go test's time is nearly up: raise -timeout", report.Runs, campaign.Runs)
+		t.Errorf("the search stopped after %d of %d runs, because go test's time is nearly up: raise -timeout", report.Runs, c.Runs)
 	}
 	return report
 }
 
-// tellReport saves the findings that fail, and gives the test its verdict.
-func tellReport(t testing.TB, report *explore.Report, test string) {
+// reportSearch saves the findings that fail, and gives the test its verdict.
+func reportSearch(t testing.TB, report *explore.Report) {
 	t.Helper()
+	test := t.Name()
 	for i := range report.Findings {
 		if finding := &report.Findings[i]; finding.Fails && finding.Script != nil {
-			if err := finding.Save(savedFolder(test)); err != nil {
+			if err := campaign.Save(finding, savedFolder(test), output.Guard{}); err != nil {
 				t.Errorf("%v; the script is:\n%s", err, finding.Script)
 			}
 		}
@@ -125,53 +124,10 @@ func tellReport(t testing.TB, report *explore.Report, test string) {
 	}
 }
 
-func goTest(name string) string {
-	parts := strings.Split(name, "/")
-	for i, part := range parts {
-		parts[i] = "^" + regexp.QuoteMeta(part) + "$"
-	}
-	return "go test -run '" + strings.ReplaceAll(strings.Join(parts, "/"), "'", `'\''`) + "'"
-}
-
-var unsafeInName = regexp.MustCompile(`[^\pL\pN_-]+`)
-
-func savedFolder(test string) string {
-	return filepath.Join("testdata", "csisim", unsafeInName.ReplaceAllString(test, "-"))
-}
-
-// rerunSaved runs the scenario under each failure that was saved for the test, and reports whether all pass.
-func (s *subject) rerunSaved(t testing.TB) (passed bool) {
-	t.Helper()
-	files, _ := filepath.Glob(filepath.Join(savedFolder(t.Name()), "*.txtar")) // The pattern is well formed.
-	passed = true
-	for _, file := range files {
-		saved, err := Load(file)
-		if err != nil {
-			t.Fatal(err)
-		}
-		run := explored{untilLog: s.untilLog}
-		var under func(*Cluster)
-		if s.native {
-			run.reference, under = s.plain().result.Trace, s.scenario(nil)
-		}
-		run.Cluster = s.replay(under, saved.Scenario)
-		if s.untilLog != nil {
-			run.result.Failures = nil // After a fix, the script expects its line in vain.
-		}
-		if len(run.result.Failures) == 0 {
-			run.result.Findings = run.findings()
-		}
-		// One run of the search may have the expected finding, and this need not be it.
-		run.audited = false
-		switch result := run.judge(s.strict); {
-		case len(result.Failures) > 0 || run.result.Undecided != nil:
-			t.Errorf("the saved failure %s still fails", file)
-			tellResult(t, result)
-			passed = false
-		case result.Undecided != nil:
-			// That is what a fix often does, and the search that follows decides.
-			t.Logf("%s is undecided: %v", file, result.Undecided)
-		}
-	}
-	return passed
+// neverLogged reports whether a search for a log line found nothing wrong, and not the line either.
+// In a test, that is the wanted outcome.
+func neverLogged(report *explore.Report) bool {
+	rest := *report
+	rest.UntilLog = ""
+	return report.UntilLog != "" && rest.Verdict() == explore.Passed
 }

@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/csisim/csisim/internal/campaign"
+	"github.com/csisim/csisim/internal/output"
+	"github.com/csisim/csisim/internal/search"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"
@@ -17,12 +20,12 @@ import (
 // -fuzz it runs the saved failures and a few seeds.
 func Fuzz(f *testing.F, scenario func(*Cluster), options ...Option) {
 	f.Helper()
-	s := nativeSubject(scenario, options)
-	if !s.rerunSaved(f) {
+	s := search.OfFunc(internal(scenario), searchSettings(f, options).Options)
+	if !rerunSaved(f, s) {
 		return
 	}
-	if s.mistake() == nil {
-		if err := s.plain().unexercised(); err != nil {
+	if plain := s.Plain(); plain != nil {
+		if err := plain.Unexercised(); err != nil {
 			f.Fatal(err)
 		}
 	}
@@ -30,7 +33,7 @@ func Fuzz(f *testing.F, scenario func(*Cluster), options ...Option) {
 		f.Add(seed, []byte(nil))
 	}
 	// The engine minimizes a failing input by running it again and again.
-	name, told := f.Name(), map[string]string{}
+	name, messages := f.Name(), map[string]string{}
 	f.Fuzz(func(t *testing.T, seed uint64, first []byte) {
 		given := make([]uint32, len(first))
 		for i, choice := range first {
@@ -42,21 +45,21 @@ func Fuzz(f *testing.F, scenario func(*Cluster), options ...Option) {
 			t.Fatal(err)
 		}
 		for _, finding := range outcome.Findings {
-			if s.strict || finding.Fails(false) && !slices.Contains(outcome.Expected, finding.Check) {
-				if told[finding.Group()] == "" {
-					told[finding.Group()] = s.saveFuzzed(name, choices.Made(), outcome, finding)
+			if s.Strict || finding.Fails(false) && !slices.Contains(outcome.Expected, finding.Check) {
+				if messages[finding.Group()] == "" {
+					messages[finding.Group()] = saveFuzzed(s, name, choices.Made(), outcome, finding)
 				}
-				t.Fatal(told[finding.Group()])
+				t.Fatal(messages[finding.Group()])
 			}
 		}
 	})
 }
 
-// fuzzPatience is below the ten seconds after which go test takes a fuzz function for hung.
-const fuzzPatience = 5 * time.Second
+// fuzzShrinkTime is below the ten seconds after which go test takes a fuzz function for hung.
+const fuzzShrinkTime = 5 * time.Second
 
-func (s *subject) saveFuzzed(test string, choices []uint32, outcome explore.Outcome, finding trace.Finding) string {
-	ctx, cancel := context.WithTimeout(context.Background(), fuzzPatience)
+func saveFuzzed(s *search.Search, test string, choices []uint32, outcome search.Outcome, finding trace.Finding) string {
+	ctx, cancel := context.WithTimeout(context.Background(), fuzzShrinkTime)
 	defer cancel()
 	shrunk, err := s.Reproduce(choices, finding, ctx.Done())
 	if err != nil {
@@ -64,7 +67,7 @@ func (s *subject) saveFuzzed(test string, choices []uint32, outcome explore.Outc
 	}
 	saved := explore.Finding{Check: finding.Check, Bug: finding.Bug, Cause: finding.Cause, Script: shrunk.Script, Page: shrunk.Page}
 	if err == nil {
-		err = saved.Save(savedFolder(test))
+		err = campaign.Save(&saved, savedFolder(test), output.Guard{})
 	}
 	if err != nil {
 		return fmt.Sprintf("%s\nIt could not be saved: %v", finding, err)

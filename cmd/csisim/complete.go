@@ -41,8 +41,8 @@ func completeArgument(names []string, files, several bool) cobra.CompletionFunc 
 		for i, name := range choices {
 			if name == generated {
 				choices[i] = cobra.CompletionWithDesc(name, "Users who act at random.")
-			} else if script, err := scenarios.Load(name); err == nil {
-				choices[i] = cobra.CompletionWithDesc(name, script.Summary)
+			} else if loaded, err := script.Load(name); err == nil {
+				choices[i] = cobra.CompletionWithDesc(name, loaded.Summary)
 			}
 		}
 		switch {
@@ -86,13 +86,13 @@ func flagCompletion(flag *pflag.Flag) cobra.CompletionFunc {
 
 // completeProcess runs a bundled scenario to learn its processes. A file may take too long, so it gets the standard ones.
 func completeProcess(_ *cobra.Command, arguments []string, start string) ([]string, cobra.ShellCompDirective) {
-	scenario := func(c *scenarios.Cluster) { c.Settle() }
-	if len(arguments) > 0 && slices.Contains(scenarios.Bundled(), arguments[0]) {
-		if script, err := scenarios.Load(arguments[0]); err == nil {
-			scenario = script.Scenario
+	var scenario cluster.Scenario = func(c *cluster.Cluster) { c.Settle() }
+	if len(arguments) > 0 && slices.Contains(script.Bundled(), arguments[0]) {
+		if loaded, err := script.Load(arguments[0]); err == nil {
+			scenario = loaded.Scenario
 		}
 	}
-	return startingWith(start, scenarios.Play(scenario).Processes), cobra.ShellCompDirectiveNoFileComp
+	return startingWith(start, cluster.Play(cluster.Config{}, scenario).Processes), cobra.ShellCompDirectiveNoFileComp
 }
 
 func completeBug(_ *cobra.Command, _ []string, start string) (choices []string, _ cobra.ShellCompDirective) {

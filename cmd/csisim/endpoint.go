@@ -18,11 +18,9 @@ import (
 
 // endpointFlags put a driver on a socket in the place of the mock.
 type endpointFlags struct {
-	config   scenarios.EndpointConfig
+	config   endpoint.Config
 	topology []string
 	set      *pflag.FlagSet
-	// connected is nil without --endpoint.
-	connected *scenarios.Endpoint
 }
 
 func (f *endpointFlags) define(set *pflag.FlagSet) {
@@ -65,27 +63,26 @@ func (f *endpointFlags) check() (err error) {
 	return err
 }
 
-// connect gives the options for every run, which are none without --endpoint. From then on a signal
+// connect gives the configuration of every run, which is empty without --endpoint. From then on a signal
 // ends the run and the command's context. Finish is for the end: its error lists what is left in the driver.
-func (f *endpointFlags) connect(command *cobra.Command) (options []scenarios.Option, finish func() error, err error) {
+func (f *endpointFlags) connect(command *cobra.Command) (runs cluster.Config, finish func() error, err error) {
 	if err := f.check(); err != nil || !f.given() {
-		return nil, func() error { return nil }, err
+		return runs, func() error { return nil }, err
 	}
 	config := f.config
 	config.Log = command.ErrOrStderr()
 	ctx, interrupt := context.WithCancel(command.Context())
-	endpoint, err := scenarios.Connect(ctx, config)
+	driver, err := endpoint.Connect(ctx, config)
 	if err != nil {
 		interrupt()
 		if errors.Is(err, context.DeadlineExceeded) {
 			err = exitError{fmt.Errorf("UNDECIDED: %w", err), exitUndecided}
 		}
-		return nil, nil, err
+		return runs, nil, err
 	}
-	f.connected = endpoint
 	command.SetContext(ctx)
 	command.PrintErrf("csisim: real volumes will be made by %s at %s. Their names start with %s, and they are deleted after each run.\n",
-		endpoint.Name(), config.Address, endpoint.Prefix())
+		driver.Name(), config.Address, driver.Prefix())
 
 	signals, finished := make(chan os.Signal, 2), make(chan struct{})
 	// A closed terminal or pipe must not end the program before it has cleaned up.
@@ -101,19 +98,19 @@ func (f *endpointFlags) connect(command *cobra.Command) (options []scenarios.Opt
 		for again := range signals {
 			// A terminal that closes sends several.
 			if again != syscall.SIGHUP {
-				if left := endpoint.Left(); left != nil {
+				if left := driver.Left(); left != nil {
 					command.PrintErrln(left)
 				}
 				os.Exit(exitUndecided)
 			}
 		}
 	}()
-	return []scenarios.Option{endpoint.Option()}, func() error {
+	return cluster.Config{Endpoint: driver}, func() error {
 		signal.Stop(signals)
 		close(signals)
 		<-finished
 		interrupt()
-		if err := errors.Join(endpoint.Left(), endpoint.Close()); err != nil {
+		if err := errors.Join(driver.Left(), driver.Close()); err != nil {
 			return exitError{err, exitFailed}
 		}
 		return nil

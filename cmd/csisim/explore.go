@@ -20,7 +20,7 @@ import (
 )
 
 type exploreFlags struct {
-	campaign        explore.Campaign
+	campaign        campaign.Campaign
 	shard, untilLog string
 	themes          []string
 	noFaults, json  bool
@@ -53,7 +53,7 @@ func exploreCommand() *cobra.Command {
 			"  csisim explore lifecycle --until-log 'no new finalizers'\n" +
 			"  csisim explore generated --time 10m --jobs 8",
 		Args:      needScenario,
-		ValidArgs: append(scenarios.Bundled(), generated),
+		ValidArgs: append(script.Bundled(), generated),
 		RunE: func(command *cobra.Command, arguments []string) error {
 			if err := flags.check(command); err != nil {
 				return err
@@ -138,12 +138,12 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 	}
 	from.UntilLog = f.untilLog
 	c := f.campaign
-	options, finish, err := f.endpoint.connect(command)
+	config, finish, err := f.endpoint.connect(command)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, finish()) }()
-	if c.Subject, err = subjectOf(from, options...); err != nil {
+	if c.Subject, err = subjectOf(from, config); err != nil {
 		return err
 	}
 	c.Name = name
@@ -153,11 +153,7 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 	if len(f.themes) > 0 {
 		c.Name += " --themes " + strings.Join(f.themes, ",")
 	}
-	if seeker, ok := c.Subject.(explore.Seeker); ok && f.untilLog != "" {
-		sought, err := seeker.Sought()
-		if err != nil {
-			return fmt.Errorf("--until-log: %w", err)
-		}
+	if sought := c.Subject.LogPattern(); sought != "" {
 		c.Name += " --until-log " + sought
 		if sought != f.untilLog {
 			command.PrintErrf("Headers and names differ from cluster to cluster, so the search is for: %s\n", sought)
@@ -194,7 +190,7 @@ func (f *exploreFlags) spawner(from source) (func() (io.ReadWriteCloser, error),
 }
 
 // runCampaign searches with a progress line, until the campaign or a signal ends it.
-func runCampaign(command *cobra.Command, c explore.Campaign) (*explore.Report, error) {
+func runCampaign(command *cobra.Command, c campaign.Campaign) (*explore.Report, error) {
 	if c.Spawn == nil {
 		defer onecore.Tune()()
 	}

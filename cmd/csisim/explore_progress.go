@@ -18,7 +18,7 @@ type meter struct {
 	// columns is 0 if it is not known, and shown is the length of the longest line on the screen.
 	columns, shown int
 	// New states are those since the mark before last, which is one or two spans ago.
-	older, newer explore.Progress
+	older, newer campaign.Progress
 }
 
 const newStateSpan = 5 * time.Second
@@ -41,7 +41,7 @@ func terminalWidth(stream io.Writer) (columns int, ok bool) {
 	return columns, err == nil
 }
 
-func (m *meter) show(p explore.Progress) {
+func (m *meter) show(p campaign.Progress) {
 	if p.Elapsed-m.newer.Elapsed >= newStateSpan {
 		m.older, m.newer = m.newer, p
 	}

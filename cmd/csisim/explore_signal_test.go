@@ -95,7 +95,7 @@ func TestWorkersDoNotOutliveAKilledCampaign(t *testing.T) {
 func TestAnInterruptedSearchIsUndecided(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	campaign := explore.Campaign{Subject: toy("clean"), Time: time.Hour, Jobs: 1, Progress: func(p explore.Progress) {
+	campaign := campaign.Campaign{Subject: toy("clean"), Time: time.Hour, Jobs: 1, Progress: func(p campaign.Progress) {
 		if p.Runs > 0 {
 			interrupt()
 		}

@@ -6,19 +6,20 @@ import (
 )
 
 // subjectOf is a variable so that tests can search a toy, in worker processes too.
-var subjectOf = func(from source, options ...scenarios.Option) (explore.Subject, error) {
-	script, err := from.script()
+var subjectOf = func(from source, config cluster.Config) (search.Subject, error) {
+	loaded, err := from.script()
 	if err != nil {
 		return nil, err
 	}
-	if from.NoFaults {
-		options = append(options, scenarios.NoFaults())
-	}
+	options := search.Options{Config: config, NoFaults: from.NoFaults}
 	if from.UntilLog != "" {
-		options = append(options, scenarios.UntilLog(from.UntilLog))
+		options.UntilLog, err = podlog.Pattern(from.UntilLog)
+		if err != nil {
+			return nil, fmt.Errorf("--until-log: %w", err)
+		}
 	}
-	if script == nil {
-		return scenarios.Generated(from.Themes, options...)
+	if loaded == nil {
+		return search.Generated(from.Themes, options)
 	}
-	return script.Subject(options...), nil
+	return search.OfScript(loaded, options), nil
 }

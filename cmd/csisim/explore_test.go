@@ -75,14 +75,14 @@ func TestProgressIsOneLine(t *testing.T) {
 	m := meter{terminal: &terminal}
 	for i := 1; i <= 3; i++ {
 		terminal.Reset()
-		m.show(explore.Progress{Runs: 100 * i, States: 40 * i, Findings: 2, Shrinking: 1, Elapsed: time.Duration(i) * newStateSpan})
+		m.show(campaign.Progress{Runs: 100 * i, States: 40 * i, Findings: 2, Shrinking: 1, Elapsed: time.Duration(i) * newStateSpan})
 	}
 	assert.Equal(t, "\r300 runs, 20/s, 120 states (40 new), 2 found, shrinking 1", terminal.String())
 
 	terminal.Reset()
 	m = meter{terminal: &terminal, columns: 41}
-	m.show(explore.Progress{Runs: 1, Shrinking: 1, Elapsed: time.Second})
-	m.show(explore.Progress{Runs: 2, Elapsed: time.Second})
+	m.show(campaign.Progress{Runs: 1, Shrinking: 1, Elapsed: time.Second})
+	m.show(campaign.Progress{Runs: 2, Elapsed: time.Second})
 	m.clear()
 	assert.Equal(t, []string{"", "1 runs, 1/s, 0 states (0 new), 0 found, ", "2 runs, 2/s, 0 states (0 new), 0 found  ", strings.Repeat(" ", 40), ""},
 		strings.Split(terminal.String(), "\r"), "it fits the screen, and covers what was there")
@@ -109,7 +109,7 @@ func TestExploreTheRealSidecars(t *testing.T) {
 }
 
 func TestARepeatedSearchKeepsItsThemes(t *testing.T) {
-	flags := exploreFlags{themes: []string{"resize", "clone"}, campaign: explore.Campaign{Seed: 3}}
+	flags := exploreFlags{themes: []string{"resize", "clone"}, campaign: campaign.Campaign{Seed: 3}}
 	flags.endpoint.set = pflag.NewFlagSet("", pflag.ContinueOnError)
 	assert.Equal(t, "csisim explore generated --seed 3 --runs 7 --themes resize,clone", flags.searchCommand([]string{generated}, 7))
 }

@@ -16,7 +16,7 @@ import (
 // TestMain lets the test binary stand in for csisim, as a worker and as a campaign to signal.
 func TestMain(m *testing.M) {
 	fromScenario := subjectOf
-	subjectOf = func(from source, options ...scenarios.Option) (explore.Subject, error) {
+	subjectOf = func(from source, options ...scenarios.Option) (search.Subject, error) {
 		if kind, ok := strings.CutPrefix(string(from.Data), "toy "); ok {
 			return toy(kind), nil
 		}
@@ -33,7 +33,7 @@ type toy string
 
 func (t toy) Sweep() [][]uint32 { return [][]uint32{{999_999}} }
 
-func (t toy) Run(choices *sim.Choices) (outcome explore.Outcome) {
+func (t toy) Run(choices *sim.Choices) (outcome search.Outcome) {
 	throw := choices.Intn(1_000_000)
 	switch {
 	case t == "deadly" && throw == 999_999:
@@ -50,7 +50,7 @@ func (t toy) Run(choices *sim.Choices) (outcome explore.Outcome) {
 	return outcome
 }
 
-func (t toy) Reproduce(choices []uint32, finding trace.Finding, stop <-chan struct{}) (explore.Reproduction, error) {
+func (t toy) Reproduce(choices []uint32, finding trace.Finding, stop <-chan struct{}) (search.Reproduction, error) {
 	if finding.Bug == "" && (t == "patient" || t == "deaf") {
 		fmt.Fprintln(os.Stderr, "shrinking")
 		<-stop
@@ -59,5 +59,5 @@ func (t toy) Reproduce(choices []uint32, finding trace.Finding, stop <-chan stru
 			select {}
 		}
 	}
-	return explore.Reproduction{Finding: finding, Script: fmt.Appendln(nil, choices)}, nil
+	return search.Reproduction{Finding: finding, Script: fmt.Appendln(nil, choices)}, nil
 }

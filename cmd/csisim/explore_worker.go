@@ -44,8 +44,8 @@ func readSource(stdin io.Reader, names []string, noFaults bool) (source, error) 
 	if name == "-" {
 		from.Name = "stdin"
 	} else {
-		if info, err := os.Stat(name); err != nil || info.IsDir() || name == generated || slices.Contains(scenarios.Bundled(), name) {
-			return from, nil // scenarios.Load knows what to say or do.
+		if info, err := os.Stat(name); err != nil || info.IsDir() || name == generated || slices.Contains(script.Bundled(), name) {
+			return from, nil // script.Load knows what to say or do.
 		}
 		file, err := os.Open(name)
 		if err != nil {
@@ -63,14 +63,14 @@ func readSource(stdin io.Reader, names []string, noFaults bool) (source, error) 
 }
 
 // script is nil for generated workloads.
-func (s source) script() (*scenarios.Script, error) {
+func (s source) script() (*script.Script, error) {
 	switch {
 	case s.Read:
-		return scenarios.Parse(s.Name, s.Data)
+		return script.Parse(s.Name, s.Data)
 	case s.Name == generated && len(s.More) == 0:
 		return nil, nil
 	}
-	return scenarios.Load(s.Name, s.More...)
+	return script.Load(s.Name, s.More...)
 }
 
 // pipe names a file that a worker would have to read again and cannot, if there is one.
@@ -143,11 +143,11 @@ func workerCommand() *cobra.Command {
 			if err := gob.NewDecoder(in).Decode(&from); err != nil {
 				return fmt.Errorf("%s is for \"csisim explore --jobs\" to start: %w", workerName, err)
 			}
-			subject, err := subjectOf(from)
+			subject, err := subjectOf(from, cluster.Config{})
 			if err != nil {
 				return err
 			}
-			return explore.Serve(subject, in, out)
+			return campaign.Serve(subject, in, out)
 		},
 	}
 }

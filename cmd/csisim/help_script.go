@@ -19,7 +19,7 @@ var (
 func scriptTopic() *cobra.Command {
 	topic := &cobra.Command{Use: "script", Short: "The commands of the script language"}
 	topic.SetHelpFunc(func(command *cobra.Command, _ []string) {
-		_, _ = command.OutOrStdout().Write([]byte(plainText(scenarios.Reference()))) // cobra takes no error from help.
+		_, _ = command.OutOrStdout().Write([]byte(plainText(script.Reference()))) // cobra takes no error from help.
 	})
 	return topic
 }

@@ -23,31 +23,31 @@ func needScenario(command *cobra.Command, arguments []string) error {
 	return nil
 }
 
-func load(command *cobra.Command, names []string) (*scenarios.Script, error) {
+func load(command *cobra.Command, names []string) (*script.Script, error) {
 	if err := refuseStdinAmong(names); err != nil {
 		return nil, err
 	}
 	if names[0] != "-" {
-		return scenarios.Load(names[0], names[1:]...)
+		return script.Load(names[0], names[1:]...)
 	}
 	data, err := io.ReadAll(io.LimitReader(command.InOrStdin(), maxStdin))
 	if err != nil {
 		return nil, err
 	}
-	return scenarios.Parse("stdin", data)
+	return script.Parse("stdin", data)
 }
 
 // inputsOf lists the files that a command reads, which no output may replace. The script may be nil.
-func inputsOf(script *scenarios.Script, arguments []string, driver endpointFlags) (files []string) {
-	if script != nil {
-		files = script.Inputs()
+func inputsOf(loaded *script.Script, arguments []string, driver endpointFlags) (files []string) {
+	if loaded != nil {
+		files = loaded.Inputs()
 	}
 	for _, name := range driver.config.Manifests {
 		// --class takes folders too. What cannot be read is refused later, before anything is written.
 		if info, err := os.Stat(name); err != nil || !info.IsDir() {
 			continue
 		}
-		if classes, err := scenarios.Load(name); err == nil {
+		if classes, err := script.Load(name); err == nil {
 			files = append(files, classes.Inputs()...)
 		}
 	}

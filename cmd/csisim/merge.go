@@ -34,7 +34,7 @@ func mergeCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if merged, err = explore.Merge(merged, report); err != nil {
+				if merged, err = campaign.Merge(merged, report); err != nil {
 					return fmt.Errorf("%s: %w", file, err)
 				}
 			}
@@ -55,8 +55,7 @@ func readReport(name string) (*explore.Report, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	// PowerShell's > writes UTF-16, or UTF-8 with a byte-order mark.
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), largestReport+1))
+	data, err := io.ReadAll(io.LimitReader(text.NewReader(file), largestReport+1))
 	if err != nil {
 		return nil, err
 	} else if len(data) > largestReport {

@@ -29,18 +29,18 @@ func playCommand() *cobra.Command {
 			"A script's lines are there to be stepped through with next. Bare manifests are applied but not settled.\n" +
 			"Without a terminal, commands are read from standard input, and the first error sets the exit status.",
 		Example:   "  csisim play\n  csisim play leak\n  csisim play claim.yaml\n  printf 'settle\\nget pvc,pv\\n' | csisim play claim.yaml",
-		ValidArgs: scenarios.Bundled(),
+		ValidArgs: script.Bundled(),
 		RunE: func(command *cobra.Command, arguments []string) (err error) {
-			var script *scenarios.Script
+			var loaded *script.Script
 			if len(arguments) > 0 {
 				if slices.Contains(arguments, "-") {
 					return errors.New("play reads commands from standard input, so its scenario must be a name or a file")
 				}
-				if script, err = load(command, arguments); err != nil {
+				if loaded, err = load(command, arguments); err != nil {
 					return err
 				}
 			}
-			session, opening, err := scenarios.NewSession(script)
+			session, opening, err := repl.NewSession(loaded)
 			if err != nil {
 				return err
 			}
@@ -62,7 +62,7 @@ func quits(line string) bool {
 }
 
 // playPiped goes on after an error, as the prompt does.
-func playPiped(session *scenarios.Session, in io.Reader, out, errs io.Writer) error {
+func playPiped(session *repl.Session, in io.Reader, out, errs io.Writer) error {
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, maxPlayLine)
 	number, failed, status := 1, 0, exitPassed

@@ -21,7 +21,7 @@ const (
 	keyCancel = 7
 )
 
-func playAtTerminal(session *scenarios.Session, keys *os.File, out, errs io.Writer) error {
+func playAtTerminal(session *repl.Session, keys *os.File, out, errs io.Writer) error {
 	// Ctrl-C must not end the program between two commands either.
 	ignored := make(chan os.Signal, 1)
 	signal.Notify(ignored, os.Interrupt)

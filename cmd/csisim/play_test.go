@@ -41,9 +41,9 @@ func playedFile(t *testing.T, name string) string {
 }
 
 func startSession(t *testing.T, name string) *scenarios.Session {
-	script, err := scenarios.Load(name)
+	loaded, err := script.Load(name)
 	require.NoError(t, err)
-	session, _, err := scenarios.NewSession(script)
+	session, _, err := scenarios.NewSession(loaded)
 	require.NoError(t, err)
 	return session
 }

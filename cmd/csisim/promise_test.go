@@ -41,7 +41,7 @@ func TestCommandsAndFlagsKeepTheirPromise(t *testing.T) {
 		_, help, _ := csisim("", "help", name[1])
 		now = append(now, withFlags("csisim "+name[1], help)...)
 	}
-	for _, section := range strings.Split(scenarios.Reference(), "\n### ")[1:] {
+	for _, section := range strings.Split(script.Reference(), "\n### ")[1:] {
 		name, help, _ := strings.Cut(section, "\n")
 		now = append(now, withFlags("script: "+name, help)...)
 		for _, what := range expectation.FindAllStringSubmatch(help, -1) {

@@ -39,12 +39,12 @@ func reproCommand() *cobra.Command {
 			if err := guard.Check("--out", out, output.Script); err != nil {
 				return err
 			}
-			var logs []scenarios.PodLog
+			var logs []reconstruct.Input
 			for i, name := range names {
 				if slices.ContainsFunc(names[:i], func(earlier string) bool { return output.SameFile(earlier, name) }) {
 					return fmt.Errorf("%s is given twice", name)
 				} else if name == "-" {
-					logs = append(logs, scenarios.PodLog{Name: "stdin", Reader: command.InOrStdin()})
+					logs = append(logs, reconstruct.Input{Name: "stdin", Reader: command.InOrStdin()})
 					continue
 				}
 				file, err := os.Open(name)
@@ -52,10 +52,10 @@ func reproCommand() *cobra.Command {
 					return err
 				}
 				defer func() { _ = file.Close() }()
-				logs = append(logs, scenarios.PodLog{Name: name, Reader: file})
+				logs = append(logs, reconstruct.Input{Name: name, Reader: file})
 			}
 			defer onecore.Tune()()
-			found, err := scenarios.Repro(object, logs...)
+			found, err := repro.FromLogs(object, logs)
 			if err != nil {
 				return err
 			}
@@ -71,7 +71,7 @@ func reproCommand() *cobra.Command {
 	return command
 }
 
-func tellReproduction(w io.Writer, found *scenarios.ReproResult, file string) error {
+func tellReproduction(w io.Writer, found *repro.Result, file string) error {
 	const mostMissed = 40
 	var text strings.Builder
 	section := func(title string, lines []string) {

@@ -25,7 +25,7 @@ type runFlags struct {
 }
 
 func runCommand() *cobra.Command {
-	flags := runFlags{endpoint: endpointFlags{config: scenarios.EndpointConfig{LogVolumes: true}}}
+	flags := runFlags{endpoint: endpointFlags{config: endpoint.Config{LogVolumes: true}}}
 	command := &cobra.Command{
 		Use:   "run NAME|FILE...",
 		Short: "Run a scenario once and tell its story",
@@ -36,27 +36,25 @@ func runCommand() *cobra.Command {
 			"  csisim run claim.yaml --seed 7 --trace run.jsonl\n" +
 			"  csisim run lifecycle --endpoint unix:///tmp/csi.sock --class class.yaml",
 		Args:      needScenario,
-		ValidArgs: scenarios.Bundled(),
+		ValidArgs: script.Bundled(),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			script, err := load(command, arguments)
+			loaded, err := load(command, arguments)
 			if err != nil {
 				return err
 			}
-			flags.guard.Inputs = inputsOf(script, arguments, flags.endpoint)
+			flags.guard.Inputs = inputsOf(loaded, arguments, flags.endpoint)
 			if err := flags.check(); err != nil {
 				return err
 			}
-			options, finish, err := flags.endpoint.connect(command)
+			config, finish, err := flags.endpoint.connect(command)
 			if err != nil {
 				return err
 			}
 			if command.Flags().Changed("seed") {
-				options = append(options, scenarios.Seed(flags.seed))
+				config.Seed = &flags.seed
 			}
-			if flags.strict {
-				options = append(options, scenarios.Strict())
-			}
-			result := scenarios.Play(script.Scenario, options...)
+			config.Strict = flags.strict
+			result := cluster.Play(config, loaded.Scenario)
 			left := finish()
 			if result.Leaked != "" {
 				command.PrintErrf("goroutines outlived the run:\n%s\n", result.Leaked)
@@ -86,7 +84,7 @@ func runCommand() *cobra.Command {
 
 // print tells the run, and what stands beside its verdict. That goes to standard error with the verdict of
 // a run that did not pass, and where standard output is for a diagram or a log alone.
-func (f runFlags) print(command *cobra.Command, timeline trace.Timeline, result scenarios.Result) (err error) {
+func (f runFlags) print(command *cobra.Command, timeline trace.Timeline, result cluster.Result) (err error) {
 	out, beside := command.OutOrStdout(), command.ErrOrStderr()
 	switch {
 	case f.mermaid:
@@ -111,7 +109,7 @@ func (f runFlags) print(command *cobra.Command, timeline trace.Timeline, result 
 	return err
 }
 
-func (f runFlags) printLogs(command *cobra.Command, result scenarios.Result) error {
+func (f runFlags) printLogs(command *cobra.Command, result cluster.Result) error {
 	known := slices.Contains(result.Processes, f.logs)
 	if !known && result.Passed() {
 		return fmt.Errorf("--logs: no process %q%s; there are %s", f.logs, suggest.DidYouMean(f.logs, result.Processes), strings.Join(result.Processes, ", "))
@@ -137,7 +135,7 @@ func (f runFlags) check() error {
 }
 
 // timeline opens at a finding that fails the run, if there is one.
-func (f runFlags) timeline(scenario string, result scenarios.Result) trace.Timeline {
+func (f runFlags) timeline(scenario string, result cluster.Result) trace.Timeline {
 	timeline := trace.Timeline{Title: filepath.Base(scenario), Trace: result.Trace, Findings: result.Findings, NotSimulated: result.NotSimulated}
 	if err := verdict(result); err != nil {
 		timeline.Failure = err.Error()
@@ -161,7 +159,7 @@ func (f runFlags) save(timeline trace.Timeline) (err error) {
 	return err
 }
 
-func verdict(result scenarios.Result) error {
+func verdict(result cluster.Result) error {
 	switch {
 	case result.BadInput != nil:
 		return result.BadInput

@@ -63,7 +63,7 @@ func TestBrowserTeachesTheFinalizerRace(t *testing.T) {
 // A run ends with every watch drained, so a cache that looks stale then was misread from the trace.
 func TestBrowserFindsNoStaleCacheAtRest(t *testing.T) {
 	tab := chromium.Start(t)
-	for _, name := range scenarios.Bundled() {
+	for _, name := range script.Bundled() {
 		tab.Open(timelineOf(t, name), "detail=every&setup=true")
 		tab.Press("End")
 		assert.Empty(t, tab.Texts(".cache.stale, .lane.stale"), name)

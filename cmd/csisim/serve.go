@@ -25,7 +25,7 @@ type serveFlags struct {
 }
 
 func serveCommand() *cobra.Command {
-	flags := serveFlags{driver: endpointFlags{config: scenarios.EndpointConfig{LogVolumes: true}}}
+	flags := serveFlags{driver: endpointFlags{config: endpoint.Config{LogVolumes: true}}}
 	command := &cobra.Command{
 		Use:   "serve --kubeconfig FILE [NAME|FILE...]",
 		Short: "Serve the cluster to kubectl, and tell its story as it happens",
@@ -33,28 +33,28 @@ func serveCommand() *cobra.Command {
 			"The kubeconfig appears once the cluster is ready, and goes when it stops. A scenario, as for\n" +
 			"\"csisim run\", runs first; its holds, faults and crashes stay in force.",
 		Example:   "  csisim serve --kubeconfig sim.yaml\n  kubectl --kubeconfig sim.yaml apply -f claim.yaml",
-		ValidArgs: scenarios.Bundled(),
+		ValidArgs: script.Bundled(),
 		RunE: func(command *cobra.Command, arguments []string) error {
 			if err := flags.check(command, arguments); err != nil {
 				return err
 			}
-			config := scenarios.ServeConfig{Speed: flags.speed, Story: command.OutOrStdout(), Verbose: flags.verbose}
+			config := serve.Config{Speed: flags.speed, Story: command.OutOrStdout(), Verbose: flags.verbose}
 			flags.guard.Inputs = inputsOf(nil, arguments, flags.driver)
 			if len(arguments) > 0 {
-				script, err := load(command, arguments)
+				loaded, err := load(command, arguments)
 				if err != nil {
 					return err
 				}
-				config.Scenario, flags.guard.Inputs = script.Scenario, inputsOf(script, arguments, flags.driver)
+				config.Scenario, flags.guard.Inputs = loaded.Scenario, inputsOf(loaded, arguments, flags.driver)
 			}
 			if err := flags.guard.Check("--kubeconfig", flags.kubeconfig, output.Kubeconfig); err != nil {
 				return err
 			}
-			_, finish, err := flags.driver.connect(command)
+			runs, finish, err := flags.driver.connect(command)
 			if err != nil {
 				return err
 			}
-			config.Endpoint = flags.driver.connected
+			config.Endpoint = runs.Endpoint
 			return errors.Join(flags.serve(command, config), finish())
 		},
 	}
@@ -79,7 +79,7 @@ func (f serveFlags) check(command *cobra.Command, arguments []string) error {
 	return nil
 }
 
-func (f serveFlags) serve(command *cobra.Command, config scenarios.ServeConfig) (err error) {
+func (f serveFlags) serve(command *cobra.Command, config serve.Config) (err error) {
 	// SIGHUP and SIGPIPE too, or a closed terminal or pipe would leave the kubeconfig behind.
 	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -101,7 +101,7 @@ func (f serveFlags) serve(command *cobra.Command, config scenarios.ServeConfig) 
 		return err
 	}
 	if !f.bare {
-		result, err := scenarios.Serve(ctx, config)
+		result, err := serve.Run(ctx, config)
 		return errors.Join(verdict(result), err)
 	}
 	server := apiserver.New()

@@ -34,7 +34,7 @@ func suiteCommand() *cobra.Command {
 			if err := flags.check(command); err != nil {
 				return err
 			}
-			setup, err := scenarios.Parse("setup", []byte("settle\n"))
+			setup, err := script.Parse("setup", []byte("settle\n"))
 			if len(arguments) > 0 {
 				setup, err = load(command, arguments)
 			}
@@ -50,7 +50,7 @@ func suiteCommand() *cobra.Command {
 	}
 	set, c := command.Flags(), &flags.campaign
 	c.Jobs = 1
-	set.IntVar(&c.Runs, "runs", scenarios.SuiteRuns, "after one run of each workload, search for `N` runs")
+	set.IntVar(&c.Runs, "runs", suite.DefaultRuns, "after one run of each workload, search for `N` runs")
 	set.Uint64Var(&c.Seed, "seed", 1, seedUsage)
 	set.BoolVar(&c.Strict, "strict", false, strictUsage)
 	set.StringVar(&c.Out, "out", defaultOut, outUsage)
@@ -62,17 +62,17 @@ func suiteCommand() *cobra.Command {
 	return command
 }
 
-func (f *suiteFlags) run(command *cobra.Command, setup *scenarios.Script) (err error) {
-	options, finish, err := f.endpoint.connect(command)
+func (f *suiteFlags) run(command *cobra.Command, setup *script.Script) (err error) {
+	config, finish, err := f.endpoint.connect(command)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, finish()) }()
-	suite := setup.Suite(append(options, scenarios.SkipWorkloads(f.skip...))...)
+	stock := suite.OfScript(setup, f.skip, search.Options{Config: config})
 	if !command.Flags().Changed("runs") {
-		f.campaign.Runs = scenarios.SuiteRuns
+		f.campaign.Runs = suite.DefaultRuns
 	}
-	report, err := runCampaign(command, suite.Campaign(f.campaign))
+	report, err := runCampaign(command, stock.Campaign(f.campaign))
 	if err != nil && (report == nil || len(report.Findings) == 0) {
 		return err
 	}
@@ -80,10 +80,10 @@ func (f *suiteFlags) run(command *cobra.Command, setup *scenarios.Script) (err e
 	// The file comes first, since a closed pipe may end the program.
 	var saved error
 	if f.junit != "" {
-		saved = f.guard.Write(f.junit, output.JUnit, func(w io.Writer) error { return suite.WriteJUnit(w, report) })
+		saved = f.guard.Write(f.junit, output.JUnit, func(w io.Writer) error { return stock.WriteJUnit(w, report) })
 	}
 	var table bytes.Buffer
-	_ = suite.WriteVerdicts(&table, report) // A Buffer takes every write.
+	_ = stock.WriteVerdicts(&table, report) // A Buffer takes every write.
 	table.WriteByte('\n')
 	_, printed := table.WriteTo(command.OutOrStdout())
 	verdict := printReport(command, report, false, func(finding explore.Finding) string {

@@ -2,12 +2,15 @@
 package flagtext
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/pflag"
+
+	"github.com/csisim/csisim/internal/suggest"
 )
 
 // Usages is pflag's FlagUsages without its noise: "[=true|false]" after a switch, and defaults that are empty.
@@ -30,4 +33,19 @@ func Usages(flags *pflag.FlagSet) string {
 	})
 	_ = table.Flush() // A Builder takes every write.
 	return text.String()
+}
+
+// Suggestion gives " (did you mean …?)" if a parser's error is about a misspelt flag.
+func Suggestion(flags *pflag.FlagSet, err error) string {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok || unknown.GetSpecifiedShortnames() != "" {
+		return ""
+	}
+	var known []string
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if !flag.Hidden {
+			known = append(known, "--"+flag.Name)
+		}
+	})
+	return suggest.DidYouMean("--"+unknown.GetSpecifiedName(), known)
 }

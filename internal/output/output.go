@@ -21,6 +21,8 @@ import (
 // Guard holds what decides whether one command may replace a file.
 type Guard struct {
 	Force bool
+	// NoForceFlag is set where the user has no way to set Force, as in a Go test.
+	NoForceFlag bool
 	// Inputs are the files that the command reads.
 	Inputs []string
 }
@@ -77,7 +79,11 @@ func (g Guard) mayReplace(path string, format Format) error {
 	if g.Force || old.Size() == 0 || isStream(path) || format.Unedited(path) {
 		return nil
 	}
-	return fmt.Errorf("%s exists, and is not an unedited output of csisim; name another file, or replace it with --force", path)
+	remedy := "replace it with --force"
+	if g.NoForceFlag {
+		remedy = "remove it"
+	}
+	return fmt.Errorf("%s exists, and is not an unedited output of csisim; name another file, or %s", path, remedy)
 }
 
 // isStream reports whether a path names a descriptor that the shell has opened for this command.

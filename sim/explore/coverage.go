@@ -1,6 +1,9 @@
 package explore
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // Coverage says what one run, or all the runs of a report, put to the test and what they did not.
 type Coverage struct {
@@ -19,34 +22,6 @@ type Coverage struct {
 	Doubts []string `json:"doubts,omitempty"`
 }
 
-func (c *Coverage) addCoverage(more Coverage) {
-	c.Judged = addCounts(c.Judged, more.Judged)
-	c.Exercised = addCounts(c.Exercised, more.Exercised)
-	c.NotSimulated = union(c.NotSimulated, more.NotSimulated)
-	c.Doubts = union(c.Doubts, more.Doubts)
-	for check, reason := range more.NotChecked {
-		if c.NotChecked == nil {
-			c.NotChecked = map[string]string{}
-		}
-		if c.NotChecked[check] == "" || slices.Contains(more.Undecidable, check) && !slices.Contains(c.Undecidable, check) {
-			c.NotChecked[check] = reason
-		}
-	}
-	c.Undecidable = union(c.Undecidable, more.Undecidable)
-	for _, check := range c.Undecidable {
-		delete(c.Judged, check)
-	}
-	for check := range c.NotChecked {
-		if c.Judged[check] > 0 {
-			delete(c.NotChecked, check)
-		}
-	}
-}
-
 func (c *Coverage) unexercised() []string {
-	return slices.DeleteFunc(sortedKeys(c.Exercised), func(what string) bool { return c.Exercised[what] > 0 })
-}
-
-func union(a, b []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Exercised)), func(what string) bool { return c.Exercised[what] > 0 })
 }

@@ -1,12 +1,10 @@
 package explore
 
 import (
-	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
 	"slices"
-
-	"github.com/csisim/csisim/sim/trace"
 )
 
 // Report is what a campaign found and what it exercised.
@@ -22,7 +20,7 @@ type Report struct {
 	Parts  []Part `json:"parts,omitempty"`
 	Strict bool   `json:"strict,omitempty"`
 	Merged bool   `json:"merged,omitempty"`
-	// UntilLog is the regular expression of a Seeker.
+	// UntilLog is the regular expression of the log line that the search looked for.
 	UntilLog string `json:"untilLog,omitempty"`
 	// Interrupted means that the campaign's context ended it.
 	Interrupted bool    `json:"interrupted,omitempty"`
@@ -55,6 +53,16 @@ type Part struct {
 	Shard Shard  `json:"shard"`
 }
 
+// Shard is the part of a campaign that one machine runs. The zero value is all of it.
+type Shard struct {
+	// Index counts from 0.
+	Index int `json:"index"`
+	Of    int `json:"of"`
+}
+
+// String gives "INDEX/OF".
+func (s Shard) String() string { return fmt.Sprintf("%d/%d", s.Index, s.Of) }
+
 // Trouble is a run that leaves a campaign undecided.
 type Trouble struct {
 	// Kind is "diverged", "undecided" or "lost".
@@ -83,7 +91,7 @@ type Finding struct {
 	Fails    bool   `json:"fails"`
 	Cause    string `json:"cause"`
 	Message  string `json:"message"`
-	// Process logged Line, which a Seeker looked for.
+	// Process logged Line, which the search looked for.
 	Process string `json:"process,omitempty"`
 	Line    string `json:"line,omitempty"`
 	// Steps, Commands, Script and Page are those of its Reproduction. With a Problem, that is the whole run.
@@ -95,20 +103,6 @@ type Finding struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-func (f *Finding) plain() trace.Finding {
-	known := f.Bug
-	if f.Known {
-		known = cmp.Or(known, f.Check)
-	}
-	return trace.Finding{Check: f.Check, Blame: f.Blame, Bug: known, Warning: f.Warning, Cause: f.Cause}
-}
-
-// take makes a reproduction the finding's evidence.
-func (f *Finding) take(r Reproduction) {
-	f.Message, f.Steps, f.Commands = cmp.Or(r.Finding.Message, f.Message), r.Steps, r.Commands
-	f.Script, f.Page = r.Script, r.Page
-}
-
 // Verdict is what a report comes to.
 type Verdict int
 
@@ -118,7 +112,7 @@ const (
 	// Failed is a finding that fails, or an expected finding that no run had.
 	Failed
 	// Undecided is no failure, but trouble, no run that could follow the scenario, something of the user's
-	// that no run exercised, no run with a Seeker's line, or a merge that lacks a shard or part of one.
+	// that no run exercised, no run with the log line that was looked for, or a merge that lacks a shard or part of one.
 	Undecided
 )
 
@@ -135,21 +129,6 @@ func (r *Report) Verdict() Verdict {
 		return Undecided
 	}
 	return Passed
-}
-
-func (r *Report) fails(finding trace.Finding) bool {
-	return r.Strict || finding.Fails(false) && !slices.Contains(r.Expected, finding.Check)
-}
-
-// judge comes last, because any run may be the first to reach an "expect finding" line.
-func (r *Report) judge() {
-	for i := range r.Findings {
-		f := &r.Findings[i]
-		f.Expected, f.Fails = slices.Contains(r.Expected, f.Check), r.fails(f.plain())
-		if r.UntilLog != "" {
-			f.Process, f.Line = f.Blame, f.Message
-		}
-	}
 }
 
 // unmet names the expected checks of which no run had a finding.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -91,7 +93,7 @@ func (p *page) failing(f Finding, repeat func(Finding) string) {
 		}
 	}
 	if f.File != "" && len(f.Page) > 0 {
-		p.line("  Timeline: %s", pageOf(f.File))
+		p.line("  Timeline: %s", strings.TrimSuffix(f.File, ".txtar")+".html")
 	}
 	p.gap()
 }
@@ -154,7 +156,7 @@ func (p *page) doubts(r *Report) {
 	}
 	if r.Inapplicable*2 > r.Runs {
 		commonest := ""
-		for _, reason := range sortedKeys(r.Reasons) {
+		for _, reason := range slices.Sorted(maps.Keys(r.Reasons)) {
 			if r.Reasons[reason] > r.Reasons[commonest] {
 				commonest = reason
 			}
@@ -193,7 +195,7 @@ func (p *page) exercise(r *Report) {
 	for method := range r.Calls {
 		width = max(width, len(method))
 	}
-	for _, method := range sortedKeys(r.Calls) {
+	for _, method := range slices.Sorted(maps.Keys(r.Calls)) {
 		p.counts(fmt.Sprintf("  %-*s  ", width, method), r.Calls[method])
 	}
 }
@@ -221,7 +223,7 @@ const columns = 100
 // counts lists names with their counts after a label, on as many lines as that takes.
 func (p *page) counts(label string, byName map[string]int) {
 	list := ""
-	for _, name := range sortedKeys(byName) {
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		item := fmt.Sprintf("%s %d", name, byName[name])
 		switch {
 		case list == "":

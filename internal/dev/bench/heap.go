@@ -17,12 +17,12 @@ import (
 
 // watched is a subject that reports the memory between some of its runs. Replays count as runs.
 type watched struct {
-	explore.Subject
+	search.Subject
 	runs   int
 	report func(runs int)
 }
 
-func (w *watched) Run(choices *sim.Choices) explore.Outcome {
+func (w *watched) Run(choices *sim.Choices) search.Outcome {
 	w.report(w.runs)
 	w.runs++
 	return w.Subject.Run(choices)
@@ -30,7 +30,7 @@ func (w *watched) Run(choices *sim.Choices) explore.Outcome {
 
 func watchHeap(ctx context.Context) error {
 	defer onecore.Tune()()
-	script, err := scenarios.Load(*searched)
+	loaded, err := script.Load(*searched)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func watchHeap(ctx context.Context) error {
 	defer stop(nil)
 	enough := errors.New("enough runs")
 	fmt.Printf("  %8s %14s %14s %11s\n", "runs", "live heap", "resident", "goroutines")
-	subject := &watched{Subject: script.Subject(), report: func(runs int) {
+	subject := &watched{Subject: loaded.Subject(), report: func(runs int) {
 		if runs == 0 || runs > *memoryRuns || runs%max(*memoryRuns/10, 1) != 0 && runs < *memoryRuns {
 			return
 		}
@@ -48,7 +48,7 @@ func watchHeap(ctx context.Context) error {
 			stop(enough)
 		}
 	}}
-	if _, err := (explore.Campaign{Subject: subject, Seed: 1}).Run(ctx); err != nil {
+	if _, err := (campaign.Campaign{Subject: subject, Seed: 1}).Run(ctx); err != nil {
 		return err
 	}
 	if cause := context.Cause(ctx); !errors.Is(cause, enough) {

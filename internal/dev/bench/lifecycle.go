@@ -53,7 +53,7 @@ func measureSimulated(ctx context.Context) (searched, logged figures, err error)
 	if err != nil {
 		return searched, logged, err
 	}
-	start, err := meanTime(ctx, *runs, func() error { return play(func(c *scenarios.Cluster) { c.Settle() }) })
+	start, err := meanTime(ctx, *runs, func() error { return play(func(c *cluster.Cluster) { c.Settle() }) })
 	if err != nil {
 		return searched, logged, err
 	}

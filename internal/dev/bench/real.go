@@ -91,7 +91,7 @@ type realLifecycle struct {
 }
 
 func newRealLifecycle(ctx context.Context, client kubernetes.Interface) (*realLifecycle, error) {
-	text, err := scenarios.BundledText(scenario)
+	text, err := script.BundledText(scenario)
 	if err != nil {
 		return nil, err
 	}

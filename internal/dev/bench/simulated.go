@@ -21,11 +21,11 @@ type simulation struct {
 }
 
 func newSimulation() (simulation, error) {
-	script, err := scenarios.Load(scenario)
+	loaded, err := script.Load(scenario)
 	if err != nil {
 		return simulation{}, err
 	}
-	subject := script.Subject()
+	subject := loaded.Subject()
 	return simulation{
 		searched: func() error {
 			outcome := subject.Run(sim.Replay(nil))
@@ -35,12 +35,12 @@ func newSimulation() (simulation, error) {
 			}
 			return errors.Join(outcome.BadInput, outcome.Undecided)
 		},
-		logged: func() error { return play(script.Scenario) },
+		logged: func() error { return play(loaded.Scenario) },
 	}, nil
 }
 
-func play(scenario func(*scenarios.Cluster)) error {
-	result := scenarios.Play(scenario)
+func play(scenario func(*cluster.Cluster)) error {
+	result := cluster.Play(cluster.Config{}, scenario)
 	if len(result.Failures) > 0 {
 		return errors.New(result.Failures[0])
 	}

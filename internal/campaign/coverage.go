@@ -1,0 +1,35 @@
+package campaign
+
+import (
+	"slices"
+
+	"github.com/csisim/csisim/sim/explore"
+)
+
+func addCoverage(c *explore.Coverage, more explore.Coverage) {
+	c.Judged = addCounts(c.Judged, more.Judged)
+	c.Exercised = addCounts(c.Exercised, more.Exercised)
+	c.NotSimulated = union(c.NotSimulated, more.NotSimulated)
+	c.Doubts = union(c.Doubts, more.Doubts)
+	for check, reason := range more.NotChecked {
+		if c.NotChecked == nil {
+			c.NotChecked = map[string]string{}
+		}
+		if c.NotChecked[check] == "" || slices.Contains(more.Undecidable, check) && !slices.Contains(c.Undecidable, check) {
+			c.NotChecked[check] = reason
+		}
+	}
+	c.Undecidable = union(c.Undecidable, more.Undecidable)
+	for _, check := range c.Undecidable {
+		delete(c.Judged, check)
+	}
+	for check := range c.NotChecked {
+		if c.Judged[check] > 0 {
+			delete(c.NotChecked, check)
+		}
+	}
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+}

@@ -1,0 +1,82 @@
+package campaign
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/csisim/csisim/sim/explore"
+)
+
+// Merge joins the reports of a campaign's shards, or of several seeds. It refuses reports on
+// different subjects, and any that would count a run twice. They are taken to have run side by
+// side, so Seconds is the longest, and States the most, of any.
+func Merge(reports ...*explore.Report) (*explore.Report, error) {
+	merged := &explore.Report{Findings: []explore.Finding{}, Merged: true}
+	for _, r := range reports {
+		if err := admit(merged, r); err != nil {
+			return nil, err
+		}
+		merged.Runs += r.Runs
+		merged.Diverged += r.Diverged
+		merged.Replays += r.Replays
+		merged.Undecided += r.Undecided
+		merged.Lost += r.Lost
+		merged.Inapplicable += r.Inapplicable
+		merged.Seconds, merged.States = max(merged.Seconds, r.Seconds), max(merged.States, r.States)
+		merged.Strict, merged.Interrupted = merged.Strict || r.Strict, merged.Interrupted || r.Interrupted
+		addExercise(merged, r.Faults, r.Calls)
+		addCoverage(&merged.Coverage, r.Coverage)
+		addExpected(merged, r.Expected)
+		for _, reason := range sortedKeys(r.Reasons) {
+			addReason(merged, reason, r.Reasons[reason])
+		}
+		for _, trouble := range r.Troubles {
+			addTrouble(merged, trouble)
+		}
+		for _, finding := range r.Findings {
+			addFinding(merged, finding)
+		}
+	}
+	slices.SortStableFunc(merged.Findings, earlier)
+	judge(merged)
+	return merged, nil
+}
+
+func admit(r *explore.Report, other *explore.Report) error {
+	if r.Name != "" && other.Name != "" && r.Name != other.Name {
+		return fmt.Errorf("a report on %q does not belong with one on %q", other.Name, r.Name)
+	}
+	r.Name, r.UntilLog = cmp.Or(r.Name, other.Name), cmp.Or(r.UntilLog, other.UntilLog)
+	for _, part := range other.Parts {
+		for _, had := range r.Parts {
+			if had.Seed == part.Seed && (had.Shard == part.Shard || had.Shard.Of != part.Shard.Of) {
+				return fmt.Errorf("shard %s of seed %d repeats runs of shard %s", part.Shard, part.Seed, had.Shard)
+			}
+		}
+		r.Parts = append(r.Parts, part)
+	}
+	return nil
+}
+
+func addFinding(r *explore.Report, finding explore.Finding) {
+	at := slices.IndexFunc(r.Findings, func(f explore.Finding) bool { return kindOf(&f).Group() == kindOf(&finding).Group() })
+	if at < 0 {
+		r.Findings = append(r.Findings, finding)
+		return
+	}
+	first, second := r.Findings[at], finding
+	if earlier(second, first) < 0 {
+		first, second = second, first
+	}
+	first.Count += second.Count
+	if first.File == "" && second.File != "" {
+		first.File, first.Script, first.Commands, first.Problem = second.File, second.Script, second.Commands, second.Problem
+		first.Message, first.Steps, first.Page = second.Message, second.Steps, second.Page
+	}
+	r.Findings[at] = first
+}
+
+func earlier(a, b explore.Finding) int {
+	return cmp.Or(cmp.Compare(a.FirstRun, b.FirstRun), cmp.Compare(a.Seed, b.Seed))
+}

@@ -1,0 +1,135 @@
+package cluster
+
+import (
+	"time"
+
+	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Result is the outcome of one run. scenarios.Result has the same fields, and documents them.
+type Result struct {
+	Trace        trace.Trace
+	Processes    []string
+	Failures     []string
+	Findings     []trace.Finding
+	Expected     []string
+	NotSimulated []string
+	BadInput     error
+	Undecided    error
+	Leaked       string
+}
+
+// Passed reports whether the run ended with nothing wrong.
+func (r Result) Passed() bool { return len(r.Failures) == 0 && r.BadInput == nil && r.Undecided == nil }
+
+// Config describes a run.
+type Config struct {
+	// Seed, if set, orders the steps of Play at random. Otherwise the oldest step goes first.
+	Seed *uint64
+	// Strict makes known bugs, warnings and expected findings fail too.
+	Strict bool
+	// Endpoint, if set, is the cluster's only driver.
+	Endpoint Endpoint
+	// Before runs ahead of the scenario. What it does is not recorded, and so is no part of a saved failure.
+	Before Scenario
+	// Quiet drops the processes' logs, which saves time.
+	Quiet bool
+
+	// The remaining fields are for a cluster that a person drives, at a prompt or with kubectl.
+
+	// Interactive leaves out the checks, unless the scenario calls Finish.
+	Interactive bool
+	// StartAt is the virtual time at which the cluster is made.
+	StartAt time.Duration
+	// MaxSteps replaces the engine's usual limit.
+	MaxSteps int
+	// OnStep is called after each step.
+	OnStep func(*Cluster, *trace.Step)
+}
+
+// Play runs a scenario once, brings the cluster to rest and judges the run.
+func Play(config Config, scenario Scenario) Result {
+	var strategy sim.Strategy
+	if config.Seed != nil {
+		strategy = sim.Random(sim.Seeded(*config.Seed))
+	}
+	c := perform(config, strategy, func(c *Cluster) {
+		c.Explains = true
+		scenario(c)
+		c.Finish()
+	})
+	result := c.Judge(config.Strict)
+	if result.Passed() {
+		result.Undecided = c.Unexercised()
+	}
+	return result
+}
+
+// Perform makes one run, and gives its cluster for what that has recorded. It is up to drive to call Finish.
+func Perform(config Config, drive Scenario) *Cluster { return perform(config, nil, drive) }
+
+func perform(config Config, strategy sim.Strategy, drive Scenario) *Cluster {
+	c := newCluster()
+	// A scenario that panics may have made real volumes too.
+	defer c.closeDrivers()
+	engine := sim.Config{Strategy: strategy, Quiet: config.Quiet, MaxSteps: config.MaxSteps, OnWait: c.recordWait}
+	engine.OnStep = func(step *trace.Step) {
+		if c.World == nil {
+			return
+		}
+		c.afterStep(step)
+		if config.OnStep != nil {
+			config.OnStep(c, step)
+		}
+	}
+	run := sim.Run(engine, func(w *sim.World) {
+		if config.StartAt > 0 {
+			w.Advance(config.StartAt)
+		}
+		c.World = w
+		defer func() { c.Result.Processes = w.Processes() }()
+		if config.Endpoint != nil {
+			config.Endpoint.Install(c)
+		}
+		if config.Before != nil {
+			config.Before(c)
+			c.Record = record.Run{}
+		}
+		drive(c)
+	})
+	c.conclude(run, config.Interactive)
+	return c
+}
+
+// conclude completes the result of a run whose world has ended.
+func (c *Cluster) conclude(run sim.Result, interactive bool) {
+	c.Result.Trace, c.Result.Undecided, c.Result.Leaked = run.Trace, run.Undecided, run.Leaked
+	if run.BadInput != nil {
+		c.Result.BadInput, c.Abandoned, c.Refused = run.BadInput, run.BadInput, run.BadInput
+	}
+	if c.World == nil {
+		// The engine refused the run before it began.
+		return
+	}
+	c.Record.Trace = run.Trace
+	judgeable := c.host.Conclude()
+	c.closeDrivers()
+	if !interactive {
+		c.reportLeak(run.LeakedBy)
+	}
+	if judgeable && !interactive && !c.Audited && c.Result.BadInput == nil {
+		// The run was cut short, so only what went wrong on the way can be judged.
+		c.Judgement = c.judgeTrace(run.Trace, false)
+		c.Result.Findings = append(c.Result.Findings, c.Judgement.Findings...)
+	}
+	c.hideCredentials()
+}
+
+// recordWait is needed only where the run may be shrunk.
+func (c *Cluster) recordWait(step *trace.Step) {
+	if !c.choosesOrder() {
+		c.Record.Waits = append(c.Record.Waits, record.Wait{Step: step, From: len(c.World.Trace())})
+	}
+}

@@ -1,0 +1,33 @@
+package cluster
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/csisim/csisim/internal/unsimulated"
+)
+
+// NoteUnsimulated adds to the list that stands beside the verdict.
+func (c *Cluster) NoteUnsimulated(what string) {
+	if !slices.Contains(c.Result.NotSimulated, what) {
+		c.Result.NotSimulated = append(c.Result.NotSimulated, what)
+	}
+}
+
+// noteUnsimulatedIn lists what has no effect in an object that the user or their controller wrote.
+func (c *Cluster) noteUnsimulatedIn(object runtime.Object) {
+	// Custom resources are what a user's controller is for.
+	if _, custom := object.(*unstructured.Unstructured); object == nil || custom && len(c.controllers) > 0 {
+		return
+	}
+	if kind := unsimulated.Kind(object); kind != "" {
+		c.ignoresKind = true
+		c.NoteUnsimulated(kind)
+		return
+	}
+	for _, field := range unsimulated.Fields(object) {
+		c.NoteUnsimulated(field)
+	}
+}

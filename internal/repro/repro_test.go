@@ -1,0 +1,32 @@
+package repro
+
+import (
+	"bytes"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/repro/reconstruct"
+	"github.com/csisim/csisim/internal/search/schedule"
+)
+
+func TestReproGivesAScriptWhenAReplaySaysLessThanTheSearchDid(t *testing.T) {
+	text, err := os.ReadFile("testdata/provisioning.log")
+	require.NoError(t, err)
+	log, err := reconstruct.Read([]reconstruct.Input{{Name: "log", Reader: bytes.NewReader(text)}}, "")
+	require.NoError(t, err)
+	run := reproRunner(func(*cluster.Cluster) {}, new(error))
+	draft, err := log.Follow(run, func(drive func(schedule.Hooks)) *record.Run {
+		record := run(drive)
+		for i := range record.Trace {
+			record.Trace[i].Logs = nil
+		}
+		return record
+	})
+	require.NoError(t, err)
+	assert.NotEmpty(t, draft.Commands)
+}

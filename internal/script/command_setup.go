@@ -1,0 +1,49 @@
+package script
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/pflag"
+
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/mockflags"
+)
+
+var setupCommands = []command{{
+	name: "nodes", arguments: "NAME...", min: 1, max: many, method: "`Nodes`", setup: true,
+	help:   "Names the nodes that the cluster starts with, in place of node-1 and node-2. It must come before the first command that needs the cluster.",
+	define: simply(func(c *cluster.Cluster, names []string) { c.Nodes(names...) }),
+}, {
+	name: "driver", arguments: "[NAME]", max: 1, method: "`Mock` or `Faulty`, and `Configure` on the result",
+	help: "Installs a mock driver with its sidecars, in place of the default mock.csi.io. " +
+		"The processes of a second driver start with its name, as in `other.csi.io/attacher`. " +
+		"For a driver that is already installed, it changes the given settings. " +
+		"[Driver bugs](driver-bugs.md) lists the names for `--bug`.",
+	define: defineDriver,
+}, {
+	name: "sidecar", arguments: "PROCESS FLAG...", min: 2, max: many, raw: true, method: "`Sidecar`", setup: true,
+	help:   "Sets the flags of a sidecar or of the snapshot controller, spelled as in its Deployment, such as `sidecar provisioner --timeout=60s`. A sidecar that is running restarts.",
+	define: simply(func(c *cluster.Cluster, words []string) { c.Sidecar(words[0], words[1:]...) }),
+}, {
+	name: "replicas", arguments: "PROCESS COUNT", min: 2, max: 2, method: "`Replicas`", setup: true,
+	help: "Runs a sidecar or the snapshot controller in up to 3 pods, which elect a leader on a Lease. Each pod has its own driver process: " +
+		"`provisioner-2` calls `driver-2`. It must come before the first command that needs the cluster.",
+	define: func(*pflag.FlagSet) compiler {
+		return func(_ *Script, words []string) (cluster.Scenario, error) {
+			count, err := strconv.Atoi(words[1])
+			if err != nil {
+				return nil, fmt.Errorf("%q is not a number of replicas", words[1])
+			}
+			return func(c *cluster.Cluster) { c.Replicas(words[0], count) }, nil
+		}
+	},
+}}
+
+func defineDriver(flags *pflag.FlagSet) compiler {
+	read := mockflags.Define(flags)
+	return func(_ *Script, arguments []string) (cluster.Scenario, error) {
+		mock, err := read(arguments)
+		return func(c *cluster.Cluster) { c.ConfigureMock(mock, flags.NFlag() > 0) }, err
+	}
+}

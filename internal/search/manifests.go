@@ -1,0 +1,86 @@
+package search
+
+import (
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// ofManifests searches manifests that come without a script.
+func ofManifests(source *script.Script, options Options) *Search {
+	var s *Search
+	// A run of the search deletes the objects too soon to see what becomes of them, so one run leaves them alone.
+	leftAlone := sync.OnceValues(func() (stuck []trace.Ref, doubts []string) {
+		if options.UntilLog == nil {
+			s.perform(func(c *cluster.Cluster) {
+				applyAndSettle(c, source)
+				stuck, doubts = c.StuckObjects()
+			})
+		}
+		return stuck, doubts
+	})
+	s = newSearch(options, func(choices *sim.Choices) cluster.Scenario {
+		stuck, _ := leftAlone()
+		if len(stuck) == 0 {
+			return applyAndDelete(source, choices)
+		}
+		// The manifests fail even without faults. As a failed expectation, that is shrunk and saved like any other finding.
+		return func(c *cluster.Cluster) {
+			applyAndSettle(c, source)
+			c.FailIfStuck(stuck[0])
+		}
+	})
+	s.doubts = func() []string {
+		_, doubts := leftAlone()
+		return doubts
+	}
+	return s
+}
+
+func applyAndSettle(c *cluster.Cluster, source *script.Script) {
+	c.Place = source.Top()
+	c.ApplyManifests(source.Bare)
+	c.Settle()
+}
+
+// applyAndDelete deletes the objects in a random order, with or without letting the cluster settle first.
+func applyAndDelete(source *script.Script, choices *sim.Choices) cluster.Scenario {
+	var toDelete []manifest.Object
+	for _, object := range source.Bare {
+		switch object.Object.(type) {
+		// Without these, deletion may rightly fail.
+		case *storagev1.CSIDriver, *corev1.Secret, *corev1.Node:
+			continue
+		// These are seldom deleted, and end a run early if they are.
+		case *storagev1.StorageClass, *corev1.Namespace:
+			if !choices.OneIn(8) {
+				continue
+			}
+		}
+		toDelete = slices.Insert(toDelete, choices.Intn(len(toDelete)+1), object)
+	}
+	var settles bool
+	if slices.ContainsFunc(source.Bare, cluster.MakesPods) {
+		// A pod seldom starts by chance before its deletion. The plain run, which the sweep follows, waits for it too.
+		settles = !choices.OneIn(2)
+	} else {
+		settles = choices.OneIn(8)
+	}
+	return func(c *cluster.Cluster) {
+		c.Place = source.Top()
+		c.ApplyManifests(source.Bare)
+		if settles {
+			c.Settle()
+		}
+		c.DeleteObjects(toDelete, metav1.DeleteOptions{})
+	}
+}

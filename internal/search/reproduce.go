@@ -1,0 +1,130 @@
+package search
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+
+	"github.com/csisim/csisim/internal/audit"
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/search/schedule"
+	"github.com/csisim/csisim/internal/version"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// These bound shrinking where each try makes real volumes. A finding that passes is worth fewer.
+const realTries, passingTries = 30, 3
+
+func (s *Search) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan struct{}) (Reproduction, error) {
+	original := s.run(sim.Replay(choices))
+	judgedByScenario := isJudgedByScenario(wanted)
+	var under cluster.Scenario
+	if s.inGo || judgedByScenario {
+		under = original.scenario
+	}
+	attempt := func(s *Search, drive cluster.Scenario) (searchedRun, trace.Finding, bool) {
+		run := searchedRun{Cluster: s.replay(under, drive), reference: original.reference, untilLog: s.UntilLog}
+		for _, finding := range run.findings() {
+			if finding.Group() == wanted.Group() && run.Abandoned == nil && run.Result.Undecided == nil {
+				return run, finding, true
+			}
+		}
+		return run, trace.Finding{}, false
+	}
+	// A scenario in Go would do its actions after a script that lacks them, too late for the script to expect their log line.
+	keepUser := judgedByScenario && !s.inGo || s.UntilLog != nil && s.inGo
+	shrinker := schedule.Shrinker{KeepUser: keepUser, Stop: stop, Try: func(drive func(schedule.Hooks)) (*record.Run, bool) {
+		run, _, found := attempt(s, func(c *cluster.Cluster) { drive(HooksOf(c)) })
+		return &run.Record, found
+	}}
+	if s.Endpoint != nil {
+		shrinker.MaxTries = passingTries
+		if wanted.Fails(s.Strict) {
+			shrinker.MaxTries = realTries
+		}
+	}
+	commands, err := shrinker.Shrink(&original.Record)
+	if err == nil && s.UntilLog != nil {
+		commands, err = s.expectingLog(original.Cluster, under, commands, wanted)
+	}
+	if s.Endpoint != nil {
+		err = cmp.Or(s.Endpoint.Trouble(), err)
+	}
+	if err != nil {
+		return Reproduction{}, err
+	}
+
+	// What counts is the script as it is read back.
+	text, err := script.SaveFailure(original.Cluster, wanted, commands)
+	if err != nil {
+		return Reproduction{}, err
+	}
+	saved, err := script.ReadBack(original.Cluster, text)
+	if err != nil {
+		return Reproduction{}, err
+	}
+	// Its logs narrate the timeline.
+	logged := *s
+	logged.KeepLogs = true
+	run, finding, found := attempt(&logged, func(c *cluster.Cluster) {
+		c.Explains = true
+		saved.Scenario(c)
+	})
+	if !found {
+		return Reproduction{}, cmp.Or(run.Abandoned, errors.New("the saved script does not go wrong again"))
+	}
+	return s.evidence(original, run, finding, commands)
+}
+
+// isJudgedByScenario reports whether only the scenario can tell that a run has the finding: whether its
+// expectations hold, or that the user did the same things.
+func isJudgedByScenario(finding trace.Finding) bool {
+	return finding.Check == audit.Expectation || finding.Check == audit.EndState
+}
+
+// unshrunk gives a run of the search as the evidence of its findings.
+func (s *Search) unshrunk(run searchedRun) func(trace.Finding) (Reproduction, error) {
+	return func(finding trace.Finding) (Reproduction, error) {
+		whole := run.Record
+		if whole.End == 0 {
+			// The run was cut short, so all of it was the schedule's.
+			whole.End = len(whole.Trace)
+		}
+		return s.evidence(run, run, finding, schedule.Unshrunk(&whole))
+	}
+}
+
+// evidence writes the script and the page of a run that the commands repeat. original is the search's run,
+// which knows every credential that the script must leave out.
+func (s *Search) evidence(original, run searchedRun, finding trace.Finding, commands []record.Command) (Reproduction, error) {
+	if isJudgedByScenario(finding) && !s.inGo {
+		commands = append(commands, run.ending(commands)...)
+	}
+	text, err := script.SaveFailure(original.Cluster, finding, commands)
+	var page bytes.Buffer
+	timeline := trace.Timeline{
+		Title: finding.Check, Trace: run.Result.Trace, Findings: []trace.Finding{finding}, AtFinding: true,
+		NotSimulated: original.Result.NotSimulated,
+	}
+	err = errors.Join(err, timeline.WriteHTML(&page))
+	return Reproduction{
+		Finding: finding, Script: text, Page: page.Bytes(), Commands: len(commands),
+		Steps: cluster.StoryOf(run.Result.Trace, finding.Steps) + run.Chains[finding.Message],
+	}, err
+}
+
+// replay runs a saved failure: by itself, or taking the steps of the scenario that is given.
+func (s *Search) replay(under, saved cluster.Scenario) *cluster.Cluster {
+	return s.perform(func(c *cluster.Cluster) {
+		c.SavedWith = version.List()
+		if under != nil {
+			runScenario(c, under, saved, schedule.Plain(), map[string]int{})
+			return
+		}
+		saved(c)
+		c.Finish()
+	})
+}

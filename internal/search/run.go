@@ -1,0 +1,129 @@
+package search
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/csisim/csisim/internal/audit"
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/search/schedule"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/explore"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// searchedRun is one run of a search.
+type searchedRun struct {
+	*cluster.Cluster
+	scenario cluster.Scenario
+	// faults counts those that were injected, by kind.
+	faults map[string]int
+	// reference is the trace of the plain run of the same scenario, if that was made.
+	reference trace.Trace
+	// untilLog, if set, is all that counts as a finding.
+	untilLog *regexp.Regexp
+}
+
+func (s *Search) run(choices *sim.Choices) searchedRun {
+	config := schedule.Draw(choices, s.Order, !s.NoFaults)
+	run := searchedRun{scenario: s.choose(choices), faults: map[string]int{}, untilLog: s.UntilLog}
+	if !s.generated {
+		run.reference = s.plain().Result.Trace
+	} else if choices.OneIn(16) {
+		// A reference doubles the cost of a generated run.
+		run.reference = s.RunPlain(run.scenario).Result.Trace
+	}
+	run.Cluster = s.perform(func(c *cluster.Cluster) { runScenario(c, run.scenario, nil, config, run.faults) })
+	if s.waitsOnlyPace && len(run.Result.Failures) > 0 {
+		run.AbandonedFor = run.FirstFailure.Line + " did not come true"
+		run.Abandoned, run.Result.Failures = errors.New(run.AbandonedFor), nil
+	}
+	return run
+}
+
+// findings adds to the checks' findings those that only a search can have.
+func (run searchedRun) findings() []trace.Finding {
+	result := run.Result
+	switch {
+	case run.untilLog != nil:
+		return firstLogged(result.Trace, run.untilLog)
+	// The pods of a lost node may rightly be gone, or elsewhere.
+	case len(result.Failures) > 0 && run.faults[schedule.NodeLoss] == 0:
+		failure := run.FirstFailure
+		return append(result.Findings, trace.Finding{
+			Check: audit.Expectation, Blame: names.BlameScenario, Cause: failure.Line, Message: failure.Summary,
+			Steps: cluster.LastChanges(result.Trace[:failure.Steps]),
+		})
+	case run.endsComparably():
+		end := audit.JudgeEnd(result.Trace, run.reference)
+		maps.Copy(run.Judgement.Judged, end.Judged)
+		return slices.Concat(result.Findings, end.Findings)
+	}
+	return result.Findings
+}
+
+// endsComparably reports whether the run should have ended as its reference did. Most runs have a repeated call,
+// which is only wasted work. Any other finding would explain a difference.
+func (run searchedRun) endsComparably() bool {
+	return run.reference != nil && run.Audited && run.Abandoned == nil && len(run.Result.Failures) == 0 &&
+		!slices.ContainsFunc(run.Result.Findings, func(f trace.Finding) bool { return f.Check != audit.RepeatedCall })
+}
+
+func (s *Search) Run(choices *sim.Choices) Outcome {
+	if !s.generated && s.mistake() != nil {
+		return Outcome{BadInput: s.mistake()}
+	}
+	run := s.run(choices)
+	if run.Refused != nil {
+		return Outcome{BadInput: run.Refused}
+	}
+	outcome := Outcome{
+		Trace: run.Result.Trace, Findings: run.findings(), Undecided: run.Result.Undecided, Faults: run.faults, Unshrunk: s.unshrunk(run),
+	}
+	// This comes after findings, which judges the end state.
+	outcome.Coverage = explore.Coverage{
+		Judged: run.Judgement.Judged, NotChecked: run.Judgement.NotChecked, Undecidable: run.Judgement.Undecidable,
+		Exercised: run.Exercised(), NotSimulated: run.Result.NotSimulated, Doubts: slices.Concat(run.Doubts(), s.doubts()),
+	}
+	if s.UntilLog == nil {
+		outcome.Expected = run.ExpectedChecks()
+	}
+	if run.Abandoned != nil {
+		outcome.Inapplicable = run.AbandonedFor
+	} else if len(run.Result.Failures) > 0 && run.faults[schedule.NodeLoss] > 0 {
+		outcome.Inapplicable = run.FirstFailure.Line + " did not hold after a node was lost"
+	}
+	if s.Endpoint != nil {
+		outcome.Unrepeatable, outcome.Last, outcome.BadInput = true, s.Endpoint.Trouble() != nil, run.Result.BadInput
+		if errors.Is(outcome.Undecided, context.Canceled) {
+			outcome.Undecided, outcome.Inapplicable = nil, "it was interrupted"
+		}
+	}
+	return outcome
+}
+
+// Replay runs a saved failure as the search that saved it would, and judges that one run. It also reports whether the run
+// was undecided only because the script no longer applies, which is what a fix often leads to.
+func (s *Search) Replay(saved *script.Script) (result cluster.Result, outdated bool) {
+	run := searchedRun{untilLog: s.UntilLog}
+	var under cluster.Scenario
+	if s.inGo {
+		run.reference, under = s.plain().Result.Trace, s.choose(nil)
+	}
+	run.Cluster = s.replay(under, saved.Scenario)
+	if s.UntilLog != nil {
+		run.Result.Failures = nil // After a fix, the script expects its line in vain.
+	}
+	if len(run.Result.Failures) == 0 {
+		run.Result.Findings = run.findings()
+	}
+	// Only one run of the search must have an expected finding, and this need not be it.
+	run.Audited = false
+	result = run.Judge(s.Strict)
+	return result, result.Undecided != nil && run.Result.Undecided == nil
+}

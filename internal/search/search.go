@@ -1,0 +1,126 @@
+// Package search runs a scenario in other orders and with faults, and shrinks a run that goes wrong to a short script.
+//
+// A [Search] is a function from a stream of random choices to the [Outcome] of one run. Package campaign
+// decides which streams to try. Package schedule turns a stream into an order of steps and a set of faults.
+package search
+
+import (
+	"regexp"
+	"sync"
+
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/search/schedule"
+	"github.com/csisim/csisim/sim"
+)
+
+// Options are those of a search.
+type Options struct {
+	cluster.Config
+	// NoFaults varies only the order of steps.
+	NoFaults bool
+	// Order is for measuring one order against the others. The default mixes them.
+	Order schedule.Order
+	// UntilLog, if set, makes the search look for nothing but a log line that matches.
+	UntilLog *regexp.Regexp
+	// KeepLogs keeps the processes' logs in every run, which is slower.
+	KeepLogs bool
+}
+
+// Search is a scenario, or a family of them, as a function of a run's choices.
+type Search struct {
+	Options
+	choose func(*sim.Choices) cluster.Scenario
+	// generated scenarios differ from run to run.
+	generated bool
+	// inGo marks a scenario that no script can replace, so that a saved failure must run over it.
+	inGo bool
+	// waitsOnlyPace says that a wait which runs out is no failure, and the checks alone judge a run.
+	waitsOnlyPace bool
+	digest        string
+
+	// plain is the run without faults, oldest step first. mistake is what is wrong with the scenario itself.
+	plain   func() *cluster.Cluster
+	mistake func() error
+	// doubts hold for every run.
+	doubts func() []string
+}
+
+func newSearch(options Options, choose func(*sim.Choices) cluster.Scenario) *Search {
+	s := &Search{Options: options, choose: choose, doubts: func() []string { return nil }}
+	s.plain = sync.OnceValue(func() *cluster.Cluster { return s.RunPlain(choose(sim.Replay(nil))) })
+	s.mistake = sync.OnceValue(func() error {
+		// Choosing the scenario may take a run of its own.
+		scenario := choose(sim.Replay(nil))
+		return s.perform(func(c *cluster.Cluster) {
+			scenario(c)
+			c.CheckRulesFired()
+		}).Abandoned
+	})
+	return s
+}
+
+// OfFunc searches a scenario that is written in Go.
+func OfFunc(scenario cluster.Scenario, options Options) *Search {
+	options.KeepLogs = true
+	s := newSearch(options, func(*sim.Choices) cluster.Scenario { return scenario })
+	s.inGo = true
+	return s
+}
+
+// OfScript searches a script. Manifests without a script are applied, and deleted again.
+func OfScript(source *script.Script, options Options) *Search {
+	options.KeepLogs = options.KeepLogs || source.ReadsLogs()
+	s := newSearch(options, func(*sim.Choices) cluster.Scenario { return source.Scenario })
+	if source.Bare != nil {
+		s = ofManifests(source, options)
+	}
+	s.digest = source.Digest()
+	return s
+}
+
+// OfWorkloads searches scenarios that only exercise a driver. Each run chooses one, and the checks alone judge it.
+func OfWorkloads(choose func(*sim.Choices) cluster.Scenario, options Options) *Search {
+	s := newSearch(options, choose)
+	s.generated, s.waitsOnlyPace = true, true
+	return s
+}
+
+func (s *Search) perform(drive cluster.Scenario) *cluster.Cluster {
+	config := s.Config
+	config.Quiet = !s.KeepLogs && s.UntilLog == nil
+	return cluster.Perform(config, drive)
+}
+
+// RunPlain runs a scenario as a search does, but oldest step first and without faults.
+func (s *Search) RunPlain(scenario cluster.Scenario) *cluster.Cluster {
+	return s.perform(func(c *cluster.Cluster) { runScenario(c, scenario, nil, schedule.Plain(), map[string]int{}) })
+}
+
+// Plain is the run without faults. It is nil if the scenario has a mistake.
+func (s *Search) Plain() *cluster.Cluster {
+	if s.mistake() != nil {
+		return nil
+	}
+	return s.plain()
+}
+
+func (s *Search) Digest() string { return s.digest }
+
+func (s *Search) LogPattern() string {
+	if s.UntilLog == nil {
+		return ""
+	}
+	return s.UntilLog.String()
+}
+
+func (s *Search) Sweep() [][]uint32 {
+	if s.generated || s.NoFaults || s.mistake() != nil {
+		return nil
+	}
+	// A user's controller has few of a run's steps, and they are what the search is for.
+	if writes := schedule.SweepWrites(&s.plain().Record, s.plain().IsController); len(writes) > 0 {
+		return writes
+	}
+	return schedule.Sweep(&s.plain().Record)
+}

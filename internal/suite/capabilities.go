@@ -1,0 +1,103 @@
+package suite
+
+import (
+	"strings"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+
+	"github.com/csisim/csisim/internal/cluster"
+)
+
+// capabilities is what a driver told the sidecars and the kubelets in one run, and what its host allows.
+type capabilities struct {
+	controller map[csi.ControllerServiceCapability_RPC_Type]bool
+	expansion  map[csi.PluginCapability_VolumeExpansion_Type]bool
+
+	expandsOnNode, losesNodes bool
+	// attached says that Kubernetes asked for an attachment, which a CSIDriver may turn off.
+	attached bool
+}
+
+func capabilitiesIn(c *cluster.Cluster) capabilities {
+	d := c.Drivers()[0]
+	has := capabilities{
+		controller: map[csi.ControllerServiceCapability_RPC_Type]bool{},
+		expansion:  map[csi.PluginCapability_VolumeExpansion_Type]bool{},
+		attached:   len(written[*storagev1.VolumeAttachment](c.Result.Trace)) > 0,
+		losesNodes: c.CanLoseNodes(),
+	}
+	for i := range c.Result.Trace {
+		step := &c.Result.Trace[i]
+		// The processes of further drivers have a prefix.
+		if !strings.HasPrefix(step.Peer, d.ControllerProcess()) || strings.Contains(step.Peer, "/") {
+			continue
+		}
+		switch answer := step.Response.(type) {
+		case *csi.ControllerGetCapabilitiesResponse:
+			for _, capability := range answer.GetCapabilities() {
+				has.controller[capability.GetRpc().GetType()] = true
+			}
+		case *csi.GetPluginCapabilitiesResponse:
+			for _, capability := range answer.GetCapabilities() {
+				has.expansion[capability.GetVolumeExpansion().GetType()] = true
+			}
+		case *csi.NodeGetCapabilitiesResponse:
+			for _, capability := range answer.GetCapabilities() {
+				// The stand-in for a missing Node service agrees to any expansion.
+				if capability.GetRpc().GetType() == csi.NodeServiceCapability_RPC_EXPAND_VOLUME && d.HasNode() {
+					has.expandsOnNode = true
+				}
+			}
+		}
+	}
+	return has
+}
+
+// neededCapability gives, by workload or family, the capability of the controller that it needs.
+var neededCapability = map[string]csi.ControllerServiceCapability_RPC_Type{
+	"clone":          csi.ControllerServiceCapability_RPC_CLONE_VOLUME,
+	"snapshot":       csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT,
+	"modify":         csi.ControllerServiceCapability_RPC_MODIFY_VOLUME,
+	"early-delete":   csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME,
+	fullNodeWorkload: csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME,
+}
+
+// lacks says what a workload needs that neither the driver nor its setup offers, if anything.
+func (s *survey) lacks(workload string) string {
+	has, fit := s.capabilities, s.fit
+	for family, needed := range neededCapability {
+		if inFamily(workload, family) && !has.controller[needed] {
+			return "the driver has no " + needed.String()
+		}
+	}
+	expands := has.controller[csi.ControllerServiceCapability_RPC_EXPAND_VOLUME] || has.expandsOnNode
+	onlyOffline := has.expansion[csi.PluginCapability_VolumeExpansion_OFFLINE] &&
+		!has.expansion[csi.PluginCapability_VolumeExpansion_ONLINE]
+	switch {
+	case inFamily(workload, "expand") && !expands:
+		return "the driver has no EXPAND_VOLUME"
+	case workload == "expand-retry" && !has.controller[csi.ControllerServiceCapability_RPC_EXPAND_VOLUME]:
+		return "the driver expands only on the node"
+	case workload == "expand-online" && onlyOffline:
+		return "the driver expands only OFFLINE"
+	case (workload == "move" || workload == "many-nodes") && fit.nearNode == "":
+		return "only one node reaches a volume"
+	case workload == "late-binding-far" && fit.farNode == "":
+		return "there is no second node that the StorageClass allows"
+	case workload == "neighbours" && fit.accessMode == corev1.ReadWriteOncePod:
+		return "the setup's claim is ReadWriteOncePod"
+	case (workload == "early-delete" || workload == fullNodeWorkload) && !has.attached:
+		return "the CSIDriver does not require an attachment"
+	case workload == "node-lost" && !has.losesNodes:
+		return "the driver has no LoseNode, or is on a socket without --controller-only"
+	case workload == "slow-create" && len(s.pauses) == 0:
+		return "the driver has no pause points"
+	case workload == "two-volumes" && fit.attachLimit == 1:
+		return "max_volumes_per_node is 1"
+	case workload == fullNodeWorkload && fit.attachLimit == 0:
+		return "NodeGetInfo gives no max_volumes_per_node"
+	}
+	return ""
+}

@@ -1,0 +1,81 @@
+package suite
+
+import (
+	"encoding/xml"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/csisim/csisim/sim/explore"
+)
+
+type junitSuite struct {
+	XMLName  xml.Name    `xml:"testsuite"`
+	Name     string      `xml:"name,attr"`
+	Tests    int         `xml:"tests,attr"`
+	Failures int         `xml:"failures,attr"`
+	Errors   int         `xml:"errors,attr"`
+	Skipped  int         `xml:"skipped,attr"`
+	Seconds  string      `xml:"time,attr"`
+	Cases    []junitCase `xml:"testcase"`
+}
+
+type junitCase struct {
+	Class   string       `xml:"classname,attr"`
+	Name    string       `xml:"name,attr"`
+	Failure *junitRemark `xml:"failure"`
+	Error   *junitRemark `xml:"error"`
+	Skipped *junitRemark `xml:"skipped"`
+	Output  string       `xml:"system-out,omitempty"`
+}
+
+type junitRemark struct {
+	Message string `xml:"message,attr"`
+	Text    string `xml:",chardata"`
+}
+
+func (s *junitSuite) add(class string, v verdict) {
+	each := junitCase{Class: class, Name: v.name}
+	switch v.status {
+	case failed:
+		s.Failures++
+		each.Failure = &junitRemark{v.remark, v.evidence}
+	case undecided:
+		s.Errors++
+		each.Error = &junitRemark{v.remark, v.evidence}
+	case notChecked:
+		s.Skipped++
+		each.Skipped = &junitRemark{Message: v.remark}
+	case passed:
+		each.Output = strings.TrimSpace(v.remark + "\n\n" + v.evidence)
+	}
+	s.Tests++
+	s.Cases = append(s.Cases, each)
+}
+
+// WriteJUnit writes the verdicts as JUnit XML, with a test case for each check and for each workload.
+// What was not checked is skipped, and what is undecided is an error. The last case, "verdict", holds
+// the report's text, with its doubts and what was not simulated.
+func (s *Suite) WriteJUnit(w io.Writer, report *explore.Report) error {
+	suite := junitSuite{Name: "csisim", Seconds: fmt.Sprintf("%.3f", report.Seconds)}
+	for _, v := range s.checkVerdicts(report) {
+		suite.add("csisim", v)
+	}
+	for _, v := range s.workloadVerdicts(report) {
+		suite.add("csisim.workloads", v)
+	}
+	suite.add("csisim", overallVerdict(report))
+	data, err := xml.MarshalIndent(suite, "", "  ")
+	if err == nil {
+		_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, data)
+	}
+	return err
+}
+
+func overallVerdict(report *explore.Report) verdict {
+	var text strings.Builder
+	_ = report.WriteText(&text, nil) // A Builder takes every write.
+	lines := strings.Split(strings.TrimSpace(text.String()), "\n")
+	statuss := map[explore.Verdict]status{explore.Passed: passed, explore.Failed: failed, explore.Undecided: undecided}
+	return verdict{"verdict", statuss[report.Verdict()], lines[len(lines)-1], text.String()}
+}

@@ -1,0 +1,155 @@
+// Package suite tests a CSI driver with stock workloads.
+//
+// It first runs each workload once to learn what the driver can do, and fits sizes, modes and nodes to that. It then
+// searches the workloads that apply, and gives a verdict on each check and each workload.
+package suite
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/csisim/csisim/internal/campaign"
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/search"
+	"github.com/csisim/csisim/internal/search/schedule"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Suite takes a driver through the stock workloads, fitted to it, in any order and with faults. It is a search.Subject.
+// Its runs choose their workloads at random, and a report that lacks one is undecided. Campaign makes sure that none is lacking.
+type Suite struct {
+	search *search.Search
+	// prepare is the part of each scenario that comes before its workload.
+	prepare cluster.Scenario
+	// skip names the workloads, or their families, that are left out on purpose.
+	skip   []string
+	survey func() *survey
+}
+
+// OfFunc makes the suite for the first driver that setup installs. If the driver needs parameters
+// or secrets, setup also applies a StorageClass, which the workloads' classes copy. A claim that it
+// applies gives the workloads' claims their size, access mode and volume mode.
+func OfFunc(setup cluster.Scenario, skip []string, options search.Options) *Suite {
+	earlier := options.Before
+	options.Before = func(c *cluster.Cluster) {
+		if earlier != nil {
+			earlier(c)
+		}
+		c.World.Setup(func() {
+			setup(c)
+			addSuiteClasses(c)
+			c.Settle()
+		})
+	}
+	return newSuite(func(*cluster.Cluster) {}, skip, options)
+}
+
+// OfScript is OfFunc with a script, or its manifests, as the setup. Saved failures include it.
+func OfScript(setup *script.Script, skip []string, options search.Options) *Suite {
+	return newSuite(func(c *cluster.Cluster) {
+		c.Place = setup.Top()
+		if setup.Bare != nil {
+			applySuiteSetup(c, setup.Bare)
+		} else {
+			setup.Scenario(c)
+		}
+		addSuiteClasses(c)
+	}, skip, options)
+}
+
+// applySuiteSetup applies manifests without their pods, which would compete with those of the workloads.
+func applySuiteSetup(c *cluster.Cluster, objects []manifest.Object) {
+	if slices.ContainsFunc(objects, cluster.MakesPods) {
+		c.NoteUnsimulated("the setup's pods and their workloads: the suite runs its own")
+	}
+	c.ApplyManifests(slices.DeleteFunc(slices.Clone(objects), cluster.MakesPods))
+	c.Up()
+	if d := c.Drivers()[0]; d.Mock != nil && d.Name != cluster.DefaultMock {
+		c.Doubt("The suite tested a mock, and not " + d.Name + ". Give the driver's socket with --endpoint.")
+	}
+}
+
+func newSuite(prepare cluster.Scenario, skip []string, options search.Options) *Suite {
+	s := &Suite{prepare: prepare, skip: skip}
+	s.survey = sync.OnceValue(s.makeSurvey)
+	s.search = search.OfWorkloads(func(choices *sim.Choices) cluster.Scenario {
+		return s.scenarioOf(s.survey().choose(choices))
+	}, options)
+	return s
+}
+
+func (s *Suite) scenarioOf(w *fittedWorkload) cluster.Scenario {
+	return func(c *cluster.Cluster) {
+		s.prepare(c)
+		addClassFor(c, w.name)
+		w.script.Scenario(c)
+	}
+}
+
+// BadInput is what is wrong with the setup, or with the workloads to skip.
+func (s *Suite) BadInput() error { return s.survey().mistake }
+
+// Search gives the search of the workloads, which replays their saved failures.
+func (s *Suite) Search() *search.Search { return s.search }
+
+// Campaign gives c with the suite as its subject. One run of each workload, in the plain order and
+// with no faults but its own, comes ahead of the c.Runs runs of the search.
+func (s *Suite) Campaign(c campaign.Campaign) campaign.Campaign {
+	c.Subject, c.First = s, nil
+	for i := range s.survey().workloads {
+		// A run first chooses whether it belongs to the sweep, and then its workload. Zeros follow.
+		c.First = append(c.First, []uint32{0, uint32(i)})
+	}
+	switch {
+	case s.survey().blocked[basicWorkload] != "":
+		// Faults can show nothing more of a driver that fails without them.
+		c.Runs = len(c.First)
+	case c.Runs > 0:
+		c.Runs += len(c.First)
+	}
+	return c
+}
+
+func (s *Suite) Run(choices *sim.Choices) search.Outcome {
+	found := s.survey()
+	if found.mistake != nil {
+		return search.Outcome{BadInput: found.mistake}
+	}
+	var chosen *fittedWorkload
+	outcome := search.OfWorkloads(func(choices *sim.Choices) cluster.Scenario {
+		chosen = found.choose(choices)
+		return s.scenarioOf(chosen)
+	}, s.search.Options).Run(choices)
+	outcome.Exercised = map[string]int{}
+	for _, w := range found.workloads {
+		outcome.Exercised[exercisedKey(w.name)] = 0
+	}
+	if chosen != nil && outcome.Inapplicable == "" && outcome.Undecided == nil {
+		outcome.Exercised[exercisedKey(chosen.name)] = 1
+	}
+	for _, name := range sortedNames(found.blocked) {
+		outcome.Doubts = append(outcome.Doubts, doubtAbout(name, found.blocked[name]))
+	}
+	outcome.NotSimulated = slices.Concat(outcome.NotSimulated, found.notSimulated)
+	return outcome
+}
+
+// exercisedKey names a workload in a report's Exercised.
+func exercisedKey(workload string) string { return "the workload " + workload }
+
+func (s *Suite) Sweep() [][]uint32 {
+	if plain := s.survey().plain; plain != nil && !s.search.NoFaults {
+		return schedule.SweepCalls(plain)
+	}
+	return nil
+}
+
+func (s *Suite) Reproduce(choices []uint32, finding trace.Finding, stop <-chan struct{}) (search.Reproduction, error) {
+	return s.search.Reproduce(choices, finding, stop)
+}
+
+func (s *Suite) LogPattern() string { return s.search.LogPattern() }
+func (s *Suite) Digest() string     { return s.search.Digest() }

@@ -1,0 +1,287 @@
+package suite
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+
+	"github.com/csisim/csisim/internal/audit"
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// survey is what plain runs of the workloads show of a driver. Each workload ends up in one of three
+// places: workloads, leftOut or blocked. Only the basic one is among the workloads even when blocked.
+type survey struct {
+	fit          driverFit
+	capabilities capabilities
+	// workloads are those of the search. Each came to its end, or showed a failure or a stall that the search reports.
+	workloads []*fittedWorkload
+	// leftOut says why a workload does not apply to the driver, or that it is skipped.
+	leftOut map[string]string
+	// blocked says why a workload that does apply could not be run, which leaves the verdict undecided.
+	blocked map[string]string
+	// plain is the run of the basic workload.
+	plain *record.Run
+	// unchecked gives, by check, what the driver's backend does not tell.
+	unchecked map[string]string
+	// pauses has the pause points that were reached.
+	pauses map[string]bool
+	// notSimulated names what the setup has and no workload uses.
+	notSimulated []string
+	// mistake is bad input.
+	mistake error
+}
+
+func (s *survey) choose(choices *sim.Choices) *fittedWorkload {
+	chosen := s.workloads[choices.Intn(len(s.workloads))]
+	// Filling a large node takes as long as all other workloads together, so it gets a quarter of its share.
+	if chosen.name == fullNodeWorkload && s.fit.attachLimit > fewAttachments && choices.Intn(4) > 0 {
+		return s.workloads[0]
+	}
+	return chosen
+}
+
+func sortedNames[V any](byName map[string]V) []string { return slices.Sorted(maps.Keys(byName)) }
+
+func doubtAbout(workload, reason string) string {
+	if workload == basicWorkload {
+		return "The driver does not get through one claim and one pod, without faults: " + oneLine(reason)
+	}
+	return fmt.Sprintf("The workload %s did not run: %s. To go without it: --skip %[1]s, or in Go scenarios.SkipWorkloads(%[1]q).",
+		workload, strings.TrimSuffix(oneLine(reason), "."))
+}
+
+func (s *Suite) makeSurvey() *survey {
+	found := &survey{leftOut: map[string]string{}, blocked: map[string]string{}, pauses: map[string]bool{}}
+	found.mistake = checkSkipped(s.skip)
+	if found.mistake == nil {
+		found.mistake = s.surveyBasic(found)
+	}
+	for _, name := range workloadNames()[1:] {
+		if found.mistake != nil || found.plain == nil {
+			break
+		}
+		found.mistake = s.surveyWorkload(found, name)
+	}
+	return found
+}
+
+// runPlain fits a workload and runs it once.
+func (s *Suite) runPlain(found *survey, name string) (*fittedWorkload, *cluster.Cluster, error) {
+	w, err := found.fit.workload(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	c := s.search.RunPlain(s.scenarioOf(w))
+	for i := range c.Result.Trace {
+		if step := &c.Result.Trace[i]; step.Kind == trace.Pause {
+			found.pauses[step.Verb] = true
+		}
+	}
+	return w, c, nil
+}
+
+// surveySetup runs the setup alone, and gives the claims to try.
+func (s *Suite) surveySetup(found *survey) ([]claimShape, error) {
+	setup := s.search.RunPlain(s.prepare)
+	if err := obstacleIn(setup); err != nil && !hasVerdict(setup) {
+		return nil, err
+	}
+	steps := setup.Result.Trace
+	found.fit.class = &storagev1.StorageClass{}
+	var own []*storagev1.StorageClass
+	for _, class := range written[*storagev1.StorageClass](steps) {
+		if class.Name == suiteClass {
+			found.fit.class = class
+		} else if !slices.Contains(suiteClasses, class.Name) {
+			own = append(own, class)
+		}
+	}
+	model := modelClass(found.fit.class.Provisioner, own, written[*corev1.PersistentVolumeClaim](steps))
+	for _, class := range own {
+		if model != nil && class.Name != model.Name {
+			found.notSimulated = append(found.notSimulated,
+				fmt.Sprintf("StorageClass %s: the workloads copy only one class, which is %s", class.Name, model.Name))
+		}
+	}
+	return claimShapes(steps), nil
+}
+
+// surveyBasic finds a claim that the driver takes, and learns the rest of the fit from its run.
+func (s *Suite) surveyBasic(found *survey) error {
+	shapes, err := s.surveySetup(found)
+	if err != nil {
+		return err
+	}
+	var firstRefusal string
+	var tooSmall int64
+	for _, shape := range shapes {
+		if shape.request <= tooSmall {
+			continue
+		}
+		found.fit.claimShape = shape
+		w, c, err := s.runPlain(found, basicWorkload)
+		if err != nil {
+			return err
+		}
+		obstacle, refusal := cmp.Or(c.Result.Undecided, obstacleIn(c)), refusalOfClaim(c.Result.Trace)
+		if obstacle == nil {
+			found.workloads = []*fittedWorkload{w}
+			found.learn(c)
+			return nil
+		}
+		reason, _, _ := strings.Cut(obstacle.Error(), "\n")
+		if refusal == nil || c.Result.Undecided != nil {
+			found.workloads, found.blocked[basicWorkload] = []*fittedWorkload{w}, reason
+			return nil
+		}
+		if firstRefusal == "" {
+			found.workloads, firstRefusal = []*fittedWorkload{w}, reason
+		}
+		if refusal.Code == "OutOfRange" {
+			tooSmall = shape.request
+		}
+	}
+	found.blocked[basicWorkload] = firstRefusal
+	if len(shapes) > 1 {
+		found.blocked[basicWorkload] += ". Other claims, of up to " + sizeText(shapes[len(shapes)-1].request) +
+			", were refused too. Put the driver's StorageClass into the setup, with a claim that it takes."
+	}
+	return nil
+}
+
+// learn reads a run in which the basic workload came to its end.
+func (s *survey) learn(c *cluster.Cluster) {
+	s.plain, s.capabilities, s.unchecked = &c.Record, capabilitiesIn(c), audit.Unchecked(c.Result.Trace)
+	s.fit.learnNodes(c)
+	s.fit.learnSize(c.Result.Trace)
+}
+
+func (s *Suite) surveyWorkload(found *survey, name string) error {
+	if slices.ContainsFunc(s.skip, func(family string) bool { return inFamily(name, family) }) {
+		found.leftOut[name] = "skipped on purpose"
+		return nil
+	}
+	if lack := found.lacks(name); lack != "" {
+		found.leftOut[name] = lack
+		return nil
+	}
+	most := mostAttachments
+	if s.search.Endpoint != nil {
+		most = fewAttachments
+	}
+	if limit := found.fit.attachLimit; name == fullNodeWorkload && limit > most {
+		found.blocked[name] = fmt.Sprintf("max_volumes_per_node is %d, and the suite fills a node only up to %d", limit, most)
+		return nil
+	}
+
+	w, c, err := s.runPlain(found, name)
+	// Each of the two expansions may be rounded up once. The second must ask for more than the first gave.
+	for range 2 {
+		if err == nil && !hasVerdict(c) && found.fit.learnExpansion(c.Result.Trace) {
+			w, c, err = s.runPlain(found, name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	switch obstacle, refusal := obstacleIn(c), refusalOfClaim(c.Result.Trace); {
+	case obstacle == nil || hasVerdict(c):
+		found.workloads = append(found.workloads, w)
+	// No capability stands for these modes. A driver says that it lacks them by refusing the volume.
+	case refusal != nil && (name == "block" || name == "many-nodes"):
+		found.leftOut[name] = fmt.Sprintf("CreateVolume refuses it with %s: %s", refusal.Code, refusal.Message)
+	case inFamily(name, "modify"):
+		found.blocked[name] = obstacle.Error() + ". Put a VolumeAttributesClass that the driver takes into the setup"
+	default:
+		found.blocked[name] = obstacle.Error()
+	}
+	return nil
+}
+
+// hasVerdict reports whether a run is a failure or a stall in its own right, whether or not its scenario came to an end.
+func hasVerdict(c *cluster.Cluster) bool {
+	return c.Result.Undecided != nil || slices.ContainsFunc(c.Result.Findings, func(f trace.Finding) bool { return f.Fails(false) })
+}
+
+// refusalOfClaim gives the last answer to CreateVolume, if it says that the driver does not make such a volume.
+func refusalOfClaim(steps trace.Trace) *trace.Failure {
+	for _, step := range slices.Backward(steps) {
+		if step.Kind != trace.CSIReply || step.Verb != "CreateVolume" {
+			continue
+		}
+		final := []string{"InvalidArgument", "OutOfRange", "Unimplemented", "FailedPrecondition"}
+		if step.Failure != nil && slices.Contains(final, step.Failure.Code) {
+			return step.Failure
+		}
+		break
+	}
+	return nil
+}
+
+// obstacleIn says in one line what kept a run from following its scenario, if anything.
+func obstacleIn(c *cluster.Cluster) error {
+	if err := cmp.Or(c.Result.BadInput, c.Abandoned); err != nil || len(c.Result.Failures) == 0 {
+		return err
+	}
+	if len(c.Drivers()) > 0 && !c.Drivers()[0].Provisions {
+		return errors.New("the driver has no CREATE_DELETE_VOLUME, and every workload begins with a new volume")
+	}
+	if err := cmp.Or(unready(c.Result.Trace), lastingError(c.Result.Trace)); err != nil {
+		return err
+	}
+	headline, _, _ := strings.Cut(c.Result.Failures[0], "\n")
+	// A claim's trouble is the cause of its pod's, and a pod's matters only if the pod was waited for.
+	for _, kind := range []string{"pvc", "pod"} {
+		for _, step := range slices.Backward(c.Result.Trace) {
+			for _, event := range step.Events {
+				if event.Object.Kind == kind && event.Type == corev1.EventTypeWarning && (kind == "pvc" || strings.Contains(headline, "pod/")) {
+					return fmt.Errorf("%s: %s: %s", event.Object, event.Reason, event.Message)
+				}
+			}
+		}
+	}
+	return errors.New(headline)
+}
+
+// lastingError tells of the latest call that the driver failed, unless a later one of the same method succeeded.
+func lastingError(steps trace.Trace) error {
+	succeeded := map[string]bool{}
+	for _, step := range slices.Backward(steps) {
+		switch {
+		case step.Kind != trace.CSIReply || step.Fault || succeeded[step.Verb]:
+		case step.Failure == nil:
+			succeeded[step.Verb] = true
+		default:
+			return fmt.Errorf("%s answers %s: %s", step.Verb, step.Failure.Code, step.Failure.Message)
+		}
+	}
+	return nil
+}
+
+// unready tells of a driver whose last answer to Probe keeps the sidecars waiting, of which no Event speaks.
+func unready(steps trace.Trace) error {
+	for _, step := range slices.Backward(steps) {
+		if step.Kind != trace.CSIReply || step.Verb != "Probe" {
+			continue
+		}
+		if step.Failure != nil {
+			return fmt.Errorf("the %s waits for Probe, which answers %s: %s", step.Process, step.Failure.Code, step.Failure.Message)
+		}
+		if answer, _ := step.Response.(*csi.ProbeResponse); answer.GetReady() != nil && !answer.GetReady().GetValue() {
+			return fmt.Errorf("the %s waits for Probe, which answers that the driver is not ready", step.Process)
+		}
+		break
+	}
+	return nil
+}

@@ -1,0 +1,26 @@
+package scenarios
+
+// Always adds your own check, which runs after every step that changes an object or a backend and must return no
+// error. It may read the cluster but not act on it.
+func (c *Cluster) Always(name string, check func() error) { c.inner.Always(name, check) }
+
+// AtRest adds your own check, which must return no error once the scenario is over, faults have stopped and every
+// retry has had its turn.
+func (c *Cluster) AtRest(name string, check func() error) { c.inner.AtRest(name, check) }
+
+// ExpectFinding fails the run unless the check has a finding by its end, and lets that finding pass. In a search,
+// at least one run must have the finding.
+func (c *Cluster) ExpectFinding(check string) { c.inner.ExpectFinding(check) }
+
+// Errorf fails the run, and lets the scenario go on.
+func (c *Cluster) Errorf(format string, args ...any) { c.inner.Errorf(format, args...) }
+
+// FailNow fails the run and ends the scenario.
+func (c *Cluster) FailNow() { c.inner.FailNow() }
+
+// Helper exists for testify, which calls it in every assertion. Failures always name the scenario's own line.
+func (c *Cluster) Helper() { c.inner.Helper() }
+
+// Rejectf ends the run as bad input, which is neither a pass nor a failure. Package assertions uses it for a name
+// that cannot occur.
+func (c *Cluster) Rejectf(format string, args ...any) { c.inner.Rejectf(format, args...) }

@@ -1,0 +1,82 @@
+package scenarios
+
+import (
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// RuleOption changes which steps a hold or a fault applies to, or its error.
+type RuleOption func(*rule)
+
+type rule struct {
+	counts  cluster.Counts
+	message string
+}
+
+// Skip lets the first n matching steps pass.
+func Skip(n int) RuleOption { return func(r *rule) { r.counts.Skip = n } }
+
+// Times applies a hold or a fault to n steps. Zero means all of them, until Release.
+func Times(n int) RuleOption { return func(r *rule) { r.counts.Times = n } }
+
+// Message sets the text of a fault's error.
+func Message(text string) RuleOption { return func(r *rule) { r.message = text } }
+
+func (r rule) with(options []RuleOption) rule {
+	for _, option := range options {
+		option(&r)
+	}
+	return r
+}
+
+// Hold keeps back every step that the selector picks, until Release. Holding a watch event also holds the later
+// events of that watch. A hold that never catches a step is an error.
+func (c *Cluster) Hold(step string, options ...RuleOption) {
+	c.inner.Hold(step, rule{}.with(options).counts)
+}
+
+// Fail makes the next step that the selector picks fail: a request before its effect, a reply after it. A fault that
+// never fires is an error.
+//
+// The code is a gRPC code for a CSI call, a reason such as "Timeout" for an API call, and "Closed" or "Expired" for a
+// watch. An empty code picks the usual one.
+func (c *Cluster) Fail(step, code string, options ...RuleOption) {
+	r := rule{counts: cluster.Counts{Times: 1}}.with(options)
+	c.inner.Fail(step, trace.Failure{Code: code, Message: r.message}, r.counts)
+}
+
+// Release ends the holds and faults that were set with this selector. With "" it ends all of them.
+func (c *Cluster) Release(step string) { c.inner.Release(step) }
+
+// Processes lists the cluster's processes, whether or not they are running.
+func (c *Cluster) Processes() []string { return c.inner.Processes() }
+
+// Crash kills a process. Its memory is lost, and it stays down until Start.
+func (c *Cluster) Crash(process string) { c.inner.Crash(process) }
+
+// Start starts a process that has crashed.
+func (c *Cluster) Start(process string) { c.inner.Start(process) }
+
+// Freeze suspends a process until Thaw, as SIGSTOP or a paused machine would. The process keeps its memory, and the
+// clock goes on without it. Drivers and kubelets cannot be frozen.
+func (c *Cluster) Freeze(process string) { c.inner.Freeze(process) }
+
+// Thaw lets a frozen process go on from where it was.
+func (c *Cluster) Thaw(process string) { c.inner.Thaw(process) }
+
+// AddNode starts a new machine, whose kubelet registers it.
+func (c *Cluster) AddNode(name string) { c.inner.AddNode(name) }
+
+// StopNode cuts a machine's power. Its kubelet, plugins, containers and mounts are gone, but its disks stay attached.
+// The control plane notices after 50 seconds.
+func (c *Cluster) StopNode(name string) { c.inner.StopNode(name) }
+
+// StartNode boots a machine that was stopped.
+func (c *Cluster) StartNode(name string) { c.inner.StartNode(name) }
+
+// DeleteNode destroys a machine, which frees its disks, and deletes its Node. To delete only the object, use Delete.
+func (c *Cluster) DeleteNode(name string) { c.inner.DeleteNode(name) }
+
+// ChangeBackend calls a function that changes a driver's storage without the driver's knowledge, as an administrator
+// might. The driver is not blamed for what its Backend shows afterwards.
+func (c *Cluster) ChangeBackend(change func()) { c.inner.ChangeBackend(change) }

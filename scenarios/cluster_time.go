@@ -1,0 +1,35 @@
+package scenarios
+
+import (
+	"time"
+
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Step takes the next step that is not held, and reports whether there was one.
+func (c *Cluster) Step() bool { return c.inner.Step() }
+
+// Take takes the oldest waiting step that the selector picks, even if it is held. Use it to let held steps through
+// one at a time.
+func (c *Cluster) Take(step string) { c.inner.Take(step) }
+
+// Until runs up to and including the next step that the selector picks.
+func (c *Cluster) Until(step string) { c.inner.Until(step) }
+
+// Advance moves the clock by d, and takes steps as they come.
+func (c *Cluster) Advance(d time.Duration) { c.inner.Advance(d) }
+
+// Settle runs until only held steps, resyncs and retries that keep failing in the same way remain, for at most 30
+// virtual minutes. It returns a line for each call that is still being retried. It never lets a held call time out;
+// Advance does that.
+func (c *Cluster) Settle() (retrying []string) { return c.inner.Settle() }
+
+// Wait runs until check passes:
+//
+//	c.Wait(time.Minute, func() { assertions.Gone(c, "pv") })
+//
+// If check still fails after limit, that failure ends the scenario. In check, use testify's assert and not require.
+func (c *Cluster) Wait(limit time.Duration, check func()) { c.inner.Wait(limit, check) }
+
+// Trace returns the steps taken so far.
+func (c *Cluster) Trace() trace.Trace { return c.inner.Trace() }

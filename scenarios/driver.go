@@ -1,0 +1,48 @@
+package scenarios
+
+import (
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/csisim/csisim/internal/output"
+	"github.com/csisim/csisim/internal/suite"
+	"github.com/csisim/csisim/sim/explore"
+)
+
+// TestDriver takes the first driver that setup installs through the stock workloads, in many orders and with faults,
+// and logs a verdict for each check. Failures are saved and run again as by Explore. A suite that is undecided fails
+// the test too.
+//
+// If the driver needs parameters or secrets, setup also applies a StorageClass, which the workloads' classes copy.
+// If setup applies a claim, the workloads' claims get its size, access mode and volume mode.
+func TestDriver(t testing.TB, setup func(*Cluster), options ...Option) *explore.Report {
+	t.Helper()
+	s := searchSettings(t, options)
+	guard := output.Guard{NoForceFlag: true}
+	stock := suite.OfFunc(internal(setup), s.skip, s.Options)
+	if err := guard.Check("scenarios.JUnit", s.junit, output.JUnit); err != nil {
+		t.Fatal(err)
+	}
+	if err := stock.BadInput(); err != nil {
+		t.Fatal(err)
+	}
+	// Every check gets its verdict, even while a saved failure still fails.
+	rerunSaved(t, stock.Search())
+	report := runBeforeTimeout(t, stock.Campaign(s.campaign(t, stock, suite.DefaultRuns)))
+
+	var text strings.Builder
+	_ = stock.WriteVerdicts(&text, report) // A Builder takes every write.
+	t.Log("\n" + text.String())
+	if report.Diverged > 0 {
+		t.Log("A run that diverged cannot be repeated. Have the fake count its ids instead of drawing them, and sort what it lists from a map.")
+	}
+	reportSearch(t, report)
+	if s.junit != "" {
+		err := guard.Write(s.junit, output.JUnit, func(w io.Writer) error { return stock.WriteJUnit(w, report) })
+		if err != nil {
+			t.Error(err)
+		}
+	}
+	return report
+}
