@@ -13,30 +13,36 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/dev/scripttest"
+	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/internal/version"
-	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 // play runs commands, parted by semicolons, over the manifests of testdata/objects.txtar.
-func play(t *testing.T, commands string, options ...scenarios.Option) trace.Trace {
+func play(t *testing.T, commands string) trace.Trace {
+	t.Helper()
+	return playWith(t, cluster.Config{}, commands)
+}
+
+func playWith(t *testing.T, config cluster.Config, commands string) trace.Trace {
 	t.Helper()
 	objects, err := os.ReadFile("testdata/objects.txtar")
 	require.NoError(t, err)
 	lines := regexp.MustCompile(`\s*;\s*`).ReplaceAllString(commands, "\n")
-	script, err := scenarios.Parse("test.txtar", scripttest.WithoutUnusedFiles(append([]byte(lines+"\n"), objects...)))
+	loaded, err := script.Parse("test.txtar", scripttest.WithoutUnusedFiles(append([]byte(lines+"\n"), objects...)))
 	require.NoError(t, err)
-	return playScript(t, script, options...)
+	return playScript(t, config, loaded)
 }
 
-func playScript(t testing.TB, script *scenarios.Script, options ...scenarios.Option) trace.Trace {
+func playScript(t testing.TB, config cluster.Config, loaded *script.Script) trace.Trace {
 	t.Helper()
 	finished := false
-	result := scenarios.Play(func(c *scenarios.Cluster) {
-		script.Scenario(c)
+	result := cluster.Play(config, func(c *cluster.Cluster) {
+		loaded.Scenario(c)
 		finished = true
-	}, options...)
+	})
 	require.NoError(t, result.BadInput)
 	// A run that gets nowhere is undecided, and the checks must still be silent about it.
 	if result.Undecided != nil {
@@ -139,9 +145,9 @@ func TestRepeatedCall(t *testing.T) {
 }
 
 func TestStaleFinalizerPatch(t *testing.T) {
-	script, err := scenarios.Load("detach")
+	loaded, err := script.Load("detach")
 	require.NoError(t, err)
-	steps := playScript(t, script)
+	steps := playScript(t, cluster.Config{}, loaded)
 	// The attacher's version decides whether it brings a finalizer back, so the test does.
 	patchedWith := func(attempt func(stored []string) []string) []string {
 		var stored []string
@@ -188,17 +194,17 @@ func TestScenariosHaveOnlyKnownFindings(t *testing.T) {
 	files, err := filepath.Glob("../scenarios/testdata/scripts/*.txtar")
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
-	for _, name := range append(scenarios.Bundled(), files...) {
+	for _, name := range append(script.Bundled(), files...) {
 		t.Run(filepath.Base(name), func(t *testing.T) {
-			script, err := scenarios.Load(name)
+			loaded, err := script.Load(name)
 			require.NoError(t, err)
-			for _, options := range [][]scenarios.Option{nil, {scenarios.Seed(1)}, {scenarios.Seed(2)}} {
+			for _, config := range []cluster.Config{{}, {Seed: new(uint64(1))}, {Seed: new(uint64(2))}} {
 				// Under a seed a script's expectation may fail, which ends the run before it comes to rest.
 				finished := false
-				steps := scenarios.Play(func(c *scenarios.Cluster) {
-					script.Scenario(c)
+				steps := cluster.Play(config, func(c *cluster.Cluster) {
+					loaded.Scenario(c)
 					finished = true
-				}, options...).Trace
+				}).Trace
 				findings := assertions.Audit(steps, finished)
 				assert.Equal(t, findings, assertions.Audit(steps, finished))
 				for _, f := range findings {
@@ -241,7 +247,7 @@ func TestUnchecked(t *testing.T) {
 func TestSameEnd(t *testing.T) {
 	const lifecycle = running + "delete pod/web pvc/data; settle"
 	reference := play(t, running)
-	assert.Empty(t, assertions.SameEnd(play(t, "fail attacher ControllerPublishVolume --reply; "+running, scenarios.Seed(1)), reference))
+	assert.Empty(t, assertions.SameEnd(playWith(t, cluster.Config{Seed: new(uint64(1))}, "fail attacher ControllerPublishVolume --reply; "+running), reference))
 	assert.Empty(t, assertions.SameEnd(play(t, lifecycle), reference), "the user did more")
 	assert.Empty(t, assertions.SameEnd(play(t, running+"node replace node-1; advance 10m"), reference), "a node went")
 	assert.Empty(t, assertions.SameEnd(play(t, "apply delayed.yaml data.yaml"), play(t, "apply class.yaml data.yaml")), "the class was another")
@@ -265,9 +271,9 @@ func TestSameEnd(t *testing.T) {
 func BenchmarkAudit(b *testing.B) {
 	for _, name := range []string{"lifecycle", "detach", "statefulset"} {
 		b.Run(name, func(b *testing.B) {
-			script, err := scenarios.Load(name)
+			loaded, err := script.Load(name)
 			require.NoError(b, err)
-			steps := playScript(b, script)
+			steps := playScript(b, cluster.Config{}, loaded)
 			b.ReportAllocs()
 			for b.Loop() {
 				assertions.Audit(steps, true)

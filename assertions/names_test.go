@@ -9,6 +9,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/scenarios"
 )
 
@@ -91,9 +93,9 @@ func TestAMisspeltNeverIsBadInput(t *testing.T) {
 		"expect never binder update pvc/dta":            `did you mean "pvc/data"?`,
 		"expect no-event pvc/data ProvisioningSuceeded": `did you mean "ProvisioningSucceeded"?`,
 	} {
-		script, err := scenarios.Parse("never.txtar", []byte("apply app.yaml\nsettle\n"+line+"\n-- app.yaml --"+workloads))
+		loaded, err := script.Parse("never.txtar", []byte("apply app.yaml\nsettle\n"+line+"\n-- app.yaml --"+workloads))
 		require.NoError(t, err)
-		result := scenarios.Play(script.Scenario)
+		result := cluster.Play(cluster.Config{}, loaded.Scenario)
 		assert.ErrorContains(t, result.BadInput, "never.txtar:3: ")
 		assert.ErrorContains(t, result.BadInput, want)
 	}

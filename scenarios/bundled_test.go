@@ -9,13 +9,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/scenarios"
 )
 
 var seeds = flag.Uint64("seeds", 3, "how many seeds TestSameSeedSameTrace tries on each bundled scenario")
 
 func TestBundledScenariosPass(t *testing.T) {
-	for _, name := range scenarios.Bundled() {
+	for _, name := range script.Bundled() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			runBundled(t, name)
@@ -25,7 +26,7 @@ func TestBundledScenariosPass(t *testing.T) {
 
 func TestSameSeedSameTrace(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	for _, name := range scenarios.Bundled() {
+	for _, name := range script.Bundled() {
 		t.Run(name, func(t *testing.T) {
 			traceOf := func(seed uint64, cores int) []byte {
 				runtime.GOMAXPROCS(cores)
@@ -59,14 +60,14 @@ func firstDifference(a, b []byte) string {
 }
 
 func BenchmarkBundled(b *testing.B) {
-	for _, name := range scenarios.Bundled() {
+	for _, name := range script.Bundled() {
 		b.Run(name, func(b *testing.B) {
-			script, err := scenarios.Load(name)
+			loaded, err := scenarios.Load(name)
 			require.NoError(b, err)
 			var steps int
 			for b.Loop() {
 				// Run would log each run's known findings.
-				result := scenarios.Play(script.Scenario)
+				result := scenarios.Play(loaded.Scenario)
 				require.True(b, result.Passed())
 				steps = len(result.Trace)
 			}

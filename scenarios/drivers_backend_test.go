@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -41,7 +42,7 @@ func losingAttachments(delay, advance time.Duration, podRunsAt *time.Duration) f
 		c.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}],
   containers: [{name: app, image: app, volumeMounts: [{name: data, mountPath: /data}]}]}}`)
 		c.Settle()
-		*podRunsAt = time.Since(trace.Epoch)
+		*podRunsAt = time.Since(tracedata.Epoch)
 		if delay > 0 {
 			time.AfterFunc(delay, func() { lost.Store(true) })
 		}

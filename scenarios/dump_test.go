@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/repl"
 	"github.com/csisim/csisim/scenarios"
 )
 
@@ -172,7 +173,7 @@ func TestExportedObjectsAreOtherwiseAppliedAsNew(t *testing.T) {
 func TestASessionOnADumpIsSavedWithIt(t *testing.T) {
 	script, err := scenarios.Load(stuckDump)
 	require.NoError(t, err)
-	session, opening, err := scenarios.NewSession(script)
+	session, opening, err := repl.NewSession(script.Script)
 	require.NoError(t, err)
 	assert.Contains(t, opening, "Multi-Attach")
 	file := filepath.Join(t.TempDir(), "saved.txtar")

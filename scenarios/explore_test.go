@@ -17,6 +17,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/internal/campaign"
+	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/search"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
@@ -29,9 +32,9 @@ func TestASubjectsDigestFollowsTheFilesThatWereRead(t *testing.T) {
 	for _, name := range []string{folder, filepath.Join(folder, "script")} {
 		digestWith := func(object string) string {
 			require.NoError(t, os.WriteFile(filepath.Join(folder, "map.yaml"), []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: "+object+"}}"), 0o600))
-			script, err := scenarios.Load(name)
+			loaded, err := scenarios.Load(name)
 			require.NoError(t, err)
-			return script.Subject().(interface{ Digest() string }).Digest()
+			return loaded.Subject().Digest()
 		}
 		first := digestWith("a")
 		assert.NotEqual(t, first, digestWith("b"), name)
@@ -52,9 +55,9 @@ func (s *spy) Error(args ...any)                 { s.failed = true; s.Log(args..
 func (s *spy) Errorf(format string, args ...any) { s.Error(fmt.Sprintf(format, args...)) }
 
 func search(t *testing.T, text string, runs int, options ...scenarios.Option) *explore.Report {
-	script, err := scenarios.Parse("testdata/s", []byte(text))
+	loaded, err := scenarios.Parse("testdata/s", []byte(text))
 	require.NoError(t, err)
-	report, err := explore.Campaign{Subject: script.Subject(options...), Seed: 1, Runs: runs}.Run(t.Context())
+	report, err := campaign.Campaign{Subject: loaded.Subject(options...), Seed: 1, Runs: runs}.Run(t.Context())
 	require.NoError(t, err)
 	return report
 }
@@ -168,7 +171,7 @@ spec: {storageClassName: standard, accessModes: [ReadWriteOnce], capacity: {stor
 }
 
 func TestExpectFinding(t *testing.T) {
-	const script = "apply claim.yaml\ndelete pvc/data\nexpect finding %s\n"
+	const loaded = "apply claim.yaml\ndelete pvc/data\nexpect finding %s\n"
 	assert.Equal(t, explore.Passed, search(t, fmt.Sprintf(script, "repeated-call"), 20).Verdict())
 	assert.Equal(t, explore.Failed, search(t, fmt.Sprintf(script, "mount-leak"), 5).Verdict())
 	assert.Equal(t, []string{"testdata/s:3: the run has no volume-leak finding"}, play(fmt.Sprintf(script, "volume-leak")).Failures)
@@ -185,16 +188,16 @@ func TestASavedFailureThatNoLongerAppliesIsUndecided(t *testing.T) {
 
 func TestAMistakeInTheScenarioEndsTheSearch(t *testing.T) {
 	for _, line := range []string{"delete pvc/dta", "hold attacher patch va", "crash provisoner"} {
-		script, err := scenarios.Parse("testdata/s", []byte("apply claim.yaml\n"+line+"\nsettle\n"))
+		loaded, err := scenarios.Parse("testdata/s", []byte("apply claim.yaml\n"+line+"\nsettle\n"))
 		require.NoError(t, err)
-		assert.ErrorContains(t, script.Subject().Run(sim.Seeded(1)).BadInput, "testdata/s:2: ", line)
+		assert.ErrorContains(t, loaded.Subject().Run(sim.Seeded(1)).BadInput, "testdata/s:2: ", line)
 	}
 }
 
 func TestTheSweepPutsOneFaultAtEachStep(t *testing.T) {
-	script, err := scenarios.Parse("testdata/s", []byte("apply claim.yaml\n"))
+	loaded, err := scenarios.Parse("testdata/s", []byte("apply claim.yaml\n"))
 	require.NoError(t, err)
-	subject := script.Subject()
+	subject := loaded.Subject()
 	crashedAfter, lost := map[int]bool{}, 0
 	for _, stream := range subject.Sweep() {
 		outcome := subject.Run(sim.Replay(stream))
@@ -216,19 +219,19 @@ func TestTheSweepPutsOneFaultAtEachStep(t *testing.T) {
 		}
 	}
 	assert.Equal(t, replies, lost)
-	assert.Empty(t, script.Subject(scenarios.NoFaults()).Sweep())
+	assert.Empty(t, loaded.Subject(scenarios.NoFaults()).Sweep())
 }
 
 func TestBundledScenariosPassWhenExplored(t *testing.T) {
-	for _, name := range scenarios.Bundled() {
+	for _, name := range script.Bundled() {
 		t.Run(name, func(t *testing.T) {
-			script, err := scenarios.Load(name)
+			loaded, err := scenarios.Load(name)
 			require.NoError(t, err)
-			report, err := explore.Campaign{Subject: script.Subject(), Seed: 1, Runs: int(*seeds), ReplayAll: true}.Run(t.Context())
+			report, err := campaign.Campaign{Subject: loaded.Subject(), Seed: 1, Runs: int(*seeds), ReplayAll: true}.Run(t.Context())
 			require.NoError(t, err)
 			assert.Empty(t, failing(report))
 			assert.Empty(t, report.Troubles)
-			assert.Empty(t, script.Subject().Run(sim.Replay(nil)).Inapplicable, "the plain order can follow the scenario")
+			assert.Empty(t, loaded.Subject().Run(sim.Replay(nil)).Inapplicable, "the plain order can follow the scenario")
 		})
 	}
 }
@@ -238,7 +241,7 @@ func TestGeneratedWorkloadsRepeatAndReachEveryFault(t *testing.T) {
 	if testing.Short() {
 		runs = 10
 	}
-	report, err := explore.Campaign{Subject: generated(t), Seed: 1, Runs: runs, ReplayAll: true}.Run(t.Context())
+	report, err := campaign.Campaign{Subject: generated(t), Seed: 1, Runs: runs, ReplayAll: true}.Run(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, failing(report))
 	assert.Empty(t, report.Troubles)
@@ -247,8 +250,8 @@ func TestGeneratedWorkloadsRepeatAndReachEveryFault(t *testing.T) {
 	}
 }
 
-func generated(t testing.TB, themes ...string) explore.Subject {
-	subject, err := scenarios.Generated(themes)
+func generated(t testing.TB, themes ...string) search.Subject {
+	subject, err := search.Generated(themes, search.Options{})
 	require.NoError(t, err)
 	return subject
 }

@@ -15,6 +15,9 @@ import (
 
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/driver/faulty"
+	"github.com/csisim/csisim/internal/campaign"
+	"github.com/csisim/csisim/internal/search"
+	"github.com/csisim/csisim/internal/suite"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
@@ -22,36 +25,36 @@ import (
 )
 
 // withoutShrinking saves the seconds that each finding's script would cost.
-type withoutShrinking struct{ explore.Subject }
+type withoutShrinking struct{ search.Subject }
 
-func (withoutShrinking) Reproduce([]uint32, trace.Finding, <-chan struct{}) (explore.Reproduction, error) {
-	return explore.Reproduction{}, errors.New("not shrunk")
+func (withoutShrinking) Reproduce([]uint32, trace.Finding, <-chan struct{}) (search.Reproduction, error) {
+	return search.Reproduction{}, errors.New("not shrunk")
 }
 
 // suiteOn installs the driver as a user's, so that the search cannot know it for a mock.
-func suiteOn(bug faulty.Bug, config driver.MockConfig) explore.Subject {
-	return withoutShrinking{scenarios.NewSuite(func(c *scenarios.Cluster) { c.Install(bug.Driver(config)) }).Subject()}
+func suiteOn(bug faulty.Bug, config driver.MockConfig) search.Subject {
+	return withoutShrinking{scenarios.NewSuite(func(c *scenarios.Cluster) { c.Install(bug.Driver(config)) })}
 }
 
 // catch searches until one of the bug's checks fires, and requires that only the driver is blamed on the way.
-func catch(t testing.TB, bug faulty.Bug, campaign explore.Campaign) explore.Finding {
-	campaign.Runs = scenarios.SuiteRuns
-	campaign.StopWhen = func(f trace.Finding) bool { return f.Fails(false) && slices.Contains(bug.Checks, f.Check) }
-	return blameDriver(t, bug, campaign)
+func catch(t testing.TB, bug faulty.Bug, c campaign.Campaign) explore.Finding {
+	c.Runs = suite.DefaultRuns
+	c.StopWhen = func(f trace.Finding) bool { return f.Fails(false) && slices.Contains(bug.Checks, f.Check) }
+	return blameDriver(t, bug, c)
 }
 
 // blameDriver gives a campaign's first finding of one of the bug's checks.
-func blameDriver(t testing.TB, bug faulty.Bug, campaign explore.Campaign) explore.Finding {
-	report, err := campaign.Run(t.Context())
+func blameDriver(t testing.TB, bug faulty.Bug, c campaign.Campaign) explore.Finding {
+	report, err := c.Run(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, report.Troubles)
 	for _, finding := range report.Findings {
 		if finding.Fails {
-			assert.Equal(t, "driver", finding.Blame, "seed %d, run %d: %s", campaign.Seed, finding.FirstRun, finding.Message)
+			assert.Equal(t, "driver", finding.Blame, "seed %d, run %d: %s", c.Seed, finding.FirstRun, finding.Message)
 		}
 	}
 	at := slices.IndexFunc(report.Findings, func(f explore.Finding) bool { return f.Fails && slices.Contains(bug.Checks, f.Check) })
-	require.GreaterOrEqual(t, at, 0, "seed %d found none of %v", campaign.Seed, bug.Checks)
+	require.GreaterOrEqual(t, at, 0, "seed %d found none of %v", c.Seed, bug.Checks)
 	return report.Findings[at]
 }
 
@@ -67,12 +70,12 @@ func TestSuiteCatchesEachDriverBug(t *testing.T) {
 		t.Run(bug.Name, func(t *testing.T) {
 			subject := suiteOn(bug, driver.MockConfig{})
 			if slices.Contains(needWorkloads, bug.Name) {
-				catch(t, bug, explore.Campaign{Subject: subject, Seed: 5})
+				catch(t, bug, campaign.Campaign{Subject: subject, Seed: 5})
 				return
 			}
 			// Every fourth run is the sweep's, so this holds for any seed at a quarter of the cost.
 			sweep := subject.Sweep()
-			require.LessOrEqual(t, 4*len(sweep), scenarios.SuiteRuns)
+			require.LessOrEqual(t, 4*len(sweep), suite.DefaultRuns)
 			assert.True(t, slices.ContainsFunc(sweep, func(choices []uint32) (caught bool) {
 				for _, finding := range subject.Run(sim.Replay(choices)).Findings {
 					if finding.Fails(false) {
@@ -92,7 +95,7 @@ func TestASavedFailureNamesItsDriverBug(t *testing.T) {
 	script, err := scenarios.Parse("bug.txtar", []byte("driver --bug "+bug.Name+" --attach-limit 20\n"))
 	require.NoError(t, err)
 	// Hiding the other findings keeps them from being shrunk too.
-	found := catch(t, bug, explore.Campaign{Subject: onlyCheck{script.Suite().Subject(), "not-idempotent"}, Seed: 5})
+	found := catch(t, bug, campaign.Campaign{Subject: onlyCheck{script.Suite(), "not-idempotent"}, Seed: 5})
 	require.Empty(t, found.Problem)
 	assert.Contains(t, string(found.Script), "\ndriver mock.csi.io --bug="+bug.Name+" --attach-limit=20\n")
 
@@ -104,11 +107,11 @@ func TestASavedFailureNamesItsDriverBug(t *testing.T) {
 }
 
 type onlyCheck struct {
-	explore.Subject
+	search.Subject
 	check string
 }
 
-func (o onlyCheck) Run(choices *sim.Choices) explore.Outcome {
+func (o onlyCheck) Run(choices *sim.Choices) search.Outcome {
 	outcome := o.Subject.Run(choices)
 	outcome.Findings = slices.DeleteFunc(outcome.Findings, func(f trace.Finding) bool { return f.Check != o.check })
 	return outcome
@@ -159,7 +162,7 @@ func BenchmarkDriverBugs(b *testing.B) {
 				runs, found = nil, nil
 				subject := suiteOn(bug, driver.MockConfig{})
 				for seed := range uint64(5) {
-					finding := catch(b, bug, explore.Campaign{Subject: subject, Seed: seed + 1})
+					finding := catch(b, bug, campaign.Campaign{Subject: subject, Seed: seed + 1})
 					runs, found = append(runs, finding.FirstRun), append(found, fmt.Sprint(finding.FirstRun, " ", finding.Check))
 				}
 			}
@@ -176,7 +179,7 @@ func BenchmarkDriverBlame(b *testing.B) {
 	for _, bug := range faulty.Bugs() {
 		b.Run(bug.Name, func(b *testing.B) {
 			for seed := uint64(1); b.Loop(); seed++ {
-				blameDriver(b, bug, explore.Campaign{Subject: suiteOn(bug, driver.MockConfig{}), Seed: seed, Runs: scenarios.SuiteRuns})
+				blameDriver(b, bug, campaign.Campaign{Subject: suiteOn(bug, driver.MockConfig{}), Seed: seed, Runs: suite.DefaultRuns})
 			}
 		})
 	}
@@ -197,7 +200,7 @@ var correctMocks = []struct {
 }
 
 func requireSuitePasses(t testing.TB, config driver.MockConfig, seed uint64, runs int) {
-	report, err := explore.Campaign{Subject: suiteOn(faulty.Bug{}, config), Seed: seed, Runs: runs}.Run(t.Context())
+	report, err := campaign.Campaign{Subject: suiteOn(faulty.Bug{}, config), Seed: seed, Runs: runs}.Run(t.Context())
 	require.NoError(t, err)
 	for _, finding := range report.Findings {
 		assert.False(t, finding.Fails, "seed %d, run %d: %s (blame: %s): %s", seed, finding.FirstRun, finding.Check, finding.Blame, finding.Message)
@@ -217,7 +220,7 @@ func BenchmarkCorrectMocks(b *testing.B) {
 	for _, mock := range correctMocks {
 		b.Run(mock.name, func(b *testing.B) {
 			for seed := uint64(1); b.Loop(); seed++ {
-				requireSuitePasses(b, mock.config, seed, scenarios.SuiteRuns)
+				requireSuitePasses(b, mock.config, seed, suite.DefaultRuns)
 			}
 		})
 	}

@@ -10,16 +10,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/scenarios"
 )
 
 var mutatedScripts = flag.Int("mutations", 1000, "how many mutated scripts to parse")
 
 func TestSeveralFilesAreOneScenario(t *testing.T) {
-	script, err := scenarios.Load("testdata/pod.yaml", "testdata/claim.yaml")
+	loaded, err := scenarios.Load("testdata/pod.yaml", "testdata/claim.yaml")
 	require.NoError(t, err)
 	var story strings.Builder
-	require.NoError(t, scenarios.Run(t, script.Scenario).Trace.WriteStory(&story, false))
+	require.NoError(t, scenarios.Run(t, loaded.Scenario).Trace.WriteStory(&story, false))
 	assert.Contains(t, story.String(), "pod/web is Running")
 
 	for _, other := range []string{"leak", "bundled/leak.txtar"} {
@@ -57,8 +58,8 @@ func checkScript(t *testing.T, text string) (read bool) {
 }
 
 func bundledTexts(t testing.TB) (texts []string) {
-	for _, name := range scenarios.Bundled() {
-		text, err := scenarios.BundledText(name)
+	for _, name := range script.Bundled() {
+		text, err := script.BundledText(name)
 		require.NoError(t, err)
 		texts = append(texts, string(text))
 	}

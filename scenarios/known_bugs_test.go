@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/csisim/csisim/internal/campaign"
+	"github.com/csisim/csisim/internal/search"
 	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim"
@@ -29,21 +31,21 @@ var knownBugs = []knownBug{
 
 // only hides the other bugs, so that they are not shrunk too.
 type only struct {
-	explore.Subject
+	search.Subject
 	bug string
 }
 
-func (o only) Run(choices *sim.Choices) explore.Outcome {
+func (o only) Run(choices *sim.Choices) search.Outcome {
 	outcome := o.Subject.Run(choices)
 	outcome.Findings = slices.DeleteFunc(outcome.Findings, func(f trace.Finding) bool { return f.Bug != o.bug })
 	return outcome
 }
 
-func (bug knownBug) search(t testing.TB, campaign explore.Campaign, options ...scenarios.Option) *explore.Report {
+func (bug knownBug) search(t testing.TB, c campaign.Campaign, options ...scenarios.Option) *explore.Report {
 	script, err := scenarios.Load(bug.input)
 	require.NoError(t, err)
-	campaign.Subject = only{script.Subject(append(options, bug.options...)...), bug.name}
-	report, err := campaign.Run(t.Context())
+	c.Subject = only{script.Subject(append(options, bug.options...)...), bug.name}
+	report, err := c.Run(t.Context())
 	require.NoError(t, err)
 	require.Zero(t, report.Diverged)
 	return report
@@ -51,7 +53,7 @@ func (bug knownBug) search(t testing.TB, campaign explore.Campaign, options ...s
 
 // first searches up to the first run that has the bug, and shrinks that.
 func (bug knownBug) first(t testing.TB, seed uint64) []explore.Finding {
-	return bug.search(t, explore.Campaign{Seed: seed, Runs: bug.within, Strict: true, StopWhen: func(trace.Finding) bool { return true }}).Findings
+	return bug.search(t, campaign.Campaign{Seed: seed, Runs: bug.within, Strict: true, StopWhen: func(trace.Finding) bool { return true }}).Findings
 }
 
 func TestKnownBugsAreFoundShrunkAndReplayed(t *testing.T) {
@@ -110,7 +112,7 @@ func BenchmarkStrategies(b *testing.B) {
 			{"uniform", schedule.Uniform}, {"priorities", schedule.Priorities}, {"starvation", schedule.Starvation}, {"mixed", schedule.Mixed},
 		} {
 			b.Run(bug.name+"/"+strategy.name, func(b *testing.B) {
-				report := bug.search(b, explore.Campaign{Seed: 1, Runs: 1000}, scenarios.OnlyOrder(strategy.order))
+				report := bug.search(b, campaign.Campaign{Seed: 1, Runs: 1000}, scenarios.OnlyOrder(strategy.order))
 				hits := 0
 				for _, found := range report.Findings {
 					hits += found.Count
@@ -125,7 +127,7 @@ func BenchmarkStrategies(b *testing.B) {
 func BenchmarkExplore(b *testing.B) {
 	lifecycle, err := scenarios.Load("lifecycle")
 	require.NoError(b, err)
-	for name, subject := range map[string]explore.Subject{"lifecycle": lifecycle.Subject(), "generated": generated(b, "basic")} {
+	for name, subject := range map[string]search.Subject{"lifecycle": lifecycle.Subject(), "generated": generated(b, "basic")} {
 		b.Run(name, func(b *testing.B) {
 			var runs, steps uint64
 			for ; b.Loop(); runs++ {

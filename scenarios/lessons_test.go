@@ -8,8 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/csisim/csisim/scenarios"
 )
 
 // lessons holds what each lesson promises, as patterns for what csisim run prints besides the
@@ -33,11 +31,11 @@ var lessons = map[string]struct{ asWritten, changed string }{
 var suggestedChange = regexp.MustCompile("Try this: change `([^`]+)` to `([^`]+)`")
 
 func TestLessonsKeepTheirPromises(t *testing.T) {
-	names := slices.DeleteFunc(scenarios.Bundled(), func(name string) bool { return !strings.HasPrefix(name, "lesson-") })
+	names := slices.DeleteFunc(script.Bundled(), func(name string) bool { return !strings.HasPrefix(name, "lesson-") })
 	require.Len(t, names, len(lessons))
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
-			data, err := scenarios.BundledText(name)
+			data, err := script.BundledText(name)
 			require.NoError(t, err)
 			var narration, commands string
 			for line := range strings.Lines(string(data)) {
@@ -72,7 +70,7 @@ func TestLessonsKeepTheirPromises(t *testing.T) {
 
 func printed(t *testing.T, script string) string {
 	t.Helper()
-	result := play(script)
+	result := play(loaded)
 	require.NoError(t, result.BadInput)
 	// A learner's change may leave the claim waiting for good.
 	if result.Undecided != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/csisim/csisim/internal/search"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim"
 )
@@ -23,9 +24,9 @@ var (
 // tripLogs gives what some sidecars logged in an explored run, with its faults, of a generated workload.
 func tripLogs(t testing.TB, seed uint64) (name string, text []byte) {
 	sidecars := [][]string{{"provisioner", "attacher"}, {"provisioner"}, {"attacher"}}[seed%3]
-	subject, err := scenarios.Generated([]string{"basic", "clone", "capacity"})
+	subject, err := search.Generated([]string{"basic", "clone", "capacity"}, search.Options{KeepLogs: true})
 	require.NoError(t, err)
-	steps := scenarios.WithLogs(subject).Run(sim.Seeded(seed)).Trace
+	steps := subject.Run(sim.Seeded(seed)).Trace
 	var log bytes.Buffer
 	for _, step := range steps {
 		for _, line := range step.Logs {

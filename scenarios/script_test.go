@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/scenarios"
 )
 
@@ -26,11 +27,11 @@ func TestScripts(t *testing.T) {
 
 // play runs a script that lies next to testdata/claim.yaml.
 func play(text string) scenarios.Result {
-	script, err := scenarios.Parse("testdata/s", []byte(text))
+	loaded, err := scenarios.Parse("testdata/s", []byte(text))
 	if err != nil {
 		return scenarios.Result{BadInput: err}
 	}
-	return scenarios.Play(script.Scenario)
+	return scenarios.Play(loaded.Scenario)
 }
 
 func TestBadInputNamesFileLineAndCause(t *testing.T) {
@@ -86,7 +87,7 @@ func TestDocsHaveTheScriptReference(t *testing.T) {
 	const path = "../docs/scripts.md"
 	page, err := os.ReadFile(path)
 	require.NoError(t, err)
-	want := scenarios.Reference()
+	want := script.Reference()
 	if *update {
 		require.NoError(t, os.WriteFile(path, []byte(want), 0o644))
 		return

@@ -17,6 +17,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/campaign"
+	"github.com/csisim/csisim/internal/suite"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/explore"
 )
@@ -37,13 +39,13 @@ func onlyWorkloads(families ...string) scenarios.Option {
 var workloadFiles, _ = filepath.Glob("suite/*.txtar")
 
 // runSuite makes the plain runs and one more, and gives the report with its table.
-func runSuite(t *testing.T, suite *scenarios.Suite) (*explore.Report, string) {
-	campaign := suite.Campaign(explore.Campaign{Seed: 1, Runs: 1})
-	campaign.Subject = withoutShrinking{campaign.Subject}
-	report, err := campaign.Run(t.Context())
+func runSuite(t *testing.T, stock *suite.Suite) (*explore.Report, string) {
+	c := stock.Campaign(campaign.Campaign{Seed: 1, Runs: 1})
+	c.Subject = withoutShrinking{c.Subject}
+	report, err := c.Run(t.Context())
 	require.NoError(t, err)
 	var text strings.Builder
-	require.NoError(t, suite.WriteVerdicts(&text, report))
+	require.NoError(t, stock.WriteVerdicts(&text, report))
 	require.NoError(t, report.WriteText(&text, nil))
 	return report, text.String()
 }
@@ -221,8 +223,8 @@ func TestAnAdvertisedCapabilityThatCannotBeRunIsUndecided(t *testing.T) {
 		return nil
 	})
 	families := onlyWorkloads("expand", "modify", "full-node")
-	suite := scenarios.NewSuite(setup, families, scenarios.NoFaults())
-	report, text := runSuite(t, suite)
+	stock := scenarios.NewSuite(setup, families, scenarios.NoFaults())
+	report, text := runSuite(t, stock)
 	assert.Equal(t, explore.Undecided, report.Verdict())
 	assert.Regexp(t, `The workload expand did not run: ControllerExpandVolume answers OutOfRange: too large\. .*--skip expand,`, text)
 	assert.Regexp(t, `The workload modify did not run: .*no such parameter. Put a VolumeAttributesClass`, text)
@@ -230,7 +232,7 @@ func TestAnAdvertisedCapabilityThatCannotBeRunIsUndecided(t *testing.T) {
 	assert.Regexp(t, `wrong-size +not checked`, text)
 
 	var file strings.Builder
-	require.NoError(t, suite.WriteJUnit(&file, report))
+	require.NoError(t, stock.WriteJUnit(&file, report))
 	var junit struct {
 		Count  int      `xml:"errors,attr"`
 		Errors []string `xml:"testcase>error"`
@@ -246,12 +248,12 @@ func TestAnAdvertisedCapabilityThatCannotBeRunIsUndecided(t *testing.T) {
 }
 
 func TestASearchThatMissesAWorkloadIsUndecided(t *testing.T) {
-	suite := scenarios.NewSuite(func(*scenarios.Cluster) {}, onlyWorkloads("claim", "retain"), scenarios.NoFaults())
-	report, err := explore.Campaign{Subject: suite.Subject(), Seed: 1, Runs: 2}.Run(t.Context())
+	stock := scenarios.NewSuite(func(*scenarios.Cluster) {}, onlyWorkloads("claim", "retain"), scenarios.NoFaults())
+	report, err := campaign.Campaign{Subject: stock, Seed: 1, Runs: 2}.Run(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, explore.Undecided, report.Verdict())
 
-	report, text := runSuite(t, suite)
+	report, text := runSuite(t, stock)
 	assert.Equal(t, explore.Passed, report.Verdict(), text)
 	assert.Equal(t, 4, report.Runs)
 }

@@ -87,7 +87,7 @@ func TestTheSuiteSaysThatADriverIsNotReady(t *testing.T) {
 				return &csi.ProbeResponse{Ready: wrapperspb.Bool(false)}, err
 			}))
 		})
-		assert.Regexp(t, "waits for Probe.*"+want, suite.Subject().Run(sim.Seeded(1)).Doubts)
+		assert.Regexp(t, "waits for Probe.*"+want, suite.Run(sim.Seeded(1)).Doubts)
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/internal/campaign"
 	"github.com/csisim/csisim/scenarios"
-	"github.com/csisim/csisim/sim/explore"
 )
 
 const neverUnpublishes = `fail kubelet@node-1 NodeUnpublishVolume --code Internal --times 0
@@ -54,7 +54,7 @@ settle`))
 		assert.NotContains(t, finding.String()+finding.Group(), "why:")
 	}
 
-	report, err := explore.Campaign{Subject: script.Subject(scenarios.NoFaults()), Seed: 1, Runs: 1}.Run(t.Context())
+	report, err := campaign.Campaign{Subject: script.Subject(scenarios.NoFaults()), Seed: 1, Runs: 1}.Run(t.Context())
 	require.NoError(t, err)
 	var text strings.Builder
 	for _, finding := range report.Findings {

@@ -11,7 +11,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/csisim/csisim/driver/faulty"
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/script"
 )
 
 var themes = []string{"basic", "resize", "snapshot", "clone", "capacity", "failover"}

@@ -13,7 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/endpoint"
 )
 
 // endpointFlags put a driver on a socket in the place of the mock.

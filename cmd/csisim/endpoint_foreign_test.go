@@ -19,6 +19,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/endpoint"
+	"github.com/csisim/csisim/internal/serve"
 	"github.com/csisim/csisim/scenarios"
 )
 
@@ -80,17 +83,17 @@ func oldVolume() *corev1.PersistentVolume {
 
 func TestAGoClientsVolumeIsStoppedAtTheConnection(t *testing.T) {
 	d := driverInUse(t)
-	endpoint, err := scenarios.Connect(t.Context(), scenarios.EndpointConfig{Address: d.address})
+	connected, err := scenarios.Connect(t.Context(), scenarios.EndpointConfig{Address: d.address})
 	require.NoError(t, err)
 	result := scenarios.Play(func(c *scenarios.Cluster) {
 		_, err := c.Client().CoreV1().PersistentVolumes().Create(context.Background(), oldVolume(), metav1.CreateOptions{})
 		assert.NoError(t, err)
 		c.Apply(dataClaim + webPod)
-	}, endpoint.Option())
+	}, connected.Option())
 	assert.ErrorContains(t, result.BadInput, `did not send ControllerPublishVolume: this run did not make the real volume "precious"`)
 	assert.Empty(t, result.Findings)
 	assert.NoError(t, result.Undecided)
-	assert.NoError(t, endpoint.Close())
+	assert.NoError(t, connected.Close())
 	assert.Empty(t, d.heard())
 }
 
@@ -109,13 +112,13 @@ func (w storyWatcher) Write(story []byte) (int, error) {
 
 func TestAServedClientsVolumeIsStoppedAtTheConnection(t *testing.T) {
 	d := driverInUse(t)
-	endpoint, err := scenarios.Connect(t.Context(), scenarios.EndpointConfig{Address: d.address})
+	connected, err := endpoint.Connect(t.Context(), endpoint.Config{Address: d.address})
 	require.NoError(t, err)
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()
-	result, err := scenarios.Serve(ctx, scenarios.ServeConfig{
-		Endpoint: endpoint, Speed: 100, Story: storyWatcher{"PermissionDenied", stop},
-		Scenario: func(c *scenarios.Cluster) { c.Apply(dataClaim + webPod) },
+	result, err := serve.Run(ctx, serve.Config{
+		Endpoint: connected, Speed: 100, Story: storyWatcher{"PermissionDenied", stop},
+		Scenario: func(c *cluster.Cluster) { c.Apply(dataClaim + webPod) },
 		Ready: func(api http.Handler) error {
 			body, err := json.Marshal(oldVolume())
 			request := httptest.NewRequest(http.MethodPost, "/api/v1/persistentvolumes", bytes.NewReader(body))
@@ -127,7 +130,7 @@ func TestAServedClientsVolumeIsStoppedAtTheConnection(t *testing.T) {
 	require.NoError(t, err)
 	assert.ErrorIs(t, ctx.Err(), context.Canceled, "the story tells of the refusal")
 	assert.True(t, result.Passed(), "serving goes on")
-	assert.NoError(t, endpoint.Close())
+	assert.NoError(t, connected.Close())
 	assert.Empty(t, d.heard())
 }
 

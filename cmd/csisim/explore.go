@@ -13,9 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/csisim/csisim/internal/campaign"
 	"github.com/csisim/csisim/internal/onecore"
 	"github.com/csisim/csisim/internal/output"
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/sim/explore"
 )
 

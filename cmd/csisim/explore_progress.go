@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/csisim/csisim/sim/explore"
+	"github.com/csisim/csisim/internal/campaign"
 )
 
 // meter keeps one line of progress up to date. It uses no escape sequence, so it suits NO_COLOR and any console.

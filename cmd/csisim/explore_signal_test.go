@@ -17,8 +17,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/csisim/csisim/sim/explore"
 )
 
 // background is a campaign in a process group of its own, as a shell would start it.

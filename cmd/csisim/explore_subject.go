@@ -1,8 +1,11 @@
 package main
 
 import (
-	"github.com/csisim/csisim/scenarios"
-	"github.com/csisim/csisim/sim/explore"
+	"fmt"
+
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/podlog"
+	"github.com/csisim/csisim/internal/search"
 )
 
 // subjectOf is a variable so that tests can search a toy, in worker processes too.

@@ -7,20 +7,20 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/search"
 	"github.com/csisim/csisim/sim"
-	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 // TestMain lets the test binary stand in for csisim, as a worker and as a campaign to signal.
 func TestMain(m *testing.M) {
 	fromScenario := subjectOf
-	subjectOf = func(from source, options ...scenarios.Option) (search.Subject, error) {
+	subjectOf = func(from source, config cluster.Config) (search.Subject, error) {
 		if kind, ok := strings.CutPrefix(string(from.Data), "toy "); ok {
 			return toy(kind), nil
 		}
-		return fromScenario(from, options...)
+		return fromScenario(from, config)
 	}
 	if len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-") {
 		main()
@@ -31,7 +31,9 @@ func TestMain(m *testing.M) {
 // toy is the subject of a file that holds "toy KIND". It costs nothing to run.
 type toy string
 
-func (t toy) Sweep() [][]uint32 { return [][]uint32{{999_999}} }
+func (toy) LogPattern() string { return "" }
+func (toy) Digest() string     { return "" }
+func (toy) Sweep() [][]uint32  { return [][]uint32{{999_999}} }
 
 func (t toy) Run(choices *sim.Choices) (outcome search.Outcome) {
 	throw := choices.Intn(1_000_000)

@@ -13,9 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/csisim/csisim/internal/campaign"
+	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/onecore"
-	"github.com/csisim/csisim/scenarios"
-	"github.com/csisim/csisim/sim/explore"
+	"github.com/csisim/csisim/internal/script"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/script"
 )
 
 func listCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/script"
 )
 
 // maxStdin is just beyond the size that a scenario may have, so that the reader refuses it.

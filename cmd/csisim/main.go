@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/internal/flagtext"
 )
 
 // The exit statuses, which scripts depend on.
@@ -116,12 +116,5 @@ func refuseSwallowedFlags(command *cobra.Command, _ []string) (err error) {
 }
 
 func explainFlagError(command *cobra.Command, err error) error {
-	var known []string
-	command.Flags().VisitAll(func(flag *pflag.Flag) {
-		if !flag.Hidden {
-			known = append(known, "--"+flag.Name)
-		}
-	})
-	_, unknown, _ := strings.Cut(err.Error(), "unknown flag: ")
-	return fmt.Errorf("%w%s; see \"%s --help\"", err, suggest.DidYouMean(unknown, known), command.CommandPath())
+	return fmt.Errorf("%w%s; see \"%s --help\"", err, flagtext.Suggestion(command.Flags(), err), command.CommandPath())
 }

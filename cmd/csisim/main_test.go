@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -63,7 +63,7 @@ func TestCommands(t *testing.T) {
 }
 
 func TestAStallIsUndecided(t *testing.T) {
-	exit, ok := errors.AsType[exitError](verdict(scenarios.Result{Undecided: errors.New("the world stalled")}))
+	exit, ok := errors.AsType[exitError](verdict(cluster.Result{Undecided: errors.New("the world stalled")}))
 	require.True(t, ok)
 	assert.Equal(t, exitUndecided, exit.status)
 }

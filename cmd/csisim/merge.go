@@ -9,9 +9,9 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/csisim/csisim/internal/campaign"
+	"github.com/csisim/csisim/internal/text"
 	"github.com/csisim/csisim/sim/explore"
 )
 

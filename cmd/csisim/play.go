@@ -14,7 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/repl"
+	"github.com/csisim/csisim/internal/script"
 )
 
 // maxPlayLine leaves room for a large patch.

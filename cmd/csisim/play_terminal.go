@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/repl"
 )
 
 const (

@@ -9,7 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/repl"
+	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -40,18 +42,18 @@ func playedFile(t *testing.T, name string) string {
 	return string(text)
 }
 
-func startSession(t *testing.T, name string) *scenarios.Session {
+func startSession(t *testing.T, name string) *repl.Session {
 	loaded, err := script.Load(name)
 	require.NoError(t, err)
-	session, _, err := scenarios.NewSession(loaded)
+	session, _, err := repl.NewSession(loaded)
 	require.NoError(t, err)
 	return session
 }
 
 // typeLines gives the story and the trace of the last line.
-func typeLines(t *testing.T, session *scenarios.Session, lines ...string) (story, steps string) {
+func typeLines(t *testing.T, session *repl.Session, lines ...string) (story, steps string) {
 	t.Helper()
-	var result scenarios.Result
+	var result cluster.Result
 	for _, line := range lines {
 		story, result = session.Do(t.Context(), line)
 		require.NoError(t, verdict(result), line)

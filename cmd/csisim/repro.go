@@ -12,7 +12,8 @@ import (
 
 	"github.com/csisim/csisim/internal/onecore"
 	"github.com/csisim/csisim/internal/output"
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/repro"
+	"github.com/csisim/csisim/internal/repro/reconstruct"
 	"github.com/csisim/csisim/sim/trace"
 )
 

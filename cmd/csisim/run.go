@@ -9,10 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/endpoint"
 	"github.com/csisim/csisim/internal/output"
+	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/internal/summary"
-	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"
 )
 

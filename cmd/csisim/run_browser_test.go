@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/csisim/csisim/internal/dev/chromium"
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/script"
 )
 
 func timelineOf(t *testing.T, arguments ...string) string {
@@ -26,7 +26,7 @@ func TestBrowserTeachesTheFinalizerRace(t *testing.T) {
 	tab := chromium.Start(t)
 	tab.Open(timelineOf(t, "detach"), "object=pvc/data")
 	tab.Press("End", "[", "[")
-	require.Contains(t, tab.Text("#telling"), "pv-protection removes its finalizer first")
+	require.Contains(t, tab.Text("#description"), "pv-protection removes its finalizer first")
 
 	tab.Press("ArrowRight")
 	assert.Equal(t, "−   - kubernetes.io/pv-protection", tab.Text(".removed"))

@@ -12,7 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/csisim/csisim/internal/output"
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/serve"
 	"github.com/csisim/csisim/sim/apiserver"
 )
 

@@ -8,7 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/csisim/csisim/internal/output"
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/search"
+	"github.com/csisim/csisim/internal/suite"
 	"github.com/csisim/csisim/sim/explore"
 )
 

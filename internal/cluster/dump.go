@@ -13,6 +13,7 @@ import (
 	"github.com/csisim/csisim/internal/audit"
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/internal/why"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/apiserver"
@@ -43,7 +44,7 @@ func (c *Cluster) API() *sim.World {
 
 // dateForAges is the time up to which ages are counted.
 func (c *Cluster) dateForAges() time.Time {
-	now := trace.Epoch.Add(c.World.Now())
+	now := tracedata.Epoch.Add(c.World.Now())
 	if c.dump != nil && c.dump.taken.After(now) {
 		return c.dump.taken.Add(c.World.Now())
 	}
@@ -52,7 +53,7 @@ func (c *Cluster) dateForAges() time.Time {
 
 // correctAge lets an object that was made after a dump, on the virtual clock, show its true age beside the dump's.
 func (c *Cluster) correctAge(object metav1.Object) {
-	now := trace.Epoch.Add(c.World.Now())
+	now := tracedata.Epoch.Add(c.World.Now())
 	if made := object.GetCreationTimestamp(); c.dump != nil && !made.IsZero() && !made.After(now) {
 		object.SetCreationTimestamp(metav1.NewTime(made.Add(c.dateForAges().Sub(now))))
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -107,7 +108,7 @@ func (c *Cluster) CheckRulesFired() {
 		}
 		var seen []string
 		for _, step := range c.World.Trace() {
-			taken := trace.Selector{Process: step.Process, Verb: step.Verb, Object: trace.Ref{Kind: step.Object.Kind}, Reply: rule.Selector.Reply}
+			taken := tracedata.Selector{Process: step.Process, Verb: step.Verb, Object: trace.Ref{Kind: step.Object.Kind}, Reply: rule.Selector.Reply}
 			if !step.Setup && step.Process == rule.Selector.Process && taken != rule.Selector {
 				seen = append(seen, taken.String())
 			}

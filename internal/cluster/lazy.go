@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/csisim/csisim/controllers"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -58,7 +59,7 @@ func (c *Cluster) startNow(process string) bool {
 		return false
 	}
 	c.lazy = slices.DeleteFunc(c.lazy, func(p lazyProcess) bool { return p.name == process })
-	if taken := c.World.Take(trace.Selector{Process: process, Verb: "start"}); taken {
+	if taken := c.World.Take(tracedata.Selector{Process: process, Verb: "start"}); taken {
 		return true
 	}
 	return c.World.Start(process)

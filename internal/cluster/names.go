@@ -7,6 +7,7 @@ import (
 
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
@@ -33,9 +34,9 @@ func kindsOfVerb(word string) []trace.Kind {
 func hasWildcard(word string) bool { return strings.ContainsAny(word, "*?[") }
 
 // Selector reads a step's name and checks each word, since a misspelt one would match nothing.
-func (c *Cluster) Selector(text string) trace.Selector {
+func (c *Cluster) Selector(text string) tracedata.Selector {
 	c.Up()
-	selector, err := trace.ParseSelector(text)
+	selector, err := tracedata.ParseSelector(text)
 	c.Must(err)
 	// A saved failure may name a process of a node that is added later.
 	if !hasWildcard(selector.Process) && selector.Process != sim.User && c.SavedWith == "" {

@@ -12,13 +12,14 @@ import (
 
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 // find gives the store's own objects that a reference covers.
 func (c *Cluster) find(reference string) (*apiserver.Resource, []runtime.Object, error) {
-	ref, err := trace.ParseRef(reference)
+	ref, err := tracedata.ParseRef(reference)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -91,7 +92,7 @@ func (c *Cluster) each(reference string, request apiserver.Request) {
 		waited := c.runner.AwaitObject(exists)
 		missing = !waited
 	}
-	ref, _ := trace.ParseRef(reference) // find has checked it.
+	ref, _ := tracedata.ParseRef(reference) // find has checked it.
 	if missing && !c.choosesOrder() && ref.Name != "" && !hasWildcard(reference) {
 		// The request was too late in the run that was saved as well, and must take its step again.
 		request.Resource, request.Name = resource.GroupVersionResource, ref.Name
@@ -140,7 +141,7 @@ func (c *Cluster) Patch(reference string, kind types.PatchType, patch string, su
 	if err != nil {
 		c.Rejectf("bad patch: %w", err)
 	}
-	ref, _ := trace.ParseRef(reference) // each says what is wrong with it.
+	ref, _ := tracedata.ParseRef(reference) // each says what is wrong with it.
 	data, missing := c.API().Credentials().RestorePatch(ref, data)
 	c.host.CheckCredentials(c.location(), ref, missing)
 	c.each(reference, apiserver.Request{Verb: apiserver.Patch, PatchType: kind, Patch: data, Subresource: strings.Join(subresource, "/")})

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/csisim/csisim/internal/record"
-	"github.com/csisim/csisim/sim/trace"
+	"github.com/csisim/csisim/internal/tracedata"
 )
 
 // Runner decides when a scenario's actions happen, and takes the cluster's steps while the scenario waits.
@@ -18,7 +18,7 @@ type Runner interface {
 	// Step waits for one step, and reports whether there was one.
 	Step() bool
 	// Take waits for the oldest waiting step that the selector picks, even if it is held.
-	Take(selector trace.Selector) bool
+	Take(selector tracedata.Selector) bool
 	// Until waits until done is true, for at most limit, and reports whether it came true.
 	Until(limit time.Duration, done func() bool) bool
 	// Settle waits until the cluster is quiet, and names the calls that are still being retried.
@@ -87,7 +87,7 @@ type PlainRunner struct{ Cluster *Cluster }
 func (PlainRunner) Caller() Caller                                    { return PlainScenario }
 func (PlainRunner) Act(_ string, do func(byUser bool) record.Command) { do(true) }
 func (r PlainRunner) Step() bool                                      { return r.Cluster.World.Step() }
-func (r PlainRunner) Take(selector trace.Selector) bool               { return r.Cluster.World.Take(selector) }
+func (r PlainRunner) Take(selector tracedata.Selector) bool           { return r.Cluster.World.Take(selector) }
 func (r PlainRunner) Until(limit time.Duration, done func() bool) bool {
 	return r.Cluster.World.Until(limit, done)
 }

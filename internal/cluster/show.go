@@ -14,6 +14,7 @@ import (
 
 	"github.com/csisim/csisim/internal/describe"
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -48,7 +49,7 @@ func ParseQuery(arguments []string, namespace string) (Query, error) {
 		}
 	}
 	for _, reference := range references {
-		ref, err := trace.ParseRef(reference)
+		ref, err := tracedata.ParseRef(reference)
 		if err != nil {
 			return q, err
 		} else if strings.Contains(reference, ",") {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -105,7 +106,7 @@ func (c *Cluster) WaitFor(reference string, limit time.Duration, check func()) {
 // Poll turns assertions into a condition, whose failures do not fail the run. The condition runs the
 // assertions again only after a step that could change their answer.
 func (c *Cluster) Poll(reference string, check func()) func() bool {
-	watched, err := trace.ParseRef(reference)
+	watched, err := tracedata.ParseRef(reference)
 	matters := func(s trace.Step) bool {
 		if err == nil {
 			return slices.ContainsFunc(s.Changes, func(change trace.Change) bool { return watched.Matches(change.Object) })

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/internal/audit"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/internal/why"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
@@ -16,7 +17,7 @@ import (
 // reference may cover several objects, or one that is gone. It changes nothing.
 func (c *Cluster) Why(reference string) string {
 	c.noteRead()
-	ref, err := trace.ParseRef(c.Canonical(reference))
+	ref, err := tracedata.ParseRef(c.Canonical(reference))
 	c.Must(err)
 	return c.explainer().Explain(ref)
 }
@@ -54,7 +55,7 @@ func (c *Cluster) waitingWithHolds() (waiting []why.Waiting) {
 	for _, rule := range c.World.Rules() {
 		inForce[rule] = rule.Failure == nil
 	}
-	free := map[trace.Selector]int{}
+	free := map[tracedata.Selector]int{}
 	for _, step := range c.World.Free() {
 		free[step.Selector()]++
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/credential"
+	"github.com/csisim/csisim/internal/render"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -30,7 +32,7 @@ type state struct {
 }
 
 type waitingStep struct {
-	name   trace.Selector
+	name   tracedata.Selector
 	detail string
 	held   bool
 	// behind is the number of an older step that the name picks first, or zero.
@@ -94,7 +96,7 @@ func (m *state) read(c *cluster.Cluster) {
 		if !step.held {
 			free = free[1:]
 		}
-		first := func(name trace.Selector) int {
+		first := func(name tracedata.Selector) int {
 			return slices.IndexFunc(all, func(other trace.Step) bool { return name.Matches(&other) })
 		}
 		short := step.name
@@ -121,7 +123,7 @@ func shortName(ref trace.Ref) trace.Ref {
 // since a line depends on those before it.
 func (t *turn) tell(from int) {
 	var plain, detailed strings.Builder
-	writers := []*trace.StoryWriter{trace.NewStoryWriter(&plain, false), trace.NewStoryWriter(&detailed, true)}
+	writers := []*render.StoryWriter{render.NewStoryWriter(&plain, false), render.NewStoryWriter(&detailed, true)}
 	start := 0
 	for i, m := range t.moves {
 		steps := t.now.steps[start:t.now.ends[i]]

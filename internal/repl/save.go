@@ -75,7 +75,7 @@ func asDocuments(objects [][]byte) ([]byte, error) {
 func (s *Session) findFiles(words []string) []string {
 	rest, files := script.SplitFiles(words)
 	for i, name := range files {
-		_, held := s.script.Source.Held(name)
+		_, held := s.script.Source.Lookup(name)
 		_, here := os.Stat(name)
 		if _, beside := os.Stat(filepath.Join(s.script.Folder, name)); !held && here != nil && beside == nil {
 			files[i] = filepath.Join(s.script.Folder, name)
@@ -99,7 +99,7 @@ func savedForm(s *script.Script, line syntax.Line) ([]savedLine, error) {
 			return nil, err
 		}
 		file := savedFile{objects: jsonOf(objects)}
-		file.File, file.own = s.Source.Held(name)
+		file.File, file.own = s.Source.Lookup(name)
 		if !file.own {
 			if file.Data, err = textOf(objects); err != nil {
 				return nil, err
@@ -201,7 +201,7 @@ func (s *Session) asScript() ([]byte, error) {
 		}
 		saved.Lines = append(saved.Lines, syntax.Line{Words: script.WithFiles(line.Words, names), Comment: line.Comment})
 	}
-	if recorded, ok := s.script.Source.Held(script.VersionsFile); ok {
+	if recorded, ok := s.script.Source.Lookup(script.VersionsFile); ok {
 		saved.Files = append(saved.Files, recorded)
 	}
 	return syntax.Format(saved)

@@ -76,8 +76,8 @@ func NewSession(source *script.Script) (session *Session, story string, err erro
 		opening = s.plan[:s.nextCommand(0)]
 	}
 	t := &turn{Session: s, ctx: context.Background()}
-	if err := s.script.Ignored(); err != nil {
-		t.sayf("note: csisim run refuses this script: %v", err)
+	if ignored := s.script.Ignored(); ignored != "" {
+		t.sayf("note: csisim run refuses this script: %s", ignored)
 	}
 	t.extend(opening)
 	if !t.result.Passed() {

@@ -14,6 +14,7 @@ import (
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/script/syntax"
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -84,8 +85,8 @@ var expectations = []expectation{
 }
 
 var argumentChecks = map[string]func(string) error{
-	"OBJECT": func(text string) error { _, err := trace.ParseRef(text); return err },
-	"STEP":   func(text string) error { _, err := trace.ParseSelector(text); return err },
+	"OBJECT": func(text string) error { _, err := tracedata.ParseRef(text); return err },
+	"STEP":   func(text string) error { _, err := tracedata.ParseSelector(text); return err },
 	"REGEXP": func(text string) error { _, err := regexp.Compile(text); return err },
 	"COUNT": func(text string) error {
 		if n, err := strconv.Atoi(text); err != nil || n < 0 {

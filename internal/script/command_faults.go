@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -65,7 +66,7 @@ func defineStep(flags *pflag.FlagSet, run func(c *cluster.Cluster, step string))
 			step += " --reply"
 		}
 		if step != "" {
-			if _, err := trace.ParseSelector(step); err != nil {
+			if _, err := tracedata.ParseSelector(step); err != nil {
 				return nil, err
 			}
 		}

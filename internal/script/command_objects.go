@@ -12,7 +12,7 @@ import (
 
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/manifest"
-	"github.com/csisim/csisim/sim/trace"
+	"github.com/csisim/csisim/internal/tracedata"
 )
 
 var objectCommands = []command{{
@@ -95,7 +95,7 @@ func defineReferences(flags *pflag.FlagSet) func([]string) ([]string, error) {
 				}
 				argument = kind + "/" + argument
 			}
-			ref, err := trace.ParseRef(argument)
+			ref, err := tracedata.ParseRef(argument)
 			if err != nil {
 				return nil, err
 			}

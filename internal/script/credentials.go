@@ -13,6 +13,7 @@ import (
 	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -54,7 +55,7 @@ func parsedFlags(words []string) (*pflag.FlagSet, trace.Ref) {
 	if !strings.Contains(reference, "/") && flags.NArg() > 1 {
 		reference += "/" + flags.Arg(1)
 	}
-	ref, _ := trace.ParseRef(reference)
+	ref, _ := tracedata.ParseRef(reference)
 	namespace, _ := flags.GetString("namespace")
 	ref.Namespace = cmp.Or(ref.Namespace, namespace)
 	return flags, ref
@@ -134,7 +135,7 @@ func stripMetadata(known *credential.Set, words []string) {
 func stripExpect(known *credential.Set, words []string) {
 	what, arguments := words[1], words[2:]
 	if what == "field" && len(arguments) == 3 {
-		ref, _ := trace.ParseRef(arguments[0])
+		ref, _ := tracedata.ParseRef(arguments[0])
 		arguments[2] = known.Expected(ref, arguments[1], arguments[2])
 	}
 	takesPatterns := slices.ContainsFunc(expectations, func(e expectation) bool {

@@ -24,7 +24,7 @@ func (s *Script) Manifests(name string) (objects []manifest.Object, err error) {
 	if s.used[name] != nil {
 		return s.used[name], nil
 	}
-	if file, held := s.Source.Held(name); held {
+	if file, held := s.Source.Lookup(name); held {
 		objects, err = s.readHeld(file)
 	} else {
 		objects, err = s.readBeside(name)

@@ -90,7 +90,7 @@ func ParseGenerated(file string, data []byte, parsed map[string][]manifest.Objec
 	}
 	s := New(source, filepath.Dir(file))
 	s.parsed = parsed
-	if versions, saved := source.Held(VersionsFile); saved {
+	if versions, saved := source.Lookup(VersionsFile); saved {
 		s.SavedWith = string(versions.Data)
 	}
 	hasCommand := false

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -45,7 +46,7 @@ func (r *runner) Step() bool {
 	return taken()
 }
 
-func (r *runner) Take(selector trace.Selector) bool {
+func (r *runner) Take(selector tracedata.Selector) bool {
 	if !r.scenario.Running() {
 		return r.PlainRunner.Take(selector)
 	}

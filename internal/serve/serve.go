@@ -17,6 +17,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/render"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -100,8 +102,8 @@ type userWrite struct {
 }
 
 func (s *service) run(today time.Time) cluster.Result {
-	offset := today.Sub(trace.Epoch)
-	story := trace.NewStoryWriter(&s.untold, s.Verbose)
+	offset := today.Sub(tracedata.Epoch)
+	story := render.NewStoryWriter(&s.untold, s.Verbose)
 	// kubectl works out some ages by its own clock, so the cluster starts today.
 	config := cluster.Config{Endpoint: s.Endpoint, Quiet: true, Interactive: true, StartAt: offset, MaxSteps: math.MaxInt}
 	config.OnStep = func(_ *cluster.Cluster, step *trace.Step) {
@@ -131,7 +133,7 @@ func (s *service) run(today time.Time) cluster.Result {
 }
 
 // follow takes writes and moves the clock, until the service stops.
-func (s *service) follow(c *cluster.Cluster, story *trace.StoryWriter) {
+func (s *service) follow(c *cluster.Cluster, story *render.StoryWriter) {
 	w := c.World
 	due, steps := w.Now(), 0
 	for {
@@ -223,7 +225,7 @@ type serviceTransport struct {
 }
 
 func (t serviceTransport) Now() time.Time {
-	return trace.Epoch.Add(time.Duration(t.service.now.Load()))
+	return tracedata.Epoch.Add(time.Duration(t.service.now.Load()))
 }
 
 func (t serviceTransport) Do(ctx context.Context, request apiserver.Request) apiserver.Response {

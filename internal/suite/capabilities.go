@@ -1,13 +1,12 @@
 package suite
 
 import (
-	"strings"
-
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/names"
 )
 
 // capabilities is what a driver told the sidecars and the kubelets in one run, and what its host allows.
@@ -30,8 +29,8 @@ func capabilitiesIn(c *cluster.Cluster) capabilities {
 	}
 	for i := range c.Result.Trace {
 		step := &c.Result.Trace[i]
-		// The processes of further drivers have a prefix.
-		if !strings.HasPrefix(step.Peer, d.ControllerProcess()) || strings.Contains(step.Peer, "/") {
+		// Only the processes of further drivers name their driver.
+		if peer := names.ParseProcess(step.Peer); peer.Role != names.Driver || peer.Driver != "" {
 			continue
 		}
 		switch answer := step.Response.(type) {

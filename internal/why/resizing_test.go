@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/cluster"
 )
 
 func TestTheResizerRunsButLacksOneCapability(t *testing.T) {
@@ -15,7 +15,7 @@ func TestTheResizerRunsButLacksOneCapability(t *testing.T) {
 		"driver --no-modify; apply class claim gold; settle; apply gold-claim":                                           "does not have the capability MODIFY_VOLUME",
 		"driver --no-modify; apply growing-class claim; settle; hold resizer ControllerExpandVolume; apply bigger-claim": "the script holds",
 	} {
-		play(t, strings.ReplaceAll(commands, "; ", "\n")+"\nadvance 5s", func(c *scenarios.Cluster) {
+		play(t, strings.ReplaceAll(commands, "; ", "\n")+"\nadvance 5s", func(c *cluster.Cluster) {
 			assert.Contains(t, c.Why("pvc/data"), want, commands)
 		})
 	}

@@ -11,9 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/dev/scripttest"
+	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/internal/why"
-	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -26,15 +27,15 @@ const (
 )
 
 // play runs commands, and then look. It skips the judging, since many cases end in a mess on purpose.
-func play(t *testing.T, commands string, look func(*scenarios.Cluster)) {
+func play(t *testing.T, commands string, look func(*cluster.Cluster)) {
 	t.Helper()
 	manifests, err := os.ReadFile("testdata/manifests.txtar")
 	require.NoError(t, err)
-	script, err := scenarios.Parse("case", scripttest.WithoutUnusedFiles(append([]byte(commands+"\n"), manifests...)))
+	loaded, err := script.Parse("case", scripttest.WithoutUnusedFiles(append([]byte(commands+"\n"), manifests...)))
 	require.NoError(t, err)
 	looked := false
-	result := scenarios.Play(func(c *scenarios.Cluster) {
-		script.Scenario(c)
+	result := cluster.Play(cluster.Config{}, func(c *cluster.Cluster) {
+		loaded.Scenario(c)
 		look(c)
 		looked = true
 		c.FailNow()
@@ -56,7 +57,7 @@ func TestChains(t *testing.T) {
 				}
 			}
 			var answers []string
-			play(t, strings.Join(commands, "\n"), func(c *scenarios.Cluster) {
+			play(t, strings.Join(commands, "\n"), func(c *cluster.Cluster) {
 				for _, step := range c.Trace() {
 					if _, chain, _ := strings.Cut(step.Detail, "\n"); step.Kind == trace.Note && step.Verb == "why" {
 						answers = append(answers, fromRun+strings.ReplaceAll(chain, "\n", "\n"+fromRun))
@@ -99,7 +100,7 @@ func TestObjectsAloneAreEnough(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			var state why.State
-			play(t, test.commands, func(c *scenarios.Cluster) {
+			play(t, test.commands, func(c *cluster.Cluster) {
 				for _, kind := range []string{"pvc", "pv", "pod", "va", "sc", "node", "event"} {
 					objects, err := c.Objects(kind)
 					assert.NoError(c, err)
@@ -127,18 +128,19 @@ func TestUsersTextStaysOnItsLine(t *testing.T) {
 func TestEveryMomentHasAnAnswer(t *testing.T) {
 	for _, name := range []string{"lifecycle", "clone", "out-of-service", "local-volumes", "statefulset", "block", "capacity", "leader-failover"} {
 		t.Run(name, func(t *testing.T) {
-			script, err := scenarios.Load(name)
+			loaded, err := script.Load(name)
 			require.NoError(t, err)
 			answers := map[string]bool{}
-			scenarios.Run(t, func(c *scenarios.Cluster) {
+			result := cluster.Play(cluster.Config{}, func(c *cluster.Cluster) {
 				c.Always("ask", func() error {
 					for _, kind := range []string{"pvc", "pv", "pod", "va", "node", "statefulset", "vs", "vsc", "lease"} {
 						answers[c.Why(kind)] = true
 					}
 					return nil
 				})
-				script.Scenario(c)
+				loaded.Scenario(c)
 			})
+			require.True(t, result.Passed(), result.Failures)
 			assert.Greater(t, len(answers), 10)
 			for answer := range answers {
 				assert.NotContains(t, answer, "wait for each other")

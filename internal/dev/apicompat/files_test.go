@@ -9,16 +9,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/csisim/csisim/assertions"
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 // The files below stand for those that users have stored. They are never written again.
 
 func TestASavedFailureStillFails(t *testing.T) {
-	script, err := scenarios.Load("testdata/format-1/failure.txtar")
+	loaded, err := script.Load("testdata/format-1/failure.txtar")
 	require.NoError(t, err)
-	result := scenarios.Play(script.Scenario, scenarios.Strict())
+	result := cluster.Play(cluster.Config{Strict: true}, loaded.Scenario)
 	require.NoError(t, result.BadInput)
 	require.NoError(t, result.Undecided)
 	require.Len(t, result.Failures, 1)

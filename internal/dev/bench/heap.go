@@ -9,10 +9,11 @@ import (
 	"runtime"
 	"runtime/pprof"
 
+	"github.com/csisim/csisim/internal/campaign"
 	"github.com/csisim/csisim/internal/onecore"
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/search"
 	"github.com/csisim/csisim/sim"
-	"github.com/csisim/csisim/sim/explore"
 )
 
 // watched is a subject that reports the memory between some of its runs. Replays count as runs.
@@ -38,7 +39,7 @@ func watchHeap(ctx context.Context) error {
 	defer stop(nil)
 	enough := errors.New("enough runs")
 	fmt.Printf("  %8s %14s %14s %11s\n", "runs", "live heap", "resident", "goroutines")
-	subject := &watched{Subject: loaded.Subject(), report: func(runs int) {
+	subject := &watched{Subject: search.OfScript(loaded, search.Options{}), report: func(runs int) {
 		if runs == 0 || runs > *memoryRuns || runs%max(*memoryRuns/10, 1) != 0 && runs < *memoryRuns {
 			return
 		}

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/onecore"
-	"github.com/csisim/csisim/scenarios"
 )
 
 // figures are those of one side.

@@ -19,7 +19,7 @@ import (
 
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/dev/fidelity/plane"
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/script"
 )
 
 func measureReal(ctx context.Context) (f figures, err error) {

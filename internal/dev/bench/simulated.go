@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/search"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -25,7 +27,7 @@ func newSimulation() (simulation, error) {
 	if err != nil {
 		return simulation{}, err
 	}
-	subject := loaded.Subject()
+	subject := search.OfScript(loaded, search.Options{})
 	return simulation{
 		searched: func() error {
 			outcome := subject.Run(sim.Replay(nil))

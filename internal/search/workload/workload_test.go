@@ -11,8 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/tools/txtar"
 
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/internal/search/workload"
-	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim"
 )
 
@@ -53,7 +54,7 @@ func TestZerosGiveTheSimplestWorkload(t *testing.T) {
 
 func TestEveryWorkloadParses(t *testing.T) {
 	for _, text := range all {
-		_, err := scenarios.Parse("workload", []byte(text))
+		_, err := script.Parse("workload", []byte(text))
 		require.NoError(t, err, text)
 	}
 }
@@ -123,10 +124,10 @@ func TestOnlyWhatASaneUserDoes(t *testing.T) {
 var overtaken = regexp.MustCompile(`not found|pod updates may not change|is immutable|can be resized|can not be less|no .* to delete`)
 
 // play runs a workload in plain order, and reports whether it reached its end.
-func play(t testing.TB, text string) (scenarios.Result, bool) {
-	script, err := scenarios.Parse("workload", []byte(text))
+func play(t testing.TB, text string) (cluster.Result, bool) {
+	loaded, err := script.Parse("workload", []byte(text))
 	require.NoError(t, err)
-	result := scenarios.Play(script.Scenario)
+	result := cluster.Play(cluster.Config{}, loaded.Scenario)
 	// A random user may never get a claim bound.
 	if result.Undecided != nil {
 		require.ErrorContains(t, result.Undecided, "nothing was tested", text)
@@ -158,7 +159,7 @@ func TestEachThemeReachesItsCalls(t *testing.T) {
 		var verbs []string
 		for seed := range uint64(200) {
 			text := workload.Generate(sim.Seeded(seed), theme)
-			_, err := scenarios.Parse("workload", text)
+			_, err := script.Parse("workload", text)
 			require.NoError(t, err, "%s", text)
 			if seed < 12 {
 				result, _ := play(t, string(text))

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/dev/fidelity/compare"
-	"github.com/csisim/csisim/scenarios"
 )
 
 // Actions compares random sequences of actions on claims, volumes and classes, after each action.
@@ -45,7 +45,7 @@ func Actions(config Config, seed uint64, sequences, length int) (*compare.Tally,
 
 func randomCourse(seed uint64, length int) (*course, error) {
 	prefix := fmt.Sprintf("s%d-", seed)
-	return chart(fmt.Sprint("sequence ", seed), prefix, func(c *scenarios.Cluster) {
+	return chart(fmt.Sprint("sequence ", seed), prefix, func(c *cluster.Cluster) {
 		u := &user{Cluster: c, prefix: prefix, random: rand.New(rand.NewPCG(seed, 0))}
 		u.createClass()
 		c.Settle()
@@ -62,7 +62,7 @@ func randomCourse(seed uint64, length int) (*course, error) {
 // user acts at random. An action reports false if it does not apply, or if a real cluster would
 // settle it by chance.
 type user struct {
-	*scenarios.Cluster
+	*cluster.Cluster
 	prefix string
 	random *rand.Rand
 	// volumes counts the static volumes, to give each its own size: equals are chosen by chance.

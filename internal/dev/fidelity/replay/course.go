@@ -11,9 +11,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/dev/fidelity/compare"
 	"github.com/csisim/csisim/internal/dev/fidelity/plane"
-	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -44,8 +44,8 @@ type stage struct {
 }
 
 // chart runs a scenario that settles between its writes, or else not at all.
-func chart(name, marker string, scenario func(*scenarios.Cluster)) (*course, error) {
-	result := scenarios.Play(scenario)
+func chart(name, marker string, scenario func(*cluster.Cluster)) (*course, error) {
+	result := cluster.Play(cluster.Config{}, scenario)
 	if !result.Passed() {
 		return nil, fmt.Errorf("%s failed in the simulator: %s%w", name, strings.Join(result.Failures, "\n"),
 			cmp.Or(result.BadInput, result.Undecided, errors.New("")))

@@ -12,7 +12,7 @@ import (
 
 	"github.com/csisim/csisim/internal/dev/fidelity/compare"
 	"github.com/csisim/csisim/internal/dev/fidelity/plane"
-	"github.com/csisim/csisim/scenarios"
+	"github.com/csisim/csisim/internal/script"
 )
 
 // Scripts compares bundled scenarios or script files, and with no names every bundled scenario.
@@ -20,11 +20,11 @@ import (
 func Scripts(config Config, names []string) (*compare.Tally, error) {
 	tally := &compare.Tally{Subject: "Settled states in scenarios", Known: known}
 	if len(names) == 0 {
-		names = scenarios.Bundled()
+		names = script.Bundled()
 	}
 	for _, name := range names {
 		file := name
-		if slices.Contains(scenarios.Bundled(), name) {
+		if slices.Contains(script.Bundled(), name) {
 			file = filepath.Join("scenarios", "bundled", name+".txtar")
 		}
 		course, settings, err := chartScript(file)
@@ -60,18 +60,18 @@ func chartScript(file string) (*course, []setting, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, err := scenarios.Parse(file, text); err != nil {
+	if _, err := script.Parse(file, text); err != nil {
 		return nil, nil, err
 	}
 	plain, settings, err := simplify(string(text))
 	if err != nil {
 		return nil, nil, err
 	}
-	script, err := scenarios.Parse(file, []byte(plain))
+	loaded, err := script.Parse(file, []byte(plain))
 	if err != nil {
 		return nil, nil, err
 	}
-	course, err := chart(strings.TrimSuffix(filepath.Base(file), ".txtar"), "", script.Scenario)
+	course, err := chart(strings.TrimSuffix(filepath.Base(file), ".txtar"), "", loaded.Scenario)
 	if err != nil {
 		return nil, nil, err
 	}
