@@ -24,7 +24,7 @@ func (d Driver) Main(node string, turn chan struct{}) func(*sim.Process) {
 		if err != nil {
 			p.Exit(err.Error())
 		}
-		p.Serve(register, sim.ServeOptions{Turn: turn, Interceptors: slices.Insert(slices.Clone(d.Interceptors), 0, host.intercept)})
+		p.Serve(register, sim.ServeOptions{Semaphore: turn, Interceptors: slices.Insert(slices.Clone(d.Interceptors), 0, host.intercept)})
 	}
 }
 

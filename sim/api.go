@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -13,7 +12,7 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// transport makes steps of a process's API calls.
+// transport turns each of a process's API calls into a request step and a reply step.
 type transport struct{ process *Process }
 
 func (t transport) Do(ctx context.Context, request apiserver.Request) apiserver.Response {
@@ -28,10 +27,12 @@ func (t transport) Do(ctx context.Context, request apiserver.Request) apiserver.
 	}
 
 	var response apiserver.Response
-	sent := &waiting{step: w.describe(request), ticket: newTicket(ctx)}
+	sent := &waitingStep{step: w.describe(request), caller: newBlockedCaller(ctx)}
 	sent.apply = func(fault *trace.Failure) {
 		response = w.handle(&sent.step, request, fault)
-		reply := &waiting{ticket: sent.ticket, step: trace.Step{Kind: trace.APIReply, Verb: sent.step.Verb, Object: sent.step.Object, Cause: sent.step.N}}
+		reply := &waitingStep{caller: sent.caller, step: trace.Step{
+			Kind: trace.APIReply, Verb: sent.step.Verb, Object: sent.step.Object, Cause: sent.step.N,
+		}}
 		reply.apply = func(fault *trace.Failure) {
 			if fault != nil {
 				response = apiserver.Response{Err: apiFault(fault)}
@@ -40,16 +41,17 @@ func (t transport) Do(ctx context.Context, request apiserver.Request) apiserver.
 			if list, ok := response.Object.(metav1.ListInterface); ok && request.Verb == apiserver.List {
 				reply.step.Version = list.GetResourceVersion()
 			}
-			close(sent.ticket.done)
+			close(sent.caller.done)
 		}
 		p.offer(reply)
 	}
-	if err := p.park(ctx, sent); err != nil {
+	if err := p.block(ctx, sent); err != nil {
 		return apiserver.Response{Err: err}
 	}
 	return response
 }
 
+// boundTransport replaces each call's context with its own.
 type boundTransport struct {
 	transport
 	ctx context.Context
@@ -59,7 +61,7 @@ func (t boundTransport) Do(_ context.Context, request apiserver.Request) apiserv
 	return t.transport.Do(t.ctx, request)
 }
 
-// Do sends a request as the user. A write is one step; a read is free.
+// Do sends a request as the user. A write is one step, and a read takes none.
 func (w *World) Do(request apiserver.Request) apiserver.Response {
 	if request.Verb == apiserver.Get || request.Verb == apiserver.List {
 		return w.server.Do(request)
@@ -90,7 +92,7 @@ func (w *World) describe(request apiserver.Request) trace.Step {
 	return step
 }
 
-// handle has the server answer a request, and writes the outcome into its step.
+// handle passes a request to the server, unless a fault fails it, and writes the outcome into its step.
 func (w *World) handle(step *trace.Step, request apiserver.Request, fault *trace.Failure) apiserver.Response {
 	var response apiserver.Response
 	if fault != nil {
@@ -98,11 +100,11 @@ func (w *World) handle(step *trace.Step, request apiserver.Request, fault *trace
 	} else {
 		w.writing.Store(int64(step.N))
 		response = w.server.Do(request)
-		w.announceDefinitions(response.Changes)
+		w.notifyDiscovery(response.Changes)
 	}
 	step.Failure, step.Attempted = apiFailure(response.Err), withoutSecrets(response.Attempted)
 	for _, change := range response.Changes {
-		w.hideSecret(change.After)
+		w.noteSecret(change.After)
 		step.Changes = append(step.Changes, trace.Change{
 			Object: refTo(change.Resource.Short, cmp.Or(change.After, change.Before)),
 			Before: withoutSecrets(change.Before), After: withoutSecrets(change.After),
@@ -117,21 +119,4 @@ func refTo(kind string, object runtime.Object) trace.Ref {
 		ref.Namespace, ref.Name = accessor.GetNamespace(), accessor.GetName()
 	}
 	return ref
-}
-
-const stripped = "***stripped***"
-
-func withoutSecrets(object runtime.Object) runtime.Object {
-	secret, ok := object.(*corev1.Secret)
-	if !ok {
-		return object
-	}
-	secret = secret.DeepCopy()
-	for key := range secret.Data {
-		secret.Data[key] = []byte(stripped)
-	}
-	secret.StringData = nil
-	// kubectl apply keeps a copy of the whole manifest here.
-	delete(secret.Annotations, corev1.LastAppliedConfigAnnotation)
-	return secret
 }

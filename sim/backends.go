@@ -32,20 +32,20 @@ func (w *World) pollBackends() {
 	for _, changes := range w.probes {
 		if effects := changes(); len(effects) > 0 {
 			w.Report(effects...)
-			w.happenings++
+			w.activity++
 		}
 	}
 }
 
-// AwaitBackends gives backends the time d to finish work of their own, records what they do, and reports whether
-// they did anything. No process takes a step meanwhile, so the trace stays as it is if they do nothing.
-// The processes miss their deadlines, and so no step may be taken afterwards either.
+// AwaitBackends lets the time d pass so that backends can finish work of their own, records what they do, and reports
+// whether they did anything. No process takes a step meanwhile, so the trace is unchanged if the backends do nothing.
+// It must be the last thing in a run, because the processes miss their deadlines.
 func (w *World) AwaitBackends(d time.Duration) (changed bool) {
 	start, before := now(), len(w.trace)
 	for end := start + d; now() < end; {
 		time.Sleep(min(end, pollAfter(start)) - now())
 		synctest.Wait()
-		w.pulse.Add(1)
+		w.watchdog.reset()
 		for w.recordBackendWork() {
 			w.checkStepLimit()
 		}
@@ -60,7 +60,7 @@ func (w *World) recordBackendWork() bool {
 	w.inbox.effects = nil
 	w.inbox.mu.Unlock()
 	w.pollBackends()
-	if len(w.aside.Effects) > 0 {
+	if len(w.unrecorded.Effects) > 0 {
 		w.record(&trace.Step{Kind: trace.Time, Time: now()})
 		return true
 	}
@@ -76,15 +76,15 @@ func (w *World) recordBackendWork() bool {
 }
 
 // takePause removes from the inbox the first pause point at which a backend waits, if there is one.
-func (w *World) takePause() *waiting {
+func (w *World) takePause() *waitingStep {
 	w.inbox.mu.Lock()
 	defer w.inbox.mu.Unlock()
-	var first *waiting
+	var first *waitingStep
 	for _, s := range w.inbox.steps {
 		if s.step.Kind == trace.Pause && !s.abandoned() && (first == nil || compareSteps(&s.step, &first.step) < 0) {
 			first = s
 		}
 	}
-	w.inbox.steps = slices.DeleteFunc(w.inbox.steps, func(s *waiting) bool { return s == first })
+	w.inbox.steps = slices.DeleteFunc(w.inbox.steps, func(s *waitingStep) bool { return s == first })
 	return first
 }

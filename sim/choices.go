@@ -2,8 +2,8 @@ package sim
 
 import "math/rand/v2"
 
-// Choices is the one stream that every decision of a run comes from: order, faults and
-// workload. Search, replay and fuzzing differ only in where its numbers come from.
+// Choices is the stream of numbers from which every decision of a run is made: the order of steps, the faults and the
+// workload. Search, replay and fuzzing differ only in where the numbers come from.
 type Choices struct {
 	given []uint32
 	rest  *rand.Rand
@@ -18,8 +18,7 @@ func Branch(given []uint32, seed uint64) *Choices {
 	return &Choices{given: given, rest: rand.New(rand.NewPCG(seed, 0x6373_6973_696d))}
 }
 
-// Replay repeats the given choices. After them every choice is 0, which is the plainest:
-// the oldest step, and no fault.
+// Replay repeats the given choices. After them every choice is 0, which means the oldest step and no fault.
 func Replay(given []uint32) *Choices { return &Choices{given: given} }
 
 // Intn chooses a number from 0 to n-1.

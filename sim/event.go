@@ -20,19 +20,20 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-const combinedMark = "(combined from similar events): "
+const combinedPrefix = "(combined from similar events): "
 
 func isEventWrite(request apiserver.Request) bool {
 	return request.Resource.Resource == "events" &&
 		(request.Verb == apiserver.Create || request.Verb == apiserver.Update || request.Verb == apiserver.Patch)
 }
 
-// writeEvent stores an Event at once. Events are no steps: nothing acts on them, and the
-// goroutines that send them race with the ones that matter.
+// writeEvent stores an Event at once, without a step, so it cannot be delayed or failed. Nothing acts on Events, and
+// the goroutines that send them race with those that do the work.
 func (p *Process) writeEvent(request apiserver.Request) apiserver.Response {
 	w := p.world
 	response := w.server.Do(request)
-	// Event names come from the clock, which stands still here as a real one does not.
+	// An Event's name comes from the time in nanoseconds. The virtual clock stands still between steps, so names can
+	// collide here as they would not in a real cluster.
 	for request.Verb == apiserver.Create && apierrors.IsAlreadyExists(response.Err) {
 		request.Object = request.Object.DeepCopyObject()
 		object := request.Object.(metav1.Object)
@@ -49,16 +50,17 @@ func (p *Process) writeEvent(request apiserver.Request) apiserver.Response {
 	default:
 		return response
 	}
-	// client-go forgets a message at random when it starts to combine, so the mark is left to chance.
-	event.Message = strings.TrimPrefix(event.Message, combinedMark)
+	// When client-go starts to combine similar Events, it evicts a random message from its cache. Which Events get the
+	// prefix is therefore random.
+	event.Message = strings.TrimPrefix(event.Message, combinedPrefix)
 	event.Process, event.Object = p.Name(), trace.Ref{Kind: about.Kind, Namespace: about.Namespace, Name: about.Name}
 	if resource, ok := w.server.Lookup(about.Kind); ok {
 		event.Object.Kind = resource.Short
 	}
-	if p.foreign.Load() != nil {
-		w.hidden.recipients.LoadOrStore(p.Name(), true)
+	if p.userController.Load() != nil {
+		w.redactor.recipients.LoadOrStore(p.Name(), true)
 	}
-	w.post(func(m *mail) { m.events = append(m.events, event) })
+	w.post(func(m *inboxItems) { m.events = append(m.events, event) })
 	return response
 }
 
@@ -72,7 +74,8 @@ type recorder struct {
 
 // Recorder records Events in the name of a component.
 func (p *Process) Recorder(component string) record.EventRecorder {
-	return &recorder{p, corev1.EventSource{Component: component}, record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{})}
+	correlator := record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{})
+	return &recorder{p, corev1.EventSource{Component: component}, correlator}
 }
 
 func (r *recorder) Event(object runtime.Object, eventType, reason, message string) {
@@ -83,12 +86,16 @@ func (r *recorder) Eventf(object runtime.Object, eventType, reason, format strin
 	r.AnnotatedEventf(object, nil, eventType, reason, format, args...)
 }
 
-func (r *recorder) AnnotatedEventf(object runtime.Object, annotations map[string]string, eventType, reason, format string, args ...any) {
+func (r *recorder) AnnotatedEventf(
+	object runtime.Object, annotations map[string]string, eventType, reason, format string, args ...any,
+) {
 	about, err := reference.GetReference(scheme.Scheme, object)
 	if err == nil {
 		stamp := metav1.Now()
 		event := &corev1.Event{
-			ObjectMeta:     metav1.ObjectMeta{Name: util.GenerateEventName(about.Name, stamp.UnixNano()), Namespace: about.Namespace, Annotations: annotations},
+			ObjectMeta: metav1.ObjectMeta{
+				Name: util.GenerateEventName(about.Name, stamp.UnixNano()), Namespace: about.Namespace, Annotations: annotations,
+			},
 			InvolvedObject: *about, Type: eventType, Reason: reason, Message: fmt.Sprintf(format, args...),
 			FirstTimestamp: stamp, LastTimestamp: stamp, Count: 1, Source: r.source, ReportingController: r.source.Component,
 		}
@@ -111,7 +118,8 @@ func (r *recorder) send(event *corev1.Event) error {
 	var response apiserver.Response
 	if result.Event.Count > 1 {
 		patch := request
-		patch.Verb, patch.Name, patch.PatchType, patch.Patch = apiserver.Patch, result.Event.Name, types.StrategicMergePatchType, result.Patch
+		patch.Verb, patch.Name = apiserver.Patch, result.Event.Name
+		patch.PatchType, patch.Patch = types.StrategicMergePatchType, result.Patch
 		response = r.process.writeEvent(patch)
 	}
 	if result.Event.Count <= 1 || apierrors.IsNotFound(response.Err) {

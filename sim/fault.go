@@ -23,12 +23,24 @@ const (
 
 // apiFaults are errors that a real API server can give to any request.
 var apiFaults = map[string]metav1.Status{
-	"InternalError":      {Code: http.StatusInternalServerError, Message: "Internal error occurred: etcdserver: request timed out"},
-	"Timeout":            {Code: http.StatusGatewayTimeout, Message: "Timeout: request did not complete within the allotted timeout"},
-	"ServiceUnavailable": {Code: http.StatusServiceUnavailable, Message: "the server is currently unable to handle the request"},
-	"TooManyRequests":    {Code: http.StatusTooManyRequests, Message: "the server has received too many requests and has asked us to try again later"},
-	"Forbidden":          {Code: http.StatusForbidden, Message: "forbidden: the request was denied"},
-	"Conflict":           {Code: http.StatusConflict, Message: "the object has been modified; please apply your changes to the latest version and try again"},
+	"InternalError": {
+		Code: http.StatusInternalServerError, Message: "Internal error occurred: etcdserver: request timed out",
+	},
+	"Timeout": {
+		Code: http.StatusGatewayTimeout, Message: "Timeout: request did not complete within the allotted timeout",
+	},
+	"ServiceUnavailable": {
+		Code: http.StatusServiceUnavailable, Message: "the server is currently unable to handle the request",
+	},
+	"TooManyRequests": {
+		Code:    http.StatusTooManyRequests,
+		Message: "the server has received too many requests and has asked us to try again later",
+	},
+	"Forbidden": {Code: http.StatusForbidden, Message: "forbidden: the request was denied"},
+	"Conflict": {
+		Code:    http.StatusConflict,
+		Message: "the object has been modified; please apply your changes to the latest version and try again",
+	},
 }
 
 var grpcCodes = func() map[string]codes.Code {
@@ -56,7 +68,8 @@ func FaultCodes(kind trace.Kind) []string {
 	return append([]string{usual}, slices.DeleteFunc(all, func(code string) bool { return code == usual })...)
 }
 
-// canFail keeps a fault with a wildcard selector off steps where its code means nothing.
+// canFail reports whether a code means anything for a step. A wildcard selector can match both API and CSI steps, which
+// have different codes.
 func canFail(step *trace.Step, code string) bool {
 	valid := FaultCodes(step.Kind)
 	return len(valid) > 0 && (code == "" || slices.Contains(valid, code))
@@ -65,7 +78,8 @@ func canFail(step *trace.Step, code string) bool {
 func apiFault(fault *trace.Failure) error {
 	code := cmp.Or(fault.Code, "InternalError")
 	answer := apiFaults[code]
-	answer.Status, answer.Reason, answer.Message = metav1.StatusFailure, metav1.StatusReason(code), cmp.Or(fault.Message, answer.Message)
+	answer.Status, answer.Reason = metav1.StatusFailure, metav1.StatusReason(code)
+	answer.Message = cmp.Or(fault.Message, answer.Message)
 	return &apierrors.StatusError{ErrStatus: answer}
 }
 
@@ -89,5 +103,6 @@ func grpcFailure(err error) *trace.Failure {
 		// This is what a gRPC server makes of a handler's plain error.
 		answer = status.FromContextError(err)
 	}
-	return &trace.Failure{Code: answer.Code().String(), Message: answer.Message(), HasDetails: len(answer.Proto().GetDetails()) > 0}
+	hasDetails := len(answer.Proto().GetDetails()) > 0
+	return &trace.Failure{Code: answer.Code().String(), Message: answer.Message(), HasDetails: hasDetails}
 }

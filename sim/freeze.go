@@ -2,22 +2,22 @@ package sim
 
 import "github.com/csisim/csisim/sim/trace"
 
-// frost is what a frozen process has put off.
-type frost struct {
+// freezeState holds the timers that fell due while a process was frozen, and a channel that is closed when it thaws.
+type freezeState struct {
 	over   chan struct{}
 	timers []*timer
 }
 
-// Freeze stops a process as SIGSTOP would: it hears nothing and sends nothing, and notices no
-// deadline, until Thaw. It reports false unless the process was running freely.
+// Freeze stops a process as SIGSTOP would: until Thaw it receives nothing, sends nothing and notices no deadline. It
+// reports false if the process is not running or is already frozen.
 func (w *World) Freeze(name string) bool {
 	p := w.alive(name)
 	if p == nil || p.frozen() {
 		return false
 	}
 	w.take(&trace.Step{Kind: trace.Freeze, Process: name, Verb: "freeze", Fault: true}, func() {
-		p.frost.Store(&frost{over: make(chan struct{})})
-		w.announce(name)
+		p.freeze.Store(&freezeState{over: make(chan struct{})})
+		w.notifyPeers(name)
 	})
 	return true
 }
@@ -29,8 +29,8 @@ func (w *World) Thaw(name string) bool {
 	}
 	p := w.alive(name)
 	w.take(&trace.Step{Kind: trace.Thaw, Process: name, Verb: "thaw"}, func() {
-		was := p.frost.Swap(nil)
-		w.announce(name)
+		was := p.freeze.Swap(nil)
+		w.notifyPeers(name)
 		w.admitTimers(was.timers)
 		close(was.over)
 	})
@@ -49,13 +49,13 @@ func (p *Process) Active(name string) bool {
 	return peer != nil && !peer.frozen()
 }
 
-func (p *Process) frozen() bool { return p.frost.Load() != nil && !p.dead.Load() }
+func (p *Process) frozen() bool { return p.freeze.Load() != nil && !p.dead.Load() }
 
 // awaitThaw keeps a goroutine from acting on a deadline that passed while its process was frozen.
 func (p *Process) awaitThaw() {
-	if frost := p.frost.Load(); frost != nil {
+	if freeze := p.freeze.Load(); freeze != nil {
 		select {
-		case <-frost.over:
+		case <-freeze.over:
 		case <-p.ctx.Done():
 		}
 	}

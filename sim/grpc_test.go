@@ -32,14 +32,14 @@ func call(w *sim.World, handle func(context.Context, *csi.DeleteVolumeRequest) e
 	launch(w, "driver", func(p *sim.Process) {
 		p.Serve(func(server grpc.ServiceRegistrar) { csi.RegisterControllerServer(server, deleter{handle: handle}) }, sim.ServeOptions{})
 	})
-	heard := new(errors.New("no answer yet"))
+	received := new(errors.New("no answer yet"))
 	launch(w, "caller", func(p *sim.Process) {
 		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 		defer cancel()
 		request := &csi.DeleteVolumeRequest{VolumeId: "v", Secrets: map[string]string{"password": "hunter2"}}
-		_, *heard = csi.NewControllerClient(p.Dial("driver", sim.DialOptions{})).DeleteVolume(ctx, request)
+		_, *received = csi.NewControllerClient(p.Dial("driver", sim.DialOptions{})).DeleteVolume(ctx, request)
 	})
-	return heard
+	return received
 }
 
 func served(steps trace.Trace) (all []trace.Served) {
@@ -51,11 +51,11 @@ func served(steps trace.Trace) (all []trace.Served) {
 
 func TestAPlainErrorArrivesAsUnknownAndSecretsReachOnlyTheDriver(t *testing.T) {
 	steps := run(t, func(w *sim.World) {
-		heard := call(w, func(_ context.Context, request *csi.DeleteVolumeRequest) error {
+		received := call(w, func(_ context.Context, request *csi.DeleteVolumeRequest) error {
 			return errors.New("wrong password of length " + string(rune('0'+len(request.Secrets["password"]))))
 		})
 		w.Settle()
-		assert.EqualError(t, *heard, "rpc error: code = Unknown desc = wrong password of length 7")
+		assert.EqualError(t, *received, "rpc error: code = Unknown desc = wrong password of length 7")
 	})
 	assert.Equal(t, "***stripped***", steps[len(steps)-1].Request.(*csi.DeleteVolumeRequest).Secrets["password"])
 }
@@ -76,13 +76,13 @@ func TestAMissingServiceIsAnAnswerInTheTrace(t *testing.T) {
 
 func TestAHandlerGoesOnAfterTheDeadline(t *testing.T) {
 	steps := run(t, func(w *sim.World) {
-		heard := call(w, func(ctx context.Context, _ *csi.DeleteVolumeRequest) error {
+		received := call(w, func(ctx context.Context, _ *csi.DeleteVolumeRequest) error {
 			time.Sleep(time.Minute)
 			assert.ErrorIs(t, ctx.Err(), context.DeadlineExceeded)
 			return nil
 		})
 		w.Settle()
-		assert.Equal(t, codes.DeadlineExceeded, status.Code(*heard))
+		assert.Equal(t, codes.DeadlineExceeded, status.Code(*received))
 		assert.Equal(t, time.Minute, w.Now().Truncate(time.Second))
 	})
 	require.Len(t, served(steps), 1)
@@ -94,11 +94,11 @@ func TestOnlyAdvanceLetsAHeldCallTimeOut(t *testing.T) {
 		steps := run(t, func(w *sim.World) {
 			w.Hold(pick(selector))
 			launch(w, "sleeper", func(p *sim.Process) { p.Sleep("nap", time.Minute) })
-			heard := call(w, func(context.Context, *csi.DeleteVolumeRequest) error { return nil })
+			received := call(w, func(context.Context, *csi.DeleteVolumeRequest) error { return nil })
 			w.Settle()
-			assert.EqualError(t, *heard, "no answer yet")
+			assert.EqualError(t, *received, "no answer yet")
 			w.Advance(10 * time.Second)
-			assert.Equal(t, codes.DeadlineExceeded, status.Code(*heard))
+			assert.Equal(t, codes.DeadlineExceeded, status.Code(*received))
 			assert.Empty(t, w.Waiting())
 		})
 		assert.Len(t, served(steps), reachesDriver)
@@ -111,11 +111,11 @@ func TestADriverThatDiesMidCallIsUnavailable(t *testing.T) {
 		"panic": func(context.Context, *csi.DeleteVolumeRequest) error { panic("boom") },
 	} {
 		steps := run(t, func(w *sim.World) {
-			heard := call(w, handle)
+			received := call(w, handle)
 			w.Advance(100 * time.Millisecond)
 			w.Crash("driver")
 			w.Settle()
-			assert.Equal(t, codes.Unavailable, status.Code(*heard), name)
+			assert.Equal(t, codes.Unavailable, status.Code(*received), name)
 		})
 		assert.Empty(t, served(steps), name)
 		assert.Equal(t, 1, count(steps, "driver crash"), name)

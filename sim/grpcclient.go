@@ -6,13 +6,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -29,11 +27,11 @@ type connection struct {
 	DialOptions
 	process *Process
 	peer    string
-	// known is the peer's server that this connection has talked to.
+	// known is the peer's server that this connection first talked to. Its death is a lost connection.
 	known atomic.Pointer[server]
 }
 
-// call is one gRPC call on its way.
+// call is a gRPC call in flight.
 type call struct {
 	ctx  context.Context
 	step trace.Step
@@ -46,8 +44,8 @@ type call struct {
 // Dial connects to the process named peer. Each call's request and reply is a step.
 func (p *Process) Dial(peer string, options DialOptions) *grpc.ClientConn {
 	c := &connection{DialOptions: options, process: p, peer: peer}
-	// Generated clients need a ClientConn. This one never connects: calls leave through
-	// its interceptor, onto the connection of whichever life of the peer is listening.
+	// Generated clients need a ClientConn. This one never connects: its interceptor sends each call over the connection
+	// of the peer's current incarnation.
 	conn, err := grpc.NewClient("passthrough:///"+peer, grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithIdleTimeout(0), grpc.WithUnaryInterceptor(c.intercept))
 	if err != nil {
@@ -57,7 +55,10 @@ func (p *Process) Dial(peer string, options DialOptions) *grpc.ClientConn {
 	return conn
 }
 
-func (c *connection) intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, _ grpc.UnaryInvoker, options ...grpc.CallOption) error {
+func (c *connection) intercept(
+	ctx context.Context, method string, request, reply any,
+	conn *grpc.ClientConn, _ grpc.UnaryInvoker, options ...grpc.CallOption,
+) error {
 	p := c.process
 	if known := c.known.Load(); known != nil && known.process.dead.Load() && c.OnLoss != nil {
 		c.OnLoss()
@@ -68,14 +69,16 @@ func (c *connection) intercept(ctx context.Context, method string, request, repl
 	defer context.AfterFunc(p.ctx, cancel)()
 
 	message := request.(proto.Message)
-	current := &call{ctx: ctx, step: trace.Step{Verb: path.Base(method), Object: subjectOf(message), Peer: c.peer, Request: withoutSecretFields(message)}}
-	sent := &waiting{step: current.step, ticket: newTicket(ctx)}
+	current := &call{ctx: ctx, step: trace.Step{
+		Verb: path.Base(method), Object: subjectOf(message), Peer: c.peer, Request: withoutSecretFields(message),
+	}}
+	sent := &waitingStep{step: current.step, caller: newBlockedCaller(ctx)}
 	sent.step.Kind = trace.CSIRequest
 	sent.apply = func(fault *trace.Failure) {
 		current.number, current.target = sent.step.N, p.serverOf(c.peer)
 		switch {
 		case fault != nil:
-			current.fault = p.world.hidden.scrubError(grpcFault(fault))
+			current.fault = p.world.redactor.redactError(grpcFault(fault))
 		case current.target == nil:
 			current.fault = status.Error(codes.Unavailable, "connection error: the driver is not listening on its socket")
 		default:
@@ -83,9 +86,9 @@ func (c *connection) intercept(ctx context.Context, method string, request, repl
 			current.target.arriving.Store(current)
 		}
 		sent.step.Failure = grpcFailure(current.fault)
-		close(sent.ticket.done)
+		close(sent.caller.done)
 	}
-	unsent := p.park(ctx, sent)
+	unsent := p.block(ctx, sent)
 
 	invoke := func(ctx context.Context, method string, request, reply any, _ *grpc.ClientConn, options ...grpc.CallOption) error {
 		err := unsent
@@ -99,7 +102,7 @@ func (c *connection) intercept(ctx context.Context, method string, request, repl
 				err = status.Error(codes.Unavailable, "error reading from server: EOF")
 			}
 		}
-		return c.hear(current, reply.(proto.Message), err)
+		return c.awaitReply(current, reply.(proto.Message), err)
 	}
 	if c.Interceptor != nil {
 		return c.Interceptor(ctx, method, request, reply, conn, invoke, options...)
@@ -107,65 +110,39 @@ func (c *connection) intercept(ctx context.Context, method string, request, repl
 	return invoke(ctx, method, request, reply, conn, options...)
 }
 
-// hear parks on the reply step. If the caller's context ends first, that is the reply.
-func (c *connection) hear(current *call, reply proto.Message, err error) error {
+// awaitReply blocks on the reply step. If the caller's context ends first, the context's error is recorded as the
+// reply.
+func (c *connection) awaitReply(current *call, reply proto.Message, err error) error {
 	replyStep := func(ctx context.Context, urgent bool) error {
-		heard := &waiting{step: current.step, ticket: newTicket(ctx), urgent: urgent}
-		heard.step.Kind, heard.step.Cause = trace.CSIReply, current.number
-		heard.apply = func(fault *trace.Failure) {
+		delivery := &waitingStep{step: current.step, caller: newBlockedCaller(ctx), urgent: urgent}
+		delivery.step.Kind, delivery.step.Cause = trace.CSIReply, current.number
+		delivery.apply = func(fault *trace.Failure) {
 			if fault != nil {
-				err = c.process.world.hidden.scrubError(grpcFault(fault))
+				err = c.process.world.redactor.redactError(grpcFault(fault))
 			}
-			heard.step.Failure = grpcFailure(err)
+			delivery.step.Failure = grpcFailure(err)
 			if err == nil {
-				heard.step.Response = proto.Clone(reply)
+				delivery.step.Response = proto.Clone(reply)
 			} else {
 				proto.Reset(reply)
 			}
-			close(heard.ticket.done)
+			close(delivery.caller.done)
 		}
-		return c.process.park(ctx, heard)
+		return c.process.block(ctx, delivery)
 	}
 	deadline, limited := current.ctx.Deadline()
 	expired := func() bool { return limited && !time.Now().Before(deadline) }
-	if !expired() && replyStep(current.ctx, false) == nil {
-		return err
+	if !expired() {
+		if interrupted := replyStep(current.ctx, false); interrupted == nil {
+			return err
+		}
 	}
 	err = status.FromContextError(context.Canceled).Err()
 	if expired() {
 		err = status.FromContextError(context.DeadlineExceeded).Err()
 	}
-	_ = replyStep(context.Background(), true)
+	_ = replyStep(context.Background(), true) // It fails only if the process has died.
 	return err
-}
-
-// subjectOf names what a request is about, so that a script can pick it.
-func subjectOf(request proto.Message) trace.Ref {
-	switch request := request.(type) {
-	case *csi.CreateSnapshotRequest:
-		return trace.Ref{Kind: "snapshot", Name: request.GetName()}
-	case interface{ GetSnapshotId() string }:
-		return trace.Ref{Kind: "snapshot", Name: request.GetSnapshotId()}
-	case interface{ GetVolumeId() string }:
-		return trace.Ref{Kind: "volume", Name: request.GetVolumeId()}
-	case interface{ GetName() string }:
-		return trace.Ref{Kind: "volume", Name: request.GetName()}
-	}
-	return trace.Ref{}
-}
-
-// withoutSecretFields copies a request for the trace.
-func withoutSecretFields(request proto.Message) proto.Message {
-	request = proto.Clone(request)
-	message := request.ProtoReflect()
-	if field := message.Descriptor().Fields().ByName("secrets"); field != nil && field.IsMap() && message.Has(field) {
-		secrets := message.Mutable(field).Map()
-		secrets.Range(func(key protoreflect.MapKey, _ protoreflect.Value) bool {
-			secrets.Set(key, protoreflect.ValueOfString(stripped))
-			return true
-		})
-	}
-	return request
 }
 
 // Listening reports whether the process named peer is serving gRPC.

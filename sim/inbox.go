@@ -8,37 +8,37 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// inbox is the only state that processes' goroutines share with the world. They fill it in
-// any order; collect empties it in a fixed one.
+// inbox is how the goroutines of processes pass things to the world. They fill it in any order, and collect empties it
+// in a fixed one.
 type inbox struct {
 	mu sync.Mutex
-	mail
+	inboxItems
 	// wake interrupts the passing of time.
 	wake chan struct{}
 }
 
-type mail struct {
-	steps     []*waiting
-	watches   []*stream
-	queues    []*queue
-	turns     []turn
-	timers    []*timer
-	served    []trace.Served
-	effects   []trace.Effect
-	events    []trace.Event
-	logs      []logLine
-	exits     []*Process
-	mutations []trace.Mutation
-	// withdrawn says that some waiting step has lost its caller.
+type inboxItems struct {
+	steps       []*waitingStep
+	watches     []*stream
+	queues      []*queue
+	gateWaiters []gateWaiter
+	timers      []*timer
+	served      []trace.Served
+	effects     []trace.Effect
+	events      []trace.Event
+	logs        []logLine
+	exits       []*Process
+	mutations   []trace.Mutation
+	// withdrawn says that the caller of some waiting step has given up or died.
 	withdrawn bool
-	// rested says that a process has finished something that kept it busy.
-	rested bool
+	// workEnded says that a process has finished something that Settle was waiting for.
+	workEnded bool
 }
 
 // post adds to the inbox, under its lock.
-func (w *World) post(add func(*mail)) {
+func (w *World) post(add func(*inboxItems)) {
 	w.inbox.mu.Lock()
-	add(&w.inbox.mail)
+	add(&w.inbox.inboxItems)
 	w.inbox.mu.Unlock()
 	select {
 	case w.inbox.wake <- struct{}{}:
@@ -46,19 +46,20 @@ func (w *World) post(add func(*mail)) {
 	}
 }
 
+// collect empties the inbox, and sorts each part by keys that do not depend on which goroutine came first.
 func (w *World) collect() {
 	select {
 	case <-w.inbox.wake:
 	default:
 	}
 	w.inbox.mu.Lock()
-	got := w.inbox.mail
-	w.inbox.mail = mail{}
+	got := w.inbox.inboxItems
+	w.inbox.inboxItems = inboxItems{}
 	w.inbox.mu.Unlock()
 	w.batch.Add(1)
 
 	if got.withdrawn {
-		w.waiting = slices.DeleteFunc(w.waiting, (*waiting).abandoned)
+		w.waiting = slices.DeleteFunc(w.waiting, (*waitingStep).abandoned)
 	}
 	for _, p := range got.exits {
 		got.steps = append(got.steps, w.exitStep(p))
@@ -68,19 +69,17 @@ func (w *World) collect() {
 			got.steps = append(got.steps, head)
 		}
 	}
-	if got.rested || len(got.steps)+len(got.served)+len(got.effects)+len(got.events) > 0 ||
+	if got.workEnded || len(got.steps)+len(got.served)+len(got.effects)+len(got.events) > 0 ||
 		slices.ContainsFunc(got.timers, func(t *timer) bool { return !t.background }) {
-		w.happenings++
+		w.activity++
 	}
 	w.admit(got.steps)
 	w.admitItems(got.queues)
 	w.admitTimers(got.timers)
-	w.turns = append(w.turns, got.turns...)
+	w.gateWaiters = append(w.gateWaiters, got.gateWaiters...)
 
 	slices.SortFunc(got.served, func(a, b trace.Served) int { return cmp.Compare(a.Call, b.Call) })
-	slices.SortStableFunc(got.effects, func(a, b trace.Effect) int {
-		return cmp.Or(cmp.Compare(a.Driver, b.Driver), cmp.Compare(a.Volume, b.Volume))
-	})
+	slices.SortStableFunc(got.effects, compareEffects)
 	slices.SortFunc(got.events, func(a, b trace.Event) int {
 		return cmp.Or(cmp.Compare(a.Process, b.Process), compareRefs(a.Object, b.Object),
 			cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Message, b.Message))
@@ -88,11 +87,11 @@ func (w *World) collect() {
 	slices.SortFunc(got.mutations, func(a, b trace.Mutation) int {
 		return cmp.Or(cmp.Compare(a.Process, b.Process), compareRefs(a.Object, b.Object))
 	})
-	w.aside.Mutations = append(w.aside.Mutations, got.mutations...)
-	w.aside.Served = append(w.aside.Served, got.served...)
-	w.aside.Effects = append(w.aside.Effects, got.effects...)
-	w.aside.Events = append(w.aside.Events, got.events...)
-	w.aside.Logs = appendLogs(w.aside.Logs, got.logs)
+	w.unrecorded.Mutations = append(w.unrecorded.Mutations, got.mutations...)
+	w.unrecorded.Served = append(w.unrecorded.Served, got.served...)
+	w.unrecorded.Effects = append(w.unrecorded.Effects, got.effects...)
+	w.unrecorded.Events = append(w.unrecorded.Events, got.events...)
+	w.unrecorded.Logs = appendLogs(w.unrecorded.Logs, got.logs)
 }
 
 func compareRefs(a, b trace.Ref) int {

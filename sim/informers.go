@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers/core"
 	"k8s.io/client-go/informers/internalinterfaces"
-	"k8s.io/client-go/informers/storage"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/csisim/csisim/internal/builtin"
@@ -24,12 +23,14 @@ import (
 // Informers is a shared informer factory whose informers behave the same in every run:
 // handlers are called one at a time, and listers give sorted results.
 type Informers struct {
-	process  *Process
-	resync   time.Duration
-	started  time.Duration
-	fields   map[reflect.Type]string
-	byType   map[informerKey]cache.SharedIndexInformer
-	all      []cache.SharedIndexInformer
+	process *Process
+	resync  time.Duration
+	started time.Duration
+	// fields has the field selectors of Select.
+	fields map[reflect.Type]string
+	byType map[informerKey]cache.SharedIndexInformer
+	all    []cache.SharedIndexInformer
+	// running is how many of all have been started.
 	running  int
 	guarded  bool
 	skipIdle bool
@@ -37,37 +38,35 @@ type Informers struct {
 
 type informerKey struct {
 	goType reflect.Type
-	// named tells unstructured kinds apart.
-	named schema.GroupVersionKind
+	// gvk tells unstructured kinds apart.
+	gvk schema.GroupVersionKind
 }
 
 // Informers makes a factory with a default resync period; zero is none.
 func (p *Process) Informers(resync time.Duration) *Informers {
-	return &Informers{process: p, resync: resync, fields: map[reflect.Type]string{}, byType: map[informerKey]cache.SharedIndexInformer{}}
+	return &Informers{
+		process: p, resync: resync,
+		fields: map[reflect.Type]string{}, byType: map[informerKey]cache.SharedIndexInformer{},
+	}
 }
 
 // Core gives the informers of the core group.
 func (f *Informers) Core() core.Interface { return core.New(factory{f}, metav1.NamespaceAll, nil) }
-
-// Storage gives the informers of storage.k8s.io.
-func (f *Informers) Storage() storage.Interface {
-	return storage.New(factory{f}, metav1.NamespaceAll, nil)
-}
 
 // Select narrows the informer for a kind, before its first use, by a field selector.
 func (f *Informers) Select(example runtime.Object, fieldSelector string) {
 	f.fields[reflect.TypeOf(example)] = fieldSelector
 }
 
-// SkipIdleResyncs promises, before the first informer is made, that the process's answer to a resync depends
-// on its caches alone and not on the time. A resync that led to nothing is then not repeated while nothing happens.
+// SkipIdleResyncs declares that what the process does on a resync depends only on its caches, and not on the time. A
+// resync that led to nothing is then skipped until something happens. Call it before the first informer is made.
 func (f *Informers) SkipIdleResyncs() { f.skipIdle = true }
 
 // For is the informer for the kind of example, which for a custom kind is unstructured.
 func (f *Informers) For(example runtime.Object) cache.SharedIndexInformer {
 	kind := informerKey{reflect.TypeOf(example), example.GetObjectKind().GroupVersionKind()}
 	if _, untyped := example.(runtime.Unstructured); !untyped {
-		kind.named = schema.GroupVersionKind{}
+		kind.gvk = schema.GroupVersionKind{}
 	}
 	if existing := f.byType[kind]; existing != nil {
 		return existing
@@ -99,7 +98,7 @@ func (f *Informers) For(example runtime.Object) cache.SharedIndexInformer {
 		},
 	})
 	if f.guarded {
-		p.guard(made, resource.Short)
+		p.detectMutations(made, resource.Short)
 	}
 	f.byType[kind], f.all = made, append(f.all, made)
 	return made
@@ -137,7 +136,7 @@ func (f *Informers) NextResync() time.Duration {
 	return f.resync - (now()-f.started)%f.resync
 }
 
-// factory is the face that client-go's typed informers need.
+// factory implements the interface that client-go's typed informers need.
 type factory struct{ informers *Informers }
 
 func (f factory) Start(<-chan struct{})             { f.informers.Start() }
@@ -157,7 +156,7 @@ func (c informerClock) Every(name string, period time.Duration, f func()) {
 	// Both counts only grow, so their sum stays the same only while nothing happens.
 	lastActivity := -1
 	tick.fire = func() {
-		activity := c.world.happenings + len(c.world.trace)
+		activity := c.world.activity + len(c.world.trace)
 		if !c.skipIdle || activity != lastActivity {
 			f()
 		}

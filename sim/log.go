@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"github.com/petermattis/goid"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
 
+	"github.com/csisim/csisim/sim/internal/hooks"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -21,34 +21,36 @@ import (
 var logger = logr.New(logSink{textlogger.NewLogger(textlogger.NewConfig(
 	textlogger.Verbosity(5), textlogger.Output(logWriter{}))).WithCallDepth(1).GetSink()})
 
-// logSink saves the formatting of lines that nobody will read.
+// logSink skips the formatting of lines that will not be recorded, and removes what is random from the lines of a
+// user's controller.
 type logSink struct{ text logr.LogSink }
 
 func (s logSink) Init(logr.RuntimeInfo) {}
 
 func (s logSink) Enabled(level int) bool {
-	if p := owner(); p != nil {
-		// At 5, controller-runtime counts its reconciles, and prints its queue every ten seconds.
-		return (level < 5 || level == 5 && p.foreign.Load() == nil) && p.logging()
+	if p := currentProcess(); p != nil {
+		// At level 5, controller-runtime logs a count of its reconciles, and prints its queue every ten seconds.
+		return (level < 5 || level == 5 && p.userController.Load() == nil) && p.logging()
 	}
 	return klog.V(klog.Level(level)).Enabled()
 }
 
 func (s logSink) Info(level int, message string, values ...any) {
-	// controller-runtime picks this at random.
-	if at := slices.IndexFunc(values, func(key any) bool { return key == "resyncPeriod" }); at >= 0 && at+1 < len(values) && foreignOwner() != nil {
+	// controller-runtime adds random jitter to the resync period, and reflectors log it.
+	at := slices.IndexFunc(values, func(key any) bool { return key == "resyncPeriod" })
+	if at >= 0 && at+1 < len(values) && currentUserController() != nil {
 		values = slices.Concat(values[:at], values[at+2:])
 	}
 	s.text.Info(level, message, values...)
 }
 
 func (s logSink) Error(err error, message string, values ...any) {
-	if p := foreignOwner(); p != nil {
-		p.foreign.Load().failed()
+	if p := currentUserController(); p != nil {
+		p.userController.Load().failed()
 	}
-	p := owner()
+	p := currentProcess()
 	if p != nil && err == nil {
-		p.lastWords.Store(&lastWords{message, now()})
+		p.lastError.Store(&lastError{message, now()})
 	}
 	if p == nil || p.logging() {
 		s.text.Error(err, message, values...)
@@ -56,8 +58,8 @@ func (s logSink) Error(err error, message string, values ...any) {
 }
 
 func (s logSink) WithValues(values ...any) logr.LogSink {
-	if p := foreignOwner(); p != nil {
-		values = p.steer(values)
+	if p := currentUserController(); p != nil {
+		values = p.interceptLogValues(values)
 	}
 	return logSink{s.text.WithValues(values...)}
 }
@@ -67,15 +69,15 @@ func (s logSink) WithCallDepth(depth int) logr.LogSink {
 	return logSink{s.text.(logr.CallDepthLogSink).WithCallDepth(depth)}
 }
 
-// lastWords is an error message that may be followed by an exit.
-type lastWords struct {
+// lastError is a process's latest error message. A sidecar logs one just before a fatal exit, so it explains the exit.
+type lastError struct {
 	message string
 	at      time.Duration
 }
 
-func (p *Process) whyExiting() string {
-	if words := p.lastWords.Load(); words != nil && words.at == now() {
-		return "exits: " + words.message
+func (p *Process) fatalMessage() string {
+	if last := p.lastError.Load(); last != nil && last.at == now() {
+		return "exits: " + last.message
 	}
 	return "fatal error, see its log"
 }
@@ -87,17 +89,17 @@ type logLine struct {
 	goroutine int64
 }
 
-// address is a pointer that was printed with %v, which differs from run to run.
-var address = regexp.MustCompile(`\b0x[0-9a-f]{9,12}\b`)
+// printedAddress matches a pointer that was printed with %v, which differs from run to run.
+var printedAddress = regexp.MustCompile(`\b0x[0-9a-f]{9,12}\b`)
 
-// traceID is the random number in the report of a slow list.
+// traceID matches the random number with which client-go reports a slow list.
 var traceID = regexp.MustCompile(`Trace\[\d+\]`)
 
-// logWriter takes whole klog lines.
+// logWriter records each klog line for the process that wrote it. Lines from outside a world go to stderr.
 type logWriter struct{}
 
 func (logWriter) Write(line []byte) (int, error) {
-	p := owner()
+	p := currentProcess()
 	if p == nil {
 		return os.Stderr.Write(line)
 	}
@@ -106,31 +108,31 @@ func (logWriter) Write(line []byte) (int, error) {
 		return len(line), nil
 	}
 	if bytes.Contains(text, []byte("0x")) {
-		text = address.ReplaceAll(text, []byte("0xc000000000"))
+		text = printedAddress.ReplaceAll(text, []byte("0xc000000000"))
 	}
 	if bytes.HasPrefix(text, []byte("Trace[")) {
 		text = traceID.ReplaceAll(text, []byte("Trace[0]"))
 	}
-	if p.server.Load() != nil || p.foreign.Load() != nil {
-		p.world.hidden.recipients.LoadOrStore(p.Name(), true)
+	if p.server.Load() != nil || p.userController.Load() != nil {
+		p.world.redactor.recipients.LoadOrStore(p.Name(), true)
 	}
-	entry := logLine{goroutine: goid.Get(), LogLine: trace.LogLine{
+	entry := logLine{goroutine: hooks.GoroutineID(), LogLine: trace.LogLine{
 		Time: now(), Process: p.Name(), Error: line[0] == 'E' || line[0] == 'F',
 		Source: string(header[bytes.LastIndexByte(header, ' ')+1:]), Text: strings.TrimSuffix(string(text), "\n"),
 	}}
-	p.world.post(func(m *mail) { m.logs = append(m.logs, entry) })
+	p.world.post(func(m *inboxItems) { m.logs = append(m.logs, entry) })
 	return len(line), nil
 }
 
-// appendLogs keeps each goroutine's lines together and orders the goroutines by what they
-// said, since how their lines interleaved was up to the Go scheduler.
+// appendLogs keeps each goroutine's lines together, and orders the goroutines by the text of their lines, since the Go
+// scheduler decided how those were interleaved.
 func appendLogs(to []trace.LogLine, lines []logLine) []trace.LogLine {
 	var runs [][]trace.LogLine
-	var speakers []int64
+	var goroutines []int64
 	for _, line := range lines {
-		at := slices.Index(speakers, line.goroutine)
+		at := slices.Index(goroutines, line.goroutine)
 		if at < 0 {
-			at, speakers, runs = len(runs), append(speakers, line.goroutine), append(runs, nil)
+			at, goroutines, runs = len(runs), append(goroutines, line.goroutine), append(runs, nil)
 		}
 		runs[at] = append(runs[at], line.LogLine)
 	}
@@ -142,12 +144,39 @@ func appendLogs(to []trace.LogLine, lines []logLine) []trace.LogLine {
 }
 
 func compareLines(a, b trace.LogLine) int {
-	// An event broadcaster echoes what another goroutine has just done, so it comes last.
+	// An event broadcaster logs the Event that another goroutine has just recorded, so its lines come last.
 	echo := func(line trace.LogLine) int {
 		if strings.HasPrefix(line.Source, "event.go:") {
 			return 1
 		}
 		return 0
 	}
-	return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.Process, b.Process), cmp.Compare(echo(a), echo(b)), cmp.Compare(a.Text, b.Text))
+	return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.Process, b.Process),
+		cmp.Compare(echo(a), echo(b)), cmp.Compare(a.Text, b.Text))
+}
+
+// SortRepeatedLogs sorts the calling goroutine's latest log lines, as far back as they come from
+// one statement. It is for upstream code that logs while it ranges over a map.
+func (p *Process) SortRepeatedLogs() {
+	if !p.logging() {
+		return
+	}
+	goroutine := hooks.GoroutineID()
+	p.world.post(func(m *inboxItems) {
+		var places []int
+		var lines []logLine
+		for i, line := range slices.Backward(m.logs) {
+			if line.goroutine != goroutine {
+				continue
+			}
+			if len(lines) > 0 && line.Source != lines[0].Source {
+				break
+			}
+			places, lines = append(places, i), append(lines, line)
+		}
+		slices.SortFunc(lines, func(a, b logLine) int { return compareLines(b.LogLine, a.LogLine) })
+		for i, place := range places {
+			m.logs[place] = lines[i]
+		}
+	})
 }

@@ -4,61 +4,68 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/component-base/featuregate"
 	"k8s.io/klog/v2"
 
+	"github.com/csisim/csisim/sim/internal/hooks"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// Process is one life of a named part of the world. Its memory dies with it: once it has
-// crashed, its calls fail and leave no trace.
+// Process is one incarnation of a named process, from its start until it crashes. Its memory is lost with it: once it
+// has crashed, its calls fail and are not recorded.
 type Process struct {
-	world   *World
-	part    *part
-	ctx     context.Context
-	cancel  context.CancelFunc
-	label   atomic.Uintptr
-	labels  context.Context
-	started time.Duration
-	dead    atomic.Bool
-	sharing atomic.Bool
-	client  func() kubernetes.Interface
-	server  atomic.Pointer[server]
-	queues  atomic.Int32
-	frost   atomic.Pointer[frost]
-	// busy counts work in progress that is not parked on a step.
+	world  *World
+	spec   *processSpec
+	ctx    context.Context
+	cancel context.CancelFunc
+	// labels are the profile labels of the process's goroutines, and labelsID is their key in processByLabels.
+	labels   context.Context
+	labelsID atomic.Uintptr
+	started  time.Duration
+	dead     atomic.Bool
+	// sharesObjects is set by ShareWatchedObjects.
+	sharesObjects atomic.Bool
+	client        func() kubernetes.Interface
+	server        atomic.Pointer[server]
+	// queues counts the work queues that the process has made, to number them.
+	queues atomic.Int32
+	// freeze is nil unless the process is frozen.
+	freeze       atomic.Pointer[freezeState]
+	featureGates atomic.Pointer[map[featuregate.Feature]bool]
+	// busy counts the work in progress that is not blocked on a step.
 	busy atomic.Int32
-	// onPeerChange and cacheChecks are guarded by the inbox's lock.
+	// cacheChecks and onPeerChange are guarded by the inbox's lock.
 	cacheChecks  []func()
 	onPeerChange []func(name string)
 
 	onDiscoveryChange atomic.Pointer[func()]
-	// foreign is set if the process runs a user's controller.
-	foreign atomic.Pointer[foreign]
+	// userController is nil unless the process runs a user's controller.
+	userController atomic.Pointer[userController]
 
-	lastWords  atomic.Pointer[lastWords]
+	lastError  atomic.Pointer[lastError]
 	exitOnce   sync.Once
 	exitReason trace.Failure
 }
 
-func (w *World) newProcess(part *part) *Process {
-	p := &Process{world: w, part: part, started: now()}
+func (w *World) newProcess(spec *processSpec) *Process {
+	p := &Process{world: w, spec: spec, started: now()}
 	p.ctx, p.cancel = context.WithCancel(klog.NewContext(context.Background(), logger))
-	p.labels = labelsFor(part.name)
+	p.labels = labelsFor(spec.name)
 	p.client = sync.OnceValue(func() kubernetes.Interface { return w.server.Clientset(transport{p}) })
-	part.current.Store(p)
-	w.lives = append(w.lives, p)
+	spec.current.Store(p)
+	w.incarnations = append(w.incarnations, p)
 	return p
 }
 
 // Name is the process's name.
-func (p *Process) Name() string { return p.part.name }
+func (p *Process) Name() string { return p.spec.name }
 
 // Context ends when the process dies. It carries the process's logger.
 func (p *Process) Context() context.Context { return p.ctx }
@@ -74,7 +81,7 @@ func (p *Process) ClientWithin(ctx context.Context) kubernetes.Interface {
 // Go runs f on a new goroutine. A panic in it ends the process, not the program.
 func (p *Process) Go(f func()) {
 	go func() {
-		p.adopt()
+		p.labelGoroutine()
 		defer func() {
 			if value := recover(); value != nil {
 				p.panicked(value)
@@ -84,12 +91,13 @@ func (p *Process) Go(f func()) {
 	}()
 }
 
-// Busy keeps Settle waiting until done is called, for work that runs on timers of its own.
+// Busy keeps Settle waiting until done is called. It is for work that sleeps on timers that the world cannot see, such
+// as a driver's handler.
 func (p *Process) Busy() (done func()) {
 	p.busy.Add(1)
 	return sync.OnceFunc(func() {
 		p.busy.Add(-1)
-		p.world.post(func(m *mail) { m.rested = true })
+		p.world.post(func(m *inboxItems) { m.workEnded = true })
 	})
 }
 
@@ -102,8 +110,14 @@ func (p *Process) Exit(reason string) {
 	runtime.Goexit()
 }
 
+// panicked ends the process. The message is "panic: VALUE", and then two lines for each frame, innermost first: the
+// function, and a tab with "FILE:LINE". That is part of the trace format, and the panic check reads it.
 func (p *Process) panicked(value any) {
-	p.exit(trace.Failure{Code: "Panic", Message: fmt.Sprintf("panic: %v\n%s", value, panicFrames(debug.Stack()))})
+	var frames []string
+	for _, frame := range hooks.PanicFrames() {
+		frames = append(frames, frame.Function+"\n\t"+frame.Location)
+	}
+	p.exit(trace.Failure{Code: "Panic", Message: fmt.Sprintf("panic: %v\n%s", value, strings.Join(frames, "\n"))})
 }
 
 func (p *Process) exit(reason trace.Failure) {
@@ -112,12 +126,12 @@ func (p *Process) exit(reason trace.Failure) {
 	}
 	p.exitOnce.Do(func() {
 		p.exitReason = reason
-		p.world.post(func(m *mail) { m.exits = append(m.exits, p) })
+		p.world.post(func(m *inboxItems) { m.exits = append(m.exits, p) })
 	})
 }
 
-// reap kills the processes that have exited, and reports whether there were any. It waits for a
-// still moment, or how far their other goroutines got would be a race.
+// reap kills the processes that have exited, and reports whether there were any. This is left until all goroutines are
+// blocked, because it would otherwise be a race how far the process's other goroutines got.
 func (w *World) reap() (reaped bool) {
 	w.inbox.mu.Lock()
 	exits := slices.Clone(w.inbox.exits)
@@ -134,11 +148,10 @@ func (w *World) reap() (reaped bool) {
 func (p *Process) kill() {
 	p.dead.Store(true)
 	p.cancel()
-	p.world.post(func(m *mail) { m.withdrawn = true })
+	p.world.post(func(m *inboxItems) { m.withdrawn = true })
 }
 
-// Report writes a backend's effect into the trace. A backend outlives its driver, so this
-// works after a crash too.
+// Report writes a backend's effect into the trace. A backend outlives its driver, so this works after a crash too.
 func (p *Process) Report(effect trace.Effect) {
-	p.world.post(func(m *mail) { m.effects = append(m.effects, effect) })
+	p.world.post(func(m *inboxItems) { m.effects = append(m.effects, effect) })
 }

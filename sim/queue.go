@@ -11,11 +11,12 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// queue is client-go's work queue behind a gate. Keys added between two still moments go in
-// sorted, and the world hands them to workers one at a time.
+// queue wraps client-go's work queue to make it repeatable. Keys that are added while goroutines run are held back and
+// inserted in sorted order. The world then hands them to workers one at a time.
 type queue struct {
 	workqueue.TypedInterface[string]
 	process *Process
+	// number tells the queues of one process apart.
 	number  int
 	limiter workqueue.TypedRateLimiter[string]
 	handOut chan string
@@ -23,7 +24,8 @@ type queue struct {
 	// listed says that the queue is in World.ready.
 	listed bool
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// added has the keys that are not in the inner queue yet, and idle counts the workers that wait in Get.
 	added   []string
 	idle    int
 	delayed map[string]*timer
@@ -57,13 +59,15 @@ func (p *Process) Work(q workqueue.TypedRateLimitingInterface[string], workers i
 	}
 }
 
-func (q *queue) touch() { q.process.world.post(func(m *mail) { m.queues = append(m.queues, q) }) }
+func (q *queue) notifyWorld() {
+	q.process.world.post(func(m *inboxItems) { m.queues = append(m.queues, q) })
+}
 
 func (q *queue) Add(key string) {
 	q.mu.Lock()
 	q.added = append(q.added, key)
 	q.mu.Unlock()
-	q.touch()
+	q.notifyWorld()
 }
 
 func (q *queue) Get() (key string, closed bool) {
@@ -71,7 +75,7 @@ func (q *queue) Get() (key string, closed bool) {
 	q.idle++
 	q.mu.Unlock()
 	if q.TypedInterface.Len() > 0 {
-		q.touch()
+		q.notifyWorld()
 	}
 	// Hundreds of workers idle here, and a select would grow the stack of each.
 	key, open := <-q.handOut
@@ -81,7 +85,7 @@ func (q *queue) Get() (key string, closed bool) {
 // Done puts the key back if it was added meanwhile.
 func (q *queue) Done(key string) {
 	q.TypedInterface.Done(key)
-	q.touch()
+	q.notifyWorld()
 }
 
 func (q *queue) Len() int {
@@ -146,17 +150,17 @@ func (w *World) dispatch() bool {
 	for len(w.ready) > 0 {
 		q := w.ready[0]
 		q.mu.Lock()
-		able := q.idle > 0 && q.TypedInterface.Len() > 0 && !q.ShuttingDown()
-		if able {
+		canDispatch := q.idle > 0 && q.TypedInterface.Len() > 0 && !q.ShuttingDown()
+		if canDispatch {
 			q.idle--
 		}
 		q.mu.Unlock()
-		if able {
+		if canDispatch {
 			key, _ := q.TypedInterface.Get()
 			q.handOut <- key
 			w.syncs++
-			// Resyncs fill the heap with logs, and take no step.
-			w.heap.adjust(w.syncs)
+			// Resyncs fill the heap with logs without taking a step, so they count for the GC too.
+			w.gcTuner.Adjust(w.syncs)
 			return true
 		}
 		q.listed, w.ready = false, w.ready[1:]

@@ -22,7 +22,8 @@ type Rule struct {
 // Fired counts the steps that the rule has applied to.
 func (r *Rule) Fired() int { return r.fired }
 
-func (r *Rule) applies(s *waiting) bool {
+// offer counts a step towards Skip and Times if it matches, and reports whether the rule applies to it.
+func (r *Rule) offer(s *waitingStep) (fired bool) {
 	if s.urgent || r.Times > 0 && r.fired >= r.Times || !r.Selector.Matches(&s.step) {
 		return false
 	}
@@ -34,17 +35,21 @@ func (r *Rule) applies(s *waiting) bool {
 	return true
 }
 
-// AddRule puts a rule in force, for the steps that are already waiting too. A fault on a
-// request stops it before its effect; a fault on a reply comes after.
+func (r *Rule) hold(s *waitingStep) {
+	if fired := r.offer(s); fired {
+		s.heldBy = append(s.heldBy, r)
+	}
+}
+
+// AddRule puts a rule in force, also for the steps that are already waiting. A fault on a request fails it before it
+// has any effect. A fault on a reply fails the call after it has had its effect.
 func (w *World) AddRule(rule *Rule) {
 	w.rules = append(w.rules, rule)
 	if rule.Failure != nil {
 		return
 	}
 	for _, s := range w.waiting {
-		if rule.applies(s) {
-			s.heldBy = append(s.heldBy, rule)
-		}
+		rule.hold(s)
 	}
 }
 
@@ -73,18 +78,22 @@ func (w *World) RemoveRules(which func(*Rule) bool) bool {
 	return len(w.rules) < before
 }
 
-func (w *World) applyHolds(s *waiting) {
+func (w *World) applyHolds(s *waitingStep) {
 	for _, rule := range w.rules {
-		if rule.Failure == nil && rule.applies(s) {
-			s.heldBy = append(s.heldBy, rule)
+		if rule.Failure == nil {
+			rule.hold(s)
 		}
 	}
 }
 
-func (w *World) faultFor(s *waiting) *trace.Failure {
+func (w *World) faultFor(s *waitingStep) *trace.Failure {
 	var fault *trace.Failure
 	for _, rule := range w.rules {
-		if rule.Failure != nil && rule.Selector.Matches(&s.step) && canFail(&s.step, rule.Failure.Code) && rule.applies(s) && fault == nil {
+		if rule.Failure == nil || !rule.Selector.Matches(&s.step) || !canFail(&s.step, rule.Failure.Code) {
+			continue
+		}
+		// Every matching rule counts the step, though only the first one's error is used.
+		if fired := rule.offer(s); fired && fault == nil {
 			fault = rule.Failure
 			if rule.Times > 0 {
 				// The fault will run out, so retries are worth waiting for.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/csisim/csisim/sim/internal/hooks"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -18,17 +19,16 @@ type Config struct {
 	Strategy Strategy
 	// Quiet leaves logs out of the trace, which makes a run faster and changes nothing else.
 	Quiet bool
-	// MaxSteps ends a run that never comes to rest. Zero allows 100,000 steps, and 1,000
-	// more for each action of the user.
+	// MaxSteps ends a run that never settles. Zero allows 100,000 steps, and 1,000 more for each write of the user.
 	MaxSteps int
-	// OnStep sees each step once it is recorded, while the world is still.
+	// OnStep is called with each step once it is recorded, while the world is quiescent.
 	OnStep func(*trace.Step)
-	// OnWait sees each step that a hold could catch, as it starts to wait. The step gets its
-	// number if it is ever taken.
+	// OnWait is called with each step that a rule could hold, when it starts to wait. The step has no number until it
+	// is taken.
 	OnWait func(*trace.Step)
 }
 
-// Result is what is left of a run.
+// Result is the outcome of a run.
 type Result struct {
 	Trace trace.Trace
 	// Undecided is set when the world stalled or reached its step limit.
@@ -43,25 +43,26 @@ type Result struct {
 
 var errNestedBubble = errors.New("a run has a virtual clock of its own, so it cannot begin within synctest.Test or another run")
 
-// oneWorld is held for a whole run, because klog and the local time zone are global.
-var oneWorld sync.Mutex
+// runMu is held for a whole run, because klog's verbosity and the local time zone are global.
+var runMu sync.Mutex
 
-// Run builds a world, calls scenario in it, and takes the world down. The scenario drives:
-// steps are taken only inside the World methods that it calls, from its own goroutine.
+// Run builds a world, calls scenario in it, and shuts the world down. The scenario is in control: steps are taken only
+// inside the World methods that it calls, from its own goroutine.
 func Run(config Config, scenario func(*World)) Result {
-	if currentBubble() != "" {
+	if hooks.CurrentBubble() != "" {
 		return Result{BadInput: errNestedBubble}
 	}
-	oneWorld.Lock()
-	defer oneWorld.Unlock()
-	captureGlobals(!config.Quiet)
-	defer releaseGlobals()
-	defer useUTC()()
-	defer spareRaceDetector()()
+	runMu.Lock()
+	defer runMu.Unlock()
+	if err := installHooks(); err != nil {
+		return Result{BadInput: err}
+	}
+	restoreGlobals := hooks.BeginRun(!config.Quiet)
+	defer restoreGlobals()
 
-	w := &World{config: config, errands: newErrands(), trace: make(trace.Trace, 0, 512)}
+	w := &World{config: config, watchdog: newWatchdog(), trace: make(trace.Trace, 0, 512)}
 	var panicked error
-	leaked, stall := inBubble(&w.pulse, w.errands, func() {
+	leaked, stall := w.watchdog.run(func() {
 		w.begin()
 		defer w.end()
 		defer func() {
@@ -76,15 +77,18 @@ func Run(config Config, scenario func(*World)) Result {
 	}
 	w.traceMu.Lock()
 	defer w.traceMu.Unlock()
-	result := Result{Trace: w.trace, Undecided: cmp.Or(stall, w.undecided), Leaked: leaked, LeakedBy: creatorOf(leaked)}
+	result := Result{Trace: w.trace, Undecided: cmp.Or(stall, w.undecided), Leaked: joinStacks(leaked)}
+	if len(leaked) > 0 {
+		result.LeakedBy = leaked[0].CreatedBy
+	}
 	if refusal := w.refusal.Load(); refusal != nil {
 		result.BadInput, result.Undecided = *refusal, nil
 	}
 	return result
 }
 
-// Refuse ends the whole run as bad input, before the next step. It is for what csisim cannot
-// simulate, where Exit is for what would end the real process too. It does not return.
+// Refuse ends the whole run as bad input, before the next step, and does not return. Use it for what csisim cannot
+// simulate. Use Exit for what would end the real process too.
 func (p *Process) Refuse(reason error) {
 	reason = fmt.Errorf("%s: %w", p.Name(), reason)
 	p.world.refusal.CompareAndSwap(nil, &reason)
@@ -104,11 +108,13 @@ func (w *World) checkStepLimit() {
 		return
 	}
 	last := &w.trace[len(w.trace)-1]
-	w.undecided = fmt.Errorf("step limit reached after %d steps, the last being: %s %s %s", limit, last.Process, last.Verb, last.Object)
+	w.undecided = fmt.Errorf("step limit reached after %d steps, the last being: %s %s %s",
+		limit, last.Process, last.Verb, last.Object)
 	runtime.Goexit()
 }
 
-// checkSyncLimit ends a run that lets a large cluster idle for long. Its resyncs take no steps, but time and memory.
+// checkSyncLimit ends a run that lets a large cluster idle for long. Resyncs take no steps, so the step limit does not
+// catch them, but they do cost time and memory.
 func (w *World) checkSyncLimit() {
 	limit := 500_000 + 5*len(w.trace)
 	if w.config.MaxSteps == 0 && w.syncs > limit {

@@ -5,27 +5,29 @@ import (
 	"slices"
 	"time"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 const (
-	// settleBound is the most virtual time that one Settle lets pass.
-	settleBound = 30 * time.Minute
-	// patience is how long retries may bring nothing new before Settle gives up on them.
-	patience = 15 * time.Second
+	// maxSettleTime is the most virtual time that one Settle lets pass.
+	maxSettleTime = 30 * time.Minute
+	// retryWindow is how long retries may bring nothing new before Settle stops waiting for them.
+	retryWindow = 15 * time.Second
 )
 
-// progress tells new steps from retries that go the same way as before.
+// progress distinguishes new steps from retries that end the same way as before.
 type progress struct {
-	// seen is nil until somebody asks, by reset.
+	// seen counts the steps by signature. It is nil, and nothing is tracked, until the first reset.
 	seen map[signature]int
 	// last is the time of the latest new step.
 	last time.Duration
-	// marks counts the new steps, and fired holds that count at each timer's latest firing.
-	marks int
+	// count is the number of new steps, and fired holds that number as of each timer's latest firing.
+	count int
 	fired map[timerID]int
 }
 
+// signature is equal for a step and for a retry of it that has the same outcome.
 type signature struct {
 	kind          trace.Kind
 	process, verb string
@@ -34,24 +36,24 @@ type signature struct {
 }
 
 func (p *progress) reset() {
-	*p = progress{seen: map[signature]int{}, last: now(), marks: 1, fired: map[timerID]int{}}
+	*p = progress{seen: map[signature]int{}, last: now(), count: 1, fired: map[timerID]int{}}
 }
 
 func (p *progress) mark() {
 	p.last = now()
-	p.marks++
+	p.count++
 }
 
 func (p *progress) noteFiring(id timerID) {
 	if p.seen != nil {
-		p.fired[id] = p.marks
+		p.fired[id] = p.count
 	}
 }
 
 // retried reports whether a timer has fired since the latest new step.
-func (p *progress) retried(id timerID) bool { return p.fired[id] == p.marks }
+func (p *progress) retried(id timerID) bool { return p.fired[id] == p.count }
 
-func (p *progress) observe(step *trace.Step, foreign bool) {
+func (p *progress) observe(step *trace.Step, byUserController bool) {
 	if p.seen == nil {
 		return
 	}
@@ -61,11 +63,12 @@ func (p *progress) observe(step *trace.Step, foreign bool) {
 	if step.Kind == trace.Watch || step.Kind == trace.Time || step.Kind == trace.Note {
 		return
 	}
-	// A foreign process may be working through states on a timer. A Lease only says that it is alive.
-	rewrite := foreign && len(step.Changes) > 0 && step.Object.Kind != "lease"
+	// A user's controller may move an object through several states on a timer, so its repeated writes count as
+	// progress. Renewing a Lease does not.
+	repeatable := byUserController && len(step.Changes) > 0 && step.Object.Kind != names.Lease
 	key := signatureOf(step)
 	p.seen[key]++
-	if p.seen[key] == 1 || rewrite && p.seen[key] <= rewrites {
+	if p.seen[key] == 1 || repeatable && p.seen[key] <= maxRepeatedWrites {
 		p.mark()
 	}
 }
@@ -89,7 +92,7 @@ func (w *World) Until(limit time.Duration, done func() bool) bool {
 		if now() >= end {
 			return false
 		}
-		if !w.Step() {
+		if took := w.Step(); !took {
 			w.passTime(end)
 		}
 	}
@@ -101,12 +104,12 @@ func (w *World) Until(limit time.Duration, done func() bool) bool {
 // 30 minutes, and never to the deadline of a held call.
 func (w *World) Settle() (retrying []string) {
 	w.progress.reset()
-	from, bound := len(w.trace), now()+settleBound
+	from, bound := len(w.trace), now()+maxSettleTime
 	for now() < bound {
-		if w.Step() {
+		if took := w.Step(); took {
 			continue
 		}
-		next, settled := w.restsUntil(&w.progress, bound)
+		next, settled := w.nextWorkOrSettled(&w.progress, bound)
 		if settled {
 			break
 		}
@@ -115,8 +118,9 @@ func (w *World) Settle() (retrying []string) {
 	return w.stillFailing(w.trace[from:])
 }
 
-// restsUntil judges a world with no free step: it has settled, or it has work at a later time.
-func (w *World) restsUntil(p *progress, bound time.Duration) (next time.Duration, settled bool) {
+// nextWorkOrSettled is for a world with no free step. It says whether the world has settled, and if not, when it next
+// has work.
+func (w *World) nextWorkOrSettled(p *progress, bound time.Duration) (next time.Duration, settled bool) {
 	limit := min(bound, w.heldDeadline()-time.Second)
 	next, ok := w.nextWork(p, limit)
 	return next, !ok || next > limit || limit <= now()
@@ -124,15 +128,15 @@ func (w *World) restsUntil(p *progress, bound time.Duration) (next time.Duration
 
 func (w *World) markProgress() {
 	w.progress.mark()
-	w.bystander.mark()
+	w.searchProgress.mark()
 }
 
 // heldDeadline is when the first held call would time out.
 func (w *World) heldDeadline() time.Duration {
 	first := time.Duration(1<<63 - 1)
 	for _, s := range w.waiting {
-		if len(s.heldBy) > 0 && s.ticket != nil && s.ticket.deadline > 0 {
-			first = min(first, s.ticket.deadline)
+		if len(s.heldBy) > 0 && s.caller != nil && s.caller.deadline > 0 {
+			first = min(first, s.caller.deadline)
 		}
 	}
 	return first
@@ -140,23 +144,23 @@ func (w *World) heldDeadline() time.Duration {
 
 // nextWork is the time to which the clock must move for work that is worth waiting for.
 func (w *World) nextWork(p *progress, limit time.Duration) (at time.Duration, ok bool) {
-	// Busy goroutines wake the world when they finish or park.
-	if slices.ContainsFunc(w.lives, (*Process).working) {
+	// A busy goroutine interrupts the wait when it finishes or blocks on a step, so the clock may run to the limit.
+	if slices.ContainsFunc(w.incarnations, (*Process).working) {
 		return limit, true
 	}
 	for _, t := range w.timers.heap {
-		futile := t.at > p.last+patience && p.retried(t.id)
+		futile := t.at > p.last+retryWindow && p.retried(t.id)
 		if t.live() && !t.background && !futile && (!ok || t.at < at) {
 			at, ok = t.at, true
 		}
 	}
-	if until := min(w.foreignWork(p), limit); until > now() && (!ok || until < at) {
+	if until := min(w.userControllersBusyUntil(p), limit); until > now() && (!ok || until < at) {
 		return until, true
 	}
 	return at, ok
 }
 
-// stillFailing describes the calls whose latest answer is an error that they got before.
+// stillFailing describes the calls whose latest answer is an error that they have had before.
 func (w *World) stillFailing(steps trace.Trace) []string {
 	// Without a timer nothing will try again.
 	if !w.hasRetries() {
@@ -174,9 +178,11 @@ func (w *World) stillFailing(steps trace.Trace) []string {
 		if step.Failure == nil {
 			continue
 		}
-		// A missing object is an answer.
-		if count := w.progress.seen[signatureOf(step)]; count > 1 && (step.Verb != "get" || step.Failure.Code != "NotFound") {
-			lines = append(lines, fmt.Sprintf("%s %s %s (%s, %d times)", step.Process, step.Verb, step.Object, step.Failure.Code, count))
+		// NotFound is a normal answer to a get, and not a failure that is being retried.
+		notFound := step.Verb == "get" && step.Failure.Code == "NotFound"
+		if count := w.progress.seen[signatureOf(step)]; count > 1 && !notFound {
+			lines = append(lines, fmt.Sprintf("%s %s %s (%s, %d times)",
+				step.Process, step.Verb, step.Object, step.Failure.Code, count))
 		}
 	}
 	slices.Sort(lines)
@@ -184,15 +190,14 @@ func (w *World) stillFailing(steps trace.Trace) []string {
 }
 
 func (w *World) hasRetries() bool {
-	return slices.ContainsFunc(w.lives, (*Process).foreignRetries) || slices.ContainsFunc(w.timers.heap, func(t *timer) bool {
-		return t.live() && !t.background
-	})
+	return slices.ContainsFunc(w.incarnations, (*Process).mayRetry) ||
+		slices.ContainsFunc(w.timers.heap, func(t *timer) bool { return t.live() && !t.background })
 }
 
 // passTime moves the clock to end, or to the first moment at which something happens.
 func (w *World) passTime(end time.Duration) {
-	before := w.happenings
-	for before == w.happenings && now() < end {
+	before := w.activity
+	for before == w.activity && now() < end {
 		w.checkSyncLimit()
 		until := w.nextPoll(end)
 		if t := w.timers.next(); t != nil {
@@ -207,7 +212,7 @@ func (w *World) passTime(end time.Duration) {
 		w.quiesce()
 		w.pollBackends()
 	}
-	if before != w.happenings || len(w.aside.Logs) > 0 {
+	if before != w.activity || len(w.unrecorded.Logs) > 0 {
 		w.checkStepLimit()
 		w.record(&trace.Step{Kind: trace.Time, Time: now()})
 	}

@@ -12,25 +12,27 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// waiting is a step that could be taken.
-type waiting struct {
+// waitingStep is a step that could be taken.
+type waitingStep struct {
 	step    trace.Step
 	process *Process
-	// born is the batch in which the step arose. A watch event dates from its write.
-	born int
-	// ticket is the parked caller, if there is one.
-	ticket *ticket
+	// batch is the value of World.batch when the step arose, and gives the step's age. For a watch event it is that of
+	// the write.
+	batch int
+	// caller is the goroutine that is blocked on the step, if there is one.
+	caller *blockedCaller
 	// ready, if set, says whether the receiver can take the step now.
 	ready func() bool
-	// apply does the step, or with a fault fails it.
+	// apply carries out the step. If fault is not nil, the step fails with it.
 	apply func(fault *trace.Failure)
-	// urgent steps have already happened, as a deadline has. Nothing holds or reorders them.
+	// urgent marks a step that records what has already happened, such as the passing of a deadline. Nothing holds or
+	// reorders it.
 	urgent bool
 	heldBy []*Rule
 }
 
-// ticket is a goroutine parked on a step.
-type ticket struct {
+// blockedCaller is a goroutine that is blocked until a step is taken.
+type blockedCaller struct {
 	done      chan struct{}
 	withdrawn atomic.Bool
 	// deadline is when the caller gives up, or zero.
@@ -39,16 +41,16 @@ type ticket struct {
 
 var errDead = errors.New("the process has died")
 
-func newTicket(ctx context.Context) *ticket {
-	t := &ticket{done: make(chan struct{})}
+func newBlockedCaller(ctx context.Context) *blockedCaller {
+	t := &blockedCaller{done: make(chan struct{})}
 	if deadline, ok := ctx.Deadline(); ok {
 		t.deadline = deadline.Sub(trace.Epoch)
 	}
 	return t
 }
 
-// park offers a step and blocks until its ticket is done, ctx ends or the process dies.
-func (p *Process) park(ctx context.Context, step *waiting) error {
+// block offers a step, and waits until the step's caller is released, ctx ends or the process dies.
+func (p *Process) block(ctx context.Context, step *waitingStep) error {
 	if p.dead.Load() {
 		return errDead
 	}
@@ -57,12 +59,12 @@ func (p *Process) park(ctx context.Context, step *waiting) error {
 	}
 	p.offer(step)
 	select {
-	case <-step.ticket.done:
+	case <-step.caller.done:
 		return nil
 	case <-ctx.Done():
 	case <-p.ctx.Done():
 	}
-	p.withdraw(step.ticket)
+	p.withdraw(step.caller)
 	p.awaitThaw()
 	if p.dead.Load() {
 		return errDead
@@ -70,39 +72,39 @@ func (p *Process) park(ctx context.Context, step *waiting) error {
 	return ctx.Err()
 }
 
-func (p *Process) offer(step *waiting) {
+func (p *Process) offer(step *waitingStep) {
 	step.process, step.step.Process = p, p.Name()
-	p.world.post(func(m *mail) { m.steps = append(m.steps, step) })
+	p.world.post(func(m *inboxItems) { m.steps = append(m.steps, step) })
 }
 
-func (p *Process) withdraw(t *ticket) {
+func (p *Process) withdraw(t *blockedCaller) {
 	t.withdrawn.Store(true)
-	p.world.post(func(m *mail) { m.withdrawn = true })
+	p.world.post(func(m *inboxItems) { m.withdrawn = true })
 }
 
-func (s *waiting) abandoned() bool {
-	return s.process != nil && s.process.dead.Load() || s.ticket != nil && s.ticket.withdrawn.Load()
+func (s *waitingStep) abandoned() bool {
+	return s.process != nil && s.process.dead.Load() || s.caller != nil && s.caller.withdrawn.Load()
 }
 
-func (s *waiting) free() bool { return len(s.heldBy) == 0 && s.possible() }
+func (s *waitingStep) free() bool { return len(s.heldBy) == 0 && s.possible() }
 
-func (s *waiting) possible() bool {
+func (s *waitingStep) possible() bool {
 	return (s.process == nil || !s.process.frozen()) && (s.ready == nil || s.ready())
 }
 
-// admit puts new steps in their place by age, and among equals by a key that does not
-// depend on which goroutine came first.
-func (w *World) admit(steps []*waiting) {
-	steps = slices.DeleteFunc(steps, (*waiting).abandoned)
-	slices.SortStableFunc(steps, func(a, b *waiting) int { return compareSteps(&a.step, &b.step) })
+// admit adds new steps to the waiting list by age. Steps of the same age are ordered by a key that does not depend on
+// which goroutine came first.
+func (w *World) admit(steps []*waitingStep) {
+	steps = slices.DeleteFunc(steps, (*waitingStep).abandoned)
+	slices.SortStableFunc(steps, func(a, b *waitingStep) int { return compareSteps(&a.step, &b.step) })
 	for _, s := range steps {
 		switch {
 		case s.urgent:
-			s.born = 0
-		case s.born == 0:
-			s.born = int(w.batch.Load())
+			s.batch = 0
+		case s.batch == 0:
+			s.batch = int(w.batch.Load())
 		}
-		at := sort.Search(len(w.waiting), func(i int) bool { return w.waiting[i].born > s.born })
+		at := sort.Search(len(w.waiting), func(i int) bool { return w.waiting[i].batch > s.batch })
 		w.insert(at, s)
 		w.applyHolds(s)
 		if w.config.OnWait != nil && !s.urgent && !w.setup {
@@ -111,20 +113,21 @@ func (w *World) admit(steps []*waiting) {
 	}
 }
 
-// insert uses the place that the last step left, if that is nearer. A lagging watch's next event
-// is old, and would otherwise move every other step.
-func (w *World) insert(at int, s *waiting) {
-	if at >= len(w.waiting)/2 || len(w.vacated) < 2 || &w.vacated[1] != &w.waiting[0] {
+// insert puts a step at a position in the waiting list. In the first half, it shifts the older steps into the slot that
+// the last step left at the front. A lagging watch's next event is old, and inserting it would otherwise move every
+// other step.
+func (w *World) insert(at int, s *waitingStep) {
+	if at >= len(w.waiting)/2 || len(w.beforeShift) < 2 || &w.beforeShift[1] != &w.waiting[0] {
 		w.waiting = slices.Insert(w.waiting, at, s)
 		return
 	}
-	w.waiting = w.vacated[:len(w.waiting)+1]
+	w.waiting = w.beforeShift[:len(w.waiting)+1]
 	copy(w.waiting, w.waiting[1:at+1])
 	w.waiting[at] = s
 }
 
 func compareSteps(a, b *trace.Step) int {
-	// A writer usually hears its reply before anyone sees the event.
+	// Watch events go last, because a writer usually gets its reply before anyone sees the event.
 	if aWatch, bWatch := a.Kind == trace.Watch, b.Kind == trace.Watch; aWatch != bWatch {
 		if aWatch {
 			return 1
@@ -137,14 +140,14 @@ func compareSteps(a, b *trace.Step) int {
 
 // Step takes one step that is not held, and reports whether there was one.
 func (w *World) Step() bool {
-	first := slices.IndexFunc(w.waiting, (*waiting).free)
+	first := slices.IndexFunc(w.waiting, (*waitingStep).free)
 	if first < 0 {
 		return false
 	}
 	if w.config.Strategy == nil || w.setup || w.waiting[first].urgent {
 		w.takeWaiting(first)
 	} else {
-		w.consult()
+		w.takeByStrategy()
 	}
 	return true
 }
@@ -159,7 +162,7 @@ func (w *World) Take(selector trace.Selector) bool {
 }
 
 func (w *World) oldest(selector trace.Selector) int {
-	return slices.IndexFunc(w.waiting, func(s *waiting) bool { return selector.Matches(&s.step) && s.possible() })
+	return slices.IndexFunc(w.waiting, func(s *waitingStep) bool { return selector.Matches(&s.step) && s.possible() })
 }
 
 // Waiting lists the steps that could be taken, oldest first, held ones included.
@@ -176,7 +179,7 @@ func (w *World) takeWaiting(at int) { w.takeWith(at, nil) }
 func (w *World) takeWith(at int, fault *trace.Failure) {
 	s := w.waiting[at]
 	if at == 0 {
-		w.waiting[0], w.vacated, w.waiting = nil, w.waiting, w.waiting[1:]
+		w.waiting[0], w.beforeShift, w.waiting = nil, w.waiting, w.waiting[1:]
 	} else {
 		w.waiting = slices.Delete(w.waiting, at, at+1)
 	}

@@ -13,7 +13,7 @@ func Random(choices *Choices) Strategy {
 }
 
 // consult lets the strategy choose among the free steps.
-func (w *World) consult() {
+func (w *World) takeByStrategy() {
 	steps := w.Free()
 	w.TakeFree(steps[w.config.Strategy(steps)], nil)
 }

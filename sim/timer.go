@@ -16,7 +16,8 @@ type timer struct {
 	background bool
 	fire       func()
 	cancelled  bool
-	order      int
+	// order breaks ties between timers that are due at the same time.
+	order int
 }
 
 // timerID is the same for each retry of one piece of work.
@@ -30,7 +31,8 @@ func (t *timer) live() bool { return !t.cancelled && !t.id.process.dead.Load() }
 
 type timers struct {
 	heap []*timer
-	set  int
+	// set counts the timers that have ever been set.
+	set int
 }
 
 func (t *timers) Len() int      { return len(t.heap) }
@@ -57,11 +59,12 @@ func (t *timers) next() *timer {
 	return t.heap[0]
 }
 
-func (w *World) setTimer(t *timer) { w.post(func(m *mail) { m.timers = append(m.timers, t) }) }
+func (w *World) setTimer(t *timer) { w.post(func(m *inboxItems) { m.timers = append(m.timers, t) }) }
 
 func (w *World) admitTimers(timers []*timer) {
 	slices.SortStableFunc(timers, func(a, b *timer) int {
-		return cmp.Or(cmp.Compare(a.id.process.Name(), b.id.process.Name()), cmp.Compare(a.id.queue, b.id.queue), cmp.Compare(a.id.key, b.id.key))
+		return cmp.Or(cmp.Compare(a.id.process.Name(), b.id.process.Name()),
+			cmp.Compare(a.id.queue, b.id.queue), cmp.Compare(a.id.key, b.id.key))
 	})
 	for _, t := range timers {
 		w.timers.set++
@@ -77,20 +80,20 @@ func (w *World) fireTimer() bool {
 		return false
 	}
 	heap.Pop(&w.timers)
-	if frost := t.id.process.frost.Load(); frost != nil {
-		frost.timers = append(frost.timers, t)
+	if freeze := t.id.process.freeze.Load(); freeze != nil {
+		freeze.timers = append(freeze.timers, t)
 		return true
 	}
 	if !t.background {
 		w.progress.noteFiring(t.id)
-		w.bystander.noteFiring(t.id)
+		w.searchProgress.noteFiring(t.id)
 	}
 	t.fire()
 	return true
 }
 
-// Sleep waits on the virtual clock, and reports whether the process is still alive. Unlike
-// time.Sleep it keeps Settle waiting, until sleeps for the same reason bring nothing new.
+// Sleep waits on the virtual clock, and reports whether the process is still alive. Unlike time.Sleep it keeps Settle
+// waiting, until repeated sleeps for the same reason stop leading to new steps.
 func (p *Process) Sleep(reason string, d time.Duration) bool {
 	over := make(chan struct{})
 	p.world.setTimer(&timer{at: after(d), id: timerID{process: p, key: reason}, fire: func() { close(over) }})
@@ -99,5 +102,20 @@ func (p *Process) Sleep(reason string, d time.Duration) bool {
 		return true
 	case <-p.ctx.Done():
 		return false
+	}
+}
+
+// Await makes Settle wait for work that the process does once a period on a timer of its own,
+// until stop is called. As with a retry, Settle gives up after a period that brings nothing new.
+func (p *Process) Await(reason string, period time.Duration) (stop func()) {
+	tick := &timer{at: after(period), id: timerID{process: p, key: reason}}
+	tick.fire = func() {
+		tick.at += period
+		p.world.setTimer(tick)
+	}
+	p.world.setTimer(tick)
+	return func() {
+		tick.cancelled = true
+		p.world.post(func(m *inboxItems) { m.workEnded = true })
 	}
 }

@@ -8,18 +8,19 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// stream is one open watch. Its events queue without limit, and only the first is a
-// waiting step, so a watch lags by itself and never drops or reorders.
+// stream is one open watch. Its events queue without limit, and only the first is a waiting step, so each watch lags
+// independently and never drops or reorders events.
 type stream struct {
 	process *Process
 	kind    string
 	result  chan watch.Event
-	// ticket is withdrawn when the watch stops.
-	ticket      *ticket
+	// caller is withdrawn when the watch stops, which removes its waiting step.
+	caller      *blockedCaller
 	unsubscribe func()
 
 	mu      sync.Mutex
@@ -29,21 +30,22 @@ type stream struct {
 
 type pendingEvent struct {
 	watch.Event
-	cause, born int
+	// cause is the number of the step that made the write, and batch is as in waitingStep.
+	cause, batch int
 }
 
-// ShareWatchedObjects promises that the process never changes an object that a watch has brought
-// it. It then gets the API server's own, and a big world need not hold a copy for each cache.
-func (p *Process) ShareWatchedObjects() { p.sharing.Store(true) }
+// ShareWatchedObjects declares that the process never changes an object that it got from a watch. It then gets the API
+// server's own objects and not copies, which saves memory in a large world.
+func (p *Process) ShareWatchedObjects() { p.sharesObjects.Store(true) }
 
 func (t transport) Watch(ctx context.Context, request apiserver.Request) (watch.Interface, error) {
 	p, w := t.process, t.process.world
 	if p == w.user {
 		return w.server.Transport().Watch(ctx, request)
 	}
-	// Opening is a single step: a late reply would look just like a lagging watch.
-	open := &waiting{step: w.describe(request), ticket: newTicket(ctx)}
-	s := &stream{process: p, kind: open.step.Object.Kind, result: make(chan watch.Event, 1), ticket: &ticket{}}
+	// Opening a watch has no reply step, because a late reply would look just like a lagging watch.
+	open := &waitingStep{step: w.describe(request), caller: newBlockedCaller(ctx)}
+	s := &stream{process: p, kind: open.step.Object.Kind, result: make(chan watch.Event, 1), caller: &blockedCaller{}}
 	var err error
 	open.apply = func(fault *trace.Failure) {
 		if fault != nil {
@@ -56,9 +58,9 @@ func (t transport) Watch(ctx context.Context, request apiserver.Request) (watch.
 		if err == nil {
 			context.AfterFunc(p.ctx, s.Stop)
 		}
-		close(open.ticket.done)
+		close(open.caller.done)
 	}
-	if err := p.park(ctx, open); err != nil {
+	if err := p.block(ctx, open); err != nil {
 		return nil, err
 	}
 	if err != nil {
@@ -72,13 +74,15 @@ func (s *stream) enqueue(event watch.Event) {
 	s.mu.Lock()
 	s.backlog = append(s.backlog, pendingEvent{event, int(w.writing.Load()), int(w.batch.Load()) + 1})
 	s.mu.Unlock()
-	s.touch()
+	s.notifyWorld()
 }
 
-func (s *stream) touch() { s.process.world.post(func(m *mail) { m.watches = append(m.watches, s) }) }
+func (s *stream) notifyWorld() {
+	s.process.world.post(func(m *inboxItems) { m.watches = append(m.watches, s) })
+}
 
 // offer makes a step of the first event, unless that has been done.
-func (s *stream) offer() *waiting {
+func (s *stream) offer() *waitingStep {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.offered || len(s.backlog) == 0 {
@@ -86,10 +90,10 @@ func (s *stream) offer() *waiting {
 	}
 	event := s.backlog[0]
 	s.offered, s.backlog = true, s.backlog[1:]
-	head := &waiting{
-		process: s.process, born: event.born, ticket: s.ticket, ready: s.hasRoom,
+	head := &waitingStep{
+		process: s.process, batch: event.batch, caller: s.caller, ready: s.hasRoom,
 		step: trace.Step{
-			Kind: trace.Watch, Process: s.process.Name(), Verb: "watch", Object: refTo(s.kind, event.Object),
+			Kind: trace.Watch, Process: s.process.Name(), Verb: names.WatchVerb, Object: refTo(s.kind, event.Object),
 			Cause: event.cause, Detail: string(event.Type),
 		},
 	}
@@ -98,25 +102,25 @@ func (s *stream) offer() *waiting {
 	}
 	head.apply = func(fault *trace.Failure) {
 		if fault != nil {
-			head.step.Failure = s.breakOff(fault.Code)
+			head.step.Failure = s.fail(fault.Code)
 			return
 		}
-		if !s.process.sharing.Load() {
+		if !s.process.sharesObjects.Load() {
 			event.Object = event.Object.DeepCopyObject()
 		}
 		s.result <- event.Event
 		s.mu.Lock()
 		s.offered = false
 		s.mu.Unlock()
-		s.touch()
+		s.notifyWorld()
 	}
 	return head
 }
 
 func (s *stream) hasRoom() bool { return len(s.result) == 0 }
 
-// breakOff ends the watch in place of delivering an event.
-func (s *stream) breakOff(code string) *trace.Failure {
+// fail ends the watch instead of delivering an event.
+func (s *stream) fail(code string) *trace.Failure {
 	defer close(s.result)
 	s.Stop()
 	if code == watchClosed {
@@ -130,8 +134,8 @@ func (s *stream) breakOff(code string) *trace.Failure {
 func (s *stream) ResultChan() <-chan watch.Event { return s.result }
 
 func (s *stream) Stop() {
-	if !s.ticket.withdrawn.Swap(true) {
+	if stopped := s.caller.withdrawn.Swap(true); !stopped {
 		s.unsubscribe()
-		s.process.withdraw(s.ticket)
+		s.process.withdraw(s.caller)
 	}
 }

@@ -9,88 +9,94 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/apiserver"
+	"github.com/csisim/csisim/sim/internal/hooks"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 // User is the process name of the scenario's own actions.
-const User = "user"
+const User = string(names.User)
 
-// World is one run. Its methods belong to the scenario's goroutine.
+// World is one run. Only the scenario's goroutine may call its methods, unless a method says otherwise.
 type World struct {
 	config Config
 	server *apiserver.Server
 	user   *Process
-	parts  []*part
-	named  map[string]*part
-	lives  []*Process
+	// specs has the processes that were added and not removed, in order. specByName keeps the removed ones too.
+	specs      []*processSpec
+	specByName map[string]*processSpec
+	// incarnations has every Process that has ever started, dead or alive.
+	incarnations []*Process
 
 	inbox inbox
 	// waiting holds the steps that could be taken, oldest first.
-	waiting []*waiting
-	// vacated is waiting as it was before its first step was last taken.
-	vacated []*waiting
+	waiting []*waitingStep
+	// beforeShift is waiting as it was before its first step was last taken. It lets insert reuse that slot.
+	beforeShift []*waitingStep
 	// ready holds the queues that may have an item for an idle worker.
-	ready  []*queue
-	turns  []turn
-	timers timers
-	rules  []*Rule
-	pace   pace
-	heap   headroom
-	// batch counts the times that the inbox was emptied, and so dates waiting steps.
+	ready        []*queue
+	gateWaiters  []gateWaiter
+	timers       timers
+	rules        []*Rule
+	stepDuration stepDuration
+	gcTuner      hooks.GCTuner
+	// batch counts the times that the inbox was emptied. It is the clock by which waiting steps are ordered.
 	batch atomic.Int64
-	// happenings counts the batches that brought something worth stopping the clock for.
-	happenings int
-	// progress belongs to the latest Settle, and bystander to the latest Settling.
-	progress, bystander progress
-	setup               bool
-	actions             int
-	// syncs counts the keys that work queues have handed out.
-	syncs int
+	// activity counts the batches that brought something for which the clock should stop, such as a new step.
+	activity int
+	// progress belongs to the latest Settle, and searchProgress to the latest Settling.
+	progress, searchProgress progress
+	// Setup runs build, during which steps are taken oldest first and marked as set-up, so that every run of a scenario
+	// starts from the same state.
+	setup bool
+	// actions counts the user's writes, and syncs the keys that work queues have handed out. Both go into limits.
+	actions, syncs int
 
-	// aside gathers what is to be recorded with the current step.
-	aside trace.Step
+	// unrecorded gathers the logs, Events and effects that will be recorded with the current step.
+	unrecorded trace.Step
 	// probes find out what backends have done.
-	probes []func() []trace.Effect
-	hidden hidden
+	probes   []func() []trace.Effect
+	redactor redactor
 	// traceMu lets Run read the trace of a world that it had to abandon.
 	traceMu sync.Mutex
 	trace   trace.Trace
-	// writing is the number of the step whose write the server is making.
-	writing   atomic.Int64
-	pulse     atomic.Int64
-	errands   errands
+	// writing is the number of the step whose write the server is making. Watch events name it as their cause.
+	writing  atomic.Int64
+	watchdog *watchdog
+	// undecided and refusal each end the run before its next step.
 	undecided error
 	refusal   atomic.Pointer[error]
 }
 
 func (w *World) begin() {
 	w.server = apiserver.New(apiserver.MutableCSINodeAllocatableCount)
-	w.named = map[string]*part{}
+	w.specByName = map[string]*processSpec{}
 	w.inbox.wake = make(chan struct{}, 1)
-	w.user = w.newProcess(&part{name: User})
-	w.user.adopt()
+	w.user = w.newProcess(&processSpec{name: User})
+	w.user.labelGoroutine()
 }
 
 // end kills every process and lets their goroutines drain.
 func (w *World) end() {
-	for _, p := range w.lives {
+	for _, p := range w.incarnations {
 		p.kill()
 	}
 	synctest.Wait()
-	// Sleepers need the clock, which stops with the bubble's last running goroutine.
+	// The clock stops when the bubble's first goroutine returns, so goroutines that are sleeping need this time to wake
+	// up and end.
 	time.Sleep(time.Hour)
 	synctest.Wait()
-	for _, p := range w.lives {
-		owners.Delete(p.label.Load())
+	for _, p := range w.incarnations {
+		processByLabels.Delete(p.labelsID.Load())
 	}
-	w.heap.restore()
+	w.gcTuner.Restore()
 }
 
 // Server is the API server, for looking at objects without taking a step.
 func (w *World) Server() *apiserver.Server { return w.server }
 
-// Client is the user's client. Each write through it is one step; reads are free.
+// Client is the user's client. Each write through it is one step, and a read takes none.
 func (w *World) Client() kubernetes.Interface { return w.user.Client() }
 
 // Trace is the steps taken so far.
@@ -124,10 +130,11 @@ func (w *World) Note(verb, text string) {
 // Report records what the scenario did to a backend, with the next step. Unlike Note it may
 // be called from Config.OnStep.
 func (w *World) Report(effects ...trace.Effect) {
-	w.aside.Effects = append(w.aside.Effects, effects...)
+	w.unrecorded.Effects = append(w.unrecorded.Effects, effects...)
 }
 
-// Probe asks, after each step but a note, what a backend that does not report has done.
+// Probe registers a function that finds out what has changed in a backend that does not report its effects. It is
+// called after each step except notes, and while time passes.
 func (w *World) Probe(changes func() []trace.Effect) { w.probes = append(w.probes, changes) }
 
 // take applies one step, lets everything that follows from it happen, and records it.
@@ -136,7 +143,7 @@ func (w *World) take(step *trace.Step, apply func()) {
 	step.N, step.Time = len(w.trace)+1, now()
 	apply()
 	w.quiesce()
-	time.Sleep(w.pace.cost())
+	time.Sleep(w.stepDuration.current())
 	w.quiesce()
 	w.record(step)
 }
@@ -148,38 +155,44 @@ func (w *World) record(step *trace.Step) {
 			w.Report(changes()...)
 		}
 	}
-	step.Served, step.Effects, step.Events, step.Logs = w.aside.Served, w.aside.Effects, w.aside.Events, w.aside.Logs
-	step.Mutations, w.aside = w.aside.Mutations, trace.Step{}
-	w.hidden.scrub(step)
+	extra := &w.unrecorded
+	step.Served, step.Effects, step.Events, step.Logs = extra.Served, extra.Effects, extra.Events, extra.Logs
+	step.Mutations = extra.Mutations
+	w.unrecorded = trace.Step{}
+	w.redactor.redact(step)
 	w.traceMu.Lock()
 	if len(w.trace) == cap(w.trace) {
-		// append would add a quarter, and so copy a long trace five times over.
+		// append would grow the slice by only a quarter, and so copy a long trace about five times in all.
 		w.trace = append(make(trace.Trace, 0, 2*len(w.trace)), w.trace...)
 	}
 	w.trace = append(w.trace, *step)
 	w.traceMu.Unlock()
-	foreign := len(step.Changes) > 0 && w.isForeign(step.Process)
-	w.pace.observe(step)
-	w.heap.adjust(step.N)
-	w.progress.observe(step, foreign)
-	w.bystander.observe(step, foreign)
+	byUserController := len(step.Changes) > 0 && w.isUserController(step.Process)
+	w.stepDuration.observe(step)
+	w.gcTuner.Adjust(step.N)
+	w.progress.observe(step, byUserController)
+	w.searchProgress.observe(step, byUserController)
 	if w.config.OnStep != nil {
 		w.config.OnStep(&w.trace[len(w.trace)-1])
 	}
 }
 
-// quiesce returns when nothing can happen without a step or the clock. It wakes one
-// goroutine at a time, which is what makes the inside of a process repeatable.
+// quiesce returns when nothing can happen until a step is taken or the clock moves. It wakes one goroutine at a time,
+// which is what makes the inside of a process repeatable.
 func (w *World) quiesce() {
 	for {
 		synctest.Wait()
-		w.pulse.Add(1)
-		if w.reap() {
+		w.watchdog.reset()
+		if killed := w.reap(); killed {
 			continue
 		}
 		w.collect()
-		if !w.fireTimer() && !w.grantTurn() && !w.dispatch() {
+		if woke := w.wakeOne(); !woke {
 			return
 		}
 	}
 }
+
+// wakeOne wakes the first of these that there is: a timer that is due, a goroutine at the gate, or an idle worker that
+// has a key to work on. It reports whether there was any.
+func (w *World) wakeOne() bool { return w.fireTimer() || w.openGate() || w.dispatch() }

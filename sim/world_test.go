@@ -122,7 +122,7 @@ func TestACrashedProcessLeavesNoTrace(t *testing.T) {
 		launch(w, "writer", func(p *sim.Process) {
 			assert.Error(t, create(p, "parked"))
 			assert.Error(t, create(p, "later"))
-			klog.Info("from beyond the grave")
+			klog.Info("after the crash")
 		})
 		w.Crash("writer")
 		w.ReleaseAll()
@@ -140,11 +140,11 @@ func TestAPanicOrFatalErrorEndsOnlyItsProcess(t *testing.T) {
 		"klog":          func() { klog.FlushAndExit(0, 1) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			lives := 0
+			starts := 0
 			steps := run(t, func(w *sim.World) {
 				launch(w, "fragile", func(*sim.Process) {
-					lives++
-					if lives == 1 {
+					starts++
+					if starts == 1 {
 						die()
 					}
 				})
@@ -152,9 +152,32 @@ func TestAPanicOrFatalErrorEndsOnlyItsProcess(t *testing.T) {
 				assert.True(t, w.Running("fragile"))
 			})
 			assert.Equal(t, 1, count(steps, "fragile crash"))
-			assert.Equal(t, 2, lives)
+			assert.Equal(t, 2, starts)
 		})
 	}
+}
+
+func explode() { panic("boom") }
+
+func TestAPanicsMessageListsItsFramesWithoutAddresses(t *testing.T) {
+	steps := run(t, func(w *sim.World) {
+		launch(w, "fragile", func(*sim.Process) { explode() })
+		w.Step()
+	})
+	assert.Regexp(t, `^panic: boom\n\S+/sim_test\.explode\n\t.*/world_test\.go:\d+(\n\S+\n\t.*\.go:\d+)+$`,
+		steps[len(steps)-1].Failure.Message)
+}
+
+func TestRulesListsTheRulesInForce(t *testing.T) {
+	run(t, func(w *sim.World) {
+		hold, fault := &sim.Rule{Selector: pick("a create")}, &sim.Rule{Selector: pick("b get"), Failure: &trace.Failure{}}
+		w.AddRule(hold)
+		w.AddRule(fault)
+		before := w.Rules()
+		w.Release(hold.Selector)
+		assert.Equal(t, []*sim.Rule{hold, fault}, before)
+		assert.Equal(t, []*sim.Rule{fault}, w.Rules())
+	})
 }
 
 func TestGlobalLogsGoToTheirProcessOnVirtualTime(t *testing.T) {
@@ -225,7 +248,7 @@ func TestAMutexHeldAcrossAStepIsAStall(t *testing.T) {
 	assert.ErrorContains(t, result.Undecided, "TestAMutexHeldAcrossAStepIsAStall")
 }
 
-func TestARunThatNeverRestsIsUndecided(t *testing.T) {
+func TestARunThatNeverSettlesIsUndecided(t *testing.T) {
 	result := sim.Run(sim.Config{MaxSteps: 100}, func(w *sim.World) {
 		launch(w, "spinner", func(p *sim.Process) {
 			for p.Context().Err() == nil {
@@ -272,6 +295,7 @@ func TestLeakedGoroutinesAreListedByWhatStartedThem(t *testing.T) {
 		leakSecond()
 	})
 	assert.Regexp(t, `(?s)^[^\n]*\n[^\n]*leakFirst.*leakSecond`, result.Leaked)
+	assert.Equal(t, "github.com/csisim/csisim/sim_test.leakFirst", result.LeakedBy)
 }
 
 func leakFirst()  { go func() { <-make(chan struct{}) }() }
@@ -329,7 +353,7 @@ func TestRacesInsideAProcessDoNotReachTheTrace(t *testing.T) {
 	assert.NotEqual(t, first, traceOf(2))
 }
 
-func TestCombinedEventsDoNotBringChanceIntoTheTrace(t *testing.T) {
+func TestCombinedEventsDoNotMakeTheTraceRandom(t *testing.T) {
 	var want []string
 	for i := range 20 {
 		want = append(want, fmt.Sprint("attempt ", i%10))
@@ -363,13 +387,13 @@ func TestSecretsStayOutOfTheTrace(t *testing.T) {
 	assert.Equal(t, "***stripped***", string(steps[0].Changes[0].After.(*corev1.Secret).Data["password"]))
 }
 
-func TestAnExitWaitsForTheProcessToBeStill(t *testing.T) {
+func TestAnExitWaitsUntilTheProcessIsQuiescent(t *testing.T) {
 	result := sim.Run(sim.Config{}, func(w *sim.World) {
 		w.Add("quitter", func(p *sim.Process) {
 			exiting := make(chan struct{})
 			p.Go(func() {
 				<-exiting
-				klog.Info("last words")
+				klog.Info("exiting")
 			})
 			defer close(exiting)
 			p.Exit("done")
@@ -377,5 +401,5 @@ func TestAnExitWaitsForTheProcessToBeStill(t *testing.T) {
 		w.Start("quitter")
 	})
 	require.Len(t, result.Trace[0].Logs, 1)
-	assert.Equal(t, "last words", result.Trace[0].Logs[0].Text)
+	assert.Equal(t, "exiting", result.Trace[0].Logs[0].Text)
 }

@@ -1,8 +1,8 @@
 // Package informer is a cache.SharedIndexInformer that behaves the same in every run.
 //
-// client-go's own resyncs and relists in map order, jitters its back-off, and runs each
-// handler on a goroutine that races with the cache. This one keeps client-go's indexer and
-// its protocol with the server, and does everything on one goroutine in key order.
+// client-go's informer resyncs and relists in map order, adds jitter to its back-off, and runs each handler on a
+// goroutine that races with the cache. This one keeps client-go's indexer and its protocol with the server, and does
+// everything on one goroutine in key order.
 package informer
 
 import (
@@ -20,7 +20,7 @@ import (
 
 // Clock is where an informer gets its timers.
 type Clock interface {
-	// Sleep blocks for d, and reports false if it was cut short for good.
+	// Sleep blocks for d, and reports false if the informer should stop.
 	Sleep(name string, d time.Duration) bool
 	// Every calls f, which must not block, once a period.
 	Every(name string, period time.Duration, f func())
@@ -32,9 +32,10 @@ type informer struct {
 	source cache.ListerWatcherWithContext
 	resync time.Duration
 	store  sortedIndexer
-	guard  *guard
-	// pace, if set, is called before the handlers hear of each change. deferred holds what they are yet to hear of a list.
-	pace     func()
+	detector  *mutationDetector
+	// beforeNotify, if set, is called before the handlers are notified of each change.
+	beforeNotify     func()
+	// deferred holds the notifications of a list until all of the list is in the cache.
 	deferred *[]func(cache.ResourceEventHandler)
 	synced   chan struct{}
 	// resyncDue tells the loop that some handler's due flag is set.
@@ -58,32 +59,34 @@ type registration struct {
 
 // New makes an informer. With a resync of zero no handler is ever resynced.
 func New(clock Clock, name string, resync time.Duration, source cache.ListerWatcherWithContext) cache.SharedIndexInformer {
+	indexers := cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
 	return &informer{
-		name: name, clock: clock, source: source, resync: resync, synced: make(chan struct{}), resyncDue: make(chan struct{}, 1),
-		store: sortedIndexer{cache.NewIndexer(cache.DeletionHandlingMetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})},
+		name: name, clock: clock, source: source, resync: resync,
+		synced: make(chan struct{}), resyncDue: make(chan struct{}, 1),
+		store: sortedIndexer{cache.NewIndexer(cache.DeletionHandlingMetaNamespaceKeyFunc, indexers)},
 	}
 }
 
-// Pace makes an informer from New, before it starts, call wait before its handlers hear of each
-// change. They hear of a list only once all of it is in the cache.
-func Pace(made cache.SharedIndexInformer, wait func()) { made.(*informer).pace = wait }
+// BeforeNotify makes an informer call wait before it notifies its handlers of each change. The handlers then learn of a
+// list only once all of it is in the cache. The informer must come from New and must not have started.
+func BeforeNotify(made cache.SharedIndexInformer, wait func()) { made.(*informer).beforeNotify = wait }
 
-func (i *informer) tell(handlers []*registration, news func(cache.ResourceEventHandler)) {
-	if i.pace != nil && len(handlers) > 0 {
+func (i *informer) notify(handlers []*registration, notification func(cache.ResourceEventHandler)) {
+	if i.beforeNotify != nil && len(handlers) > 0 {
 		defer utilruntime.HandleCrash()
-		i.pace()
+		i.beforeNotify()
 	}
 	for _, handler := range handlers {
-		news(handler)
+		notification(handler)
 	}
 }
 
-// announce is for the informer's own goroutine.
-func (i *informer) announce(news func(cache.ResourceEventHandler)) {
+// notifyAll must be called from the informer's own goroutine.
+func (i *informer) notifyAll(notification func(cache.ResourceEventHandler)) {
 	if i.deferred != nil {
-		*i.deferred = append(*i.deferred, news)
+		*i.deferred = append(*i.deferred, notification)
 	} else {
-		i.tell(i.currentHandlers(), news)
+		i.notify(i.currentHandlers(), notification)
 	}
 }
 
@@ -91,14 +94,18 @@ func (i *informer) AddEventHandler(handler cache.ResourceEventHandler) (cache.Re
 	return i.AddEventHandlerWithResyncPeriod(handler, i.resync)
 }
 
-func (i *informer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler, options cache.HandlerOptions) (cache.ResourceEventHandlerRegistration, error) {
+func (i *informer) AddEventHandlerWithOptions(
+	handler cache.ResourceEventHandler, options cache.HandlerOptions,
+) (cache.ResourceEventHandlerRegistration, error) {
 	if options.ResyncPeriod == nil {
 		return i.AddEventHandler(handler)
 	}
 	return i.AddEventHandlerWithResyncPeriod(handler, *options.ResyncPeriod)
 }
 
-func (i *informer) AddEventHandlerWithResyncPeriod(handler cache.ResourceEventHandler, period time.Duration) (cache.ResourceEventHandlerRegistration, error) {
+func (i *informer) AddEventHandlerWithResyncPeriod(
+	handler cache.ResourceEventHandler, period time.Duration,
+) (cache.ResourceEventHandlerRegistration, error) {
 	added := &registration{ResourceEventHandler: handler, informer: i}
 	if i.resync > 0 && period > 0 {
 		added.period = max(period, time.Second)
@@ -110,7 +117,7 @@ func (i *informer) AddEventHandlerWithResyncPeriod(handler cache.ResourceEventHa
 	if started {
 		added.scheduleResync()
 		for _, object := range i.store.List() {
-			i.tell([]*registration{added}, func(h cache.ResourceEventHandler) { h.OnAdd(object, true) })
+			i.notify([]*registration{added}, func(h cache.ResourceEventHandler) { h.OnAdd(object, true) })
 		}
 	}
 	return added, nil

@@ -14,7 +14,7 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// A reflector's back-off, without the jitter.
+// These are the back-off of client-go's reflector, without the jitter.
 const (
 	firstBackoff = 800 * time.Millisecond
 	maxBackoff   = 30 * time.Second
@@ -25,7 +25,7 @@ const (
 var errShortWatch = errors.New("very short watch: it lasted less than a second and brought no events")
 
 func (i *informer) RunWithContext(ctx context.Context) {
-	if i.beforeStart(func() { i.started = true }) != nil {
+	if err := i.beforeStart(func() { i.started = true }); err != nil {
 		return
 	}
 	defer i.stopped.Store(true)
@@ -41,17 +41,17 @@ func (i *informer) RunWithContext(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		i.report(ctx, err)
+		i.handleError(ctx, err)
 		if time.Since(began) > resetBackoff {
 			backoff = firstBackoff
 		}
-		if !i.clock.Sleep("relist "+i.name, backoff) {
+		if alive := i.clock.Sleep("relist "+i.name, backoff); !alive {
 			return
 		}
 	}
 }
 
-func (i *informer) report(ctx context.Context, err error) {
+func (i *informer) handleError(ctx context.Context, err error) {
 	if i.onError != nil {
 		// Handlers read only the reflector's name.
 		i.onError(ctx, cache.NewNamedReflector(i.name, &cache.ListWatch{}, nil, i.store, 0), err)
@@ -79,7 +79,7 @@ func (i *informer) list(ctx context.Context) error {
 		listed[key] = true
 	}
 	var deferred []func(cache.ResourceEventHandler)
-	if i.pace != nil {
+	if i.beforeNotify != nil {
 		i.deferred = &deferred
 		defer func() { i.deferred = nil }()
 	}
@@ -95,10 +95,10 @@ func (i *informer) list(ctx context.Context) error {
 			return err
 		}
 	}
-	i.reached(list)
+	i.setVersion(list)
 	handlers := i.currentHandlers()
-	for _, news := range deferred {
-		i.tell(handlers, news)
+	for _, notification := range deferred {
+		i.notify(handlers, notification)
 	}
 	if !i.HasSynced() {
 		close(i.synced)
@@ -106,7 +106,7 @@ func (i *informer) list(ctx context.Context) error {
 	return nil
 }
 
-// watch follows one watch. It gives nil if another can go on from where it ended.
+// watch follows one watch. It gives nil if a new watch can resume where this one ended, without a list.
 func (i *informer) watch(ctx context.Context) error {
 	began := time.Now()
 	opened, err := i.source.WatchWithContext(ctx, metav1.ListOptions{ResourceVersion: i.LastSyncResourceVersion(), Watch: true})
@@ -132,13 +132,13 @@ func (i *informer) watch(ctx context.Context) error {
 			if err := i.apply(event.Type, event.Object); err != nil {
 				return err
 			}
-			i.reached(event.Object)
+			i.setVersion(event.Object)
 			events++
 		}
 	}
 }
 
-func (i *informer) reached(object runtime.Object) {
+func (i *informer) setVersion(object runtime.Object) {
 	if versioned, err := meta.CommonAccessor(object); err == nil {
 		i.mu.Lock()
 		i.version = versioned.GetResourceVersion()
@@ -167,8 +167,8 @@ func (i *informer) apply(change watch.EventType, received runtime.Object) (err e
 	if err := i.store.Update(object); err != nil {
 		return err
 	}
-	i.guard.replace(object, true)
-	i.announce(func(handler cache.ResourceEventHandler) {
+	i.detector.replace(object, true)
+	i.notifyAll(func(handler cache.ResourceEventHandler) {
 		if known {
 			handler.OnUpdate(old, object)
 		} else {
@@ -182,16 +182,16 @@ func (i *informer) remove(object any) error {
 	if err := i.store.Delete(object); err != nil {
 		return err
 	}
-	i.guard.replace(object, false)
-	i.announce(func(handler cache.ResourceEventHandler) { handler.OnDelete(object) })
+	i.detector.replace(object, false)
+	i.notifyAll(func(handler cache.ResourceEventHandler) { handler.OnDelete(object) })
 	return nil
 }
 
 func (i *informer) resyncHandlers() {
 	for _, handler := range i.currentHandlers() {
-		if handler.due.Swap(false) {
+		if due := handler.due.Swap(false); due {
 			for _, object := range i.store.List() {
-				i.tell([]*registration{handler}, func(h cache.ResourceEventHandler) { h.OnUpdate(object, object) })
+				i.notify([]*registration{handler}, func(h cache.ResourceEventHandler) { h.OnUpdate(object, object) })
 			}
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// These methods are for a caller that decides every move itself, as a search does.
+// These methods are for a caller that chooses every step itself, as a search does.
 
 // Free lists the steps that are not held, oldest first.
 func (w *World) Free() []*trace.Step {
@@ -20,15 +20,15 @@ func (w *World) Free() []*trace.Step {
 	return steps
 }
 
-// TakeFree takes a step that Free listed, and with a fault fails it.
+// TakeFree takes a step that Free listed. If fault is not nil, the step fails with it.
 func (w *World) TakeFree(step *trace.Step, fault *trace.Failure) {
 	if fault != nil {
 		w.markProgress()
 	}
-	w.takeWith(slices.IndexFunc(w.waiting, func(s *waiting) bool { return &s.step == step }), fault)
+	w.takeWith(slices.IndexFunc(w.waiting, func(s *waitingStep) bool { return &s.step == step }), fault)
 }
 
-// TakeUrgent takes a step that leaves no choice, as a deadline does, and reports whether there was one.
+// TakeUrgent takes a step that cannot be delayed, such as the passing of a deadline, and reports whether there was one.
 func (w *World) TakeUrgent() bool {
 	for at := 0; at < len(w.waiting) && w.waiting[at].urgent; at++ {
 		if w.waiting[at].possible() {
@@ -39,8 +39,8 @@ func (w *World) TakeUrgent() bool {
 	return false
 }
 
-// Unhold frees the oldest waiting step that the selector picks from some holds. It gives the
-// step, or nil if none is waiting.
+// Unhold removes some holds from the oldest waiting step that the selector picks. It gives the step, or nil if none is
+// waiting.
 func (w *World) Unhold(selector trace.Selector, which func(*Rule) bool) *trace.Step {
 	at := w.oldest(selector)
 	if at < 0 {
@@ -53,16 +53,17 @@ func (w *World) Unhold(selector trace.Selector, which func(*Rule) bool) *trace.S
 // Idle moves the clock to a time, or to the first moment before it at which something happens.
 func (w *World) Idle(until time.Duration) { w.passTime(until) }
 
-// Settling gives a test for the moment at which a Settle that began now would return. Steps
-// that only others' holds keep back are still to come. If the world has not settled, next is
-// the time to ask again should nothing happen first. Only the latest such test is valid.
+// Settling is Settle for a caller that takes the steps itself. The function that it returns reports whether a Settle
+// that began now would have returned. If not, next is the time to ask again should nothing happen first. Own picks the
+// scenario's rules: a step that only other rules hold will be released, and so counts as work to come. Only the
+// function from the latest call is valid.
 func (w *World) Settling(own func(*Rule) bool) func() (next time.Duration, settled bool) {
-	w.bystander.reset()
-	bound := now() + settleBound
+	w.searchProgress.reset()
+	bound := now() + maxSettleTime
 	return func() (time.Duration, bool) {
-		if slices.ContainsFunc(w.waiting, func(s *waiting) bool { return s.possible() && !slices.ContainsFunc(s.heldBy, own) }) {
+		if slices.ContainsFunc(w.waiting, func(s *waitingStep) bool { return s.possible() && !slices.ContainsFunc(s.heldBy, own) }) {
 			return bound, now() >= bound
 		}
-		return w.restsUntil(&w.bystander, bound)
+		return w.nextWorkOrSettled(&w.searchProgress, bound)
 	}
 }

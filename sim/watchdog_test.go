@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestTheWorldStandsStillForAnErrand(t *testing.T) {
+func TestVirtualTimeStopsForACallOutsideTheBubble(t *testing.T) {
 	var inside time.Time
 	var outsideYear atomic.Int64
 	var passed time.Duration
@@ -21,7 +21,8 @@ func TestTheWorldStandsStillForAnErrand(t *testing.T) {
 		})
 		time.Sleep(time.Second)
 		passed = time.Since(inside)
-		assert.Greater(t, int(outsideYear.Load()), inside.Year(), "the errand is on the real clock, and ends before virtual time moves")
+		assert.Greater(t, int(outsideYear.Load()), inside.Year(),
+			"the call is on the real clock, and ends before virtual time moves")
 	})
 	assert.NoError(t, result.Undecided)
 	assert.Equal(t, time.Second, passed)

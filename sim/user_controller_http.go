@@ -16,28 +16,31 @@ import (
 	"github.com/csisim/csisim/sim/apiserver"
 )
 
-// foreignTransport is a process's transport as client-go's own reflectors need it.
-type foreignTransport struct{ transport }
+// userControllerTransport adapts a process's transport to client-go's own reflectors, and notes the errors that may
+// lead to a retry.
+type userControllerTransport struct{ transport }
 
-func (t foreignTransport) Do(ctx context.Context, request apiserver.Request) apiserver.Response {
-	f := t.process.foreign.Load()
-	if request.Verb == apiserver.List && f.stuck.Load() {
+func (t userControllerTransport) Do(ctx context.Context, request apiserver.Request) apiserver.Response {
+	controller := t.process.userController.Load()
+	// The process is dead, but its manager spins until this list succeeds. See mainContext.
+	if request.Verb == apiserver.List && controller.stuck.Load() {
 		return t.process.world.server.Do(request)
 	}
 	response := t.transport.Do(ctx, request)
-	// These two are answers, which a reconciler that is at rest may get every time.
+	// NotFound and AlreadyExists are normal answers, which a reconciler with nothing to do may get every time.
 	if err := response.Err; err != nil && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) {
-		f.failed()
+		controller.failed()
 	}
 	return response
 }
 
-// Watch refuses a streamed list, as a server without the WatchList feature does. A reflector
-// hands one to its handlers in map order, and a plain list in the server's.
-func (t foreignTransport) Watch(ctx context.Context, request apiserver.Request) (watch.Interface, error) {
+// Watch refuses a streamed list, as a server without the WatchList feature does. A reflector passes a streamed list to
+// its handlers in map order, but a plain list in the server's order.
+func (t userControllerTransport) Watch(ctx context.Context, request apiserver.Request) (watch.Interface, error) {
 	if request.ListOptions.SendInitialEvents != nil {
 		return nil, apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: "ListOptions"}, "", field.ErrorList{
-			field.Forbidden(field.NewPath("sendInitialEvents"), "sendInitialEvents is forbidden for watch unless the WatchList feature gate is enabled"),
+			field.Forbidden(field.NewPath("sendInitialEvents"),
+				"sendInitialEvents is forbidden for watch unless the WatchList feature gate is enabled"),
 		})
 	}
 	return t.transport.Watch(ctx, request)
@@ -55,9 +58,9 @@ func (t roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
 	if served.Body == nil {
 		served.Body = http.NoBody
 	}
-	answer := &httpAnswer{header: http.Header{}, code: http.StatusOK, ready: make(chan struct{})}
+	written := &responseWriter{header: http.Header{}, code: http.StatusOK, ready: make(chan struct{})}
 	reader, writer := io.Pipe()
-	answer.stream = writer
+	written.stream = writer
 	go func() {
 		// A watch ends with its process, and must not stay blocked on a reader that has gone.
 		defer context.AfterFunc(t.process.ctx, func() {
@@ -66,35 +69,37 @@ func (t roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
 				cancel()
 			}
 		})()
-		t.handler.ServeHTTP(answer, served)
+		t.handler.ServeHTTP(written, served)
 		_ = served.Body.Close()
 		_ = writer.CloseWithError(ctx.Err())
-		if !answer.streaming {
-			close(answer.ready)
+		if !written.streaming {
+			close(written.ready)
 		}
 	}()
-	<-answer.ready
+	<-written.ready
 
 	response := &http.Response{
-		StatusCode: answer.code, Status: strconv.Itoa(answer.code) + " " + http.StatusText(answer.code), Header: answer.header, ContentLength: -1,
+		StatusCode: written.code, Status: strconv.Itoa(written.code) + " " + http.StatusText(written.code),
+		Header: written.header, ContentLength: -1,
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Request: request, Body: watchBody{reader, cancel},
 	}
-	if answer.streaming {
+	if written.streaming {
 		return response, nil
 	}
 	defer cancel()
 	switch {
-	case answer.code >= http.StatusBadRequest && t.process.dead.Load():
+	case written.code >= http.StatusBadRequest && t.process.dead.Load():
 		return nil, errDead
 	case request.Context().Err() != nil:
 		return nil, request.Context().Err()
 	}
-	response.Body, response.ContentLength = io.NopCloser(&answer.body), int64(answer.body.Len())
+	response.Body, response.ContentLength = io.NopCloser(&written.body), int64(written.body.Len())
 	return response, nil
 }
 
-// httpAnswer is a response that is whole when its handler returns, or a stream from its first Flush.
-type httpAnswer struct {
+// responseWriter buffers a response until its handler returns. If the handler calls Flush, as a watch does, the
+// response becomes a stream.
+type responseWriter struct {
 	header    http.Header
 	code      int
 	body      bytes.Buffer
@@ -103,17 +108,17 @@ type httpAnswer struct {
 	ready     chan struct{}
 }
 
-func (a *httpAnswer) Header() http.Header  { return a.header }
-func (a *httpAnswer) WriteHeader(code int) { a.code = code }
+func (a *responseWriter) Header() http.Header  { return a.header }
+func (a *responseWriter) WriteHeader(code int) { a.code = code }
 
-func (a *httpAnswer) Write(data []byte) (int, error) {
+func (a *responseWriter) Write(data []byte) (int, error) {
 	if a.streaming {
 		return a.stream.Write(data)
 	}
 	return a.body.Write(data)
 }
 
-func (a *httpAnswer) Flush() {
+func (a *responseWriter) Flush() {
 	if !a.streaming {
 		a.streaming = true
 		close(a.ready)

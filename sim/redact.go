@@ -12,15 +12,14 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// hidden is what must not reach the trace, even if a driver repeats it: credentials, and the texts of Hide.
-type hidden struct {
+// redactor keeps credentials, and the texts given to Hide, out of the trace, even if a driver repeats them.
+type redactor struct {
 	credentials credential.Set
 	// recipients has the names of the processes that get credentials to use: drivers, and the user's controllers.
 	recipients sync.Map
@@ -28,36 +27,39 @@ type hidden struct {
 	replacer   atomic.Pointer[strings.Replacer]
 }
 
-// Credentials holds those that the world has met, for keeping them out of what is written about it.
-func (w *World) Credentials() *credential.Set { return &w.hidden.credentials }
+// Credentials holds the credentials that the run has seen, so that they can be removed from anything that is written
+// about it.
+func (w *World) Credentials() *credential.Set { return &w.redactor.credentials }
 
-// Credentials is that of the process's world.
+// Credentials is the Credentials of the process's world.
 func (p *Process) Credentials() *credential.Set { return p.world.Credentials() }
 
-// Hide puts a substitute in place of a text, in logs, errors, Events and CSI contexts.
+// Hide replaces a text with a substitute in logs, errors, Events and CSI contexts.
 func (w *World) Hide(text, substitute string) {
-	h := &w.hidden
-	if h.texts == nil {
-		h.texts = map[string]string{}
+	d := &w.redactor
+	if d.texts == nil {
+		d.texts = map[string]string{}
 	}
-	h.texts[text] = substitute
+	d.texts[text] = substitute
 	var pairs []string
 	// The longest goes first, in case one text starts with another.
-	for _, each := range slices.SortedFunc(maps.Keys(h.texts), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) }) {
-		pairs = append(pairs, each, h.texts[each])
+	longestFirst := func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) }
+	for _, each := range slices.SortedFunc(maps.Keys(d.texts), longestFirst) {
+		pairs = append(pairs, each, d.texts[each])
 	}
-	h.replacer.Store(strings.NewReplacer(pairs...))
+	d.replacer.Store(strings.NewReplacer(pairs...))
 }
 
-// hideSecret notes the values of a Secret, which the step that writes it no longer has.
-func (w *World) hideSecret(object runtime.Object) {
+// noteSecret remembers the values of a Secret. It must be given the stored object, because the step's copy has them
+// stripped.
+func (w *World) noteSecret(object runtime.Object) {
 	if secret, ok := object.(*corev1.Secret); ok {
 		w.Credentials().Object(secret)
 	}
 }
 
-// scrubError cleans a driver's error before its caller can write it into an object.
-func (h *hidden) scrubError(err error) error {
+// redactError cleans a driver's error before its caller can write it into an object.
+func (d *redactor) redactError(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -66,22 +68,22 @@ func (h *hidden) scrubError(err error) error {
 		answer = status.FromContextError(err)
 	}
 	cleaned := answer.Proto()
-	if replacer := h.replacer.Load(); replacer != nil {
+	if replacer := d.replacer.Load(); replacer != nil {
 		cleaned.Message = replacer.Replace(cleaned.Message)
 	}
-	cleaned.Message = h.credentials.Answer(cleaned.Message)
+	cleaned.Message = d.credentials.Answer(cleaned.Message)
 	if cleaned.Message == answer.Message() {
 		return err
 	}
 	return status.ErrorProto(cleaned)
 }
 
-func (h *hidden) scrub(step *trace.Step) {
-	if r := h.replacer.Load(); r != nil {
+func (d *redactor) redact(step *trace.Step) {
+	if r := d.replacer.Load(); r != nil {
 		replaceInStep(r, step)
 	}
-	h.credentials.Step(step, func(process string) bool {
-		_, isRecipient := h.recipients.Load(process)
+	d.credentials.Step(step, func(process string) bool {
+		_, isRecipient := d.recipients.Load(process)
 		return isRecipient
 	})
 }
@@ -113,7 +115,7 @@ func replaceInStep(r *strings.Replacer, step *trace.Step) {
 	}
 }
 
-// replaceInMessage changes the maps of a message that is the trace's own copy.
+// replaceInMessage changes the string maps of a message in place, so the message must be the trace's own copy.
 func replaceInMessage(r *strings.Replacer, message proto.Message) {
 	if message == nil {
 		return
@@ -132,21 +134,19 @@ func replaceInMessage(r *strings.Replacer, message proto.Message) {
 	})
 }
 
-// replaceInObject changes the two places in which Kubernetes stores what a driver said.
-func replaceInObject(r *strings.Replacer, object runtime.Object) runtime.Object {
-	var context map[string]string
-	switch stored := object.(type) {
-	case *corev1.PersistentVolume:
-		if stored.Spec.CSI != nil {
-			stored = stored.DeepCopy()
-			object, context = stored, stored.Spec.CSI.VolumeAttributes
-		}
-	case *storagev1.VolumeAttachment:
-		stored = stored.DeepCopy()
-		object, context = stored, stored.Status.AttachmentMetadata
+const stripped = "***stripped***"
+
+func withoutSecrets(object runtime.Object) runtime.Object {
+	secret, ok := object.(*corev1.Secret)
+	if !ok {
+		return object
 	}
-	for key, value := range context {
-		context[key] = r.Replace(value)
+	secret = secret.DeepCopy()
+	for key := range secret.Data {
+		secret.Data[key] = []byte(stripped)
 	}
-	return object
+	secret.StringData = nil
+	// kubectl apply keeps a copy of the whole manifest here.
+	delete(secret.Annotations, corev1.LastAppliedConfigAnnotation)
+	return secret
 }

@@ -1,0 +1,5 @@
+//go:build !race
+
+package hooks
+
+func useOneCoreUnderRace() (restore func()) { return func() {} }

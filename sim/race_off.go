@@ -1,5 +1,0 @@
-//go:build !race
-
-package sim
-
-func spareRaceDetector() (restore func()) { return func() {} }
