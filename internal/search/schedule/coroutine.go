@@ -1,9 +1,3 @@
-// Package schedule decides what happens when in an explored run, and turns a run that went
-// wrong into a short script.
-//
-// The scenario is a [Coroutine]: it says what it wants to do or is waiting for, and takes no
-// steps. In a search, [Run] takes them, with an order and faults drawn from the run's choices.
-// [Shrink] then pins every step of that run in its place, and removes the pins that do not matter.
 package schedule
 
 import (
@@ -13,16 +7,19 @@ import (
 	"time"
 )
 
-// Coroutine runs a scenario as a coroutine. It is not iter.Pull, because a scenario that fails
-// leaves by Goexit, which must not end the run.
+// Coroutine runs a scenario on a goroutine of its own, in strict alternation with the code that takes the steps. It
+// does not use iter.Pull, because a scenario that fails calls runtime.Goexit, which must not end the run.
 type Coroutine struct {
 	scenario      func()
 	resume, yield chan struct{}
 
 	started, running, done, stopped bool
-	wants                           string
-	wake                            time.Duration
-	panicked                        error
+	// wants names the action that the scenario is waiting to do.
+	wants string
+	// wake is the virtual time at which a waiting scenario must be polled, even if no step is taken before then.
+	wake time.Duration
+	// panicked carries a panic of the scenario over to the goroutine that resumed it.
+	panicked error
 }
 
 // NewCoroutine prepares a scenario. The first Poll starts it.
@@ -31,86 +28,88 @@ func NewCoroutine(scenario func()) *Coroutine {
 }
 
 // Running reports whether the caller is the scenario.
-func (f *Coroutine) Running() bool { return f != nil && f.running }
+func (c *Coroutine) Running() bool { return c != nil && c.running }
 
 // Wants names the action that the scenario is ready to do, if any.
-func (f *Coroutine) Wants() string { return f.wants }
+func (c *Coroutine) Wants() string { return c.wants }
 
 // Turn blocks the scenario until it may do an action.
-func (f *Coroutine) Turn(action string) {
-	f.wants = action
-	f.pause()
+func (c *Coroutine) Turn(action string) {
+	c.wants = action
+	c.pause()
 }
 
-// Await blocks the scenario until it is done waiting. If it is not, wake is the time at which to
-// ask again even if nothing has happened.
-func (f *Coroutine) Await(ask func() (wake time.Duration, done bool)) {
+// Await blocks the scenario until ask reports done. Ask is called at each Poll. While it is not done, it returns the
+// latest virtual time at which it must be called again.
+func (c *Coroutine) Await(ask func() (wake time.Duration, done bool)) {
 	for {
 		var done bool
-		f.wake, done = ask()
+		c.wake, done = ask()
 		if done {
 			return
 		}
-		f.pause()
+		c.pause()
 	}
 }
 
-func (f *Coroutine) pause() {
-	if !f.stopped {
-		f.yield <- struct{}{}
-		<-f.resume
+// pause hands control back to the caller of switchTo, and ends the goroutine if the scenario has been stopped.
+func (c *Coroutine) pause() {
+	if !c.stopped {
+		c.yield <- struct{}{}
+		<-c.resume
 	}
-	if f.stopped {
+	if c.stopped {
 		runtime.Goexit()
 	}
 }
 
-// Poll lets a waiting scenario look at the world, and go on up to its next action.
-func (f *Coroutine) Poll() {
-	if f.wants == "" {
-		f.switchTo()
+// Poll lets a waiting scenario check its condition, and run on to its next action if the wait is over.
+func (c *Coroutine) Poll() {
+	if c.wants == "" {
+		c.switchTo()
 	}
 }
 
 // Grant lets the scenario do the action that it wants.
-func (f *Coroutine) Grant() {
-	f.wants = ""
-	f.switchTo()
+func (c *Coroutine) Grant() {
+	c.wants = ""
+	c.switchTo()
 }
 
 // Stop ends the scenario where it is.
-func (f *Coroutine) Stop() {
-	f.stopped = true
-	if f.started {
-		f.Grant()
+func (c *Coroutine) Stop() {
+	c.stopped = true
+	if c.started {
+		c.Grant()
 	}
 }
 
-func (f *Coroutine) switchTo() {
-	if f.done || f.running {
+// switchTo runs the scenario until it pauses or ends.
+func (c *Coroutine) switchTo() {
+	if c.done || c.running {
 		return
 	}
-	f.running = true
-	if f.started {
-		f.resume <- struct{}{}
+	c.running = true
+	if c.started {
+		c.resume <- struct{}{}
 	} else {
-		f.started = true
-		go f.run()
+		c.started = true
+		go c.run()
 	}
-	<-f.yield
-	f.running = false
-	if f.panicked != nil {
-		panic(f.panicked)
+	<-c.yield
+	c.running = false
+	if c.panicked != nil {
+		panic(c.panicked)
 	}
 }
 
-func (f *Coroutine) run() {
+func (c *Coroutine) run() {
 	defer func() {
 		if value := recover(); value != nil {
-			f.panicked = fmt.Errorf("%v\n\n%s", value, debug.Stack())
+			c.panicked = fmt.Errorf("%v\n\n%s", value, debug.Stack())
 		}
-		f.done = true
-		f.yield <- struct{}{}
+		c.done = true
+		c.yield <- struct{}{}
 	}()
-	f.scenario()
+	c.scenario()
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -13,168 +13,176 @@ import (
 // Every fault here is one that a real cluster produces. None makes a driver answer wrongly, and
 // none reorders a watch or delivers a call that its caller has given up on.
 
-// NodeLoss is the kind of fault after which pods may rightly be gone, or be elsewhere.
+// NodeLoss is the kind of fault that stops a node. After it, pods may be gone or on another node without any bug.
 const NodeLoss = "node lost"
 
-// mix is a run's faults. Each kind strikes one in so many of its chances, or with zero never.
-type mix struct {
-	// left is how many more faults there may be, and calm the step before which there are none.
-	left, calm                   int
+// faultOdds says which faults a run may have. A kind with odds of n is injected at one in n of the steps where it
+// is possible. Zero turns the kind off.
+type faultOdds struct {
+	// remaining is the number of faults that may still be injected. The first faultFree steps get none.
+	remaining, faultFree         int
 	api, watch, csi, crash, node int
 }
 
-func (d *director) drawMix() {
-	c := d.choices
-	d.mix.left = draw(c, 0, 1, 1, 2, 2, 3, 5, 8)
-	if d.mix.left == 0 {
+func (s *stepper) drawFaultOdds() {
+	choices := s.choices
+	s.odds.remaining = draw(choices, 0, 1, 1, 2, 2, 3, 5, 8)
+	if s.odds.remaining == 0 {
 		return
 	}
-	d.mix.calm = c.Intn(draw(c, 1, 1, 80, 300))
-	// Leaving kinds out lets the others go deeper.
-	d.mix.api = draw(c, 0, 0, 6, 25)
-	d.mix.watch = draw(c, 0, 0, 20, 80)
-	d.mix.csi = draw(c, 0, 2, 4, 10)
-	d.mix.crash = draw(c, 0, 32, 80, 200)
-	d.mix.node = draw(c, 0, 0, 0, 0, 0, 100)
-	if d.mix.csi > 0 && c.OneIn(2) {
-		for _, name := range d.Mocks() {
-			d.do("driver", name, "--pause-points")
+	s.odds.faultFree = choices.Intn(draw(choices, 1, 1, 80, 300))
+	// Each kind is off in some runs, so that the few faults of a run are spent on the others (swarm testing).
+	s.odds.api = draw(choices, 0, 0, 6, 25)
+	s.odds.watch = draw(choices, 0, 0, 20, 80)
+	s.odds.csi = draw(choices, 0, 2, 4, 10)
+	s.odds.crash = draw(choices, 0, 32, 80, 200)
+	s.odds.node = draw(choices, 0, 0, 0, 0, 0, 100)
+	if s.odds.csi > 0 && choices.OneIn(2) {
+		for _, name := range s.Mocks() {
+			s.Do(enablePausePoints(name))
 		}
 	}
 }
 
-func (d *director) do(words ...string) { d.Do(record.Command{Words: words}) }
-
-func (d *director) chance(rarity int) bool {
-	return rarity > 0 && d.mix.left > 0 && d.taken > d.mix.calm && d.choices.OneIn(rarity)
+// shouldInject decides whether a fault with the given odds happens now.
+func (s *stepper) shouldInject(odds int) bool {
+	return odds > 0 && s.odds.remaining > 0 && s.taken > s.odds.faultFree && s.choices.OneIn(odds)
 }
 
-func (d *director) count(kind string) {
-	d.mix.left--
-	d.fired[kind]++
+func (s *stepper) countFault(kind string) {
+	s.odds.remaining--
+	s.fired[kind]++
 }
 
-func (d *director) after(span time.Duration, end func()) {
-	d.troubles = append(d.troubles, trouble{d.World.Now() + span, end})
+func (s *stepper) endAfter(duration time.Duration, end func()) {
+	s.active = append(s.active, activeFault{s.World.Now() + duration, end})
 }
 
-// disturb may fail or delay a step, and reports whether it did.
-func (d *director) disturb(step *trace.Step) bool {
-	c := d.choices
+// maybeFailOrDelay may fail or delay a step, and reports whether it did.
+func (s *stepper) maybeFailOrDelay(step *trace.Step) bool {
+	choices := s.choices
 	switch kind := step.Kind; {
-	case kind == trace.APIRequest && d.chance(d.mix.api):
-		d.fail("API error before commit", step, draw(c, "InternalError", "Timeout", "ServiceUnavailable", "TooManyRequests"))
-	case kind == trace.APIReply && d.chance(d.mix.api):
-		if c.OneIn(4) {
-			d.lag("API reply slow", step, draw(c, 2*time.Second, 20*time.Second))
+	case kind == trace.APIRequest && s.shouldInject(s.odds.api):
+		code := draw(choices, "InternalError", "Timeout", "ServiceUnavailable", "TooManyRequests")
+		s.failStep("API error before commit", step, code)
+	case kind == trace.APIReply && s.shouldInject(s.odds.api):
+		if choices.OneIn(4) {
+			s.delayStep("API reply slow", step, draw(choices, 2*time.Second, 20*time.Second))
 		} else {
-			d.fail("API error after commit", step, draw(c, "Timeout", "InternalError"))
+			s.failStep("API error after commit", step, draw(choices, "Timeout", "InternalError"))
 		}
-	case kind == trace.Watch && d.chance(d.mix.watch):
-		if code := draw(c, "Closed", "Expired", "", ""); code != "" {
-			d.fail("watch "+strings.ToLower(code), step, code)
+	case kind == trace.Watch && s.shouldInject(s.odds.watch):
+		code := draw(choices, "Closed", "Expired", "", "")
+		if code != "" {
+			s.failStep("watch "+strings.ToLower(code), step, code)
 		} else {
-			d.lag("watch lagging", step, draw(c, 2*time.Second, 20*time.Second, 90*time.Second))
+			s.delayStep("watch lagging", step, draw(choices, 2*time.Second, 20*time.Second, 90*time.Second))
 		}
-	case (kind == trace.CSIRequest || kind == trace.CSIReply || kind == trace.Pause) && d.chance(d.mix.csi):
-		d.disturbCall(step)
+	case (kind == trace.CSIRequest || kind == trace.CSIReply || kind == trace.Pause) && s.shouldInject(s.odds.csi):
+		s.failOrDelayCall(step)
 	default:
 		return false
 	}
 	return true
 }
 
-func (d *director) disturbCall(step *trace.Step) {
-	// The spans are just beyond the usual deadlines: the sidecars' 10 and 15 seconds, the kubelet's 2 minutes.
-	span := draw(d.choices, 17*time.Second, 17*time.Second, 40*time.Second, 125*time.Second)
-	if strings.Contains(step.Process, "@") {
-		span = 125 * time.Second
+func (s *stepper) failOrDelayCall(step *trace.Step) {
+	// The delays are just longer than the usual deadlines: 10 and 15 seconds for the sidecars, and 2 minutes for the
+	// kubelet.
+	duration := draw(s.choices, 17*time.Second, 17*time.Second, 40*time.Second, 125*time.Second)
+	if names.ParseProcess(step.Process).Node != "" {
+		duration = 125 * time.Second
 	}
-	switch slow := d.choices.OneIn(2); {
-	case step.Kind == trace.Pause && (slow || d.choices.OneIn(2)):
-		d.lag("deadline passed while the handler went on", step, span)
+	slow := s.choices.OneIn(2)
+	switch {
+	case step.Kind == trace.Pause && (slow || s.choices.OneIn(2)):
+		s.delayStep("deadline passed while the handler went on", step, duration)
 	case step.Kind == trace.Pause:
-		d.fail("backend error", step, "Internal")
+		s.failStep("backend error", step, "Internal")
 	case step.Kind == trace.CSIRequest:
-		d.fail("CSI request lost", step, "Unavailable")
+		s.failStep("CSI request lost", step, "Unavailable")
 	case slow:
-		d.lag("CSI reply slow", step, span)
+		s.delayStep("CSI reply slow", step, duration)
 	default:
-		d.fail("CSI reply lost", step, "Unavailable")
+		s.failStep("CSI reply lost", step, "Unavailable")
 	}
 }
 
-func (d *director) fail(kind string, step *trace.Step, code string) {
-	d.count(kind)
-	d.World.TakeFree(step, &trace.Failure{Code: code})
+func (s *stepper) failStep(kind string, step *trace.Step, code string) {
+	s.countFault(kind)
+	s.World.TakeFree(step, &trace.Failure{Code: code})
 }
 
-func (d *director) lag(kind string, step *trace.Step, span time.Duration) {
-	d.count(kind)
+// delayStep holds a step, and all others with the same selector, for some time.
+func (s *stepper) delayStep(kind string, step *trace.Step, duration time.Duration) {
+	s.countFault(kind)
 	hold := &sim.Rule{Selector: step.Selector()}
-	d.World.AddRule(hold)
-	d.after(span, func() { d.World.RemoveRules(func(r *sim.Rule) bool { return r == hold }) })
+	s.World.AddRule(hold)
+	s.endAfter(duration, func() { s.World.RemoveRules(func(r *sim.Rule) bool { return r == hold }) })
 }
 
-// strike may crash something after a step. Memory matters most just after a call has had its effect.
-func (d *director) strike(step *trace.Step) {
-	c, rarity := d.choices, d.mix.crash
+// maybeCrash may take down a process or a node after a step. Crashes are more likely just after a CSI call or a
+// write, because that is when a process knows something that it has not stored yet.
+func (s *stepper) maybeCrash(step *trace.Step) {
+	choices, odds := s.choices, s.odds.crash
 	if step.Peer != "" || step.Kind == trace.Pause {
-		rarity /= 8
+		odds /= 8
 	} else if len(step.Changes) > 0 {
-		rarity /= 2
+		odds /= 2
 	}
-	if d.Replicated(step.Process) && step.Object.Kind != "lease" && d.chance(12) {
-		// Only the longer spans let a standby take over.
-		d.unseat(step.Process, draw(c, 40*time.Second, 40*time.Second, 3*time.Minute, 8*time.Second))
-	} else if d.chance(rarity) {
-		victim := step.Process
-		if c.OneIn(5) {
-			victim = draw(c, d.World.Processes()...)
-		} else if step.Peer != "" && c.OneIn(3) {
-			victim = step.Peer
+	if s.Replicated(step.Process) && step.Object.Kind != names.Lease && s.shouldInject(12) {
+		// Only the longer times outlast the lease, and so let a standby take over.
+		s.crashOrFreeze(step.Process, draw(choices, 40*time.Second, 40*time.Second, 3*time.Minute, 8*time.Second))
+	} else if s.shouldInject(odds) {
+		target := step.Process
+		if choices.OneIn(5) {
+			target = draw(choices, s.World.Processes()...)
+		} else if step.Peer != "" && choices.OneIn(3) {
+			target = step.Peer
 		}
-		// A kubelet that is away for longer takes its node with it.
-		d.crash(victim, draw(c, 0, time.Second, 5*time.Second, 30*time.Second))
-	} else if d.chance(d.mix.node) && d.CanLoseNodes() && len(d.Nodes()) > 0 {
-		d.loseNode(draw(c, d.Nodes()...))
+		// The downtime is short, because a longer one would make a kubelet's node NotReady.
+		s.crash(target, draw(choices, 0, time.Second, 5*time.Second, 30*time.Second))
+	} else if s.shouldInject(s.odds.node) && s.CanLoseNodes() && len(s.Nodes()) > 0 {
+		s.loseNode(draw(choices, s.Nodes()...))
 	}
 }
 
-func (d *director) crash(process string, downtime time.Duration) {
-	if !d.World.Running(process) {
+// crash kills a process and starts it again after the downtime, unless its node is off by then.
+func (s *stepper) crash(process string, downtime time.Duration) {
+	if !s.World.Running(process) {
 		return
 	}
-	d.count("crash")
-	d.do("crash", process)
-	d.after(downtime, func() {
-		_, node, onNode := strings.Cut(process, "@")
-		if !d.World.Running(process) && (!onNode || slices.Contains(d.Nodes(), node)) {
-			d.do("start", process)
+	s.countFault("crash")
+	s.Do(verbCrash.with(process))
+	s.endAfter(downtime, func() {
+		node := names.ParseProcess(process).Node
+		if !s.World.Running(process) && (node == "" || slices.Contains(s.Nodes(), node)) {
+			s.Do(verbStart.with(process))
 		}
 	})
 }
 
-// unseat kills or freezes a leader.
-func (d *director) unseat(process string, span time.Duration) {
-	if d.choices.OneIn(2) {
-		d.crash(process, span)
-	} else if d.World.Running(process) && !d.World.Frozen(process) {
-		d.count("leader frozen")
-		d.do("freeze", process)
-		d.after(span, func() {
-			if d.World.Frozen(process) {
-				d.do("thaw", process)
+// crashOrFreeze stops a replica for some time. Unlike a crashed one, a frozen one resumes in the belief that it is
+// still the leader.
+func (s *stepper) crashOrFreeze(process string, duration time.Duration) {
+	if s.choices.OneIn(2) {
+		s.crash(process, duration)
+	} else if s.World.Running(process) && !s.World.Frozen(process) {
+		s.countFault("leader frozen")
+		s.Do(verbFreeze.with(process))
+		s.endAfter(duration, func() {
+			if s.World.Frozen(process) {
+				s.Do(verbThaw.with(process))
 			}
 		})
 	}
 }
 
-func (d *director) loseNode(node string) {
-	d.count(NodeLoss)
-	d.do("node", "stop", node)
-	// A reboot; long enough to be NotReady; long enough for eviction.
-	downtime := draw(d.choices, 10*time.Second, 10*time.Second, 90*time.Second, 7*time.Minute)
-	how := draw(d.choices, "start", "start", "replace")
-	d.after(downtime, func() { d.do("node", how, node) })
+func (s *stepper) loseNode(node string) {
+	s.countFault(NodeLoss)
+	s.Do(verbNode.with(nodeStop, node))
+	// The three downtimes are those of a reboot, of a node that becomes NotReady, and of one whose pods are evicted.
+	downtime := draw(s.choices, 10*time.Second, 10*time.Second, 90*time.Second, 7*time.Minute)
+	how := draw(s.choices, nodeStart, nodeStart, nodeReplace)
+	s.endAfter(downtime, func() { s.Do(verbNode.with(how, node)) })
 }

@@ -10,25 +10,33 @@ import (
 // Order is a way of choosing among the free steps.
 type Order int
 
-// The orders. Mixed draws one of the others for each run.
+// The orders.
 const (
+	// Mixed draws one of the other orders for each run.
 	Mixed Order = iota
+	// Uniform takes any free step with equal probability. It finds races between steps that are close together.
 	Uniform
+	// Priorities lets one stream of steps run far ahead of the others.
 	Priorities
+	// Starvation keeps one stream of steps far behind the others.
 	Starvation
 	oldestFirst
 )
 
-// mixture is what Mixed draws from. The weights come from BenchmarkKnownBugs.
-var mixture = []Order{oldestFirst, Uniform, Priorities, Priorities, Priorities, Starvation, Starvation, Starvation, Starvation, Starvation}
+// mixedOrders is what Mixed draws from. The weights come from BenchmarkKnownBugs.
+var mixedOrders = []Order{
+	oldestFirst, Uniform, Priorities, Priorities, Priorities,
+	Starvation, Starvation, Starvation, Starvation, Starvation,
+}
 
-// picker chooses a step. It is reluctant if it would have kept the step back, had there been another.
+// picker chooses one of the free steps. It reports lastResort if it takes the step only because there is no other
+// kind left. That is a good moment for the user to act, since the step is then still pending.
 type picker func(free []*trace.Step) (index int, reluctant bool)
 
 func (o Order) picker(choices *sim.Choices) picker {
 	switch o {
 	case Mixed:
-		return draw(choices, mixture...).picker(choices)
+		return draw(choices, mixedOrders...).picker(choices)
 	case Uniform:
 		return func(free []*trace.Step) (int, bool) { return choices.Intn(len(free)), false }
 	case Priorities:
@@ -42,17 +50,17 @@ func (o Order) picker(choices *sim.Choices) picker {
 
 func draw[T any](choices *sim.Choices, from ...T) T { return from[choices.Intn(len(from))] }
 
-// stream is a line of steps that can be slow while the rest are not: one watch, or a process's
-// calls of one sort.
+// stream identifies steps that can be slow together while all others are fast: the events of one watch, or one
+// process's calls with one verb on one kind.
 type stream struct{ process, verb, kind string }
 
 func streamOf(step *trace.Step) stream { return stream{step.Process, step.Verb, step.Object.Kind} }
 
-// priorities is PCT: the stream with the highest random priority goes first, and now and then it
-// drops below all the others.
+// priorities is probabilistic concurrency testing (PCT), with streams in the place of threads. Each stream gets a
+// random priority, and the highest goes first. Now and then that stream is demoted below all the others.
 func priorities(choices *sim.Choices) picker {
 	rank, lowest := map[stream]int{}, 0
-	rarity := draw(choices, 8, 20, 50)
+	odds := draw(choices, 8, 20, 50)
 	return func(free []*trace.Step) (int, bool) {
 		for demoted := false; ; demoted = true {
 			best, top := 0, math.MinInt
@@ -66,7 +74,7 @@ func priorities(choices *sim.Choices) picker {
 					best, top = i, priority
 				}
 			}
-			if demoted || !choices.OneIn(rarity) {
+			if demoted || !choices.OneIn(odds) {
 				return best, top < 0
 			}
 			lowest--
@@ -75,15 +83,16 @@ func priorities(choices *sim.Choices) picker {
 	}
 }
 
-// starvation now and then leaves a stream out for a span of steps. Of the others it takes the
-// oldest step or, in some runs, any.
+// starvation now and then skips a stream for a number of steps. Of the other steps it takes a random one or, in some
+// runs, the oldest.
 func starvation(choices *sim.Choices) picker {
 	until, taken := map[stream]int{}, 0
-	rarity := draw(choices, 6, 20, 60)
+	odds := draw(choices, 6, 20, 60)
 	shuffled := !choices.OneIn(4)
 	called := map[trace.Selector]bool{}
-	span := func(step *trace.Step) int {
-		// Calls to a driver are few and often at the heart of a race, the repeated ones most of all.
+	starveFor := func(step *trace.Step) int {
+		// Calls to a driver are few and often part of a race, so they are starved more often, and retries most of
+		// all.
 		if step.Kind == trace.CSIRequest && step.Object.Name != "" {
 			repeated := called[step.Selector()]
 			called[step.Selector()] = true
@@ -92,7 +101,7 @@ func starvation(choices *sim.Choices) picker {
 			}
 			return draw(choices, 0, 0, 0, 0, 0, 0, 20, 1000)
 		}
-		if choices.OneIn(rarity) {
+		if choices.OneIn(odds) {
 			return draw(choices, 10, 40, 1000, 1000)
 		}
 		return 0
@@ -107,21 +116,22 @@ func starvation(choices *sim.Choices) picker {
 			i = (first + i) % len(free)
 			step := free[i]
 			if _, starved := until[streamOf(step)]; !starved {
-				until[streamOf(step)] = taken + span(step)
+				until[streamOf(step)] = taken + starveFor(step)
 			}
 			if until[streamOf(step)] > taken {
 				continue
 			}
 			delete(until, streamOf(step))
-			// A late call does most harm just after a rival.
-			for _, late := range free {
-				if until[streamOf(late)] > taken && rivals(late, step) && !choices.OneIn(3) {
-					until[streamOf(late)] = 0
+			// A starved request is most likely to expose a bug right after one that it conflicts with, so that
+			// usually ends its starvation.
+			for _, starvedStep := range free {
+				if until[streamOf(starvedStep)] > taken && conflicting(starvedStep, step) && !choices.OneIn(3) {
+					until[streamOf(starvedStep)] = 0
 				}
 			}
 			return i, false
 		}
-		// Only starved steps are left. Mostly the youngest goes, so that the oldest waits really long.
+		// Only starved steps are left. Usually the youngest is taken, so that the oldest waits for a very long time.
 		chosen := len(free) - 1
 		if choices.OneIn(8) {
 			chosen = choices.Intn(len(free))
@@ -133,7 +143,9 @@ func starvation(choices *sim.Choices) picker {
 	}
 }
 
-// rivals are two requests whose order may decide what they do.
-func rivals(a, b *trace.Step) bool {
-	return a.Kind == b.Kind && (a.Kind == trace.CSIRequest && a.Peer == b.Peer || a.Kind == trace.APIRequest && a.Object == b.Object)
+// conflicting reports whether two steps are requests whose order may decide their outcome: two calls to one driver
+// process, or two API requests for one object.
+func conflicting(a, b *trace.Step) bool {
+	return a.Kind == b.Kind &&
+		(a.Kind == trace.CSIRequest && a.Peer == b.Peer || a.Kind == trace.APIRequest && a.Object == b.Object)
 }

@@ -10,85 +10,90 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// plan is a run as a list of items. Between two of them, every step that no pin holds is taken,
-// oldest first. With a pin for every step that is the run itself; without any, the plain order.
+// plan describes a run as a list of ordering constraints, faults, actions and idle times. Between two items, every
+// step that no constraint holds back is taken, oldest first. So a plan with a constraint for every step is exactly
+// the recorded run, and one without any is the plain run.
 type plan []item
 
 type item struct {
 	kind itemKind
-	// selector and skip name the step of a pin, a block or a fault.
+	// selector and skip identify the step of an orderItem, a holdItem or a faultItem: it is the first one that the
+	// selector matches after skip others.
 	selector trace.Selector
 	skip     int
 	failure  trace.Failure
-	deed     record.Action
-	span     time.Duration
-	// at is the item's place in the original trace.
+	action   record.Action
+	duration time.Duration
+	// at sorts the items into the order of the recorded trace.
 	at int
 }
 
 type itemKind int
 
 const (
-	// A pin keeps a step back until its turn.
-	pin itemKind = iota
-	// A block keeps back a step that was never taken.
-	block
-	fault
-	deed
-	pause
+	// An orderItem is an ordering constraint. It holds a step back until the plan reaches the item.
+	orderItem itemKind = iota
+	// A holdItem holds a step back for good, because the run never took it.
+	holdItem
+	faultItem
+	actionItem
+	// An idleItem moves the clock.
+	idleItem
 )
 
 // stepCost is the virtual time that sim gives a step in a small world.
 const stepCost = time.Millisecond
 
+// planOf returns the plan that repeats a recorded run step by step.
 func planOf(r *record.Run) (p plan) {
-	// Places are doubled, so that what came between two steps has a place of its own.
-	for _, d := range r.Actions {
-		if d.From < r.End || d.To <= r.End {
-			p = append(p, item{kind: deed, deed: d, at: 2*d.From + 1})
+	// Step n is at 2n, which leaves the odd numbers for what happened between two steps.
+	for _, action := range r.Actions {
+		if action.From < r.End || action.To <= r.End {
+			p = append(p, item{kind: actionItem, action: action, at: 2*action.From + 1})
 		}
 	}
-	arisen := map[trace.Selector]int{}
+	waited := map[trace.Selector]int{}
 	for _, wait := range r.Waits {
-		name := wait.Step.Selector()
-		if took(r, wait.Step) {
-			p = append(p, item{kind: pin, selector: name, skip: arisen[name], at: 2 * wait.Step.N})
+		selector := wait.Step.Selector()
+		if wasTaken(r, wait.Step) {
+			p = append(p, item{kind: orderItem, selector: selector, skip: waited[selector], at: 2 * wait.Step.N})
 		} else if wait.From < r.End {
-			p = append(p, item{kind: block, selector: name, skip: arisen[name], at: 2 * wait.From})
+			p = append(p, item{kind: holdItem, selector: selector, skip: waited[selector], at: 2 * wait.From})
 		}
-		arisen[name]++
+		waited[selector]++
 	}
 	taken := map[trace.Selector]int{}
 	for _, step := range takenSteps(r) {
-		name := step.Selector()
+		selector := step.Selector()
 		if step.Fault {
-			p = append(p, item{kind: fault, selector: name, skip: taken[name], failure: *step.Failure, at: 2 * step.N})
+			p = append(p, item{kind: faultItem, selector: selector, skip: taken[selector], failure: *step.Failure,
+				at: 2 * step.N})
 		}
-		taken[name]++
+		taken[selector]++
 	}
-	// A pause goes before the deed that has its place.
-	p = append(pausesOf(r), p...)
+	// The sort is stable, so an idle time comes before an action at the same position.
+	p = append(idleItemsOf(r), p...)
 	slices.SortStableFunc(p, func(a, b item) int { return cmp.Compare(a.at, b.at) })
 	return p
 }
 
-// pausesOf finds the times in which no step was taken. A pause also ends where a wait of the scenario did,
-// so that a replay lets the scenario look at the cluster at that same moment.
-func pausesOf(r *record.Run) (p plan) {
+// idleItemsOf finds the periods in which no step was taken. A period is split where a wait of the scenario ended, so
+// that a replay lets the scenario look at the cluster at that same moment.
+func idleItemsOf(r *record.Run) (p plan) {
 	var clock time.Duration
 	cost, wakes := stepCost, r.Wakes
 	for i := range r.Trace[:r.End] {
 		step := &r.Trace[i]
 		for ; len(wakes) > 0 && wakes[0] < step.Time; wakes = wakes[1:] {
 			if gap := wakes[0] - clock; gap > 0 && !step.Setup {
-				p = append(p, item{kind: pause, span: gap, at: 2*i + 1})
+				p = append(p, item{kind: idleItem, duration: gap, at: 2*i + 1})
 				clock = wakes[0]
 			}
 		}
 		gap := step.Time - clock
 		switch {
 		case gap > 0 && !step.Setup:
-			p = append(p, item{kind: pause, span: gap, at: 2*i + 1})
+			p = append(p, item{kind: idleItem, duration: gap, at: 2*i + 1})
 		case gap < 0:
 			// Steps get shorter as a world grows.
 			cost += gap
@@ -101,20 +106,20 @@ func pausesOf(r *record.Run) (p plan) {
 	return p
 }
 
-// play follows the plan as far as it applies, and gives it without what had no effect.
+// play follows the plan as far as it applies. It returns the plan without the items that had no effect.
 func (p plan) play(hooks Hooks) (used plan) {
 	w := hooks.World
 	for _, it := range p {
-		if it.deed.Early {
-			hooks.Do(it.deed.Command)
+		if it.action.Early {
+			hooks.Do(it.action.Command)
 		}
 	}
 	hooks.Up()
 	rules := make([]*sim.Rule, len(p))
 	for i, it := range p {
-		if it.kind == pin || it.kind == block || it.kind == fault {
+		if it.kind == orderItem || it.kind == holdItem || it.kind == faultItem {
 			rules[i] = &sim.Rule{Selector: it.selector, Skip: it.skip, Times: 1}
-			if it.kind == fault {
+			if it.kind == faultItem {
 				rules[i].Failure = &it.failure
 			}
 			w.AddRule(rules[i])
@@ -122,20 +127,24 @@ func (p plan) play(hooks Hooks) (used plan) {
 	}
 	used = slices.Clone(p)
 	for i, it := range p {
-		if it.kind == block || it.kind == fault || it.deed.Early {
+		if it.kind == holdItem || it.kind == faultItem || it.action.Early {
 			continue
 		}
 		for w.Step() {
 		}
 		switch {
-		case it.kind == deed:
-			hooks.Do(it.deed.Command)
-		case it.kind == pause:
-			hooks.Do(record.Command{Words: []string{"advance", it.span.String()}})
+		case it.kind == actionItem:
+			hooks.Do(it.action.Command)
+		case it.kind == idleItem:
+			hooks.Do(advanceLine(it.duration).Command)
 		case rules[i].Fired() == 0:
+			// The step has not come about in this run, and must not be held if it does later.
 			w.RemoveRules(func(r *sim.Rule) bool { return r == rules[i] })
-		case !w.Take(it.selector):
-			used[i].kind = block
+		default:
+			taken := w.Take(it.selector)
+			if !taken {
+				used[i].kind = holdItem
+			}
 		}
 	}
 	for w.Step() {
@@ -149,14 +158,29 @@ func (p plan) play(hooks Hooks) (used plan) {
 	return kept
 }
 
-// withSlack lengthens the pauses, so that a timer still falls within its pause when the steps
-// before it are fewer.
+// withSlack lengthens the idle times. Each step takes virtual time, so without slack a timer would miss its idle time
+// as soon as some steps before it are removed.
 func (p plan) withSlack() plan {
 	p = slices.Clone(p)
 	for i := range p {
-		if p[i].kind == pause {
-			p[i].span += 150 * time.Millisecond
+		if p[i].kind == idleItem {
+			p[i].duration += 150 * time.Millisecond
 		}
 	}
 	return p
+}
+
+// wasTaken reports whether a step was taken before the scenario ended.
+func wasTaken(run *record.Run, step *trace.Step) bool { return step.N > 0 && step.N <= run.End }
+
+// takenSteps lists the steps that were taken before the scenario ended, in order. It leaves out those that no order
+// can move, such as deadlines.
+func takenSteps(run *record.Run) (steps []*trace.Step) {
+	for _, wait := range run.Waits {
+		if wasTaken(run, wait.Step) {
+			steps = append(steps, wait.Step)
+		}
+	}
+	slices.SortFunc(steps, func(a, b *trace.Step) int { return cmp.Compare(a.N, b.N) })
+	return steps
 }

@@ -5,22 +5,22 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/record"
-	"github.com/csisim/csisim/sim/trace"
 )
 
-// Shrinker finds a short script that goes wrong as a run did.
+// Shrinker finds a short script that has the same failure as a recorded run.
 type Shrinker struct {
-	// Try drives a new cluster and reports whether the finding appeared.
+	// Try calls drive on a new cluster. It returns the record of that run, and whether the failure occurred.
 	Try func(drive func(Hooks)) (*record.Run, bool)
-	// KeepUser keeps all of the scenario's own deeds.
+	// KeepUser forbids removing any of the scenario's own actions.
 	KeepUser bool
-	// KeepApart leaves each deed a command of its own, for a comment to go before it, and the cluster
-	// its time to act on a claim or a pod before the next deed.
+	// KeepApart keeps each action in a command of its own, so that a comment can go before it. It also keeps a wait
+	// between the creation of a PVC or a pod and the next action, so that the cluster can react.
 	KeepApart bool
-	// Stop, once closed, makes the shrinker give its best so far.
+	// Stop, once closed, makes Shrink return the shortest script that it has found so far.
 	Stop <-chan struct{}
-	// MaxTries, if set, is a lower bound than the usual one on the runs that look for a shorter script.
+	// MaxTries, if set, replaces the default budget of runs. The later stages may overdraw a budget: see reserve.
 	MaxTries int
 
 	tries int
@@ -28,10 +28,10 @@ type Shrinker struct {
 	steps int
 }
 
-// maxTries bounds the runs of one Shrink. It counts runs, not time, so that the result repeats.
+// maxTries is the default budget of one Shrink. It counts runs and not time, so that the result is repeatable.
 const maxTries = 1500
 
-// A long run gets as many tries as fit in maxTriedSteps, but at least minTries.
+// A long run has a smaller budget: as many tries as fit in maxTriedSteps, but at least minTries.
 const (
 	maxTriedSteps = 1_200_000
 	minTries      = 50
@@ -41,7 +41,7 @@ func (s *Shrinker) budget() int {
 	return cmp.Or(s.MaxTries, min(maxTries, max(minTries, maxTriedSteps/max(s.steps, 1))))
 }
 
-func (s *Shrinker) spent() bool {
+func (s *Shrinker) mustStop() bool {
 	select {
 	case <-s.Stop:
 		return true
@@ -50,12 +50,17 @@ func (s *Shrinker) spent() bool {
 	}
 }
 
+// reserve makes sure that a fraction of the budget is left, by forgetting tries that have been made. Otherwise a
+// long reduction would leave no runs to make its result readable. A third is reserved for simplifying the script,
+// and then a tenth for merging lines and shortening names, so all stages together can use 1.43 times the budget.
+func (s *Shrinker) reserve(oneIn int) { s.tries = min(s.tries, s.budget()*(oneIn-1)/oneIn) }
+
 func (s *Shrinker) try(drive func(Hooks)) (*record.Run, bool) {
 	s.tries++
 	return s.Try(drive)
 }
 
-// Shrink gives the commands of the script.
+// Shrink returns the commands of the script. It fails if the recorded run cannot be repeated.
 func (s *Shrinker) Shrink(run *record.Run) ([]record.Command, error) {
 	s.steps = len(run.Trace)
 	p, ok := s.tryPlan(planOf(run))
@@ -65,14 +70,15 @@ func (s *Shrinker) Shrink(run *record.Run) ([]record.Command, error) {
 	if slack, ok := s.tryPlan(p.withSlack()); ok {
 		p = slack
 	}
-	return s.polish(s.reduce(p))
+	return s.simplify(s.reduce(p))
 }
 
-// Unshrunk gives a script that pins every step of a run in its place. It makes no run.
+// Unshrunk returns a script that repeats a recorded run step by step. It does not run anything.
 func Unshrunk(run *record.Run) []record.Command { return commandsOf(linesOf(planOf(run))) }
 
-// tryPlan reports whether a plan goes wrong, and gives it without the items that had no effect. A script
-// must have no such item, and to remove one can leave another without effect, so it tries until none is left.
+// tryPlan reports whether a plan has the failure, and returns it without the items that had no effect. A script may
+// not contain a hold or a fault that never fires. Removing one such item can leave another without effect, so tryPlan
+// repeats until none is left.
 func (s *Shrinker) tryPlan(p plan) (plan, bool) {
 	for {
 		var used plan
@@ -84,17 +90,17 @@ func (s *Shrinker) tryPlan(p plan) (plan, bool) {
 	}
 }
 
-// reduce removes items until none can go: whole classes first, since most processes have no
-// part in a race, and then ever shorter stretches.
+// reduce removes items for as long as the failure remains. It first tries whole classes of items, since most
+// processes have no part in a race, and then ever shorter ranges, as delta debugging does.
 func (s *Shrinker) reduce(p plan) plan {
 	drop := func(which func(index int, it item) bool) bool {
 		var rest plan
 		for i, it := range p {
-			if !which(i, it) || s.KeepUser && it.deed.ByUser {
+			if !which(i, it) || s.KeepUser && it.action.ByUser {
 				rest = append(rest, it)
 			}
 		}
-		if len(rest) == len(p) || s.spent() {
+		if len(rest) == len(p) || s.mustStop() {
 			return false
 		}
 		rest, ok := s.tryPlan(rest)
@@ -105,48 +111,48 @@ func (s *Shrinker) reduce(p plan) plan {
 	}
 	for before := len(p) + 1; len(p) < before; {
 		before = len(p)
-		for _, classOf := range classes {
+		for _, classOf := range classifiers {
 			var tried []class
 			for _, it := range slices.Backward(p) {
-				if c := classOf(it); it.kind != deed && !slices.Contains(tried, c) {
+				if c := classOf(it); it.kind != actionItem && !slices.Contains(tried, c) {
 					tried = append(tried, c)
-					drop(func(_ int, other item) bool { return other.kind != deed && classOf(other) == c })
+					drop(func(_ int, other item) bool { return other.kind != actionItem && classOf(other) == c })
 				}
 			}
 		}
 		for size := len(p) / 2; size >= 1; size /= 2 {
 			for end := len(p); end > 0; end = min(end-size, len(p)) {
-				drop(func(i int, it item) bool { return i >= end-size && i < end && (size == 1 || it.kind != deed) })
+				drop(func(i int, it item) bool { return i >= end-size && i < end && (size == 1 || it.kind != actionItem) })
 			}
 		}
-		// An object's or a process's deeds often go only together: created and deleted, crashed and started.
+		// The actions on one object or process can often be removed only together, such as a create and its delete,
+		// or a crash and its start.
 		for _, it := range slices.Backward(p) {
-			if it.kind == deed {
-				drop(func(_ int, other item) bool { return other.kind == deed && subjectOf(other.deed) == subjectOf(it.deed) })
+			if it.kind == actionItem {
+				target := targetOf(it.action.Command)
+				drop(func(_ int, other item) bool {
+					return other.kind == actionItem && targetOf(other.action.Command) == target
+				})
 			}
 		}
 	}
 	return p
 }
 
+// class is a set of items that reduce tries to remove at once.
 type class struct {
-	kind          itemKind
-	process, what string
-	watch         bool
+	kind                itemKind
+	process, objectKind string
+	watch               bool
 }
 
-// classes sort items ever more finely.
-var classes = []func(item) class{
-	func(it item) class { return class{kind: max(it.kind, block)} },
-	func(it item) class { return class{kind: max(it.kind, block), process: it.selector.Process} },
+// classifiers divide items ever more finely: by kind of item, then by process, then by the kind of object and whether
+// the step is a watch event. Taking the max puts orderItem and holdItem in one class.
+var classifiers = []func(item) class{
+	func(it item) class { return class{kind: max(it.kind, holdItem)} },
+	func(it item) class { return class{kind: max(it.kind, holdItem), process: it.selector.Process} },
 	func(it item) class {
-		return class{max(it.kind, block), it.selector.Process, it.selector.Object.Kind, it.selector.Verb == string(trace.Watch)}
+		step := it.selector
+		return class{max(it.kind, holdItem), step.Process, step.Object.Kind, step.Verb == names.WatchVerb}
 	},
-}
-
-func subjectOf(d record.Action) string {
-	if d.Words[0] == "node" {
-		return d.Words[2]
-	}
-	return d.Words[1]
 }

@@ -8,40 +8,46 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// single is one fault at one step of the plain run.
-type single struct {
-	fault singleFault
-	step  int
+// sweepFault is one fault at one step of the plain run. Steps count from 1.
+type sweepFault struct {
+	kind sweepFaultKind
+	step int
 }
 
-type singleFault int
+type sweepFaultKind int
 
 const (
-	crashProcess singleFault = iota
+	crashProcess sweepFaultKind = iota
 	crashPeer
 	loseReply
-	outlastDeadline
+	exceedDeadline
 	failBackend
-	singleFaults
+	sweepFaultKinds
 )
 
 const (
-	// sweepMark is a first choice that a random stream hardly ever makes.
+	// sweepMark, as the first choice of a run, marks it as part of a sweep. A random stream hardly ever starts with
+	// it. The next two choices are the kind of fault and its step.
 	sweepMark     = 1<<20 - 1
 	sweepDowntime = 10 * time.Second
 )
 
-func drawSingle(choices *sim.Choices) *single {
+// drawSweepFault returns nil unless the choices belong to a sweep.
+func drawSweepFault(choices *sim.Choices) *sweepFault {
 	if choices.Intn(sweepMark+1) != sweepMark {
 		return nil
 	}
-	return &single{singleFault(choices.Intn(int(singleFaults))), choices.Intn(sweepMark)}
+	return &sweepFault{sweepFaultKind(choices.Intn(int(sweepFaultKinds))), choices.Intn(sweepMark)}
 }
 
-// Sweep gives the choices that put one crash, or one lost reply, at each step of the plain run.
+// stream returns the choices from which drawSweepFault reads f.
+func (f sweepFault) stream() []uint32 { return []uint32{sweepMark, uint32(f.kind), uint32(f.step)} }
+
+// Sweep returns one stream of choices for each single fault that fits the plain run: a crash of the process after
+// each step, a crash of the driver after each CSI request, and the loss of each reply.
 func Sweep(plain *record.Run) (streams [][]uint32) {
 	for i, step := range takenSteps(plain) {
-		add := func(fault singleFault) { streams = append(streams, []uint32{sweepMark, uint32(fault), uint32(i + 1)}) }
+		add := func(fault sweepFaultKind) { streams = append(streams, sweepFault{fault, i + 1}.stream()) }
 		add(crashProcess)
 		if step.Kind == trace.CSIRequest {
 			add(crashPeer)
@@ -53,54 +59,57 @@ func Sweep(plain *record.Run) (streams [][]uint32) {
 	return streams
 }
 
-// SweepCalls gives the choices that put each fault that concerns a driver at each of its calls
-// and pause points in the plain run.
+// SweepCalls is Sweep for testing a driver. It puts each fault that concerns the driver at each pause point and each
+// call that is about a volume or a snapshot.
 func SweepCalls(plain *record.Run) (streams [][]uint32) {
-	faults := map[trace.Kind][]singleFault{
-		trace.CSIRequest: {crashPeer}, trace.CSIReply: {loseReply}, trace.Pause: {crashProcess, outlastDeadline, failBackend},
+	faults := map[trace.Kind][]sweepFaultKind{
+		trace.CSIRequest: {crashPeer},
+		trace.CSIReply:   {loseReply},
+		trace.Pause:      {crashProcess, exceedDeadline, failBackend},
 	}
 	for i, step := range takenSteps(plain) {
 		for _, fault := range faults[step.Kind] {
 			if step.Object.Name != "" {
-				streams = append(streams, []uint32{sweepMark, uint32(fault), uint32(i + 1)})
+				streams = append(streams, sweepFault{fault, i + 1}.stream())
 			}
 		}
 	}
 	return streams
 }
 
-// SweepWrites gives the choices that crash some processes after each of their writes in the plain
-// run, or lose its reply.
+// SweepWrites is Sweep for testing controllers. For each API write of the processes that swept selects, one run
+// crashes the writer after the write, and another loses the reply.
 func SweepWrites(plain *record.Run, swept func(process string) bool) (streams [][]uint32) {
 	for i, step := range takenSteps(plain) {
 		switch {
 		case !swept(step.Process):
 		case len(step.Changes) > 0:
-			streams = append(streams, []uint32{sweepMark, uint32(crashProcess), uint32(i + 1)})
+			streams = append(streams, sweepFault{crashProcess, i + 1}.stream())
 		case step.Kind == trace.APIReply && len(plain.Trace[step.Cause-1].Changes) > 0:
-			streams = append(streams, []uint32{sweepMark, uint32(loseReply), uint32(i + 1)})
+			streams = append(streams, sweepFault{loseReply, i + 1}.stream())
 		}
 	}
 	return streams
 }
 
-func (d *director) takeSwept(step *trace.Step) {
-	due := d.taken == d.single.step
+// takeInSweep takes a step, and injects the run's only fault if this is its step.
+func (s *stepper) takeInSweep(step *trace.Step) {
+	due := s.taken == s.sweep.step
 	switch {
-	case due && d.single.fault == loseReply && step.Kind == trace.APIReply:
-		d.fail("API error after commit", step, "Timeout")
-	case due && d.single.fault == loseReply && step.Kind == trace.CSIReply:
-		d.fail("CSI reply lost", step, "Unavailable")
-	case due && d.single.fault == outlastDeadline:
-		d.lag("deadline passed while the handler went on", step, 125*time.Second)
-	case due && d.single.fault == failBackend && step.Kind == trace.Pause:
-		d.fail("backend error", step, "Internal")
+	case due && s.sweep.kind == loseReply && step.Kind == trace.APIReply:
+		s.failStep("API error after commit", step, "Timeout")
+	case due && s.sweep.kind == loseReply && step.Kind == trace.CSIReply:
+		s.failStep("CSI reply lost", step, "Unavailable")
+	case due && s.sweep.kind == exceedDeadline:
+		s.delayStep("deadline passed while the handler went on", step, 125*time.Second)
+	case due && s.sweep.kind == failBackend && step.Kind == trace.Pause:
+		s.failStep("backend error", step, "Internal")
 	default:
-		d.World.TakeFree(step, nil)
-		if due && d.single.fault == crashProcess {
-			d.crash(step.Process, sweepDowntime)
-		} else if due && d.single.fault == crashPeer {
-			d.crash(step.Peer, sweepDowntime)
+		s.World.TakeFree(step, nil)
+		if due && s.sweep.kind == crashProcess {
+			s.crash(step.Process, sweepDowntime)
+		} else if due && s.sweep.kind == crashPeer {
+			s.crash(step.Peer, sweepDowntime)
 		}
 	}
 }

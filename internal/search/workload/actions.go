@@ -24,7 +24,7 @@ func (g *generator) createAll() {
 	}
 	for i, f := range files {
 		if i > 1 {
-			g.hurry()
+			g.separateRarely()
 		}
 		g.apply(f)
 	}
@@ -44,7 +44,7 @@ func (g *generator) deleteAll() {
 	for _, claim := range g.claims {
 		targets = append(targets, "pvc/"+claim)
 	}
-	targets = append(slices.Clone(g.made), targets...)
+	targets = append(slices.Clone(g.toDelete), targets...)
 	if g.needsClass() && (g.retain || g.static || g.choices.OneIn(6)) {
 		targets = append(targets, "pv --all")
 	}
@@ -53,7 +53,7 @@ func (g *generator) deleteAll() {
 	}
 	for i, target := range targets {
 		if i > 0 {
-			g.hurry()
+			g.separateRarely()
 		}
 		g.do("delete %s", target)
 	}
@@ -66,8 +66,8 @@ func (g *generator) forceRarely() string {
 	return ""
 }
 
-// disturb does one thing to a workload in mid-life, and leaves every object wanted again.
-func (g *generator) disturb() {
+// changeSomething adds one change between creation and deletion. Whatever it deletes, it mostly creates again.
+func (g *generator) changeSomething() {
 	var weights []int
 	var actions []func()
 	offer := func(possible bool, weight int, action func()) {
@@ -86,19 +86,19 @@ func (g *generator) disturb() {
 	offer(g.hasPods(), 8, g.drain)
 	offer(g.hasPods(), 10, g.outage)
 	offer(g.hasPods(), 4, func() { g.do("node restart %s", g.busyNode) })
-	offer(g.hasPods(), 4, func() { g.replace(g.busyNode) })
-	offer(g.hasPods() && !g.added, 3, g.addNode)
+	offer(g.hasPods(), 4, func() { g.replaceNode(g.busyNode) })
+	offer(g.hasPods() && !g.nodeAdded, 3, g.addNode)
 	actions[g.weighted(weights...)]()
 }
 
 func (g *generator) recreatePod() {
 	p := pick(g, g.pods...)
 	g.do("delete pod/%s%s", p.name, g.forceRarely())
-	g.pause()
+	g.separate()
 	g.apply(g.podFile(p))
 }
 
-// recreateClaim takes the claim's pods along, since it cannot go before them.
+// recreateClaim also recreates the claim's pods, since PVC protection keeps the claim until they are gone.
 func (g *generator) recreateClaim() {
 	claim := pick(g, g.claims...)
 	targets, files := []string{"pvc/" + claim}, []file{g.claimFile(claim)}
@@ -111,7 +111,7 @@ func (g *generator) recreateClaim() {
 	for _, target := range targets {
 		g.do("delete %s", target)
 	}
-	g.pause()
+	g.separate()
 	for _, f := range files {
 		g.apply(f)
 	}
@@ -120,7 +120,7 @@ func (g *generator) recreateClaim() {
 func (g *generator) movePod() {
 	p := &g.pods[0]
 	g.do("delete pod/%s%s", p.name, g.forceRarely())
-	g.pause()
+	g.separate()
 	p.node = g.changeNode()
 	g.apply(g.podFile(*p))
 }
@@ -132,18 +132,18 @@ func (g *generator) scale() {
 	}
 	g.do("scale %s --replicas %d", g.owner.reference(), g.choices.Intn(g.owner.replicas))
 	if !g.choices.OneIn(4) {
-		g.pause()
+		g.separate()
 		g.do("scale %s --replicas %d", g.owner.reference(), 1+g.choices.Intn(most))
 	}
 }
 
-// rollOut is kubectl rollout restart. The number of the line makes each template a new one.
+// rollOut does what "kubectl rollout restart" does. The line number makes each pod template differ from the last.
 func (g *generator) rollOut() {
 	g.do(`patch %s -p '{spec: {template: {metadata: {annotations: {restart: "%d"}}}}}'`, g.owner.reference(), len(g.commands))
 }
 
 func (g *generator) recreateOwner() {
 	g.do("delete %s", g.owner.reference())
-	g.pause()
+	g.separate()
 	g.apply(g.ownerFile())
 }

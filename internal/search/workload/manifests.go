@@ -9,7 +9,8 @@ import (
 // workloads and a search can parse each of them once.
 
 func manifest(name, apiVersion, kind, body string) file {
-	return file{name + ".yaml", fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s}\n%s\n", apiVersion, kind, name, body)}
+	return file{name + ".yaml", fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s}\n%s\n", apiVersion, kind,
+		name, body)}
 }
 
 func (g *generator) classFile() file {
@@ -17,7 +18,7 @@ func (g *generator) classFile() file {
 	if g.expandable {
 		body += "\nallowVolumeExpansion: true"
 	}
-	if g.delayed {
+	if g.waitForConsumer {
 		body += "\nvolumeBindingMode: WaitForFirstConsumer"
 	}
 	if g.retain {
@@ -26,30 +27,31 @@ func (g *generator) classFile() file {
 	return manifest("standard", "storage.k8s.io/v1", "StorageClass", body)
 }
 
-// shape is the fields on which a claim and its volume must agree.
-func (c *cast) shape() string {
-	fields := "storageClassName: standard, accessModes: [" + c.accessMode + "]"
-	if c.block {
+// matchingFields returns the fields on which a PVC and its PV must agree.
+func (o *objects) matchingFields() string {
+	fields := "storageClassName: standard, accessModes: [" + o.accessMode + "]"
+	if o.block {
 		fields += ", volumeMode: Block"
 	}
 	return fields
 }
 
-func (c *cast) claimSpec() string {
-	return "spec: {" + c.shape() + ", resources: {requests: {storage: 1Gi}}}"
+func (o *objects) claimSpec() string {
+	return "spec: {" + o.matchingFields() + ", resources: {requests: {storage: 1Gi}}}"
 }
 
-func (c *cast) claimFile(name string) file {
-	return manifest(name, "v1", "PersistentVolumeClaim", c.claimSpec())
+func (o *objects) claimFile(name string) file {
+	return manifest(name, "v1", "PersistentVolumeClaim", o.claimSpec())
 }
 
-func (c *cast) volumeFile() file {
+func (o *objects) volumeFile() file {
 	return manifest("static", "v1", "PersistentVolume",
-		"spec: {"+c.shape()+", capacity: {storage: 1Gi}, csi: {driver: mock.csi.io, volumeHandle: static}}")
+		"spec: {"+o.matchingFields()+", capacity: {storage: 1Gi}, csi: {driver: mock.csi.io, volumeHandle: static}}")
 }
 
-// podSpec also uses the volumes that are named as given, which a StatefulSet adds itself.
-func (c *cast) podSpec(p pod, given ...string) string {
+// podSpec returns the YAML of a pod's spec. The container also uses the volumes named in fromTemplates, which a
+// StatefulSet adds to the pod itself.
+func (o *objects) podSpec(p pod, fromTemplates ...string) string {
 	var volumes, mounts, devices []string
 	use := func(name string, block bool) {
 		if block {
@@ -58,22 +60,23 @@ func (c *cast) podSpec(p pod, given ...string) string {
 			mounts = append(mounts, fmt.Sprintf("{name: %[1]s, mountPath: /%[1]s}", name))
 		}
 	}
-	for _, name := range given {
-		use(name, c.block)
+	for _, name := range fromTemplates {
+		use(name, o.block)
 	}
 	for _, claim := range p.claims {
 		volumes = append(volumes, fmt.Sprintf("{name: %[1]s, persistentVolumeClaim: {claimName: %[1]s}}", claim))
-		use(claim, c.block)
+		use(claim, o.block)
 	}
 	if p.ephemeral {
-		volumes = append(volumes, "{name: scratch, ephemeral: {volumeClaimTemplate: {"+c.claimSpec()+"}}}")
-		use("scratch", c.block)
+		volumes = append(volumes, "{name: scratch, ephemeral: {volumeClaimTemplate: {"+o.claimSpec()+"}}}")
+		use("scratch", o.block)
 	}
 	if p.inline {
 		volumes = append(volumes, "{name: inline, csi: {driver: mock.csi.io}}")
 		use("inline", false)
 	}
-	fields := "containers: [{name: app, image: app" + list("volumeMounts", mounts) + list("volumeDevices", devices) + "}]" + list("volumes", volumes)
+	fields := "containers: [{name: app, image: app" + list("volumeMounts", mounts) + list("volumeDevices",
+		devices) + "}]" + list("volumes", volumes)
 	if p.node != "" {
 		fields += ", nodeSelector: {kubernetes.io/hostname: " + p.node + "}"
 	}
@@ -87,23 +90,25 @@ func list(key string, items []string) string {
 	return ", " + key + ": [" + strings.Join(items, ", ") + "]"
 }
 
-func (c *cast) podFile(p pod) file {
-	f := manifest(p.name, "v1", "Pod", c.podSpec(p))
+func (o *objects) podFile(p pod) file {
+	f := manifest(p.name, "v1", "Pod", o.podSpec(p))
 	if p.node != "" {
 		f.name = p.name + "-on-" + p.node + ".yaml"
 	}
 	return f
 }
 
-func (c *cast) ownerFile() file {
-	o := c.owner
+func (o *objects) ownerFile() file {
+	owner := o.owner
 	spec := func(podSpec string) string {
-		return fmt.Sprintf("spec:\n  replicas: %d\n  selector: {matchLabels: {app: a}}\n  template: {metadata: {labels: {app: a}}, %s}\n", o.replicas, podSpec)
+		return fmt.Sprintf("spec:\n  replicas: %d\n  selector: {matchLabels: {app: a}}\n"+
+			"  template: {metadata: {labels: {app: a}}, %s}\n", owner.replicas, podSpec)
 	}
-	if !o.stateful {
-		return manifest("web", "apps/v1", "Deployment", spec(c.podSpec(pod{claims: c.claims}))+"  strategy: {type: "+o.strategy+"}")
+	if !owner.stateful {
+		return manifest("web", "apps/v1", "Deployment",
+			spec(o.podSpec(pod{claims: o.claims}))+"  strategy: {type: "+owner.strategy+"}")
 	}
-	return manifest("db", "apps/v1", "StatefulSet", spec(c.podSpec(pod{}, "data"))+
-		"  volumeClaimTemplates: [{metadata: {name: data}, "+c.claimSpec()+"}]\n"+
-		"  persistentVolumeClaimRetentionPolicy: {whenDeleted: "+o.whenDeleted+", whenScaled: "+o.whenScaled+"}")
+	return manifest("db", "apps/v1", "StatefulSet", spec(o.podSpec(pod{}, "data"))+
+		"  volumeClaimTemplates: [{metadata: {name: data}, "+o.claimSpec()+"}]\n"+
+		"  persistentVolumeClaimRetentionPolicy: {whenDeleted: "+owner.whenDeleted+", whenScaled: "+owner.whenScaled+"}")
 }

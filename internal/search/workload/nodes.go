@@ -1,6 +1,6 @@
 package workload
 
-// changeNode gives the node that the first pod is not on, and takes it that the pod goes there.
+// changeNode returns the node that the first pod is not on, and assumes from now on that the pod runs there.
 func (g *generator) changeNode() string {
 	g.twoNodes = true
 	if g.busyNode == firstNode {
@@ -12,7 +12,7 @@ func (g *generator) changeNode() string {
 }
 
 func (g *generator) addNode() {
-	g.added = true
+	g.nodeAdded = true
 	g.do("node add %s", addedNode)
 	if g.choices.OneIn(2) {
 		// A pod may land there before the driver has registered.
@@ -31,18 +31,18 @@ func (g *generator) evict(node string) {
 	g.do("cordon %s", node)
 	g.do("delete pod --all")
 	if len(g.pods) > 0 {
-		g.pause()
+		g.separate()
 	}
 	for i := range g.pods {
 		g.pods[i].node = ""
 		g.apply(g.podFile(g.pods[i]))
 	}
-	g.pause()
+	g.separate()
 	g.do("uncordon %s", node)
 }
 
-// outage stops a node and brings it back. It never settles meanwhile, which would sit out
-// the eviction and the forced detach every time.
+// outage stops a node and brings it back. There is no "settle" in between, because that would always wait until the
+// pods are evicted and their volumes are force-detached.
 func (g *generator) outage() {
 	const outOfService = "node.kubernetes.io/out-of-service"
 	node := g.busyNode
@@ -68,26 +68,26 @@ func (g *generator) outage() {
 		g.do("advance 7m")
 	}
 	if g.choices.OneIn(4) {
-		g.replace(node)
+		g.replaceNode(node)
 	} else {
 		g.do("node start %s", node)
 	}
 }
 
-func (g *generator) replace(node string) {
-	g.replaced = true
+func (g *generator) replaceNode(node string) {
+	g.nodeReplaced = true
 	g.do("node replace %s", node)
 }
 
-// awaitNodes comes before a cordon or a taint, which need the Node.
+// awaitNodes waits for a replaced node to register, since a cordon or a taint needs the Node object.
 func (g *generator) awaitNodes() {
-	if g.replaced && g.commands[len(g.commands)-1] != "settle" {
+	if g.nodeReplaced && g.commands[len(g.commands)-1] != "settle" {
 		g.do("settle")
 	}
-	g.replaced = false
+	g.nodeReplaced = false
 }
 
-// startElsewhere does for the first bare pod of a dead node what an owner would.
+// startElsewhere recreates the first pod on the other node, as a controller would if the pod had one.
 func (g *generator) startElsewhere() {
 	node := g.changeNode()
 	if len(g.pods) > 0 {

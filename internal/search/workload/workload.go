@@ -1,10 +1,17 @@
-// Package workload invents what users and operators do to a cluster, for the race search.
+// Package workload generates random scripts of what users and operators do to a cluster, for the race search.
 //
-// A workload is an ordinary script without faults, waits or expectations: the search adds
-// the faults and moves the actions between the cluster's steps. So an object that the script
-// deletes may not exist yet, and one that it applies again may still be there.
+// A workload is an ordinary script without faults or expectations. The search adds the faults, and moves the actions
+// between the cluster's steps. So an object that the script deletes may not exist yet, and one that it applies again
+// may still be there.
 //
-// Most workloads are small, since a campaign is worth its number of runs.
+// [Generate] builds a workload in these stages:
+//
+//  1. It draws a theme. All but the basic one add a feature, such as snapshots, to the stages below (themes.go).
+//  2. It draws the objects and the settings of the mock driver (objects.go), and writes their YAML (manifests.go).
+//  3. It creates the objects, changes them a few times, and usually deletes them (actions.go). Some changes are to
+//     nodes (nodes.go).
+//
+// Most workloads are small, because a search finds more in many short runs than in a few long ones.
 package workload
 
 import (
@@ -15,8 +22,8 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// Generate gives the text of a script on one of some Themes, which depends on the choices alone. A choice of
-// 0 is always the plainest, so that all zeros give one claim and one pod, created and deleted.
+// Generate returns the text of a script with one of the given [Themes]. The text depends only on the choices. A
+// choice of 0 is always the simplest, so all zeros give one PVC and one pod, which are created and then deleted.
 func Generate(choices *sim.Choices, themes ...string) []byte {
 	return generate(choices, themes...).text()
 }
@@ -24,18 +31,18 @@ func Generate(choices *sim.Choices, themes ...string) []byte {
 func generate(choices *sim.Choices, themes ...string) *generator {
 	g := &generator{choices: choices, busyNode: firstNode}
 	if theme := g.drawTheme(themes); theme != Basic {
-		g.themed(theme)
+		g.generateThemed(theme)
 		return g
 	}
-	g.drawCast()
+	g.drawObjects()
 	g.drawDriver()
 	g.createAll()
 	for range g.weighted(42, 36, 14, 6, 2) {
-		g.pause()
-		g.disturb()
+		g.separate()
+		g.changeSomething()
 	}
 	if !choices.OneIn(8) {
-		g.pause()
+		g.separate()
 		g.deleteAll()
 	}
 	return g
@@ -49,15 +56,16 @@ const (
 
 type generator struct {
 	choices *sim.Choices
-	cast
-	extras
+	objects
+	themeState
 	driverFlags []string
 
-	// twoNodes is set by whatever needs a second node, since each node costs steps.
+	// twoNodes is set by whatever needs a second node. There is only one otherwise, because each node costs steps.
 	twoNodes bool
-	added    bool
-	// replaced says that a Node may be missing, because its new machine has not registered.
-	replaced bool
+	// nodeAdded says that the script has added addedNode.
+	nodeAdded bool
+	// nodeReplaced says that a Node object may be missing, because its new machine has not registered yet.
+	nodeReplaced bool
 	// busyNode is where the first pod probably runs.
 	busyNode string
 
@@ -67,7 +75,7 @@ type generator struct {
 
 type file struct{ name, text string }
 
-// weighted chooses an index, each as often as its weight says.
+// weighted draws an index, with a probability in proportion to its weight.
 func (g *generator) weighted(weights ...int) int {
 	total := 0
 	for _, weight := range weights {
@@ -100,21 +108,22 @@ func (g *generator) apply(f file) {
 	g.do("apply %s", f.name)
 }
 
-// pause separates two actions. Without one, the search may put the second at any later step.
-func (g *generator) pause() {
+// separate puts "settle", "advance" or nothing between two actions. With nothing, the search may put the second
+// action at any later step.
+func (g *generator) separate() {
 	switch g.weighted(60, 28, 12) {
 	case 0:
 		g.do("settle")
 	case 2:
-		// Amid the first reactions, amid a first retry, and just past a sidecar's timeout.
+		// These end during the first reactions, during a first retry, and just after a sidecar's timeout.
 		g.do("advance %s", pick(g, "20ms", "60ms", "1s", "11s", "16s"))
 	}
 }
 
-// hurry separates two actions that users mostly take together.
-func (g *generator) hurry() {
+// separateRarely is for two actions that users mostly take together.
+func (g *generator) separateRarely() {
 	if g.choices.OneIn(3) {
-		g.pause()
+		g.separate()
 	}
 }
 

@@ -11,12 +11,13 @@ const (
 	readWriteMany    = "ReadWriteMany"
 )
 
-// cast is the objects of a workload. All its volumes have one class and one shape.
-type cast struct {
-	delayed, retain bool
-	accessMode      string
-	block           bool
-	// static offers a ready-made volume to the claims.
+// objects describes the API objects of a workload. All its volumes have the same StorageClass, access mode and volume
+// mode.
+type objects struct {
+	waitForConsumer, retain bool
+	accessMode              string
+	block                   bool
+	// static adds a pre-provisioned PV that the claims can bind to.
 	static bool
 
 	claims []string
@@ -47,13 +48,13 @@ func (o *owner) reference() string {
 	return "deployment/web"
 }
 
-func (c *cast) hasPods() bool { return len(c.pods) > 0 || c.owner != nil }
+func (o *objects) hasPods() bool { return len(o.pods) > 0 || o.owner != nil }
 
-func (c *cast) needsClass() bool {
-	return len(c.claims) > 0 || c.owner != nil || slices.ContainsFunc(c.pods, func(p pod) bool { return p.ephemeral })
+func (o *objects) needsClass() bool {
+	return len(o.claims) > 0 || o.owner != nil || slices.ContainsFunc(o.pods, func(p pod) bool { return p.ephemeral })
 }
 
-func (g *generator) drawCast() {
+func (g *generator) drawObjects() {
 	g.accessMode = []string{readWriteOnce, readWriteOncePod, readWriteMany}[g.weighted(76, 10, 14)]
 	g.block, g.retain = g.choices.OneIn(8), g.choices.OneIn(8)
 	switch g.weighted(51, 33, 5, 3, 5, 3) {
@@ -80,8 +81,8 @@ func (g *generator) drawCast() {
 			g.owner.strategy = "Recreate"
 		}
 	}
-	// Without a consumer, a claim that waits for one does nothing.
-	g.delayed = g.hasPods() && g.choices.OneIn(3)
+	// With WaitForFirstConsumer and no pod, nothing would happen.
+	g.waitForConsumer = g.hasPods() && g.choices.OneIn(3)
 	g.static = len(g.claims) > 0 && g.choices.OneIn(10)
 }
 
@@ -91,7 +92,8 @@ func (g *generator) drawClaims(count int) {
 	}
 }
 
-// drawPods deals the claims out. Spare pods share a claim, and spare claims share a pod.
+// drawPods distributes the claims over the pods. If there are more pods, some share a claim. If there are more
+// claims, some pods have two.
 func (g *generator) drawPods(count int) {
 	for i := range count {
 		p := pod{name: fmt.Sprintf("p%d", i+1), claims: []string{g.claims[i%len(g.claims)]}}
@@ -102,6 +104,7 @@ func (g *generator) drawPods(count int) {
 	}
 }
 
+// drawDriver draws the flags of the mock driver, from those that suit the objects.
 func (g *generator) drawDriver() {
 	flag := func(odds int, text string) bool {
 		drawn := g.choices.OneIn(odds)
@@ -110,7 +113,7 @@ func (g *generator) drawDriver() {
 		}
 		return drawn
 	}
-	// A ready-made volume has no zone, and a local one cannot be shared between nodes.
+	// A pre-provisioned PV has no topology, and a local volume cannot be shared between nodes.
 	if !g.static && g.accessMode != readWriteMany {
 		flag(10, "--local")
 	}
@@ -127,7 +130,8 @@ func (g *generator) drawDriver() {
 			}
 		}
 		if !flag(10, "--no-stage") {
-			latencies = append(latencies, [2]string{pick(g, "NodeStageVolume=2s", "NodeUnstageVolume=2s"), "NodeStageVolume=125s"})
+			latencies = append(latencies, [2]string{pick(g, "NodeStageVolume=2s", "NodeUnstageVolume=2s"),
+				"NodeStageVolume=125s"})
 		}
 		// Without attachments, nothing would keep a single-node volume off a second node.
 		if len(g.pods) > 1 && (attaches || g.accessMode != readWriteOnce) {
@@ -139,9 +143,9 @@ func (g *generator) drawDriver() {
 	}
 }
 
-func (c *cast) mostClaimsOfAPod() int {
+func (o *objects) mostClaimsOfAPod() int {
 	most := 1
-	for _, p := range c.pods {
+	for _, p := range o.pods {
 		most = max(most, len(p.claims))
 	}
 	return most
