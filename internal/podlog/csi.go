@@ -56,9 +56,9 @@ func decodeMembers(raw []byte, into protoreflect.Message, depth int) error {
 			continue
 		}
 		var err error
-		if field, ok := named(into.Descriptor().Fields(), key); ok {
+		if field, ok := findDescriptor(into.Descriptor().Fields(), key); ok {
 			err = decodeField(value, into, field, depth+1)
-		} else if _, ok := named(into.Descriptor().Oneofs(), key); ok {
+		} else if _, ok := findDescriptor(into.Descriptor().Oneofs(), key); ok {
 			err = decodeMembers(value, into, depth+1)
 		}
 		if err != nil {
@@ -68,8 +68,8 @@ func decodeMembers(raw []byte, into protoreflect.Message, depth int) error {
 	return nil
 }
 
-// named finds a descriptor by its name in snake or camel case.
-func named[D protoreflect.Descriptor](list interface {
+// findDescriptor finds a descriptor by its name in snake or camel case.
+func findDescriptor[D protoreflect.Descriptor](list interface {
 	Len() int
 	Get(int) D
 }, key string) (found D, ok bool) {
@@ -123,7 +123,8 @@ func decodeField(raw []byte, into protoreflect.Message, field protoreflect.Field
 	return nil
 }
 
-func decodeValue(raw []byte, empty protoreflect.Value, field protoreflect.FieldDescriptor, depth int) (protoreflect.Value, error) {
+func decodeValue(raw []byte, empty protoreflect.Value, field protoreflect.FieldDescriptor,
+	depth int) (protoreflect.Value, error) {
 	bare := strings.Trim(string(raw), `"`)
 	switch field.Kind() {
 	case protoreflect.MessageKind:

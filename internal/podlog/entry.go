@@ -1,5 +1,16 @@
-// Package podlog reads the logs of CSI sidecars in the forms in which people save them, and words the entries of older
-// versions as the embedded versions do.
+// Package podlog reads the logs of CSI sidecars, in the many forms in which people save them.
+//
+// [Scan] streams a log through these stages:
+//
+//  1. The input is decompressed, decoded and split into lines (lines.go).
+//  2. Whatever kubectl, stern, a container runtime or the e2e framework put around a line is removed (prefix.go),
+//     and lines that a runtime split are joined (scan.go).
+//  3. The line is parsed as klog's text format (header.go, klog.go) or its JSON format (json.go).
+//  4. Messages of older sidecars are translated into those of the embedded versions (modernise.go, rewordings.go).
+//  5. Entries that span several lines are completed, and all are returned in order (queue.go).
+//
+// [DecodeCSI] parses a logged CSI request or response. [Pattern] turns a line from one cluster's log into a regular
+// expression that matches the same message in any cluster.
 package podlog
 
 import "time"
@@ -8,8 +19,8 @@ import "time"
 type Entry struct {
 	// Line is where the entry starts in the input, from 1.
 	Line int
-	// Time is by the sidecar's own clock, since 1 January of the year in which the input starts. Klog prints no year, so every
-	// year has a 29 February.
+	// Time is the sidecar's own timestamp, counted from 1 January of the year in which the input starts. Klog prints
+	// no year, so every year is taken to be a leap year.
 	Time time.Duration
 	// Container comes from a banner or a line's prefix, without the pod's name. It is empty if the input names none.
 	Container string

@@ -32,8 +32,8 @@ func scan(t testing.TB, text string) []Entry {
 	return entries
 }
 
-// said leaves out what depends on the form of a log.
-func said(entries []Entry) []Entry {
+// withoutForm leaves out what depends on the form of a log.
+func withoutForm(entries []Entry) []Entry {
 	entries = slices.Clone(entries)
 	for i := range entries {
 		entries[i].Line, entries[i].Container = 0, ""
@@ -183,11 +183,11 @@ func TestEveryFormGivesTheSameEntries(t *testing.T) {
 			"seconds":      asJSON(want, func(at time.Time) string { return fmt.Sprintf("%d.%06d", at.Unix(), at.Nanosecond()/1000) }),
 			"RFC 3339":     asJSON(want, func(at time.Time) string { return quote(at.In(time.FixedZone("", 3600)).Format(time.RFC3339Nano)) }),
 		} {
-			require.Equal(t, said(want), said(scan(t, text)), format)
+			require.Equal(t, withoutForm(want), withoutForm(scan(t, text)), format)
 			for _, form := range forms {
 				t.Run(format+"/"+form.name, func(t *testing.T) {
 					got := scan(t, form.save(text))
-					require.Equal(t, said(want), said(got))
+					require.Equal(t, withoutForm(want), withoutForm(got))
 					if form.container != "" {
 						require.Equal(t, form.container, got[0].Container)
 					}

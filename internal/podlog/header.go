@@ -35,13 +35,14 @@ func cutHeader(text string) (h header, rest string, ok bool) {
 
 const year = 366 * 24 * time.Hour
 
-// calendar counts the years that klog leaves out.
+// calendar infers the years that klog leaves out.
 type calendar struct {
 	started bool
 	last    time.Duration
 }
 
-// place puts a date in the year that brings it nearest to the one before, as the next container's log may go back to December.
+// place puts a date in the year that brings it nearest to the previous date. That may be the year before, since the
+// next container's log can go back to December.
 func (c *calendar) place(at time.Time) time.Duration {
 	d := time.Date(0, at.Month(), at.Day(), at.Hour(), at.Minute(), at.Second(), at.Nanosecond(), time.UTC).
 		Sub(time.Date(0, time.January, 1, 0, 0, 0, 0, time.UTC))

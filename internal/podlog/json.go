@@ -8,27 +8,27 @@ import (
 	"time"
 )
 
-// record is an entry in component-base's JSON format.
-type record struct {
+// jsonEntry is an entry in component-base's JSON format.
+type jsonEntry struct {
 	Entry
 	at time.Time
-	// leveled tells whether it has a "v", which errors lack.
-	leveled bool
+	// hasVerbosity says that it has a "v" key, which errors lack.
+	hasVerbosity bool
 }
 
-// readJSON reports false if the object stops short.
-func readJSON(text string) (r record, whole bool) {
-	whole = members(text, func(key, raw string) {
+// readJSON parses a JSON entry. It reports false if the object is truncated.
+func readJSON(text string) (r jsonEntry, whole bool) {
+	whole = visitMembers(text, func(key, raw string) {
 		switch {
 		case key == "ts":
-			r.at = instant(jsonString(raw))
+			r.at = parseTime(jsonString(raw))
 		case key == "caller":
 			caller := jsonString(raw)
 			r.Source = caller[strings.LastIndexByte(caller, '/')+1:]
 		case key == "msg":
 			r.Message = strings.TrimRight(jsonString(raw), " \r\n")
 		case key == "v":
-			r.leveled = true
+			r.hasVerbosity = true
 		case strings.HasPrefix(raw, `"`):
 			r.set(key, strings.TrimSuffix(jsonString(raw), "\n"))
 		default:
@@ -38,8 +38,8 @@ func readJSON(text string) (r record, whole bool) {
 	return r, whole
 }
 
-// instant reads RFC 3339, or seconds or a fraction of them since 1970. It gives the zero time for anything else.
-func instant(text string) time.Time {
+// parseTime reads RFC 3339, or a Unix time in seconds or a smaller unit. It returns the zero time for anything else.
+func parseTime(text string) time.Time {
 	if n, err := strconv.ParseFloat(text, 64); err == nil && n >= 0 && n < 1e20 {
 		// As seconds, 1e11 would be in the year 5138.
 		micros := n * 1e6
@@ -52,9 +52,9 @@ func instant(text string) time.Time {
 	return at.UTC()
 }
 
-// members visits the members of a JSON object, and reports whether it reached the end. Unlike encoding/json, it keeps the
-// start of an object that was capped.
-func members(text string, visit func(key, raw string)) (whole bool) {
+// visitMembers visits the members of a JSON object, and reports whether it reached the end. Unlike encoding/json, it
+// can read the start of an object that was cut at maxLine.
+func visitMembers(text string, visit func(key, raw string)) (whole bool) {
 	text = text[1:]
 	for {
 		text = strings.TrimLeft(text, ", ")

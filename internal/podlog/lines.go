@@ -16,20 +16,22 @@ import (
 // maxLine caps a line, and an entry that is joined from several.
 const maxLine = 1 << 20
 
-// line is a line of the input, with what its prefixes said once they are off its text.
+// line is a line of the input. As its prefixes are removed from text, what they say goes into the other fields.
 type line struct {
 	number int
 	text   string
-	// capped marks a line that was longer than maxLine, and unended one without a newline, which may have been cut off.
+	// capped marks a line that was longer than maxLine. unended marks one without a newline, which may have been cut
+	// off.
 	capped, unended bool
-	// origin is "pod/container" or the like, and stamp is a time in RFC 3339.
+	// origin names the container, as in "pod/container". stamp is a timestamp in RFC 3339.
 	origin, stamp string
-	// pipe is a container runtime's stdout or stderr, on which a partial line goes on in the next.
-	pipe    string
+	// stream is "stdout" or "stderr" if a container runtime wrote the line. A partial line continues in the next line
+	// of the same stream.
+	stream  string
 	partial bool
 }
 
-// readLines undoes compression and encoding.
+// readLines decompresses and decodes the input, and splits it into lines.
 func readLines(in io.Reader) iter.Seq2[line, error] {
 	return func(yield func(line, error) bool) {
 		raw := bufio.NewReaderSize(in, 64<<10)
@@ -55,7 +57,7 @@ func readLines(in io.Reader) iter.Seq2[line, error] {
 				// The archive was cut off, and this line with it.
 				return
 			case errors.Is(err, io.EOF) || zipped && errors.Is(err, gzip.ErrHeader):
-				// The second is padding after the archive.
+				// gzip.ErrHeader here means that there is padding after the archive.
 				l.unended = true
 			case err != nil:
 				yield(line{}, fmt.Errorf("line %d: %w", number, err))
@@ -73,7 +75,7 @@ func readLine(in *bufio.Reader, buffer []byte) (text []byte, capped bool, err er
 	for {
 		piece, err := in.ReadSlice('\n')
 		if bytes.IndexByte(piece, 0) >= 0 {
-			// A file that was truncated under its writer starts with a run of these.
+			// A file that was truncated while a process was writing to it starts with a run of NUL bytes.
 			piece = bytes.ReplaceAll(piece, []byte{0}, nil)
 		}
 		room := maxLine - len(buffer)

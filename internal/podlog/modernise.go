@@ -4,7 +4,7 @@ import "strings"
 
 // rewording turns an older version's unstructured message into the structured one for the same event.
 type rewording struct {
-	// literals stand before, between and after the values that keys name.
+	// literals are the fixed texts before, between and after the values. keys names the values.
 	literals, keys []string
 	message        string
 }
@@ -23,7 +23,7 @@ func reword(pattern, message string) rewording {
 	}
 }
 
-// match appends the values in text, which starts with the first literal.
+// match appends the values that it finds in text. The caller has checked that text starts with the first literal.
 func (r *rewording) match(text string, values []string) ([]string, bool) {
 	text = text[len(r.literals[0]):]
 	for i, key := range r.keys {
@@ -48,6 +48,7 @@ const (
 	unhandledError = "Unhandled Error"
 )
 
+// modernise applies the first rewording that matches an unstructured entry.
 func modernise(e *Entry) {
 	if e.Fields != nil {
 		return

@@ -35,14 +35,14 @@ var older = [][2]string{
 
 func TestOlderMessages(t *testing.T) {
 	for _, pair := range older {
-		want := said(scan(t, prefix(head)(pair[1])))
+		want := withoutForm(scan(t, prefix(head)(pair[1])))
 		require.Len(t, want, strings.Count(pair[1], "\n")+1)
-		require.Equal(t, want, said(scan(t, prefix(head)(pair[0]))))
+		require.Equal(t, want, withoutForm(scan(t, prefix(head)(pair[0]))))
 		var records []Entry
 		for l := range strings.SplitSeq(pair[0], "\n") {
 			records = append(records, Entry{Source: "connection.go:1", Message: l})
 		}
-		require.Equal(t, want, said(scan(t, asJSON(records, millis))))
+		require.Equal(t, want, withoutForm(scan(t, asJSON(records, millis))))
 	}
 }
 

@@ -15,14 +15,15 @@ var (
 	anyID = regexp.MustCompile(generatedID)
 	// quotedFields is the start of a structured entry that has lost its header.
 	quotedFields = regexp.MustCompile(`^"[^"]+" [\w.]+="`)
-	// particular is what belongs to one cluster: a word with an id in it, or a name in quotes.
-	particular = regexp.MustCompile(`[\w-]*(?:` + generatedID + `)|\bvol-[0-9a-f]+\b|"[\w./:-]+"`)
-	// telling are the fields that say what happened, and not to whom, in the order in which they are logged.
-	telling = []string{"method", "reason", "message", "err"}
+	// clusterSpecific matches what differs between clusters: a word with an id in it, or a name in quotes.
+	clusterSpecific = regexp.MustCompile(`[\w-]*(?:` + generatedID + `)|\bvol-[0-9a-f]+\b|"[\w./:-]+"`)
+	// descriptiveKeys are the fields that say what happened, and not to which object. They are in the order in which
+	// they are logged.
+	descriptiveKeys = []string{"method", "reason", "message", "err"}
 )
 
-// Pattern compiles what a user gives to look for in logs. That is a regular expression, in which
-// generated ids stand for any id, or a line as it was pasted from some cluster's log.
+// Pattern compiles the text that a user wants to find in logs. The text is either a line pasted from some cluster's
+// log, or a regular expression. In a regular expression, a generated id matches any other.
 func Pattern(text string) (*regexp.Regexp, error) {
 	line := strings.TrimSpace(text)
 	if line == "" {
@@ -36,7 +37,8 @@ func Pattern(text string) (*regexp.Regexp, error) {
 	}
 	switch {
 	case len(entries) > 1:
-		return nil, fmt.Errorf("these are %d log lines, and a search looks for one; \"csisim repro\" takes a whole log", len(entries))
+		return nil, fmt.Errorf("these are %d log lines, and a search looks for one; \"csisim repro\" takes a whole log",
+			len(entries))
 	case len(entries) == 1:
 		return entries[0].pattern()
 	case quotedFields.MatchString(line) && anyID.MatchString(line) && !strings.Contains(line, ".*"):
@@ -45,20 +47,20 @@ func Pattern(text string) (*regexp.Regexp, error) {
 	if _, err := regexp.Compile(text); err != nil {
 		return nil, fmt.Errorf("%w; to look for the text as it stands, put \\Q before it", err)
 	}
-	// A class would be mere text after \Q.
+	// After \Q, a character class would be taken literally.
 	if !strings.Contains(text, `\Q`) {
 		text = anyID.ReplaceAllLiteralString(text, `[0-9a-f-]+`)
 	}
 	return regexp.Compile(text)
 }
 
-// pattern matches the entry as any cluster would log it.
+// pattern returns an expression that matches the entry as any cluster would log it.
 func (e Entry) pattern() (*regexp.Regexp, error) {
 	parts := []string{e.Message}
 	if e.Fields == nil {
-		parts[0] = withoutNames(dump.ReplaceAllString(e.Message, "$1$2"))
+		parts[0] = withoutNames(printedObject.ReplaceAllString(e.Message, "$1$2"))
 	}
-	for _, key := range telling {
+	for _, key := range descriptiveKeys {
 		if value, _, _ := strings.Cut(e.Fields[key], "\n"); value != "" {
 			if key != "method" {
 				value = withoutNames(value)
@@ -66,15 +68,15 @@ func (e Entry) pattern() (*regexp.Regexp, error) {
 			parts = append(parts, value)
 		}
 	}
-	// A newline marks each gap, since no part has one.
-	text := particular.ReplaceAllStringFunc(strings.Join(parts, "\n"), func(word string) string {
+	// A newline marks each place that may match anything. That is safe, because no part contains one.
+	text := clusterSpecific.ReplaceAllStringFunc(strings.Join(parts, "\n"), func(word string) string {
 		if strings.Contains(word, "kubernetes.io/") {
 			return word
 		}
 		return "\n"
 	})
 	for _, key := range slices.Sorted(maps.Keys(e.Fields)) {
-		if name := e.Fields[key]; !slices.Contains(telling, key) && strings.ContainsAny(name, "./-") {
+		if name := e.Fields[key]; !slices.Contains(descriptiveKeys, key) && strings.ContainsAny(name, "./-") {
 			text = strings.ReplaceAll(text, name, "\n")
 		}
 	}

@@ -22,12 +22,17 @@ func (l *line) unwrap() {
 			l.text = colour.ReplaceAllString(l.text, "")
 		}
 		// What a runtime wrapped is the container's own text, and may start anywhere in a line.
-		if l.pipe != "" || !l.cutPrefix() && !l.cutEnvelope() {
+		if l.stream != "" {
+			return
+		}
+		cut := l.cutPrefix() || l.cutEnvelope()
+		if !cut {
 			return
 		}
 	}
 }
 
+// cutPrefix removes one timestamp or container name from the start of the line, and reports whether there was one.
 func (l *line) cutPrefix() bool {
 	word, rest, _ := strings.Cut(strings.TrimLeft(l.text, " "), " ")
 	switch {
@@ -42,7 +47,7 @@ func (l *line) cutPrefix() bool {
 	case (word == "stdout" || word == "stderr") && l.stamp != "":
 		var tag string
 		tag, rest, _ = strings.Cut(rest, " ")
-		l.pipe, l.partial = word, strings.HasPrefix(tag, "P")
+		l.stream, l.partial = word, strings.HasPrefix(tag, "P")
 	default:
 		return false
 	}
@@ -50,13 +55,15 @@ func (l *line) cutPrefix() bool {
 	return true
 }
 
-// cutEnvelope opens a record of Docker's json-file driver or of stern's JSON output.
+// cutEnvelope extracts the line from a record of Docker's json-file driver or of stern's JSON output, and reports
+// whether it was in one.
 func (l *line) cutEnvelope() bool {
 	if !strings.HasPrefix(l.text, "{") || !strings.Contains(l.text, `"log":`) && !strings.Contains(l.text, `"containerName":`) {
 		return false
 	}
 	var record Entry
-	if !members(l.text, func(key, raw string) { record.set(key, jsonString(raw)) }) {
+	whole := visitMembers(l.text, func(key, raw string) { record.set(key, jsonString(raw)) })
+	if !whole {
 		return false
 	}
 	f := record.Fields
@@ -65,7 +72,7 @@ func (l *line) cutEnvelope() bool {
 		return false
 	case f["log"] != "":
 		l.partial = !strings.HasSuffix(f["log"], "\n")
-		l.text, l.pipe, l.stamp = f["log"], f["stream"], f["time"]
+		l.text, l.stream, l.stamp = f["log"], f["stream"], f["time"]
 		if !l.partial {
 			l.text = strings.TrimRight(l.text, "\r\n")
 		}
@@ -80,14 +87,14 @@ func (l *line) cutEnvelope() bool {
 // maxLead is how far into a line an entry may start.
 const maxLead = 512
 
-// cutLead takes off whatever else stands before an entry, such as stern's names or a CI system's columns, and returns the
-// part of it that the entry's further lines will repeat. It reports false if no entry starts on the line.
+// cutLead removes whatever else stands before an entry, such as stern's names or a CI system's columns. It returns
+// the part of that which the entry's continuation lines will repeat. It reports false if no entry starts on the line.
 func (l *line) cutLead() (lead string, found bool) {
 	for i := range min(len(l.text), maxLead) {
 		if c := l.text[i]; c == '{' && (i == 0 || l.text[i-1] <= ' ') && strings.Contains(l.text[i:], `"msg":`) {
 			found = strings.HasPrefix(strings.TrimLeft(l.text[i+1:], " "), `"`)
 		} else if isSeverity(c) && (i == 0 || l.text[i-1] != '"') {
-			// After a quote it would be inside a damaged JSON record, still escaped.
+			// A header after a quote would be inside a damaged JSON record, where the text is still escaped.
 			_, _, found = cutHeader(l.text[i:])
 		}
 		if found {

@@ -2,31 +2,33 @@ package podlog
 
 import "strings"
 
-// held is an entry that later lines may add to.
-type held struct {
+// pendingEntry is an entry that later lines may still add to.
+type pendingEntry struct {
 	Entry
 	size int
-	// origin tells containers apart. An entry's further lines repeat its prefixed origin and its lead.
-	origin, prefixed, lead string
-	// open is the text so far, while a key=< value goes on.
+	// origin identifies the container. The entry's continuation lines repeat prefixOrigin, which is the container
+	// that its own prefix named, and lead, which is whatever else stood before the entry.
+	origin, prefixOrigin, lead string
+	// open is the text so far, while the entry is inside one of klog's multi-line values (key=< ... >).
 	open []byte
-	// awaits is the start of the other half of an older version's GRPC entry.
+	// awaits is set if the entry is the first half of an older version's GRPC entry. It is how the second half
+	// starts.
 	awaits string
 }
 
 // queue keeps entries in order while an earlier one is unfinished.
 type queue struct {
-	entries    []held
+	entries    []pendingEntry
 	size, open int
 }
 
-// An unfinished entry waits for this many entries or bytes at most.
+// An unfinished entry holds up at most this many entries or bytes.
 const (
-	maxHeld      = 256
-	maxHeldBytes = 8 * maxLine
+	maxPending      = 256
+	maxPendingBytes = 8 * maxLine
 )
 
-// The halves of a call and of a reply, as csi-lib-utils logged them before it had structured logging.
+// Before it had structured logging, csi-lib-utils logged a call in two lines, and its reply in two more.
 const (
 	oldCall     = "GRPC call: "
 	oldRequest  = "GRPC request: "
@@ -34,12 +36,13 @@ const (
 	oldError    = "GRPC error: "
 )
 
-func (q *queue) add(h held) {
+func (q *queue) add(h pendingEntry) {
 	for i := 0; q.open > 0 && i < len(q.entries); i++ {
 		if e := &q.entries[i]; e.open != nil && e.origin == h.origin {
 			q.close(e)
 		}
 	}
+	paired := false
 	switch {
 	case h.open != nil:
 		q.open++
@@ -47,22 +50,28 @@ func (q *queue) add(h held) {
 		h.awaits = oldRequest
 	case strings.HasPrefix(h.Message, oldResponse):
 		h.awaits = oldError
-	case strings.HasPrefix(h.Message, oldRequest) && q.pair(h, oldRequest), strings.HasPrefix(h.Message, oldError) && q.pair(h, oldError):
+	case strings.HasPrefix(h.Message, oldRequest):
+		paired = q.pair(h, oldRequest)
+	case strings.HasPrefix(h.Message, oldError):
+		paired = q.pair(h, oldError)
+	}
+	if paired {
 		return
 	}
 	q.entries = append(q.entries, h)
 	q.size += h.size
 }
 
-// pair joins a second half to its first. A half that finds no other stays as it was logged.
-func (q *queue) pair(second held, kind string) bool {
+// pair joins the second half of a GRPC entry to its first, and reports whether it found one. A half without a partner
+// stays as it was logged.
+func (q *queue) pair(second pendingEntry, kind string) bool {
 	value := second.Message[len(kind):]
 	file, _, _ := strings.Cut(second.Source, ":")
-	var first *held
+	var first *pendingEntry
 	for i := range q.entries {
 		e := &q.entries[i]
 		if e.awaits == kind && e.origin == second.origin && strings.HasPrefix(e.Source, file) &&
-			(first == nil || !fits(first.Message, value) && fits(e.Message, value)) {
+			(first == nil || !halvesFit(first.Message, value) && halvesFit(e.Message, value)) {
 			first = e
 		}
 	}
@@ -84,8 +93,9 @@ func (q *queue) pair(second held, kind string) bool {
 	return true
 }
 
-// fits tells whether two halves can belong together. Workers log at once, and the halves carry no mark of their call.
-func fits(first, second string) bool {
+// halvesFit reports whether two halves can belong together. It has to guess from their content, because workers log
+// concurrently and the halves do not identify their call.
+func halvesFit(first, second string) bool {
 	if strings.HasPrefix(first, oldResponse) {
 		return second == "<nil>" || first == oldResponse+"{}"
 	}
@@ -93,11 +103,11 @@ func fits(first, second string) bool {
 		strings.HasSuffix(first, "/ControllerPublishVolume") == strings.Contains(second, `"volume_capability"`)
 }
 
-// extend reports whether the line belongs to an open value.
+// extend adds the line to an open multi-line value if it belongs to one, and reports whether it did.
 func (q *queue) extend(l line) bool {
 	for i := 0; q.open > 0 && i < len(q.entries); i++ {
 		e := &q.entries[i]
-		if e.open == nil || e.prefixed != l.origin || !strings.HasPrefix(l.text, e.lead) {
+		if e.open == nil || e.prefixOrigin != l.origin || !strings.HasPrefix(l.text, e.lead) {
 			continue
 		}
 		// Stern's timestamp follows its names.
@@ -120,17 +130,18 @@ func (q *queue) extend(l line) bool {
 	return false
 }
 
-func (q *queue) close(e *held) {
+func (q *queue) close(e *pendingEntry) {
 	e.read(string(e.open))
 	e.open = nil
 	q.open--
 }
 
-// release yields the entries that are finished, or at the end all but those cut off inside a value. It reports whether to go on.
+// release yields the finished entries at the front of the queue. At the end of the input it yields all entries,
+// except those that were cut off inside a value. It returns false if yield did.
 func (q *queue) release(yield func(Entry, error) bool, end bool) bool {
 	for len(q.entries) > 0 {
 		e := &q.entries[0]
-		if (e.open != nil || e.awaits != "") && !end && len(q.entries) < maxHeld && q.size < maxHeldBytes {
+		if (e.open != nil || e.awaits != "") && !end && len(q.entries) < maxPending && q.size < maxPendingBytes {
 			break
 		}
 		if e.open != nil && !end {
@@ -140,7 +151,7 @@ func (q *queue) release(yield func(Entry, error) bool, end bool) bool {
 			return false
 		}
 		q.size -= e.size
-		*e = held{}
+		*e = pendingEntry{}
 		if len(q.entries) == 1 {
 			q.entries = q.entries[:0]
 		} else {

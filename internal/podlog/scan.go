@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Scan streams the entries of a log in the order in which they start, and skips what is no entry. An error, from the reader
-// or a damaged archive, comes last.
+// Scan streams the entries of a log in the order in which they start, and skips all other lines. An error from the
+// reader or from a damaged archive is the last item.
 func Scan(in io.Reader) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		s := scanner{partials: map[string]*partial{}}
@@ -17,25 +17,28 @@ func Scan(in io.Reader) iter.Seq2[Entry, error] {
 			if err != nil {
 				break
 			}
-			s.take(l)
-			if !s.queue.release(yield, false) {
+			s.addLine(l)
+			more := s.queue.release(yield, false)
+			if !more {
 				return
 			}
 		}
-		if s.queue.release(yield, true) && failure != nil {
+		more := s.queue.release(yield, true)
+		if more && failure != nil {
 			yield(Entry{}, failure)
 		}
 	}
 }
 
 type scanner struct {
-	// banner is the origin that the last banner named.
+	// banner is the container that the last "==== START logs" line named.
 	banner   string
 	calendar calendar
-	// leveled tells whether any JSON entry had a "v". From then on, one without is an error even if it has no "err".
-	leveled  bool
-	partials map[string]*partial
-	queue    queue
+	// sawVerbosity says that some JSON entry had a "v" key. Only errors lack that key, so from then on an entry
+	// without it is an error even if it has no "err".
+	sawVerbosity bool
+	partials     map[string]*partial
+	queue        queue
 }
 
 // partial is the start of a line that a container runtime split.
@@ -46,18 +49,18 @@ type partial struct {
 
 const maxPartials = 16
 
-// take joins partial lines. One whose end never comes is dropped.
-func (s *scanner) take(l line) {
+// addLine joins partial lines, and parses whole ones. A partial line whose end never comes is dropped.
+func (s *scanner) addLine(l line) {
 	l.unwrap()
 	if !l.partial && len(s.partials) == 0 {
-		s.read(l)
+		s.parseLine(l)
 		return
 	}
-	key := l.origin + " " + l.pipe
+	key := l.origin + " " + l.stream
 	p := s.partials[key]
 	if p == nil {
 		if !l.partial || len(s.partials) == maxPartials {
-			s.read(l)
+			s.parseLine(l)
 			return
 		}
 		p = &partial{line: l}
@@ -69,15 +72,16 @@ func (s *scanner) take(l line) {
 	if !l.partial {
 		delete(s.partials, key)
 		p.text, p.unended = string(p.joined), l.unended
-		s.read(p.line)
+		s.parseLine(p.line)
 	}
 }
 
-func (s *scanner) read(l line) {
-	if s.queue.extend(l) {
+func (s *scanner) parseLine(l line) {
+	continued := s.queue.extend(l)
+	if continued {
 		return
 	}
-	prefixed := l.origin
+	prefixOrigin := l.origin
 	lead, found := l.cutLead()
 	if !found && strings.Contains(l.text, "==== ") {
 		if m := banner.FindStringSubmatch(l.text); m != nil {
@@ -87,15 +91,15 @@ func (s *scanner) read(l line) {
 			}
 		}
 	}
-	h := held{prefixed: prefixed, lead: lead}
+	h := pendingEntry{prefixOrigin: prefixOrigin, lead: lead}
 	switch {
 	case found && l.text[0] == '{':
-		found = s.readRecord(l, &h)
+		found = s.readJSONEntry(l, &h)
 	case found:
 		found = s.readKlog(&l, &h)
 	case l.stamp != "" && strings.HasPrefix(l.text, `"`):
 		// Klog ran with --skip_headers.
-		at := instant(l.stamp)
+		at := parseTime(l.stamp)
 		found = !at.IsZero() && h.readText(l) && h.Message != l.text
 		if found {
 			h.Time = s.calendar.place(at)
@@ -112,7 +116,7 @@ func (s *scanner) read(l line) {
 	s.queue.add(h)
 }
 
-func (s *scanner) readKlog(l *line, h *held) bool {
+func (s *scanner) readKlog(l *line, h *pendingEntry) bool {
 	head, text, _ := cutHeader(l.text)
 	// The e2e framework may quote a pod's line in an entry of its own.
 	inner := line{text: text}
@@ -124,31 +128,32 @@ func (s *scanner) readKlog(l *line, h *held) bool {
 		}
 	}
 	l.text = text
-	if !h.readText(*l) {
+	complete := h.readText(*l)
+	if !complete {
 		return false
 	}
 	h.Time, h.Error, h.Source = s.calendar.place(head.at), head.severity == 'E' || head.severity == 'F', head.source
 	return true
 }
 
-func (s *scanner) readRecord(l line, h *held) bool {
+func (s *scanner) readJSONEntry(l line, h *pendingEntry) bool {
 	r, whole := readJSON(l.text)
 	if r.at.IsZero() {
-		r.at = instant(l.stamp)
+		r.at = parseTime(l.stamp)
 	}
 	if !whole && !l.capped || r.Message == "" && r.Source == "" || r.at.IsZero() {
 		return false
 	}
 	_, failed := r.Fields["err"]
-	s.leveled = s.leveled || r.leveled
+	s.sawVerbosity = s.sawVerbosity || r.hasVerbosity
 	h.Entry = r.Entry
-	h.Time, h.Error = s.calendar.place(r.at), !r.leveled && (failed || s.leveled)
+	h.Time, h.Error = s.calendar.place(r.at), !r.hasVerbosity && (failed || s.sawVerbosity)
 	modernise(&h.Entry)
 	return true
 }
 
-// readText reports false for an entry that is plainly incomplete.
-func (h *held) readText(l line) bool {
+// readText parses the text after klog's header. It reports false for an entry that is clearly incomplete.
+func (h *pendingEntry) readText(l line) bool {
 	l.text = strings.TrimRight(l.text, " \t")
 	if strings.HasPrefix(l.text, `"`) && strings.HasSuffix(l.text, "=<") {
 		h.open = []byte(l.text)
@@ -156,11 +161,12 @@ func (h *held) readText(l line) bool {
 	}
 	whole := h.read(l.text)
 	modernise(&h.Entry)
-	return l.capped || whole && (!l.unended || !stopsShort(l.text, h.Entry))
+	return l.capped || whole && (!l.unended || !isTruncated(l.text, h.Entry))
 }
 
-// stopsShort recognises a last line that was cut off between its quoted values. One that merely lacks its newline is whole.
-func stopsShort(text string, e Entry) bool {
+// isTruncated recognises a last line that was cut off outside a quoted value. A line that only lacks its newline is
+// not truncated.
+func isTruncated(text string, e Entry) bool {
 	last := text[strings.LastIndexAny(text, " =")+1:]
 	switch {
 	case strings.HasPrefix(e.Message, `"`):

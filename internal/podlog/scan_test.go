@@ -49,17 +49,17 @@ func TestCutOffAnywhere(t *testing.T) {
 	// The last line is a reply, which must not turn into a success by losing its error.
 	lines := strings.SplitAfter(sample(t, "detach"), "\n")
 	klog := lines[18] + lines[1]
-	want := said(scan(t, klog))
+	want := withoutForm(scan(t, klog))
 	for _, text := range []string{klog, asJSON(want, millis), split(90, cri)(klog), split(90, docker)(klog)} {
 		for cut := 1; cut < len(text)-1; cut++ {
-			for i, e := range said(scan(t, text[:cut])) {
+			for i, e := range withoutForm(scan(t, text[:cut])) {
 				require.Equal(t, want[i], e, "up to %q", text[:cut])
 			}
 		}
 	}
 	require.Empty(t, scan(t, head+`"M" a="b" ke`))
 	for cut := 1; cut < len(lines[18]); cut++ {
-		require.Equal(t, want[1:], said(scan(t, klog[cut:])))
+		require.Equal(t, want[1:], withoutForm(scan(t, klog[cut:])))
 	}
 	require.Empty(t, scan(t, multiLine[:len(multiLine)-4]))
 }

@@ -8,28 +8,31 @@ import (
 )
 
 // take takes a step, and fails it if the log says that it failed.
-func (d *director) take(step *trace.Step) {
-	owner := d.owners[step]
-	d.World.TakeFree(step, d.faultOf(step, owner))
-	delete(d.owners, step)
-	d.listen(&owner)
+func (rp *replayer) take(step *trace.Step) {
+	owner := rp.owners[step]
+	rp.World.TakeFree(step, rp.faultOf(step, owner))
+	delete(rp.owners, step)
+	rp.observe(&owner)
 }
 
-func (d *director) faultOf(step *trace.Step, owner lane) *trace.Failure {
-	if !d.speaks(step) || d.at == len(d.messages) {
+// faultOf returns the fault that a step needs in order to end as it did in the log, or nil.
+func (rp *replayer) faultOf(step *trace.Step, owner syncKey) *trace.Failure {
+	if !rp.isLogged(step) || rp.at == len(rp.messages) {
 		return nil
 	}
 	switch step.Kind {
 	case trace.APIRequest, trace.APIReply:
-		m := &d.messages[d.at]
-		late := slices.Contains(d.nudges, nudge{at: d.at, move: failLate})
-		if m.APIFault != "" && owner == m.lane && !d.faulted[d.at] && (step.Kind == trace.APIReply || !late) {
-			d.faulted[d.at] = true
+		m := &rp.messages[rp.at]
+		late := slices.Contains(rp.perturbations, perturbation{at: rp.at, kind: failReply})
+		if m.APIFault != "" && owner == m.key && !rp.faulted[rp.at] && (step.Kind == trace.APIReply || !late) {
+			rp.faulted[rp.at] = true
 			return &trace.Failure{Code: m.APIFault}
 		}
 	case trace.CSIRequest, trace.CSIReply:
-		// A call that timed out may well have had its effect.
-		if m := d.outcome(owner, step.Verb); m != nil && m.Code != "OK" && (m.Code == "DeadlineExceeded") == (step.Kind == trace.CSIReply) &&
+		// A call that timed out may well have had its effect, so its reply is failed. For other errors the request
+		// is.
+		if m := rp.outcome(owner, step.Verb); m != nil && m.Code != "OK" &&
+			(m.Code == "DeadlineExceeded") == (step.Kind == trace.CSIReply) &&
 			slices.Contains(sim.FaultCodes(step.Kind), m.Code) {
 			return &trace.Failure{Code: m.Code, Message: printable(m.Reason)}
 		}
@@ -37,12 +40,13 @@ func (d *director) faultOf(step *trace.Step, owner lane) *trace.Failure {
 	return nil
 }
 
-// outcome is the message with the driver's next answer to such a call, or else with its last.
-func (d *director) outcome(owner lane, method string) (found *message) {
-	for i := range d.messages {
-		if m := &d.messages[i]; m.lane == owner && m.Method == method && m.Code != "" {
+// outcome returns the message with the driver's next answer to a method in one sync key. If there is none, it returns
+// the last answer.
+func (rp *replayer) outcome(owner syncKey, method string) (found *message) {
+	for i := range rp.messages {
+		if m := &rp.messages[i]; m.key == owner && m.Method == method && m.Code != "" {
 			found = m
-			if i >= d.at {
+			if i >= rp.at {
 				break
 			}
 		}

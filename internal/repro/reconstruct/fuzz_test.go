@@ -10,8 +10,9 @@ import (
 	"github.com/csisim/csisim/internal/script/syntax"
 )
 
-// FuzzPlot takes any text as far as the commands of a script, which must stay commands.
-func FuzzPlot(f *testing.F) {
+// FuzzActions turns any text into the commands of a script, and checks that nothing from the text can break the
+// script's syntax.
+func FuzzActions(f *testing.F) {
 	for _, name := range []string{"detach", "provisioning"} {
 		text, err := os.ReadFile("../../../scenarios/testdata/" + name + ".log")
 		require.NoError(f, err)
@@ -23,16 +24,16 @@ func FuzzPlot(f *testing.F) {
 		if err != nil {
 			return
 		}
-		cast, err := newCast(log)
+		inv, err := newInventory(log)
 		if err != nil {
 			return
 		}
-		p := newPlot(cast)
-		commands := cast.setting()
+		r := newReconstruction(inv)
+		commands := inv.setupCommands()
 		written := &syntax.Script{File: "script"}
-		for _, deed := range p.deeds {
-			commands = append(commands, deed.make())
-			written.Lines = append(written.Lines, syntax.Line{Comment: deed.why})
+		for _, a := range r.actions {
+			commands = append(commands, a.build())
+			written.Lines = append(written.Lines, syntax.Line{Comment: a.why})
 		}
 		for _, command := range commands {
 			written.Lines = append(written.Lines, syntax.Line{Words: command.Words})

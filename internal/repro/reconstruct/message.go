@@ -1,8 +1,3 @@
-// Package reconstruct turns the logs of a provisioner and an attacher into a script under which the
-// embedded ones say the same things.
-//
-// It reads the flow messages, works out a cast of volumes and what the user did to them, follows
-// the log step by step in a simulated cluster, and repairs the order where that falls short.
 package reconstruct
 
 import (
@@ -12,12 +7,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/podlog"
 )
 
 const (
-	provisioner = "provisioner"
-	attacher    = "attacher"
+	provisioner = string(names.Provisioner)
+	attacher    = string(names.Attacher)
 
 	call     = "GRPC call"
 	response = "GRPC response"
@@ -30,31 +26,36 @@ const (
 	unpublish    = "ControllerUnpublishVolume"
 )
 
-// message is a flow message: a line about a claim, a volume or an attachment. Its fields are
-// exported for the spool.
+// message is a flow message: a log line about a PVC, a PV or a VolumeAttachment. Its fields are exported so that
+// scanFor can write it to a temporary file with gob.
 type message struct {
 	File, Line int
 	Time       time.Duration
 	Sidecar    string
-	// Text and Detail are what must be the same in a run. An empty Detail matches any.
+	// Text and Detail must be the same for a run's message to match this one. An empty Detail matches any.
 	Text, Detail string
 	// Kind is that of the object whose sync logged it: "pvc", "pv" or "va".
 	Kind string
-	names
+	identifiers
 	facts
 
-	lane lane
+	// key is set once the volumes are known.
+	key syncKey
 }
 
-// names are those that a message gives its subject. Volume is a PersistentVolume's name, or the UID in it.
-type names struct{ Claim, Volume, Attachment, Handle string }
+// identifiers are the names that a message gives for its subject. Volume is a PV's name, or the PVC's UID in that
+// name. Handle is the driver's volume id.
+type identifiers struct{ Claim, Volume, Attachment, Handle string }
 
+// facts are the other things that a message reveals.
 type facts struct {
-	// Method is that of a call, or of the call whose outcome the message gives. Code is that outcome.
+	// Method is the CSI method of a call, or of the call whose outcome the message gives. Code and Reason are that
+	// outcome.
 	Method, Code, Reason string
-	// Trouble marks a message with an error in it.
-	Trouble, NoClass bool
-	Need             need
+	// HasError marks a message that contains an error. NoClass says that the error is a missing StorageClass, and
+	// Missing names anything else that the sidecar did not find.
+	HasError, NoClass bool
+	Missing           precondition
 	// APIFault is the code of a fault that would cause the API error in the message.
 	APIFault string
 	// Body is a call's request or response.
@@ -62,26 +63,29 @@ type facts struct {
 	Class, Node, NodeID, Owner string
 	// SourceKind and Source name the claim or snapshot that a claim could not be made from.
 	SourceKind, Source string
-	// These come from a PersistentVolume that was logged whole.
+	// The next fields come from a PV that was logged in full.
 	Phase                      string
 	Deleting, Retain, Attached bool
 	Block                      bool
 	Bytes                      int64
 	Attributes, VolumeDriver   string
-	// Driver is the one that the sidecar has said that it serves.
+	// Driver is the CSI driver that the sidecar has said that it serves.
 	Driver string
 }
 
-func (m *message) says(other *message) bool {
-	return m.lane == other.lane && (m.Text == other.Text && (m.Detail == "" || m.Detail == other.Detail) || m.postpones() && other.postpones())
+// matches reports whether a run's message counts as this message of the log.
+func (m *message) matches(other *message) bool {
+	return m.key == other.key && (m.Text == other.Text && (m.Detail == "" || m.Detail == other.Detail) ||
+		m.postpones() && other.postpones())
 }
 
-// postpones is true of the line that puts off a deletion, which older provisioners word as a failure.
+// postpones reports whether the message puts off a deletion because the volume is still attached. Older provisioners
+// word that as a failure.
 func (m *message) postpones() bool {
 	return m.Detail == stillAttached && (m.Text == "Volume deletion postponed" || m.Text == "Volume deletion failed")
 }
 
-func (m *message) is(trait trait) bool { return vocabulary[m.Text].traits&trait != 0 }
+func (m *message) is(flags messageFlags) bool { return knownMessages[m.Text].flags&flags != 0 }
 
 func (m *message) String() string {
 	text := m.Text
@@ -106,76 +110,78 @@ var (
 // volumeKey is the same for a claim's UID and for the name of its volume, whatever the prefix.
 func volumeKey(name string) string { return cmp.Or(uidAtEnd.FindString(name), name) }
 
-// flowOf reads an entry, and reports whether it can be a flow message. Calls are completed by the reader.
-func flowOf(entry podlog.Entry) (message, bool) {
+// parseMessage reads a log entry, and reports whether it can be a flow message. The caller completes CSI calls and
+// responses, since they do not name their object.
+func parseMessage(entry podlog.Entry) (message, bool) {
 	fields := entry.Fields
 	m := message{Line: entry.Line, Time: entry.Time, Text: entry.Message}
 	m.Claim, m.Attachment = fields["PVC"], fields["VolumeAttachment"]
 	m.Volume = cmp.Or(fields["PV"], fields["PersistentVolume"], fields["volume"], fields["claimUID"])
 	m.Class, m.Node, m.NodeID, m.Owner = fields["StorageClass"], fields["CSINode"], fields["nodeID"], fields["attacher"]
-	trouble := cmp.Or(fields["err"], fields["error"])
+	errorText := cmp.Or(fields["err"], fields["error"])
 
 	switch m.Text {
 	case "Started":
-		// The library says this both of a claim and of a volume.
+		// The provisioner library logs the same word for a PVC and for a PV.
 		m.Text += map[bool]string{true: " provisioning", false: " deleting"}[m.Claim != ""]
 	case "Retrying syncing claim", "Retrying syncing volume":
 		m.Volume = fields["key"]
 	case "Unhandled Error":
-		if found := failedSync.FindStringSubmatch(trouble); found != nil {
+		if found := failedSync.FindStringSubmatch(errorText); found != nil {
 			m.Text, m.Volume = "error syncing "+found[1], found[2]
 		}
 	case "Event occurred":
-		m.Detail, trouble = fields["reason"], fields["message"]
+		m.Detail, errorText = fields["reason"], fields["message"]
 		switch fields["kind"] {
 		case "PersistentVolumeClaim":
-			m.Kind, m.Claim, m.Volume = "pvc", fields["object"], fields["uid"]
+			m.Kind, m.Claim, m.Volume = names.PVC, fields["object"], fields["uid"]
 		case "PersistentVolume":
-			m.Kind, m.Volume = "pv", strings.TrimPrefix(fields["object"], "/")
+			m.Kind, m.Volume = names.PV, strings.TrimPrefix(fields["object"], "/")
 		}
 	case "Volume deletion postponed":
-		trouble = fields["reason"]
+		errorText = fields["reason"]
 	case "handleProtectionFinalizer":
 		m.readVolume(m.Volume)
 	default:
 		if len(fields) == 0 {
-			trouble = m.readProse()
+			errorText = m.readUnstructured()
 		}
 	}
-	known, listed := vocabulary[m.Text]
+	known, listed := knownMessages[m.Text]
 	m.Volume, m.Sidecar, m.Kind = volumeKey(m.Volume), known.sidecar, cmp.Or(m.Kind, known.kind)
 	if known.succeeds != "" {
 		m.Method, m.Code = known.succeeds, "OK"
 	}
-	m.readTrouble(trouble)
+	m.readError(errorText)
 	if !listed {
-		m.guessSpeaker(fields)
+		m.guessSidecar(fields)
 	}
 	return m, m.Kind != "" || m.Text == call || m.Text == response
 }
 
-// guessSpeaker places a message of some other version by its keys.
-func (m *message) guessSpeaker(fields map[string]string) {
+// guessSidecar handles a message that the embedded versions do not have. Its keys show which sidecar logged it, and
+// about which kind of object.
+func (m *message) guessSidecar(fields map[string]string) {
 	switch {
 	case m.Attachment != "":
-		m.Sidecar, m.Kind = attacher, "va"
+		m.Sidecar, m.Kind = attacher, names.VA
 	case fields["PersistentVolume"] != "":
-		m.Sidecar, m.Kind = attacher, "pv"
+		m.Sidecar, m.Kind = attacher, names.PV
 	case m.Claim != "":
-		m.Sidecar, m.Kind = provisioner, "pvc"
+		m.Sidecar, m.Kind = provisioner, names.PVC
 	case fields["PV"] != "":
-		m.Sidecar, m.Kind = provisioner, "pv"
+		m.Sidecar, m.Kind = provisioner, names.PV
 	}
 }
 
-// readProse reads the provisioner's messages that have no keys, and gives the error in them.
-func (m *message) readProse() (trouble string) {
-	for _, form := range prose {
+// readUnstructured reads those of the provisioner's messages that have no keys, and returns the error in the message.
+func (m *message) readUnstructured() (errorText string) {
+	for _, form := range unstructuredMessages {
 		found := form.pattern.FindStringSubmatch(m.Text)
 		if found == nil {
 			continue
 		}
-		trouble, m.Text = m.Text, form.text
+		errorText, m.Text = m.Text, form.text
 		for i, name := range form.pattern.SubexpNames() {
 			switch name {
 			case "volume":
@@ -183,16 +189,16 @@ func (m *message) readProse() (trouble string) {
 			case "handle":
 				m.Handle = found[i]
 			case "selected":
-				// Some versions give the node's name, and some a truth value.
+				// Some versions log the node's name, and others a boolean.
 				if found[i] != "" && found[i] != "false" {
 					m.Node = anyNode
 				}
 			}
 		}
-		if !strings.Contains(trouble, "rpc error") {
+		if !strings.Contains(errorText, "rpc error") {
 			return ""
 		}
-		return trouble
+		return errorText
 	}
 	return ""
 }
@@ -218,7 +224,7 @@ func group(pattern *regexp.Regexp, text string) string {
 	return ""
 }
 
-// readVolume reads a PersistentVolume that Go has printed.
+// readVolume reads a PV that was printed as a Go struct.
 func (m *message) readVolume(dump string) {
 	name := dumpedName.FindStringSubmatch(dump)
 	if name == nil {
@@ -230,7 +236,8 @@ func (m *message) readVolume(dump string) {
 	m.Volume, m.Deleting = name[1], name[3] != "<nil>"
 	m.Phase, m.Handle, m.Class = group(dumpedPhase, dump), group(dumpedHandle, dump), group(dumpedClass, dump)
 	m.Retain, m.Attached = strings.Contains(dump, "ReclaimPolicy:Retain"), strings.Contains(dump, "external-attacher/")
-	m.Block, m.Attributes, m.VolumeDriver = strings.Contains(dump, ",VolumeMode:*Block"), group(dumpedAttributes, dump), group(dumpedDriver, dump)
+	m.Block, m.Attributes, m.VolumeDriver = strings.Contains(dump, ",VolumeMode:*Block"), group(dumpedAttributes, dump),
+		group(dumpedDriver, dump)
 	if size := dumpedSize.FindStringSubmatch(dump); size != nil {
 		// A size that does not fit stays unknown.
 		if bytes, err := strconv.ParseFloat(size[1]+"e"+size[2], 64); err == nil && bytes < 1<<62 {
@@ -246,18 +253,23 @@ func (m *message) readVolume(dump string) {
 	}
 }
 
-// apiErrors sorts the API server's errors, by words in them. Those without a fault come about by themselves.
+// apiErrors classifies the API server's errors by words in them, and names the fault that causes each. An error
+// without a fault must result from the order of steps.
 var apiErrors = []struct{ words, class, fault string }{
 	{"the object has been modified", "Conflict", ""},
 	{"\" not found", "NotFound", ""},
 	{"Internal error occurred", "API error", "InternalError"}, {"etcdserver:", "API error", "InternalError"},
-	{"Timeout: request did not", "API error", "Timeout"}, {"context deadline exceeded", "API error", "Timeout"}, {"i/o timeout", "API error", "Timeout"},
-	{"unable to handle the request", "API error", "ServiceUnavailable"}, {"connection refused", "API error", "ServiceUnavailable"},
+	{"Timeout: request did not", "API error", "Timeout"}, {"context deadline exceeded", "API error", "Timeout"},
+	{"i/o timeout", "API error", "Timeout"},
+	{"unable to handle the request", "API error", "ServiceUnavailable"},
+	{"connection refused", "API error", "ServiceUnavailable"},
 	{"connection reset", "API error", "ServiceUnavailable"}, {"connection lost", "API error", "ServiceUnavailable"},
 	{"too many requests", "API error", "TooManyRequests"}, {"forbidden: ", "Forbidden", "Forbidden"},
 }
 
-func (m *message) readTrouble(text string) {
+// readError classifies the error in a message, and adds its class to Detail. The full text of an error differs
+// between clusters, so only the class has to match.
+func (m *message) readError(text string) {
 	if found := noSource.FindStringSubmatch(text); found != nil {
 		m.SourceKind, m.Source = found[1], found[2]
 	}
@@ -270,12 +282,17 @@ func (m *message) readTrouble(text string) {
 	} else if node := group(attachedTo, text); node != "" {
 		// Older provisioners give its Event the reason of a failure.
 		m.Node, m.Detail, class = node, strings.Replace(m.Detail, "VolumeFailedDelete", "VolumeDelete", 1), stillAttached
-	} else if m.Text != response && m.readLack(text) {
-		class = string(m.Need.Lack)
 	} else if m.Text == response {
 		m.Code, class = "OK", "OK"
 		if text != "" {
 			m.Code, m.Reason, class = "Unknown", text, "Unknown"
+		}
+	} else if missing := parsePrecondition(text); missing.Kind != "" {
+		m.Missing, class = missing, string(missing.Kind)
+		if missing.ofNode() {
+			m.Node = missing.Name
+		} else if missing.ofVolume() {
+			m.Volume = volumeKey(missing.Name)
 		}
 	} else {
 		for _, known := range apiErrors {
@@ -284,5 +301,5 @@ func (m *message) readTrouble(text string) {
 			}
 		}
 	}
-	m.Detail, m.Trouble = strings.TrimSpace(m.Detail+" "+class), class != "" && class != "OK"
+	m.Detail, m.HasError = strings.TrimSpace(m.Detail+" "+class), class != "" && class != "OK"
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/csisim/csisim/internal/podlog"
 )
 
-// A log beyond these is too busy to follow as a whole.
+// A log with more than this is too busy to follow as a whole.
 const (
 	maxMessages = 3000
 	maxVolumes  = 25
@@ -29,33 +29,35 @@ type Input struct {
 	io.Reader
 }
 
-// Log is the flow messages of some inputs, in order of time.
+// Log holds the flow messages of some inputs, in order of time.
 type Log struct {
 	files    []string
-	sources  []*source
-	drivers  handshakes
-	driver   handshake
+	inputs   []*inputSummary
+	drivers  driverInfos
+	driver   driverInfo
 	messages []message
-	// starts are the sidecars' own. Each has in Line the index of the message after it.
+	// starts holds the starts of sidecars. The Line of each is not a line number, but the index of the next message.
 	starts []message
 }
 
-// Read reads logs in bounded memory. An object's name narrows them to its volume.
+// Read reads logs in bounded memory. If object is not empty, it keeps only the messages about that object's volume.
 func Read(inputs []Input, object string) (*Log, error) {
-	log := &Log{drivers: handshakes{named: map[string]*handshake{}}}
+	log := &Log{drivers: driverInfos{named: map[string]*driverInfo{}}}
 	var kept []message
-	var troubled []string
+	var failedObjects []string
 	total := 0
 	keep := func(m message) {
-		// Of starts with nothing between them, the last that got to work counts.
-		if last := len(kept) - 1; m.Text == started && last >= 0 && kept[last].Text == started && kept[last].Sidecar == m.Sidecar && kept[last].File == m.File {
+		// Of several starts with no message between them, keep the last one that began its work.
+		if last := len(kept) - 1; m.Text == started && last >= 0 && kept[last].Text == started &&
+			kept[last].Sidecar == m.Sidecar && kept[last].File == m.File {
 			if m.Detail != booting {
 				kept[last] = m
 			}
 			return
 		}
-		if name := cmp.Or(m.Claim, m.Volume, m.Attachment); m.Trouble && len(troubled) < 5 && !slices.Contains(troubled, name) {
-			troubled = append(troubled, name)
+		if name := cmp.Or(m.Claim, m.Volume, m.Attachment); m.HasError && len(failedObjects) < 5 &&
+			!slices.Contains(failedObjects, name) {
+			failedObjects = append(failedObjects, name)
 		}
 		total++
 		if total <= maxMessages {
@@ -71,18 +73,19 @@ func Read(inputs []Input, object string) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	log.arrange(kept)
+	log.sortByTime(kept)
 	switch files := strings.Join(log.files, ", "); {
 	case len(log.messages) == 0:
-		var lacks []string
-		for _, s := range log.sources {
-			lacks = append(lacks, s.name+": "+s.lack())
+		var reasons []string
+		for _, s := range log.inputs {
+			reasons = append(reasons, s.name+": "+s.whyUnused())
 		}
-		return nil, errors.New(cmp.Or(strings.Join(lacks, "\n"), "there is no log to read"))
+		return nil, errors.New(cmp.Or(strings.Join(reasons, "\n"), "there is no log to read"))
 	case total > maxMessages && object != "":
-		return nil, fmt.Errorf("%s: %d messages are about %q, and the limit is %d; cut the log to the time that matters", files, total, object, maxMessages)
+		return nil, fmt.Errorf("%s: %d messages are about %q, and the limit is %d; cut the log to the time that matters",
+			files, total, object, maxMessages)
 	case total > maxMessages:
-		return nil, tooBusy(files, fmt.Sprintf("%d flow messages, and the limit is %d", total, maxMessages), troubled)
+		return nil, tooBusy(files, fmt.Sprintf("%d flow messages, and the limit is %d", total, maxMessages), failedObjects)
 	}
 	if err := log.chooseDriver(); err != nil {
 		return nil, err
@@ -90,50 +93,54 @@ func Read(inputs []Input, object string) (*Log, error) {
 	return log, nil
 }
 
-func tooBusy(files, what string, troubled []string) error {
+func tooBusy(files, what string, failedObjects []string) error {
 	text := fmt.Sprintf("%s: it has %s; narrow it to one volume with --object NAME", files, what)
-	if len(troubled) > 0 {
-		text += fmt.Sprintf("\nthere are errors about %q", troubled)
+	if len(failedObjects) > 0 {
+		text += fmt.Sprintf("\nthere are errors about %q", failedObjects)
 	}
 	return errors.New(text)
 }
 
+// scan emits the flow messages and the starts of sidecars, with credentials removed.
 func (l *Log) scan(inputs []Input, emit func(message)) error {
 	var credentials credential.Set
 	for file, input := range inputs {
-		from := &source{name: input.Name}
-		l.files, l.sources = append(l.files, input.Name), append(l.sources, from)
-		hear := func(m message) {
-			m.File, from.used = file, from.used || m.Text != started
+		summary := &inputSummary{name: input.Name}
+		l.files, l.inputs = append(l.files, input.Name), append(l.inputs, summary)
+		emitFromInput := func(m message) {
+			m.File, summary.used = file, summary.used || m.Text != started
 			emit(m)
 		}
-		speakers := map[string]*speaker{}
+		parsers := map[string]*containerParser{}
 		for entry, err := range podlog.Scan(input) {
 			if err != nil {
 				return fmt.Errorf("%s: %w", input.Name, err)
 			}
-			if speakers[entry.Container] == nil {
-				if len(speakers) > 10_000 {
+			if parsers[entry.Container] == nil {
+				if len(parsers) > 10_000 {
 					return fmt.Errorf("%s:%d: it has more than 10,000 containers", input.Name, entry.Line)
 				}
-				speakers[entry.Container] = &speaker{drivers: &l.drivers, driver: &l.drivers.unnamed, last: map[string]message{}, emit: hear}
+				parsers[entry.Container] = &containerParser{drivers: &l.drivers, driver: &l.drivers.unnamed,
+					last: map[string]message{}, emit: emitFromInput}
 			}
 			entry.Message = credentials.Logged(entry.Message)
-			// A request comes before the error that may repeat its password.
+			// The reverse order puts "request" before "err", so a password is known by the time that an error repeats
+			// it.
 			for _, key := range slices.Backward(slices.Sorted(maps.Keys(entry.Fields))) {
 				entry.Fields[key] = credentials.Logged(entry.Fields[key])
 			}
-			from.note(entry)
-			speakers[entry.Container].hear(entry)
+			summary.note(entry)
+			parsers[entry.Container].parse(entry)
 		}
-		for _, container := range slices.Sorted(maps.Keys(speakers)) {
-			speakers[container].flush(nil)
+		for _, container := range slices.Sorted(maps.Keys(parsers)) {
+			parsers[container].resolve(nil)
 		}
 	}
 	return nil
 }
 
-// scanFor goes over the messages twice, since the line that ties two names together may come last.
+// scanFor is scan for the volume of one object. It needs two passes, since the line that ties two names together may
+// come last. An input can be read only once, so the messages go to a temporary file in between.
 func (l *Log) scanFor(object string, inputs []Input, emit func(message)) (err error) {
 	file, err := os.CreateTemp("", "csisim-repro-")
 	if err != nil {
@@ -141,20 +148,20 @@ func (l *Log) scanFor(object string, inputs []Input, emit func(message)) (err er
 	}
 	defer func() { err = errors.Join(err, file.Close(), os.Remove(file.Name())) }()
 	buffer := bufio.NewWriter(file)
-	spool, kin, count := gob.NewEncoder(buffer), newKinship(), 0
-	var spoiled error
-	flows := false
+	spool, aliases, count := gob.NewEncoder(buffer), newVolumeAliases(), 0
+	var encodeErr error
+	hasMessages := false
 	err = l.scan(inputs, func(m message) {
-		kin.note(&m, true)
+		aliases.add(&m, true)
 		count++
-		flows = flows || m.Text != started
-		spoiled = cmp.Or(spoiled, spool.Encode(spooled{m, m.names, m.facts}))
+		hasMessages = hasMessages || m.Text != started
+		encodeErr = cmp.Or(encodeErr, spool.Encode(spooled{m, m.identifiers, m.facts}))
 	})
-	failed := cmp.Or(err, spoiled, buffer.Flush())
-	if failed != nil || !flows {
+	failed := cmp.Or(err, encodeErr, buffer.Flush())
+	if failed != nil || !hasMessages {
 		return failed
 	}
-	wanted := kin.named(object)
+	wanted := aliases.rootsNamed(object)
 	if len(wanted) == 0 {
 		return fmt.Errorf("--object %q: no claim, volume or attachment in the log has that name, UID or volume id", object)
 	}
@@ -165,8 +172,8 @@ func (l *Log) scanFor(object string, inputs []Input, emit func(message)) (err er
 			return err
 		}
 		m := read.Message
-		m.names, m.facts = read.Names, read.Facts
-		if m.Text == started || wanted[kin.of(&m, true)] {
+		m.identifiers, m.facts = read.Identifiers, read.Facts
+		if m.Text == started || wanted[aliases.rootOf(&m, true)] {
 			emit(m)
 		}
 	}
@@ -175,26 +182,26 @@ func (l *Log) scanFor(object string, inputs []Input, emit func(message)) (err er
 
 // spooled names the embedded parts of a message, which gob would leave out.
 type spooled struct {
-	Message message
-	Names   names
-	Facts   facts
+	Message     message
+	Identifiers identifiers
+	Facts       facts
 }
 
 const year = 366 * 24 * time.Hour
 
-// arrange merges the inputs by time.
-func (l *Log) arrange(all []message) {
+// sortByTime merges the messages of all inputs, and separates the starts from them.
+func (l *Log) sortByTime(all []message) {
 	if len(all) == 0 {
 		return
 	}
-	// Logs have no year, and one may start on each side of New Year.
+	// Logs have no year, and two inputs may start on different sides of New Year.
 	latest := slices.MaxFunc(all, func(a, b message) int { return cmp.Compare(a.Time%year, b.Time%year) }).Time % year
 	for i := range all {
 		if all[i].Time < latest-year/2 {
 			all[i].Time += year
 		}
 	}
-	// A log's own order stands, even where two goroutines took their times the other way round.
+	// Keep each log's own order, even where two goroutines took their timestamps in the opposite order.
 	clocks := map[[2]string]time.Duration{}
 	for i := range all {
 		key := [2]string{l.files[all[i].File], all[i].Sidecar}
@@ -214,7 +221,7 @@ func (l *Log) arrange(all []message) {
 	}
 }
 
-// has reports whether a sidecar speaks in the log.
+// has reports whether the log has a message of a sidecar.
 func (l *Log) has(sidecar string) bool {
 	return slices.ContainsFunc(l.messages, func(m message) bool { return m.Sidecar == sidecar })
 }
@@ -223,7 +230,7 @@ func (l *Log) has(sidecar string) bool {
 func (l *Log) level(sidecar string) (level int) {
 	for i := range l.messages {
 		if l.messages[i].Sidecar == sidecar {
-			level = max(level, vocabulary[l.messages[i].Text].level)
+			level = max(level, knownMessages[l.messages[i].Text].level)
 		}
 	}
 	return level

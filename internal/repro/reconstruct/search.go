@@ -5,121 +5,138 @@ import (
 	"strings"
 	"time"
 
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/record"
 	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// nudge is a departure from the director's habits, on the way to one message. Being tied to the
-// log and not to a step, it keeps its meaning when an earlier one changes the run.
-type nudge struct {
+// perturbation overrides one of the replayer's default choices, just before the message with the index at. It is tied
+// to the log and not to a step, so it keeps its meaning when an earlier perturbation changes the run.
+type perturbation struct {
 	at   int
-	move move
-	// name is a process, or a sidecar and the kind that it watches. from is where holdBack begins.
-	name string
-	from int
+	kind perturbationKind
+	// target is whose steps are affected. from is the message at which a holdBack begins.
+	target target
+	from   int
 }
 
-type move int
+// target selects the steps of a process. If watched is set, it selects only the process's watch of that kind.
+type target struct{ process, watched string }
+
+type perturbationKind int
 
 const (
-	// hurry lets a process, or with no name the whole cluster, do all that it can.
-	hurry move = iota
+	// runAhead lets a process take all the steps that it can. Without a target, all processes whose log is not
+	// followed do.
+	runAhead perturbationKind = iota
+	// holdBack keeps the target's steps from being taken.
 	holdBack
+	// deliverOne and deliverAll deliver the waiting events of a watch.
 	deliverOne
 	deliverAll
-	// failLate puts an API error after the write.
-	failLate
-	// edit changes the object whose sync is under way, so that another follows at once.
-	edit
-	giveUp
-	// land lets the writes of a sidecar that is about to crash take effect.
-	land
+	// failReply injects an API error after the write has taken effect, and not before.
+	failReply
+	// editObject changes the object whose sync is under way, so that another sync follows at once.
+	editObject
+	// skipSync gives up on the rest of a sync at once.
+	skipSync
+	// commitBeforeCrash lets the pending writes of a sidecar take effect before it crashes.
+	commitBeforeCrash
 )
 
-func (d *director) apply(n nudge) {
-	if n.move == edit {
-		d.touch(&d.messages[n.at])
+func (rp *replayer) perturb(p perturbation) {
+	if p.kind == editObject {
+		rp.touch(&rp.messages[p.at])
 	}
-	for range mostSteps {
+	for range maxSteps {
 		var step *trace.Step
 		switch {
-		case n.move == hurry && n.name == "":
-			step = d.elsewhere(nil)
-		case n.move == hurry:
-			step = d.first(func(s *trace.Step) bool {
-				return s.Process == n.name && (!d.speaks(s) || s.Kind != trace.Watch && d.owners[s].volume == d.messages[n.at].lane.volume)
+		case p.kind == runAhead && p.target == target{}:
+			step = rp.unloggedStep(nil)
+		case p.kind == runAhead:
+			step = rp.firstFree(func(s *trace.Step) bool {
+				return s.Process == p.target.process &&
+					(!rp.isLogged(s) || s.Kind != trace.Watch && rp.owners[s].volume == rp.messages[p.at].key.volume)
 			})
-		case n.move == deliverOne || n.move == deliverAll || n.move == edit:
-			step = d.first(func(s *trace.Step) bool { return s.Kind == trace.Watch && s.Process+" "+s.Object.Kind == n.name })
-		case n.move == giveUp:
-			d.abandon(n.at)
+		case p.kind == deliverOne || p.kind == deliverAll || p.kind == editObject:
+			step = rp.firstFree(func(s *trace.Step) bool {
+				return s.Kind == trace.Watch && target{s.Process, s.Object.Kind} == p.target
+			})
+		case p.kind == skipSync:
+			rp.abandon(p.at)
 		}
 		if step == nil {
 			return
 		}
-		// A sidecar would speak of its write as soon as it heard the reply.
-		d.take(step)
-		if n.move == deliverOne || d.speaks(step) && step.Verb == "patch" {
+		// Stop after a sidecar's patch, because the sidecar would log as soon as it got the reply.
+		rp.take(step)
+		if p.kind == deliverOne || rp.isLogged(step) && step.Verb == "patch" {
 			return
 		}
 	}
 }
 
-// Runner makes one run with its logs, and gives what it takes to repeat it, or nil if it could not be followed.
+// Runner calls drive on a new cluster that keeps its logs. It returns the record of the run, or nil if the cluster
+// refused a command or the run was undecided.
 type Runner func(drive func(schedule.Hooks)) *record.Run
 
-// attempt is one directed run.
+// attempt is one replay, and how well it matches the log.
 type attempt struct {
 	alignment
-	nudges []nudge
-	record *record.Run
-	busy   [][]string
+	perturbations []perturbation
+	record        *record.Run
+	busy          [][]string
 }
 
-// searchSteps bounds a search. It counts steps, not time, so that the result repeats.
+// searchSteps is the budget of a search. It counts steps and not time, so that the result is repeatable.
 const searchSteps = 80_000
 
-// search mends the misses one after another, and keeps each nudge that gets more of the log said.
-func (p *plot) search(run Runner, setting []record.Command) (best attempt, runs int) {
+// search is a greedy local search. For each message that the best replay misses it tries some perturbations, and
+// keeps each one that improves the match.
+func (r *reconstruction) search(run Runner, setup []record.Command) (best attempt, runs int) {
 	left := searchSteps
-	try := func(nudges []nudge) bool {
-		var d *director
-		record := run(func(stage schedule.Hooks) { p.direct(stage, setting, nudges, &d) })
+	try := func(perturbations []perturbation) bool {
+		var rp *replayer
+		record := run(func(hooks schedule.Hooks) { r.replay(hooks, setup, perturbations, &rp) })
 		runs, left = runs+1, left-100
 		if record == nil {
 			return false
 		}
 		left -= len(record.Trace)
-		found := p.alignWith(d.said)
-		if best.record != nil && (found.worth < best.worth || found.worth == best.worth && found.overrun >= best.overrun) {
+		found := r.alignWith(rp.simulated)
+		if best.record != nil && (found.score < best.score || found.score == best.score && found.overrun >= best.overrun) {
 			return false
 		}
-		best = attempt{found, nudges, record, d.busy}
+		best = attempt{found, perturbations, record, rp.busy}
 		return true
 	}
-	if !try(p.hints()) {
+	accepted := try(r.initialPerturbations())
+	if !accepted {
 		return best, runs
 	}
-	for _, deed := range p.deeds {
-		if words := deed.make().Words; words[0] == "crash" && deed.at > 0 && left > searchSteps/2 && (best.count < len(p.messages) || best.overrun > 0) {
-			try(append(slices.Clip(best.nudges), nudge{at: deed.at, move: land, name: words[1]}))
+	for _, a := range r.actions {
+		if words := a.build().Words; words[0] == "crash" && a.at > 0 && left > searchSteps/2 &&
+			(best.count < len(r.messages) || best.overrun > 0) {
+			try(append(slices.Clip(best.perturbations),
+				perturbation{at: a.at, kind: commitBeforeCrash, target: target{process: words[1]}}))
 		}
 	}
-	// The likeliest remedies get their turn at every miss before the others get any.
-	tried := map[nudge]bool{}
+	// Try the likeliest perturbations at every miss before trying the others at any.
+	tried := map[perturbation]bool{}
 	for _, depth := range []int{4, 12, 100} {
-		for i := 0; i < len(p.messages) && left > 0; i++ {
-			if j := p.before(i); best.matched[i] || j >= 0 && !best.matched[j] && p.syncStart(i) <= j && depth < 100 {
+		for i := 0; i < len(r.messages) && left > 0; i++ {
+			if j := r.previous(i); best.matched[i] || j >= 0 && !best.matched[j] && r.syncStart(i) <= j && depth < 100 {
 				continue
 			}
-			remedies := p.remedies(i, best)
-			for _, n := range remedies[:min(depth, len(remedies))] {
-				if tried[n] || left <= 0 || best.matched[i] {
+			candidates := r.candidates(i, best)
+			for _, p := range candidates[:min(depth, len(candidates))] {
+				if tried[p] || left <= 0 || best.matched[i] {
 					continue
 				}
-				tried[n] = true
-				if try(append(slices.Clip(best.nudges), n)) {
+				tried[p] = true
+				improved := try(append(slices.Clip(best.perturbations), p))
+				if improved {
 					clear(tried)
 				}
 			}
@@ -129,70 +146,86 @@ func (p *plot) search(run Runner, setting []record.Command) (best attempt, runs 
 }
 
 // finalizerOwners names the process that removes each of a volume's finalizers.
-var finalizerOwners = [][2]string{{"pv-protection", "pv-protection"}, {"external-provisioner", provisioner}}
+var finalizerOwners = []struct{ finalizer, process string }{
+	{"pv-protection", string(names.PVProtection)},
+	{"external-provisioner", provisioner},
+}
 
-// hints are the nudges that the log asks for: a patch is refused for the finalizers that went just before it,
-// and a claim is provisioned twice if it changes meanwhile.
-func (p *plot) hints() (all []nudge) {
-	for i := range p.messages {
-		if p.messages[i].Text == "Volume saved" && p.startsAgain(i) {
-			all = append(all, nudge{at: i, move: edit, name: provisioner + " pvc"})
+// initialPerturbations returns those that the log plainly calls for. A PVC that is provisioned twice must have
+// changed during its first sync. A patch that is refused for adding a finalizer must have come just after that
+// finalizer was removed.
+func (r *reconstruction) initialPerturbations() (all []perturbation) {
+	for i := range r.messages {
+		if r.messages[i].Text == "Volume saved" && r.startsAgain(i) {
+			all = append(all, perturbation{at: i, kind: editObject, target: target{provisioner, names.PVC}})
 		}
 		for _, owner := range finalizerOwners {
-			if strings.Contains(p.messages[i].Detail, owner[0]) {
-				all = append(all, nudge{at: i, move: hurry, name: owner[1]})
+			if strings.Contains(r.messages[i].Detail, owner.finalizer) {
+				all = append(all, perturbation{at: i, kind: runAhead, target: target{process: owner.process}})
 			}
 		}
 	}
 	return all
 }
 
-func (p *plot) startsAgain(i int) bool {
-	return slices.ContainsFunc(p.messages[i:], func(m message) bool { return m.lane == p.messages[i].lane && m.is(begins) })
+func (r *reconstruction) startsAgain(i int) bool {
+	return slices.ContainsFunc(r.messages[i:], func(m message) bool { return m.key == r.messages[i].key && m.is(startsSync) })
 }
 
-// remedies lists the nudges that might get message i said, the likeliest first.
-func (p *plot) remedies(i int, last attempt) (all []nudge) {
-	m := &p.messages[i]
-	start := p.syncStart(i)
-	previous := max(p.before(start), 0)
-	own := m.Sidecar + " " + m.Kind
-	if strings.Contains(m.Detail, "finalizers") || strings.Contains(m.Detail, "NotFound") || strings.Contains(m.Detail, "Conflict") {
-		all = append(all, nudge{at: p.firstOfError(i), move: hurry})
+// candidates lists the perturbations that might produce message i, the likeliest first.
+func (r *reconstruction) candidates(i int, last attempt) (all []perturbation) {
+	m := &r.messages[i]
+	start := r.syncStart(i)
+	previous := max(r.previous(start), 0)
+	own := target{m.Sidecar, m.Kind}
+	if strings.Contains(m.Detail, "finalizers") || strings.Contains(m.Detail, "NotFound") ||
+		strings.Contains(m.Detail, "Conflict") {
+		all = append(all, perturbation{at: r.firstOfError(i), kind: runAhead})
 	}
-	for _, j := range p.syncRest(max(p.syncStart(previous), 0)) {
-		if p.messages[j].APIFault != "" {
-			all = append(all, nudge{at: j, move: failLate})
+	for _, j := range r.syncRest(max(r.syncStart(previous), 0)) {
+		if r.messages[j].APIFault != "" {
+			all = append(all, perturbation{at: j, kind: failReply})
 		}
 	}
 	// Events that come during a sync are seen together by the next.
-	ending := p.lastWait(previous)
-	all = append(all, nudge{at: i, move: giveUp}, nudge{at: ending, move: deliverAll, name: own}, nudge{at: start, move: hurry},
-		nudge{at: ending, move: deliverOne, name: own}, nudge{at: ending, move: hurry}, nudge{at: ending, move: edit, name: own})
-	for _, kind := range []string{"pv", "va", "pvc"} {
-		if name := m.Sidecar + " " + kind; name != own && name != "attacher pvc" {
-			all = append(all, nudge{at: i, move: holdBack, name: name, from: p.syncStart(previous)}, nudge{at: start, move: deliverAll, name: name})
+	ending := r.burstStart(previous)
+	all = append(all,
+		perturbation{at: i, kind: skipSync},
+		perturbation{at: ending, kind: deliverAll, target: own},
+		perturbation{at: start, kind: runAhead},
+		perturbation{at: ending, kind: deliverOne, target: own},
+		perturbation{at: ending, kind: runAhead},
+		perturbation{at: ending, kind: editObject, target: own})
+	for _, kind := range []string{names.PV, names.VA, names.PVC} {
+		// The attacher does not watch PVCs.
+		if watch := (target{m.Sidecar, kind}); watch != own && watch != (target{attacher, names.PVC}) {
+			all = append(all,
+				perturbation{at: i, kind: holdBack, target: watch, from: r.syncStart(previous)},
+				perturbation{at: start, kind: deliverAll, target: watch})
 		}
 	}
 	var processes []string
-	for _, busy := range last.busy[p.syncStart(previous) : i+1] {
+	for _, busy := range last.busy[r.syncStart(previous) : i+1] {
 		processes = append(processes, busy...)
 	}
-	processes = append(processes, "pv-protection", "binder", "attach-detach", provisioner, attacher)
+	processes = append(processes, string(names.PVProtection), string(names.Binder), string(names.AttachDetach),
+		provisioner, attacher)
 	for _, process := range slices.Compact(slices.Sorted(slices.Values(processes))) {
-		if _, logged := p.levels[process]; !logged {
-			all = append(all, nudge{at: i, move: holdBack, name: process, from: p.syncStart(previous)})
+		if _, logged := r.levels[process]; !logged {
+			all = append(all, perturbation{at: i, kind: holdBack, target: target{process: process},
+				from: r.syncStart(previous)})
 		}
 		if slices.Contains(last.busy[i], process) && process != m.Sidecar {
-			all = append(all, nudge{at: i, move: hurry, name: process})
+			all = append(all, perturbation{at: i, kind: runAhead, target: target{process: process}})
 		}
 	}
 	return all
 }
 
-// lastWait is the first message of those that a lane said together with message i.
-func (p *plot) lastWait(i int) int {
-	for j := p.before(i); j >= 0 && !p.messages[i].is(begins) && p.messages[i].Time-p.messages[j].Time < time.Millisecond/2; j = p.before(j) {
+// burstStart returns the first of the messages that a sync logged together with message i, with no step in between.
+func (r *reconstruction) burstStart(i int) int {
+	for j := r.previous(i); j >= 0 && !r.messages[i].is(startsSync) &&
+		r.messages[i].Time-r.messages[j].Time < time.Millisecond/2; j = r.previous(j) {
 		i = j
 	}
 	return i

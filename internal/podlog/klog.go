@@ -22,7 +22,7 @@ func (e *Entry) read(text string) (whole bool) {
 				// An unstructured message may start with a quoted name.
 				return true
 			}
-			// What follows the fields is somebody's remark, or half a key.
+			// The text after the fields is a remark that somebody added, or a truncated key.
 			break
 		}
 		rest, whole = e.readValue(key[1:], value)
@@ -39,7 +39,8 @@ func (e *Entry) readValue(key, text string) (rest string, whole bool) {
 	switch {
 	case strings.HasPrefix(text, `"`):
 		value, rest, whole := quoted(text)
-		// As a key=< value, it would end in a newline either way.
+		// Klog's multi-line form ends in a newline whether or not the value did. Drop it here too, so that both forms
+		// give the same value.
 		e.set(key, strings.TrimSuffix(value, "\n"))
 		return rest, whole
 	case text == "<" || strings.HasPrefix(text, "<\n"):

@@ -18,89 +18,101 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/record"
 )
 
 func command(words ...string) record.Command { return record.Command{Words: words} }
 
-// setting gives the commands that come before the cluster starts.
-func (c *cast) setting() []record.Command {
-	if (driver.MockConfig{Name: c.driver.name}).Validate() != nil || c.driver.name == "" {
-		c.driver.name = "mock.csi.io"
-		c.assume("the driver's name")
+// setupCommands returns the commands that come before the cluster starts: its nodes, its driver and the sidecars'
+// flags.
+func (inv *inventory) setupCommands() []record.Command {
+	if (driver.MockConfig{Name: inv.driver.name}).Validate() != nil || inv.driver.name == "" {
+		inv.driver.name = "mock.csi.io"
+		inv.assume("the driver's name")
 	}
-	words := []string{"driver", c.driver.name}
-	if c.driver.version != "" {
-		words = append(words, "--vendor-version="+printable(c.driver.version))
+	words := []string{"driver", inv.driver.name}
+	if inv.driver.version != "" {
+		words = append(words, "--vendor-version="+printable(inv.driver.version))
 	}
-	if slices.Contains(c.driver.plugin, "CONTROLLER_SERVICE") {
-		words = append(words, "--plugin-capabilities="+strings.Join(c.driver.plugin, ","))
+	if slices.Contains(inv.driver.plugin, "CONTROLLER_SERVICE") {
+		words = append(words, "--plugin-capabilities="+strings.Join(inv.driver.plugin, ","))
 	}
-	if slices.Contains(c.driver.controller, "CREATE_DELETE_VOLUME") {
-		words = append(words, "--controller-capabilities="+strings.Join(c.driver.controller, ","))
-	} else if c.assume("the driver's capabilities: those of the mock"); c.trivial() {
-		words = append(words, "--no-attach")
+	if slices.Contains(inv.driver.controller, "CREATE_DELETE_VOLUME") {
+		words = append(words, "--controller-capabilities="+strings.Join(inv.driver.controller, ","))
+	} else {
+		inv.assume("the driver's capabilities: those of the mock")
+		if inv.usesTrivialHandler() {
+			words = append(words, "--no-attach")
+		}
 	}
-	if len(c.volumes) > 0 {
-		if id, err := strconv.Atoi(c.volumes[0].handle); err == nil && id > 0 && id < 1<<30 {
+	if len(inv.volumes) > 0 {
+		if id, err := strconv.Atoi(inv.volumes[0].handle); err == nil && id > 0 && id < 1<<30 {
 			words = append(words, fmt.Sprint("--first-volume-id=", id))
 		}
 	}
-	words = append(words, c.topology()...)
-	if len(c.nodes) == 0 {
-		c.nodes = []string{"node-1"}
+	words = append(words, inv.topology()...)
+	if len(inv.nodes) == 0 {
+		inv.nodes = []string{"node-1"}
 	}
-	return slices.Concat([]record.Command{command(append([]string{"nodes"}, c.nodes...)...), command(words...)}, c.timeouts())
+	return slices.Concat([]record.Command{command(append([]string{"nodes"}, inv.nodes...)...), command(words...)},
+		inv.timeouts())
 }
 
-// trivial reports whether the attacher marked volumes as attached without asking the driver.
-func (c *cast) trivial() bool {
-	return slices.ContainsFunc(c.messages, func(m message) bool {
+// usesTrivialHandler reports whether the attacher marked volumes as attached without calling the driver, as it does
+// for a driver that has no ControllerPublishVolume.
+func (inv *inventory) usesTrivialHandler() bool {
+	return slices.ContainsFunc(inv.messages, func(m message) bool {
 		return m.Text == "Trivial sync started" || m.Text == "Marked VolumeAttachment as attached"
 	})
 }
 
 // topology adds a node for each segment that a CreateVolume names, and gives the driver's flags for them.
-func (c *cast) topology() (flags []string) {
+func (inv *inventory) topology() (flags []string) {
 	const mostNodes = 6
 	var key string
 	var values []string
 	local := false
-	for _, v := range c.volumes {
+	for _, v := range inv.volumes {
 		wanted := v.request.GetAccessibilityRequirements()
 		for _, topology := range slices.Concat(wanted.GetRequisite(), wanted.GetPreferred()) {
 			for _, own := range slices.Sorted(maps.Keys(topology.GetSegments())) {
 				key = cmp.Or(key, own)
 			}
-			if value := valid(topology.GetSegments()[key], ""); value != "" && len(value) < 64 && !slices.Contains(values, value) {
+			if value := validOr(topology.GetSegments()[key], ""); value != "" && len(value) < 64 &&
+				!slices.Contains(values, value) {
 				values = append(values, value)
 			}
 		}
 		local = local || v.local
 	}
-	config := driver.MockConfig{Name: c.driver.name, TopologyKey: key}
-	if len(values) == 0 || config.Validate() != nil || c.driver.plugin != nil && !slices.Contains(c.driver.plugin, "VOLUME_ACCESSIBILITY_CONSTRAINTS") {
+	config := driver.MockConfig{Name: inv.driver.name, TopologyKey: key}
+	if len(values) == 0 || config.Validate() != nil ||
+		inv.driver.plugin != nil && !slices.Contains(inv.driver.plugin, "VOLUME_ACCESSIBILITY_CONSTRAINTS") {
 		return nil
 	}
-	// Where a pod must run is known, and where the mock would put its volume is not.
+	// --local is left out if there are pods. Their nodes are fixed by the log, and the mock might put a local volume
+	// on another one.
 	flags = []string{"--topology-key=" + key}
-	if local && !slices.ContainsFunc(c.messages, func(m message) bool { return m.Kind == "va" || m.Attached || m.Node != "" }) {
+	if local && !slices.ContainsFunc(inv.messages, func(m message) bool {
+		return m.Kind == names.VA || m.Attached || m.Node != ""
+	}) {
 		flags = append(flags, "--local")
 	}
 	if len(values) > mostNodes {
-		c.assume("that %d of the %d topology segments are enough", mostNodes, len(values))
+		inv.assume("that %d of the %d topology segments are enough", mostNodes, len(values))
 	}
 	var zones []string
 	for i, value := range values[:min(len(values), mostNodes)] {
 		if strings.HasSuffix(key, "node") || strings.HasSuffix(key, "hostname") {
-			c.addNode(value)
+			inv.addNode(value)
 			continue
 		}
-		for number := 1; i >= len(c.nodes); number++ {
-			c.addNode(fmt.Sprintf("node-%d", number))
+		for number := 1; i >= len(inv.nodes); number++ {
+			inv.addNode(fmt.Sprintf("node-%d", number))
 		}
-		zones = append(zones, c.nodes[i]+"="+value)
-		c.assume("which node is in which zone")
+		zones = append(zones, inv.nodes[i]+"="+value)
+		inv.assume("which node is in which zone")
 	}
 	if len(zones) > 0 {
 		flags = append(flags, "--zones="+strings.Join(zones, ","))
@@ -108,23 +120,23 @@ func (c *cast) topology() (flags []string) {
 	return flags
 }
 
-// timeouts lets each sidecar wait for the driver as long as it did.
-func (c *cast) timeouts() (commands []record.Command) {
+// timeouts raises each sidecar's --timeout if the log shows that it waited longer than the default for the driver.
+func (inv *inventory) timeouts() (commands []record.Command) {
 	for _, usual := range []struct {
 		sidecar string
 		timeout time.Duration
 	}{{provisioner, 10 * time.Second}, {attacher, 15 * time.Second}} {
 		needed := usual.timeout
-		for i := range c.messages {
-			m := &c.messages[i]
-			j := c.before(i)
-			for j >= 0 && c.messages[j].Text != call && !c.messages[j].is(begins) {
-				j = c.before(j)
+		for i := range inv.messages {
+			m := &inv.messages[i]
+			j := inv.previous(i)
+			for j >= 0 && inv.messages[j].Text != call && !inv.messages[j].is(startsSync) {
+				j = inv.previous(j)
 			}
-			if m.Sidecar != usual.sidecar || m.Text != response || j < 0 || c.messages[j].Text != call {
+			if m.Sidecar != usual.sidecar || m.Text != response || j < 0 || inv.messages[j].Text != call {
 				continue
 			}
-			took := min(m.Time-c.messages[j].Time, longestGap).Round(time.Second)
+			took := min(m.Time-inv.messages[j].Time, longestGap).Round(time.Second)
 			if m.Code != "DeadlineExceeded" {
 				took += 2 * time.Second
 			}
@@ -137,13 +149,14 @@ func (c *cast) timeouts() (commands []record.Command) {
 	return commands
 }
 
-// parameters leaves out what the provisioner adds by itself.
+// parameters returns those of the volume's StorageClass. It leaves out what the provisioner adds to a request by
+// itself.
 func (v *volume) parameters() map[string]string {
 	parameters := ownParameters(v.request.GetParameters())
 	if fsType := v.capability.GetMount().GetFsType(); fsType != "" {
 		parameters["csi.storage.k8s.io/fstype"] = printable(fsType)
 	}
-	for role, secret := range map[string]need{"provisioner": v.createSecret, "controller-publish": v.publishSecret} {
+	for role, secret := range map[string]precondition{"provisioner": v.createSecret, "controller-publish": v.publishSecret} {
 		if secret.Name != "" {
 			parameters["csi.storage.k8s.io/"+role+"-secret-name"] = secret.Name
 			parameters["csi.storage.k8s.io/"+role+"-secret-namespace"] = secret.Namespace
@@ -179,7 +192,7 @@ func (v *volume) size() int64 {
 	return cmp.Or(max(v.request.GetCapacityRange().GetRequiredBytes(), 0), v.bytes, 1<<30)
 }
 
-// apply leaves out the empty fields that the Go types insist on.
+// apply returns the command that creates an object. It leaves out the empty status that the Go types always have.
 func apply(name, apiVersion, kind string, object runtime.Object) record.Command {
 	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // Built-in kinds always convert.
 	fields["apiVersion"], fields["kind"] = apiVersion, kind
@@ -196,35 +209,38 @@ func emptyCSINode(name string) record.Command {
 	return apply("csinode/"+name, "storage.k8s.io/v1", "CSINode", &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: name}})
 }
 
-func (n need) secret() record.Command {
-	return apply("secret/"+n.Name, "v1", "Secret", &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: n.Namespace, Name: n.Name}})
+func (n precondition) secret() record.Command {
+	return apply("secret/"+n.Name, "v1", "Secret",
+		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: n.Namespace, Name: n.Name}})
 }
 
-func (c *cast) classOf(v *volume) record.Command {
-	v = cmp.Or(c.classes[v.class], v)
+func (inv *inventory) classOf(v *volume) record.Command {
+	v = cmp.Or(inv.classes[v.class], v)
 	class := &storagev1.StorageClass{
-		ObjectMeta: metav1.ObjectMeta{Name: v.class}, Provisioner: c.driver.name, Parameters: v.parameters(), MountOptions: v.mountOptions(),
+		ObjectMeta: metav1.ObjectMeta{Name: v.class}, Provisioner: inv.driver.name, Parameters: v.parameters(),
+		MountOptions: v.mountOptions(),
 	}
 	if v.retain {
 		class.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain)
 	}
-	if v.delayed {
+	if v.waitsForPod {
 		class.VolumeBindingMode = new(storagev1.VolumeBindingWaitForFirstConsumer)
 	}
 	return apply("sc/"+v.class, "storage.k8s.io/v1", "StorageClass", class)
 }
 
-func (c *cast) attributesOf(v *volume) record.Command {
+func (inv *inventory) attributesOf(v *volume) record.Command {
 	return apply("vac/"+v.attributes, "storage.k8s.io/v1", "VolumeAttributesClass", &storagev1.VolumeAttributesClass{
-		ObjectMeta: metav1.ObjectMeta{Name: v.attributes}, DriverName: c.driver.name, Parameters: v.mutableParameters(),
+		ObjectMeta: metav1.ObjectMeta{Name: v.attributes}, DriverName: inv.driver.name, Parameters: v.mutableParameters(),
 	})
 }
 
 func (v *volume) claimSpec() corev1.PersistentVolumeClaimSpec {
 	size := resource.NewQuantity(v.size(), resource.BinarySI)
 	spec := corev1.PersistentVolumeClaimSpec{
-		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: &v.class, VolumeName: v.static,
-		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *size}},
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: &v.class,
+		VolumeName: v.static,
+		Resources:  corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *size}},
 	}
 	spec.DataSource = v.source
 	if v.original != nil {
@@ -247,53 +263,59 @@ func (v *volume) claimSpec() corev1.PersistentVolumeClaimSpec {
 	return spec
 }
 
-func (c *cast) claimOf(v *volume) record.Command {
-	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: v.namespace, Name: v.claim}, Spec: v.claimSpec()}
+func (inv *inventory) claimOf(v *volume) record.Command {
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: v.namespace, Name: v.claim},
+		Spec: v.claimSpec()}
 	return apply("pvc/"+v.claim, "v1", "PersistentVolumeClaim", claim)
 }
 
-func (c *cast) staticOf(v *volume) record.Command {
+func (inv *inventory) staticVolumeOf(v *volume) record.Command {
 	spec := v.claimSpec()
 	static := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: v.static}, Spec: corev1.PersistentVolumeSpec{
-		AccessModes: spec.AccessModes, Capacity: spec.Resources.Requests, StorageClassName: v.class, VolumeMode: spec.VolumeMode,
+		AccessModes: spec.AccessModes, Capacity: spec.Resources.Requests, StorageClassName: v.class,
+		VolumeMode: spec.VolumeMode,
 	}}
-	static.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: c.driver.name, VolumeHandle: v.static}
+	static.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: inv.driver.name, VolumeHandle: v.static}
 	if v.reclaimed {
-		static.Annotations = map[string]string{"pv.kubernetes.io/provisioned-by": c.driver.name}
+		static.Annotations = map[string]string{"pv.kubernetes.io/provisioned-by": inv.driver.name}
 		static.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimDelete
 	}
 	if v.publishSecret.Name != "" {
-		static.Spec.CSI.ControllerPublishSecretRef = &corev1.SecretReference{Namespace: v.publishSecret.Namespace, Name: v.publishSecret.Name}
+		static.Spec.CSI.ControllerPublishSecretRef = &corev1.SecretReference{Namespace: v.publishSecret.Namespace,
+			Name: v.publishSecret.Name}
 	}
 	return apply("pv/"+v.static, "v1", "PersistentVolume", static)
 }
 
-func (c *cast) podOf(v *volume, name, node string) record.Command {
-	container := corev1.Container{Name: "app", Image: "app", VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}}
+func (inv *inventory) podOf(v *volume, name, node string) record.Command {
+	container := corev1.Container{Name: "app", Image: "app",
+		VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}}
 	if v.isBlock() {
 		container.VolumeMounts, container.VolumeDevices = nil, []corev1.VolumeDevice{{Name: "data", DevicePath: "/dev/data"}}
 	}
 	source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: v.claim}}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: v.namespace, Name: name}, Spec: corev1.PodSpec{
-		NodeName: node, Containers: []corev1.Container{container}, Volumes: []corev1.Volume{{Name: "data", VolumeSource: source}},
+		NodeName: node, Containers: []corev1.Container{container},
+		Volumes: []corev1.Volume{{Name: "data", VolumeSource: source}},
 	}}
-	// Only the scheduler can ask for a volume that waits for its pod.
-	if v.delayed {
+	// With WaitForFirstConsumer the pod must go through the scheduler, or nothing would select a node for its volume.
+	if v.waitsForPod {
 		pod.Spec.NodeName, pod.Spec.NodeSelector = "", map[string]string{corev1.LabelHostname: node}
 	}
 	return apply("pod/"+name, "v1", "Pod", pod)
 }
 
-func (c *cast) foreignOf(m *message) record.Command {
-	return apply("va/"+m.lane.node, "storage.k8s.io/v1", "VolumeAttachment", &storagev1.VolumeAttachment{
-		ObjectMeta: metav1.ObjectMeta{Name: m.lane.node},
+func (inv *inventory) foreignAttachmentOf(m *message) record.Command {
+	return apply("va/"+m.key.node, "storage.k8s.io/v1", "VolumeAttachment", &storagev1.VolumeAttachment{
+		ObjectMeta: metav1.ObjectMeta{Name: m.key.node},
 		Spec: storagev1.VolumeAttachmentSpec{
-			Attacher: valid(m.Owner[:min(len(m.Owner), 63)], "other.csi.io"), NodeName: c.nodes[0],
-			Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: &m.lane.node},
+			Attacher: validOr(m.Owner[:min(len(m.Owner), 63)], "other.csi.io"), NodeName: inv.nodes[0],
+			Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: &m.key.node},
 		},
 	})
 }
 
-func (c *cast) attachingDriver() record.Command {
-	return apply("csidriver", "storage.k8s.io/v1", "CSIDriver", &storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: c.driver.name}})
+func (inv *inventory) attachingDriver() record.Command {
+	return apply("csidriver", "storage.k8s.io/v1", "CSIDriver",
+		&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: inv.driver.name}})
 }
