@@ -9,8 +9,7 @@ import (
 	"io"
 	"iter"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/csisim/csisim/internal/text"
 )
 
 // maxLine caps a line, and an entry that is joined from several.
@@ -47,11 +46,11 @@ func readLines(in io.Reader) iter.Seq2[line, error] {
 				return
 			}
 		}
-		text := bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), 64<<10)
+		decoded := bufio.NewReaderSize(text.NewReader(in), 64<<10)
 		var buffer []byte
 		for number := 1; ; number++ {
 			l := line{number: number}
-			buffer, l.capped, err = readLine(text, buffer[:0])
+			buffer, l.capped, err = readLine(decoded, buffer[:0])
 			switch {
 			case zipped && errors.Is(err, io.ErrUnexpectedEOF):
 				// The archive was cut off, and this line with it.
@@ -71,7 +70,7 @@ func readLines(in io.Reader) iter.Seq2[line, error] {
 	}
 }
 
-func readLine(in *bufio.Reader, buffer []byte) (text []byte, capped bool, err error) {
+func readLine(in *bufio.Reader, buffer []byte) (data []byte, capped bool, err error) {
 	for {
 		piece, err := in.ReadSlice('\n')
 		if bytes.IndexByte(piece, 0) >= 0 {
