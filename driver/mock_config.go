@@ -27,7 +27,7 @@ type MockConfig struct {
 	// A volume grows online, first its disk and then the file system on it. OfflineExpansion refuses
 	// to grow an attached disk, NoNodeExpansion leaves out the second part, and NodeExpansionOnly does both on the node.
 	OfflineExpansion, NoNodeExpansion, NodeExpansionOnly bool
-	// SnapshotDelay is the time from a snapshot's cut until it is ready.
+	// SnapshotDelay is how long a snapshot takes to become ready after it is taken.
 	SnapshotDelay time.Duration
 	// ControllerCapabilities, unless nil, is advertised as it stands, implemented or not.
 	// It overrides the settings that take one of them away.

@@ -30,7 +30,7 @@ func (r rule) with(options []RuleOption) rule {
 }
 
 // Hold keeps back every step that the selector picks, until Release. Holding a watch event also holds the later
-// events of that watch. A hold that never catches a step is an error.
+// events of that watch. A hold that never matches a step is an error.
 func (c *Cluster) Hold(step string, options ...RuleOption) {
 	c.inner.Hold(step, rule{}.with(options).counts)
 }
@@ -74,7 +74,7 @@ func (c *Cluster) StopNode(name string) { c.inner.StopNode(name) }
 // StartNode boots a machine that was stopped.
 func (c *Cluster) StartNode(name string) { c.inner.StartNode(name) }
 
-// DeleteNode destroys a machine, which frees its disks, and deletes its Node. To delete only the object, use Delete.
+// DeleteNode destroys a machine, which detaches its volumes, and deletes its Node. To delete only the object, use Delete.
 func (c *Cluster) DeleteNode(name string) { c.inner.DeleteNode(name) }
 
 // ChangeBackend calls a function that changes a driver's storage without the driver's knowledge, as an administrator

@@ -35,7 +35,7 @@ func TestDriver(t testing.TB, setup func(*Cluster), options ...Option) *explore.
 	_ = stock.WriteVerdicts(&text, report) // A Builder takes every write.
 	t.Log("\n" + text.String())
 	if report.Diverged > 0 {
-		t.Log("A run that diverged cannot be repeated. Have the fake count its ids instead of drawing them, and sort what it lists from a map.")
+		t.Log("A run that diverged cannot be repeated. In the fake, use a counter for ids in place of random values, and sort any list that comes from a map.")
 	}
 	reportSearch(t, report)
 	if s.junit != "" {

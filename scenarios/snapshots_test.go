@@ -63,7 +63,7 @@ func TestBareManifestsGetTheirSnapshotsDriver(t *testing.T) {
 	var story strings.Builder
 	result := scenarios.Play(script.Scenario)
 	require.NoError(t, result.Trace.WriteJSON(&story))
-	assert.Contains(t, result.NotSimulated, "VolumeGroupSnapshotClass objects, on which nothing here acts")
+	assert.Contains(t, result.NotSimulated, "VolumeGroupSnapshotClass objects, which no simulated controller handles")
 	assert.Contains(t, strings.Join(result.Failures, ""), "vs/outdated can never be ready")
 	assert.Contains(t, story.String(), "fields of v1alpha1")
 	assert.Contains(t, story.String(), `"readyToUse":true`)

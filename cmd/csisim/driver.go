@@ -25,7 +25,7 @@ func driverCommand() *cobra.Command {
 		Example: "  csisim driver --endpoint unix:///tmp/csi.sock\n  csisim driver --endpoint unix:///tmp/csi.sock disks.example.com --attach-limit 2",
 	}
 	address := command.Flags().String("endpoint", "", "listen on `unix:///PATH`")
-	node := command.Flags().String("node", "node-1", "be the Node service of the node `NAME`; \"\" leaves that service out")
+	node := command.Flags().String("node", "node-1", "serve the Node service for the node `NAME`; \"\" serves none")
 	read := mockflags.Define(command.Flags())
 	// Only a simulation has steps.
 	_ = command.Flags().MarkHidden("pause-points")
@@ -38,7 +38,7 @@ func driverCommand() *cobra.Command {
 		if err != nil {
 			return err
 		} else if wanted.Config.PausePoints {
-			return errors.New("--pause-points makes steps, which only a simulation has; --latency slows a driver on a socket")
+			return errors.New("--pause-points works only inside a simulation; to slow down a driver on a socket, use --latency")
 		}
 		// Before the socket appears, or an early signal would leave it behind.
 		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)

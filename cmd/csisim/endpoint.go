@@ -27,12 +27,12 @@ type endpointFlags struct {
 func (f *endpointFlags) define(set *pflag.FlagSet) {
 	c := &f.config
 	f.set = pflag.NewFlagSet("endpoint", pflag.ContinueOnError)
-	f.set.StringVar(&c.Address, "endpoint", "", "use the CSI driver at `unix:///PATH`, not a mock; it makes real volumes")
+	f.set.StringVar(&c.Address, "endpoint", "", "use the CSI driver at `unix:///PATH`, in place of the mock; this creates real volumes")
 	f.set.StringArrayVar(&c.Manifests, "class", nil, "start each run with your StorageClass, its Secrets or your CSIDriver, from `FILE`")
-	f.set.BoolVar(&c.ControllerOnly, "controller-only", false, "stand in for the Node service, and mount nothing")
+	f.set.BoolVar(&c.ControllerOnly, "controller-only", false, "test only the Controller service; a fake answers Node calls and mounts nothing")
 	f.set.StringArrayVar(&c.NodeIDs, "node-id", nil, "with --controller-only: a node's `ID` in the driver; give it once for each node")
-	f.set.StringArrayVar(&f.topology, "topology", nil, "with --controller-only: `KEY=VALUE,...` of every node, or once for each --node-id")
-	f.set.StringArrayVar(&c.AllowVolumes, "allow-volume", nil, "let runs use and change the volume or snapshot `ID`, which they did not make")
+	f.set.StringArrayVar(&f.topology, "topology", nil, "with --controller-only: the topology `KEY=VALUE,...`, once for all nodes or once for each --node-id")
+	f.set.StringArrayVar(&c.AllowVolumes, "allow-volume", nil, "let runs use and change the existing volume or snapshot `ID`")
 	f.set.DurationVar(&c.CallTimeout, "call-timeout", 2*time.Minute, "give up on a call, or an operation in progress, after `D` of real time")
 	f.set.VisitAll(func(flag *pflag.Flag) { flag.Annotations = map[string][]string{endpointAnnotation: nil} })
 	set.AddFlagSet(f.set)
@@ -95,7 +95,7 @@ func (f *endpointFlags) connect(command *cobra.Command) (runs cluster.Config, fi
 			return
 		}
 		interrupt()
-		command.PrintErrln("csisim: cleaning up. Another Ctrl-C lists what is left, and leaves it.")
+		command.PrintErrln("csisim: cleaning up. Press Ctrl-C again to stop at once and list what is left.")
 		for again := range signals {
 			// A terminal that closes sends several.
 			if again != syscall.SIGHUP {

@@ -44,12 +44,12 @@ func exploreCommand() *cobra.Command {
 	var flags exploreFlags
 	command := &cobra.Command{
 		Use:   "explore NAME|FILE...",
-		Short: "Search a scenario's orders and faults for races",
+		Short: "Search for races by running a scenario in many orders and with faults",
 		Long: "Run a scenario many times, in different orders and with faults, and save a short script for\n" +
 			"each kind of finding. \"csisim run\" replays those scripts.\n\n" +
-			"NAME is a bundled scenario, or \"generated\" for users who act at random. FILE is a script, or\n" +
+			"NAME is a bundled scenario, or \"generated\" for random user actions. FILE is a script, or\n" +
 			"manifests to apply and delete again: files, folders, or - for standard input.\n" +
-			"Ctrl-C stops the search and reports what it found; with no failure, that is undecided.",
+			"Ctrl-C stops the search and reports what it found; if nothing has failed by then, the result is undecided.",
 		Example: "  csisim explore lifecycle\n  csisim explore claim.yaml --runs 1000 --no-faults\n" +
 			"  csisim explore lifecycle --until-log 'no new finalizers'\n" +
 			"  csisim explore generated --time 10m --jobs 8",
@@ -63,11 +63,11 @@ func exploreCommand() *cobra.Command {
 		},
 	}
 	set, c := command.Flags(), &flags.campaign
-	set.IntVar(&c.Runs, "runs", 0, fmt.Sprintf("stop after run `N`, counted over all shards (default %d, unless there is a --time)", defaultRuns))
+	set.IntVar(&c.Runs, "runs", 0, fmt.Sprintf("stop after `N` runs, counted over all shards (default %d, or no limit with --time)", defaultRuns))
 	set.Uint64Var(&c.Seed, "seed", 1, seedUsage)
 	set.DurationVar(&c.Time, "time", 0, "stop searching after `D`, such as 90s or 10m")
-	set.IntVar(&c.Jobs, "jobs", 1, "use `N` worker processes; the findings are the same")
-	set.StringVar(&flags.shard, "shard", "", "take only part `I/N` of the runs, with I from 0; see \"csisim merge\"")
+	set.IntVar(&c.Jobs, "jobs", 1, "use `N` worker processes; this does not change the findings")
+	set.StringVar(&flags.shard, "shard", "", "run only shard `I/N`, where I counts from 0; see \"csisim merge\"")
 	set.BoolVar(&flags.noFaults, "no-faults", false, "vary only the order of steps")
 	set.StringSliceVar(&flags.themes, "themes", nil, "for \"generated\", only these `NAMES`: "+strings.Join(themes, ", "))
 	set.StringVar(&flags.untilLog, "until-log", "", fmt.Sprintf("look only for a log line that matches `REGEX`, by default in %d runs", untilLogRuns))

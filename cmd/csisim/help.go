@@ -13,11 +13,11 @@ import (
 
 // Flags that several commands have are described once.
 const (
-	seedUsage   = "draw every run from seed `N`"
+	seedUsage   = "derive every run from seed `N`"
 	strictUsage = "fail on known bugs, warnings and expected findings too"
-	outUsage    = "save the findings' scripts in `DIR`; \"\" saves none"
-	forceUsage  = "let an output replace a file that csisim did not write, or that has been edited"
-	knownUsage  = "list each known upstream bug, and not one line for all"
+	outUsage    = "save a script for each finding in `DIR`; \"\" saves none"
+	forceUsage  = "overwrite an output file even if csisim did not write it or it has been edited"
+	knownUsage  = "give each known upstream bug its own line"
 	jsonUsage   = "print the report as JSON"
 	defaultOut  = "csisim-findings"
 )

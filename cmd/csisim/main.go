@@ -41,8 +41,8 @@ func rootCommand() *cobra.Command {
 		Use:   "csisim",
 		Short: "Run the real CSI sidecars in a simulated cluster, on a virtual clock",
 		Long: "csisim runs the real CSI sidecars and a driver in a simulated cluster, on a virtual clock,\n" +
-			"in an order that a script or a seed decides.\n\n" +
-			"Exit status: 0 passed; 1 failed; 2 bad usage or input; 3 undecided, as when nothing was tested.",
+			"and a script or a seed decides the order of events.\n\n" +
+			"Exit status: 0 passed; 1 failed; 2 bad usage or input; 3 undecided, for example because nothing was tested.",
 		Example:           "  csisim list\n  csisim run provisioning\n  csisim explore my-manifests.yaml",
 		SilenceErrors:     true,
 		SilenceUsage:      true,

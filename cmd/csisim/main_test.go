@@ -50,7 +50,7 @@ func TestCommands(t *testing.T) {
 		{"run finalizer-race", "", exitBadInput, `did you mean "lesson-09-finalizer-race"`},
 		{"run leak --html --mermaid", "", exitBadInput, "--html needs a value"},
 		{"run lesson-09-finalizer-race --mermaid", "", exitPassed, `why pv/disk: pv/disk`},
-		{"run -", "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: a}, provisioner: a.b}", exitUndecided, "the driver a.b, for which a mock stands in"},
+		{"run -", "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: a}, provisioner: a.b}", exitUndecided, "the driver a.b, which is replaced by a mock"},
 		{"why pvc/data", "", exitBadInput, "csisim play FILE"},
 		{"help nope", "", exitBadInput, `unknown command "nope"`},
 		{"completion bsh", "", exitBadInput, `unknown command "bsh"`},

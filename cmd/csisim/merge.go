@@ -19,9 +19,9 @@ func mergeCommand() *cobra.Command {
 	var asJSON, verbose bool
 	command := &cobra.Command{
 		Use:   "merge REPORT...",
-		Short: "Join the reports of a search's shards",
-		Long: "Join the reports that \"csisim explore --json\" printed for the shards of a search, or for\n" +
-			"several seeds. The exit status is that of the whole; a missing shard leaves it undecided.",
+		Short: "Combine the reports of a search's shards",
+		Long: "Combine the reports that \"csisim explore --json\" printed for the shards of a search, or for\n" +
+			"several seeds. The exit status is the verdict on all of them. If a shard is missing, it is undecided.",
 		Example: "  csisim explore lifecycle --shard 0/2 --json > shard-0.json\n" +
 			"  csisim explore lifecycle --shard 1/2 --json > shard-1.json\n  csisim merge shard-*.json",
 		RunE: func(command *cobra.Command, files []string) error {

@@ -27,7 +27,7 @@ func playCommand() *cobra.Command {
 		Short: "Drive the cluster from a prompt, a step at a time",
 		Long: "Drive the cluster from a prompt that takes script commands. Choose among the waiting steps, go back\n" +
 			"with undo, and save what you did as a script. \"help\" at the prompt lists the commands.\n\n" +
-			"A script's lines are there to be stepped through with next. Bare manifests are applied but not settled.\n" +
+			"Given a script, step through its commands with \"next\". Given manifests, they are applied, and nothing else has run yet.\n" +
 			"Without a terminal, commands are read from standard input, and the first error sets the exit status.",
 		Example:   "  csisim play\n  csisim play leak\n  csisim play claim.yaml\n  printf 'settle\\nget pvc,pv\\n' | csisim play claim.yaml",
 		ValidArgs: script.Bundled(),

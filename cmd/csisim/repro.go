@@ -26,8 +26,8 @@ func reproCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "repro LOG... --out FILE",
 		Short: "Turn a provisioner's or an attacher's log into a script",
-		Long: "Read the logs of a provisioner, an attacher or both, and write a script under which the sidecars\n" +
-			"say the same things. Logs are best taken at -v=5. They may be klog text or JSON, with the prefixes\n" +
+		Long: "Read the logs of a provisioner, an attacher or both, and write a script that makes csisim's sidecars\n" +
+			"log the same messages. Collect the logs at -v=5 if you can. They may be klog text or JSON, with the prefixes\n" +
 			"of kubectl or a container runtime, or gzipped; - is standard input.\n\n" +
 			"Exit status: 1 if the run has a finding that is not a known bug; else 3 if under 90% of the log matched.",
 		Example: "  csisim repro pod.log --out pod.txtar\n" +
@@ -68,7 +68,7 @@ func reproCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&out, "out", "", "write the script to `FILE`")
 	command.Flags().BoolVar(&guard.Force, "force", false, forceUsage)
-	command.Flags().StringVar(&object, "object", "", "keep to the volume of the claim, PersistentVolume, attachment or volume id with this `NAME`")
+	command.Flags().StringVar(&object, "object", "", "follow only one volume; `NAME` is its PVC, PV, VolumeAttachment or volume id")
 	return command
 }
 
@@ -83,7 +83,7 @@ func tellReproduction(w io.Writer, found *repro.Result, file string) error {
 	share := 100 * found.Matched / found.Total
 	fmt.Fprintf(&text, "Matched %d of %d flow messages in order (%d%%), after %d runs.\n", found.Matched, found.Total, share, found.Runs)
 	if found.Extra > 0 {
-		fmt.Fprintf(&text, "Between them the run says %d that the log does not.\n", found.Extra)
+		fmt.Fprintf(&text, "The run also logs %d that are not in your log.\n", found.Extra)
 	}
 	missed := found.Missed
 	if len(missed) > mostMissed {
@@ -98,14 +98,14 @@ func tellReproduction(w io.Writer, found *repro.Result, file string) error {
 			findings = append(findings, finding.String())
 		}
 	}
-	section("Findings in the run, which goes on to rest after the log ends", findings)
+	section("Findings in the run, which continues after the log ends until the cluster is at rest", findings)
 	fmt.Fprintf(&text, "\nRepeat: csisim run %s\n", shellWord(file))
 	_, err := io.WriteString(w, text.String())
 	switch {
 	case slices.ContainsFunc(found.Findings, func(f trace.Finding) bool { return f.Fails(false) }):
 		return errors.Join(exitError{errors.New("csisim: the run has a finding"), exitFailed}, err)
 	case share < goodShare:
-		return errors.Join(exitError{fmt.Errorf("csisim: less than %d%% of the log matched, so the script may tell another story", goodShare), exitUndecided}, err)
+		return errors.Join(exitError{fmt.Errorf("csisim: less than %d%% of the log matched, so the script may not reproduce what happened", goodShare), exitUndecided}, err)
 	}
 	return err
 }

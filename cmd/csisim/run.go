@@ -30,10 +30,10 @@ func runCommand() *cobra.Command {
 	flags := runFlags{endpoint: endpointFlags{config: endpoint.Config{LogVolumes: true}}}
 	command := &cobra.Command{
 		Use:   "run NAME|FILE...",
-		Short: "Run a scenario once and tell its story",
-		Long: "Run a scenario once and tell its story.\n\n" +
-			"NAME is a bundled scenario. FILE is a script (see \"csisim help script\"), or manifests to apply\n" +
-			"and settle: files, folders, or - for standard input.",
+		Short: "Run a scenario once and print what happens",
+		Long: "Run a scenario once and print what happens.\n\n" +
+			"NAME is a bundled scenario. FILE is a script (see \"csisim help script\"), or manifests to apply.\n" +
+			"Manifests can be files, folders, or - for standard input.",
 		Example: "  csisim run detach\n  csisim run detach --logs attacher\n  csisim run detach --html detach.html\n" +
 			"  csisim run claim.yaml --seed 7 --trace run.jsonl\n" +
 			"  csisim run lifecycle --endpoint unix:///tmp/csi.sock --class class.yaml",
@@ -72,13 +72,13 @@ func runCommand() *cobra.Command {
 			return err
 		},
 	}
-	command.Flags().Uint64Var(&flags.seed, "seed", 0, "order the steps at random from seed `N`, not oldest first")
-	command.Flags().StringVar(&flags.trace, "trace", "", "write the trace to `FILE` as JSON Lines, a step a line")
-	command.Flags().StringVar(&flags.html, "html", "", "write a timeline to `FILE`: one page to step through in a browser")
+	command.Flags().Uint64Var(&flags.seed, "seed", 0, "take steps in a random order from seed `N`; by default the oldest goes first")
+	command.Flags().StringVar(&flags.trace, "trace", "", "write the trace to `FILE` as JSON Lines, one step per line")
+	command.Flags().StringVar(&flags.html, "html", "", "write a timeline to `FILE`, which you can step through in a browser")
 	command.Flags().BoolVar(&flags.mermaid, "mermaid", false, "print the story as a Mermaid diagram, to paste into an issue")
 	command.Flags().StringVar(&flags.logs, "logs", "", "print only this `PROCESS`'s log, as klog text at -v=5")
 	command.Flags().BoolVar(&flags.strict, "strict", false, "fail on known bugs, warnings and expected findings too")
-	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also tell watch deliveries, reads, idle time and each known bug")
+	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also print watch events, reads, idle time and each known bug")
 	command.Flags().BoolVar(&flags.guard.Force, "force", false, forceUsage)
 	flags.endpoint.define(command.Flags())
 	return command
@@ -131,7 +131,7 @@ func (f runFlags) check() error {
 	case f.html != "" && f.trace != "" && output.SameFile(f.html, f.trace):
 		return fmt.Errorf("--html and --trace both name %s", f.html)
 	case f.mermaid && (f.logs != "" || f.verbose):
-		return errors.New("--mermaid prints only the story's diagram, so it goes with neither --logs nor --verbose")
+		return errors.New("--mermaid prints only a diagram, so it cannot be combined with --logs or --verbose")
 	}
 	return errors.Join(f.guard.Check("--trace", f.trace, output.Trace), f.guard.Check("--html", f.html, output.Page))
 }

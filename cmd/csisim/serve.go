@@ -29,10 +29,10 @@ func serveCommand() *cobra.Command {
 	flags := serveFlags{driver: endpointFlags{config: endpoint.Config{LogVolumes: true}}}
 	command := &cobra.Command{
 		Use:   "serve --kubeconfig FILE [NAME|FILE...]",
-		Short: "Serve the cluster to kubectl, and tell its story as it happens",
-		Long: "Serve the cluster on loopback, and tell its story as it happens.\n\n" +
-			"The kubeconfig appears once the cluster is ready, and goes when it stops. A scenario, as for\n" +
-			"\"csisim run\", runs first; its holds, faults and crashes stay in force.",
+		Short: "Serve the simulated cluster to kubectl, and print what happens",
+		Long: "Serve the simulated cluster on loopback, and print what happens in it.\n\n" +
+			"The kubeconfig appears once the cluster is ready, and is removed when it stops. If you give a scenario, as for\n" +
+			"\"csisim run\", it runs first. Its holds and faults stay active, and what it crashed stays down.",
 		Example:   "  csisim serve --kubeconfig sim.yaml\n  kubectl --kubeconfig sim.yaml apply -f claim.yaml",
 		ValidArgs: script.Bundled(),
 		RunE: func(command *cobra.Command, arguments []string) error {
@@ -62,7 +62,7 @@ func serveCommand() *cobra.Command {
 	command.Flags().StringVar(&flags.kubeconfig, "kubeconfig", "", "write the address and credentials to `FILE`")
 	command.Flags().BoolVar(&flags.bare, "bare", false, "serve the API server alone, with no nodes or controllers")
 	command.Flags().Float64Var(&flags.speed, "speed", 1, "run virtual time `X` times as fast as the wall clock")
-	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also tell watch deliveries, reads and idle time")
+	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also print watch events, reads and idle time")
 	command.Flags().BoolVar(&flags.guard.Force, "force", false, forceUsage)
 	flags.driver.define(command.Flags())
 	return command
@@ -88,17 +88,17 @@ func (f serveFlags) serve(command *cobra.Command, config serve.Config) (err erro
 	// A second signal kills, should the first not be enough.
 	context.AfterFunc(ctx, stop)
 
-	endpoint, err := listen()
+	port, err := listen()
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, removeKubeconfig(f.kubeconfig, endpoint), endpoint.close()) }()
+	defer func() { err = errors.Join(err, removeKubeconfig(f.kubeconfig, port), port.close()) }()
 	config.Ready = func(api http.Handler) error {
-		endpoint.serve(api, stop)
-		if err := writeKubeconfig(f.guard, f.kubeconfig, endpoint); err != nil {
+		port.serve(api, stop)
+		if err := writeKubeconfig(f.guard, f.kubeconfig, port); err != nil {
 			return err
 		}
-		_, err := fmt.Fprintf(config.Story, "Serving on %s until Ctrl-C. Try: kubectl --kubeconfig %s get namespaces,nodes\n", endpoint.url(), f.kubeconfig)
+		_, err := fmt.Fprintf(config.Story, "Serving on %s until Ctrl-C. Try: kubectl --kubeconfig %s get namespaces,nodes\n", port.url(), f.kubeconfig)
 		return err
 	}
 	if !f.bare {

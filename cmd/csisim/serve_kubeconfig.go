@@ -31,7 +31,7 @@ contexts:
     user: csisim
 `
 
-func writeKubeconfig(guard output.Guard, path string, e *endpoint) error {
+func writeKubeconfig(guard output.Guard, path string, e *apiPort) error {
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: e.certificate.Certificate[0]})
 	return guard.Write(path, output.Kubeconfig, func(w io.Writer) error {
 		_, err := fmt.Fprintf(w, kubeconfigBody, e.url(), base64.StdEncoding.EncodeToString(authority), e.token)
@@ -41,7 +41,7 @@ func writeKubeconfig(guard output.Guard, path string, e *endpoint) error {
 
 // removeKubeconfig leaves a file that has since been edited, and may hold another cluster's
 // credentials, or that another serve has taken over.
-func removeKubeconfig(path string, e *endpoint) error {
+func removeKubeconfig(path string, e *apiPort) error {
 	if !output.Kubeconfig.Unedited(path) {
 		return nil
 	}

@@ -24,11 +24,11 @@ func suiteCommand() *cobra.Command {
 	var flags suiteFlags
 	command := &cobra.Command{
 		Use:   "suite [FILE]",
-		Short: "Take a driver through every stock workload, with faults",
-		Long: "Take a driver through every stock workload that it has the capabilities for: once each, and then\n" +
-			"in different orders and with faults. Print a verdict for each check.\n\n" +
-			"The driver is the one at --endpoint, or else a mock. FILE sets it up: manifests with its\n" +
-			"StorageClass, its Secrets and perhaps a claim for the workloads to copy, or a script.",
+		Short: "Test a driver with the built-in workloads and injected faults",
+		Long: "Test a driver with every built-in workload that its capabilities allow. Each runs once, and then\n" +
+			"in different orders and with faults. The output has a result for each check.\n\n" +
+			"The driver is the one at --endpoint, or else a mock. FILE is a setup script, or manifests with the driver's\n" +
+			"StorageClass and Secrets. If they include a PVC, the workloads copy its size and modes.",
 		Example: "  csisim suite --endpoint unix:///tmp/csi.sock --class class.yaml --junit csisim.xml\n" +
 			"  echo 'driver --no-attach' | csisim suite -",
 		Args: atMost(1),
@@ -57,7 +57,7 @@ func suiteCommand() *cobra.Command {
 	set.BoolVar(&c.Strict, "strict", false, strictUsage)
 	set.StringVar(&c.Out, "out", defaultOut, outUsage)
 	set.StringVar(&flags.junit, "junit", "", "write the verdicts to `FILE` as JUnit XML")
-	set.StringSliceVar(&flags.skip, "skip", nil, "leave out the workloads `NAMES`; snapshot also covers snapshot-retry and the like")
+	set.StringSliceVar(&flags.skip, "skip", nil, "skip the workloads `NAMES`; a name such as snapshot also covers snapshot-retry")
 	set.BoolVar(&flags.guard.Force, "force", false, forceUsage)
 	set.BoolVarP(&flags.verbose, "verbose", "v", false, knownUsage)
 	flags.endpoint.define(set)

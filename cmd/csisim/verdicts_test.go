@@ -53,7 +53,7 @@ func TestVerdicts(t *testing.T) {
 
 		// The simulated cluster, not the manifests, may be why these are not ready.
 		{"run no-class.yaml", "", exitUndecided, `no default StorageClass`},
-		{"run job.yaml", "", exitUndecided, `(?s)Job objects, on which nothing here acts.*UNDECIDED: pvc/export`},
+		{"run job.yaml", "", exitUndecided, `(?s)Job objects, which no simulated controller handles.*UNDECIDED: pvc/export`},
 		{"run -", lateClaim + podWith("web", "") + "{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {template: {spec: {" + podSpec + "}}}}",
 			exitUndecided, `the pods of this Job would use storage`},
 		{"suite - --runs 1 --out=", strings.ReplaceAll(lateClass, "mock.csi.io", "disk.example.com"), exitUndecided, `tested a mock, and not disk.example.com`},
@@ -69,7 +69,7 @@ func TestVerdicts(t *testing.T) {
 		{"run -", "apply typo.yaml\nsettle\nexpect phase pvc/data Pending\n", exitPassed, `PASS`},
 		{"run dump.json", "", exitUndecided, `a dump is explained, not judged`},
 		{"run -", "apply dump.json\nsettle\n", exitUndecided, `a dump is explained, not judged`},
-		{"run quota.yaml", "", exitPassed, `Not simulated:\n(  .*\n)*  ResourceQuota objects, on which nothing here acts\nPASS`},
+		{"run quota.yaml", "", exitPassed, `Not simulated:\n(  .*\n)*  ResourceQuota objects, which no simulated controller handles\nPASS`},
 		{"run spread.yaml --mermaid", "", exitPassed, `Not simulated:\n(  .*\n)*  StatefulSet spec.template.spec.topologySpreadConstraints\n`},
 
 		{"explore - --runs 3", lateClaim, exitUndecided, `No run exercised a volume`},

@@ -41,7 +41,7 @@ func TestText(t *testing.T) {
   Repeat: again volume-leak
 
 warning hot-loop: retries (blame: attacher; 2 runs, first in run 1)
-Known upstream bugs, which fail nothing: deletes-twice. For details add -v, or in Go read Findings.
+Known upstream bugs, which do not fail the run: deletes-twice. For details add -v, or in Go read Findings.
 
 Faults fired: CSI reply lost 4, crash 2
 CSI calls served:

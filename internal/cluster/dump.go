@@ -80,14 +80,14 @@ func (c *Cluster) loadDump(objects []manifest.Object) (rest []manifest.Object) {
 	}
 	switch file := objects[0].File; {
 	case c.host.IsRemote():
-		c.rejectAt(file, "a dump cannot go with a driver on a socket, which would be told to detach and delete the dump's real volumes")
+		c.rejectAt(file, "a dump cannot be used with a driver on a socket, which would be told to detach and delete the dump's real volumes")
 	case c.started:
 		c.World.Note("warning", file+": the cluster has started, so these are new objects without their status; to load a dump as it is, apply it first")
 		return objects
 	case c.Caller() != PlainScenario:
 		c.rejectAt(file, noSearchInDump)
 	case c.dump == nil:
-		c.NoteUnsimulated("what happened before the dump, without which the built-in checks judge nothing")
+		c.NoteUnsimulated("the history before the dump, which the built-in checks need")
 		c.dump = &dump{Dump: why.Dump{Kinds: map[string]bool{}, Namespaces: map[string]bool{}}}
 	}
 	objects = slices.Clone(objects)

@@ -84,7 +84,7 @@ func (c *Cluster) wasCalled(d *Driver, called map[string]bool) bool {
 // Unexercised says why a run in which nothing went wrong is still no pass, if it is not.
 func (c *Cluster) Unexercised() error {
 	if c.dump != nil && !c.asserted {
-		return errors.New("a dump is explained, not judged: the checks need a cluster's history")
+		return errors.New("csisim can explain a dump but cannot check it, because the checks need the cluster's history")
 	}
 	if len(c.doubts) > 0 {
 		return errors.New(strings.Join(c.doubts, "\n"))
@@ -95,7 +95,7 @@ func (c *Cluster) Unexercised() error {
 		// A saved failure is cut down to what went wrong, which may come before any volume.
 		case counts[what] > 0 || c.SavedWith != "":
 		case what == anyVolume:
-			return errors.New("nothing was tested: no claim was bound, no driver was called for a volume, and nothing was expected")
+			return errors.New("nothing was tested: no PVC was bound, no driver was called for a volume, and nothing was expected")
 		default:
 			return fmt.Errorf("nothing in this run exercised %s", what)
 		}

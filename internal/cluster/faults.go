@@ -83,7 +83,7 @@ func (c *Cluster) Release(step string) {
 				set = append(set, rule.Selector.String())
 			}
 		}
-		c.Rejectf("no hold or fault on %q is in force%s", selector, suggest.DidYouMean(selector.String(), set))
+		c.Rejectf("no hold or fault on %q is active%s", selector, suggest.DidYouMean(selector.String(), set))
 	}
 	c.World.Note("release", selector.String())
 }

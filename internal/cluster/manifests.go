@@ -133,7 +133,7 @@ func (c *Cluster) installMocksFor(objects []runtime.Object) {
 			})
 			c.Mock(config)
 			if name != DefaultMock {
-				c.NoteUnsimulated("the driver " + name + ", for which a mock stands in")
+				c.NoteUnsimulated("the driver " + name + ", which is replaced by a mock")
 			}
 		}
 	}

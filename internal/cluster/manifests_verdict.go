@@ -93,7 +93,7 @@ func (c *Cluster) doubtsAbout(unready []unreadyObject) (doubts []string) {
 	for _, object := range c.manifests {
 		if unsimulated.Kind(object.Object) != "" && unsimulated.HasPodTemplate(object.Object) {
 			kind := object.GetObjectKind().GroupVersionKind().Kind
-			doubts = append(doubts, fmt.Sprintf("%s:%d: the pods of this %s would use storage, and none is made here.", object.File, object.Line, kind))
+			doubts = append(doubts, fmt.Sprintf("%s:%d: the pods of this %s would use storage, but csisim does not create them.", object.File, object.Line, kind))
 		}
 		if node := PodSpecOf(object.Object).NodeName; node != "" && !slices.Contains(c.nodes, node) && !c.hasOwnNodes() {
 			doubts = append(doubts, fmt.Sprintf("%s:%d names the node %s, which the simulated cluster does not have.", object.File, object.Line, node))
@@ -267,7 +267,7 @@ func (c *Cluster) assumptionAboutPod(pod *corev1.Pod) string {
 	case pod.Spec.NodeName != "" && affinity.PodAffinity != nil:
 		return "pod affinity is not simulated"
 	case pod.Spec.NodeName != "" && slices.ContainsFunc(claims, c.hasStandIn):
-		return "a mock stands in for its driver, and attaches and places volumes in its own way"
+		return "its driver is replaced by a mock, which may attach and place volumes differently"
 	}
 	return ""
 }

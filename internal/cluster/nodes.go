@@ -156,7 +156,7 @@ func (c *Cluster) powerOn(name string) {
 	}
 }
 
-// DeleteNode destroys a machine, which frees its disks, and deletes its Node. To delete
+// DeleteNode destroys a machine, which detaches its volumes, and deletes its Node. To delete
 // only the object, use Delete.
 func (c *Cluster) DeleteNode(name string) { c.actOnNode("delete", name, c.destroyNode) }
 

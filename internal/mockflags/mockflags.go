@@ -24,7 +24,7 @@ type Mock struct {
 // of them, if there is one, is the driver's name.
 func Define(flags *pflag.FlagSet) (read func(arguments []string) (Mock, error)) {
 	var given driver.MockConfig
-	bugName := flags.String("bug", "", "give the driver this real driver's bug, by `NAME`")
+	bugName := flags.String("bug", "", "give the mock the real driver's bug that is called `NAME`")
 	parsers := make([]func() error, len(settings))
 	for i, s := range settings {
 		parsers[i] = s.define(flags, &given)

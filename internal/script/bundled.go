@@ -37,5 +37,5 @@ func suggestBundled(name string) string {
 			return fmt.Sprintf(" (did you mean %q?)", whole)
 		}
 	}
-	return cmp.Or(suggest.DidYouMean(name, Bundled()), `; "csisim list" names those`)
+	return cmp.Or(suggest.DidYouMean(name, Bundled()), `; "csisim list" shows the bundled ones`)
 }

@@ -37,11 +37,11 @@ type expectation struct {
 var expectations = []expectation{
 	{"exists OBJECT", "The object exists.", cluster.State,
 		func(c *cluster.Cluster, a []string) bool { return assertions.Exists(c, a[0]) }},
-	{"gone OBJECT", "The object existed and no longer does; for a bare kind, there is none.", cluster.State,
+	{"gone OBJECT", "The object existed and no longer does. If you give only a kind, no object of that kind exists.", cluster.State,
 		func(c *cluster.Cluster, a []string) bool { return assertions.Gone(c, a[0]) }},
 	{"terminating OBJECT", "The object is deleted but still there.", cluster.State,
 		func(c *cluster.Cluster, a []string) bool { return assertions.Terminating(c, a[0]) }},
-	{"count OBJECT COUNT", "So many objects of the kind, or matching the wildcard, exist.", cluster.State,
+	{"count OBJECT COUNT", "Exactly COUNT objects of the kind, or that match the wildcard, exist.", cluster.State,
 		func(c *cluster.Cluster, a []string) bool { return assertions.Count(c, a[0], count(a[1])) }},
 	{"bound CLAIM", "The claim and a volume are bound to each other.", cluster.State,
 		func(c *cluster.Cluster, a []string) bool {
@@ -63,7 +63,7 @@ var expectations = []expectation{
 		func(c *cluster.Cluster, a []string) bool {
 			return assertions.NoEvent(c, a[0], a[1], strings.Join(a[2:], ""))
 		}},
-	{"called METHOD COUNT", "The CSI method was called so many times.", cluster.History,
+	{"called METHOD COUNT", "The CSI method was called exactly COUNT times.", cluster.History,
 		func(c *cluster.Cluster, a []string) bool { return assertions.Called(c, a[0], count(a[1])) }},
 	{"happened STEP", "Such a step was taken.", cluster.History,
 		func(c *cluster.Cluster, a []string) bool { return assertions.Happened(c, steps(c, a)[0]) }},
@@ -77,7 +77,7 @@ var expectations = []expectation{
 		func(c *cluster.Cluster, a []string) bool { return assertions.Logged(c, a[0], a[1:]...) }},
 	{"no-log PROCESS REGEXP...", "The process logged no matching line.", cluster.Absence,
 		func(c *cluster.Cluster, a []string) bool { return assertions.NotLogged(c, a[0], a[1:]...) }},
-	{"finding CHECK", "When the run is over, the check has a finding, which then does not fail it.", cluster.State,
+	{"finding CHECK", "The check has a finding when the run is over. That finding then does not fail the run.", cluster.State,
 		func(c *cluster.Cluster, a []string) bool {
 			c.ExpectFinding(a[0])
 			return true

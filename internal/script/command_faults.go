@@ -12,15 +12,15 @@ import (
 
 var faultCommands = []command{{
 	name: "hold", arguments: "STEP", min: 2, max: 3, method: "`Hold`",
-	help: "Keeps back every such step until `release`; `step STEP` lets one through. " +
-		"Holding a watch event holds the later ones of that watch too. A hold that never catches a step is an error.",
+	help: "Keeps every matching step waiting until `release`; `step STEP` lets one through. " +
+		"Holding a watch event holds the later ones of that watch too. A hold that never matches a step is an error.",
 	define: func(flags *pflag.FlagSet) compiler {
 		skip, times := defineCounts(flags, 0)
 		return defineStep(flags, func(c *cluster.Cluster, step string) { c.Hold(step, cluster.Counts{Skip: *skip, Times: *times}) })
 	},
 }, {
 	name: "fail", arguments: "STEP", min: 2, max: 3, method: "`Fail`", strip: stripFail,
-	help: "Makes the next such step fail: a request before its effect, a reply after it. A fault that never fires is an error.",
+	help: "Makes the next matching step fail. A failed request has no effect. With `--reply`, the request takes effect but the caller gets an error. A fault that never fires is an error.",
 	define: func(flags *pflag.FlagSet) compiler {
 		code := flags.String("code", "", "a gRPC code (default Unavailable); for the API InternalError (the default), Timeout, "+
 			"ServiceUnavailable, TooManyRequests, Forbidden or Conflict; for a watch Expired (the default) or Closed")
@@ -32,7 +32,7 @@ var faultCommands = []command{{
 	},
 }, {
 	name: "release", arguments: "[STEP]", max: 3, method: "`Release`",
-	help:   "Ends the holds and faults that were set with these same words, or with none all of them.",
+	help:   "Ends the holds and faults that were set with exactly this STEP. Without a STEP, it ends all of them.",
 	define: func(flags *pflag.FlagSet) compiler { return defineStep(flags, (*cluster.Cluster).Release) },
 }, {
 	name: "crash", arguments: "PROCESS", min: 1, max: 1, method: "`Crash`", noteOutage: Outages.crash,
@@ -49,17 +49,17 @@ var faultCommands = []command{{
 	define: simply(func(c *cluster.Cluster, words []string) { c.Freeze(words[0]) }),
 }, {
 	name: "thaw", arguments: "PROCESS", min: 1, max: 1, method: "`Thaw`", noteOutage: Outages.thaw,
-	help:   "Lets a frozen process go on from where it was.",
+	help:   "Resumes a frozen process.",
 	define: simply(func(c *cluster.Cluster, words []string) { c.Thaw(words[0]) }),
 }}
 
 func defineCounts(flags *pflag.FlagSet, usualTimes int) (skip, times *int) {
-	return flags.Int("skip", 0, "let this many pass first"), flags.Int("times", usualTimes, "apply to this many; 0 is all")
+	return flags.Int("skip", 0, "let this many matching steps through first"), flags.Int("times", usualTimes, "apply to this many matching steps; 0 means all")
 }
 
 // defineStep is for a command whose arguments name a step, or are absent.
 func defineStep(flags *pflag.FlagSet, run func(c *cluster.Cluster, step string)) compiler {
-	reply := flags.Bool("reply", false, "the reply, not the request")
+	reply := flags.Bool("reply", false, "match the reply in place of the request")
 	return func(_ *Script, words []string) (cluster.Scenario, error) {
 		step := strings.Join(words, " ")
 		if *reply {

@@ -18,8 +18,8 @@ import (
 var nodeCommands = []command{{
 	name: "node", arguments: "add|stop|start|restart|delete|replace NAME", min: 2, max: 2, noteOutage: Outages.node,
 	method: "`AddNode`, `StopNode`, `StartNode`, `DeleteNode`",
-	help: "Acts on a machine. `stop` cuts its power: kubelet, plugins, containers and mounts are gone, its disks stay attached, " +
-		"and the control plane notices after 50 seconds. `delete` destroys it, which frees its disks, and deletes its Node. " +
+	help: "Acts on a machine. `stop` cuts its power: kubelet, plugins, containers and mounts are gone, its volumes stay attached, " +
+		"and the control plane notices after 50 seconds. `delete` destroys it, which detaches its volumes, and deletes its Node. " +
 		"`restart` is stop and start; `replace` is delete and add.",
 	define: func(*pflag.FlagSet) compiler { return compileNode },
 }, {

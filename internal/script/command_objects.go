@@ -31,7 +31,7 @@ var objectCommands = []command{{
 	},
 }, {
 	name: "delete", arguments: "OBJECT...", max: many, method: "`Delete`, `DeleteFile`", files: filesInFlag,
-	help:   "Deletes objects. Unlike kubectl, it does not wait for them to go.",
+	help:   "Deletes objects. Unlike kubectl, it does not wait until they are removed.",
 	define: defineDelete,
 }, {
 	name: "patch", arguments: "OBJECT -p PATCH", min: 1, max: 2, method: "`Patch`", strip: stripPatch,
@@ -40,7 +40,7 @@ var objectCommands = []command{{
 		read := defineReferences(flags)
 		patch := flags.StringP("patch", "p", "", "the patch")
 		kind := flags.String("type", "strategic", "strategic, merge or json")
-		subresource := flags.String("subresource", "", "status, to change that")
+		subresource := flags.String("subresource", "", "set to status to patch the status")
 		return func(_ *Script, arguments []string) (cluster.Scenario, error) {
 			references, err := read(arguments)
 			patchType, ok := cluster.PatchTypes[*kind]

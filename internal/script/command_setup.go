@@ -17,7 +17,7 @@ var setupCommands = []command{{
 }, {
 	name: "driver", arguments: "[NAME]", max: 1, method: "`Mock` or `Faulty`, and `Configure` on the result",
 	help: "Installs a mock driver with its sidecars, in place of the default mock.csi.io. " +
-		"The processes of a second driver start with its name, as in `other.csi.io/attacher`. " +
+		"The process names of a second driver have its name as a prefix, as in `other.csi.io/attacher`. " +
 		"For a driver that is already installed, it changes the given settings. " +
 		"[Driver bugs](driver-bugs.md) lists the names for `--bug`.",
 	define: defineDriver,

@@ -10,8 +10,8 @@ import (
 
 var getCommand = command{
 	name: "get", arguments: "OBJECT...", min: 1, max: many, method: "`Show`", readOnly: true,
-	help: "Puts kubectl's table of objects into the story. Commas join kinds, as in `get pvc,pv`. As with kubectl, `all` is pods, services and workloads. " +
-		"An object that is missing is told, and is no error.",
+	help: "Prints a table of objects in the story, as kubectl get does. Commas join kinds, as in `get pvc,pv`. As with kubectl, `all` is pods, services and workloads. " +
+		"A missing object is reported, but is not an error.",
 	define: func(flags *pflag.FlagSet) compiler {
 		read := defineQuery(flags)
 		output := flags.StringP("output", "o", "", "wide or yaml")
@@ -24,7 +24,7 @@ var getCommand = command{
 
 var describeCommand = command{
 	name: "describe", arguments: "OBJECT...", min: 1, max: many, method: "`Describe`", readOnly: true,
-	help: "Puts objects and their Events into the story, as kubectl describe shows them.",
+	help: "Prints objects and their Events in the story, as kubectl describe does.",
 	define: func(flags *pflag.FlagSet) compiler {
 		read := defineQuery(flags)
 		return func(_ *Script, arguments []string) (cluster.Scenario, error) {
@@ -47,7 +47,7 @@ func defineQuery(flags *pflag.FlagSet) func([]string) (cluster.Query, error) {
 
 var whyCommand = command{
 	name: "why", arguments: "OBJECT...", min: 1, max: many, method: "`Why`", readOnly: true,
-	help: "Puts into the story the [chain of causes](why.md) that keeps an object where it is. It takes no step.",
+	help: "Prints in the story the [chain of causes](why.md) that explains what an object is waiting for. It does not advance the cluster.",
 	define: func(flags *pflag.FlagSet) compiler {
 		read := defineReferences(flags)
 		return func(_ *Script, arguments []string) (cluster.Scenario, error) {

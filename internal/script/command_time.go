@@ -15,12 +15,12 @@ import (
 
 var timeCommands = []command{{
 	name: "settle", method: "`Settle`",
-	help: "Runs until only held steps, resyncs and retries that fail the same way remain, and names what is still retrying. " +
+	help: "Runs the cluster until nothing is left but held steps, resyncs, and retries that keep failing in the same way. It lists those retries. " +
 		"It moves the clock by at most 30 minutes, and never lets a held call time out.",
 	define: simply(func(c *cluster.Cluster, _ []string) { c.Settle() }),
 }, {
 	name: "advance", arguments: "DURATION", min: 1, max: 1, raw: true, method: "`Advance`",
-	help: "Moves the clock by a span such as `10s` or `6m`, taking steps as they come.",
+	help: "Runs the cluster for a length of virtual time, such as `10s` or `6m`.",
 	define: func(*pflag.FlagSet) compiler {
 		return func(_ *Script, arguments []string) (cluster.Scenario, error) {
 			span, err := parseDuration(arguments[0])
@@ -29,15 +29,15 @@ var timeCommands = []command{{
 	},
 }, {
 	name: "step", arguments: "[COUNT|STEP]", max: 3, method: "`Step`, `Take`",
-	help:   "Takes the next step, or that many. With a STEP, takes the oldest such step that is waiting, even if it is held.",
+	help:   "Takes the next step, or that many. With a STEP, takes the oldest waiting step that matches, even if it is held.",
 	define: defineStepCommand,
 }, {
 	name: "until", arguments: "STEP", min: 2, max: 3, method: "`Until`",
-	help:   "Runs up to and including the next such step.",
+	help:   "Runs the cluster until it has taken the next step that matches.",
 	define: func(flags *pflag.FlagSet) compiler { return defineStep(flags, (*cluster.Cluster).Until) },
 }, {
 	name: "wait", arguments: "OBJECT... --for=CONDITION", min: 1, max: many, method: "`Wait`", strip: stripWait,
-	help:   "Runs until objects are in a state, and fails if they are not in time.",
+	help:   "Runs the cluster until the objects meet a condition, and fails if that takes longer than the timeout.",
 	define: defineWait,
 }}
 
@@ -51,7 +51,7 @@ func parseDuration(text string) (time.Duration, error) {
 
 func defineStepCommand(flags *pflag.FlagSet) compiler {
 	take := defineStep(flags, (*cluster.Cluster).Take)
-	all := flags.Bool("all", false, "take steps until none is free; unlike settle, wait for no timer")
+	all := flags.Bool("all", false, "take every step that is not held; unlike settle, do not wait for timers")
 	return func(s *Script, arguments []string) (cluster.Scenario, error) {
 		if *all && len(arguments) > 0 {
 			return nil, errors.New("step --all takes no arguments")
@@ -79,7 +79,7 @@ func defineStepCommand(flags *pflag.FlagSet) compiler {
 func defineWait(flags *pflag.FlagSet) compiler {
 	read := defineReferences(flags)
 	condition := flags.String("for", "", "create, delete, condition=TYPE[=STATUS] or jsonpath={PATH}=VALUE")
-	limit := flags.Duration("timeout", cluster.DefaultWaitLimit, "the most virtual time to wait")
+	limit := flags.Duration("timeout", cluster.DefaultWaitLimit, "how long to wait, in virtual time")
 	return func(_ *Script, arguments []string) (cluster.Scenario, error) {
 		references, err := read(arguments)
 		if err != nil {

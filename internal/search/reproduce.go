@@ -74,7 +74,7 @@ func (s *Search) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan s
 		saved.Scenario(c)
 	})
 	if !found {
-		return Reproduction{}, cmp.Or(run.Abandoned, errors.New("the saved script does not go wrong again"))
+		return Reproduction{}, cmp.Or(run.Abandoned, errors.New("the saved script does not reproduce the failure"))
 	}
 	return s.evidence(original, run, finding, commands)
 }

@@ -120,7 +120,7 @@ func (r *runner) Expect(expectation cluster.Expectation) {
 			happened = c.Poll("", check)
 		}
 		if came := c.RunUntil(searchedWaitLimit, happened); !came {
-			c.Abandonf("in this order, %s never came true", strings.Join(c.Place.Words, " "))
+			c.Abandonf("in this order of steps, %s never became true", strings.Join(c.Place.Words, " "))
 		}
 	// A fault may well cause an error Event or one more call, so an absence is judged only in runs without one.
 	case len(r.faults) == 0:

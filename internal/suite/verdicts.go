@@ -82,7 +82,7 @@ func (s *Suite) checkVerdict(check string, report *explore.Report) verdict {
 func (s *Suite) workloadVerdicts(report *explore.Report) (verdicts []verdict) {
 	found := s.survey()
 	for _, name := range slices.Sorted(slices.Values(workloadNames())) {
-		v := verdict{name: name, status: undecided, remark: "no run followed it to its end"}
+		v := verdict{name: name, status: undecided, remark: "no run completed it"}
 		switch runs := report.Exercised[exercisedKey(name)]; {
 		case found.blocked[name] != "":
 			v.remark = doubtAbout(name, found.blocked[name])
@@ -134,7 +134,7 @@ func (s *Suite) writeWorkloads(text *strings.Builder, report *explore.Report) {
 			leftOut[v.remark] = append(leftOut[v.remark], v.name)
 		}
 	}
-	fmt.Fprintf(text, "Workloads, with the runs that came to their end: %s\n", cmp.Or(strings.Join(ran, ", "), "none"))
+	fmt.Fprintf(text, "Workloads, with the number of runs that completed each: %s\n", cmp.Or(strings.Join(ran, ", "), "none"))
 	for _, reason := range sortedNames(leftOut) {
 		fmt.Fprintf(text, "Left out %s: %s\n", strings.Join(leftOut[reason], ", "), oneLine(reason))
 	}

@@ -46,7 +46,7 @@ func KnownBugs(names []string) string {
 	if len(names) > mostNamed {
 		list += fmt.Sprintf(" and %d more", len(names)-mostNamed)
 	}
-	return "Known upstream bugs, which fail nothing: " + list + ". For details add -v, or in Go read Findings."
+	return "Known upstream bugs, which do not fail the run: " + list + ". For details add -v, or in Go read Findings."
 }
 
 // NotSimulated lists what a run left out, an item a line. It is empty if nothing was.

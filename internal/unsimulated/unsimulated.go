@@ -42,7 +42,7 @@ func Kind(object runtime.Object) string {
 	}) {
 		return ""
 	}
-	return name + " objects, on which nothing here acts"
+	return name + " objects, which no simulated controller handles"
 }
 
 // Fields lists the fields that are set and have no effect, such as "Pod spec.affinity.podAffinity". The entries do

@@ -126,7 +126,7 @@ func frequency(f Finding) string {
 
 func problem(f Finding) string {
 	if f.File != "" {
-		return fmt.Sprintf("The script is all of run %d of seed %d, because %s", f.FirstRun, f.Seed, f.Problem)
+		return fmt.Sprintf("The script is the whole of run %d of seed %d, not shrunk, because %s", f.FirstRun, f.Seed, f.Problem)
 	}
 	return fmt.Sprintf("No script was saved for run %d of seed %d: %s", f.FirstRun, f.Seed, f.Problem)
 }
@@ -137,7 +137,7 @@ func (p *page) doubts(r *Report) {
 		if r.whole() {
 			p.line("FAIL the scenario expects a finding of %s, and no run had one", check)
 		} else {
-			p.line("The scenario expects a finding of %s. None of these runs had one, but they are not the whole campaign.", check)
+			p.line("The scenario expects a finding of %s. None of these runs had one, but they are only part of the search.", check)
 		}
 	}
 	if r.UntilLog != "" && len(r.Findings) == 0 {
@@ -161,14 +161,14 @@ func (p *page) doubts(r *Report) {
 				commonest = reason
 			}
 		}
-		p.line("%d of %s could not follow the scenario. The commonest reason, in %d:", r.Inapplicable, several(r.Runs, "run"), r.Reasons[commonest])
+		p.line("%d of %s could not follow the scenario. The most common reason, in %d of them:", r.Inapplicable, several(r.Runs, "run"), r.Reasons[commonest])
 		p.indented(commonest)
 	}
 	if shard := r.missing(); shard != "" {
 		p.line("The report of shard %s is missing.", shard)
 	}
 	if r.Interrupted {
-		p.line("The campaign was interrupted.")
+		p.line("The search was interrupted.")
 	}
 	if r.Runs == 0 && !r.Interrupted {
 		p.line("No run was made.")

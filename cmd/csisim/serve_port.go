@@ -19,8 +19,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// endpoint is a loopback port with a certificate and a token that last for one run.
-type endpoint struct {
+// apiPort is a loopback port with a certificate and a token that last for one run.
+type apiPort struct {
 	listener    net.Listener
 	certificate tls.Certificate
 	token       string
@@ -29,7 +29,7 @@ type endpoint struct {
 	served chan error
 }
 
-func listen() (*endpoint, error) {
+func listen() (*apiPort, error) {
 	certificate, err := selfSigned()
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a certificate: %w", err)
@@ -38,7 +38,7 @@ func listen() (*endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &endpoint{listener: listener, certificate: certificate, token: rand.Text()}, nil
+	return &apiPort{listener: listener, certificate: certificate, token: rand.Text()}, nil
 }
 
 func selfSigned() (tls.Certificate, error) {
@@ -57,10 +57,10 @@ func selfSigned() (tls.Certificate, error) {
 	return tls.Certificate{Certificate: [][]byte{signed}, PrivateKey: key}, err
 }
 
-func (e *endpoint) url() string { return "https://" + e.listener.Addr().String() }
+func (e *apiPort) url() string { return "https://" + e.listener.Addr().String() }
 
 // serve answers in the background, and calls stopped if it no longer can.
-func (e *endpoint) serve(api http.Handler, stopped func()) {
+func (e *apiPort) serve(api http.Handler, stopped func()) {
 	e.server = &http.Server{
 		Handler:   e.authenticated(api),
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{e.certificate}, MinVersion: tls.VersionTLS12},
@@ -75,7 +75,7 @@ func (e *endpoint) serve(api http.Handler, stopped func()) {
 }
 
 // close drops every connection at once: a watch would never finish by itself.
-func (e *endpoint) close() error {
+func (e *apiPort) close() error {
 	if e.server == nil {
 		return e.listener.Close()
 	}
@@ -86,7 +86,7 @@ func (e *endpoint) close() error {
 	return nil
 }
 
-func (e *endpoint) authenticated(api http.Handler) http.Handler {
+func (e *apiPort) authenticated(api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		if strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(token), []byte(e.token)) == 1 {
