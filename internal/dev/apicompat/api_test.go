@@ -30,12 +30,17 @@ func TestTheGoAPIKeepsItsPromise(t *testing.T) {
 	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes}, module+"/...")
 	require.NoError(t, err)
 	require.Zero(t, packages.PrintErrors(loaded))
-	var public []*types.Package
-	now := &txtar.Archive{Comment: []byte("The exported Go API, as declarations for apidiff. \"make api\" adds to it.\n")}
+	byPath := map[string]*types.Package{}
 	for _, p := range loaded {
-		if p.Name != "main" && !strings.Contains(p.PkgPath, "/internal") && !strings.Contains(p.PkgPath, "/examples/") {
+		byPath[p.PkgPath] = p.Types
+	}
+	promised := promisedIn(byPath)
+	var public []*types.Package
+	now := &txtar.Archive{Comment: []byte("The promised Go API, as declarations for apidiff. \"make api\" adds to it.\n")}
+	for _, p := range slices.SortedFunc(slices.Values(loaded), func(a, b *packages.Package) int { return strings.Compare(a.PkgPath, b.PkgPath) }) {
+		if promised.covers(p.Types) {
 			public = append(public, p.Types)
-			now.Files = append(now.Files, txtar.File{Name: p.PkgPath, Data: declarations(t, p.Types)})
+			now.Files = append(now.Files, txtar.File{Name: p.PkgPath, Data: declarations(t, p.Types, promised)})
 		}
 	}
 	recorded, err := os.ReadFile(apiRecord)
@@ -48,8 +53,8 @@ func TestTheGoAPIKeepsItsPromise(t *testing.T) {
 	assert.Equal(t, string(recorded), string(txtar.Format(now)), `a new export is a promise: if it is meant, run "make api"`)
 
 	// The comparison itself must be able to fail.
-	for was, want := range map[string]string{"func Seeded(seed string)": "Seeded: changed", "func Gone()\nfunc Seeded(seed uint64)": "Gone: removed"} {
-		other := bytes.Replace(recorded, []byte("func Seeded(seed uint64)"), []byte(was), 1)
+	for was, want := range map[string]string{"func Seed(seed string)": "Seed: changed", "func Gone()\nfunc Seed(seed uint64)": "Gone: removed"} {
+		other := bytes.Replace(recorded, []byte("func Seed(seed uint64)"), []byte(was), 1)
 		assert.Contains(t, strings.Join(breaks(t, other, public), "\n"), want)
 	}
 }

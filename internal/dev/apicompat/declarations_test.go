@@ -17,17 +17,13 @@ import (
 // unnamed matches the names that the compiler gives to results without one.
 var unnamed = regexp.MustCompile(`#rv\d+ `)
 
-// declarations writes a package's exports as Go without bodies. Unlike apidiff's own export
+// declarations writes a package's promised names as Go without bodies. Unlike apidiff's own export
 // data, that can be reviewed, and holds no file paths.
-func declarations(t *testing.T, p *types.Package) []byte {
+func declarations(t *testing.T, p *types.Package, promised promise) []byte {
 	imports := map[string]string{}
 	qualify := func(other *types.Package) string {
 		if other == p {
 			return ""
-		}
-		// The engine shares its set of credentials with the packages built on it.
-		if p.Path() != module+"/sim" {
-			require.NotContains(t, other.Path(), module+"/internal", "%s exposes an internal type", p.Path())
 		}
 		name := other.Name()
 		if strings.HasPrefix(name, "v1") {
@@ -38,14 +34,8 @@ func declarations(t *testing.T, p *types.Package) []byte {
 	}
 	var body strings.Builder
 	for _, name := range p.Scope().Names() {
-		if object := p.Scope().Lookup(name); object.Exported() {
+		if object := p.Scope().Lookup(name); promised[object] {
 			declare(&body, object, qualify)
-		}
-	}
-	// A hidden type that a signature names needs only to exist.
-	for _, word := range slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`\*[a-z]\w*\)`).FindAllString(body.String(), -1)))) {
-		if _, hidden := p.Scope().Lookup(strings.Trim(word, "*)")).(*types.TypeName); hidden {
-			fmt.Fprintf(&body, "type %s struct{ _ func() }\n", strings.Trim(word, "*)"))
 		}
 	}
 	text := "package " + p.Name() + "\n"
@@ -80,6 +70,15 @@ func declare(to *strings.Builder, object types.Object, qualify types.Qualifier) 
 }
 
 func declareType(to *strings.Builder, object *types.TypeName, qualify types.Qualifier) {
+	if object.IsAlias() {
+		fmt.Fprintf(to, "type %s = %s\n", object.Name(), types.TypeString(object.Type().(*types.Alias).Rhs(), qualify))
+		return
+	}
+	if !object.Exported() {
+		// A hidden type that a signature names needs only to exist.
+		fmt.Fprintf(to, "type %s struct{ _ func() }\n", object.Name())
+		return
+	}
 	fields, isStruct := object.Type().Underlying().(*types.Struct)
 	if !isStruct {
 		fmt.Fprintln(to, types.ObjectString(object, qualify))
