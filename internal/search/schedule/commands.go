@@ -8,6 +8,7 @@ import (
 
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -60,9 +61,11 @@ func stepAllLine() line                { return line{Command: verbStep.with("--a
 func advanceLine(d time.Duration) line { return line{Command: verbAdvance.with(d.String())} }
 
 // selectorLine returns a command that names a step.
-func selectorLine(v verb, step trace.Selector) line { return line{Command: v.with(), selector: step} }
+func selectorLine(v verb, step tracedata.Selector) line {
+	return line{Command: v.with(), selector: step}
+}
 
-func failLine(step trace.Selector, failure trace.Failure) line {
+func failLine(step tracedata.Selector, failure trace.Failure) line {
 	arguments := []string{"--code", failure.Code}
 	// Keep the text of a driver's error if it came from a real log.
 	if text := failure.Message; step.Object.Kind == names.Volume && text != "" && !strings.Contains(text, "injected") {

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/csisim/csisim/internal/record"
-	"github.com/csisim/csisim/sim/trace"
+	"github.com/csisim/csisim/internal/tracedata"
 )
 
 // line is a command of the script that is being simplified.
@@ -12,7 +12,7 @@ type line struct {
 	record.Command
 	// selector is set for a command that names a step. It is kept out of Words, with skip and times, so that it can
 	// be changed without parsing.
-	selector    trace.Selector
+	selector    tracedata.Selector
 	skip, times int
 	byUser      bool
 }

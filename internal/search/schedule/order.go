@@ -3,6 +3,7 @@ package schedule
 import (
 	"math"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -89,7 +90,7 @@ func starvation(choices *sim.Choices) picker {
 	until, taken := map[stream]int{}, 0
 	odds := draw(choices, 6, 20, 60)
 	shuffled := !choices.OneIn(4)
-	called := map[trace.Selector]bool{}
+	called := map[tracedata.Selector]bool{}
 	starveFor := func(step *trace.Step) int {
 		// Calls to a driver are few and often part of a race, so they are starved more often, and retries most of
 		// all.

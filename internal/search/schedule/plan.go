@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -19,7 +20,7 @@ type item struct {
 	kind itemKind
 	// selector and skip identify the step of an orderItem, a holdItem or a faultItem: it is the first one that the
 	// selector matches after skip others.
-	selector trace.Selector
+	selector tracedata.Selector
 	skip     int
 	failure  trace.Failure
 	action   record.Action
@@ -52,7 +53,7 @@ func planOf(r *record.Run) (p plan) {
 			p = append(p, item{kind: actionItem, action: action, at: 2*action.From + 1})
 		}
 	}
-	waited := map[trace.Selector]int{}
+	waited := map[tracedata.Selector]int{}
 	for _, wait := range r.Waits {
 		selector := wait.Step.Selector()
 		if wasTaken(r, wait.Step) {
@@ -62,7 +63,7 @@ func planOf(r *record.Run) (p plan) {
 		}
 		waited[selector]++
 	}
-	taken := map[trace.Selector]int{}
+	taken := map[tracedata.Selector]int{}
 	for _, step := range takenSteps(r) {
 		selector := step.Selector()
 		if step.Fault {

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -231,7 +232,7 @@ func (r *toyRun) parseRule(words []string) *sim.Rule {
 		}
 	}
 	if err == nil {
-		rule.Selector, err = trace.ParseSelector(strings.Join(selector, " "))
+		rule.Selector, err = tracedata.ParseSelector(strings.Join(selector, " "))
 	}
 	r.check(err == nil, "%s: %v", words, err)
 	return rule
