@@ -19,6 +19,7 @@ import (
 	"github.com/csisim/csisim/controllers/internal/attacher"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/hosting"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -235,9 +236,9 @@ func (c *cluster) events(pod string) []string {
 	return events
 }
 
-func (c *cluster) step(text string) trace.Selector {
+func (c *cluster) step(text string) tracedata.Selector {
 	c.t.Helper()
-	selector, err := trace.ParseSelector(text)
+	selector, err := tracedata.ParseSelector(text)
 	assert.NoError(c.t, err)
 	return selector
 }

@@ -16,6 +16,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/csisim/csisim/controllers/internal/binder"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -224,9 +225,9 @@ func (c *cluster) distinctEvents(object string) []string {
 	return slices.Compact(c.events(object))
 }
 
-func (c *cluster) step(text string) trace.Selector {
+func (c *cluster) step(text string) tracedata.Selector {
 	c.t.Helper()
-	selector, err := trace.ParseSelector(text)
+	selector, err := tracedata.ParseSelector(text)
 	assert.NoError(c.t, err)
 	return selector
 }

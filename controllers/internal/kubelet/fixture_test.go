@@ -22,6 +22,7 @@ import (
 	"github.com/csisim/csisim/controllers/internal/kubelet"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/hosting"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -297,9 +298,9 @@ func (c *cluster) warnings() []string {
 	return slices.Compact(events)
 }
 
-func (c *cluster) step(text string) trace.Selector {
+func (c *cluster) step(text string) tracedata.Selector {
 	c.t.Helper()
-	selector, err := trace.ParseSelector("kubelet " + text)
+	selector, err := tracedata.ParseSelector("kubelet " + text)
 	assert.NoError(c.t, err)
 	return selector
 }

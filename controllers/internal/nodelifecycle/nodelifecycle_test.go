@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -140,7 +141,7 @@ func TestNodeThatReturnsKeepsItsPods(t *testing.T) {
 			c.deleteNode("worker")
 			c.Advance(30 * time.Second)
 			if stale {
-				c.Hold(trace.Selector{Process: process, Verb: "watch"})
+				c.Hold(tracedata.Selector{Process: process, Verb: "watch"})
 			}
 			c.register("worker")
 			c.Advance(time.Hour)
@@ -174,7 +175,7 @@ func TestRecoversFromAFaultOrCrashAtEveryCall(t *testing.T) {
 		for skip, fired := 0, true; fired; skip++ {
 			run(t, sim.Config{}, func(c *cluster) {
 				rule := &sim.Rule{
-					Selector: trace.Selector{Process: process, Verb: "*", Reply: reply}, Skip: skip, Times: 1,
+					Selector: tracedata.Selector{Process: process, Verb: "*", Reply: reply}, Skip: skip, Times: 1,
 					Failure: &trace.Failure{},
 				}
 				c.AddRule(rule)

@@ -15,6 +15,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/csisim/csisim/controllers/internal/protection"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -26,8 +27,8 @@ var (
 		AccessModes: []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce},
 		Resources:   v1.VolumeResourceRequirements{Requests: oneGiB},
 	}
-	podWatch = trace.Selector{Process: "pvc-protection", Verb: "watch", Object: trace.Ref{Kind: "pod"}}
-	podList  = trace.Selector{Process: "pvc-protection", Verb: "list", Object: trace.Ref{Kind: "pod"}}
+	podWatch = tracedata.Selector{Process: "pvc-protection", Verb: "watch", Object: trace.Ref{Kind: "pod"}}
+	podList  = tracedata.Selector{Process: "pvc-protection", Verb: "list", Object: trace.Ref{Kind: "pod"}}
 )
 
 type cluster struct {
@@ -101,7 +102,7 @@ func (c *cluster) deletePod(gracePeriod int64) {
 	assert.NoError(c.t, c.pods.Delete(ctx, "app", *metav1.NewDeleteOptions(gracePeriod)))
 }
 
-func (c *cluster) count(selector trace.Selector) int {
+func (c *cluster) count(selector tracedata.Selector) int {
 	count := 0
 	for _, step := range c.Trace() {
 		if selector.Matches(&step) {
@@ -300,7 +301,7 @@ func TestVolumeIsKeptWhileBound(t *testing.T) {
 func TestStaleCacheDoesNotUndoAnotherWriter(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.addVolume("example.com/first", "example.com/second")
-		update := trace.Selector{Process: "pv-protection", Verb: "update"}
+		update := tracedata.Selector{Process: "pv-protection", Verb: "update"}
 		c.Hold(update)
 		assert.NoError(t, c.volumes.Delete(ctx, "disk", metav1.DeleteOptions{}))
 		c.Settle()

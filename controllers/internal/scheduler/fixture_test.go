@@ -17,6 +17,7 @@ import (
 
 	"github.com/csisim/csisim/controllers/internal/binder"
 	"github.com/csisim/csisim/controllers/internal/scheduler"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -265,9 +266,9 @@ func (c *cluster) events(pod string) (events []string, times []time.Duration) {
 	return events, times
 }
 
-func (c *cluster) step(text string) trace.Selector {
+func (c *cluster) step(text string) tracedata.Selector {
 	c.t.Helper()
-	selector, err := trace.ParseSelector(text)
+	selector, err := tracedata.ParseSelector(text)
 	assert.NoError(c.t, err)
 	return selector
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/csisim/csisim/controllers/internal/sidecar"
 	"github.com/csisim/csisim/controllers/internal/sidecar/sidecartest"
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -29,7 +30,7 @@ func minimal(leading func(process string)) sidecartest.Constructor {
 
 func TestAFailedProbeEndsTheSidecar(t *testing.T) {
 	sidecartest.Run(t, driver.MockConfig{}, func(c *sidecartest.Cluster) {
-		probe, err := trace.ParseSelector("attacher Probe")
+		probe, err := tracedata.ParseSelector("attacher Probe")
 		assert.NoError(t, err)
 		c.AddRule(&sim.Rule{Selector: probe, Failure: &trace.Failure{Code: "Internal", Message: "broken"}})
 		c.StartSidecar("attacher", minimal(func(string) { t.Error("the sidecar went on") }))

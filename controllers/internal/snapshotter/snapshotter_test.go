@@ -16,6 +16,7 @@ import (
 	"github.com/csisim/csisim/controllers/internal/snapshotter"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -88,7 +89,7 @@ func TestADriverWithoutSnapshotsEndsTheSidecar(t *testing.T) {
 func TestTheControllerExitsIfItCannotListTheSnapshotKinds(t *testing.T) {
 	for arguments, limit := range map[string]time.Duration{"": 30 * time.Second, "--retry-crd-interval-max=5s": 5 * time.Second} {
 		sidecartest.Run(t, driver.MockConfig{}, func(c *sidecartest.Cluster) {
-			list, err := trace.ParseSelector(controllerProcess + " list " + names.VSC)
+			list, err := tracedata.ParseSelector(controllerProcess + " list " + names.VSC)
 			assert.NoError(t, err)
 			c.AddRule(&sim.Rule{Selector: list, Failure: &trace.Failure{Code: "InternalError"}})
 			c.StartSidecar(controllerProcess, newController, strings.Fields(arguments)...)

@@ -10,6 +10,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -113,7 +114,7 @@ func TestOwnerMissingFromTheCacheIsLookedUp(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.create(newDeployment(0))
 		c.Settle()
-		c.Hold(trace.Selector{Process: process, Verb: "watch", Object: trace.Ref{Kind: "configmap"}})
+		c.Hold(tracedata.Selector{Process: process, Verb: "watch", Object: trace.Ref{Kind: "configmap"}})
 		c.create(&v1.Secret{ObjectMeta: named("owned", c.create(&v1.ConfigMap{ObjectMeta: named("owner")}))})
 		c.Advance(time.Minute)
 		assert.Equal(t, []string{"owned"}, c.names("secret"))

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -121,9 +122,9 @@ func TestNoPodIsMadeTwice(t *testing.T) {
 	pods := trace.Ref{Kind: "pod"}
 	for _, lostReply := range []bool{false, true} {
 		run(t, func(c *cluster) {
-			c.Hold(trace.Selector{Process: process, Verb: "watch", Object: pods})
+			c.Hold(tracedata.Selector{Process: process, Verb: "watch", Object: pods})
 			if lostReply {
-				c.AddRule(&sim.Rule{Selector: trace.Selector{Process: process, Verb: "create", Object: pods,
+				c.AddRule(&sim.Rule{Selector: tracedata.Selector{Process: process, Verb: "create", Object: pods,
 					Reply: true}, Times: 1, Failure: &trace.Failure{}})
 			}
 			c.create(newDeployment(2))

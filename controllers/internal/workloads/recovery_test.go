@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -53,7 +54,7 @@ func useEveryController(t *testing.T, seed uint64, inject func(*cluster, *sim.Ch
 
 func fail(c *cluster, choices *sim.Choices) {
 	for _, reply := range []bool{false, true} {
-		c.AddRule(&sim.Rule{Selector: trace.Selector{Process: process, Verb: "*", Reply: reply},
+		c.AddRule(&sim.Rule{Selector: tracedata.Selector{Process: process, Verb: "*", Reply: reply},
 			Skip: choices.Intn(30), Times: 2, Failure: &trace.Failure{}})
 	}
 }

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -131,7 +132,7 @@ func TestScalingUpDoesNotReuseACondemnedClaim(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.create(retaining("Retain", "Delete", newStatefulSet(1)))
 		c.converge()
-		c.Hold(trace.Selector{Process: process, Verb: "delete", Object: trace.Ref{Kind: "pvc"}})
+		c.Hold(tracedata.Selector{Process: process, Verb: "delete", Object: trace.Ref{Kind: "pvc"}})
 		c.patch("sts/db", `{"spec":{"replicas":0}}`)
 		c.converge()
 		c.patch("sts/db", `{"spec":{"replicas":1}}`)
