@@ -129,7 +129,7 @@ func NewProgram(set *pflag.FlagSet, run func(*sim.Process), gates ...featuregate
 		}
 	}
 	return Program{Ignored: ignored, Main: func(p *sim.Process) {
-		setGates(p, honoured)
+		p.SetFeatureGates(honoured)
 		run(p)
 	}}
 }

@@ -41,7 +41,6 @@ func NewController(arguments ...string) (sidecar.Program, error) {
 }
 
 func runController(p *sim.Process, set *pflag.FlagSet, f controllerFlags) {
-	addToScheme()
 	ensureCRDsExist(p, max(f.crdWait, time.Second))
 
 	informers, snapshotLimiter, contentLimiter := p.Informers(f.resync).Guarded(), f.limiter(), f.limiter()

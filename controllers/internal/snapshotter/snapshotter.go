@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -19,8 +18,6 @@ import (
 	"github.com/kubernetes-csi/external-snapshotter/v8/pkg/snapshotter"
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
@@ -37,10 +34,6 @@ import (
 // rate limits.
 //
 // Unintended difference: the driver is probed before it is asked for its name. Upstream asks for the name first.
-
-// addToScheme adds the snapshot kinds to client-go's global scheme, as upstream's mains do at their start. Upstream's code
-// looks them up there to refer to a snapshot in an Event or a VolumeSnapshotContent.
-var addToScheme = sync.OnceFunc(func() { utilruntime.Must(snapshotv1.AddToScheme(scheme.Scheme)) })
 
 // Needed reports whether a write concerns snapshots. The processes need not start before the first such write,
 // because they find all their work in their initial lists.
@@ -102,7 +95,6 @@ func New(driver string, arguments ...string) (sidecar.Program, error) {
 }
 
 func runSidecar(p *sim.Process, set *pflag.FlagSet, driver string, f sidecarFlags) {
-	addToScheme()
 	conn := sidecar.Connect(p, driver, f.timeout)
 	name := probeDriver(p, conn, f.timeout)
 
