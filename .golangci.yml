@@ -5,9 +5,149 @@ run:
 linters:
   default: standard
   enable:
+    - depguard
     - errorlint
+    - gocritic
     - misspell
     - unconvert
+  settings:
+    gocritic:
+      disable-all: true
+      # An action in an if header is easy to overlook.
+      enabled-checks: [initClause]
+    # The layers of docs/architecture.md, from the bottom up. Each rule names what its layer must not import.
+    # Tests may import anything, since they need a cluster to try their package on.
+    depguard:
+      rules:
+        leaves:
+          list-mode: lax
+          files:
+            - "**/internal/names/**"
+            - "**/internal/text/**"
+            - "**/internal/terminal/**"
+            - "**/sim/internal/hooks/**"
+            - "!$test"
+          deny: [{pkg: github.com/csisim/csisim/, desc: "this package imports nothing of csisim"}]
+        trace:
+          list-mode: lax
+          files:
+            - "**/sim/trace/**"
+            - "**/internal/tracedata/**"
+            - "**/internal/render/**"
+            - "!$test"
+          allow:
+            - github.com/csisim/csisim/internal/builtin
+            - github.com/csisim/csisim/internal/names
+            - github.com/csisim/csisim/internal/render
+            - github.com/csisim/csisim/internal/terminal
+            - github.com/csisim/csisim/internal/tracedata
+          deny: [{pkg: github.com/csisim/csisim/, desc: "a trace is plain data"}]
+        driver:
+          list-mode: lax
+          files:
+            - "**/driver/*.go"
+            - "**/driver/faulty/*.go"
+            - "!$test"
+          allow:
+            - github.com/csisim/csisim/driver
+            - github.com/csisim/csisim/internal/names
+            - github.com/csisim/csisim/internal/suggest
+            - github.com/csisim/csisim/internal/tracedata
+            - github.com/csisim/csisim/sim/trace
+          deny: [{pkg: github.com/csisim/csisim/, desc: "a driver must build without the engine"}]
+        checks:
+          list-mode: lax
+          files:
+            - "**/assertions/**"
+            - "**/internal/audit/**"
+            - "**/internal/why/**"
+            - "!$test"
+          allow:
+            - github.com/csisim/csisim/internal/audit
+            - github.com/csisim/csisim/internal/builtin
+            - github.com/csisim/csisim/internal/credential
+            - github.com/csisim/csisim/internal/names
+            - github.com/csisim/csisim/internal/suggest
+            - github.com/csisim/csisim/internal/tracedata
+            - github.com/csisim/csisim/internal/version
+            - github.com/csisim/csisim/sim/trace
+          deny: [{pkg: github.com/csisim/csisim/, desc: "checks and explanations only read a trace"}]
+        engine:
+          list-mode: lax
+          files:
+            - "**/sim/*.go"
+            - "**/sim/apiserver/**"
+            - "!$test"
+          allow:
+            - github.com/csisim/csisim/internal/builtin
+            - github.com/csisim/csisim/internal/credential
+            - github.com/csisim/csisim/internal/modversion
+            - github.com/csisim/csisim/internal/names
+            - github.com/csisim/csisim/internal/quantity
+            - github.com/csisim/csisim/internal/tracedata
+            - github.com/csisim/csisim/sim/apiserver
+            - github.com/csisim/csisim/sim/internal
+            - github.com/csisim/csisim/sim/trace
+          deny: [{pkg: github.com/csisim/csisim/, desc: "the engine knows no storage rule"}]
+        controllers:
+          files:
+            - "**/controllers/**"
+            - "**/internal/hosting/**"
+            - "!$test"
+          deny:
+            - {pkg: "github.com/csisim/csisim/internal/cluster", desc: "processes do not know the cluster that they run in"}
+            - {pkg: "github.com/csisim/csisim/internal/script", desc: "processes do not know the cluster that they run in"}
+            - {pkg: "github.com/csisim/csisim/internal/search", desc: "processes do not know the cluster that they run in"}
+            - {pkg: "github.com/csisim/csisim/internal/campaign", desc: "processes do not know the cluster that they run in"}
+        cluster:
+          files:
+            - "**/internal/cluster/**"
+            - "!$test"
+          deny:
+            - {pkg: "github.com/csisim/csisim/internal/script", desc: "scripts, searches and endpoints are built on the cluster"}
+            - {pkg: "github.com/csisim/csisim/internal/search", desc: "scripts, searches and endpoints are built on the cluster"}
+            - {pkg: "github.com/csisim/csisim/internal/campaign", desc: "scripts, searches and endpoints are built on the cluster"}
+            - {pkg: "github.com/csisim/csisim/internal/endpoint", desc: "scripts, searches and endpoints are built on the cluster"}
+        script:
+          files:
+            - "**/internal/script/**"
+            - "!$test"
+          deny:
+            - {pkg: "github.com/csisim/csisim/internal/search", desc: "searches are built on scripts"}
+            - {pkg: "github.com/csisim/csisim/internal/campaign", desc: "searches are built on scripts"}
+        search:
+          files:
+            - "**/internal/search/**"
+            - "!$test"
+          deny:
+            - {pkg: "github.com/csisim/csisim/internal/campaign", desc: "campaigns are built on searches"}
+        features:
+          files:
+            - "**/internal/**"
+            - "!$test"
+            - "!**/internal/dev/**"
+          deny:
+            - {pkg: "github.com/csisim/csisim/internal/suite", desc: "only scenarios and the command use a feature"}
+            - {pkg: "github.com/csisim/csisim/internal/repl$", desc: "only scenarios and the command use a feature"}
+            - {pkg: "github.com/csisim/csisim/internal/serve", desc: "only scenarios and the command use a feature"}
+            - {pkg: "github.com/csisim/csisim/internal/endpoint$", desc: "only scenarios and the command use a feature"}
+            - {pkg: "github.com/csisim/csisim/internal/repro$", desc: "only scenarios and the command use a feature"}
+            - {pkg: "github.com/csisim/csisim/scenarios$", desc: "only scenarios and the command use a feature"}
+        product:
+          files:
+            - "$all"
+            - "!$test"
+            - "!**/internal/dev/**"
+          deny:
+            - {pkg: "github.com/csisim/csisim/internal/dev", desc: "tools for developing csisim are no part of it"}
+        linknames:
+          files:
+            - "$all"
+            - "!$test"
+            - "!**/sim/internal/hooks/**"
+            - "!**/controllers/internal/sidecar/fields.go"
+          deny:
+            - {pkg: "unsafe", desc: "links to private symbols belong in sim/internal/hooks"}
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -18,7 +18,7 @@ dist: ## Build static binaries and their checksums in dist/. Choose as in PLATFO
 	done
 	cd dist && if command -v sha256sum >/dev/null; then sha256sum csisim-*; else shasum -a 256 csisim-*; fi >SHA256SUMS
 
-demo: build ## Tell the story of two flows from real sidecar logs.
+demo: build ## Replay two flows from real sidecar logs.
 	bin/csisim run provisioning
 	bin/csisim run detach
 
@@ -40,7 +40,7 @@ test-kubectl: ## Drive csisim serve with the kubectl on PATH.
 	go test -count=1 -tags kubectl -run TestKubectl ./cmd/csisim
 
 test-browser: ## Drive the timeline in the chromium on PATH, or in the browser that CHROMIUM names.
-	go test -count=1 -tags browser -run TestBrowser ./sim/trace ./cmd/csisim
+	go test -count=1 -tags browser -run TestBrowser ./internal/render ./cmd/csisim
 
 test-install: ## Install the command and import the library from a git URL, outside the checkout.
 	go test -count=1 -timeout 30m -tags install ./internal/dev/install
