@@ -20,7 +20,8 @@ var cacheMutated = invariant{
 			au.report(violation{
 				blame: blameOf(mutation.Process), cause: "a cached " + mutation.Object.Kind + " was changed in place",
 				object: mutation.Object.String(), ref: mutation.Object,
-				message: fmt.Sprintf("%s changed %s in its informer's cache, which its other workers read. It must change a DeepCopy.",
+				message: fmt.Sprintf("%s changed %s in its informer's cache, "+
+					"which its other workers read. It must change a DeepCopy.",
 					mutation.Process, mutation.Object),
 				steps: []int{arrived, step.N},
 			})

@@ -20,7 +20,8 @@ import (
 
 var endState = invariant{
 	Check: Check{Name: EndState,
-		Summary: "When the user did the same things, a run ends with the claims, volumes, snapshots and pods of the fault-free run."},
+		Summary: "When the user did the same things, a run ends with the claims, " +
+			"volumes, snapshots and pods of the fault-free run."},
 	noCase: "there is no fault-free run to compare with",
 }
 

@@ -76,7 +76,8 @@ func reportFalseFinal(au *auditor, c *state.Call, status, truth string, steps []
 	au.report(violation{
 		blame: names.Driver, cause: c.Method() + " returned a final code while its work " + status,
 		object: c.Key(), csiName: c.CSIName(), corrupts: c.Operation(),
-		message: fmt.Sprintf("%s of %s returned %s, which tells Kubernetes that there is nothing to clean up, but %s. Return Aborted or Unavailable.",
+		message: fmt.Sprintf("%s of %s returned %s, which tells Kubernetes that there is nothing to clean up, "+
+			"but %s. Return Aborted or Unavailable.",
 			c.Method(), c.Subject(), c.Failure().Code, truth),
 		steps: append(steps, c.Steps()...), resolved: func() bool { return callerStillTracks(c) },
 	})

@@ -64,7 +64,8 @@ func attachesToOneNode(au *auditor, t state.Transition) {
 		au.report(violation{
 			blame: names.Driver, cause: "a single-node volume was attached to two nodes",
 			object: t.Disk().Key(), steps: []int{other.PresentSince(), c.SentAt(), au.Current().N},
-			message: fmt.Sprintf("The single-node volume %s is attached to both %s and %s. ControllerPublishVolume must refuse with FailedPrecondition.",
+			message: fmt.Sprintf("The single-node volume %s is attached to both %s and %s. "+
+				"ControllerPublishVolume must refuse with FailedPrecondition.",
 				t.Disk().ID(), other.Node(), t.Node()),
 		})
 	}

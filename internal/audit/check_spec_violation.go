@@ -127,7 +127,8 @@ func wrongVolume(c *state.Call) (cause, detail string) {
 		return "returned another volume's id", fmt.Sprintf("returned the id %s, which belongs to %s (D2)",
 			other.ID(), other.CSIName().Name())
 	case size > 0 && size < wanted.GetRequiredBytes():
-		return "returned too small a volume", fmt.Sprintf("returned %d bytes where %d were required, so the provisioner deletes it (D3)",
+		return "returned too small a volume", fmt.Sprintf("returned %d bytes where %d were required, "+
+			"so the provisioner deletes it (D3)",
 			size, wanted.GetRequiredBytes())
 	case wanted.GetLimitBytes() > 0 && size > wanted.GetLimitBytes():
 		return "returned too large a volume", fmt.Sprintf("returned %d bytes where the limit was %d (D3)",
@@ -238,7 +239,8 @@ func overlapsAreGraceful(au *auditor, c *state.Call) {
 			au.report(violation{
 				blame: names.Driver, warning: true, cause: c.Method() + " gave a final code to an overlapping call",
 				object: c.Key(), steps: append(c.Steps(), retry.Steps()...),
-				message: fmt.Sprintf("%s of %s returned %s while the same request was still being served. It should return Aborted (D10).",
+				message: fmt.Sprintf("%s of %s returned %s while the same request was still being served. "+
+					"It should return Aborted (D10).",
 					c.Method(), c.Subject(), retry.Failure().Code),
 			})
 		}

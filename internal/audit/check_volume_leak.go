@@ -62,8 +62,10 @@ func findVolumeLeak(au *auditor, disk *state.Disk) {
 		var step int
 		found.cause, how, step = whyNeverSaved(au, &found, c)
 		if late, deletion := overtakenCreate(disk); late != nil {
-			found.blame, found.cause, step = names.Driver, "a CreateVolume took effect after the DeleteVolume that followed it", deletion.SentAt()
-			how = "its CreateVolume was still running when a later DeleteVolume returned OK. Answer Aborted while a call for the volume is under way"
+			found.blame, found.cause, step = names.Driver, "a CreateVolume took effect after "+
+				"the DeleteVolume that followed it", deletion.SentAt()
+			how = "its CreateVolume was still running when a later DeleteVolume returned OK. " +
+				"Answer Aborted while a call for the volume is under way"
 			found.steps, found.warning = append(found.steps, late.SentAt()), au.wasDelayedAtPause(disk)
 		}
 		found.steps = append(found.steps, step)
@@ -103,7 +105,8 @@ func whyNeverSaved(au *auditor, found *violation, c *state.PVC) (cause, how stri
 	step = au.alreadyExistsAt(found.disk)
 	if step > 0 {
 		found.steps = append(found.steps, au.earlierDeletion(found.disk))
-		return "another volume had the PersistentVolume's name", "saving its PersistentVolume got AlreadyExists, which the provisioner takes for success", step
+		return "another volume had the PersistentVolume's name", "saving its PersistentVolume got AlreadyExists, " +
+			"which the provisioner takes for success", step
 	}
 	if late := found.csiName.LastCall(func(c *state.Call) bool {
 		return c.Creates() && c.FromDeposedLeader() &&
@@ -127,18 +130,22 @@ func whyNeverSaved(au *auditor, found *violation, c *state.PVC) (cause, how stri
 		return "the claim took another volume while provisioning was unfinished", "its claim was bound to pv/" +
 			c.Spec.VolumeName + ", which ended the retries", step
 	case c != nil && au.classDeleted(c):
-		return "the class went while provisioning was unfinished", "its StorageClass was deleted before CreateVolume had been answered", step
+		return "the class went while provisioning was unfinished", "its StorageClass " +
+			"was deleted before CreateVolume had been answered", step
 	case last != nil && last.FailedFinally():
 		return "the provisioner gave up after " +
 			last.Failure().Code, "the provisioner gave up when a retry got " + last.Failure().Code, step
 	case c != nil && au.sourceDeletedAt(c) > 0 && au.Step(step).Failure != nil:
 		found.steps = append(found.steps, au.sourceDeletedAt(c))
-		return "the source went while cloning was unfinished", "the claim that it is a clone of was deleted before CreateVolume had been answered", step
+		return "the source went while cloning was unfinished", "the claim that it is a clone " +
+			"of was deleted before CreateVolume had been answered", step
 	case c != nil && au.snapshotDeletedAt(c, last) > 0 && au.Step(step).Failure != nil:
 		found.steps = append(found.steps, au.snapshotDeletedAt(c, last))
-		return "the snapshot went while restoring was unfinished", "the snapshot that it is restored from was deleted before CreateVolume had been answered", step
+		return "the snapshot went while restoring was unfinished", "the snapshot that it is restored " +
+			"from was deleted before CreateVolume had been answered", step
 	case au.Step(step).Failure != nil:
-		return "the provisioner stopped retrying an unfinished CreateVolume", "the provisioner stopped retrying before it had an answer", step
+		return "the provisioner stopped retrying an unfinished " +
+			"CreateVolume", "the provisioner stopped retrying before it had an answer", step
 	}
 	return "the provisioner never saved a PersistentVolume", "the provisioner never saved a PersistentVolume for it", step
 }

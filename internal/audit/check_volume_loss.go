@@ -13,7 +13,8 @@ import (
 var volumeLoss = invariant{
 	Check: Check{
 		Name: "volume-loss", Rule: "K2, O7",
-		Summary: "A volume is not destroyed or released while its claim lives, a claim stays while a pod runs on it, and retained data survives.",
+		Summary: "A volume is not destroyed or released while its claim lives, " +
+			"a claim stays while a pod runs on it, and retained data survives.",
 	},
 	transition: keepsWantedData, write: keepsWantedObjects,
 	noCase: "no volume or claim was deleted",

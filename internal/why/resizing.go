@@ -102,7 +102,8 @@ func (e *Explainer) expansion(claim *corev1.PersistentVolumeClaim, volume *corev
 	}
 	if state == corev1.PersistentVolumeClaimControllerResizeInfeasible &&
 		claim.Status.AllocatedResources.Storage().Cmp(*wanted) == 0 {
-		return factf("the driver has refused that size as infeasible, so it is tried only rarely; you may ask for less, if that is more than %s",
+		return factf("the driver has refused that size as infeasible, "+
+			"so it is tried only rarely; you may ask for less, if that is more than %s",
 			claim.Status.Capacity.Storage()).because(e.obstacles(act)...)
 	}
 	return e.awaits(act)
