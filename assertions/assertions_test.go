@@ -7,12 +7,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/sim/trace"
 )
 
 func TestPassing(t *testing.T) {
-	c := newCluster()
+	c := newFakeCluster()
 	for i, passed := range []bool{
 		assertions.Exists(c, "pv/d*"),
 		assertions.Gone(c, "pvc/old"),
@@ -52,7 +54,7 @@ func TestPassing(t *testing.T) {
 }
 
 func TestFailing(t *testing.T) {
-	c := newCluster()
+	c := newFakeCluster()
 	fails := func(passed bool, want ...string) {
 		t.Helper()
 		assert.False(t, passed)
@@ -78,7 +80,8 @@ func TestFailing(t *testing.T) {
 	fails(assertions.PodRunning(c, "web"), "pod/web does not exist", "pod/shop/web  Running")
 	fails(assertions.Attached(c, "pvc/data", "node-2"), "is not attached to node-2: it is attached to node-1")
 	fails(assertions.Attached(c, "pvc/orphan", "node-1"), "it has no VolumeAttachment")
-	fails(assertions.Event(c, "pvc/stuck", "ProvisioningFailed", "quota"), "has no Event ProvisioningFailed matching `quota`", "Warning ProvisioningFailed: no space")
+	fails(assertions.Event(c, "pvc/stuck", "ProvisioningFailed", "quota"),
+		"has no Event ProvisioningFailed matching `quota`", "Warning ProvisioningFailed: no space")
 	fails(assertions.Event(c, "pvc/stuck", "*", "("), "missing closing )")
 	fails(assertions.NoEvent(c, "pvc/stuck", "*Failed", ""), "has an unwanted Event", "no space")
 	fails(assertions.Called(c, "CreateVolume", 1), "CreateVolume was called 2 times, want once", "Aborted", "DeadlineExceeded")
@@ -90,7 +93,8 @@ func TestFailing(t *testing.T) {
 	fails(assertions.Never(c, "user delete pvc"), "happened once, want never", "delete pvc/old")
 	fails(assertions.Failed(c, "provisioner CreateVolume", "Internal"), "never failed with Internal", "Aborted")
 	fails(assertions.Failed(c, "provisioner DeleteVolume", "*"), "never happened")
-	fails(assertions.InOrder(c, "provisioner create pv", "* CreateVolume"), `"* CreateVolume" did not happen after "provisioner create pv" (step 6)`)
+	fails(assertions.InOrder(c, "provisioner create pv", "* CreateVolume"),
+		`"* CreateVolume" did not happen after "provisioner create pv" (step 6)`)
 	fails(assertions.InOrder(c, "user delete pvc", "user delete pvc"), "did not happen after")
 	fails(assertions.Logged(c, "provisioner", "third"), "never logged `third`", "second try")
 	fails(assertions.Logged(c, "provisioner", "second", "first"), "did not log `first` after `second`", "it did earlier")
@@ -113,7 +117,7 @@ func TestFailing(t *testing.T) {
 }
 
 func TestFailureTellsOnlyTheObjectsStory(t *testing.T) {
-	c := newCluster()
+	c := newFakeCluster()
 	assertions.ClaimBound(c, "stuck")
 	assert.Equal(t, []string{`pvc/stuck is Pending, want Bound
 last steps about pvc/stuck:
@@ -122,7 +126,7 @@ last steps about pvc/stuck:
 }
 
 func TestGettersReturnCopies(t *testing.T) {
-	c := newCluster()
+	c := newFakeCluster()
 	assertions.Get[corev1.PersistentVolumeClaim](c, "pvc/data").Spec.VolumeName = "changed"
 	assert.Equal(t, "disk", assertions.Get[corev1.PersistentVolumeClaim](c, "pvc/data").Spec.VolumeName)
 
@@ -134,10 +138,32 @@ func TestGettersReturnCopies(t *testing.T) {
 }
 
 func TestGetFails(t *testing.T) {
-	c := newCluster()
+	c := newFakeCluster()
 	assert.Equal(t, &corev1.Pod{}, assertions.Get[corev1.Pod](c, "pod/absent"))
 	assert.Equal(t, &corev1.Pod{}, assertions.Get[corev1.Pod](c, "pv/disk"))
 	require.Len(t, c.failures, 2)
 	assert.Contains(t, c.failures[0], "pod/absent does not exist")
 	assert.Equal(t, "pv/disk is a *v1.PersistentVolume, not a *v1.Pod", c.failures[1])
+}
+
+func TestKubectlShortNames(t *testing.T) {
+	c := newFakeCluster()
+	settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "x"}}
+	c.write("user", "create", "configmap", nil, settings)
+	c.write("user", "delete", "configmap", settings, nil)
+	assert.True(t, assertions.Gone(c, "cm/x") && assertions.Happened(c, "user delete cm/x") &&
+		assertions.Never(c, "user create vsc"), "%v", c.failures)
+	assert.False(t, assertions.Gone(c, "cm/y"))
+}
+
+func TestAuditAndUncheckedNeedOnlyATrace(t *testing.T) {
+	c := &fakeCluster{}
+	c.add(trace.Step{Kind: trace.CSIRequest, Peer: "driver",
+		Verb: "DeleteVolume", Request: &csi.DeleteVolumeRequest{VolumeId: "1"}})
+	c.add(trace.Step{Kind: trace.Crash, Process: "driver", Failure: &trace.Failure{Code: "Panic", Message: "panic: no"}})
+
+	findings := assertions.Audit(c.steps, true)
+	require.Len(t, findings, 1)
+	assert.Equal(t, "panic/driver/a panic", findings[0].Group())
+	assert.Contains(t, assertions.Unchecked(c.steps)["mount-leak"], "got no Node calls")
 }

@@ -5,13 +5,9 @@
 //	assertions.Called(c, "CreateVolume", 1)
 //	assertions.InOrder(c, "provisioner CreateVolume", "provisioner create pv")
 //
-// Helpers on objects look at the cluster as it is now. They take a reference such as
-// "pvc/data", "pvc/NAMESPACE/data" or "pv/pvc-*". Helpers on Events, steps and logs look at
-// the whole run so far. They pick steps with the text of a [trace.Selector].
-//
-// A failure says what was found instead, and shows the last steps that are relevant to it. A negative assertion that
-// names something that cannot occur, such as a misspelt object or Event reason, ends the run as bad input, so that a
-// misspelling cannot make a test pass.
+// Helpers on objects look at the cluster as it is now. They take a reference such as "pvc/data", "pvc/NAMESPACE/data"
+// or "pv/pvc-*". Helpers on Events, steps and logs look at the whole run so far. They pick steps with a selector,
+// "PROCESS VERB [OBJECT] [--reply]", as in "attacher watch pv/pvc-*". Every word of it may hold the wildcards * and ?.
 package assertions
 
 import (

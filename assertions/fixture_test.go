@@ -11,24 +11,25 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// cluster holds whatever its trace's changes have left.
-type cluster struct {
+// fakeCluster holds whatever its trace's changes have left.
+type fakeCluster struct {
 	steps    trace.Trace
 	failures []string
 }
 
-func (c *cluster) Errorf(format string, args ...any) {
+func (c *fakeCluster) Errorf(format string, args ...any) {
 	c.failures = append(c.failures, fmt.Sprintf(format, args...))
 }
 
-func (c *cluster) Helper()            {}
-func (c *cluster) Trace() trace.Trace { return c.steps }
+func (c *fakeCluster) Helper()            {}
+func (c *fakeCluster) Trace() trace.Trace { return c.steps }
 
-func (c *cluster) Objects(text string) ([]runtime.Object, error) {
-	ref, err := trace.ParseRef(text)
+func (c *fakeCluster) Objects(text string) ([]runtime.Object, error) {
+	ref, err := tracedata.ParseRef(text)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +45,7 @@ func (c *cluster) Objects(text string) ([]runtime.Object, error) {
 	return objects, nil
 }
 
-func (c *cluster) Object(ref string) (runtime.Object, error) {
+func (c *fakeCluster) Object(ref string) (runtime.Object, error) {
 	objects, err := c.Objects(ref)
 	if len(objects) == 0 {
 		return nil, err
@@ -52,14 +53,14 @@ func (c *cluster) Object(ref string) (runtime.Object, error) {
 	return objects[0], nil
 }
 
-func (c *cluster) add(step trace.Step) *trace.Step {
+func (c *fakeCluster) add(step trace.Step) *trace.Step {
 	step.N = len(c.steps) + 1
 	step.Time = time.Duration(step.N) * time.Millisecond
 	c.steps = append(c.steps, step)
 	return &c.steps[step.N-1]
 }
 
-func (c *cluster) write(process, verb, kind string, before, after runtime.Object) *trace.Step {
+func (c *fakeCluster) write(process, verb, kind string, before, after runtime.Object) *trace.Step {
 	meta, ok := after.(metav1.Object)
 	if !ok {
 		meta = before.(metav1.Object)
@@ -76,8 +77,8 @@ func claim(name, volume string, phase corev1.PersistentVolumeClaimPhase) *corev1
 	}
 }
 
-func newCluster() *cluster {
-	c := &cluster{}
+func newFakeCluster() *fakeCluster {
+	c := &fakeCluster{}
 	c.add(trace.Step{Kind: trace.Start, Process: "attacher", Setup: true})
 	stuck := c.write("user", "create", "pvc", nil, claim("stuck", "", corev1.ClaimPending))
 	stuck.Events = []trace.Event{{Process: "provisioner", Object: stuck.Object, Type: "Warning", Reason: "ProvisioningFailed", Message: "no space"}}
@@ -92,7 +93,7 @@ func newCluster() *cluster {
 	c.add(create).Logs = []trace.LogLine{{Process: "provisioner", Text: "first try"}, {Process: "provisioner", Text: "second try"}}
 
 	c.write("provisioner", "create", "pv", nil, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: "disk", Finalizers: []string{"b", "a"}, DeletionTimestamp: &metav1.Time{Time: trace.Epoch}},
+		ObjectMeta: metav1.ObjectMeta{Name: "disk", Finalizers: []string{"b", "a"}, DeletionTimestamp: &metav1.Time{Time: tracedata.Epoch}},
 		Spec:       corev1.PersistentVolumeSpec{ClaimRef: &corev1.ObjectReference{Namespace: "default", Name: "data"}},
 	})
 	c.write("user", "create", "pvc", nil, claim("data", "disk", corev1.ClaimBound))

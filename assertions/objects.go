@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -64,7 +65,7 @@ func Count(c Cluster, ref string, want int) bool {
 // checkAbsent accepts that there is no such object, unless its name is misspelt.
 func checkAbsent(c Cluster, text string) bool {
 	c.Helper()
-	ref, err := trace.ParseRef(text)
+	ref, err := tracedata.ParseRef(text)
 	if err == nil {
 		ref.Kind = tracedKind(c.Trace(), ref.Kind)
 		err = checkObject(c, ref, true)

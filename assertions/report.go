@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -55,7 +56,7 @@ func stepSection(title string, steps trace.Trace, verbose bool) string {
 
 // history prints the last steps about an object, or the run's last steps if there are none.
 func history(c Cluster, ref string) string {
-	if parsed, err := trace.ParseRef(ref); err == nil {
+	if parsed, err := tracedata.ParseRef(ref); err == nil {
 		parsed.Kind = tracedKind(c.Trace(), parsed.Kind)
 		if text := stepSection("last steps about "+ref, c.Trace().About(parsed), false); text != "" {
 			return text

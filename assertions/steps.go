@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -76,7 +77,7 @@ func inOrder(c Cluster, texts []string) error {
 	if len(texts) == 0 {
 		return errors.New("no steps to look for")
 	}
-	selectors := make([]trace.Selector, len(texts))
+	selectors := make([]tracedata.Selector, len(texts))
 	for i, text := range texts {
 		var err error
 		if selectors[i], err = parseSelector(c, text); err != nil {
@@ -95,7 +96,7 @@ func inOrder(c Cluster, texts []string) error {
 		}
 		return failure(fmt.Sprintf("%q did not happen after %q (step %d)", texts[i], texts[i-1], steps[next-1].N),
 			requestSection("the order was", steps, func(step *trace.Step) bool {
-				return slices.ContainsFunc(selectors, func(s trace.Selector) bool { return s.Matches(step) })
+				return slices.ContainsFunc(selectors, func(s tracedata.Selector) bool { return s.Matches(step) })
 			}))
 	}
 	return nil
@@ -103,9 +104,9 @@ func inOrder(c Cluster, texts []string) error {
 
 // neverHappened builds a failure that shows the closest steps: those of the same process and verb, or else any of that
 // process.
-func neverHappened(steps trace.Trace, selector trace.Selector) error {
+func neverHappened(steps trace.Trace, selector tracedata.Selector) error {
 	headline := fmt.Sprintf("%q never happened", selector)
-	sameVerb := trace.Selector{Process: selector.Process, Verb: selector.Verb}
+	sameVerb := tracedata.Selector{Process: selector.Process, Verb: selector.Verb}
 	if near := requestSection("found instead", steps, sameVerb.Matches); near != "" {
 		return failure(headline, near)
 	}
@@ -118,8 +119,8 @@ func neverHappened(steps trace.Trace, selector trace.Selector) error {
 	return failure(headline, lastSteps(steps))
 }
 
-func parseSelector(c Cluster, text string) (trace.Selector, error) {
-	selector, err := trace.ParseSelector(text)
+func parseSelector(c Cluster, text string) (tracedata.Selector, error) {
+	selector, err := tracedata.ParseSelector(text)
 	if err != nil {
 		return selector, err
 	}

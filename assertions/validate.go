@@ -10,6 +10,7 @@ import (
 	"github.com/csisim/csisim/internal/builtin"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -81,7 +82,7 @@ func noProcess(name string, known []string) error {
 		suggest.DidYouMean(name, known), strings.Join(known, ", "))
 }
 
-func checkSelector(c Cluster, selector trace.Selector) error {
+func checkSelector(c Cluster, selector tracedata.Selector) error {
 	steps, known := c.Trace(), processes(c)
 	if !slices.ContainsFunc(known, func(name string) bool { return wildcard(selector.Process, name) }) {
 		return noProcess(selector.Process, known)
@@ -99,7 +100,7 @@ func checkSelector(c Cluster, selector trace.Selector) error {
 	return checkKind(c, selector.Object.Kind)
 }
 
-func checkVerb(steps trace.Trace, selector trace.Selector) error {
+func checkVerb(steps trace.Trace, selector tracedata.Selector) error {
 	verbs := slices.Concat(names.APIVerbs, names.ProcessVerbs, []string{names.WatchVerb}, csiMethods())
 	for i := range steps {
 		step := &steps[i]
@@ -155,7 +156,7 @@ func wildcard(pattern, word string) bool {
 
 // parseRef reads a reference, and refuses one to an object that cannot occur.
 func parseRef(c Cluster, text string) (trace.Ref, error) {
-	ref, err := trace.ParseRef(text)
+	ref, err := tracedata.ParseRef(text)
 	if err != nil {
 		return ref, err
 	}

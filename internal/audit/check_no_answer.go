@@ -42,9 +42,9 @@ var noAnswer = invariant{
 			au.report(violation{
 				blame: names.Driver, cause: request.Verb + " never returned", object: request.Peer, steps: []int{request.N},
 				message: fmt.Sprintf("%s never returned, though its caller gave up long ago. "+
-					"Whatever a handler waits for, it must also "+
-					"wait for ctx.Done(). If it waits for a goroutine that was started outside the scenario, "+
-					"start that in the driver's factory.", request.Verb),
+					"Whatever a handler waits for, it must also wait for ctx.Done(). "+
+					"If it waits for a goroutine that was started outside the scenario, start that in the driver's factory.",
+					request.Verb),
 			})
 		}
 	},

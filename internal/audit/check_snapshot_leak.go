@@ -10,8 +10,7 @@ import (
 var snapshotLeak = invariant{
 	Check: Check{
 		Name: "snapshot-leak", Rule: "D13, O11",
-		Summary: "Each snapshot that CreateSnapshot made has a VolumeSnapshotContent, " +
-			"or was retained on purpose, and one name has one snapshot.",
+		Summary: "Each snapshot that CreateSnapshot made has a VolumeSnapshotContent, or was retained on purpose, and one name has one snapshot.",
 	},
 	noCase: "no snapshot was made",
 	transition: func(au *auditor, t state.Transition) {
@@ -55,15 +54,14 @@ func findSnapshotLeak(au *auditor, disk *state.Disk) {
 	var how string
 	switch late, deletion := overtakenCreate(disk); {
 	case late != nil:
-		found.blame, found.cause, found.steps = names.Driver, "a CreateSnapshot took effect after "+
-			"the DeleteSnapshot that followed it", append(found.steps,
-			deletion.SentAt())
+		found.blame, found.cause = names.Driver, "a CreateSnapshot took effect after the DeleteSnapshot that followed it"
+		found.steps = append(found.steps, deletion.SentAt())
 		found.warning = au.wasDelayedAtPause(disk)
 		how = "its CreateSnapshot was still running when a later DeleteSnapshot returned OK. " +
 			"Answer Aborted while a call for the snapshot is under way"
 	case found.call != nil && found.call.FromDeposedLeader():
-		found.cause, how = "a deposed leader's CreateSnapshot came late", found.call.Request().Process+" had lost its "+
-			"Lease when its CreateSnapshot reached the driver"
+		found.cause = "a deposed leader's CreateSnapshot came late"
+		how = found.call.Request().Process + " had lost its Lease when its CreateSnapshot reached the driver"
 	case au.earlierDeletion(disk) > 0 || disk.DeletedAt() > 0:
 		found.cause, how = "the snapshot was cut again after its deletion", "CreateSnapshot was called again after DeleteSnapshot"
 		found.steps = append(found.steps, max(au.earlierDeletion(disk), disk.DeletedAt()))
@@ -72,9 +70,8 @@ func findSnapshotLeak(au *auditor, disk *state.Disk) {
 		found.steps = append(found.steps, disk.LastUndoSince(disk.PresentSince()).Steps()...)
 	case c != nil && names.RoleOf(au.Step(au.annotationRemovedAt(c, beingCreated)).Process) == names.SnapshotController:
 		found.blame, found.cause = names.SnapshotController, "the mark of its unfinished creation was taken off"
-		how, found.steps = c.Ref().String()+" lost the annotation that keeps it until "+
-			"CreateSnapshot has an answer", append(found.steps,
-			au.annotationRemovedAt(c, beingCreated))
+		how = c.Ref().String() + " lost the annotation that keeps it until CreateSnapshot has an answer"
+		found.steps = append(found.steps, au.annotationRemovedAt(c, beingCreated))
 	default:
 		found.cause, how = "its handle was never saved", "no VolumeSnapshotContent has its handle"
 	}

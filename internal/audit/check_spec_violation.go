@@ -127,9 +127,9 @@ func wrongVolume(c *state.Call) (cause, detail string) {
 		return "returned another volume's id", fmt.Sprintf("returned the id %s, which belongs to %s (D2)",
 			other.ID(), other.CSIName().Name())
 	case size > 0 && size < wanted.GetRequiredBytes():
-		return "returned too small a volume", fmt.Sprintf("returned %d bytes where %d were required, "+
-			"so the provisioner deletes it (D3)",
-			size, wanted.GetRequiredBytes())
+		return "returned too small a volume",
+			fmt.Sprintf("returned %d bytes where %d were required, so the provisioner deletes it (D3)",
+				size, wanted.GetRequiredBytes())
 	case wanted.GetLimitBytes() > 0 && size > wanted.GetLimitBytes():
 		return "returned too large a volume", fmt.Sprintf("returned %d bytes where the limit was %d (D3)",
 			size, wanted.GetLimitBytes())

@@ -107,8 +107,8 @@ func (w stuckObject) waitsForCalls(res *state.Resource, undo bool) bool {
 			if w.isAllowedNotFound(c) {
 				// Only the backend's own reports can show that it was safe to call the volume detached.
 				found.warning = c.CSIName().Driver().Reported()&state.Attach == 0 || res.PresentSince() > 0
-				found.message += " The attacher retries for ever, so a driver should return " +
-					"OK where it is safe to call the volume detached (D7)."
+				found.message += " The attacher retries for ever, " +
+					"so a driver should return OK where it is safe to call the volume detached (D7)."
 			}
 			w.report(found)
 		}

@@ -62,8 +62,8 @@ func findVolumeLeak(au *auditor, disk *state.Disk) {
 		var step int
 		found.cause, how, step = whyNeverSaved(au, &found, c)
 		if late, deletion := overtakenCreate(disk); late != nil {
-			found.blame, found.cause, step = names.Driver, "a CreateVolume took effect after "+
-				"the DeleteVolume that followed it", deletion.SentAt()
+			found.blame, found.cause = names.Driver, "a CreateVolume took effect after the DeleteVolume that followed it"
+			step = deletion.SentAt()
 			how = "its CreateVolume was still running when a later DeleteVolume returned OK. " +
 				"Answer Aborted while a call for the volume is under way"
 			found.steps, found.warning = append(found.steps, late.SentAt()), au.wasDelayedAtPause(disk)
@@ -105,8 +105,8 @@ func whyNeverSaved(au *auditor, found *violation, c *state.PVC) (cause, how stri
 	step = au.alreadyExistsAt(found.disk)
 	if step > 0 {
 		found.steps = append(found.steps, au.earlierDeletion(found.disk))
-		return "another volume had the PersistentVolume's name", "saving its PersistentVolume got AlreadyExists, " +
-			"which the provisioner takes for success", step
+		return "another volume had the PersistentVolume's name",
+			"saving its PersistentVolume got AlreadyExists, which the provisioner takes for success", step
 	}
 	if late := found.csiName.LastCall(func(c *state.Call) bool {
 		return c.Creates() && c.FromDeposedLeader() &&
@@ -118,7 +118,8 @@ func whyNeverSaved(au *auditor, found *violation, c *state.PVC) (cause, how stri
 	}
 	step = au.provisionerRestart(found)
 	if step > 0 {
-		return "the provisioner died before saving a PersistentVolume", "the provisioner died before it saved a PersistentVolume", step
+		return "the provisioner died before saving a PersistentVolume",
+			"the provisioner died before it saved a PersistentVolume", step
 	}
 	last := found.csiName.LastCall((*state.Call).Creates)
 	if last != nil {
@@ -130,24 +131,25 @@ func whyNeverSaved(au *auditor, found *violation, c *state.PVC) (cause, how stri
 		return "the claim took another volume while provisioning was unfinished", "its claim was bound to pv/" +
 			c.Spec.VolumeName + ", which ended the retries", step
 	case c != nil && au.classDeleted(c):
-		return "the class went while provisioning was unfinished", "its StorageClass " +
-			"was deleted before CreateVolume had been answered", step
+		return "the class went while provisioning was unfinished",
+			"its StorageClass was deleted before CreateVolume had been answered", step
 	case last != nil && last.FailedFinally():
 		return "the provisioner gave up after " +
 			last.Failure().Code, "the provisioner gave up when a retry got " + last.Failure().Code, step
 	case c != nil && au.sourceDeletedAt(c) > 0 && au.Step(step).Failure != nil:
 		found.steps = append(found.steps, au.sourceDeletedAt(c))
-		return "the source went while cloning was unfinished", "the claim that it is a clone " +
-			"of was deleted before CreateVolume had been answered", step
+		return "the source went while cloning was unfinished",
+			"the claim that it is a clone of was deleted before CreateVolume had been answered", step
 	case c != nil && au.snapshotDeletedAt(c, last) > 0 && au.Step(step).Failure != nil:
 		found.steps = append(found.steps, au.snapshotDeletedAt(c, last))
-		return "the snapshot went while restoring was unfinished", "the snapshot that it is restored " +
-			"from was deleted before CreateVolume had been answered", step
+		return "the snapshot went while restoring was unfinished",
+			"the snapshot that it is restored from was deleted before CreateVolume had been answered", step
 	case au.Step(step).Failure != nil:
-		return "the provisioner stopped retrying an unfinished " +
-			"CreateVolume", "the provisioner stopped retrying before it had an answer", step
+		return "the provisioner stopped retrying an unfinished CreateVolume",
+			"the provisioner stopped retrying before it had an answer", step
 	}
-	return "the provisioner never saved a PersistentVolume", "the provisioner never saved a PersistentVolume for it", step
+	return "the provisioner never saved a PersistentVolume",
+		"the provisioner never saved a PersistentVolume for it", step
 }
 
 func (au *auditor) classDeleted(c *state.PVC) bool {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -105,8 +106,8 @@ func (e *Explainer) leaseExpiry(lease *coordinationv1.Lease) (causes []fact) {
 		causes = append(causes, e.stopped(holder))
 	}
 	timer := factf("a standby takes over once it has seen no renewal for %ds", ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))
-	if renewal := lease.Spec.RenewTime; renewal != nil && !renewal.Time.Before(trace.Epoch) {
-		timer.text += "; the last was at " + formatTime(renewal.Sub(trace.Epoch))
+	if renewal := lease.Spec.RenewTime; renewal != nil && !renewal.Time.Before(tracedata.Epoch) {
+		timer.text += "; the last was at " + formatTime(renewal.Sub(tracedata.Epoch))
 	}
 	return append(causes, timer)
 }

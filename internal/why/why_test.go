@@ -14,6 +14,7 @@ import (
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/dev/scripttest"
 	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/internal/why"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -110,7 +111,7 @@ func TestObjectsAloneAreEnough(t *testing.T) {
 					}
 				}
 			})
-			ref, err := trace.ParseRef(test.ask)
+			ref, err := tracedata.ParseRef(test.ask)
 			require.NoError(t, err)
 			assert.Regexp(t, test.ending, why.New(state).Explain(ref))
 		})

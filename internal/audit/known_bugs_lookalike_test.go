@@ -1,4 +1,4 @@
-package assertions_test
+package audit_test
 
 import (
 	"testing"
@@ -12,26 +12,27 @@ import (
 
 var claimRef = trace.Ref{Kind: "pvc", Namespace: "default", Name: "data"}
 
-// heard is a call whose caller gets the answer.
-func (b *tape) heard(text, code string, ops ...trace.Op) {
+// callAndReply is a call whose caller receives the answer.
+func (b *builder) callAndReply(text, code string, ops ...trace.Op) {
 	n := len(b.steps) + 1
 	b.call(text, code, ops...)
-	b.add(trace.Step{Kind: trace.CSIReply, Process: b.steps[n-1].Process, Cause: n, Failure: b.steps[len(b.steps)-1].Served[0].Failure})
+	b.add(trace.Step{Kind: trace.CSIReply, Process: b.steps[n-1].Process,
+		Cause: n, Failure: b.steps[len(b.steps)-1].Served[0].Failure})
 }
 
-// tell delivers the latest write to a process.
-func (b *tape) tell(process string) {
+// deliverWrite delivers the latest write to a process.
+func (b *builder) deliverWrite(process string) {
 	b.add(trace.Step{Kind: trace.Watch, Process: process, Object: b.steps[len(b.steps)-1].Object, Cause: len(b.steps)})
 }
 
-func (b *tape) list(process, kind string) {
+func (b *builder) list(process, kind string) {
 	request := trace.Step{Kind: trace.APIRequest, Process: process, Verb: "list", Object: trace.Ref{Kind: kind}}
 	request.Cause = b.add(request)
 	request.Kind = trace.APIReply
 	b.add(request)
 }
 
-func (b *tape) editClaim(edit func(*corev1.PersistentVolumeClaim)) {
+func (b *builder) editClaim(edit func(*corev1.PersistentVolumeClaim)) {
 	claim := b.objects[claimRef].DeepCopyObject().(*corev1.PersistentVolumeClaim)
 	edit(claim)
 	b.put("user", "pvc", claim)
@@ -39,26 +40,26 @@ func (b *tape) editClaim(edit func(*corev1.PersistentVolumeClaim)) {
 
 // The scripts in scenarios/testdata/findings show each known bug. Here the same symptom has another cause, and must fail.
 func TestLookalikesAreNotKnown(t *testing.T) {
-	boundElsewhere := func(code string) func(*tape) {
-		return func(b *tape) {
-			b.heard("CreateVolume", code, trace.Created)
+	boundElsewhere := func(code string) func(*builder) {
+		return func(b *builder) {
+			b.callAndReply("CreateVolume", code, trace.Created)
 			b.editClaim(func(c *corev1.PersistentVolumeClaim) { c.Spec.VolumeName = "static" })
-			b.tell("provisioner")
+			b.deliverWrite("provisioner")
 		}
 	}
-	classGone := func(code string) func(*tape) {
-		return func(b *tape) {
-			b.heard("CreateVolume", code, trace.Created)
+	classGone := func(code string) func(*builder) {
+		return func(b *builder) {
+			b.callAndReply("CreateVolume", code, trace.Created)
 			b.dropClaim()
 			b.remove("user", "sc", "class")
 		}
 	}
-	keptClaim := func(watched bool) func(*tape) {
-		return func(b *tape) {
+	keptClaim := func(watched bool) func(*builder) {
+		return func(b *builder) {
 			b.bound()
 			b.pod("a")
 			if watched {
-				b.tell("pvc-protection")
+				b.deliverWrite("pvc-protection")
 			}
 			b.editClaim(func(c *corev1.PersistentVolumeClaim) {
 				c.DeletionTimestamp, c.Finalizers = &metav1.Time{}, []string{"kubernetes.io/pvc-protection"}
@@ -67,8 +68,8 @@ func TestLookalikesAreNotKnown(t *testing.T) {
 			b.dropPod()
 		}
 	}
-	orphan := func(restartFirst bool) func(*tape) {
-		return func(b *tape) {
+	orphan := func(restartFirst bool) func(*builder) {
+		return func(b *builder) {
 			b.attaching()
 			b.dropPod()
 			b.release()
@@ -81,14 +82,14 @@ func TestLookalikesAreNotKnown(t *testing.T) {
 			b.list("attach-detach", "pv")
 		}
 	}
-	overfilled := func(told bool) func(*tape) {
-		return func(b *tape) {
+	overfilled := func(told bool) func(*builder) {
+		return func(b *builder) {
 			b.bound()
 			b.pod("")
 			b.pod("a")
 			b.dropPod()
 			if told {
-				b.tell("attach-detach")
+				b.deliverWrite("attach-detach")
 			}
 			b.attachment("a", "new")
 			other := b.objects[trace.Ref{Kind: "va", Name: "a"}].DeepCopyObject().(*storagev1.VolumeAttachment)
@@ -97,7 +98,7 @@ func TestLookalikesAreNotKnown(t *testing.T) {
 			b.remove("attacher", "va", "a")
 		}
 	}
-	runTapes(t, []tapeCase{
+	runCases(t, []auditCase{
 		{"attached for a cached pod", overfilled(false), "attach-limit kubernetes adc-attach-for-gone-pod"},
 		{"attached for no pod at all", overfilled(true), "attach-limit kubernetes"},
 		{"bound elsewhere in doubt", boundElsewhere("Aborted"), "volume-leak provisioner leak-bound-elsewhere"},
@@ -112,38 +113,38 @@ func TestLookalikesAreNotKnown(t *testing.T) {
 }
 
 func TestRepeatsWithAReason(t *testing.T) {
-	stageTwice := func(between trace.Step) func(*tape) {
-		return func(b *tape) {
+	stageTwice := func(between trace.Step) func(*builder) {
+		return func(b *builder) {
 			b.attached()
-			b.heard("NodeStageVolume", "OK", trace.Staged)
+			b.callAndReply("NodeStageVolume", "OK", trace.Staged)
 			b.add(between)
-			b.heard("NodeStageVolume", "OK")
+			b.callAndReply("NodeStageVolume", "OK")
 		}
 	}
-	deleteTwice := func(savedAgain bool) func(*tape) {
-		return func(b *tape) {
+	deleteTwice := func(savedAgain bool) func(*builder) {
+		return func(b *builder) {
 			b.bound()
 			b.release()
-			b.heard("DeleteVolume", "OK", trace.Deleted)
+			b.callAndReply("DeleteVolume", "OK", trace.Deleted)
 			if savedAgain {
 				b.remove("provisioner", "pv", "pvc-1")
 				b.volume(corev1.VolumeReleased, corev1.PersistentVolumeReclaimDelete)
 			}
-			b.heard("DeleteVolume", "OK")
+			b.callAndReply("DeleteVolume", "OK")
 			b.remove("provisioner", "pv", "pvc-1")
 		}
 	}
-	expandTwice := func(between corev1.ClaimResourceStatus) func(*tape) {
-		return func(b *tape) {
+	expandTwice := func(between corev1.ClaimResourceStatus) func(*builder) {
+		return func(b *builder) {
 			b.sized()
 			b.expand("OK", 20, 20)
-			b.hear()
+			b.deliverReply()
 			b.resizing(between)
 			b.expand("OK", 0, 20)
 			b.resizing(corev1.PersistentVolumeClaimNodeResizePending)
 		}
 	}
-	runTapes(t, []tapeCase{
+	runCases(t, []auditCase{
 		{"expanded twice", expandTwice(corev1.PersistentVolumeClaimNodeResizePending), "repeated-call resizer"},
 		{"the kubelet gave up between", expandTwice(corev1.PersistentVolumeClaimNodeResizeInfeasible), ""},
 		{"one PersistentVolume", deleteTwice(false), "repeated-call provisioner"},
@@ -154,7 +155,8 @@ func TestRepeatsWithAReason(t *testing.T) {
 			Kind: trace.CSIReply, Process: "kubelet@a", Verb: "NodeExpandVolume", Failure: &trace.Failure{Code: "Unavailable"},
 		}), ""},
 		{"an unstage failed early", stageTwice(trace.Step{
-			Kind: trace.CSIReply, Process: "kubelet@a", Verb: "NodeGetCapabilities", Failure: &trace.Failure{Code: "Unavailable"},
+			Kind: trace.CSIReply, Process: "kubelet@a", Verb: "NodeGetCapabilities",
+			Failure: &trace.Failure{Code: "Unavailable"},
 		}), ""},
 	})
 }

@@ -1,28 +1,27 @@
-package assertions_test
+package audit_test
 
 import (
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/csisim/csisim/assertions"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/driver/faulty"
+	"github.com/csisim/csisim/internal/audit"
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-func judge(t *testing.T, steps trace.Trace, atRest bool) assertions.Judgement {
+func judge(t *testing.T, steps trace.Trace, atRest bool) audit.Judgement {
 	t.Helper()
-	judgement := assertions.Judge(steps, atRest)
-	for _, check := range assertions.Checks() {
+	judgement := audit.Judge(steps, atRest)
+	for _, check := range audit.TraceChecks() {
 		assert.NotEqual(t, judgement.Judged[check.Name] > 0, judgement.NotChecked[check.Name] != "", check.Name)
 	}
-	assert.Len(t, assertions.Checks(), len(judgement.Judged)+len(judgement.NotChecked))
+	assert.Len(t, audit.TraceChecks(), len(judgement.Judged)+len(judgement.NotChecked))
 	return judgement
 }
 
@@ -59,23 +58,23 @@ func TestACheckIsJudgedOnceItHasACase(t *testing.T) {
 }
 
 func TestWhyACheckWasNotJudged(t *testing.T) {
-	b := newTape()
+	b := newBuilder()
 	b.attached()
 	assert.Equal(t, 2, judge(t, b.steps, true).Judged["early-success"])
 	assert.Equal(t, "the run did not come to rest", judge(t, b.steps, false).NotChecked["volume-leak"])
-	b.ask("NodeStageVolume")
+	b.send("NodeStageVolume")
 	assert.Equal(t, "NodeStageVolume was still running when the run ended", judge(t, b.steps, true).NotChecked["no-answer"])
 	b.withoutEffects()
 	assert.Contains(t, judge(t, b.steps, true).NotChecked["early-success"], "does not report")
 	assert.Contains(t, judge(t, b.steps, true).Undecidable, "early-success")
 }
 
-func TestTheStandInForANodePluginIsNoCaseOfTheDrivers(t *testing.T) {
+func TestTheFakeNodePluginsAnswersAreNotCounted(t *testing.T) {
 	steps := scenarios.Run(t, func(c *scenarios.Cluster) {
 		controllerOnly := faulty.Bug{}.Driver(driver.MockConfig{NoTopology: true, NoAttach: true})
 		controllerOnly.Node = nil
 		c.Install(controllerOnly)
-		c.Apply(strings.Replace(workloads, "missing", "data", 1))
+		c.Apply(podWithClaim)
 		c.Settle()
 	}).Trace
 	calls := map[string]int{}
@@ -92,8 +91,19 @@ func TestTheStandInForANodePluginIsNoCaseOfTheDrivers(t *testing.T) {
 
 func TestJudgeEndCountsOnlyRunsThatItCompared(t *testing.T) {
 	reference := play(t, running)
-	assert.Equal(t, map[string]int{"end-state": 1}, assertions.JudgeEnd(reference, reference).Judged)
-	other := assertions.JudgeEnd(play(t, running+"delete pod/web"), reference)
+	assert.Equal(t, map[string]int{"end-state": 1}, audit.JudgeEnd(reference, reference).Judged)
+	other := audit.JudgeEnd(play(t, running+"delete pod/web"), reference)
 	assert.Empty(t, other.Judged)
 	assert.Contains(t, other.NotChecked, "end-state")
 }
+
+const podWithClaim = `
+{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: standard}, provisioner: mock.csi.io}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
+ spec: {storageClassName: standard, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: web},
+ spec: {containers: [{name: app, image: app, volumeMounts: [{name: data, mountPath: /data}]}],
+ volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}}
+`

@@ -1,4 +1,4 @@
-package assertions_test
+package audit_test
 
 import (
 	"os"
@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/internal/audit"
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/dev/scripttest"
 	"github.com/csisim/csisim/internal/script"
@@ -20,7 +20,7 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// play runs commands, parted by semicolons, over the manifests of testdata/objects.txtar.
+// play runs commands, separated by semicolons, over the manifests of testdata/objects.txtar.
 func play(t *testing.T, commands string) trace.Trace {
 	t.Helper()
 	return playWith(t, cluster.Config{}, commands)
@@ -58,17 +58,20 @@ const (
 	staleSync = "hold provisioner watch pv; hold binder watch pv; apply class.yaml data.yaml; settle; "
 )
 
-// These are left out of verdicts unless a case is about them: most runs have them.
-var everyday = []string{"attacher-stale-finalizer-patch", "double-delete-volume", "double-create-volume", "double-publish"}
+// Most runs have these known bugs, so they are ignored unless a case is about them.
+var commonBugs = []string{"attacher-stale-finalizer-patch", "double-delete-volume", "double-create-volume", "double-publish"}
 
 func TestRealRuns(t *testing.T) {
 	for _, c := range []struct{ name, commands, want string }{
 		{"the provisioner dies",
 			"hold provisioner create pv; apply class.yaml data.yaml; settle; crash provisioner; delete pvc/data; settle",
 			"volume-leak provisioner leak-timeout-restart"},
-		{"the provisioner dies but the claim stays", "hold provisioner create pv; apply class.yaml data.yaml; settle; crash provisioner", ""},
-		{"a timeout with the claim deleted", "driver --latency CreateVolume=15s; apply class.yaml data.yaml; advance 11s; delete pvc/data; settle", ""},
-		{"an injected final error", "fail provisioner CreateVolume --reply --code Internal --times 0; apply class.yaml data.yaml; settle; delete pvc/data; settle",
+		{"the provisioner dies but the claim stays",
+			"hold provisioner create pv; apply class.yaml data.yaml; settle; crash provisioner", ""},
+		{"a timeout with the claim deleted",
+			"driver --latency CreateVolume=15s; apply class.yaml data.yaml; advance 11s; delete pvc/data; settle", ""},
+		{"an injected final error",
+			"fail provisioner CreateVolume --reply --code Internal --times 0; apply class.yaml data.yaml; settle; delete pvc/data; settle",
 			"volume-leak user"},
 		{"a stale sync creates again",
 			staleSync + `hold provisioner CreateVolume; annotate pvc/data again=1; settle; release provisioner watch pv; release binder watch pv; settle;
@@ -81,10 +84,12 @@ func TestRealRuns(t *testing.T) {
 			"multi-attach kubernetes adc-uncertain-multi-attach"},
 		{"a rival waits", running + "apply rival.yaml", ""},
 		{"a rival takes over", running + "apply rival.yaml; settle; delete pod/web", ""},
-		{"deleted under a mount", "driver --no-attach; " + running + "hold kubelet@node-1 NodeUnstageVolume; delete pod/web pvc/data; settle",
+		{"deleted under a mount",
+			"driver --no-attach; " + running + "hold kubelet@node-1 NodeUnstageVolume; delete pod/web pvc/data; settle",
 			"call-order provisioner delete-before-unstage"},
 		{"deleted under an unseen attachment",
-			"hold provisioner watch va; " + running + "hold attacher ControllerUnpublishVolume; delete pod/web pvc/data; settle",
+			"hold provisioner watch va; " + running +
+				"hold attacher ControllerUnpublishVolume; delete pod/web pvc/data; settle",
 			"call-order provisioner delete-before-detach"},
 		{"deleted after a force detach", running + "crash kubelet@node-1; delete pod/web --force; delete pvc/data; advance 10m",
 			"call-order kubernetes adc-force-detach-mounted"},
@@ -92,7 +97,8 @@ func TestRealRuns(t *testing.T) {
 			`driver --attach-limit 1; apply class.yaml data.yaml logs.yaml; settle; crash driver@node-1; settle; apply web.yaml logger.yaml; settle`,
 			"attach-limit kubernetes sched-limit-before-csinode"},
 		{"a pod waits for the limit", "driver --attach-limit 1; " + running + "apply logs.yaml logger.yaml", ""},
-		{"the limit is not advertised", "driver --attach-limit 1 --advertised-limit -1; " + running + "apply logs.yaml logger.yaml", ""},
+		{"the limit is not advertised",
+			"driver --attach-limit 1 --advertised-limit -1; " + running + "apply logs.yaml logger.yaml", ""},
 		{"a node is replaced", running + "node replace node-1; advance 10m", "stuck kubernetes stale-attachment"},
 		{"a node is replaced, and the attacher can ask the driver",
 			"driver --controller-capabilities CREATE_DELETE_VOLUME,PUBLISH_UNPUBLISH_VOLUME,LIST_VOLUMES,LIST_VOLUMES_PUBLISHED_NODES; " +
@@ -107,20 +113,25 @@ func TestRealRuns(t *testing.T) {
 		{"block is refused", "driver --no-block; apply class.yaml block.yaml", ""},
 		{"there is no room", "driver --capacity 1Mi; apply class.yaml data.yaml", ""},
 		{"the user's finalizer", "apply class.yaml kept.yaml; settle; delete pvc/data", ""},
-		{"the user strips finalizers", running + `delete pv --all; patch pv --type merge -p '{"metadata":{"finalizers":null}}'; settle; delete pod/web pvc/data`, ""},
+		{"the user strips finalizers",
+			running +
+				`delete pv --all; patch pv --type merge -p '{"metadata":{"finalizers":null}}'; settle; delete pod/web pvc/data`, ""},
 		{"a name is used again", running + "delete pod/web pvc/data; wait pvc/data --for=delete; apply data.yaml web.yaml", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			steps := play(t, c.commands)
-			findings := slices.DeleteFunc(assertions.Audit(steps, true), func(f trace.Finding) bool { return slices.Contains(everyday, f.Bug) })
-			assert.Equal(t, c.want, strings.Join(verdicts(t, steps, findings), ", "), "%+v", findings)
+			findings := slices.DeleteFunc(audit.Judge(steps, true).Findings, func(f trace.Finding) bool {
+				return slices.Contains(commonBugs, f.Bug)
+			})
+			assert.Equal(t, c.want, strings.Join(summarize(t, steps, findings), ", "), "%+v", findings)
 		})
 	}
 }
 
 func TestLeakNamesItsCause(t *testing.T) {
-	steps := play(t, "driver --latency CreateVolume=15s; apply class.yaml data.yaml; advance 5s; apply static.yaml; annotate pvc/data sync=1; advance 1m")
-	findings := assertions.Audit(steps, true)
+	steps := play(t,
+		"driver --latency CreateVolume=15s; apply class.yaml data.yaml; advance 5s; apply static.yaml; annotate pvc/data sync=1; advance 1m")
+	findings := audit.Judge(steps, true).Findings
 	require.Len(t, findings, 1)
 	assert.Equal(t, "the claim took another volume while provisioning was unfinished", findings[0].Cause)
 	assert.NotEqual(t, "leak-timeout-restart", findings[0].Bug)
@@ -128,7 +139,7 @@ func TestLeakNamesItsCause(t *testing.T) {
 
 func TestRepeatedCall(t *testing.T) {
 	repeats := func(commands string) (known []string) {
-		for _, f := range assertions.Audit(play(t, commands), true) {
+		for _, f := range audit.Judge(play(t, commands), true).Findings {
 			if f.Check == "repeated-call" {
 				assert.True(t, f.Warning)
 				known = append(known, f.Bug)
@@ -169,8 +180,10 @@ func TestStaleFinalizerPatch(t *testing.T) {
 							N: i + 2, Kind: trace.APIRequest, Process: "attacher", Verb: "patch", Object: change.Object,
 							Attempted: attempted, Failure: &trace.Failure{Code: "Invalid"},
 						})
-						findings := slices.DeleteFunc(assertions.Audit(edited, false), func(f trace.Finding) bool { return f.Check != "foreign-finalizer" })
-						return verdicts(t, edited, findings)
+						findings := slices.DeleteFunc(audit.Judge(edited, false).Findings, func(f trace.Finding) bool {
+							return f.Check != "foreign-finalizer"
+						})
+						return summarize(t, edited, findings)
 					}
 				}
 			}
@@ -181,7 +194,8 @@ func TestStaleFinalizerPatch(t *testing.T) {
 		return slices.DeleteFunc(list, func(f string) bool { return strings.HasPrefix(f, "external-attacher/") })
 	}
 	assert.Empty(t, patchedWith(own))
-	assert.Equal(t, []string{"foreign-finalizer attacher"}, patchedWith(func(list []string) []string { return append(list, "never/there") }))
+	assert.Equal(t, []string{"foreign-finalizer attacher"},
+		patchedWith(func(list []string) []string { return append(list, "never/there") }))
 	known := "foreign-finalizer attacher"
 	if slices.Contains(version.All(), version.Part{Name: "external-attacher", Version: "v4.11.0"}) {
 		known += " attacher-stale-finalizer-patch"
@@ -191,7 +205,7 @@ func TestStaleFinalizerPatch(t *testing.T) {
 }
 
 func TestScenariosHaveOnlyKnownFindings(t *testing.T) {
-	files, err := filepath.Glob("../scenarios/testdata/scripts/*.txtar")
+	files, err := filepath.Glob("../../scenarios/testdata/scripts/*.txtar")
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
 	for _, name := range append(script.Bundled(), files...) {
@@ -205,8 +219,8 @@ func TestScenariosHaveOnlyKnownFindings(t *testing.T) {
 					loaded.Scenario(c)
 					finished = true
 				}).Trace
-				findings := assertions.Audit(steps, finished)
-				assert.Equal(t, findings, assertions.Audit(steps, finished))
+				findings := audit.Judge(steps, finished).Findings
+				assert.Equal(t, findings, audit.Judge(steps, finished).Findings)
 				for _, f := range findings {
 					assert.NotEmpty(t, f.Bug, "%+v", f)
 				}
@@ -216,56 +230,60 @@ func TestScenariosHaveOnlyKnownFindings(t *testing.T) {
 }
 
 func TestRestIsJudgedOnlyAtRest(t *testing.T) {
-	b := newTape()
-	assert.Empty(t, assertions.Audit(b.steps, false))
-	assert.Len(t, assertions.Audit(b.steps, true), 1)
-	assert.Empty(t, assertions.Audit(nil, true))
+	b := newBuilder()
+	assert.Empty(t, audit.Judge(b.steps, false).Findings)
+	assert.Len(t, audit.Judge(b.steps, true).Findings, 1)
+	assert.Empty(t, audit.Judge(nil, true).Findings)
 }
 
 func TestPanicsGroupByPlace(t *testing.T) {
 	groupOf := func(value, function string) string {
 		message := "panic: " + value + "\nruntime.panicmem\n\t/go/panic.go:1\nexample.com/my/" + function + "\n\t/src/a.go:2"
-		return assertions.Audit(trace.Trace{{N: 1, Kind: trace.Crash, Process: "driver", Failure: &trace.Failure{Code: "Panic", Message: message}}}, false)[0].Group()
+		return audit.Judge(trace.Trace{{N: 1, Kind: trace.Crash, Process: "driver",
+			Failure: &trace.Failure{Code: "Panic", Message: message}}}, false).Findings[0].Group()
 	}
 	assert.Equal(t, "panic/driver/a panic in cloud.Attach", groupOf("vol-1", "cloud.Attach"))
 	assert.Equal(t, groupOf("vol-1", "cloud.Attach"), groupOf("vol-2", "cloud.Attach"))
 }
 
 func TestUnchecked(t *testing.T) {
-	assert.Empty(t, assertions.Unchecked(play(t, running+"delete pod/web")))
-	assert.Contains(t, assertions.Unchecked(play(t, "driver --node-id one; "+running)), "multi-attach")
+	assert.Empty(t, audit.Unchecked(play(t, running+"delete pod/web")))
+	assert.Contains(t, audit.Unchecked(play(t, "driver --node-id one; "+running)), "multi-attach")
 
-	b := newTape()
+	b := newBuilder()
 	b.attached()
 	b.withoutEffects()
-	silent := "driver tape.csi.io does not report what its backend does to volumes"
+	silent := "driver test.csi.io does not report what its backend does to volumes"
 	assert.Equal(t, map[string]string{
-		"early-success": silent, "false-final-error": silent, "mount-leak": "driver tape.csi.io got no Node calls",
-	}, assertions.Unchecked(b.steps))
+		"early-success": silent, "false-final-error": silent, "mount-leak": "driver test.csi.io got no Node calls",
+	}, audit.Unchecked(b.steps))
 }
 
-func TestSameEnd(t *testing.T) {
+func TestJudgeEnd(t *testing.T) {
 	const lifecycle = running + "delete pod/web pvc/data; settle"
 	reference := play(t, running)
-	assert.Empty(t, assertions.SameEnd(playWith(t, cluster.Config{Seed: new(uint64(1))}, "fail attacher ControllerPublishVolume --reply; "+running), reference))
-	assert.Empty(t, assertions.SameEnd(play(t, lifecycle), reference), "the user did more")
-	assert.Empty(t, assertions.SameEnd(play(t, running+"node replace node-1; advance 10m"), reference), "a node went")
-	assert.Empty(t, assertions.SameEnd(play(t, "apply delayed.yaml data.yaml"), play(t, "apply class.yaml data.yaml")), "the class was another")
-	assert.Empty(t, assertions.SameEnd(play(t, "driver --capacity 1Mi; "+running), reference), "the claim rightly waits")
+	assert.Empty(t, audit.JudgeEnd(playWith(t, cluster.Config{Seed: new(uint64(1))},
+		"fail attacher ControllerPublishVolume --reply; "+running), reference).Findings)
+	assert.Empty(t, audit.JudgeEnd(play(t, lifecycle), reference).Findings, "the user did more")
+	assert.Empty(t, audit.JudgeEnd(play(t, running+"node replace node-1; advance 10m"), reference).Findings, "a node went")
+	assert.Empty(t, audit.JudgeEnd(play(t, "apply delayed.yaml data.yaml"), play(t, "apply class.yaml data.yaml")).Findings,
+		"the class was another")
+	assert.Empty(t, audit.JudgeEnd(play(t, "driver --capacity 1Mi; "+running), reference).Findings, "the claim rightly waits")
 
-	good, bad := newTape(), newTape()
+	good, bad := newBuilder(), newBuilder()
 	good.bound()
 	bad.call("CreateVolume", "Aborted")
 	bad.call("CreateVolume", "Aborted")
-	findings := assertions.SameEnd(bad.steps, good.steps)
-	require.Equal(t, []string{"end-state driver"}, verdicts(t, bad.steps, findings))
+	findings := audit.JudgeEnd(bad.steps, good.steps).Findings
+	require.Equal(t, []string{"end-state driver"}, summarize(t, bad.steps, findings))
 	assert.Contains(t, findings[0].Message, "pvc Bound: 0, not 1; pvc Pending: 1, not 0")
 
-	robbed := newTape()
-	robbed.bound()
-	robbed.remove("operator", "pvc", "data")
-	robbed.remove("operator", "pv", "pvc-1")
-	assert.Equal(t, []string{"end-state operator"}, verdicts(t, robbed.steps, assertions.SameEnd(robbed.steps, good.steps)))
+	removed := newBuilder()
+	removed.bound()
+	removed.remove("operator", "pvc", "data")
+	removed.remove("operator", "pv", "pvc-1")
+	assert.Equal(t, []string{"end-state operator"},
+		summarize(t, removed.steps, audit.JudgeEnd(removed.steps, good.steps).Findings))
 }
 
 func BenchmarkAudit(b *testing.B) {
@@ -276,7 +294,7 @@ func BenchmarkAudit(b *testing.B) {
 			steps := playScript(b, cluster.Config{}, loaded)
 			b.ReportAllocs()
 			for b.Loop() {
-				assertions.Audit(steps, true)
+				audit.Judge(steps, true)
 			}
 			b.ReportMetric(float64(len(steps)), "steps")
 		})

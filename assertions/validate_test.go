@@ -56,7 +56,8 @@ func TestNamesThatCannotOccur(t *testing.T) {
 	}
 	misspelt := []check{
 		never("binder update pvc/dta"), never("binder update pvc/other/data"), never("binder updte pvc"), never("binder update pcv"),
-		never("bindr update pvc"), never("binder upd*x pvc"), noEvent("pvc/data", "ProvisioningSuceeded"), noEvent("pvc/dta", "*"),
+		never("bindr update pvc"), never("binder upd*x pvc"),
+		noEvent("pvc/data", "ProvisioningSuceeded"), noEvent("pvc/dta", "*"),
 		func(c assertions.Cluster) bool { return assertions.Gone(c, "pvc/dta") },
 		func(c assertions.Cluster) bool { return assertions.NotCalled(c, "DeleteVolumes") },
 		func(c assertions.Cluster) bool { return assertions.NotLogged(c, "provisoner", "panic") },

@@ -1,4 +1,4 @@
-package assertions_test
+package audit_test
 
 import (
 	"testing"
@@ -6,50 +6,52 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/csisim/csisim/assertions"
+	"github.com/csisim/csisim/internal/audit"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-func (b *tape) timeOut(call int) {
-	b.add(trace.Step{Kind: trace.CSIReply, Process: b.steps[call-1].Process, Cause: call, Failure: &trace.Failure{Code: "DeadlineExceeded"}})
+func (b *builder) timeOut(call int) {
+	b.add(trace.Step{Kind: trace.CSIReply, Process: b.steps[call-1].Process,
+		Cause: call, Failure: &trace.Failure{Code: "DeadlineExceeded"}})
 }
 
-func TestAnErrorThatNobodyHearsIsNotJudged(t *testing.T) {
-	creating := func(end func(b *tape, call int)) func(*tape) {
-		return func(b *tape) {
-			call := b.ask("CreateVolume")
+func TestAnErrorThatNobodyReceivesIsNotJudged(t *testing.T) {
+	creating := func(end func(b *builder, call int)) func(*builder) {
+		return func(b *builder) {
+			call := b.send("CreateVolume")
 			b.do(trace.Created)
 			end(b, call)
 			b.call("CreateVolume", "OK")
 			b.bind()
 		}
 	}
-	runTapes(t, []tapeCase{
-		{"after the deadline", creating(func(b *tape, call int) { b.timeOut(call); b.answer(call, "Internal") }), ""},
-		{"at the deadline", creating(func(b *tape, call int) { b.answer(call, "Internal"); b.timeOut(call) }), ""},
-		{"after the caller died", creating(func(b *tape, call int) {
+	runCases(t, []auditCase{
+		{"after the deadline", creating(func(b *builder, call int) { b.timeOut(call); b.answer(call, "Internal") }), ""},
+		{"at the deadline", creating(func(b *builder, call int) { b.answer(call, "Internal"); b.timeOut(call) }), ""},
+		{"after the caller died", creating(func(b *builder, call int) {
 			b.add(trace.Step{Kind: trace.Crash, Process: "provisioner"})
 			b.answer(call, "Internal")
 		}), ""},
-		{"in time", creating(func(b *tape, call int) { b.answer(call, "Internal"); b.hear() }), "false-final-error driver"},
+		{"in time", creating(func(b *builder, call int) { b.answer(call, "Internal"); b.deliverReply() }),
+			"false-final-error driver"},
 	})
 }
 
 func TestAMistakeExplainsNothingOnceItIsOver(t *testing.T) {
-	falseError := func(b *tape) { b.call("CreateVolume", "Internal", trace.Created); b.hear() }
-	runTapes(t, []tapeCase{
-		{"the provisioner gives up", func(b *tape) {
+	falseError := func(b *builder) { b.call("CreateVolume", "Internal", trace.Created); b.deliverReply() }
+	runCases(t, []auditCase{
+		{"the provisioner gives up", func(b *builder) {
 			falseError(b)
 			b.dropClaim()
 		}, "false-final-error driver, volume-leak driver"},
-		{"it hears OK, and then dies", func(b *tape) {
+		{"it hears OK, and then dies", func(b *builder) {
 			falseError(b)
 			b.call("CreateVolume", "OK")
-			b.hear()
+			b.deliverReply()
 			b.add(trace.Step{Kind: trace.Crash, Process: "provisioner"})
 			b.dropClaim()
 		}, "false-final-error driver, volume-leak provisioner leak-timeout-restart"},
-		{"the backend catches up, and the provisioner dies", func(b *tape) {
+		{"the backend catches up, and the provisioner dies", func(b *builder) {
 			b.call("CreateVolume", "OK", trace.Creating)
 			b.do(trace.Created)
 			b.add(trace.Step{Kind: trace.Crash, Process: "provisioner"})
@@ -70,21 +72,21 @@ func TestAStaleAttachmentIsNotTheDriversFault(t *testing.T) {
 			}
 		}
 		var stuck []trace.Finding
-		for _, finding := range assertions.Audit(steps, true) {
+		for _, finding := range audit.Judge(steps, true).Findings {
 			assert.NotEqual(t, "driver", finding.Blame, finding.Message)
 			if finding.Check == "stuck" {
 				stuck = append(stuck, finding)
 			}
 		}
-		require.Equal(t, []string{"stuck kubernetes stale-attachment"}, verdicts(t, steps, stuck), code)
+		require.Equal(t, []string{"stuck kubernetes stale-attachment"}, summarize(t, steps, stuck), code)
 		assert.Equal(t, "pod/web", stuck[0].Object.String())
 	}
 }
 
 func TestALeakByAHeldCreateIsOnlyAWarning(t *testing.T) {
 	for kind, fails := range map[trace.Kind]bool{trace.Pause: false, trace.Time: true} {
-		b := newTape()
-		slow := b.ask("CreateVolume")
+		b := newBuilder()
+		slow := b.send("CreateVolume")
 		b.timeOut(slow)
 		b.bound()
 		b.release()
@@ -93,8 +95,8 @@ func TestALeakByAHeldCreateIsOnlyAWarning(t *testing.T) {
 		b.do(trace.Created, "2")
 		b.steps[len(b.steps)-1].Kind = kind
 		b.answer(slow, "Internal")
-		findings := assertions.Audit(b.steps, true)
-		require.Equal(t, []string{"volume-leak driver"}, verdicts(t, b.steps, findings))
+		findings := audit.Judge(b.steps, true).Findings
+		require.Equal(t, []string{"volume-leak driver"}, summarize(t, b.steps, findings))
 		assert.Equal(t, fails, findings[0].Fails(false))
 	}
 }
