@@ -39,9 +39,6 @@ func currentProcess() *Process {
 	return p
 }
 
-// CurrentProcess is the process of the calling goroutine, or nil outside a world.
-func CurrentProcess() *Process { return currentProcess() }
-
 // SetFeatureGates gives the process its own values for some of the gates in apiserver's DefaultFeatureGate.
 func (p *Process) SetFeatureGates(gates map[featuregate.Feature]bool) {
 	if len(gates) > 0 {
