@@ -54,7 +54,7 @@ func (s *spy) Logf(format string, args ...any)   { s.Log(fmt.Sprintf(format, arg
 func (s *spy) Error(args ...any)                 { s.failed = true; s.Log(args...) }
 func (s *spy) Errorf(format string, args ...any) { s.Error(fmt.Sprintf(format, args...)) }
 
-func search(t *testing.T, text string, runs int, options ...scenarios.Option) *explore.Report {
+func searchScript(t *testing.T, text string, runs int, options ...scenarios.Option) *explore.Report {
 	loaded, err := scenarios.Parse("testdata/s", []byte(text))
 	require.NoError(t, err)
 	report, err := campaign.Campaign{Subject: loaded.Subject(options...), Seed: 1, Runs: runs}.Run(t.Context())
@@ -160,7 +160,7 @@ kind: PersistentVolume
 metadata: {name: static}
 spec: {storageClassName: standard, accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, csi: {driver: mock.csi.io, volumeHandle: disk}}
 `
-	report := search(t, "apply pv.yaml claim.yaml\nexpect field pvc/data .spec.volumeName static\n"+static, 60, scenarios.NoFaults())
+	report := searchScript(t, "apply pv.yaml claim.yaml\nexpect field pvc/data .spec.volumeName static\n"+static, 60, scenarios.NoFaults())
 	found := failing(report)
 	require.Len(t, found, 1)
 	require.Empty(t, found[0].Problem)
@@ -171,11 +171,11 @@ spec: {storageClassName: standard, accessModes: [ReadWriteOnce], capacity: {stor
 }
 
 func TestExpectFinding(t *testing.T) {
-	const loaded = "apply claim.yaml\ndelete pvc/data\nexpect finding %s\n"
-	assert.Equal(t, explore.Passed, search(t, fmt.Sprintf(script, "repeated-call"), 20).Verdict())
-	assert.Equal(t, explore.Failed, search(t, fmt.Sprintf(script, "mount-leak"), 5).Verdict())
-	assert.Equal(t, []string{"testdata/s:3: the run has no volume-leak finding"}, play(fmt.Sprintf(script, "volume-leak")).Failures)
-	assert.ErrorContains(t, play(fmt.Sprintf(script, "volume-leek")).BadInput, `did you mean "volume-leak"`)
+	const text = "apply claim.yaml\ndelete pvc/data\nexpect finding %s\n"
+	assert.Equal(t, explore.Passed, searchScript(t, fmt.Sprintf(text, "repeated-call"), 20).Verdict())
+	assert.Equal(t, explore.Failed, searchScript(t, fmt.Sprintf(text, "mount-leak"), 5).Verdict())
+	assert.Equal(t, []string{"testdata/s:3: the run has no volume-leak finding"}, play(fmt.Sprintf(text, "volume-leak")).Failures)
+	assert.ErrorContains(t, play(fmt.Sprintf(text, "volume-leek")).BadInput, `did you mean "volume-leak"`)
 }
 
 func TestASavedFailureThatNoLongerAppliesIsUndecided(t *testing.T) {

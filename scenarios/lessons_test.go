@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/internal/script"
 )
 
 // lessons holds what each lesson promises, as patterns for what csisim run prints besides the
@@ -68,9 +70,9 @@ func TestLessonsKeepTheirPromises(t *testing.T) {
 	}
 }
 
-func printed(t *testing.T, script string) string {
+func printed(t *testing.T, text string) string {
 	t.Helper()
-	result := play(loaded)
+	result := play(text)
 	require.NoError(t, result.BadInput)
 	// A learner's change may leave the claim waiting for good.
 	if result.Undecided != nil {

@@ -32,6 +32,6 @@ func TestAFailureThatNeedsNoHelpIsSavedAndNamed(t *testing.T) {
 }
 
 func TestASearchOfManifestsLetsTheirPodRun(t *testing.T) {
-	report := search(t, testdata(t, "claim.yaml")+"---\n"+testdata(t, "pod.yaml"), 12)
+	report := searchScript(t, testdata(t, "claim.yaml")+"---\n"+testdata(t, "pod.yaml"), 12)
 	assert.GreaterOrEqual(t, report.Calls["NodePublishVolume"]["OK"], 5)
 }

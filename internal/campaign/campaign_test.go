@@ -156,7 +156,7 @@ func TestOutcomes(t *testing.T) {
 	expects, stall := []string{leak.Check}, search.Outcome{Undecided: errors.New("the world stalled\ngoroutine 7")}
 	for name, test := range map[string]struct {
 		subject toy
-		verdict Verdict
+		verdict explore.Verdict
 		says    string
 	}{
 		"expected and seen":   {mostly(search.Outcome{Expected: expects}, search.Outcome{Findings: []trace.Finding{leak}}), explore.Passed, "(?m)^expected volume-leak"},

@@ -118,7 +118,7 @@ func TestSavePutsThePageBesideTheScript(t *testing.T) {
 	directory := t.TempDir()
 	for _, page := range []string{"old", "new"} {
 		f := explore.Finding{Check: "leak", Script: []byte("one"), Page: []byte(page)}
-		require.NoError(t, f.Save(directory))
+		require.NoError(t, Save(&f, directory, output.Guard{}))
 		saved, err := os.ReadFile(filepath.Join(directory, "leak.html"))
 		require.NoError(t, err)
 		assert.Regexp(t, "^"+page+"<!--", string(saved))
@@ -127,15 +127,15 @@ func TestSavePutsThePageBesideTheScript(t *testing.T) {
 	page := filepath.Join(directory, "leak.html")
 	require.NoError(t, os.WriteFile(page, []byte("edited"), 0o600))
 	again := explore.Finding{Check: "leak", Script: []byte("one"), Page: []byte("newer")}
-	require.NoError(t, again.Save(directory))
+	require.NoError(t, Save(&again, directory, output.Guard{}))
 	assert.Equal(t, "leak-2.txtar", filepath.Base(again.File), "an edited page stays")
-	require.NoError(t, again.save(directory, output.Guard{Force: true}))
+	require.NoError(t, Save(&again, directory, output.Guard{Force: true}))
 	assert.Equal(t, "leak.txtar", filepath.Base(again.File), "unless it is forced")
 
 	elsewhere := filepath.Join(t.TempDir(), "elsewhere")
 	require.NoError(t, os.Symlink(elsewhere, filepath.Join(directory, "link.html")))
 	f := explore.Finding{Check: "link", Script: []byte("one"), Page: []byte("page")}
-	require.NoError(t, f.Save(directory))
+	require.NoError(t, Save(&f, directory, output.Guard{}))
 	assert.Equal(t, "link-2.txtar", filepath.Base(f.File))
 	assert.NoFileExists(t, elsewhere)
 }
@@ -144,7 +144,7 @@ func TestSaveStaysInItsDirectoryAndOverwritesNothing(t *testing.T) {
 	directory := t.TempDir()
 	save := func(check, cause, script string) string {
 		f := explore.Finding{Check: check, Cause: cause, Script: []byte(script)}
-		require.NoError(t, f.Save(directory))
+		require.NoError(t, Save(&f, directory, output.Guard{}))
 		require.Equal(t, directory, filepath.Dir(f.File))
 		saved, err := os.ReadFile(f.File)
 		require.NoError(t, err)

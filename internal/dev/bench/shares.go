@@ -30,7 +30,7 @@ type owner struct {
 var ours = []owner{
 	{"API server", []string{module + "sim/apiserver", module + "internal/builtin"}},
 	{"engine", []string{module + "sim"}},
-	{"checks", []string{module + "assertions"}},
+	{"checks", []string{module + "assertions", module + "internal/audit"}},
 	{"models, wiring and mock driver", []string{module + "controllers", module + "driver"}},
 	{"script and search", []string{module, "main."}},
 }
