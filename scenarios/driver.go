@@ -10,7 +10,7 @@ import (
 	"github.com/csisim/csisim/sim/explore"
 )
 
-// TestDriver takes the first driver that setup installs through the stock workloads, in many orders and with faults,
+// TestDriver takes the first driver that setup installs through the built-in workloads, in many orders and with faults,
 // and logs a verdict for each check. Failures are saved and run again as by Explore. A suite that is undecided fails
 // the test too.
 //
@@ -20,26 +20,26 @@ func TestDriver(t testing.TB, setup func(*Cluster), options ...Option) *explore.
 	t.Helper()
 	s := searchSettings(t, options)
 	guard := output.Guard{NoForceFlag: true}
-	stock := suite.OfFunc(internal(setup), s.skip, s.Options)
+	driverSuite := suite.OfFunc(internal(setup), s.skip, s.Options)
 	if err := guard.Check("scenarios.JUnit", s.junit, output.JUnit); err != nil {
 		t.Fatal(err)
 	}
-	if err := stock.BadInput(); err != nil {
+	if err := driverSuite.BadInput(); err != nil {
 		t.Fatal(err)
 	}
 	// Every check gets its verdict, even while a saved failure still fails.
-	rerunSaved(t, stock.Search())
-	report := runBeforeTimeout(t, stock.Campaign(s.campaign(t, stock, suite.DefaultRuns)))
+	rerunSaved(t, driverSuite.Search())
+	report := runBeforeTimeout(t, driverSuite.Campaign(s.campaign(t, driverSuite, suite.DefaultRuns)))
 
 	var text strings.Builder
-	_ = stock.WriteVerdicts(&text, report) // A Builder takes every write.
+	_ = driverSuite.WriteVerdicts(&text, report) // A Builder takes every write.
 	t.Log("\n" + text.String())
 	if report.Diverged > 0 {
 		t.Log("A run that diverged cannot be repeated. In the fake, use a counter for ids in place of random values, and sort any list that comes from a map.")
 	}
 	reportSearch(t, report)
 	if s.junit != "" {
-		err := guard.Write(s.junit, output.JUnit, func(w io.Writer) error { return stock.WriteJUnit(w, report) })
+		err := guard.Write(s.junit, output.JUnit, func(w io.Writer) error { return driverSuite.WriteJUnit(w, report) })
 		if err != nil {
 			t.Error(err)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/csisim/csisim/internal/endpoint"
 	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/internal/serve"

@@ -70,11 +70,11 @@ func (f *suiteFlags) run(command *cobra.Command, setup *script.Script) (err erro
 		return err
 	}
 	defer func() { err = errors.Join(err, finish()) }()
-	stock := suite.OfScript(setup, f.skip, search.Options{Config: config})
+	driverSuite := suite.OfScript(setup, f.skip, search.Options{Config: config})
 	if !command.Flags().Changed("runs") {
 		f.campaign.Runs = suite.DefaultRuns
 	}
-	report, err := runCampaign(command, stock.Campaign(f.campaign))
+	report, err := runCampaign(command, driverSuite.Campaign(f.campaign))
 	if err != nil && (report == nil || len(report.Findings) == 0) {
 		return err
 	}
@@ -82,10 +82,10 @@ func (f *suiteFlags) run(command *cobra.Command, setup *script.Script) (err erro
 	// The file comes first, since a closed pipe may end the program.
 	var saved error
 	if f.junit != "" {
-		saved = f.guard.Write(f.junit, output.JUnit, func(w io.Writer) error { return stock.WriteJUnit(w, report) })
+		saved = f.guard.Write(f.junit, output.JUnit, func(w io.Writer) error { return driverSuite.WriteJUnit(w, report) })
 	}
 	var table bytes.Buffer
-	_ = stock.WriteVerdicts(&table, report) // A Buffer takes every write.
+	_ = driverSuite.WriteVerdicts(&table, report) // A Buffer takes every write.
 	table.WriteByte('\n')
 	_, printed := table.WriteTo(command.OutOrStdout())
 	verdict := printReport(command, report, false, func(finding explore.Finding) string {

@@ -70,12 +70,12 @@ func (c *Cluster) FailIfStuck(object trace.Ref) {
 }
 
 func (c *Cluster) failOnUnready(unready []unreadyObject) {
-	const mostTold = 5
+	const mostExplained = 5
 	defer func(outer Place) { c.Place = outer }(c.Place)
-	explainer, told := c.explainer(), 0
+	explainer, explained := c.explainer(), 0
 	for _, u := range unready {
-		if u.assumption == "" && told < mostTold {
-			told++
+		if u.assumption == "" && explained < mostExplained {
+			explained++
 			c.Place = Place{c.placeOf(u.ref), u.expectation}
 			c.Errorf("%s %s%s", u.ref, u.problem, whySection(explainer.Explain(u.ref)))
 		}
@@ -83,10 +83,10 @@ func (c *Cluster) failOnUnready(unready []unreadyObject) {
 }
 
 func (c *Cluster) doubtsAbout(unready []unreadyObject) (doubts []string) {
-	told := map[string]bool{"": true}
+	seen := map[string]bool{"": true}
 	for _, u := range unready {
-		if !told[u.assumption] {
-			told[u.assumption] = true
+		if !seen[u.assumption] {
+			seen[u.assumption] = true
 			doubts = append(doubts, fmt.Sprintf("%s is not ready, but that may be because %s.", u.ref, u.assumption))
 		}
 	}

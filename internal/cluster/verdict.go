@@ -77,12 +77,12 @@ func (c *Cluster) DiscardEndState(why error) {
 	c.Abandoned, c.Audited = nil, false
 }
 
-// AddToFailures adds a remark to the latest failure, and to the explanation of each stuck finding.
-func (c *Cluster) AddToFailures(remark string) {
+// AddToFailures adds a note to the latest failure, and to the explanation of each stuck finding.
+func (c *Cluster) AddToFailures(note string) {
 	if last := len(c.Result.Failures) - 1; last >= 0 {
-		c.Result.Failures[last] += remark
+		c.Result.Failures[last] += note
 	}
 	for message := range c.Chains {
-		c.Chains[message] += remark
+		c.Chains[message] += note
 	}
 }

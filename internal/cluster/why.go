@@ -26,7 +26,7 @@ func (c *Cluster) explainer() *why.Explainer {
 	w := c.API()
 	state := why.State{
 		Trace: w.Trace(), Now: w.Now(), Waiting: c.waitingWithHolds(), Drivers: map[string]string{},
-		Running: map[string]bool{}, Frozen: map[string]bool{}, Dormant: map[string]bool{},
+		Running: map[string]bool{}, Frozen: map[string]bool{}, NotStarted: map[string]bool{},
 	}
 	for _, resource := range w.Server().Resources() {
 		for _, object := range w.Server().Objects(resource) {
@@ -41,7 +41,7 @@ func (c *Cluster) explainer() *why.Explainer {
 		starting := slices.ContainsFunc(state.Waiting, func(s why.Waiting) bool { return s.Kind == trace.Start && s.Process == process }) &&
 			!slices.ContainsFunc(state.Trace, func(s trace.Step) bool { return s.Kind == trace.Crash && s.Process == process })
 		state.Running[process], state.Frozen[process] = w.Running(process) || starting, w.Frozen(process)
-		state.Dormant[process] = c.isWaitingForWork(process)
+		state.NotStarted[process] = c.isWaitingForWork(process)
 	}
 	for _, d := range c.drivers {
 		// The processes of the first driver have no prefix.

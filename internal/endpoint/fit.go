@@ -36,15 +36,15 @@ func (h *host) Start() {
 	h.cluster.World.Settle()
 	for _, object := range h.objects {
 		if class, ok := object.Object.(*storagev1.StorageClass); ok {
-			h.stock = append(h.stock, class.Name)
+			h.givenClasses = append(h.givenClasses, class.Name)
 		}
 	}
 }
 
 // BeforeApply removes a class of the Endpoint's that a manifest is about to replace, since its fields cannot be changed.
 func (h *host) BeforeApply(object runtime.Object) {
-	if class, ok := object.(*storagev1.StorageClass); ok && slices.Contains(h.stock, class.Name) {
-		h.stock = slices.DeleteFunc(h.stock, func(name string) bool { return name == class.Name })
+	if class, ok := object.(*storagev1.StorageClass); ok && slices.Contains(h.givenClasses, class.Name) {
+		h.givenClasses = slices.DeleteFunc(h.givenClasses, func(name string) bool { return name == class.Name })
 		h.cluster.World.Setup(func() {
 			_ = h.cluster.World.Client().StorageV1().StorageClasses().Delete(context.Background(), class.Name, metav1.DeleteOptions{})
 		})

@@ -19,8 +19,8 @@ type host struct {
 	run     *remote.Run
 	// slots has the name of the node that is, or last was, each of the Endpoint's nodes.
 	slots []string
-	// stock names the classes of the Endpoint that no manifest has replaced.
-	stock []string
+	// givenClasses names the classes of the Endpoint that no manifest has replaced.
+	givenClasses []string
 	// served means that the cluster follows the wall clock for clients outside, and will get no verdict.
 	served bool
 }

@@ -64,7 +64,7 @@ var neededCapability = map[string]csi.ControllerServiceCapability_RPC_Type{
 }
 
 // lacks says what a workload needs that neither the driver nor its setup offers, if anything.
-func (s *survey) lacks(workload string) string {
+func (s *profile) lacks(workload string) string {
 	has, fit := s.capabilities, s.fit
 	for family, needed := range neededCapability {
 		if inFamily(workload, family) && !has.controller[needed] {

@@ -14,10 +14,10 @@ import (
 	"github.com/csisim/csisim/internal/cluster"
 )
 
-// suiteClass names the class of each kind that the stock workloads use.
+// suiteClass names the class of each kind that the built-in workloads use.
 const suiteClass = "suite"
 
-// suiteClasses names the StorageClasses of the stock workloads.
+// suiteClasses names the StorageClasses of the built-in workloads.
 var suiteClasses = []string{suiteClass, "suite-late", "suite-retain"}
 
 // addSuiteClasses makes the classes that the workloads name, from the user's.

@@ -23,13 +23,13 @@ type junitSuite struct {
 type junitCase struct {
 	Class   string       `xml:"classname,attr"`
 	Name    string       `xml:"name,attr"`
-	Failure *junitRemark `xml:"failure"`
-	Error   *junitRemark `xml:"error"`
-	Skipped *junitRemark `xml:"skipped"`
+	Failure *junitDetail `xml:"failure"`
+	Error   *junitDetail `xml:"error"`
+	Skipped *junitDetail `xml:"skipped"`
 	Output  string       `xml:"system-out,omitempty"`
 }
 
-type junitRemark struct {
+type junitDetail struct {
 	Message string `xml:"message,attr"`
 	Text    string `xml:",chardata"`
 }
@@ -39,15 +39,15 @@ func (s *junitSuite) add(class string, v verdict) {
 	switch v.status {
 	case failed:
 		s.Failures++
-		each.Failure = &junitRemark{v.remark, v.evidence}
+		each.Failure = &junitDetail{v.summary, v.evidence}
 	case undecided:
 		s.Errors++
-		each.Error = &junitRemark{v.remark, v.evidence}
+		each.Error = &junitDetail{v.summary, v.evidence}
 	case notChecked:
 		s.Skipped++
-		each.Skipped = &junitRemark{Message: v.remark}
+		each.Skipped = &junitDetail{Message: v.summary}
 	case passed:
-		each.Output = strings.TrimSpace(v.remark + "\n\n" + v.evidence)
+		each.Output = strings.TrimSpace(v.summary + "\n\n" + v.evidence)
 	}
 	s.Tests++
 	s.Cases = append(s.Cases, each)

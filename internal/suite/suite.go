@@ -1,4 +1,4 @@
-// Package suite tests a CSI driver with stock workloads.
+// Package suite tests a CSI driver with built-in workloads.
 //
 // It first runs each workload once to learn what the driver can do, and fits sizes, modes and nodes to that. It then
 // searches the workloads that apply, and gives a verdict on each check and each workload.
@@ -18,15 +18,15 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// Suite takes a driver through the stock workloads, fitted to it, in any order and with faults. It is a search.Subject.
+// Suite takes a driver through the built-in workloads, fitted to it, in any order and with faults. It is a search.Subject.
 // Its runs choose their workloads at random, and a report that lacks one is undecided. Campaign makes sure that none is lacking.
 type Suite struct {
 	search *search.Search
 	// prepare is the part of each scenario that comes before its workload.
 	prepare cluster.Scenario
 	// skip names the workloads, or their families, that are left out on purpose.
-	skip   []string
-	survey func() *survey
+	skip    []string
+	profile func() *profile
 }
 
 // OfFunc makes the suite for the first driver that setup installs. If the driver needs parameters
@@ -74,9 +74,9 @@ func applySuiteSetup(c *cluster.Cluster, objects []manifest.Object) {
 
 func newSuite(prepare cluster.Scenario, skip []string, options search.Options) *Suite {
 	s := &Suite{prepare: prepare, skip: skip}
-	s.survey = sync.OnceValue(s.makeSurvey)
+	s.profile = sync.OnceValue(s.makeProfile)
 	s.search = search.OfWorkloads(func(choices *sim.Choices) cluster.Scenario {
-		return s.scenarioOf(s.survey().choose(choices))
+		return s.scenarioOf(s.profile().choose(choices))
 	}, options)
 	return s
 }
@@ -90,7 +90,7 @@ func (s *Suite) scenarioOf(w *fittedWorkload) cluster.Scenario {
 }
 
 // BadInput is what is wrong with the setup, or with the workloads to skip.
-func (s *Suite) BadInput() error { return s.survey().mistake }
+func (s *Suite) BadInput() error { return s.profile().mistake }
 
 // Search gives the search of the workloads, which replays their saved failures.
 func (s *Suite) Search() *search.Search { return s.search }
@@ -99,12 +99,12 @@ func (s *Suite) Search() *search.Search { return s.search }
 // with no faults but its own, comes ahead of the c.Runs runs of the search.
 func (s *Suite) Campaign(c campaign.Campaign) campaign.Campaign {
 	c.Subject, c.First = s, nil
-	for i := range s.survey().workloads {
+	for i := range s.profile().workloads {
 		// A run first chooses whether it belongs to the sweep, and then its workload. Zeros follow.
 		c.First = append(c.First, []uint32{0, uint32(i)})
 	}
 	switch {
-	case s.survey().blocked[basicWorkload] != "":
+	case s.profile().blocked[basicWorkload] != "":
 		// Faults can show nothing more of a driver that fails without them.
 		c.Runs = len(c.First)
 	case c.Runs > 0:
@@ -114,7 +114,7 @@ func (s *Suite) Campaign(c campaign.Campaign) campaign.Campaign {
 }
 
 func (s *Suite) Run(choices *sim.Choices) search.Outcome {
-	found := s.survey()
+	found := s.profile()
 	if found.mistake != nil {
 		return search.Outcome{BadInput: found.mistake}
 	}
@@ -141,7 +141,7 @@ func (s *Suite) Run(choices *sim.Choices) search.Outcome {
 func exercisedKey(workload string) string { return "the workload " + workload }
 
 func (s *Suite) Sweep() [][]uint32 {
-	if plain := s.survey().plain; plain != nil && !s.search.NoFaults {
+	if plain := s.profile().plain; plain != nil && !s.search.NoFaults {
 		return schedule.SweepCalls(plain)
 	}
 	return nil

@@ -29,8 +29,8 @@ const (
 type verdict struct {
 	name   string
 	status status
-	// remark is one line, and evidence tells each failing finding.
-	remark, evidence string
+	// summary is one line, and evidence tells each failing finding.
+	summary, evidence string
 }
 
 func (s *Suite) checkVerdicts(report *explore.Report) (verdicts []verdict) {
@@ -67,31 +67,31 @@ func (s *Suite) checkVerdict(check string, report *explore.Report) verdict {
 		}
 	}
 	// What a backend does not tell, no other run can make up for.
-	untold := s.survey().unchecked[check]
+	untold := s.profile().unchecked[check]
 	if failures != nil {
 		return verdict{check, failed, strings.Join(failures, "; "), evidence}
 	}
-	v := verdict{name: check, status: passed, remark: withNoun(report.Judged[check], "case")}
+	v := verdict{name: check, status: passed, summary: withNoun(report.Judged[check], "case")}
 	if untold != "" || report.Judged[check] == 0 {
-		v.status, v.remark = notChecked, cmp.Or(untold, report.NotChecked[check], "no run had a case for it")
+		v.status, v.summary = notChecked, cmp.Or(untold, report.NotChecked[check], "no run had a case for it")
 	}
-	v.remark = strings.Join(slices.Insert(warnings, 0, v.remark), "; ")
+	v.summary = strings.Join(slices.Insert(warnings, 0, v.summary), "; ")
 	return v
 }
 
 func (s *Suite) workloadVerdicts(report *explore.Report) (verdicts []verdict) {
-	found := s.survey()
+	found := s.profile()
 	for _, name := range slices.Sorted(slices.Values(workloadNames())) {
-		v := verdict{name: name, status: undecided, remark: "no run completed it"}
+		v := verdict{name: name, status: undecided, summary: "no run completed it"}
 		switch runs := report.Exercised[exercisedKey(name)]; {
 		case found.blocked[name] != "":
-			v.remark = doubtAbout(name, found.blocked[name])
+			v.summary = doubtAbout(name, found.blocked[name])
 		case found.leftOut[name] != "":
-			v.status, v.remark = notChecked, found.leftOut[name]
+			v.status, v.summary = notChecked, found.leftOut[name]
 		case runs > 0:
-			v.status, v.remark = passed, withNoun(runs, "run")
+			v.status, v.summary = passed, withNoun(runs, "run")
 		case found.plain == nil && name != basicWorkload:
-			v.status, v.remark = notChecked, "the driver did not get through "+basicWorkload
+			v.status, v.summary = notChecked, "the driver did not get through "+basicWorkload
 		}
 		verdicts = append(verdicts, v)
 	}
@@ -112,7 +112,7 @@ func (s *Suite) WriteVerdicts(w io.Writer, report *explore.Report) error {
 	s.writeWorkloads(&text, report)
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, v := range s.checkVerdicts(report) {
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", v.name, v.status, oneLine(v.remark))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", v.name, v.status, oneLine(v.summary))
 	}
 	_ = table.Flush() // A Builder takes every write.
 	_, err := io.WriteString(w, text.String())
@@ -120,7 +120,7 @@ func (s *Suite) WriteVerdicts(w io.Writer, report *explore.Report) error {
 }
 
 func (s *Suite) writeWorkloads(text *strings.Builder, report *explore.Report) {
-	found := s.survey()
+	found := s.profile()
 	if found.plain != nil {
 		fmt.Fprintf(text, "Claims: %s\n", found.fit.describe())
 	}
@@ -131,7 +131,7 @@ func (s *Suite) writeWorkloads(text *strings.Builder, report *explore.Report) {
 		case passed:
 			ran = append(ran, fmt.Sprintf("%s %d", v.name, report.Exercised[exercisedKey(v.name)]))
 		case notChecked:
-			leftOut[v.remark] = append(leftOut[v.remark], v.name)
+			leftOut[v.summary] = append(leftOut[v.summary], v.name)
 		}
 	}
 	fmt.Fprintf(text, "Workloads, with the number of runs that completed each: %s\n", cmp.Or(strings.Join(ran, ", "), "none"))

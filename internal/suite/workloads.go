@@ -14,7 +14,7 @@ import (
 	"github.com/csisim/csisim/internal/suggest"
 )
 
-// suiteFiles holds the stock workloads, as scripts, and the manifests that they share. Both have
+// suiteFiles holds the built-in workloads, as scripts, and the manifests that they share. Both have
 // variables, which driverFit.variables explains.
 //
 //go:embed workloads
@@ -23,7 +23,7 @@ var suiteFiles embed.FS
 // basicWorkload is the one that every driver must get through.
 const basicWorkload = "lifecycle"
 
-// fittedWorkload is a stock workload with one driver's sizes, modes and nodes.
+// fittedWorkload is a built-in workload with one driver's sizes, modes and nodes.
 type fittedWorkload struct {
 	name   string
 	script *script.Script
@@ -60,7 +60,7 @@ func checkSkipped(skipped []string) error {
 	return nil
 }
 
-// workload fills in a stock workload's variables, and adds the manifests that it names.
+// workload fills in a built-in workload's variables, and adds the manifests that it names.
 func (f driverFit) workload(name string) (*fittedWorkload, error) {
 	variables := f.variables()
 	fill := func(text string) string { return os.Expand(text, func(key string) string { return variables[key] }) }

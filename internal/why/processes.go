@@ -20,7 +20,7 @@ func (e *Explainer) isStopped(process string) bool {
 }
 
 func (e *Explainer) stopped(process string) fact {
-	if role := names.RoleOf(process); e.state.Dormant[process] && (role == names.Resizer || role == names.Snapshotter) {
+	if role := names.RoleOf(process); e.state.NotStarted[process] && (role == names.Resizer || role == names.Snapshotter) {
 		return factf("%s does not run, because its driver does not have the capability", process)
 	}
 	for _, step := range slices.Backward(e.steps[process]) {

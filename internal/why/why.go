@@ -30,9 +30,9 @@ type State struct {
 	Waiting []Waiting
 	// Running says of each process whether it is alive.
 	Running map[string]bool
-	// Frozen has the processes that are alive but paused. Dormant has those that start lazily and have not been needed
+	// Frozen has the processes that are alive but paused. NotStarted has those that start lazily and have not been needed
 	// yet.
-	Frozen, Dormant map[string]bool
+	Frozen, NotStarted map[string]bool
 	// Drivers returns the prefix of each installed driver's processes, by the driver's name.
 	// If it is nil, nothing is known of what is installed.
 	Drivers map[string]string

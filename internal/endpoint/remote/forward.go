@@ -31,7 +31,7 @@ type Run struct {
 	onWallClock bool
 
 	names
-	ledger
+	inventory
 }
 
 // Begin starts a run, given World.RunOutsideBubble.
@@ -39,7 +39,7 @@ func (c *Connection) Begin(outside func(func())) *Run {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.count++
-	r := &Run{c: c, outside: outside, unfinished: map[operation]*retries{}, ledger: ledger{deleted: map[string]bool{}}, names: names{
+	r := &Run{c: c, outside: outside, unfinished: map[operation]*retries{}, inventory: inventory{deleted: map[string]bool{}}, names: names{
 		prefix:  fmt.Sprintf("%s%d-", c.Prefix, c.count),
 		volumes: newIDTable("volume", "vol", c.Allowed), snapshots: newIDTable("snapshot", "snap", c.Allowed),
 		worldNames: map[string]string{},

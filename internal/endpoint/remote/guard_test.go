@@ -94,7 +94,7 @@ func TestAnAliasIsTooLongOnlyIfTheDriverMadeItsIDSo(t *testing.T) {
 	name := run.driverName("data")
 	for id, length := range map[string]int{name + strings.Repeat("a", 124): 10, name + strings.Repeat("b", 125): 129} {
 		table := newIDTable("volume", "vol", nil)
-		run.adopt(table, id, name)
+		run.addAlias(table, id, name)
 		assert.Len(t, table.aliases[id], length)
 	}
 }

@@ -122,9 +122,9 @@ func (n *names) incoming(response proto.Message, err error) (proto.Message, erro
 	return nil, status.ErrorProto(answer)
 }
 
-// adopt gives a new volume or snapshot an alias that depends on its name alone. A driver that makes a
+// addAlias gives a new volume or snapshot an alias that depends on its name alone. A driver that makes a
 // second one of one name gets a second alias, and an id that is too long gets an alias that is, so that the checks see both.
-func (n *names) adopt(t *idTable, id, name string) {
+func (n *names) addAlias(t *idTable, id, name string) {
 	if t.aliases[id] != "" {
 		return
 	}

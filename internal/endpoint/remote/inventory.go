@@ -61,22 +61,22 @@ type entry struct {
 	inProgress bool
 }
 
-// ledger holds what may exist in the driver because of a run.
-type ledger struct {
+// inventory holds what may exist in the driver because of a run.
+type inventory struct {
 	entries []*entry
 	// deleted has the ids of the volumes and snapshots that the run has deleted.
 	deleted map[string]bool
 }
 
-func (l *ledger) find(k key) *entry {
-	if at := slices.IndexFunc(l.entries, func(e *entry) bool { return e.key == k }); at >= 0 {
-		return l.entries[at]
+func (v *inventory) find(k key) *entry {
+	if at := slices.IndexFunc(v.entries, func(e *entry) bool { return e.key == k }); at >= 0 {
+		return v.entries[at]
 	}
 	return nil
 }
 
-func (l *ledger) drop(k key) {
-	l.entries = slices.DeleteFunc(l.entries, func(e *entry) bool { return e.key == k })
+func (v *inventory) drop(k key) {
+	v.entries = slices.DeleteFunc(v.entries, func(e *entry) bool { return e.key == k })
 }
 
 // openCodes leave the outcome of a call open, by the rule that the sidecars use.
@@ -141,7 +141,7 @@ func (r *Run) enter(request proto.Message) (settle func(response proto.Message, 
 		if slices.Contains(table.foreign, made.id) || r.find(made.key) != nil {
 			return nil
 		}
-		r.adopt(table, made.id, made.name)
+		r.addAlias(table, made.id, made.name)
 		delete(r.deleted, made.id)
 		r.entries = append(r.entries, made)
 		return made

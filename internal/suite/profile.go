@@ -19,9 +19,9 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// survey is what plain runs of the workloads show of a driver. Each workload ends up in one of three
+// profile is what plain runs of the workloads show of a driver. Each workload ends up in one of three
 // places: workloads, leftOut or blocked. Only the basic one is among the workloads even when blocked.
-type survey struct {
+type profile struct {
 	fit          driverFit
 	capabilities capabilities
 	// workloads are those of the search. Each came to its end, or showed a failure or a stall that the search reports.
@@ -42,7 +42,7 @@ type survey struct {
 	mistake error
 }
 
-func (s *survey) choose(choices *sim.Choices) *fittedWorkload {
+func (s *profile) choose(choices *sim.Choices) *fittedWorkload {
 	chosen := s.workloads[choices.Intn(len(s.workloads))]
 	// Filling a large node takes as long as all other workloads together, so it gets a quarter of its share.
 	if chosen.name == fullNodeWorkload && s.fit.attachLimit > fewAttachments && choices.Intn(4) > 0 {
@@ -61,23 +61,23 @@ func doubtAbout(workload, reason string) string {
 		workload, strings.TrimSuffix(oneLine(reason), "."))
 }
 
-func (s *Suite) makeSurvey() *survey {
-	found := &survey{leftOut: map[string]string{}, blocked: map[string]string{}, pauses: map[string]bool{}}
+func (s *Suite) makeProfile() *profile {
+	found := &profile{leftOut: map[string]string{}, blocked: map[string]string{}, pauses: map[string]bool{}}
 	found.mistake = checkSkipped(s.skip)
 	if found.mistake == nil {
-		found.mistake = s.surveyBasic(found)
+		found.mistake = s.tryBasic(found)
 	}
 	for _, name := range workloadNames()[1:] {
 		if found.mistake != nil || found.plain == nil {
 			break
 		}
-		found.mistake = s.surveyWorkload(found, name)
+		found.mistake = s.tryWorkload(found, name)
 	}
 	return found
 }
 
 // runPlain fits a workload and runs it once.
-func (s *Suite) runPlain(found *survey, name string) (*fittedWorkload, *cluster.Cluster, error) {
+func (s *Suite) runPlain(found *profile, name string) (*fittedWorkload, *cluster.Cluster, error) {
 	w, err := found.fit.workload(name)
 	if err != nil {
 		return nil, nil, err
@@ -91,8 +91,8 @@ func (s *Suite) runPlain(found *survey, name string) (*fittedWorkload, *cluster.
 	return w, c, nil
 }
 
-// surveySetup runs the setup alone, and gives the claims to try.
-func (s *Suite) surveySetup(found *survey) ([]claimShape, error) {
+// trySetup runs the setup alone, and gives the claims to try.
+func (s *Suite) trySetup(found *profile) ([]claimShape, error) {
 	setup := s.search.RunPlain(s.prepare)
 	if err := obstacleIn(setup); err != nil && !hasVerdict(setup) {
 		return nil, err
@@ -117,9 +117,9 @@ func (s *Suite) surveySetup(found *survey) ([]claimShape, error) {
 	return claimShapes(steps), nil
 }
 
-// surveyBasic finds a claim that the driver takes, and learns the rest of the fit from its run.
-func (s *Suite) surveyBasic(found *survey) error {
-	shapes, err := s.surveySetup(found)
+// tryBasic finds a claim that the driver takes, and learns the rest of the fit from its run.
+func (s *Suite) tryBasic(found *profile) error {
+	shapes, err := s.trySetup(found)
 	if err != nil {
 		return err
 	}
@@ -161,13 +161,13 @@ func (s *Suite) surveyBasic(found *survey) error {
 }
 
 // learn reads a run in which the basic workload came to its end.
-func (s *survey) learn(c *cluster.Cluster) {
+func (s *profile) learn(c *cluster.Cluster) {
 	s.plain, s.capabilities, s.unchecked = &c.Record, capabilitiesIn(c), audit.Unchecked(c.Result.Trace)
 	s.fit.learnNodes(c)
 	s.fit.learnSize(c.Result.Trace)
 }
 
-func (s *Suite) surveyWorkload(found *survey, name string) error {
+func (s *Suite) tryWorkload(found *profile, name string) error {
 	if slices.ContainsFunc(s.skip, func(family string) bool { return inFamily(name, family) }) {
 		found.leftOut[name] = "skipped on purpose"
 		return nil
