@@ -1,22 +1,20 @@
-// Package driver holds a mock CSI driver, and the way in for any other driver.
+// Package driver has the types by which a CSI driver is plugged into a simulated cluster, and a mock driver.
 //
-// A [Driver] is a set of factories for the three CSI services. A simulated cluster calls
-// them at every start of one of the driver's processes. [Serve] puts the same services on
-// a real listener.
+// A [Driver] is a set of factories for the three CSI services. A simulated cluster calls them at every start of one of
+// the driver's processes. [Pause] marks the points in a fake cloud at which a test can intervene. This package does
+// not import the simulation, so a fake that calls Pause stays cheap to build.
 //
 // # The mock
 //
-// A [Mock] is a storage backend: volumes, snapshots, attachments and mounts, all in memory. It
-// outlives the processes of its driver, as a cloud does.
+// A [Mock] is a storage backend with volumes, snapshots, attachments and mounts, all in memory. It outlives the
+// processes of its driver, as a cloud does. A scenario gets one from its cluster:
 //
-//	backend := driver.NewMock(driver.MockConfig{AttachLimit: 2})
-//	err := driver.Serve(ctx, backend.Driver(), "node-1", listener)
+//	backend := cluster.Mock(driver.MockConfig{AttachLimit: 2})
 //
-// Tests read its state with [Mock.Volumes], [Mock.Attachments] and [Mock.Mounts], and
-// change it behind Kubernetes' back with methods such as [Mock.RemoveVolume]. There is no
-// file system: a mount is a record of a path. An inline ephemeral volume is only a mount.
-// A volume's data is a tag, which snapshots, clones and restored volumes inherit.
-// Package faulty has variants of the mock with the bugs of real drivers.
+// Tests read its state with [Mock.Volumes], [Mock.Attachments] and [Mock.Mounts], and change it without Kubernetes
+// knowing with methods such as [Mock.RemoveVolume]. There is no file system: a mount is a record of a path, and an
+// inline ephemeral volume is only a mount. A volume's data is a short string, which snapshots, clones and restored
+// volumes inherit. Package faulty has variants of the mock with the bugs of real drivers.
 //
 // # Slow operations
 //
@@ -40,11 +38,11 @@
 //	NodePublishVolume          publishing
 //	NodeUnpublishVolume        unpublishing
 //
-// Neither the caller's deadline nor the driver's death stops an accepted operation. While
-// a handler waits for it, other calls for that volume (on that node, for the Node service)
-// get Aborted. After a crash the next call waits for it in the dead handler's place, and
-// then does what is left: nothing for a retry, the undoing for the inverse call.
+// Neither the caller's deadline nor a crash of the driver stops an accepted operation. While a handler waits for it,
+// other calls for that volume (on that node, for the Node service) get Aborted. After a crash, the next call for the
+// volume waits for the operation to end and then does its own work. A retry then has nothing left to do, and the
+// inverse call undoes the change.
 //
-// An error injected at a pause point is a failed poll. The operation still completes, so
-// the driver answers with a code that tells Kubernetes that the outcome is unknown.
+// An error injected at a pause point stands for a failure to poll the cloud. The operation still completes, so the
+// driver answers with a code that tells Kubernetes that the outcome is unknown.
 package driver

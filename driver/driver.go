@@ -1,9 +1,7 @@
 package driver
 
 import (
-	"cmp"
 	"context"
-	"errors"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
@@ -19,18 +17,18 @@ type Driver struct {
 	Identity func(Host) csi.IdentityServer
 	// Controller is nil for a driver with no Controller service.
 	Controller func(Host) csi.ControllerServer
-	// Node is called once per node. If it is nil, a cluster supplies one that mounts nothing.
+	// Node is called once for each node. If it is nil, the cluster supplies a fake node plugin that mounts nothing.
 	Node func(Host) csi.NodeServer
-	// NodeInfo is what that stand-in says of a node. By default its id is its name, with no topology.
+	// NodeInfo is what that fake node plugin answers to NodeGetInfo. By default a node's id is its name, and it has no
+	// topology.
 	NodeInfo func(node string) *csi.NodeGetInfoResponse
 	// Interceptors are those of the driver's gRPC server, outermost first.
 	Interceptors []grpc.UnaryServerInterceptor
 
-	// Overlap lets calls run side by side, as they do in a real cluster. Without it all the
-	// driver's processes together get one call at a time, which is safe for code that holds a
-	// mutex while it sleeps or pauses.
+	// Overlap lets calls run concurrently, as they do in a real cluster. Without it, all the driver's processes
+	// together get one call at a time, which is safe for code that holds a mutex while it sleeps or pauses.
 	Overlap bool
-	// NoDirectories saves making staging and target paths real, for a driver that never looks at them.
+	// NoDirectories skips the creation of real staging and target directories, for a driver that never looks at them.
 	NoDirectories bool
 
 	// Backend gives the true state of the storage, so that the driver's answers can be checked against
@@ -52,54 +50,6 @@ type State struct {
 	Snapshots   []Snapshot
 }
 
-// services makes the servers of one process: the controller's, a node's, or both.
-func (d Driver) services(controller, node Host) (register func(grpc.ServiceRegistrar), err error) {
-	var controllerServer csi.ControllerServer
-	var nodeServer csi.NodeServer
-	if controller != nil && d.Controller != nil {
-		controllerServer = d.Controller(controller)
-	}
-	if node != nil && d.Node != nil {
-		nodeServer = d.Node(node)
-	}
-	identity, ok := controllerServer.(csi.IdentityServer)
-	if !ok {
-		identity, _ = nodeServer.(csi.IdentityServer)
-	}
-	if d.Identity != nil {
-		identity = d.Identity(cmp.Or(node, controller))
-	}
-	if identity == nil {
-		return nil, errors.New("the driver has no Identity service")
-	}
-	return func(server grpc.ServiceRegistrar) {
-		csi.RegisterIdentityServer(server, identity)
-		if controllerServer != nil {
-			csi.RegisterControllerServer(server, controllerServer)
-		}
-		if nodeServer != nil {
-			csi.RegisterNodeServer(server, nodeServer)
-		} else if controller != nil {
-			csi.RegisterNodeServer(server, nodeCapabilities{factory: d.Node, host: controller})
-		}
-	}, nil
-}
-
-// nodeCapabilities is all the Node service that a controller plugin has. The resizer asks it
-// whether volumes grow on their nodes.
-type nodeCapabilities struct {
-	csi.UnimplementedNodeServer
-	factory func(Host) csi.NodeServer
-	host    Host
-}
-
-func (n nodeCapabilities) NodeGetCapabilities(ctx context.Context, request *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
-	if n.factory == nil {
-		return &csi.NodeGetCapabilitiesResponse{}, nil
-	}
-	return n.factory(n.host).NodeGetCapabilities(ctx, request)
-}
-
 // Host is what a driver's process can ask of the place where it runs: a simulated
 // cluster, or a plain socket.
 type Host interface {
@@ -107,9 +57,9 @@ type Host interface {
 	Context() context.Context
 	// Node is the Kubernetes name of the node, and empty for the controller.
 	Node() string
-	// Pause is like the function Pause, for backend work that outlives the process: if that
-	// dies meanwhile, it returns an error.
+	// Pause is like the function Pause, but is for backend work that outlives the process. If the process crashes at
+	// the point, it returns an error and does not end the goroutine.
 	Pause(point, volume string) error
-	// Report writes a change of the backend's true state into the trace, in place of Driver.Backend.
+	// Report writes a change of the backend's true state into the trace. It is the alternative to Driver.Backend.
 	Report(effect trace.Effect)
 }

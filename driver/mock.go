@@ -14,7 +14,8 @@ import (
 
 // Mock is the storage backend of the mock driver. It is safe for concurrent use.
 //
-// Some methods change it behind the driver's back. In a cluster, their effects are in the trace.
+// Some methods change it directly, as an administrator would in a cloud's console. In a cluster, their effects are
+// recorded in the trace.
 type Mock struct {
 	mutex    sync.Mutex
 	config   MockConfig
@@ -39,11 +40,13 @@ type Volume struct {
 	// Name is the name given to CreateVolume.
 	Name  string
 	Bytes int64
-	// Zone is the only topology value that reaches the volume. Empty means all do.
+	// Zone is the only topology value from which the volume is accessible. If it is empty, the volume is accessible
+	// from all.
 	Zone string
 	// Creating marks a volume that takes up room but is not usable yet.
 	Creating bool
-	// Content stands for a mock volume's data. A new volume has its own id, and a copy what its source had.
+	// Content stands for a mock volume's data. A new volume's Content is its own id, and a copy's is that of its
+	// source.
 	Content string
 }
 
@@ -61,14 +64,14 @@ type Mount struct {
 	// Node is the node's Kubernetes name.
 	Node string
 	Path string
-	// Staging tells a staging path from a target path.
+	// Staging is true for a staging path, and false for a target path.
 	Staging bool
-	// Block tells a raw device from a file system.
+	// Block is true for a raw device, and false for a file system.
 	Block    bool
 	ReadOnly bool
 }
 
-// NewMock returns an empty backend. See [MockConfig.Validate] for settings from a user.
+// NewMock returns an empty backend. It does not check the settings; see [MockConfig.Validate].
 func NewMock(config MockConfig) *Mock {
 	return &Mock{
 		config:    config.clone(),
@@ -109,15 +112,16 @@ func (m *Mock) Driver() Driver {
 	}
 }
 
-// Observe passes on the effects of changes that are made behind the driver's back. The function
-// must not call the Mock.
+// Observe registers a function that receives the effects of changes that are not made through the driver, such as those
+// of RemoveVolume. The function must not call the Mock.
 func (m *Mock) Observe(observer func(...trace.Effect)) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	m.observer, m.observed = observer, true
 }
 
-// reportTo lets the trace show a lost node's effects when the mock is installed as a user's driver, and nothing observes it.
+// reportTo records the effects of a lost node through a host. It is for a mock that is installed as a user's driver, on
+// which nothing calls Observe.
 func (m *Mock) reportTo(host Host) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
@@ -137,7 +141,7 @@ func (m *Mock) Name() string { return m.settings().name() }
 // Attaches reports whether volumes need ControllerPublishVolume.
 func (m *Mock) Attaches() bool { return m.settings().attaches() }
 
-// Resizes reports whether the resizer is of any use to the driver.
+// Resizes reports whether the driver can expand or modify volumes, and so needs the resizer.
 func (m *Mock) Resizes() bool {
 	config := m.settings()
 	return config.can(canExpand) || config.can(canModify) || config.expandsOnNode()
@@ -203,8 +207,8 @@ func (m *Mock) Mounts() []Mount {
 	return mounts
 }
 
-// AddVolume adds a volume that was made outside Kubernetes, for a static PersistentVolume.
-// Only its ID is required. It is usable at once, and may exceed the backend's capacity.
+// AddVolume adds a volume that was made outside Kubernetes, for a static PersistentVolume. Only its ID is required. It
+// is usable at once, and may exceed the backend's capacity.
 func (m *Mock) AddVolume(volume Volume) error {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
@@ -230,7 +234,9 @@ func (m *Mock) AddAttachment(attachment Attachment) error {
 	if m.volumes[attachment.Volume] == nil {
 		return fmt.Errorf("driver %s has no volume %s", m.config.name(), attachment.Volume)
 	}
-	m.observer(m.attach(mockAttachment{attachment, mockAccess{mode: csi.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER}})...)
+	m.observer(m.attach(mockAttachment{
+		attachment, mockAccess{mode: csi.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER},
+	})...)
 	return nil
 }
 

@@ -6,8 +6,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// mockAccess is the part of a request that a repeat must match. Mount flags are left out,
-// because a user may edit them on a PersistentVolume that is in use.
+// mockAccess is the part of a request that a repeated request must match. Mount flags are left out, because a user may
+// edit them on a PersistentVolume that is in use.
 type mockAccess struct {
 	mode     csi.VolumeCapability_AccessMode_Mode
 	block    bool

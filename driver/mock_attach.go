@@ -12,29 +12,36 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-func (s *mockController) ControllerPublishVolume(ctx context.Context, request *csi.ControllerPublishVolumeRequest) (*csi.ControllerPublishVolumeResponse, error) {
+func (s *mockController) ControllerPublishVolume(
+	ctx context.Context, request *csi.ControllerPublishVolumeRequest,
+) (*csi.ControllerPublishVolumeResponse, error) {
 	id, capability := request.GetVolumeId(), request.GetVolumeCapability()
-	if err := cmp.Or(s.requireAttach(), requireField("volume_id", id), requireField("node_id", request.GetNodeId()), requireCapabilities(capability)); err != nil {
+	if err := cmp.Or(s.requireAttach(), requireField("volume_id", id), requireField("node_id", request.GetNodeId()),
+		requireCapabilities(capability)); err != nil {
 		return nil, err
 	}
-	wanted := mockAttachment{Attachment{Volume: id, NodeID: request.GetNodeId()}, newMockAccess(capability, request.GetReadonly())}
-	err := s.perform(ctx, mockTask{method: "ControllerPublishVolume", key: mockKey{volume: id}, plan: func() (mockChange, error) {
-		if slices.Contains(s.attachments, wanted) {
-			return nil, nil
-		}
-		if err := cmp.Or(s.config.supports(capability), s.checkRoute(wanted), s.checkOtherAttachments(wanted)); err != nil {
-			return nil, err
-		}
-		return func() []trace.Effect { return s.attach(wanted) }, nil
-	}})
+	wanted := mockAttachment{
+		Attachment{Volume: id, NodeID: request.GetNodeId()}, newMockAccess(capability, request.GetReadonly()),
+	}
+	err := s.perform(ctx, mockTask{method: "ControllerPublishVolume", key: mockKey{volume: id},
+		plan: func() (mockChange, error) {
+			if slices.Contains(s.attachments, wanted) {
+				return nil, nil
+			}
+			if err := cmp.Or(s.config.supports(capability), s.checkAccessible(wanted),
+				s.checkOtherAttachments(wanted)); err != nil {
+				return nil, err
+			}
+			return func() []trace.Effect { return s.attach(wanted) }, nil
+		}})
 	if err != nil {
 		return nil, err
 	}
 	return &csi.ControllerPublishVolumeResponse{}, nil
 }
 
-// checkRoute requires that the volume and the node exist, and that one reaches the other.
-func (s *mockController) checkRoute(wanted mockAttachment) error {
+// checkAccessible requires that the volume and the node exist, and that the volume is accessible from the node.
+func (s *mockController) checkAccessible(wanted mockAttachment) error {
 	volume, err := s.usable(wanted.Volume)
 	if err != nil {
 		return err
@@ -43,15 +50,17 @@ func (s *mockController) checkRoute(wanted mockAttachment) error {
 	if len(nodes) == 0 {
 		return status.Errorf(codes.NotFound, "node %s does not exist", wanted.NodeID)
 	}
-	if !slices.ContainsFunc(nodes, func(node string) bool { return s.reaches(node, volume) }) {
-		return status.Errorf(codes.FailedPrecondition, "volume %s is in %s, which node %s cannot reach", volume.ID, volume.Zone, wanted.NodeID)
+	if !slices.ContainsFunc(nodes, func(node string) bool { return s.isAccessibleFrom(node, volume) }) {
+		return status.Errorf(codes.FailedPrecondition, "volume %s is in %s, which node %s cannot reach", volume.ID,
+			volume.Zone, wanted.NodeID)
 	}
 	return nil
 }
 
 func (s *mockController) checkOtherAttachments(wanted mockAttachment) error {
 	if slices.Contains(s.attachedTo(wanted.Volume), wanted.NodeID) {
-		return status.Errorf(codes.AlreadyExists, "volume %s is attached to node %s with another capability", wanted.Volume, wanted.NodeID)
+		return status.Errorf(codes.AlreadyExists, "volume %s is attached to node %s with another capability",
+			wanted.Volume, wanted.NodeID)
 	}
 	onNode := 0
 	for _, other := range s.attachments {
@@ -70,18 +79,21 @@ func (s *mockController) checkOtherAttachments(wanted mockAttachment) error {
 
 // ControllerUnpublishVolume succeeds if the volume or the node is gone, and does not look
 // at mounts: Kubernetes detaches by force from a node that cannot unmount.
-func (s *mockController) ControllerUnpublishVolume(ctx context.Context, request *csi.ControllerUnpublishVolumeRequest) (*csi.ControllerUnpublishVolumeResponse, error) {
+func (s *mockController) ControllerUnpublishVolume(
+	ctx context.Context, request *csi.ControllerUnpublishVolumeRequest,
+) (*csi.ControllerUnpublishVolumeResponse, error) {
 	id, node := request.GetVolumeId(), request.GetNodeId()
 	if err := cmp.Or(s.requireAttach(), requireField("volume_id", id)); err != nil {
 		return nil, err
 	}
 	match := func(a mockAttachment) bool { return a.Volume == id && (node == "" || a.NodeID == node) }
-	err := s.perform(ctx, mockTask{method: "ControllerUnpublishVolume", key: mockKey{volume: id}, plan: func() (mockChange, error) {
-		if !slices.ContainsFunc(s.attachments, match) {
-			return nil, nil
-		}
-		return func() []trace.Effect { return s.detach(match) }, nil
-	}})
+	err := s.perform(ctx, mockTask{method: "ControllerUnpublishVolume", key: mockKey{volume: id},
+		plan: func() (mockChange, error) {
+			if !slices.ContainsFunc(s.attachments, match) {
+				return nil, nil
+			}
+			return func() []trace.Effect { return s.detach(match) }, nil
+		}})
 	if err != nil {
 		return nil, err
 	}

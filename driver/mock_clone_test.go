@@ -12,7 +12,7 @@ import (
 	"github.com/csisim/csisim/driver"
 )
 
-func (r *rig) clone(name, source string, bytes int64) (*csi.Volume, error) {
+func (r *fixture) clone(name, source string, bytes int64) (*csi.Volume, error) {
 	request := r.request(name)
 	request.CapacityRange.RequiredBytes = bytes
 	request.VolumeContentSource = &csi.VolumeContentSource{
@@ -23,7 +23,7 @@ func (r *rig) clone(name, source string, bytes int64) (*csi.Volume, error) {
 }
 
 func TestACloneHasItsSourcesContentAndOutlivesIt(t *testing.T) {
-	withRig(t, driver.MockConfig{}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{}, func(t *testing.T, r *fixture) {
 		source := r.mustCreate("source")
 		require.NoError(t, r.Write(source, "ledger"))
 		first, err := r.clone("copy", source, 0)
@@ -42,7 +42,7 @@ func TestACloneHasItsSourcesContentAndOutlivesIt(t *testing.T) {
 }
 
 func TestClonesThatAreRefused(t *testing.T) {
-	withRig(t, driver.MockConfig{}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{}, func(t *testing.T, r *fixture) {
 		source, other := r.mustCreate("source"), r.mustCreate("other")
 		assertCode(t, codes.NotFound, errorOf(r.clone("copy", "missing", 10)))
 		assertCode(t, codes.InvalidArgument, errorOf(r.clone("copy", "", 10)))
@@ -58,7 +58,7 @@ func TestClonesThatAreRefused(t *testing.T) {
 
 func TestCloningAndDeletingTheSourceExcludeEachOther(t *testing.T) {
 	latency := map[string]time.Duration{"CreateVolume": time.Minute, "DeleteVolume": time.Minute}
-	withRig(t, driver.MockConfig{Latency: latency}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{Latency: latency}, func(t *testing.T, r *fixture) {
 		source := r.mustCreate("source")
 		cloning := inBackground(func() error { return errorOf(r.clone("copy", source, 10)) })
 		assertCode(t, codes.FailedPrecondition, r.delete(source))

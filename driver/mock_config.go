@@ -24,8 +24,9 @@ type MockConfig struct {
 	NoAttach, NoStage, NoBlock, NoClone, NoTopology bool
 	// NoExpand, NoModify and NoSnapshots do so too. The mock takes any mutable parameter whose value is not "invalid".
 	NoExpand, NoModify, NoSnapshots bool
-	// A volume grows online, first its disk and then the file system on it. OfflineExpansion refuses
-	// to grow an attached disk, NoNodeExpansion leaves out the second part, and NodeExpansionOnly does both on the node.
+	// By default a volume is expanded online, first the disk and then the file system on it. OfflineExpansion refuses
+	// to expand an attached disk, NoNodeExpansion leaves out the file system, and NodeExpansionOnly does both on the
+	// node.
 	OfflineExpansion, NoNodeExpansion, NodeExpansionOnly bool
 	// SnapshotDelay is how long a snapshot takes to become ready after it is taken.
 	SnapshotDelay time.Duration

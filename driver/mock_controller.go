@@ -22,7 +22,9 @@ type mockController struct {
 	mockProcess
 }
 
-func (s *mockController) ControllerGetCapabilities(ctx context.Context, _ *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
+func (s *mockController) ControllerGetCapabilities(
+	ctx context.Context, _ *csi.ControllerGetCapabilitiesRequest,
+) (*csi.ControllerGetCapabilitiesResponse, error) {
 	return mockQuery(ctx, s.mockProcess, "ControllerGetCapabilities", func() (*csi.ControllerGetCapabilitiesResponse, error) {
 		response := &csi.ControllerGetCapabilitiesResponse{}
 		for _, capability := range s.config.controllerCapabilities() {
@@ -34,7 +36,9 @@ func (s *mockController) ControllerGetCapabilities(ctx context.Context, _ *csi.C
 	})
 }
 
-func (s *mockController) ValidateVolumeCapabilities(ctx context.Context, request *csi.ValidateVolumeCapabilitiesRequest) (*csi.ValidateVolumeCapabilitiesResponse, error) {
+func (s *mockController) ValidateVolumeCapabilities(
+	ctx context.Context, request *csi.ValidateVolumeCapabilitiesRequest,
+) (*csi.ValidateVolumeCapabilitiesResponse, error) {
 	return mockQuery(ctx, s.mockProcess, "ValidateVolumeCapabilities", func() (*csi.ValidateVolumeCapabilitiesResponse, error) {
 		capabilities := request.GetVolumeCapabilities()
 		if err := cmp.Or(requireField("volume_id", request.GetVolumeId()), requireCapabilities(capabilities...)); err != nil {
@@ -51,13 +55,17 @@ func (s *mockController) ValidateVolumeCapabilities(ctx context.Context, request
 		case len(request.GetParameters()) > 0 && !maps.Equal(request.GetParameters(), volume.parameters):
 			response.Message = "the volume was created with other parameters"
 		default:
-			response.Confirmed = &csi.ValidateVolumeCapabilitiesResponse_Confirmed{VolumeCapabilities: capabilities, Parameters: request.GetParameters()}
+			response.Confirmed = &csi.ValidateVolumeCapabilitiesResponse_Confirmed{
+				VolumeCapabilities: capabilities, Parameters: request.GetParameters(),
+			}
 		}
 		return response, nil
 	})
 }
 
-func (s *mockController) ListVolumes(ctx context.Context, request *csi.ListVolumesRequest) (*csi.ListVolumesResponse, error) {
+func (s *mockController) ListVolumes(
+	ctx context.Context, request *csi.ListVolumesRequest,
+) (*csi.ListVolumesResponse, error) {
 	return mockQuery(ctx, s.mockProcess, "ListVolumes", func() (*csi.ListVolumesResponse, error) {
 		ids := slices.DeleteFunc(slices.Sorted(maps.Keys(s.volumes)), func(id string) bool { return s.volumes[id].Creating })
 		ids, next, err := mockPage(ids, request.GetStartingToken(), request.GetMaxEntries())
@@ -98,7 +106,9 @@ func (s *mockController) require(capability csi.ControllerServiceCapability_RPC_
 	return nil
 }
 
-func (s *mockController) ControllerGetVolume(ctx context.Context, request *csi.ControllerGetVolumeRequest) (*csi.ControllerGetVolumeResponse, error) {
+func (s *mockController) ControllerGetVolume(
+	ctx context.Context, request *csi.ControllerGetVolumeRequest,
+) (*csi.ControllerGetVolumeResponse, error) {
 	return mockQuery(ctx, s.mockProcess, "ControllerGetVolume", func() (*csi.ControllerGetVolumeResponse, error) {
 		volume, err := s.usable(request.GetVolumeId())
 		if err := cmp.Or(requireField("volume_id", request.GetVolumeId()), err); err != nil {
@@ -119,7 +129,9 @@ func (s *mockController) publishedNodes(id string) []string {
 }
 
 // GetCapacity without a topology answers for the zone that CreateVolume would then use.
-func (s *mockController) GetCapacity(ctx context.Context, request *csi.GetCapacityRequest) (*csi.GetCapacityResponse, error) {
+func (s *mockController) GetCapacity(
+	ctx context.Context, request *csi.GetCapacityRequest,
+) (*csi.GetCapacityResponse, error) {
 	return mockQuery(ctx, s.mockProcess, "GetCapacity", func() (*csi.GetCapacityResponse, error) {
 		requirement := &csi.TopologyRequirement{}
 		if topology := request.GetAccessibleTopology(); topology != nil {
@@ -127,8 +139,8 @@ func (s *mockController) GetCapacity(ctx context.Context, request *csi.GetCapaci
 		}
 		// There is no room for a volume that CreateVolume would refuse.
 		response := &csi.GetCapacityResponse{}
-		if zone, err := s.place(requirement); err == nil && s.config.supports(request.GetVolumeCapabilities()...) == nil {
-			response.AvailableCapacity = s.free(zone)
+		if zone, err := s.chooseZone(requirement); err == nil && s.config.supports(request.GetVolumeCapabilities()...) == nil {
+			response.AvailableCapacity = s.freeBytes(zone)
 		}
 		return response, nil
 	})

@@ -18,7 +18,9 @@ func (s *mockIdentity) GetPluginInfo(ctx context.Context, _ *csi.GetPluginInfoRe
 	})
 }
 
-func (s *mockIdentity) GetPluginCapabilities(ctx context.Context, _ *csi.GetPluginCapabilitiesRequest) (*csi.GetPluginCapabilitiesResponse, error) {
+func (s *mockIdentity) GetPluginCapabilities(
+	ctx context.Context, _ *csi.GetPluginCapabilitiesRequest,
+) (*csi.GetPluginCapabilitiesResponse, error) {
 	return mockQuery(ctx, s.mockProcess, "GetPluginCapabilities", func() (*csi.GetPluginCapabilitiesResponse, error) {
 		response := &csi.GetPluginCapabilitiesResponse{}
 		for _, capability := range s.config.pluginCapabilities() {
@@ -31,7 +33,9 @@ func (s *mockIdentity) GetPluginCapabilities(ctx context.Context, _ *csi.GetPlug
 			if s.config.OfflineExpansion {
 				expansion.Type = csi.PluginCapability_VolumeExpansion_OFFLINE
 			}
-			response.Capabilities = append(response.Capabilities, &csi.PluginCapability{Type: &csi.PluginCapability_VolumeExpansion_{VolumeExpansion: expansion}})
+			response.Capabilities = append(response.Capabilities, &csi.PluginCapability{
+				Type: &csi.PluginCapability_VolumeExpansion_{VolumeExpansion: expansion},
+			})
 		}
 		return response, nil
 	})

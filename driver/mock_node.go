@@ -34,7 +34,9 @@ func (s *mockNode) NodeGetInfo(ctx context.Context, _ *csi.NodeGetInfoRequest) (
 	})
 }
 
-func (s *mockNode) NodeGetCapabilities(ctx context.Context, _ *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
+func (s *mockNode) NodeGetCapabilities(
+	ctx context.Context, _ *csi.NodeGetCapabilitiesRequest,
+) (*csi.NodeGetCapabilitiesResponse, error) {
 	return mockQuery(ctx, s.mockProcess, "NodeGetCapabilities", func() (*csi.NodeGetCapabilitiesResponse, error) {
 		response := &csi.NodeGetCapabilitiesResponse{}
 		advertise := func(capability csi.NodeServiceCapability_RPC_Type) {
@@ -55,7 +57,9 @@ func (s *mockNode) NodeGetCapabilities(ctx context.Context, _ *csi.NodeGetCapabi
 }
 
 // NodeGetVolumeStats reports an empty volume, since nothing is ever written.
-func (s *mockNode) NodeGetVolumeStats(ctx context.Context, request *csi.NodeGetVolumeStatsRequest) (*csi.NodeGetVolumeStatsResponse, error) {
+func (s *mockNode) NodeGetVolumeStats(
+	ctx context.Context, request *csi.NodeGetVolumeStatsRequest,
+) (*csi.NodeGetVolumeStatsResponse, error) {
 	return mockQuery(ctx, s.mockProcess, "NodeGetVolumeStats", func() (*csi.NodeGetVolumeStatsResponse, error) {
 		id, path := request.GetVolumeId(), request.GetVolumePath()
 		if err := cmp.Or(requireField("volume_id", id), requireField("volume_path", path)); err != nil {
@@ -72,9 +76,12 @@ func (s *mockNode) NodeGetVolumeStats(ctx context.Context, request *csi.NodeGetV
 	})
 }
 
-func (s *mockNode) NodeStageVolume(ctx context.Context, request *csi.NodeStageVolumeRequest) (*csi.NodeStageVolumeResponse, error) {
+func (s *mockNode) NodeStageVolume(
+	ctx context.Context, request *csi.NodeStageVolumeRequest,
+) (*csi.NodeStageVolumeResponse, error) {
 	id, path, capability := request.GetVolumeId(), request.GetStagingTargetPath(), request.GetVolumeCapability()
-	if err := cmp.Or(s.requireStage(), requireField("volume_id", id), requireField("staging_target_path", path), requireCapabilities(capability)); err != nil {
+	if err := cmp.Or(s.requireStage(), requireField("volume_id", id), requireField("staging_target_path", path),
+		requireCapabilities(capability)); err != nil {
 		return nil, err
 	}
 	err := s.mountOnce(ctx, "NodeStageVolume", Mount{Volume: id, Path: path, Staging: true}, capability, func() error {
@@ -89,12 +96,17 @@ func (s *mockNode) NodeStageVolume(ctx context.Context, request *csi.NodeStageVo
 	return &csi.NodeStageVolumeResponse{}, nil
 }
 
-func (s *mockNode) NodePublishVolume(ctx context.Context, request *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
+func (s *mockNode) NodePublishVolume(
+	ctx context.Context, request *csi.NodePublishVolumeRequest,
+) (*csi.NodePublishVolumeResponse, error) {
 	id, path, capability := request.GetVolumeId(), request.GetTargetPath(), request.GetVolumeCapability()
-	if err := cmp.Or(requireField("volume_id", id), requireField("target_path", path), requireCapabilities(capability)); err != nil {
+	if err := cmp.Or(requireField("volume_id", id), requireField("target_path", path),
+		requireCapabilities(capability)); err != nil {
 		return nil, err
 	}
-	err := s.mountOnce(ctx, "NodePublishVolume", Mount{Volume: id, Path: path, ReadOnly: request.GetReadonly()}, capability, func() error {
+	err := s.mountOnce(ctx, "NodePublishVolume", Mount{
+		Volume: id, Path: path, ReadOnly: request.GetReadonly(),
+	}, capability, func() error {
 		// An inline volume is never created, attached or staged.
 		if request.GetVolumeContext()[mockEphemeralKey] != "true" {
 			if err := cmp.Or(s.checkDevice(id), s.checkStaged(id, request.GetStagingTargetPath())); err != nil {
@@ -106,7 +118,8 @@ func (s *mockNode) NodePublishVolume(ctx context.Context, request *csi.NodePubli
 			return m.Volume == id && !m.Staging && (!shares || !m.access.manyTargets())
 		})
 		if rival != nil {
-			return status.Errorf(codes.FailedPrecondition, "volume %s is published at %s, and its access mode allows one target", id, rival.Path)
+			return status.Errorf(codes.FailedPrecondition,
+				"volume %s is published at %s, and its access mode allows one target", id, rival.Path)
 		}
 		return nil
 	})
@@ -116,7 +129,9 @@ func (s *mockNode) NodePublishVolume(ctx context.Context, request *csi.NodePubli
 	return &csi.NodePublishVolumeResponse{}, nil
 }
 
-func (s *mockNode) NodeUnstageVolume(ctx context.Context, request *csi.NodeUnstageVolumeRequest) (*csi.NodeUnstageVolumeResponse, error) {
+func (s *mockNode) NodeUnstageVolume(
+	ctx context.Context, request *csi.NodeUnstageVolumeRequest,
+) (*csi.NodeUnstageVolumeResponse, error) {
 	id, path := request.GetVolumeId(), request.GetStagingTargetPath()
 	if err := cmp.Or(s.requireStage(), requireField("volume_id", id), requireField("staging_target_path", path)); err != nil {
 		return nil, err
@@ -127,7 +142,9 @@ func (s *mockNode) NodeUnstageVolume(ctx context.Context, request *csi.NodeUnsta
 	return &csi.NodeUnstageVolumeResponse{}, nil
 }
 
-func (s *mockNode) NodeUnpublishVolume(ctx context.Context, request *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
+func (s *mockNode) NodeUnpublishVolume(
+	ctx context.Context, request *csi.NodeUnpublishVolumeRequest,
+) (*csi.NodeUnpublishVolumeResponse, error) {
 	id, path := request.GetVolumeId(), request.GetTargetPath()
 	if err := cmp.Or(requireField("volume_id", id), requireField("target_path", path)); err != nil {
 		return nil, err
@@ -138,43 +155,48 @@ func (s *mockNode) NodeUnpublishVolume(ctx context.Context, request *csi.NodeUnp
 	return &csi.NodeUnpublishVolumeResponse{}, nil
 }
 
-// mountOnce looks for the mount before it runs the check: a refusal would tell the kubelet
-// that nothing is mounted, and it would never unmount.
-func (s *mockNode) mountOnce(ctx context.Context, method string, mount Mount, capability *csi.VolumeCapability, check func() error) error {
+// mountOnce looks for an existing mount before it runs the check. An error would tell the kubelet that nothing is
+// mounted, and it would then never unmount.
+func (s *mockNode) mountOnce(
+	ctx context.Context, method string, mount Mount, capability *csi.VolumeCapability, check func() error,
+) error {
 	access := newMockAccess(capability, mount.ReadOnly)
 	mount.Node, mount.Block = s.node, access.block
-	return s.perform(ctx, mockTask{method: method, key: mockKey{volume: mount.Volume, node: s.node}, plan: func() (mockChange, error) {
-		if existing := s.mountAt(mount.Path); existing != nil {
-			if existing.Mount != mount || existing.access != access {
-				return nil, status.Errorf(codes.AlreadyExists, "%s has an incompatible mount of volume %s", mount.Path, existing.Volume)
+	return s.perform(ctx, mockTask{method: method, key: mockKey{volume: mount.Volume, node: s.node},
+		plan: func() (mockChange, error) {
+			if existing := s.mountAt(mount.Path); existing != nil {
+				if existing.Mount != mount || existing.access != access {
+					return nil, status.Errorf(codes.AlreadyExists, "%s has an incompatible mount of volume %s", mount.Path,
+						existing.Volume)
+				}
+				return nil, nil
 			}
-			return nil, nil
-		}
-		if !s.nodes[s.node] {
-			return nil, status.Errorf(codes.FailedPrecondition, "node %s no longer exists", s.node)
-		}
-		if err := cmp.Or(s.config.supports(capability), check()); err != nil {
-			return nil, err
-		}
-		return func() []trace.Effect { return s.mount(mockMount{mount, s.config.nodeID(s.node), access}) }, nil
-	}})
+			if !s.nodes[s.node] {
+				return nil, status.Errorf(codes.FailedPrecondition, "node %s no longer exists", s.node)
+			}
+			if err := cmp.Or(s.config.supports(capability), check()); err != nil {
+				return nil, err
+			}
+			return func() []trace.Effect { return s.mount(mockMount{mount, s.config.nodeID(s.node), access}) }, nil
+		}})
 }
 
-// unmountOnce does not look for the volume, so that teardown ends when the device is gone.
+// unmountOnce does not require the volume to exist, so that a mount can be removed after its device has gone.
 func (s *mockNode) unmountOnce(ctx context.Context, method string, mount Mount) error {
 	match := func(m mockMount) bool {
 		return m.Node == s.node && m.Volume == mount.Volume && m.Path == mount.Path && m.Staging == mount.Staging
 	}
-	return s.perform(ctx, mockTask{method: method, key: mockKey{volume: mount.Volume, node: s.node}, plan: func() (mockChange, error) {
-		if s.findMount(match) == nil {
-			return nil, nil
-		}
-		target := s.findMount(func(m mockMount) bool { return m.Volume == mount.Volume && !m.Staging })
-		if mount.Staging && target != nil {
-			return nil, status.Errorf(codes.FailedPrecondition, "volume %s is still published at %s", mount.Volume, target.Path)
-		}
-		return func() []trace.Effect { return s.unmount(match) }, nil
-	}})
+	return s.perform(ctx, mockTask{method: method, key: mockKey{volume: mount.Volume, node: s.node},
+		plan: func() (mockChange, error) {
+			if s.findMount(match) == nil {
+				return nil, nil
+			}
+			target := s.findMount(func(m mockMount) bool { return m.Volume == mount.Volume && !m.Staging })
+			if mount.Staging && target != nil {
+				return nil, status.Errorf(codes.FailedPrecondition, "volume %s is still published at %s", mount.Volume, target.Path)
+			}
+			return func() []trace.Effect { return s.unmount(match) }, nil
+		}})
 }
 
 // checkDevice requires that the volume is there for this node to mount.
@@ -183,8 +205,9 @@ func (s *mockNode) checkDevice(id string) error {
 	switch {
 	case err != nil:
 		return err
-	case !s.reaches(s.node, volume):
-		return status.Errorf(codes.FailedPrecondition, "volume %s is in %s, which node %s cannot reach", id, volume.Zone, s.node)
+	case !s.isAccessibleFrom(s.node, volume):
+		return status.Errorf(codes.FailedPrecondition, "volume %s is in %s, which node %s cannot reach", id,
+			volume.Zone, s.node)
 	case s.config.attaches() && !slices.Contains(s.attachedTo(id), s.config.nodeID(s.node)):
 		return status.Errorf(codes.FailedPrecondition, "volume %s is not attached to node %s", id, s.node)
 	}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/csisim/csisim/internal/hosting/pausepoint"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -20,8 +21,8 @@ var mockPausePoints = map[string]string{
 	"ControllerUnpublishVolume": "detaching",
 	"ControllerExpandVolume":    "expanding",
 	"ControllerModifyVolume":    "modifying",
-	"CreateSnapshot":            "cutting",
-	"DeleteSnapshot":            "deleting-snapshot",
+	"CreateSnapshot":            pausepoint.CreateSnapshot,
+	"DeleteSnapshot":            pausepoint.DeleteSnapshot,
 	"NodeExpandVolume":          "node-expanding",
 	"NodeStageVolume":           "staging",
 	"NodeUnstageVolume":         "unstaging",
@@ -32,19 +33,20 @@ var mockPausePoints = map[string]string{
 // mockQueries are the methods that change nothing.
 var mockQueries = []string{
 	"GetPluginInfo", "GetPluginCapabilities", "Probe",
-	"ControllerGetCapabilities", "ControllerGetVolume", "GetCapacity", "ListSnapshots", "ListVolumes", "ValidateVolumeCapabilities",
+	"ControllerGetCapabilities", "ControllerGetVolume", "GetCapacity", "ListSnapshots", "ListVolumes",
+	"ValidateVolumeCapabilities",
 	"NodeGetCapabilities", "NodeGetInfo", "NodeGetVolumeStats",
 }
 
 var errMockStopped = status.Error(codes.Unavailable, "the driver has stopped")
 
-// mockProcess is one life of one of the driver's processes.
+// mockProcess is one of the driver's processes, from its start until it crashes.
 type mockProcess struct {
 	*Mock
 	host Host
 }
 
-// mockKey is what only one operation at a time may work on. The controller's has no node.
+// mockKey identifies what only one operation at a time may work on. The key of a controller's operation has no node.
 type mockKey struct {
 	volume, node string
 	// snapshot says that volume is the name or id of a snapshot.
@@ -59,8 +61,8 @@ type mockTask struct {
 	name string
 	// source is the volume that CreateSnapshot reads.
 	source string
-	// plan gives the change to make, nil if all is done already, or a refusal. A slow
-	// operation plans again as it ends, because the backend may have changed meanwhile.
+	// plan gives the change to make, nil if there is nothing to do, or an error. A slow operation plans again when it
+	// ends, because the backend may have changed meanwhile.
 	plan func() (mockChange, error)
 	// begin, if set, is what a slow operation changes as soon as it is accepted.
 	begin mockChange
@@ -70,9 +72,10 @@ type mockTask struct {
 type mockOperation struct {
 	mockTask
 	due time.Time
-	// origin started the operation, and gets its effects even when dead.
+	// origin is the process that started the operation. The effects are reported through it, even after it has crashed.
 	origin Host
-	// waiter is the process with a call in flight for the key. The claim dies with it.
+	// waiter is the process whose handler waits for the operation. Other calls for the key get Aborted only while it is
+	// alive.
 	waiter Host
 	done   chan struct{}
 	err    error
@@ -95,7 +98,8 @@ func (p mockProcess) perform(ctx context.Context, task mockTask) error {
 		if !inherited {
 			p.schedule(operation)
 		}
-		// The handler outlasts the caller's deadline, and so keeps retries from overtaking it.
+		// The handler waits beyond the caller's deadline, so that a retry gets Aborted and cannot overtake the
+		// operation.
 		select {
 		case <-operation.done:
 		case <-p.host.Context().Done():
@@ -111,11 +115,13 @@ func (p mockProcess) perform(ctx context.Context, task mockTask) error {
 
 // submit refuses a task, does it at once, or gives an operation to wait for: its own, or
 // one inherited from a dead process, after which the task must be submitted again.
-func (p mockProcess) submit(ctx context.Context, task mockTask) (operation *mockOperation, inherited bool, effects []trace.Effect, err error) {
+func (p mockProcess) submit(
+	ctx context.Context, task mockTask,
+) (operation *mockOperation, inherited bool, effects []trace.Effect, err error) {
 	if hostIsDead(p.host) {
 		return nil, false, nil, errMockStopped
 	}
-	// A call that its caller has given up on could land after its own inverse.
+	// A call whose caller has given up could otherwise take effect after the call that undoes it.
 	if err := ctx.Err(); err != nil {
 		return nil, false, nil, status.FromContextError(err).Err()
 	}
@@ -127,7 +133,8 @@ func (p mockProcess) submit(ctx context.Context, task mockTask) (operation *mock
 			continue
 		}
 		if !hostIsDead(earlier.waiter) {
-			return nil, false, nil, status.Errorf(codes.Aborted, "%s is still in progress for %s %s", earlier.method, task.noun(), task.subject())
+			return nil, false, nil, status.Errorf(codes.Aborted, "%s is still in progress for %s %s", earlier.method,
+				task.noun(), task.subject())
 		}
 		earlier.waiter = p.host
 		return earlier, true, nil, nil
@@ -144,7 +151,9 @@ func (p mockProcess) submit(ctx context.Context, task mockTask) (operation *mock
 	if task.begin != nil {
 		effects = task.begin()
 	}
-	operation = &mockOperation{mockTask: task, due: time.Now().Add(latency), origin: p.host, waiter: p.host, done: make(chan struct{})}
+	operation = &mockOperation{
+		mockTask: task, due: time.Now().Add(latency), origin: p.host, waiter: p.host, done: make(chan struct{}),
+	}
 	p.operations = append(p.operations, operation)
 	return operation, false, effects, nil
 }
@@ -180,8 +189,8 @@ func (m *Mock) complete(operation *mockOperation) {
 		injected = operation.origin.Pause(mockPausePoints[operation.method], operation.subject())
 	}
 
-	// A crash frees all of a process's paused operations at once. Whichever gets here
-	// first ends them all, oldest first, so that their order is no race.
+	// A crash releases all of a process's paused operations at once. The first to get here completes them all, oldest
+	// first, so that their order does not depend on the Go scheduler.
 	m.mutex.Lock()
 	now := time.Now()
 	ending := m.take(func(other *mockOperation) bool {
@@ -210,8 +219,8 @@ func (m *Mock) complete(operation *mockOperation) {
 	}
 }
 
-// outcomeUnknown keeps a failure from being final. After a final code, Kubernetes assumes
-// that nothing happened and forgets the volume or the mount.
+// outcomeUnknown turns an error into one that is not final. After a final code, Kubernetes assumes that nothing
+// happened, and forgets the volume or the mount.
 func outcomeUnknown(err error) error {
 	failure := status.Convert(err)
 	switch failure.Code() {
@@ -245,7 +254,8 @@ func (m *Mock) abort(reason string, match func(mockKey) bool) {
 }
 
 // mockQuery answers a call that changes nothing: after its latency, and under the mutex.
-func mockQuery[Response any](ctx context.Context, p mockProcess, method string, answer func() (*Response, error)) (*Response, error) {
+func mockQuery[Response any](ctx context.Context, p mockProcess, method string,
+	answer func() (*Response, error)) (*Response, error) {
 	if latency := p.settings().Latency[method]; latency > 0 {
 		select {
 		case <-time.After(latency):

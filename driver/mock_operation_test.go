@@ -16,34 +16,49 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// mockLife is the life of volume "1", a call at a time.
-var mockLife = []struct {
+// mockLifecycle takes volume "1" through its lifecycle, one call at a time.
+var mockLifecycle = []struct {
 	method, pause string
 	effects       []trace.Op
-	call          func(*rig) error
+	call          func(*fixture) error
 }{
-	{"CreateVolume", "creating data", []trace.Op{trace.Creating, trace.Created}, func(r *rig) error { return r.create("data") }},
-	{"ControllerPublishVolume", "attaching 1", []trace.Op{trace.Attached}, func(r *rig) error { return r.attach("1", "node-1") }},
-	{"NodeStageVolume", "staging 1", []trace.Op{trace.Staged}, func(r *rig) error { return r.stage("1") }},
-	{"NodePublishVolume", "publishing 1", []trace.Op{trace.Published}, func(r *rig) error { return r.publish("1", "/pod") }},
-	{"NodeUnpublishVolume", "unpublishing 1", []trace.Op{trace.Unpublished}, func(r *rig) error { return r.unpublish("1", "/pod") }},
-	{"NodeUnstageVolume", "unstaging 1", []trace.Op{trace.Unstaged}, func(r *rig) error { return r.unstage("1") }},
-	{"ControllerUnpublishVolume", "detaching 1", []trace.Op{trace.Detached}, func(r *rig) error { return r.detach("1", "node-1") }},
-	{"DeleteVolume", "deleting 1", []trace.Op{trace.Deleted}, func(r *rig) error { return r.delete("1") }},
+	{
+		"CreateVolume", "creating data", []trace.Op{trace.Creating, trace.Created},
+		func(r *fixture) error { return r.create("data") },
+	},
+	{
+		"ControllerPublishVolume", "attaching 1", []trace.Op{trace.Attached},
+		func(r *fixture) error { return r.attach("1", "node-1") },
+	},
+	{"NodeStageVolume", "staging 1", []trace.Op{trace.Staged}, func(r *fixture) error { return r.stage("1") }},
+	{
+		"NodePublishVolume", "publishing 1", []trace.Op{trace.Published},
+		func(r *fixture) error { return r.publish("1", "/pod") },
+	},
+	{
+		"NodeUnpublishVolume", "unpublishing 1", []trace.Op{trace.Unpublished},
+		func(r *fixture) error { return r.unpublish("1", "/pod") },
+	},
+	{"NodeUnstageVolume", "unstaging 1", []trace.Op{trace.Unstaged}, func(r *fixture) error { return r.unstage("1") }},
+	{
+		"ControllerUnpublishVolume", "detaching 1", []trace.Op{trace.Detached},
+		func(r *fixture) error { return r.detach("1", "node-1") },
+	},
+	{"DeleteVolume", "deleting 1", []trace.Op{trace.Deleted}, func(r *fixture) error { return r.delete("1") }},
 }
 
 func slowConfig() driver.MockConfig {
 	config := driver.MockConfig{FirstVolumeID: 1, Latency: map[string]time.Duration{}}
-	for _, stage := range mockLife {
+	for _, stage := range mockLifecycle {
 		config.Latency[stage.method] = time.Minute
 	}
 	return config
 }
 
 func TestMockTakesNoTimeAndNoPauseByDefault(t *testing.T) {
-	withRig(t, driver.MockConfig{FirstVolumeID: 1}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{FirstVolumeID: 1}, func(t *testing.T, r *fixture) {
 		start := time.Now()
-		for _, stage := range mockLife {
+		for _, stage := range mockLifecycle {
 			require.NoError(t, stage.call(r))
 			require.NoError(t, stage.call(r))
 			assert.Equal(t, stage.effects[len(stage.effects)-1:], opsOf(r.drain()), stage.method)
@@ -54,8 +69,8 @@ func TestMockTakesNoTimeAndNoPauseByDefault(t *testing.T) {
 }
 
 func TestMockWorksPastTheDeadlineAndAbortsRetries(t *testing.T) {
-	withRig(t, slowConfig(), func(t *testing.T, r *rig) {
-		for i, stage := range mockLife {
+	withFixture(t, slowConfig(), func(t *testing.T, r *fixture) {
+		for i, stage := range mockLifecycle {
 			var cancel context.CancelFunc
 			r.ctx, cancel = context.WithTimeout(t.Context(), 10*time.Second)
 			first := inBackground(func() error { return stage.call(r) })
@@ -72,8 +87,8 @@ func TestMockWorksPastTheDeadlineAndAbortsRetries(t *testing.T) {
 }
 
 func TestMockResumesAfterACrash(t *testing.T) {
-	withRig(t, slowConfig(), func(t *testing.T, r *rig) {
-		for _, stage := range mockLife {
+	withFixture(t, slowConfig(), func(t *testing.T, r *fixture) {
+		for _, stage := range mockLifecycle {
 			start := time.Now()
 			// The second process dies too, while it waits for the first one's work.
 			for range 2 {
@@ -93,9 +108,9 @@ func TestMockResumesAfterACrash(t *testing.T) {
 }
 
 func TestMockUndoesWhatADeadProcessBegan(t *testing.T) {
-	for i, stage := range mockLife[:4] {
-		withRig(t, slowConfig(), func(t *testing.T, r *rig) {
-			for _, earlier := range mockLife[:i] {
+	for i, stage := range mockLifecycle[:4] {
+		withFixture(t, slowConfig(), func(t *testing.T, r *fixture) {
+			for _, earlier := range mockLifecycle[:i] {
 				require.NoError(t, earlier.call(r))
 			}
 			r.drain()
@@ -103,7 +118,7 @@ func TestMockUndoesWhatADeadProcessBegan(t *testing.T) {
 			r.crash()
 			assertCode(t, codes.Unavailable, <-call)
 			r.start()
-			inverse := mockLife[len(mockLife)-1-i]
+			inverse := mockLifecycle[len(mockLifecycle)-1-i]
 			require.NoError(t, inverse.call(r))
 			assert.Equal(t, append(stage.effects, inverse.effects...), opsOf(r.drain()))
 		})
@@ -111,7 +126,7 @@ func TestMockUndoesWhatADeadProcessBegan(t *testing.T) {
 }
 
 func TestMockStartsNothingWhenDeadOrLate(t *testing.T) {
-	withRig(t, driver.MockConfig{}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{}, func(t *testing.T, r *fixture) {
 		late, cancel := context.WithTimeout(t.Context(), 0)
 		defer cancel()
 		assertCode(t, codes.DeadlineExceeded, errorOf(r.controller.CreateVolume(late, r.request("data"))))
@@ -122,9 +137,9 @@ func TestMockStartsNothingWhenDeadOrLate(t *testing.T) {
 }
 
 func TestMockHasNoFinalErrorAfterAFailedPoll(t *testing.T) {
-	withRig(t, driver.MockConfig{FirstVolumeID: 1, PausePoints: true}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{FirstVolumeID: 1, PausePoints: true}, func(t *testing.T, r *fixture) {
 		r.gate = make(chan error)
-		for _, stage := range mockLife {
+		for _, stage := range mockLifecycle {
 			call := inBackground(func() error { return stage.call(r) })
 			r.gate <- status.Error(codes.Internal, "poll failed")
 			err := <-call
@@ -137,7 +152,7 @@ func TestMockHasNoFinalErrorAfterAFailedPoll(t *testing.T) {
 }
 
 func TestMockEndsPausedOperationsInOrderAtACrash(t *testing.T) {
-	withRig(t, driver.MockConfig{PausePoints: true}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{PausePoints: true}, func(t *testing.T, r *fixture) {
 		r.gate = make(chan error)
 		for i := range 20 {
 			inBackground(func() error { return r.create(strconv.Itoa(i)) })
@@ -155,7 +170,7 @@ func TestMockEndsPausedOperationsInOrderAtACrash(t *testing.T) {
 func TestMockKeepsLimitsUnderOverlap(t *testing.T) {
 	config := slowConfig()
 	config.Capacity, config.AttachLimit = 20, 1
-	withRig(t, config, func(t *testing.T, r *rig) {
+	withFixture(t, config, func(t *testing.T, r *fixture) {
 		r.mustCreate("a")
 		second := inBackground(func() error { return r.create("b") })
 		assert.True(t, r.Volumes()[1].Creating)
@@ -170,8 +185,8 @@ func TestMockKeepsLimitsUnderOverlap(t *testing.T) {
 	})
 }
 
-func TestMockCutsOperationsShort(t *testing.T) {
-	withRig(t, slowConfig(), func(t *testing.T, r *rig) {
+func TestMockAbortsOperations(t *testing.T) {
+	withFixture(t, slowConfig(), func(t *testing.T, r *fixture) {
 		require.NoError(t, r.attach(r.mustCreate("data"), "node-1"))
 		staging := inBackground(func() error { return r.stage("1") })
 		creating := inBackground(func() error { return r.create("other") })
@@ -188,14 +203,16 @@ func TestMockCutsOperationsShort(t *testing.T) {
 
 // The bubble panics if a goroutine is left behind.
 func TestMockLetsARunEndDuringAnOperation(t *testing.T) {
-	withRig(t, slowConfig(), func(t *testing.T, r *rig) {
+	withFixture(t, slowConfig(), func(t *testing.T, r *fixture) {
 		inBackground(func() error { return r.create("data") })
 		assert.Equal(t, []trace.Op{trace.Creating}, opsOf(r.drain()))
 	})
 }
 
 func TestMockDelaysQueries(t *testing.T) {
-	withRig(t, driver.MockConfig{Latency: map[string]time.Duration{"NodeGetInfo": time.Second}}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{
+		Latency: map[string]time.Duration{"NodeGetInfo": time.Second},
+	}, func(t *testing.T, r *fixture) {
 		start := time.Now()
 		require.NoError(t, errorOf(r.nodes["node-1"].NodeGetInfo(r.ctx, &csi.NodeGetInfoRequest{})))
 		assert.Equal(t, time.Second, time.Since(start))

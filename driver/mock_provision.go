@@ -17,7 +17,9 @@ import (
 // mockDefaultBytes is the size of a volume for which none is required.
 const mockDefaultBytes = 1 << 30
 
-func (s *mockController) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
+func (s *mockController) CreateVolume(
+	ctx context.Context, request *csi.CreateVolumeRequest,
+) (*csi.CreateVolumeResponse, error) {
 	if err := cmp.Or(checkCreateRequest(request), s.settings().checkMutable(request.GetMutableParameters())); err != nil {
 		return nil, err
 	}
@@ -30,7 +32,7 @@ func (s *mockController) CreateVolume(ctx context.Context, request *csi.CreateVo
 			existing := s.volumes[s.idsByName[request.GetName()]]
 			switch {
 			case existing == nil:
-				if volume, err = s.design(request); err != nil {
+				if volume, err = s.planVolume(request); err != nil {
 					return nil, err
 				}
 			case !existing.Creating:
@@ -54,7 +56,8 @@ func (s *mockController) CreateVolume(ctx context.Context, request *csi.CreateVo
 }
 
 func checkCreateRequest(request *csi.CreateVolumeRequest) error {
-	if err := cmp.Or(requireField("name", request.GetName()), requireCapabilities(request.GetVolumeCapabilities()...)); err != nil {
+	if err := cmp.Or(requireField("name", request.GetName()),
+		requireCapabilities(request.GetVolumeCapabilities()...)); err != nil {
 		return err
 	}
 	if request.GetVolumeContentSource() != nil && sourceOf(request) == (mockSource{}) {
@@ -73,8 +76,8 @@ func checkRange(size *csi.CapacityRange) error {
 	return nil
 }
 
-// design decides a new volume's id, size and place.
-func (s *mockController) design(request *csi.CreateVolumeRequest) (mockVolume, error) {
+// planVolume decides a new volume's id, size and zone.
+func (s *mockController) planVolume(request *csi.CreateVolumeRequest) (mockVolume, error) {
 	if err := s.config.supports(request.GetVolumeCapabilities()...); err != nil {
 		return mockVolume{}, err
 	}
@@ -82,23 +85,24 @@ func (s *mockController) design(request *csi.CreateVolumeRequest) (mockVolume, e
 	content, usual := id, int64(mockDefaultBytes)
 	if sourceOf(request) != (mockSource{}) {
 		var err error
-		if content, usual, err = s.original(request); err != nil {
+		if content, usual, err = s.sourceData(request); err != nil {
 			return mockVolume{}, err
 		}
 		// An imported snapshot may not know its size.
 		usual = cmp.Or(usual, mockDefaultBytes)
 	}
-	zone, err := s.place(request.GetAccessibilityRequirements())
+	zone, err := s.chooseZone(request.GetAccessibilityRequirements())
 	if err != nil {
 		return mockVolume{}, err
 	}
 	bytes := cmp.Or(size.GetRequiredBytes(), min(usual, cmp.Or(size.GetLimitBytes(), usual)))
-	if free := s.free(zone); bytes > free {
+	if freeBytes := s.freeBytes(zone); bytes > freeBytes {
 		where := ""
 		if zone != "" {
 			where = " in " + zone
 		}
-		return mockVolume{}, status.Errorf(codes.ResourceExhausted, "not enough capacity%s: %d bytes requested, %d free", where, bytes, free)
+		return mockVolume{}, status.Errorf(codes.ResourceExhausted,
+			"not enough capacity%s: %d bytes requested, %d free", where, bytes, freeBytes)
 	}
 	return mockVolume{
 		Volume:     Volume{ID: id, Name: request.GetName(), Bytes: bytes, Zone: zone, Content: content},
@@ -108,7 +112,7 @@ func (s *mockController) design(request *csi.CreateVolumeRequest) (mockVolume, e
 	}, nil
 }
 
-func (s *mockController) place(requirement *csi.TopologyRequirement) (string, error) {
+func (s *mockController) chooseZone(requirement *csi.TopologyRequirement) (string, error) {
 	if !s.config.local() {
 		return "", nil
 	}
@@ -127,18 +131,18 @@ func (s *mockController) zoneOf(topology *csi.Topology) (string, error) {
 	return zone, requireField("topology key "+key, zone)
 }
 
-// free gives the room that is left in a zone, or in the whole backend for no zone.
-func (m *Mock) free(zone string) int64 {
+// freeBytes gives the capacity that is left in a zone, or in the whole backend for no zone.
+func (m *Mock) freeBytes(zone string) int64 {
 	if m.config.Capacity == 0 {
 		return math.MaxInt64
 	}
-	free := m.config.Capacity
+	freeBytes := m.config.Capacity
 	for _, volume := range m.volumes {
 		if zone == "" || volume.Zone == zone {
-			free = max(0, free-volume.Bytes)
+			freeBytes = max(0, freeBytes-volume.Bytes)
 		}
 	}
-	return free
+	return freeBytes
 }
 
 // checkRepeat refuses a request that the volume of that name does not satisfy.
@@ -161,7 +165,9 @@ func (s *mockController) checkRepeat(volume *mockVolume, request *csi.CreateVolu
 	return nil
 }
 
-func (s *mockController) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeRequest) (*csi.DeleteVolumeResponse, error) {
+func (s *mockController) DeleteVolume(
+	ctx context.Context, request *csi.DeleteVolumeRequest,
+) (*csi.DeleteVolumeResponse, error) {
 	id := request.GetVolumeId()
 	if err := requireField("volume_id", id); err != nil {
 		return nil, err

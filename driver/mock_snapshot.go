@@ -39,7 +39,10 @@ type mockSnapshot struct {
 }
 
 func (s *mockSnapshot) describe() *csi.Snapshot {
-	return &csi.Snapshot{SnapshotId: s.ID, SourceVolumeId: s.Volume, SizeBytes: s.Bytes, CreationTime: timestamppb.New(s.cut), ReadyToUse: !s.Pending}
+	return &csi.Snapshot{
+		SnapshotId: s.ID, SourceVolumeId: s.Volume, SizeBytes: s.Bytes, CreationTime: timestamppb.New(s.cut),
+		ReadyToUse: !s.Pending,
+	}
 }
 
 // Snapshots returns the snapshots, sorted by id.
@@ -71,44 +74,49 @@ func (m *Mock) AddSnapshot(snapshot Snapshot) error {
 	return nil
 }
 
-func (s *mockController) CreateSnapshot(ctx context.Context, request *csi.CreateSnapshotRequest) (*csi.CreateSnapshotResponse, error) {
+func (s *mockController) CreateSnapshot(
+	ctx context.Context, request *csi.CreateSnapshotRequest,
+) (*csi.CreateSnapshotResponse, error) {
 	name, source := request.GetName(), request.GetSourceVolumeId()
 	if err := cmp.Or(s.require(canSnapshot), requireField("name", name), requireField("source_volume_id", source)); err != nil {
 		return nil, err
 	}
 	response := &csi.CreateSnapshotResponse{}
-	err := s.perform(ctx, mockTask{method: "CreateSnapshot", key: mockKey{volume: name, snapshot: true}, source: source, plan: func() (mockChange, error) {
-		if existing := s.snapshotNamed(name); existing != nil {
-			if existing.Volume != source || !maps.Equal(existing.parameters, request.GetParameters()) {
-				return nil, status.Errorf(codes.AlreadyExists, "snapshot %s exists with another source or other parameters", name)
+	err := s.perform(ctx, mockTask{method: "CreateSnapshot", key: mockKey{volume: name, snapshot: true},
+		source: source, plan: func() (mockChange, error) {
+			if existing := s.snapshotNamed(name); existing != nil {
+				if existing.Volume != source || !maps.Equal(existing.parameters, request.GetParameters()) {
+					return nil, status.Errorf(codes.AlreadyExists,
+						"snapshot %s exists with another source or other parameters", name)
+				}
+				response.Snapshot = existing.describe()
+				return nil, nil
 			}
-			response.Snapshot = existing.describe()
-			return nil, nil
-		}
-		volume, err := s.source(source)
-		if err != nil {
-			return nil, err
-		}
-		return func() []trace.Effect {
-			snapshot := &mockSnapshot{parameters: maps.Clone(request.GetParameters()), Snapshot: Snapshot{
-				ID: s.newSnapshotID(name), Name: name, Volume: source, Bytes: volume.Bytes, Content: volume.Content, Pending: s.config.SnapshotDelay > 0,
-			}}
-			effects := s.cut(snapshot)
-			response.Snapshot = snapshot.describe()
-			if snapshot.Pending {
-				s.ripen(snapshot)
+			volume, err := s.source(source)
+			if err != nil {
+				return nil, err
 			}
-			return effects
-		}, nil
-	}})
+			return func() []trace.Effect {
+				snapshot := &mockSnapshot{parameters: maps.Clone(request.GetParameters()), Snapshot: Snapshot{
+					ID: s.newSnapshotID(name), Name: name, Volume: source, Bytes: volume.Bytes, Content: volume.Content,
+					Pending: s.config.SnapshotDelay > 0,
+				}}
+				effects := s.cut(snapshot)
+				response.Snapshot = snapshot.describe()
+				if snapshot.Pending {
+					s.scheduleReady(snapshot)
+				}
+				return effects
+			}, nil
+		}})
 	if err != nil {
 		return nil, err
 	}
 	return response, nil
 }
 
-// ripen makes a snapshot ready in time, whatever becomes of the driver. It needs the mutex.
-func (p mockProcess) ripen(snapshot *mockSnapshot) {
+// scheduleReady makes a snapshot ready after its delay, even if the driver crashes. It needs the mutex.
+func (p mockProcess) scheduleReady(snapshot *mockSnapshot) {
 	done := func() {}
 	if host, ok := p.host.(interface{ Busy() func() }); ok {
 		done = host.Busy()
@@ -125,30 +133,35 @@ func (p mockProcess) ripen(snapshot *mockSnapshot) {
 	})
 }
 
-func (s *mockController) DeleteSnapshot(ctx context.Context, request *csi.DeleteSnapshotRequest) (*csi.DeleteSnapshotResponse, error) {
+func (s *mockController) DeleteSnapshot(
+	ctx context.Context, request *csi.DeleteSnapshotRequest,
+) (*csi.DeleteSnapshotResponse, error) {
 	id := request.GetSnapshotId()
 	if err := cmp.Or(s.require(canSnapshot), requireField("snapshot_id", id)); err != nil {
 		return nil, err
 	}
-	err := s.perform(ctx, mockTask{method: "DeleteSnapshot", key: mockKey{volume: id, snapshot: true}, plan: func() (mockChange, error) {
-		snapshot := s.snapshots[id]
-		if snapshot == nil {
-			return nil, nil
-		} else if s.beingCopied(mockSource{snapshot: id}) {
-			return nil, status.Errorf(codes.FailedPrecondition, "snapshot %s is being restored", id)
-		}
-		return func() []trace.Effect {
-			delete(s.snapshots, id)
-			return []trace.Effect{{Driver: s.config.name(), Op: trace.SnapshotDeleted, Snapshot: id, Volume: snapshot.Volume}}
-		}, nil
-	}})
+	err := s.perform(ctx, mockTask{method: "DeleteSnapshot", key: mockKey{volume: id, snapshot: true},
+		plan: func() (mockChange, error) {
+			snapshot := s.snapshots[id]
+			if snapshot == nil {
+				return nil, nil
+			} else if s.beingCopied(mockSource{snapshot: id}) {
+				return nil, status.Errorf(codes.FailedPrecondition, "snapshot %s is being restored", id)
+			}
+			return func() []trace.Effect {
+				delete(s.snapshots, id)
+				return []trace.Effect{{Driver: s.config.name(), Op: trace.SnapshotDeleted, Snapshot: id, Volume: snapshot.Volume}}
+			}, nil
+		}})
 	if err != nil {
 		return nil, err
 	}
 	return &csi.DeleteSnapshotResponse{}, nil
 }
 
-func (s *mockController) ListSnapshots(ctx context.Context, request *csi.ListSnapshotsRequest) (*csi.ListSnapshotsResponse, error) {
+func (s *mockController) ListSnapshots(
+	ctx context.Context, request *csi.ListSnapshotsRequest,
+) (*csi.ListSnapshotsResponse, error) {
 	if err := s.require(csi.ControllerServiceCapability_RPC_LIST_SNAPSHOTS); err != nil {
 		return nil, err
 	}
@@ -201,5 +214,7 @@ func (m *Mock) cut(snapshot *mockSnapshot) []trace.Effect {
 }
 
 func (m *Mock) snapshotEffect(op trace.Op, s *mockSnapshot) trace.Effect {
-	return trace.Effect{Driver: m.config.name(), Op: op, Snapshot: s.ID, Volume: s.Volume, Name: s.Name, Bytes: s.Bytes, Content: s.Content}
+	return trace.Effect{
+		Driver: m.config.name(), Op: op, Snapshot: s.ID, Volume: s.Volume, Name: s.Name, Bytes: s.Bytes, Content: s.Content,
+	}
 }

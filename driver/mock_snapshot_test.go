@@ -13,22 +13,22 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-func (r *rig) snapshot(name, source string) (*csi.Snapshot, error) {
+func (r *fixture) snapshot(name, source string) (*csi.Snapshot, error) {
 	response, err := r.controller.CreateSnapshot(r.ctx, &csi.CreateSnapshotRequest{Name: name, SourceVolumeId: source})
 	return response.GetSnapshot(), err
 }
 
-func (r *rig) mustSnapshot(name, source string) *csi.Snapshot {
+func (r *fixture) mustSnapshot(name, source string) *csi.Snapshot {
 	snapshot, err := r.snapshot(name, source)
 	require.NoError(r.t, err)
 	return snapshot
 }
 
-func (r *rig) deleteSnapshot(id string) error {
+func (r *fixture) deleteSnapshot(id string) error {
 	return errorOf(r.controller.DeleteSnapshot(r.ctx, &csi.DeleteSnapshotRequest{SnapshotId: id}))
 }
 
-func (r *rig) restore(name, snapshot string) error {
+func (r *fixture) restore(name, snapshot string) error {
 	request := r.request(name)
 	request.VolumeContentSource = &csi.VolumeContentSource{
 		Type: &csi.VolumeContentSource_Snapshot{Snapshot: &csi.VolumeContentSource_SnapshotSource{SnapshotId: snapshot}},
@@ -36,8 +36,8 @@ func (r *rig) restore(name, snapshot string) error {
 	return errorOf(r.controller.CreateVolume(r.ctx, request))
 }
 
-func TestASnapshotRipensThroughACrash(t *testing.T) {
-	withRig(t, driver.MockConfig{SnapshotDelay: time.Minute}, func(t *testing.T, r *rig) {
+func TestASnapshotBecomesReadyDespiteACrash(t *testing.T) {
+	withFixture(t, driver.MockConfig{SnapshotDelay: time.Minute}, func(t *testing.T, r *fixture) {
 		source := r.mustCreate("source")
 		first := r.mustSnapshot("backup", source)
 		assert.False(t, first.GetReadyToUse())
@@ -57,7 +57,7 @@ func TestASnapshotRipensThroughACrash(t *testing.T) {
 }
 
 func TestADeletedSnapshotNeverBecomesReady(t *testing.T) {
-	withRig(t, driver.MockConfig{SnapshotDelay: time.Minute}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{SnapshotDelay: time.Minute}, func(t *testing.T, r *fixture) {
 		require.NoError(t, r.deleteSnapshot(r.mustSnapshot("backup", r.mustCreate("source")).GetSnapshotId()))
 		time.Sleep(time.Hour)
 		assert.Equal(t, []trace.Op{trace.Created, trace.SnapshotCut, trace.SnapshotDeleted}, opsOf(r.drain()))
@@ -65,7 +65,7 @@ func TestADeletedSnapshotNeverBecomesReady(t *testing.T) {
 }
 
 func TestARestoreHasTheContentOfTheCut(t *testing.T) {
-	withRig(t, driver.MockConfig{}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{}, func(t *testing.T, r *fixture) {
 		source := r.mustCreate("source")
 		require.NoError(t, r.Write(source, "ledger"))
 		id := r.mustSnapshot("backup", source).GetSnapshotId()
@@ -79,7 +79,7 @@ func TestARestoreHasTheContentOfTheCut(t *testing.T) {
 
 func TestASourceStaysWhileItIsCopied(t *testing.T) {
 	latency := map[string]time.Duration{"CreateVolume": time.Minute, "CreateSnapshot": time.Minute}
-	withRig(t, driver.MockConfig{Latency: latency}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{Latency: latency}, func(t *testing.T, r *fixture) {
 		source := r.mustCreate("source")
 		cutting := inBackground(func() error { return errorOf(r.snapshot("backup", source)) })
 		assertCode(t, codes.FailedPrecondition, r.delete(source))

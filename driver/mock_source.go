@@ -20,17 +20,21 @@ func sourceOf(request *csi.CreateVolumeRequest) mockSource {
 func (s mockSource) describe() *csi.VolumeContentSource {
 	switch {
 	case s.volume != "":
-		return &csi.VolumeContentSource{Type: &csi.VolumeContentSource_Volume{Volume: &csi.VolumeContentSource_VolumeSource{VolumeId: s.volume}}}
+		return &csi.VolumeContentSource{
+			Type: &csi.VolumeContentSource_Volume{Volume: &csi.VolumeContentSource_VolumeSource{VolumeId: s.volume}},
+		}
 	case s.snapshot != "":
-		return &csi.VolumeContentSource{Type: &csi.VolumeContentSource_Snapshot{Snapshot: &csi.VolumeContentSource_SnapshotSource{SnapshotId: s.snapshot}}}
+		return &csi.VolumeContentSource{
+			Type: &csi.VolumeContentSource_Snapshot{Snapshot: &csi.VolumeContentSource_SnapshotSource{SnapshotId: s.snapshot}},
+		}
 	}
 	return nil
 }
 
 // The methods below need the mutex.
 
-// original gives the content and size of what a request copies, or says why it cannot be copied.
-func (m *Mock) original(request *csi.CreateVolumeRequest) (content string, bytes int64, err error) {
+// sourceData gives the content and size of what a request copies, or says why it cannot be copied.
+func (m *Mock) sourceData(request *csi.CreateVolumeRequest) (content string, bytes int64, err error) {
 	switch source := sourceOf(request); {
 	case source.volume != "" && !m.config.can(canClone):
 		return "", 0, status.Errorf(codes.InvalidArgument, "driver %s does not clone volumes", m.config.name())
@@ -53,7 +57,8 @@ func (m *Mock) original(request *csi.CreateVolumeRequest) (content string, bytes
 	}
 	size := request.GetCapacityRange()
 	if asked := cmp.Or(size.GetRequiredBytes(), size.GetLimitBytes(), bytes); asked < bytes {
-		return "", 0, status.Errorf(codes.OutOfRange, "a volume of %d bytes cannot hold the %d bytes of its source", asked, bytes)
+		return "", 0, status.Errorf(codes.OutOfRange, "a volume of %d bytes cannot hold the %d bytes of its source",
+			asked, bytes)
 	}
 	return content, bytes, nil
 }
@@ -77,5 +82,6 @@ func (m *Mock) beingCopied(source mockSource) bool {
 			return true
 		}
 	}
-	return source.volume != "" && slices.ContainsFunc(m.operations, func(o *mockOperation) bool { return o.source == source.volume })
+	return source.volume != "" && slices.ContainsFunc(m.operations,
+		func(o *mockOperation) bool { return o.source == source.volume })
 }

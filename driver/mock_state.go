@@ -39,8 +39,8 @@ type mockMount struct {
 // mockChange changes the backend, and says what it did.
 type mockChange func() []trace.Effect
 
-// idFor gives the id that the named volume has, or would get. No id is issued twice, so
-// a name that is created again hashes one count further, as does a collision.
+// idFor gives the id that the named volume has, or would get. No id is issued twice: if the hash of the name has been
+// used, by a deleted volume of that name or by a collision, a counter in the hash goes up.
 func (m *Mock) idFor(name string) string {
 	id := m.idsByName[name]
 	if id != "" {
@@ -86,7 +86,7 @@ func (m *Mock) nodesWithID(id string) []string {
 	return nodes
 }
 
-func (m *Mock) reaches(node string, volume *mockVolume) bool {
+func (m *Mock) isAccessibleFrom(node string, volume *mockVolume) bool {
 	return volume.Zone == "" || volume.Zone == m.config.zone(node)
 }
 
@@ -113,7 +113,9 @@ func (m *Mock) store(volume *mockVolume) []trace.Effect {
 	if volume.Creating {
 		op = trace.Creating
 	}
-	return []trace.Effect{{Driver: m.config.name(), Op: op, Volume: volume.ID, Name: volume.Name, Bytes: volume.Bytes, Content: volume.Content}}
+	return []trace.Effect{
+		{Driver: m.config.name(), Op: op, Volume: volume.ID, Name: volume.Name, Bytes: volume.Bytes, Content: volume.Content},
+	}
 }
 
 func (m *Mock) destroy(id string) []trace.Effect {
@@ -131,7 +133,9 @@ func (m *Mock) detach(match func(mockAttachment) bool) []trace.Effect {
 	var effects []trace.Effect
 	for _, attachment := range m.attachments {
 		if match(attachment) {
-			effects = append(effects, trace.Effect{Driver: m.config.name(), Op: trace.Detached, Volume: attachment.Volume, Node: attachment.NodeID})
+			effects = append(effects, trace.Effect{
+				Driver: m.config.name(), Op: trace.Detached, Volume: attachment.Volume, Node: attachment.NodeID,
+			})
 		}
 	}
 	m.attachments = slices.DeleteFunc(m.attachments, match)
@@ -147,7 +151,7 @@ func (m *Mock) mount(mount mockMount) []trace.Effect {
 	return []trace.Effect{{Driver: m.config.name(), Op: op, Volume: mount.Volume, Node: mount.nodeID, Path: mount.Path}}
 }
 
-// unmount goes newest first, so that targets go before their staging path.
+// unmount removes the newest mount first, so that target paths go before their staging path.
 func (m *Mock) unmount(match func(mockMount) bool) []trace.Effect {
 	var effects []trace.Effect
 	for _, mount := range slices.Backward(m.mounts) {
@@ -158,7 +162,9 @@ func (m *Mock) unmount(match func(mockMount) bool) []trace.Effect {
 		if mount.Staging {
 			op = trace.Unstaged
 		}
-		effects = append(effects, trace.Effect{Driver: m.config.name(), Op: op, Volume: mount.Volume, Node: mount.nodeID, Path: mount.Path})
+		effects = append(effects, trace.Effect{
+			Driver: m.config.name(), Op: op, Volume: mount.Volume, Node: mount.nodeID, Path: mount.Path,
+		})
 	}
 	m.mounts = slices.DeleteFunc(m.mounts, match)
 	return effects

@@ -16,17 +16,17 @@ import (
 
 func TestMockIDsAreStableAndNeverReused(t *testing.T) {
 	var id string
-	withRig(t, driver.MockConfig{}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{}, func(t *testing.T, r *fixture) {
 		id = r.mustCreate("data")
 		assert.Regexp(t, `^vol-[0-9a-f]{6}$`, id)
 	})
-	withRig(t, driver.MockConfig{}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{}, func(t *testing.T, r *fixture) {
 		r.mustCreate("other")
 		assert.Equal(t, id, r.mustCreate("data"))
 		require.NoError(t, r.delete(id))
 		assert.NotEqual(t, id, r.mustCreate("data"))
 	})
-	withRig(t, driver.MockConfig{}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{}, func(t *testing.T, r *fixture) {
 		require.NoError(t, r.AddVolume(driver.Volume{ID: id}))
 		assert.NotEqual(t, id, r.mustCreate("data"))
 	})
@@ -39,14 +39,17 @@ func TestMockRefusesBadCreates(t *testing.T) {
 		change func(*request)
 	}{
 		"does not support block": {codes.InvalidArgument, func(r *request) {
-			r.Name, r.VolumeCapabilities[0].AccessType = "new", &csi.VolumeCapability_Block{Block: &csi.VolumeCapability_BlockVolume{}}
+			r.Name, r.VolumeCapabilities[0].AccessType = "new",
+				&csi.VolumeCapability_Block{Block: &csi.VolumeCapability_BlockVolume{}}
 		}},
-		"access mode":           {codes.InvalidArgument, func(r *request) { r.VolumeCapabilities[0].AccessMode = nil }},
-		"volume_content_source": {codes.InvalidArgument, func(r *request) { r.VolumeContentSource = &csi.VolumeContentSource{} }},
-		"the limit is 5":        {codes.OutOfRange, func(r *request) { r.CapacityRange.LimitBytes = 5 }},
-		"other parameters":      {codes.AlreadyExists, func(r *request) { r.Parameters = map[string]string{"type": "fast"} }},
+		"access mode": {codes.InvalidArgument, func(r *request) { r.VolumeCapabilities[0].AccessMode = nil }},
+		"volume_content_source": {codes.InvalidArgument, func(r *request) {
+			r.VolumeContentSource = &csi.VolumeContentSource{}
+		}},
+		"the limit is 5":   {codes.OutOfRange, func(r *request) { r.CapacityRange.LimitBytes = 5 }},
+		"other parameters": {codes.AlreadyExists, func(r *request) { r.Parameters = map[string]string{"type": "fast"} }},
 	} {
-		withRig(t, driver.MockConfig{NoBlock: true}, func(t *testing.T, r *rig) {
+		withFixture(t, driver.MockConfig{NoBlock: true}, func(t *testing.T, r *fixture) {
 			r.mustCreate("data")
 			changed := r.request("data")
 			test.change(changed)
@@ -58,7 +61,9 @@ func TestMockRefusesBadCreates(t *testing.T) {
 }
 
 func TestMockLocalVolumes(t *testing.T) {
-	withRig(t, driver.MockConfig{Local: true, Capacity: 15, Zones: map[string]string{"node-1": "east"}}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{
+		Local: true, Capacity: 15, Zones: map[string]string{"node-1": "east"},
+	}, func(t *testing.T, r *fixture) {
 		request := r.request("a", "east", "node-2")
 		request.AccessibilityRequirements.Preferred = []*csi.Topology{zoneTopology("node-2")}
 		response, err := r.controller.CreateVolume(r.ctx, request)
@@ -77,7 +82,7 @@ func TestMockLocalVolumes(t *testing.T) {
 }
 
 func TestMockAttachments(t *testing.T) {
-	withRig(t, driver.MockConfig{}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{}, func(t *testing.T, r *fixture) {
 		id := r.mustCreate("data", "node-2")
 		require.NoError(t, r.attach(id, "node-1"))
 		assertCode(t, codes.FailedPrecondition, r.attach(id, "node-2"))
@@ -97,7 +102,7 @@ func TestMockAttachments(t *testing.T) {
 }
 
 func TestMockLimitThatDrops(t *testing.T) {
-	withRig(t, driver.MockConfig{AttachLimit: 2, NodeID: "shared", FirstVolumeID: 4}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{AttachLimit: 2, NodeID: "shared", FirstVolumeID: 4}, func(t *testing.T, r *fixture) {
 		require.NoError(t, r.attach(r.mustCreate("a"), "shared"))
 		for advertised, want := range map[int]int64{0: 1, 5: 5, -1: 0} {
 			r.Configure(func(c *driver.MockConfig) { c.AttachLimit, c.AdvertisedLimit = 1, advertised })
@@ -106,13 +111,14 @@ func TestMockLimitThatDrops(t *testing.T) {
 			assert.Equal(t, want, info.MaxVolumesPerNode)
 			assert.Equal(t, "shared", info.NodeId)
 		}
-		require.EqualError(t, r.attach(r.mustCreate("b"), "shared"), "rpc error: code = ResourceExhausted desc = attachment limit exceeded")
+		require.EqualError(t, r.attach(r.mustCreate("b"), "shared"),
+			"rpc error: code = ResourceExhausted desc = attachment limit exceeded")
 		require.NoError(t, r.attach("4", "shared"))
 	})
 }
 
 func TestMockMountOrder(t *testing.T) {
-	withRig(t, driver.MockConfig{}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{}, func(t *testing.T, r *fixture) {
 		id := r.mustCreate("data")
 		assertCode(t, codes.NotFound, r.stage("missing"))
 		assertCode(t, codes.FailedPrecondition, r.stage(id))
@@ -130,12 +136,14 @@ func TestMockMountOrder(t *testing.T) {
 }
 
 func TestMockInlineVolume(t *testing.T) {
-	withRig(t, driver.MockConfig{}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{}, func(t *testing.T, r *fixture) {
 		require.NoError(t, errorOf(r.nodes["node-1"].NodePublishVolume(r.ctx, &csi.NodePublishVolumeRequest{
 			VolumeId: "csi-1", TargetPath: "/pod", VolumeCapability: r.capability(),
 			VolumeContext: map[string]string{"csi.storage.k8s.io/ephemeral": "true"},
 		})))
-		assert.Equal(t, []trace.Effect{{Driver: "mock.csi.io", Op: trace.Published, Volume: "csi-1", Node: "node-1", Path: "/pod"}}, r.drain())
+		assert.Equal(t, []trace.Effect{
+			{Driver: "mock.csi.io", Op: trace.Published, Volume: "csi-1", Node: "node-1", Path: "/pod"},
+		}, r.drain())
 		require.NoError(t, r.unpublish("csi-1", "/pod"))
 		assert.Empty(t, r.Mounts())
 	})
@@ -143,30 +151,36 @@ func TestMockInlineVolume(t *testing.T) {
 
 func TestMockTearsDownAfterALoss(t *testing.T) {
 	for _, test := range []struct {
-		lose func(*rig) error
+		lose func(*fixture) error
 		want []trace.Op
 	}{
-		{func(r *rig) error { return r.RemoveVolume("1") }, []trace.Op{trace.Detached, trace.Deleted}},
-		{func(r *rig) error { return r.RebootNode("node-1") }, []trace.Op{trace.Unpublished, trace.Unstaged}},
-		{func(r *rig) error { return r.RemoveNode("node-1") }, []trace.Op{trace.Unpublished, trace.Unstaged, trace.Detached}},
+		{func(r *fixture) error { return r.RemoveVolume("1") }, []trace.Op{trace.Detached, trace.Deleted}},
+		{func(r *fixture) error { return r.RebootNode("node-1") }, []trace.Op{trace.Unpublished, trace.Unstaged}},
+		{
+			func(r *fixture) error { return r.RemoveNode("node-1") }, []trace.Op{
+				trace.Unpublished, trace.Unstaged, trace.Detached,
+			},
+		},
 	} {
-		withRig(t, driver.MockConfig{FirstVolumeID: 1}, func(t *testing.T, r *rig) {
+		withFixture(t, driver.MockConfig{FirstVolumeID: 1}, func(t *testing.T, r *fixture) {
 			r.mustMount()
 			r.drain()
 			var effects []trace.Effect
 			r.Observe(func(more ...trace.Effect) { effects = append(effects, more...) })
 			require.NoError(t, test.lose(r))
 			assert.Equal(t, test.want, opsOf(effects))
-			for _, stage := range mockLife[4:] {
+			for _, stage := range mockLifecycle[4:] {
 				require.NoError(t, stage.call(r), stage.method)
 			}
-			assert.ElementsMatch(t, []trace.Op{trace.Unpublished, trace.Unstaged, trace.Detached, trace.Deleted}, opsOf(append(effects, r.drain()...)))
+			assert.ElementsMatch(t, []trace.Op{
+				trace.Unpublished, trace.Unstaged, trace.Detached, trace.Deleted,
+			}, opsOf(append(effects, r.drain()...)))
 		})
 	}
 }
 
 func TestMockForceDetach(t *testing.T) {
-	withRig(t, driver.MockConfig{}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{}, func(t *testing.T, r *fixture) {
 		id := r.mustMount()
 		require.NoError(t, r.detach(id, "node-1"))
 		require.NoError(t, r.publish(id, "/pod"), "a final error would make the kubelet forget the mount")
@@ -177,7 +191,7 @@ func TestMockForceDetach(t *testing.T) {
 }
 
 func TestMockListsInPages(t *testing.T) {
-	withRig(t, driver.MockConfig{FirstVolumeID: 1}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{FirstVolumeID: 1}, func(t *testing.T, r *fixture) {
 		for i := range 3 {
 			r.mustCreate(strconv.Itoa(i))
 		}
@@ -190,7 +204,9 @@ func TestMockListsInPages(t *testing.T) {
 
 		require.NoError(t, r.delete("2"))
 		r.Configure(func(c *driver.MockConfig) {
-			c.ControllerCapabilities = []csi.ControllerServiceCapability_RPC_Type{csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES}
+			c.ControllerCapabilities = []csi.ControllerServiceCapability_RPC_Type{
+				csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES,
+			}
 		})
 		page, err = r.controller.ListVolumes(r.ctx, &csi.ListVolumesRequest{MaxEntries: 1, StartingToken: page.NextToken})
 		require.NoError(t, err)
@@ -206,7 +222,7 @@ func TestMockListsInPages(t *testing.T) {
 
 func TestMockAdvertisesCapabilitiesVerbatim(t *testing.T) {
 	want := []csi.ControllerServiceCapability_RPC_Type{1, 12, 4, 5, 6, 3, 7, 11, 13, 9}
-	withRig(t, driver.MockConfig{ControllerCapabilities: want}, func(t *testing.T, r *rig) {
+	withFixture(t, driver.MockConfig{ControllerCapabilities: want}, func(t *testing.T, r *fixture) {
 		response, err := r.controller.ControllerGetCapabilities(r.ctx, &csi.ControllerGetCapabilitiesRequest{})
 		require.NoError(t, err)
 		var got []csi.ControllerServiceCapability_RPC_Type

@@ -42,7 +42,11 @@ func TestSanity(t *testing.T) {
 		config           driver.MockConfig
 	}{
 		{"default", "mount", map[string]string{"tier": "gold"}, driver.MockConfig{AttachLimit: 3}},
-		{"local block", "block", map[string]string{"iops": "9"}, driver.MockConfig{Local: true, Capacity: 1 << 40, AttachLimit: 3, PausePoints: true}},
+		{
+			"local block", "block", map[string]string{"iops": "9"}, driver.MockConfig{
+				Local: true, Capacity: 1 << 40, AttachLimit: 3, PausePoints: true,
+			},
+		},
 		{"minimal", "mount", nil, driver.MockConfig{NoExpand: true, NoModify: true, NoSnapshots: true,
 			NoAttach: true, NoStage: true, NoBlock: true, NoTopology: true, FirstVolumeID: 1,
 			Latency: map[string]time.Duration{"CreateVolume": time.Millisecond}}},
@@ -95,5 +99,6 @@ func TestServeReportsWhatStopsIt(t *testing.T) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	require.ErrorContains(t, driver.Serve(context.Background(), driver.Driver{}, "", listener), "no Identity service")
-	require.ErrorIs(t, driver.Serve(context.Background(), driver.NewMock(driver.MockConfig{}).Driver(), "", listener), net.ErrClosed)
+	require.ErrorIs(t, driver.Serve(context.Background(), driver.NewMock(driver.MockConfig{}).Driver(), "", listener),
+		net.ErrClosed)
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/csisim/csisim/internal/hosting/services"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -19,14 +20,15 @@ import (
 //
 // When ctx ends, Serve waits for the handlers and returns nil. It closes the listener.
 func Serve(ctx context.Context, d Driver, node string, listener net.Listener) error {
-	life, end := context.WithCancel(ctx)
-	defer end()
+	running, stop := context.WithCancel(ctx)
+	defer stop()
 
 	var nodeHost Host
 	if node != "" {
-		nodeHost = socketHost{life, node}
+		nodeHost = socketHost{running, node}
 	}
-	register, err := d.services(socketHost{life, ""}, nodeHost)
+	factories := services.Factories[Host]{Identity: d.Identity, Controller: d.Controller, Node: d.Node}
+	register, err := factories.Build(socketHost{running, ""}, nodeHost)
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
@@ -34,12 +36,12 @@ func Serve(ctx context.Context, d Driver, node string, listener net.Listener) er
 	register(server)
 
 	stopped := make(chan struct{})
-	context.AfterFunc(life, func() {
+	context.AfterFunc(running, func() {
 		server.Stop()
 		close(stopped)
 	})
 	err = server.Serve(listener)
-	end()
+	stop()
 	<-stopped
 	if err != nil && ctx.Err() == nil {
 		return fmt.Errorf("serving the driver on %s: %w", listener.Addr(), err)
@@ -49,18 +51,18 @@ func Serve(ctx context.Context, d Driver, node string, listener net.Listener) er
 
 // socketHost is the Host of a driver that runs on a real listener.
 type socketHost struct {
-	life context.Context
-	node string
+	running context.Context
+	node    string
 }
 
-func (h socketHost) Context() context.Context { return h.life }
+func (h socketHost) Context() context.Context { return h.running }
 
 func (h socketHost) Node() string { return h.node }
 
 func (h socketHost) Report(trace.Effect) {}
 
 func (h socketHost) Pause(_, _ string) error {
-	if h.life.Err() != nil {
+	if h.running.Err() != nil {
 		return status.Error(codes.Unavailable, "the driver has stopped")
 	}
 	return nil

@@ -96,6 +96,8 @@ func (f *Informers) Snapshots() snapshotinformers.Interface {
 // snapshotFactory implements the interface that external-snapshotter's typed informers need.
 type snapshotFactory struct{ factory }
 
-func (f snapshotFactory) InformerFor(example runtime.Object, _ internalinterfaces.NewInformerFunc) cache.SharedIndexInformer {
+func (f snapshotFactory) InformerFor(
+	example runtime.Object, _ internalinterfaces.NewInformerFunc,
+) cache.SharedIndexInformer {
 	return f.informers.For(example)
 }

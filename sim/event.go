@@ -94,7 +94,8 @@ func (r *recorder) AnnotatedEventf(
 		stamp := metav1.Now()
 		event := &corev1.Event{
 			ObjectMeta: metav1.ObjectMeta{
-				Name: util.GenerateEventName(about.Name, stamp.UnixNano()), Namespace: about.Namespace, Annotations: annotations,
+				Name: util.GenerateEventName(about.Name, stamp.UnixNano()), Namespace: about.Namespace,
+				Annotations: annotations,
 			},
 			InvolvedObject: *about, Type: eventType, Reason: reason, Message: fmt.Sprintf(format, args...),
 			FirstTimestamp: stamp, LastTimestamp: stamp, Count: 1, Source: r.source, ReportingController: r.source.Component,

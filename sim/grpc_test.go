@@ -30,7 +30,9 @@ func (d deleter) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeRequ
 // the result.
 func call(w *sim.World, handle func(context.Context, *csi.DeleteVolumeRequest) error) *error {
 	launch(w, "driver", func(p *sim.Process) {
-		p.Serve(func(server grpc.ServiceRegistrar) { csi.RegisterControllerServer(server, deleter{handle: handle}) }, sim.ServeOptions{})
+		p.Serve(func(server grpc.ServiceRegistrar) {
+			csi.RegisterControllerServer(server, deleter{handle: handle})
+		}, sim.ServeOptions{})
 	})
 	received := new(errors.New("no answer yet"))
 	launch(w, "caller", func(p *sim.Process) {
@@ -64,7 +66,8 @@ func TestAMissingServiceIsAnAnswerInTheTrace(t *testing.T) {
 	steps := run(t, func(w *sim.World) {
 		launch(w, "driver", func(p *sim.Process) { p.Serve(func(grpc.ServiceRegistrar) {}, sim.ServeOptions{}) })
 		launch(w, "caller", func(p *sim.Process) {
-			_, err := csi.NewNodeClient(p.Dial("driver", sim.DialOptions{})).NodeGetInfo(context.Background(), &csi.NodeGetInfoRequest{})
+			_, err := csi.NewNodeClient(p.Dial("driver", sim.DialOptions{})).NodeGetInfo(context.Background(),
+				&csi.NodeGetInfoRequest{})
 			assert.EqualError(t, err, "rpc error: code = Unimplemented desc = unknown service csi.v1.Node")
 		})
 		w.Settle()

@@ -90,7 +90,8 @@ func (c *connection) intercept(
 	}
 	unsent := p.block(ctx, sent)
 
-	invoke := func(ctx context.Context, method string, request, reply any, _ *grpc.ClientConn, options ...grpc.CallOption) error {
+	invoke := func(ctx context.Context, method string, request, reply any, _ *grpc.ClientConn,
+		options ...grpc.CallOption) error {
 		err := unsent
 		switch {
 		case err != nil:

@@ -85,7 +85,8 @@ func TestWatchesLagIndependentlyAndDropNothing(t *testing.T) {
 		w.Settle()
 		w.Hold(pick("slow watch configmap/map-0"))
 		for i := range 300 {
-			_, err := w.Client().CoreV1().ConfigMaps("default").Create(context.Background(), configMap(fmt.Sprint("map-", i)), metav1.CreateOptions{})
+			_, err := w.Client().CoreV1().ConfigMaps("default").Create(context.Background(),
+				configMap(fmt.Sprint("map-", i)), metav1.CreateOptions{})
 			assert.NoError(t, err)
 		}
 		w.Settle()
@@ -107,7 +108,8 @@ func TestAnInformerDoesNotSpinOnBrokenWatches(t *testing.T) {
 			})
 			w.AddRule(&sim.Rule{Selector: pick("reader watch"), Failure: &trace.Failure{Code: code}})
 			for i := range 60 {
-				_, err := w.Client().CoreV1().ConfigMaps("default").Create(context.Background(), configMap(fmt.Sprint("map-", i)), metav1.CreateOptions{})
+				_, err := w.Client().CoreV1().ConfigMaps("default").Create(context.Background(),
+					configMap(fmt.Sprint("map-", i)), metav1.CreateOptions{})
 				assert.NoError(t, err)
 				w.Advance(time.Second)
 			}
@@ -131,7 +133,8 @@ func TestAGuardedCacheReportsChangesInPlace(t *testing.T) {
 		w.Start("careless")
 		maps := w.Client().CoreV1().ConfigMaps("default")
 		for _, name := range []string{"deleted", "kept", "untouched"} {
-			_, err := maps.Create(context.Background(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+			_, err := maps.Create(context.Background(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}},
+				metav1.CreateOptions{})
 			assert.NoError(t, err)
 		}
 		w.Settle()

@@ -43,7 +43,8 @@ func (p *Process) NewQueue(limiter workqueue.TypedRateLimiter[string]) workqueue
 }
 
 // Work starts workers that call sync for each key, and retry it with back-off if it fails.
-func (p *Process) Work(q workqueue.TypedRateLimitingInterface[string], workers int, sync func(ctx context.Context, key string) error) {
+func (p *Process) Work(q workqueue.TypedRateLimitingInterface[string], workers int,
+	sync func(ctx context.Context, key string) error) {
 	for range workers {
 		p.Go(func() {
 			for key, closed := q.Get(); !closed; key, closed = q.Get() {

@@ -3,12 +3,13 @@ package sim
 import (
 	"slices"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 // Rule is a hold or a fault that a scenario has set.
 type Rule struct {
-	Selector trace.Selector
+	Selector tracedata.Selector
 	// Skip lets that many matching steps pass first.
 	Skip int
 	// Times limits how many steps the rule applies to. Zero is no limit.
@@ -57,11 +58,11 @@ func (w *World) AddRule(rule *Rule) {
 func (w *World) Rules() []*Rule { return slices.Clone(w.rules) }
 
 // Hold keeps back every step that the selector picks.
-func (w *World) Hold(selector trace.Selector) { w.AddRule(&Rule{Selector: selector}) }
+func (w *World) Hold(selector tracedata.Selector) { w.AddRule(&Rule{Selector: selector}) }
 
 // Release ends the holds and faults with exactly this selector, and reports whether there
 // were any.
-func (w *World) Release(selector trace.Selector) bool {
+func (w *World) Release(selector tracedata.Selector) bool {
 	return w.RemoveRules(func(r *Rule) bool { return r.Selector == selector })
 }
 

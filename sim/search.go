@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -41,7 +42,7 @@ func (w *World) TakeUrgent() bool {
 
 // Unhold removes some holds from the oldest waiting step that the selector picks. It gives the step, or nil if none is
 // waiting.
-func (w *World) Unhold(selector trace.Selector, which func(*Rule) bool) *trace.Step {
+func (w *World) Unhold(selector tracedata.Selector, which func(*Rule) bool) *trace.Step {
 	at := w.oldest(selector)
 	if at < 0 {
 		return nil
@@ -61,7 +62,9 @@ func (w *World) Settling(own func(*Rule) bool) func() (next time.Duration, settl
 	w.searchProgress.reset()
 	bound := now() + maxSettleTime
 	return func() (time.Duration, bool) {
-		if slices.ContainsFunc(w.waiting, func(s *waitingStep) bool { return s.possible() && !slices.ContainsFunc(s.heldBy, own) }) {
+		if slices.ContainsFunc(w.waiting, func(s *waitingStep) bool {
+			return s.possible() && !slices.ContainsFunc(s.heldBy, own)
+		}) {
 			return bound, now() >= bound
 		}
 		return w.nextWorkOrSettled(&w.searchProgress, bound)

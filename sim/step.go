@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -44,7 +45,7 @@ var errDead = errors.New("the process has died")
 func newBlockedCaller(ctx context.Context) *blockedCaller {
 	t := &blockedCaller{done: make(chan struct{})}
 	if deadline, ok := ctx.Deadline(); ok {
-		t.deadline = deadline.Sub(trace.Epoch)
+		t.deadline = deadline.Sub(tracedata.Epoch)
 	}
 	return t
 }
@@ -153,7 +154,7 @@ func (w *World) Step() bool {
 }
 
 // Take takes the oldest waiting step that the selector picks, even a held one.
-func (w *World) Take(selector trace.Selector) bool {
+func (w *World) Take(selector tracedata.Selector) bool {
 	at := w.oldest(selector)
 	if at >= 0 {
 		w.takeWaiting(at)
@@ -161,7 +162,7 @@ func (w *World) Take(selector trace.Selector) bool {
 	return at >= 0
 }
 
-func (w *World) oldest(selector trace.Selector) int {
+func (w *World) oldest(selector tracedata.Selector) int {
 	return slices.IndexFunc(w.waiting, func(s *waitingStep) bool { return selector.Matches(&s.step) && s.possible() })
 }
 

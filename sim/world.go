@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/internal/hooks"
 	"github.com/csisim/csisim/sim/trace"
@@ -105,7 +106,7 @@ func (w *World) Trace() trace.Trace { return slices.Clip(w.trace) }
 // Now is the virtual time since the world began.
 func (w *World) Now() time.Duration { return now() }
 
-func now() time.Duration { return time.Since(trace.Epoch) }
+func now() time.Duration { return time.Since(tracedata.Epoch) }
 
 // endOfTime is later than any run gets, and early enough for sums with it not to overflow.
 const endOfTime = 100 * 365 * 24 * time.Hour

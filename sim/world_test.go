@@ -21,12 +21,13 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-func pick(text string) trace.Selector {
-	selector, err := trace.ParseSelector(text)
+func pick(text string) tracedata.Selector {
+	selector, err := tracedata.ParseSelector(text)
 	if err != nil {
 		panic(err)
 	}
@@ -379,7 +380,9 @@ func TestCombinedEventsDoNotMakeTheTraceRandom(t *testing.T) {
 
 func TestSecretsStayOutOfTheTrace(t *testing.T) {
 	steps := run(t, func(w *sim.World) {
-		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key"}, StringData: map[string]string{"password": "hunter2"}}
+		secret := &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Name: "key"}, StringData: map[string]string{"password": "hunter2"},
+		}
 		stored, err := w.Client().CoreV1().Secrets("default").Create(context.Background(), secret, metav1.CreateOptions{})
 		assert.NoError(t, err)
 		assert.Equal(t, "hunter2", string(stored.Data["password"]))

@@ -24,7 +24,9 @@ type leakedLock struct {
 }
 
 // ControllerPublishVolume should release the lock with defer. Only a restart of the driver frees it now.
-func (d *leakedLock) ControllerPublishVolume(ctx context.Context, request *csi.ControllerPublishVolumeRequest) (*csi.ControllerPublishVolumeResponse, error) {
+func (d *leakedLock) ControllerPublishVolume(
+	ctx context.Context, request *csi.ControllerPublishVolumeRequest,
+) (*csi.ControllerPublishVolumeResponse, error) {
 	if _, taken := d.attaching.LoadOrStore(request.GetVolumeId(), true); taken {
 		return nil, status.Errorf(codes.Aborted, "volume %s is already being attached", request.GetVolumeId())
 	}

@@ -20,8 +20,9 @@ var cleanupDeletesLiveVolume = Bug{
 
 type cleanup struct{ cloud }
 
-// CreateVolume means to prevent a leak. But nothing stops a retry during the wait, and the retry
-// hands the volume to Kubernetes. It should get Aborted, and no id that may be known should be rolled back.
+// CreateVolume deletes the volume after a failed wait, to prevent a leak. But nothing stops a retry during the wait,
+// and that retry hands the volume to Kubernetes. The retry should get Aborted, and a volume whose id Kubernetes may
+// know should never be rolled back.
 func (d cleanup) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
 	existed := d.byName(request.GetName()) != nil
 	response, err := d.cloud.CreateVolume(ctx, request)
@@ -29,7 +30,9 @@ func (d cleanup) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequ
 		return response, err
 	}
 	if err := cmp.Or(driver.Pause(ctx, "waiting"), ctx.Err()); err != nil {
-		_, _ = d.DeleteVolume(context.WithoutCancel(ctx), &csi.DeleteVolumeRequest{VolumeId: response.GetVolume().GetVolumeId()})
+		_, _ = d.DeleteVolume(context.WithoutCancel(ctx), &csi.DeleteVolumeRequest{
+			VolumeId: response.GetVolume().GetVolumeId(),
+		})
 		return nil, status.Errorf(codes.Unavailable, "the volume did not become available: %v", err)
 	}
 	return response, nil

@@ -27,7 +27,9 @@ type unlockedSource struct {
 
 // CreateVolume makes a blank volume and copies into it. Kubernetes protects the source only
 // while the clone's claim exists, and that can be deleted at any time.
-func (d *unlockedSource) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
+func (d *unlockedSource) CreateVolume(
+	ctx context.Context, request *csi.CreateVolumeRequest,
+) (*csi.CreateVolumeResponse, error) {
 	sourceID := request.GetVolumeContentSource().GetVolume().GetVolumeId()
 	if _, taken := d.busy.LoadOrStore(request.GetName(), true); taken {
 		return nil, status.Errorf(codes.Aborted, "CreateVolume is still in progress for volume %s", request.GetName())

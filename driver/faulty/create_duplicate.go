@@ -30,7 +30,9 @@ type duplicate struct{ cloud }
 func (d duplicate) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
 	name := request.GetName()
 	request = proto.CloneOf(request)
-	if found := d.find(func(volume driver.Volume) bool { return tagOf(volume.Name) == name && !volume.Creating }); found != nil && name != "" {
+	if found := d.find(func(volume driver.Volume) bool {
+		return tagOf(volume.Name) == name && !volume.Creating
+	}); found != nil && name != "" {
 		request.Name = found.Name
 		return d.cloud.CreateVolume(ctx, request)
 	}

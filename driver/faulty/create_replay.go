@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// CreateVolume comes twice whenever a reply is lost or late, or the provisioner restarts. These
-// drivers have a separate path for a volume that already exists, and it is not quite right.
+// CreateVolume is called twice whenever a reply is lost or late, or the provisioner restarts. These drivers have a
+// separate code path for a volume that already exists, and each has a mistake in it.
 
 var replayOmitsContentSource = Bug{
 	Name:       "replay-omits-content-source",
@@ -22,8 +22,11 @@ var replayOmitsContentSource = Bug{
 
 type omitsSource struct{ cloud }
 
-// CreateVolume makes the provisioner think that the volume is blank, and so delete it.
-func (d omitsSource) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
+// CreateVolume leaves the content source out of a repeated answer, so the provisioner thinks that the volume is blank,
+// and deletes it.
+func (d omitsSource) CreateVolume(
+	ctx context.Context, request *csi.CreateVolumeRequest,
+) (*csi.CreateVolumeResponse, error) {
 	existed := d.byName(request.GetName()) != nil
 	response, err := d.cloud.CreateVolume(ctx, request)
 	if err == nil && existed {
@@ -43,7 +46,9 @@ var replayOKBeforeReady = Bug{
 type okBeforeReady struct{ cloud }
 
 // CreateVolume should wait for the volume, or return Aborted. The claim is bound to one that cannot be used yet.
-func (d okBeforeReady) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
+func (d okBeforeReady) CreateVolume(
+	ctx context.Context, request *csi.CreateVolumeRequest,
+) (*csi.CreateVolumeResponse, error) {
 	found := d.byName(request.GetName())
 	if found == nil || !found.Creating {
 		return d.cloud.CreateVolume(ctx, request)

@@ -19,7 +19,9 @@ type alreadyGone struct{ cloud }
 
 // ControllerUnpublishVolume should return OK, since what is gone is not attached. The attacher
 // retries every error, so the VolumeAttachment and its PersistentVolume stay for ever.
-func (d alreadyGone) ControllerUnpublishVolume(ctx context.Context, request *csi.ControllerUnpublishVolumeRequest) (*csi.ControllerUnpublishVolumeResponse, error) {
+func (d alreadyGone) ControllerUnpublishVolume(
+	ctx context.Context, request *csi.ControllerUnpublishVolumeRequest,
+) (*csi.ControllerUnpublishVolumeResponse, error) {
 	switch id, node := request.GetVolumeId(), request.GetNodeId(); {
 	case id != "" && d.byID(id) == nil:
 		return nil, status.Errorf(codes.NotFound, "volume %s does not exist", id)

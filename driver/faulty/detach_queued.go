@@ -16,7 +16,7 @@ var unpublishOKWhileQueued = Bug{
 	controller: func(c cloud) csi.ControllerServer { return &queued{cloud: c, calmAt: map[string]time.Time{}} },
 }
 
-// nodeBackoff is how long the driver spares the cloud's API after a failure on a node.
+// nodeBackoff is how long the driver avoids calling the cloud's API for a node after a failure on it.
 const nodeBackoff = 5 * time.Minute
 
 type queued struct {
@@ -25,7 +25,9 @@ type queued struct {
 	calmAt map[string]time.Time
 }
 
-func (d *queued) ControllerPublishVolume(ctx context.Context, request *csi.ControllerPublishVolumeRequest) (*csi.ControllerPublishVolumeResponse, error) {
+func (d *queued) ControllerPublishVolume(
+	ctx context.Context, request *csi.ControllerPublishVolumeRequest,
+) (*csi.ControllerPublishVolumeResponse, error) {
 	response, err := d.cloud.ControllerPublishVolume(ctx, request)
 	if err != nil {
 		d.mutex.Lock()
@@ -37,7 +39,9 @@ func (d *queued) ControllerPublishVolume(ctx context.Context, request *csi.Contr
 
 // ControllerUnpublishVolume should return Unavailable during the back-off. After its OK the
 // VolumeAttachment is gone, and the queued work fails because the request's context has ended.
-func (d *queued) ControllerUnpublishVolume(ctx context.Context, request *csi.ControllerUnpublishVolumeRequest) (*csi.ControllerUnpublishVolumeResponse, error) {
+func (d *queued) ControllerUnpublishVolume(
+	ctx context.Context, request *csi.ControllerUnpublishVolumeRequest,
+) (*csi.ControllerUnpublishVolumeResponse, error) {
 	d.mutex.Lock()
 	wait := time.Until(d.calmAt[request.GetNodeId()])
 	d.mutex.Unlock()

@@ -15,8 +15,10 @@ var expandOnlyReports = Bug{
 
 type reportsSize struct{ cloud }
 
-// ControllerExpandVolume makes the claim show room that its pod does not have.
-func (d reportsSize) ControllerExpandVolume(ctx context.Context, request *csi.ControllerExpandVolumeRequest) (*csi.ControllerExpandVolumeResponse, error) {
+// ControllerExpandVolume makes the claim show a capacity that its pod does not have.
+func (d reportsSize) ControllerExpandVolume(
+	ctx context.Context, request *csi.ControllerExpandVolumeRequest,
+) (*csi.ControllerExpandVolumeResponse, error) {
 	wanted := request.GetCapacityRange().GetRequiredBytes()
 	if volume := d.byID(request.GetVolumeId()); volume == nil || volume.Bytes >= wanted {
 		return d.cloud.ControllerExpandVolume(ctx, request)

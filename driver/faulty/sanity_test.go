@@ -48,10 +48,10 @@ func describeSanity(t *testing.T, bug faulty.Bug) {
 	ginkgo.Describe(bug.Name, func() { t.Cleanup(sanity.GinkgoTest(&config).Finalize) })
 }
 
-// bystander keeps csi-sanity's failures, which are results here, from failing the test.
-type bystander struct{}
+// recordingT keeps csi-sanity's failures, which are results here, from failing the test.
+type recordingT struct{}
 
-func (bystander) Fail() {}
+func (recordingT) Fail() {}
 
 // Ginkgo runs once per process, so this test does not work with -count above 1.
 func TestDocsGiveSanitysVerdicts(t *testing.T) {
@@ -69,7 +69,7 @@ func TestDocsGiveSanitysVerdicts(t *testing.T) {
 	gomega.RegisterFailHandler(ginkgo.Fail)
 	_, reporter := ginkgo.GinkgoConfiguration()
 	reporter.Succinct, reporter.SilenceSkips = true, true
-	ginkgo.RunSpecs(bystander{}, "csi-sanity", reporter)
+	ginkgo.RunSpecs(recordingT{}, "csi-sanity", reporter)
 
 	page, err := os.ReadFile("../../docs/driver-bugs.md")
 	require.NoError(t, err)

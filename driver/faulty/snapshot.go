@@ -22,7 +22,9 @@ var restoreIsEmpty = Bug{
 type emptyRestore struct{ cloud }
 
 // CreateVolume checks that the snapshot exists, and then does not pass it on to the backend.
-func (d emptyRestore) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
+func (d emptyRestore) CreateVolume(
+	ctx context.Context, request *csi.CreateVolumeRequest,
+) (*csi.CreateVolumeResponse, error) {
 	id := request.GetVolumeContentSource().GetSnapshot().GetSnapshotId()
 	if id == "" || d.byName(request.GetName()) == nil && !d.hasSnapshot(func(s driver.Snapshot) bool { return s.ID == id }) {
 		return d.cloud.CreateVolume(ctx, request)
@@ -49,7 +51,9 @@ var duplicateSnapshotOnRetry = Bug{
 type duplicateSnapshot struct{ cloud }
 
 // CreateSnapshot should answer with the snapshot that has the name. Kubernetes learns only the last id.
-func (d duplicateSnapshot) CreateSnapshot(ctx context.Context, request *csi.CreateSnapshotRequest) (*csi.CreateSnapshotResponse, error) {
+func (d duplicateSnapshot) CreateSnapshot(
+	ctx context.Context, request *csi.CreateSnapshotRequest,
+) (*csi.CreateSnapshotResponse, error) {
 	name := request.GetName()
 	request = proto.CloneOf(request)
 	for task := 2; name != "" && d.hasSnapshot(func(s driver.Snapshot) bool { return s.Name == request.GetName() }); task++ {
@@ -73,7 +77,9 @@ var snapshotReadyEarly = Bug{
 type alwaysReady struct{ cloud }
 
 // CreateSnapshot lets a restore start from a snapshot that cannot be read yet.
-func (d alwaysReady) CreateSnapshot(ctx context.Context, request *csi.CreateSnapshotRequest) (*csi.CreateSnapshotResponse, error) {
+func (d alwaysReady) CreateSnapshot(
+	ctx context.Context, request *csi.CreateSnapshotRequest,
+) (*csi.CreateSnapshotResponse, error) {
 	response, err := d.cloud.CreateSnapshot(ctx, request)
 	if err == nil {
 		response.Snapshot.ReadyToUse = true

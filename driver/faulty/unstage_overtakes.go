@@ -23,7 +23,9 @@ type overtakes struct {
 
 // NodeUnstageVolume should take a lock for the volume, and return Aborted. After its OK the
 // volume is detached in the middle of the unmount.
-func (d *overtakes) NodeUnstageVolume(ctx context.Context, request *csi.NodeUnstageVolumeRequest) (*csi.NodeUnstageVolumeResponse, error) {
+func (d *overtakes) NodeUnstageVolume(
+	ctx context.Context, request *csi.NodeUnstageVolumeRequest,
+) (*csi.NodeUnstageVolumeResponse, error) {
 	if _, gone := d.unlisted.LoadOrStore(request.GetStagingTargetPath(), true); gone {
 		return &csi.NodeUnstageVolumeResponse{}, nil
 	}

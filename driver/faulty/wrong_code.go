@@ -49,7 +49,9 @@ var fullNodeInternal = Bug{
 type fullNode struct{ cloud }
 
 // ControllerPublishVolume should keep ResourceExhausted, by which a kubelet can tell that its node's limit is out of date.
-func (d fullNode) ControllerPublishVolume(ctx context.Context, request *csi.ControllerPublishVolumeRequest) (*csi.ControllerPublishVolumeResponse, error) {
+func (d fullNode) ControllerPublishVolume(
+	ctx context.Context, request *csi.ControllerPublishVolumeRequest,
+) (*csi.ControllerPublishVolumeResponse, error) {
 	response, err := d.cloud.ControllerPublishVolume(ctx, request)
 	return response, internalFor(codes.ResourceExhausted, err)
 }
@@ -63,8 +65,11 @@ var deleteAttachedInternal = Bug{
 
 type deleteAttached struct{ cloud }
 
-// DeleteVolume does meet attached volumes: the provisioner looks for VolumeAttachments only in its cache.
-func (d deleteAttached) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeRequest) (*csi.DeleteVolumeResponse, error) {
+// DeleteVolume can be called for an attached volume, because the provisioner looks for VolumeAttachments only in its
+// cache.
+func (d deleteAttached) DeleteVolume(
+	ctx context.Context, request *csi.DeleteVolumeRequest,
+) (*csi.DeleteVolumeResponse, error) {
 	response, err := d.cloud.DeleteVolume(ctx, request)
 	return response, internalFor(codes.FailedPrecondition, err)
 }
@@ -80,7 +85,9 @@ var overlappingStageInternal = Bug{
 type overlappingStage struct{ csi.NodeServer }
 
 // NodeStageVolume should keep Aborted. The kubelet now thinks that nothing is staged, and will not unstage.
-func (d overlappingStage) NodeStageVolume(ctx context.Context, request *csi.NodeStageVolumeRequest) (*csi.NodeStageVolumeResponse, error) {
+func (d overlappingStage) NodeStageVolume(
+	ctx context.Context, request *csi.NodeStageVolumeRequest,
+) (*csi.NodeStageVolumeResponse, error) {
 	response, err := d.NodeServer.NodeStageVolume(ctx, request)
 	return response, internalFor(codes.Aborted, err)
 }

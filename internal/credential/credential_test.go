@@ -12,13 +12,16 @@ import (
 
 func TestPasswordLikeKeys(t *testing.T) {
 	for _, key := range []string{
-		"password", "password2", "pass", "DB_PASSWORD", "node.session.auth.password_in", "restuserkey", "key", "encryptionPassphrase",
-		"secretAccessKey", "azurestorageaccountkey", "client-secret", "csi.storage.k8s.io/serviceAccount.tokens", "sasToken", "secretValue",
+		"password", "password2", "pass", "DB_PASSWORD", "node.session.auth.password_in", "restuserkey", "key",
+		"encryptionPassphrase",
+		"secretAccessKey", "azurestorageaccountkey", "client-secret", "csi.storage.k8s.io/serviceAccount.tokens",
+		"sasToken", "secretValue",
 	} {
 		assert.True(t, IsKey(key), key)
 	}
 	for _, key := range []string{
-		"csi.storage.k8s.io/provisioner-secret-name", "secretNamespace", "secretProviderClass", "kmsKeyId", "disk-encryption-kms-key",
+		"csi.storage.k8s.io/provisioner-secret-name", "secretNamespace", "secretProviderClass", "kmsKeyId",
+		"disk-encryption-kms-key",
 		"topologyKey", "passwordFile", "bypass", "username", "fsType", "",
 	} {
 		assert.False(t, IsKey(key), key)
@@ -66,7 +69,11 @@ func TestABinaryValueIsRestored(t *testing.T) {
 
 func TestShortValuesGoOnlyWhereTheyMeanTheCredential(t *testing.T) {
 	var s Set
-	s.Object(&corev1.Secret{StringData: map[string]string{"code": "1", "on": "true", "login": "root", "id": "Zq7x9", "db": "postgres", "word": "letmein"}})
+	s.Object(&corev1.Secret{
+		StringData: map[string]string{
+			"code": "1", "on": "true", "login": "root", "id": "Zq7x9", "db": "postgres", "word": "letmein",
+		},
+	})
 	s.Object(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data-postgres-0"}})
 	const unrelated = `1 of 1 on node-1: attached=true, pvc/data-postgres-0, invalid token: it has expired`
 	assert.Equal(t, unrelated, s.Answer(unrelated))

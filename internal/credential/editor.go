@@ -14,12 +14,13 @@ import (
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// editor goes to each place of an object that may hold a credential, and changes what is there. It knows those
-// places by the names of fields, and so finds them in templates, in patches and in custom resources too.
+// editor visits each field of an object that may hold a credential, and changes its value. It recognises those fields
+// by name, and so finds them in templates, in patches and in custom resources too.
 type editor struct {
-	// credential gives the new form of a value that is a credential by its place.
+	// credential gives the new form of a value in a field that always holds a credential.
 	credential func(at slot, value string) string
-	// other does the same for a free-form value, which may hold a copy of one, and message for a sentence.
+	// other does the same for a free-form value, which may contain a copy of a credential. message does it for a
+	// sentence.
 	other   func(at slot, value string) string
 	message func(string) string
 
@@ -104,7 +105,8 @@ func (e *editor) list(name string, items []any) {
 		switch item := item.(type) {
 		case map[string]any:
 			variable, _ := item["name"].(string)
-			if value, isScalar := scalar(item["value"]); isScalar && (name == inEnv || name == "httpHeaders" && IsKey(variable)) {
+			if value, isScalar := scalar(item["value"]); isScalar &&
+				(name == inEnv || name == "httpHeaders" && IsKey(variable)) {
 				e.set(item, "value", value, e.credential(slot{inEnv, variable}, value))
 			}
 			e.mapping(item)
@@ -123,7 +125,8 @@ func (e *editor) item(list, previous, value string) string {
 		return e.option(inMountOptions, value)
 	case list != inArguments && list != "command":
 		return e.field(list, value)
-	case strings.HasPrefix(previous, "-") && !strings.Contains(previous, "=") && isKeyInText(previous) && !strings.HasPrefix(value, "-"):
+	case strings.HasPrefix(previous, "-") && !strings.Contains(previous, "=") && isKeyInText(previous) &&
+		!strings.HasPrefix(value, "-"):
 		return e.credential(slot{inArguments, strings.TrimLeft(previous, "-")}, value)
 	}
 	return e.option(inArguments, e.commandLine(value))
@@ -163,7 +166,7 @@ func (e *editor) field(name, value string) string {
 // entry edits the value of a parameter or an attribute.
 func (e *editor) entry(at slot, value string) string {
 	switch {
-	case IsKey(at.key) && !isSwitch(value):
+	case IsKey(at.key) && !isBoolOrEmpty(value):
 		return e.credential(at, value)
 	// These are Kubernetes' own, and hold names.
 	case strings.HasPrefix(at.key, "csi.storage.k8s.io/"):
@@ -234,7 +237,7 @@ func (e *editor) note(before, after string) string {
 	return after
 }
 
-// scalar takes a number too, since a PIN without quotes is refused with an error that quotes it.
+// scalar accepts a number too, because a PIN without quotes is refused with an error that quotes it.
 func scalar(value any) (text string, ok bool) {
 	switch value.(type) {
 	case string, int64, float64:

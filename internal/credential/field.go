@@ -25,8 +25,8 @@ func AtPath(kind, path string) bool {
 	return entry != nil && IsKey(entry[2])
 }
 
-// Expected gives the value that a script expects of a field as the saved script has it. If the field is a
-// credential, the expectation holds of the placeholders just when it held of the values.
+// Expected gives the value that a script expects of a field, in the form that a saved script may hold. If the field is
+// a credential, the expectation is true of the placeholders exactly when it was true of the real values.
 func (s *Set) Expected(object trace.Ref, path, want string) string {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

@@ -9,11 +9,13 @@ import (
 var (
 	// A key that ends with one of these names a credential, however it is split into words.
 	endings = []string{
-		"password", "passwd", "passphrase", "requirepass", "masterauth", "secret", "token", "tokens", "credential", "credentials", "connectionstring",
-		"apikey", "accesskey", "secretkey", "privatekey", "accountkey", "encryptionkey", "authkey", "adminkey", "userkey", "sharedkey",
+		"password", "passwd", "passphrase", "requirepass", "masterauth", "secret", "token", "tokens", "credential",
+		"credentials", "connectionstring",
+		"apikey", "accesskey", "secretkey", "privatekey", "accountkey", "encryptionkey", "authkey", "adminkey",
+		"userkey", "sharedkey",
 	}
 	// These count only as a whole last word, so that "bypass" does not.
-	lastWords = []string{"pass", "pwd", "pw", "pin", "psk", "sas", "sig", "auth", "authorization", "creds", "keyring"}
+	finalWords = []string{"pass", "pwd", "pw", "pin", "psk", "sas", "sig", "auth", "authorization", "creds", "keyring"}
 	// These say how a value is written, and the word before them says what it is.
 	encodings = []string{"value", "data", "base", "b", "hex", "json"}
 	// These say that a value only points to a credential, or is a setting about one.
@@ -41,10 +43,12 @@ func isKeyInText(key string) bool {
 		return false
 	}
 	joined, last := strings.Join(words, ""), words[len(words)-1]
-	if slices.Contains(lastWords, last) || slices.ContainsFunc(endings, func(end string) bool { return strings.HasSuffix(joined, end) }) {
+	if slices.Contains(finalWords, last) || slices.ContainsFunc(endings,
+		func(end string) bool { return strings.HasSuffix(joined, end) }) {
 		return true
 	}
-	return strings.Contains(joined, "passw") && !slices.ContainsFunc(pointers, func(end string) bool { return strings.HasSuffix(joined, end) })
+	return strings.Contains(joined, "passw") &&
+		!slices.ContainsFunc(pointers, func(end string) bool { return strings.HasSuffix(joined, end) })
 }
 
 // wordsOf splits a key at each capital that follows a small letter, and at all that is no letter.
@@ -61,7 +65,7 @@ func wordsOf(key string) []string {
 	return strings.FieldsFunc(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) })
 }
 
-// isSwitch tells a setting such as storeAccountKey: "false" from a credential.
-func isSwitch(value string) bool {
+// isBoolOrEmpty distinguishes a setting such as storeAccountKey: "false" from a credential.
+func isBoolOrEmpty(value string) bool {
 	return value == "" || strings.EqualFold(value, "true") || strings.EqualFold(value, "false")
 }

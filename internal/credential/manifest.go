@@ -137,7 +137,7 @@ func encode(value any) []byte {
 func (s *Set) TakeValuesFrom(earlier *Set) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	s.given = earlier
+	s.earlierRun = earlier
 }
 
 // Restore puts known values in the place of the placeholders of a manifest that a driver would be sent. Missing
@@ -171,7 +171,7 @@ func (s *Set) restorer(missing *[]string) *editor {
 		if !isPlaceholder || !at.reachesDriver() {
 			return value
 		}
-		known := cmp.Or(s.given.valueOf(at, number), s.valueOf(at, number))
+		known := cmp.Or(s.earlierRun.valueOf(at, number), s.valueOf(at, number))
 		if known == "" && !slices.Contains(*missing, at.key) {
 			*missing = append(*missing, at.key)
 		}

@@ -19,7 +19,9 @@ import (
 
 // stripper gives the editor that puts placeholders in the place of credentials.
 func (s *Set) stripper() *editor {
-	return &editor{credential: s.hide, other: s.hideCopy, message: func(text string) string { return s.text(text, byKubernetes) }}
+	return &editor{
+		credential: s.hide, other: s.hideCopy, message: func(text string) string { return s.text(text, byKubernetes) },
+	}
 }
 
 // Object gives an object without its credentials, and remembers them. It is a copy if there were any.
@@ -52,7 +54,7 @@ func (s *Set) object(object runtime.Object) runtime.Object {
 		}
 		return typed
 	}
-	if !s.mayHold(object) {
+	if !s.mayHaveCredential(object) {
 		return object
 	}
 	// API types always convert, and so does one in which only strings have changed.
@@ -74,8 +76,9 @@ func isCustom(group string) bool {
 	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
 }
 
-// mayHold spares the objects that a run writes most often a conversion, which would slow a search.
-func (s *Set) mayHold(object runtime.Object) bool {
+// mayHaveCredential is a quick test that saves converting the objects that a run writes most often, which would slow a
+// search.
+func (s *Set) mayHaveCredential(object runtime.Object) bool {
 	for key, value := range object.(metav1.Object).GetAnnotations() {
 		if key == corev1.LastAppliedConfigAnnotation || isManifestCopy(value) || s.withoutKnown(value, byKubernetes) != value {
 			return true
@@ -87,10 +90,11 @@ func (s *Set) mayHold(object runtime.Object) bool {
 	case *corev1.PersistentVolumeClaim:
 		return len(object.Status.Conditions) > 0
 	case *corev1.Pod:
-		return podMayHold(&object.Spec)
+		return podMayHaveCredential(&object.Spec)
 	case *corev1.PersistentVolume:
 		source := object.Spec.CSI
-		return source == nil || len(object.Spec.MountOptions) > 0 || object.Status.Message != "" || s.anyIn(inAttributes, source.VolumeAttributes)
+		return source == nil || len(object.Spec.MountOptions) > 0 || object.Status.Message != "" ||
+			s.anyIn(inAttributes, source.VolumeAttributes)
 	case *storagev1.VolumeAttachment:
 		status := object.Status
 		return object.Spec.Source.InlineVolumeSpec != nil || status.AttachError != nil || status.DetachError != nil ||
@@ -99,9 +103,10 @@ func (s *Set) mayHold(object runtime.Object) bool {
 	return true
 }
 
-func podMayHold(pod *corev1.PodSpec) bool {
+func podMayHaveCredential(pod *corev1.PodSpec) bool {
 	configured := func(c corev1.Container) bool {
-		return len(c.Env)+len(c.Args)+len(c.Command) > 0 || c.Lifecycle != nil || cmp.Or(c.LivenessProbe, c.ReadinessProbe, c.StartupProbe) != nil
+		return len(c.Env)+len(c.Args)+len(c.Command) > 0 || c.Lifecycle != nil ||
+			cmp.Or(c.LivenessProbe, c.ReadinessProbe, c.StartupProbe) != nil
 	}
 	inline := func(v corev1.Volume) bool { return v.CSI != nil || v.FlexVolume != nil }
 	return slices.ContainsFunc(pod.Containers, configured) || slices.ContainsFunc(pod.InitContainers, configured) ||

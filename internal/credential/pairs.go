@@ -72,7 +72,7 @@ func pairAt(text string, separator int, in syntax) (key string, start, end int) 
 			return "", 0, 0
 		}
 		return "password", start + len(user) + 1, end
-	case isSwitch(value), !quoted && isNoScalar(value):
+	case isBoolOrEmpty(value), !quoted && isNullOrComposite(value):
 		return "", 0, 0
 	// These are "invalid token: it has expired", and a name such as arn:aws:secret:mine.
 	case !quoted && text[separator] == ':' && (value[0] == ' ' || strings.HasSuffix(before, ":")):
@@ -84,7 +84,8 @@ func pairAt(text string, separator int, in syntax) (key string, start, end int) 
 // keyEnding gives the key with which a text ends, and what comes before it.
 func keyEnding(text string) (key, before string) {
 	start := len(text)
-	for start > max(0, len(text)-longestKey) && (isAlphanumeric(text[start-1]) || strings.IndexByte("_-.", text[start-1]) >= 0) {
+	for start > max(0, len(text)-longestKey) &&
+		(isAlphanumeric(text[start-1]) || strings.IndexByte("_-.", text[start-1]) >= 0) {
 		start--
 	}
 	return strings.TrimLeft(text[start:], "-"), text[:start]
@@ -133,7 +134,7 @@ func passwordInURL(text string, from int) (start, end int) {
 	return from + colon + 1, from + at
 }
 
-func isNoScalar(value string) bool {
+func isNullOrComposite(value string) bool {
 	return slices.Contains([]string{"nil", "null", "<nil>"}, value) || strings.HasPrefix(value, "map[") ||
 		strings.HasPrefix(value, `{"`) || value == "{" || value == "["
 }

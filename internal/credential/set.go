@@ -1,9 +1,9 @@
-// Package credential knows what a credential is, and keeps credentials out of what csisim writes.
+// Package credential keeps credentials out of what csisim writes.
 //
-// A credential is a value of a Secret, the value of a container's env variable, or a password-like entry of
-// mount options, parameters or volume attributes. In objects and CSI messages it is found by its place, and a
-// numbered placeholder replaces it, so that equal values stay equal and the checks judge as they would with
-// the values. In free text, such as a driver's error, it is found by its value.
+// A credential is a value of a Secret, the value of a container's env variable, or a password-like entry of mount
+// options, parameters or volume attributes. In objects and CSI messages it is found by the field that holds it. A
+// numbered placeholder replaces it, so that equal values stay equal and the checks reach the same verdict as with the
+// real values. In free text, such as a driver's error, it is found by its value.
 package credential
 
 import (
@@ -17,7 +17,7 @@ import (
 // Stripped is the placeholder of a credential. A second value of the same key is Stripped + "2", and so on.
 const Stripped = "***stripped***"
 
-// The places of credentials, besides a Secret, whose place is its reference.
+// These are the kinds of place that hold credentials. For a Secret, the place is the Secret's reference.
 const (
 	inEnv          = "env"
 	inArguments    = "args"
@@ -39,29 +39,32 @@ func (at slot) reachesDriver() bool {
 type numbering struct {
 	numbers map[string]int
 	values  map[int]string
-	// highest counts placeholders too, so that no new value gets the number of one.
+	// highest is the highest number in use. It counts placeholders that came as input too, so that no new value gets
+	// the number of one.
 	highest int
 	latest  string
 }
 
-// Set is the credentials that one run has met. Its zero value is ready, and it is safe for concurrent use.
+// Set holds the credentials that one run has seen. Its zero value is ready to use, and it is safe for concurrent use.
 type Set struct {
 	mutex sync.Mutex
 	slots map[slot]*numbering
-	// spellings holds the ways in which a text may show a credential, by their first byte.
-	spellings map[byte][]*spelling
-	spelled   map[string]*spelling
-	// names are those of objects and processes, which every story shows.
+	// The patterns are the forms in which a text may show a credential. They are indexed by their first byte and by
+	// their text.
+	patternsByFirstByte map[byte][]*pattern
+	patterns            map[string]*pattern
+	// names are those of objects and processes, which all output shows anyway.
 	names  []string
 	isName map[string]bool
-	// given is the Set of an earlier run, from which Restore takes values.
-	given *Set
+	// earlierRun is the Set from which Restore takes values.
+	earlierRun *Set
 
 	// latest holds each object of the trace as it was last written, which the next change has as its Before.
 	latest    map[trace.Ref]strippedObject
 	templates map[string][]byte
-	// firstInformed is the number of the first step that was stripped of all spellings, and spellingsThen counts those.
-	firstInformed, spellingsThen int
+	// lastGrowthStep is the number of the latest step at which the set of patterns had grown, and patternsAtLastGrowth
+	// is its size then. The steps before that one were stripped with fewer patterns.
+	lastGrowthStep, patternsAtLastGrowth int
 }
 
 func placeholder(number int) string {
@@ -80,15 +83,16 @@ func parsePlaceholder(value string) (number int, ok bool) {
 	return number, err == nil
 }
 
-// hide notes a credential, and gives its placeholder.
+// hide remembers a credential, and gives its placeholder.
 func (s *Set) hide(at slot, value string) string {
 	if _, isPlaceholder := parsePlaceholder(value); !isPlaceholder && s.slots[at].numberOf(value) == 0 {
-		s.learnSpellings(at, value)
+		s.learnPatterns(at, value)
 	}
 	return s.number(at, value)
 }
 
-// hideCopy gives a placeholder for a value that is no credential by its place, if it contains one.
+// hideCopy is for a field that is not a credential by itself. It gives a placeholder if the value contains a known
+// credential, and otherwise the value.
 func (s *Set) hideCopy(at slot, value string) string {
 	if s.slots[at].numberOf(value) == 0 && s.withoutKnown(value, byKubernetes) == value {
 		return value
@@ -109,7 +113,8 @@ func (s *Set) number(at slot, value string) string {
 		s.slots[at] = n
 	}
 	if number, ok := parsePlaceholder(value); ok {
-		// Where a driver needs the value, the one that is given is to get this very number.
+		// If a driver needs the value, the user has to supply it, and it must then get this same number. So the number
+		// is not reserved.
 		if !at.reachesDriver() {
 			n.highest = max(n.highest, number)
 		}

@@ -18,8 +18,8 @@ func (s *Set) Step(step *trace.Step, isRecipient func(process string) bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.step(step, isRecipient)
-	if len(s.spelled) > s.spellingsThen {
-		s.firstInformed, s.spellingsThen = step.N, len(s.spelled)
+	if len(s.patterns) > s.patternsAtLastGrowth {
+		s.lastGrowthStep, s.patternsAtLastGrowth = step.N, len(s.patterns)
 	}
 }
 
@@ -27,14 +27,14 @@ func (s *Set) Step(step *trace.Step, isRecipient func(process string) bool) {
 func (s *Set) Earlier(steps trace.Trace) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	for i := range steps[:min(s.firstInformed, len(steps))] {
+	for i := range steps[:min(s.lastGrowthStep, len(steps))] {
 		if !steps[i].Setup {
 			s.step(&steps[i], func(string) bool { return false })
 		}
 	}
 }
 
-// step takes the places first, since those tell what to look for in the texts.
+// step strips the structured fields first, since they provide the patterns to look for in free text.
 func (s *Set) step(step *trace.Step, isRecipient func(process string) bool) {
 	s.noteNames(step.Process)
 	for i := range step.Changes {
@@ -48,7 +48,7 @@ func (s *Set) step(step *trace.Step, isRecipient func(process string) bool) {
 	}
 
 	authorOf := func(process string) author {
-		if len(s.spellings) > 0 && isRecipient(process) {
+		if len(s.patternsByFirstByte) > 0 && isRecipient(process) {
 			return byRecipient
 		}
 		return byKubernetes

@@ -12,13 +12,14 @@ import (
 	"strings"
 )
 
-// reach says where a spelling is taken for its credential. The likelier it is to occur by chance, the less it reaches.
-type reach int
+// scope says where a match of a pattern is treated as its credential. The likelier the pattern is to occur by chance,
+// the narrower its scope.
+type scope int
 
 const (
 	// afterKey is for "1" or "true", which are credentials only in "pin=1".
-	afterKey reach = iota
-	// inAnswers is for "root", which is also one as a whole word of somebody who was given it.
+	afterKey scope = iota
+	// inAnswers is for "root", which also counts as a whole word in the text of a process that was given it.
 	inAnswers
 	// asWord is for "Zq7x9" and "letmein", wherever they are a whole word.
 	asWord
@@ -35,13 +36,13 @@ const (
 	byRecipient
 )
 
-// spelling is one way to write a credential.
-type spelling struct {
+// pattern is one form in which a credential may be written, such as quoted or in base64.
+type pattern struct {
 	text  string
-	reach reach
+	scope scope
 	// keys are those that the credential has had, in lower case.
 	keys map[string]bool
-	// inBase64 marks the middle of a longer base64 text, all of which is to go.
+	// inBase64 marks a pattern that is the middle of a longer base64 text. All of that text is stripped.
 	inBase64 bool
 	// namesSeen counts the names that have been searched for the text, and isName says whether one had it.
 	namesSeen int
@@ -50,13 +51,13 @@ type spelling struct {
 
 var (
 	wordOrNumber = regexp.MustCompile(`^([A-Za-z][a-z]{0,10}|[A-Z]{1,11}|[\d.]{1,11})$`)
-	// commonWords are what Kubernetes itself says all the time.
+	// commonWords occur all the time in Kubernetes' own messages.
 	commonWords = strings.Fields(`true false null none default secret secrets password token stripped user name
 		volume volumes storage node nodes claim bound pending running delete deleted retain mount snapshot class
 		error failed found driver provisioner attacher resizer kubelet kubernetes controller`)
 )
 
-func reachOf(value string) reach {
+func scopeOf(value string) scope {
 	ordinary := wordOrNumber.MatchString(value)
 	switch length := len(value); {
 	case length < 4 || slices.Contains(commonWords, strings.ToLower(value)):
@@ -69,60 +70,60 @@ func reachOf(value string) reach {
 	return anywhere
 }
 
-func (s *Set) learnSpellings(at slot, value string) {
+func (s *Set) learnPatterns(at slot, value string) {
 	text := strings.TrimSpace(value)
 	if text == "" {
 		return
 	}
 	// A file or a URL may have a password inside, which a driver may repeat by itself.
 	editPairs(text, inOptions, func(key, inner string) string {
-		s.spellPlainly(inner, reachOf(inner), key)
+		s.addQuotedPatterns(inner, scopeOf(inner), key)
 		return inner
 	})
 	// Most variables are settings such as paths and zones, which other text has for its own reasons.
 	if at.place == inEnv && !IsKey(at.key) {
-		reach := afterKey
-		if reachOf(text) >= asWord && text[0] != '/' {
-			reach = inAnswers
+		scope := afterKey
+		if scopeOf(text) >= asWord && text[0] != '/' {
+			scope = inAnswers
 		}
-		s.spellPlainly(text, reach, at.key, "value")
+		s.addQuotedPatterns(text, scope, at.key, "value")
 		return
 	}
-	s.spellPlainly(text, reachOf(text), at.key)
+	s.addQuotedPatterns(text, scopeOf(text), at.key)
 	encoded := base64.StdEncoding.EncodeToString([]byte(value))
-	s.spell(encoded, max(reachOf(encoded), asWord))
-	if reachOf(text) < asWord {
+	s.addPattern(encoded, max(scopeOf(encoded), asWord))
+	if scopeOf(text) < asWord {
 		return
 	}
 	// Inside a longer text, as in HTTP's basic authentication, a value has one of three encodings.
 	for offset := range 3 {
 		whole := base64.RawStdEncoding.EncodeToString(append(make([]byte, offset), text...))
 		if middle := whole[(8*offset+5)/6 : 8*(offset+len(text))/6]; len(middle) >= 6 {
-			s.spell(middle, anywhere).inBase64 = true
+			s.addPattern(middle, anywhere).inBase64 = true
 		}
 	}
 }
 
-// spellPlainly adds a text as it is, and as logs quote it, which may be as JSON inside quotes.
-func (s *Set) spellPlainly(text string, reach reach, keys ...string) {
+// addQuotedPatterns adds a text as it is, and as logs quote it, which may be as JSON inside quotes.
+func (s *Set) addQuotedPatterns(text string, scope scope, keys ...string) {
 	unquote := func(quoted string) string { return quoted[1 : len(quoted)-1] }
 	inJSON, _ := json.Marshal(text) // A string always encodes.
 	for _, form := range []string{text, unquote(string(inJSON)), unquote(strconv.Quote(text)), url.QueryEscape(text)} {
-		s.spell(form, reach, keys...)
-		s.spell(unquote(strconv.Quote(form)), reach, keys...)
+		s.addPattern(form, scope, keys...)
+		s.addPattern(unquote(strconv.Quote(form)), scope, keys...)
 	}
 }
 
-func (s *Set) spell(text string, reach reach, keys ...string) *spelling {
-	if s.spelled == nil {
-		s.spelled, s.spellings = map[string]*spelling{}, map[byte][]*spelling{}
+func (s *Set) addPattern(text string, scope scope, keys ...string) *pattern {
+	if s.patterns == nil {
+		s.patterns, s.patternsByFirstByte = map[string]*pattern{}, map[byte][]*pattern{}
 	}
-	known := s.spelled[text]
+	known := s.patterns[text]
 	if known == nil {
-		known = &spelling{text: text, keys: map[string]bool{}}
-		s.spelled[text], s.spellings[text[0]] = known, append(s.spellings[text[0]], known)
+		known = &pattern{text: text, keys: map[string]bool{}}
+		s.patterns[text], s.patternsByFirstByte[text[0]] = known, append(s.patternsByFirstByte[text[0]], known)
 	}
-	known.reach = max(known.reach, reach)
+	known.scope = max(known.scope, scope)
 	for _, key := range keys {
 		known.keys[strings.ToLower(key)] = true
 	}
@@ -143,8 +144,8 @@ func (s *Set) Text(text string) string {
 	return s.text(text, byKubernetes)
 }
 
-// Answer is Text for the words of somebody who was given the credentials, such as a driver's error. There even a
-// short word is taken for the credential that it equals.
+// Answer is Text for a message from a process that was given the credentials, such as a driver's error. There, even a
+// short word is treated as the credential that it equals.
 func (s *Set) Answer(text string) string {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -156,10 +157,10 @@ func (s *Set) Logged(text string) string {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	// This bounds the cost of a long log that has a new token in each line.
-	const mostSpellings = 1000
+	const maxPatterns = 1000
 	text = editPairs(text, inProse, func(key, value string) string {
-		if len(s.spelled) < mostSpellings && !strings.Contains(value, Stripped) && !strings.EqualFold(key, "secret") {
-			s.learnSpellings(slot{inOtherFields, key}, value)
+		if len(s.patterns) < maxPatterns && !strings.Contains(value, Stripped) && !strings.EqualFold(key, "secret") {
+			s.learnPatterns(slot{inOtherFields, key}, value)
 		}
 		return Stripped
 	})
@@ -183,14 +184,14 @@ func (s *Set) namesSecret(key, value string) bool {
 type span struct{ start, end int }
 
 func (s *Set) withoutKnown(text string, by author) string {
-	if len(s.spellings) == 0 {
+	if len(s.patternsByFirstByte) == 0 {
 		return text
 	}
 	var found []span
 	for at := range len(text) {
-		for _, known := range s.spellings[text[at]] {
+		for _, known := range s.patternsByFirstByte[text[at]] {
 			place := span{at, at + len(known.text)}
-			if !strings.HasPrefix(text[at:], known.text) || !s.means(known, text, place, by) {
+			if !strings.HasPrefix(text[at:], known.text) || !s.isCredentialAt(known, text, place, by) {
 				continue
 			}
 			if known.inBase64 {
@@ -214,13 +215,13 @@ func (s *Set) withoutKnown(text string, by author) string {
 	return stripped.String() + text[copied:]
 }
 
-// means reports whether a spelling, found at a place in a text, stands for its credential there.
-func (s *Set) means(known *spelling, text string, at span, by author) bool {
+// isCredentialAt reports whether a match of a pattern in a text is the credential, and not a coincidence.
+func (s *Set) isCredentialAt(known *pattern, text string, at span, by author) bool {
 	isWord := (at.start == 0 || !isAlphanumeric(text[at.start-1])) && (at.end == len(text) || !isAlphanumeric(text[at.end]))
-	if !isWord && known.reach < anywhere {
+	if !isWord && known.scope < anywhere {
 		return false
 	}
-	if (known.reach >= asWord || known.reach == inAnswers && by == byRecipient) && !s.partOfName(known) {
+	if (known.scope >= asWord || known.scope == inAnswers && by == byRecipient) && !s.partOfName(known) {
 		return true
 	}
 	before := strings.TrimRight(text[:at.start], ` "'\`)
@@ -229,11 +230,11 @@ func (s *Set) means(known *spelling, text string, at span, by author) bool {
 	if by == byRecipient && known.keys[strings.ToLower(key)] {
 		return assigned || isKeyInText(key) && !s.partOfName(known)
 	}
-	return assigned && isKeyInText(key) && !isSwitch(known.text) && !s.namesSecret(key, known.text)
+	return assigned && isKeyInText(key) && !isBoolOrEmpty(known.text) && !s.namesSecret(key, known.text)
 }
 
-func (s *Set) partOfName(known *spelling) bool {
-	if known.reach < asWord {
+func (s *Set) partOfName(known *pattern) bool {
+	if known.scope < asWord {
 		return s.isName[known.text]
 	}
 	for ; !known.isName && known.namesSeen < len(s.names); known.namesSeen++ {

@@ -13,72 +13,75 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// backend turns the states that a driver reports into effects.
+// backend compares the successive states that Driver.Backend returns, and turns the differences into effects.
 type backend struct {
 	driver string
 	state  func() driver.State
-	// holds has, for each thing in the backend, the effect that made it.
-	holds []trace.Effect
-	// held is holds by identity.
-	held map[trace.Effect]trace.Effect
-	// creating and cutting are the names in the latest CreateVolume and CreateSnapshot, for a backend that does not know names.
-	creating, cutting atomic.Pointer[string]
+	// resources has, for each volume, snapshot, attachment and mount in the backend, the effect that would make it.
+	resources []trace.Effect
+	// byID indexes resources by their identity.
+	byID map[trace.Effect]trace.Effect
+	// volumeName and snapshotName are the names in the latest CreateVolume and CreateSnapshot. They are used if the
+	// backend does not keep names.
+	volumeName, snapshotName atomic.Pointer[string]
 }
 
-func (b *backend) noteName(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+func (b *backend) noteName(
+	ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
+) (any, error) {
 	switch create := request.(type) {
 	case *csi.CreateVolumeRequest:
-		b.creating.Store(new(create.GetName()))
+		b.volumeName.Store(new(create.GetName()))
 	case *csi.CreateSnapshotRequest:
-		b.cutting.Store(new(create.GetName()))
+		b.snapshotName.Store(new(create.GetName()))
 	}
 	return handler(ctx, request)
 }
 
-// layers lists the operations in the order in which things are built up, each with its inverse.
-var layers = []struct{ do, undo trace.Op }{
+// lifecycle lists the operations in the order of a volume's lifecycle, each with its inverse.
+var lifecycle = []struct{ do, undo trace.Op }{
 	{trace.Creating, trace.Deleted}, {trace.Created, trace.Deleted}, {trace.Attached, trace.Detached},
 	{trace.Staged, trace.Unstaged}, {trace.Published, trace.Unpublished},
 	{trace.SnapshotCut, trace.SnapshotDeleted}, {trace.SnapshotReady, trace.SnapshotDeleted},
 }
 
-func layerOf(op trace.Op) int {
-	return slices.IndexFunc(layers, func(layer struct{ do, undo trace.Op }) bool { return layer.do == op })
+func lifecycleIndex(op trace.Op) int {
+	return slices.IndexFunc(lifecycle, func(entry struct{ do, undo trace.Op }) bool { return entry.do == op })
 }
 
-// identity is what stays the same while a thing ripens, grows or is written to.
-func identity(thing trace.Effect) trace.Effect {
-	if thing.Snapshot != "" {
+// identity is the part of a resource that stays the same when it becomes ready, is expanded or is written to.
+func identity(resource trace.Effect) trace.Effect {
+	if resource.Snapshot != "" {
 		// A backend may forget the source once that is deleted.
-		thing.Volume = ""
+		resource.Volume = ""
 	}
-	thing.Op, thing.Name, thing.Bytes, thing.Content = layers[layerOf(thing.Op)].undo, "", 0, ""
-	return thing
+	resource.Op, resource.Name, resource.Bytes, resource.Content = lifecycle[lifecycleIndex(resource.Op)].undo, "", 0, ""
+	return resource
 }
 
-func byIdentity(things []trace.Effect) map[trace.Effect]trace.Effect {
-	found := make(map[trace.Effect]trace.Effect, len(things))
-	for _, thing := range slices.Backward(things) {
-		found[identity(thing)] = thing
+func byIdentity(resources []trace.Effect) map[trace.Effect]trace.Effect {
+	found := make(map[trace.Effect]trace.Effect, len(resources))
+	for _, resource := range slices.Backward(resources) {
+		found[identity(resource)] = resource
 	}
 	return found
 }
 
 func (b *backend) changes() (effects []trace.Effect) {
 	now := b.list()
-	if slices.Equal(now, b.holds) {
+	if slices.Equal(now, b.resources) {
 		return nil
 	}
-	held := byIdentity(now)
-	for _, was := range slices.Backward(b.holds) {
-		if _, stays := held[identity(was)]; !stays {
+	byID := byIdentity(now)
+	for _, was := range slices.Backward(b.resources) {
+		if _, stays := byID[identity(was)]; !stays {
 			gone := identity(was)
 			gone.Volume = was.Volume
 			effects = append(effects, gone)
 		}
 	}
 	for _, is := range now {
-		was, known := b.held[identity(is)]
+		was, known := b.byID[identity(is)]
 		if !known && is.Op == trace.SnapshotReady {
 			cut := is
 			cut.Op = trace.SnapshotCut
@@ -88,59 +91,70 @@ func (b *backend) changes() (effects []trace.Effect) {
 			effects = append(effects, is)
 		} else if is.Op == trace.Created {
 			if is.Bytes != was.Bytes {
-				effects = append(effects, trace.Effect{Driver: b.driver, Op: trace.Expanded, Volume: is.Volume, Bytes: is.Bytes})
+				effects = append(effects, trace.Effect{
+					Driver: b.driver, Op: trace.Expanded, Volume: is.Volume, Bytes: is.Bytes,
+				})
 			}
 			if is.Content != was.Content {
-				effects = append(effects, trace.Effect{Driver: b.driver, Op: trace.Written, Volume: is.Volume, Content: is.Content})
+				effects = append(effects, trace.Effect{
+					Driver: b.driver, Op: trace.Written, Volume: is.Volume, Content: is.Content,
+				})
 			}
 		}
 	}
-	b.holds, b.held = now, held
+	b.resources, b.byID = now, byID
 	return effects
 }
 
-func (b *backend) list() (things []trace.Effect) {
+func (b *backend) list() (resources []trace.Effect) {
 	state := b.state()
 	for _, volume := range state.Volumes {
-		thing := trace.Effect{Driver: b.driver, Op: trace.Created, Volume: volume.ID, Bytes: volume.Bytes, Content: volume.Content}
-		thing.Name = b.nameOf(thing, volume.Name, b.creating.Load())
-		if volume.Creating {
-			thing.Op = trace.Creating
+		resource := trace.Effect{
+			Driver: b.driver, Op: trace.Created, Volume: volume.ID, Bytes: volume.Bytes, Content: volume.Content,
 		}
-		things = append(things, thing)
+		resource.Name = b.nameOf(resource, volume.Name, b.volumeName.Load())
+		if volume.Creating {
+			resource.Op = trace.Creating
+		}
+		resources = append(resources, resource)
 	}
 	for _, attachment := range state.Attachments {
-		things = append(things, trace.Effect{Driver: b.driver, Op: trace.Attached, Volume: attachment.Volume, Node: attachment.NodeID})
+		resources = append(resources, trace.Effect{
+			Driver: b.driver, Op: trace.Attached, Volume: attachment.Volume, Node: attachment.NodeID,
+		})
 	}
 	for _, mount := range state.Mounts {
-		thing := trace.Effect{Driver: b.driver, Op: trace.Published, Volume: mount.Volume, Node: mount.Node, Path: mount.Path}
-		if mount.Staging {
-			thing.Op = trace.Staged
+		resource := trace.Effect{
+			Driver: b.driver, Op: trace.Published, Volume: mount.Volume, Node: mount.Node, Path: mount.Path,
 		}
-		things = append(things, thing)
+		if mount.Staging {
+			resource.Op = trace.Staged
+		}
+		resources = append(resources, resource)
 	}
 	for _, snapshot := range state.Snapshots {
-		thing := trace.Effect{
-			Driver: b.driver, Op: trace.SnapshotReady, Snapshot: snapshot.ID, Volume: snapshot.Volume, Bytes: snapshot.Bytes, Content: snapshot.Content,
+		resource := trace.Effect{
+			Driver: b.driver, Op: trace.SnapshotReady, Snapshot: snapshot.ID, Volume: snapshot.Volume,
+			Bytes: snapshot.Bytes, Content: snapshot.Content,
 		}
-		thing.Name = b.nameOf(thing, snapshot.Name, b.cutting.Load())
+		resource.Name = b.nameOf(resource, snapshot.Name, b.snapshotName.Load())
 		if snapshot.Pending {
-			thing.Op = trace.SnapshotCut
+			resource.Op = trace.SnapshotCut
 		}
-		things = append(things, thing)
+		resources = append(resources, resource)
 	}
-	// A fake cloud keeps maps.
-	slices.SortFunc(things, func(x, y trace.Effect) int {
-		return cmp.Or(layerOf(x.Op)-layerOf(y.Op), cmp.Compare(x.Snapshot, y.Snapshot),
+	// A fake cloud usually lists its resources in map order.
+	slices.SortFunc(resources, func(x, y trace.Effect) int {
+		return cmp.Or(lifecycleIndex(x.Op)-lifecycleIndex(y.Op), cmp.Compare(x.Snapshot, y.Snapshot),
 			cmp.Compare(x.Volume, y.Volume), cmp.Compare(x.Node, y.Node), cmp.Compare(x.Path, y.Path))
 	})
-	return things
+	return resources
 }
 
-// nameOf keeps the name that a thing had when it was first seen. One that is there before any request has none.
-func (b *backend) nameOf(thing trace.Effect, own string, requested *string) string {
-	if held, known := b.held[identity(thing)]; known {
-		return held.Name
+// nameOf keeps the name that a resource had when it was first seen. One that was there before any request has no name.
+func (b *backend) nameOf(resource trace.Effect, own string, requested *string) string {
+	if byID, known := b.byID[identity(resource)]; known {
+		return byID.Name
 	} else if requested != nil {
 		return cmp.Or(own, *requested)
 	}

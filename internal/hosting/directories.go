@@ -16,8 +16,8 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-// directories makes the kubelet's paths real. The kubelet and the trace keep /var/lib/kubelet, which
-// is the same in every run; only the driver sees the temporary folder in front of it.
+// directories creates the kubelet's staging and target directories on disk. The kubelet and the trace use paths under
+// /var/lib/kubelet, which are the same in every run. Only the driver sees them with a temporary directory in front.
 type directories struct {
 	world *sim.World
 	root  string
@@ -74,7 +74,8 @@ func (d *directories) on(node string) grpc.UnaryServerInterceptor {
 	}
 }
 
-// remove leaves the folder if anything is mounted in it, since removing that would empty a volume.
+// remove deletes the temporary directory, unless something is mounted in it, since that would delete the data of a real
+// volume.
 func (d *directories) remove() error {
 	if d.root == "" {
 		return nil

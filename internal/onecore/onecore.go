@@ -1,4 +1,6 @@
-// Package onecore suits Go's runtime to one world at a time, whose goroutines take turns and whose garbage dies young.
+// Package onecore tunes Go's runtime for a program that runs one world at a time. A world's goroutines run one after
+// another, so more cores only add the cost of waking threads, and its garbage is short-lived, so collecting less often
+// is cheap.
 package onecore
 
 import (
@@ -6,7 +8,7 @@ import (
 	"runtime/debug"
 )
 
-// Tune holds for the whole program until restore is called.
+// Tune changes settings of the whole program, until restore is called.
 func Tune() (restore func()) {
 	processors, percent := runtime.GOMAXPROCS(1), debug.SetGCPercent(400)
 	return func() {

@@ -1,5 +1,5 @@
-// Package remote makes a driver on a unix socket look like one in the simulation. It forwards
-// calls, gives each run names of its own, and undoes what a run leaves behind.
+// Package remote makes a driver on a unix socket look like one in the simulation. It forwards calls, gives the volumes
+// and snapshots of each run unique names, and deletes what a run leaves behind.
 package remote
 
 import (
@@ -34,12 +34,12 @@ type Connection struct {
 	// Prefix starts the name of every volume and snapshot that is made.
 	Prefix                  string
 	HasController, Topology bool
-	// Node is what NodeGetInfo said, or else NoNode is why it did not.
+	// Node is the answer to NodeGetInfo. If it is nil, NoNode says why.
 	Node   *csi.NodeGetInfoResponse
 	NoNode error
 	// Allowed has the ids of volumes and snapshots that runs may use although they did not make them.
 	Allowed []string
-	// Made, if set, hears of each new volume or snapshot, and Late of a call that is given up.
+	// Made, if set, is called for each new volume or snapshot, and Late for each call that times out.
 	Made func(noun, alias, id, name string)
 	Late func(method string)
 
@@ -51,17 +51,17 @@ type Connection struct {
 	waits                   map[waitKind]*waitHistory
 	log                     io.Writer
 
-	// mutex guards what follows, and the books of every run.
+	// mutex guards the fields below, and the inventory and aliases of every run.
 	mutex sync.Mutex
 	count int
-	// unclean holds the runs that are under way or have left something.
-	unclean []*Run
-	trouble error
+	// unclean holds the runs that are in progress or have left something in the driver.
+	unclean    []*Run
+	haltReason error
 }
 
-// Connect asks a driver who it is. Limit is the real time that one call may take, and
-// that the retries of one may wait. When ctx ends, so does the run that is under way.
-// Log, if it is not nil, is told of long waits.
+// Connect connects to a driver and reads its name and capabilities. Limit is the real time that one call may take, and
+// also how long its retries may go on. When ctx ends, so does the run that is in progress. Long waits are reported to
+// log, unless that is nil.
 func Connect(ctx context.Context, address string, limit time.Duration, log io.Writer) (*Connection, error) {
 	path, err := socket.Path(address)
 	if err != nil {
@@ -70,9 +70,10 @@ func Connect(ctx context.Context, address string, limit time.Duration, log io.Wr
 	if err := checkListening(path); err != nil {
 		return nil, fmt.Errorf("%s: %w", address, err)
 	}
-	// A driver that has been started again should be found in time to clean up.
+	// The back-off is short so that a driver that restarts is found in time for the clean-up.
 	retry := backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, MaxDelay: 500 * time.Millisecond}
-	conn, err := grpc.NewClient("passthrough:///localhost", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithIdleTimeout(0),
+	conn, err := grpc.NewClient("passthrough:///localhost", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithIdleTimeout(0),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: 20 * time.Second}),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", path)
@@ -80,9 +81,11 @@ func Connect(ctx context.Context, address string, limit time.Duration, log io.Wr
 	if err != nil {
 		return nil, err
 	}
-	c := &Connection{Address: address, Prefix: "csisim-" + strings.ToLower(rand.Text()[:8]) + "-", ctx: ctx, conn: conn, limit: limit}
+	c := &Connection{
+		Address: address, Prefix: "csisim-" + strings.ToLower(rand.Text()[:8]) + "-", ctx: ctx, conn: conn, limit: limit,
+	}
 	c.waits, c.log = map[waitKind]*waitHistory{}, log
-	if err := c.interview(); err != nil {
+	if err := c.readCapabilities(); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", address, err), conn.Close())
 	}
 	return c, nil
@@ -114,12 +117,13 @@ func (c *Connection) awaitReady() error {
 		var response *csi.ProbeResponse
 		response, err = csi.NewIdentityClient(c.conn).Probe(ctx, &csi.ProbeRequest{})
 		got = outcomeOf(nil, response, err)
-		// Only an answer is worth waiting on: not silence, and not a socket that does not speak gRPC.
+		// Keep probing only while the driver answers. A timeout, or a socket that does not speak gRPC, will not get
+		// better.
 		return got == outcome{} || ctx.Err() != nil || c.conn.GetState() != connectivity.Ready
 	}
 	var timeout string
 	if over := probe(); !over {
-		timeout = c.waitOut(c.ctx, csi.Identity_Probe_FullMethodName, got, probe)
+		timeout = c.retryInRealTime(c.ctx, csi.Identity_Probe_FullMethodName, got, probe)
 	}
 	switch {
 	case timeout != "" && err != nil:
@@ -127,12 +131,12 @@ func (c *Connection) awaitReady() error {
 	case timeout != "":
 		return fmt.Errorf("%s (%w)", timeout, context.DeadlineExceeded)
 	case err != nil:
-		return c.refusal("Identity", "Probe", err)
+		return c.explainError("Identity", "Probe", err)
 	}
 	return c.ctx.Err()
 }
 
-func (c *Connection) interview() error {
+func (c *Connection) readCapabilities() error {
 	if err := c.awaitReady(); err != nil {
 		return err
 	}
@@ -141,7 +145,7 @@ func (c *Connection) interview() error {
 	identity := csi.NewIdentityClient(c.conn)
 	info, err := identity.GetPluginInfo(ctx, &csi.GetPluginInfoRequest{})
 	if err != nil {
-		return c.refusal("Identity", "GetPluginInfo", err)
+		return c.explainError("Identity", "GetPluginInfo", err)
 	}
 	c.Name = info.GetName()
 	if c.Name == "" {
@@ -151,10 +155,12 @@ func (c *Connection) interview() error {
 	}
 	plugin, err := identity.GetPluginCapabilities(ctx, &csi.GetPluginCapabilitiesRequest{})
 	if err != nil {
-		return c.refusal("Identity", "GetPluginCapabilities", err)
+		return c.explainError("Identity", "GetPluginCapabilities", err)
 	}
 	offers := func(service csi.PluginCapability_Service_Type) bool {
-		return slices.ContainsFunc(plugin.GetCapabilities(), func(c *csi.PluginCapability) bool { return c.GetService().GetType() == service })
+		return slices.ContainsFunc(plugin.GetCapabilities(), func(c *csi.PluginCapability) bool {
+			return c.GetService().GetType() == service
+		})
 	}
 	c.Topology = offers(csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS)
 	c.expandsOnline = slices.ContainsFunc(plugin.GetCapabilities(), func(c *csi.PluginCapability) bool {
@@ -162,23 +168,24 @@ func (c *Connection) interview() error {
 	})
 	c.HasController = offers(csi.PluginCapability_Service_CONTROLLER_SERVICE)
 	if c.HasController {
-		controller, err := csi.NewControllerClient(c.conn).ControllerGetCapabilities(ctx, &csi.ControllerGetCapabilitiesRequest{})
+		controller, err := csi.NewControllerClient(c.conn).ControllerGetCapabilities(ctx,
+			&csi.ControllerGetCapabilitiesRequest{})
 		if err != nil {
-			return c.refusal("Controller", "ControllerGetCapabilities", err)
+			return c.explainError("Controller", "ControllerGetCapabilities", err)
 		}
 		c.attaches = slices.ContainsFunc(controller.GetCapabilities(), func(c *csi.ControllerServiceCapability) bool {
 			return c.GetRpc().GetType() == csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME
 		})
 	}
 	if c.Node, err = csi.NewNodeClient(c.conn).NodeGetInfo(ctx, &csi.NodeGetInfoRequest{}); err != nil {
-		c.NoNode = c.refusal("Node", "NodeGetInfo", err)
+		c.NoNode = c.explainError("Node", "NodeGetInfo", err)
 	} else if c.Node.GetNodeId() == "" {
 		c.Node, c.NoNode = nil, errors.New("NodeGetInfo gave no node id")
 	}
 	return nil
 }
 
-func (c *Connection) refusal(service, method string, err error) error {
+func (c *Connection) explainError(service, method string, err error) error {
 	switch status.Code(err) {
 	case codes.Unimplemented:
 		return fmt.Errorf("the driver has no %s service on this socket (%s is unimplemented)", service, method)
@@ -188,21 +195,21 @@ func (c *Connection) refusal(service, method string, err error) error {
 	return fmt.Errorf("%s: %w", method, err)
 }
 
-// Trouble says why no run can go on, if that is so. It wraps context.Canceled after an interruption.
+// Trouble gives the reason why no run can go on, or nil. It wraps context.Canceled after an interruption.
 func (c *Connection) Trouble() error {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.trouble == nil && c.ctx.Err() != nil {
+	if c.haltReason == nil && c.ctx.Err() != nil {
 		return fmt.Errorf("interrupted (%w)", context.Canceled)
 	}
-	return c.trouble
+	return c.haltReason
 }
 
 func (c *Connection) halt(reason error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.trouble == nil {
-		c.trouble = reason
+	if c.haltReason == nil {
+		c.haltReason = reason
 	}
 }
 
@@ -216,5 +223,5 @@ func (c *Connection) Left() (lines []string) {
 	return lines
 }
 
-// Close hangs up.
+// Close closes the connection.
 func (c *Connection) Close() error { return c.conn.Close() }

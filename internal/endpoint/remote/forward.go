@@ -21,29 +21,30 @@ import (
 // Run is one world's use of the driver.
 type Run struct {
 	c *Connection
-	// outside calls a function on the real clock, while the world stands still.
+	// outside calls a function on the real clock, while the world is stopped.
 	outside func(func())
-	// answered is closed once the latest call has ended, which one that was given up on may not have.
+	// answered is closed once the latest call has ended. A call that timed out may still be running.
 	answered chan struct{}
-	// refusal is the first call that was kept from the driver.
+	// refusal describes the first call that csisim refused to send to the driver.
 	refusal     error
 	unfinished  map[operation]*retries
 	onWallClock bool
 
-	names
+	translator
 	inventory
 }
 
-// Begin starts a run, given World.RunOutsideBubble.
+// Begin starts a run. Pass it World.RunOutsideBubble.
 func (c *Connection) Begin(outside func(func())) *Run {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.count++
-	r := &Run{c: c, outside: outside, unfinished: map[operation]*retries{}, inventory: inventory{deleted: map[string]bool{}}, names: names{
-		prefix:  fmt.Sprintf("%s%d-", c.Prefix, c.count),
-		volumes: newIDTable("volume", "vol", c.Allowed), snapshots: newIDTable("snapshot", "snap", c.Allowed),
-		worldNames: map[string]string{},
-	}}
+	r := &Run{c: c, outside: outside, unfinished: map[operation]*retries{},
+		inventory: inventory{deleted: map[string]bool{}}, translator: translator{
+			prefix:  fmt.Sprintf("%s%d-", c.Prefix, c.count),
+			volumes: newIDTable("volume", "vol", c.Allowed), snapshots: newIDTable("snapshot", "snap", c.Allowed),
+			worldNames: map[string]string{},
+		}}
 	c.unclean = append(c.unclean, r)
 	return r
 }
@@ -51,7 +52,8 @@ func (c *Connection) Begin(outside func(func())) *Run {
 // Driver forwards every call, or with controllerOnly all but those of the Node service. Its Close cleans up.
 func (r *Run) Driver(controllerOnly bool) driver.Driver {
 	intercept := func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-		// The resizer asks the controller's socket for the node's capabilities, which must not be mixed with the stand-in's.
+		// The resizer asks the controller's socket for the node's capabilities. The real driver's answer would not fit
+		// the fake node plugin.
 		if controllerOnly && info.FullMethod == csi.Node_NodeGetCapabilities_FullMethodName {
 			return handler(ctx, request)
 		}
@@ -71,7 +73,8 @@ func (r *Run) Driver(controllerOnly bool) driver.Driver {
 	return d
 }
 
-// services needs only the methods that a cluster calls directly. The rest never get past the interceptor.
+// services implements only the methods that the cluster calls directly when it probes a driver. All other calls are
+// forwarded by the interceptor.
 type services struct {
 	csi.UnimplementedIdentityServer
 	csi.UnimplementedControllerServer
@@ -83,15 +86,21 @@ func (s services) GetPluginInfo(_ context.Context, r *csi.GetPluginInfoRequest) 
 	return as[*csi.GetPluginInfoResponse](s.run.forward(csi.Identity_GetPluginInfo_FullMethodName, r))
 }
 
-func (s services) GetPluginCapabilities(_ context.Context, r *csi.GetPluginCapabilitiesRequest) (*csi.GetPluginCapabilitiesResponse, error) {
+func (s services) GetPluginCapabilities(
+	_ context.Context, r *csi.GetPluginCapabilitiesRequest,
+) (*csi.GetPluginCapabilitiesResponse, error) {
 	return as[*csi.GetPluginCapabilitiesResponse](s.run.forward(csi.Identity_GetPluginCapabilities_FullMethodName, r))
 }
 
-func (s services) ControllerGetCapabilities(_ context.Context, r *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
+func (s services) ControllerGetCapabilities(
+	_ context.Context, r *csi.ControllerGetCapabilitiesRequest,
+) (*csi.ControllerGetCapabilitiesResponse, error) {
 	return as[*csi.ControllerGetCapabilitiesResponse](s.run.forward(csi.Controller_ControllerGetCapabilities_FullMethodName, r))
 }
 
-func (s services) NodeGetCapabilities(_ context.Context, r *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
+func (s services) NodeGetCapabilities(
+	_ context.Context, r *csi.NodeGetCapabilitiesRequest,
+) (*csi.NodeGetCapabilitiesResponse, error) {
 	return as[*csi.NodeGetCapabilitiesResponse](s.run.forward(csi.Node_NodeGetCapabilities_FullMethodName, r))
 }
 
@@ -107,10 +116,10 @@ func (r *Run) forward(method string, request proto.Message) (response proto.Mess
 	return response, err
 }
 
-// exchange takes a request in the world's names, and gives the answer in them.
+// exchange forwards a request, translating its names and ids for the driver, and those of the answer back.
 func (r *Run) exchange(method string, request proto.Message) (proto.Message, error) {
-	if trouble := r.c.Trouble(); trouble != nil {
-		return nil, status.Error(codes.Unavailable, trouble.Error())
+	if haltReason := r.c.Trouble(); haltReason != nil {
+		return nil, status.Error(codes.Unavailable, haltReason.Error())
 	}
 	r.c.mutex.Lock()
 	err := r.admit(method, request)
@@ -157,7 +166,7 @@ func (r *Run) send(method string, request proto.Message) (proto.Message, error) 
 	return response, err
 }
 
-// gone tells a lost connection from a driver that answers Unavailable.
+// gone distinguishes a lost connection from a driver that answers Unavailable.
 func (c *Connection) gone() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), c.limit)
 	defer cancel()
@@ -165,7 +174,7 @@ func (c *Connection) gone() bool {
 	return status.Code(err) == codes.Unavailable
 }
 
-// call speaks the driver's names, and keeps the books.
+// call sends a request that has the driver's names and ids, and updates the inventory.
 func (r *Run) call(method string, request proto.Message, limit time.Duration) (proto.Message, error) {
 	// Every response in the specification is named after its request.
 	name := strings.TrimSuffix(string(proto.MessageName(request)), "Request") + "Response"
@@ -175,7 +184,7 @@ func (r *Run) call(method string, request proto.Message, limit time.Duration) (p
 	}
 	response := kind.New().Interface()
 	r.c.mutex.Lock()
-	settle := r.enter(request)
+	trackResponse := r.trackRequest(request)
 	r.c.mutex.Unlock()
 
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
@@ -183,10 +192,10 @@ func (r *Run) call(method string, request proto.Message, limit time.Duration) (p
 	err = r.c.conn.Invoke(ctx, method, request, response)
 
 	r.c.mutex.Lock()
-	made := settle(response, err)
+	made := trackResponse(response, err)
 	r.c.mutex.Unlock()
 	if made != nil && r.c.Made != nil {
-		table := r.tableOf(made.layer)
+		table := r.tableOf(made.resourceType)
 		r.c.Made(table.noun, table.aliases[made.id], made.id, made.name)
 	}
 	return response, err

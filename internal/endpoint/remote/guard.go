@@ -13,14 +13,15 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// readOnly lists the methods that change nothing, and so may be about any volume.
+// readOnly lists the methods that are known to change nothing, and so may be about any volume. It is kept by hand, so
+// that a method that is new in the CSI spec is refused until somebody has looked at it.
 var readOnly = []string{
 	"GetPluginInfo", "GetPluginCapabilities", "Probe",
 	"ControllerGetCapabilities", "ControllerGetVolume", "GetCapacity", "GetSnapshot", "ListSnapshots", "ListVolumes",
 	"ValidateVolumeCapabilities", "NodeGetCapabilities", "NodeGetInfo", "NodeGetVolumeStats",
 }
 
-// admit gives the answer to a call that must not reach the driver, and otherwise nil. It needs the mutex.
+// admit gives an error for a call that must not reach the driver, and otherwise nil. It needs the mutex.
 func (r *Run) admit(method string, request proto.Message) error {
 	method = path.Base(method)
 	if slices.Contains(readOnly, method) {
@@ -84,7 +85,8 @@ func (r *Run) admitDeletion(method string, table *idTable, id string) error {
 	case table.ids[id] != "":
 		return nil
 	}
-	return r.refuse("csisim did not send %s: csisim deletes only %ss that this run made, and %q is not one", method, table.noun, id)
+	return r.refuse("csisim did not send %s: csisim deletes only %ss that this run made, and %q is not one", method,
+		table.noun, id)
 }
 
 // NotMade says why a run may not use a volume or snapshot, and how to let it.
@@ -101,7 +103,7 @@ func (r *Run) refuse(format string, args ...any) error {
 	return status.Error(codes.PermissionDenied, refusal.Error())
 }
 
-// Refusal tells of the first call that was kept from the driver, and is nil if there was none.
+// Refusal describes the first call that csisim refused to send to the driver, and is nil if there was none.
 func (r *Run) Refusal() error {
 	r.c.mutex.Lock()
 	defer r.c.mutex.Unlock()

@@ -19,7 +19,8 @@ import (
 func counted(t *testing.T) (*Connection, *atomic.Int32) {
 	var calls atomic.Int32
 	d := driver.NewMock(driver.MockConfig{}).Driver()
-	d.Interceptors = append(d.Interceptors, func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	d.Interceptors = append(d.Interceptors, func(ctx context.Context, request any, _ *grpc.UnaryServerInfo,
+		handle grpc.UnaryHandler) (any, error) {
 		calls.Add(1)
 		return handle(ctx, request)
 	})
@@ -45,7 +46,8 @@ func TestOnlyAnAllowedIDGetsThrough(t *testing.T) {
 	uses := []proto.Message{
 		&csi.ControllerPublishVolumeRequest{VolumeId: id}, &csi.ControllerUnpublishVolumeRequest{VolumeId: id},
 		&csi.NodeStageVolumeRequest{VolumeId: id}, &csi.NodeUnstageVolumeRequest{VolumeId: id},
-		&csi.NodePublishVolumeRequest{VolumeId: id, TargetPath: target}, &csi.NodeUnpublishVolumeRequest{VolumeId: id, TargetPath: target},
+		&csi.NodePublishVolumeRequest{VolumeId: id, TargetPath: target},
+		&csi.NodeUnpublishVolumeRequest{VolumeId: id, TargetPath: target},
 		&csi.ControllerExpandVolumeRequest{VolumeId: id}, &csi.NodeExpandVolumeRequest{VolumeId: id},
 		&csi.ControllerModifyVolumeRequest{VolumeId: id}, &csi.CreateSnapshotRequest{SourceVolumeId: id},
 		&csi.CreateVolumeRequest{Name: "copy", VolumeContentSource: &csi.VolumeContentSource{
@@ -57,7 +59,8 @@ func TestOnlyAnAllowedIDGetsThrough(t *testing.T) {
 	}
 	never := []proto.Message{
 		&csi.DeleteVolumeRequest{VolumeId: id}, &csi.DeleteSnapshotRequest{SnapshotId: id},
-		&csi.CreateVolumeGroupSnapshotRequest{SourceVolumeIds: []string{id}}, &csi.DeleteVolumeGroupSnapshotRequest{GroupSnapshotId: id},
+		&csi.CreateVolumeGroupSnapshotRequest{SourceVolumeIds: []string{id}},
+		&csi.DeleteVolumeGroupSnapshotRequest{GroupSnapshotId: id},
 	}
 	assertRefused := func(requests []proto.Message) {
 		for _, request := range requests {
@@ -83,7 +86,9 @@ func TestOnlyAnAllowedIDGetsThrough(t *testing.T) {
 func TestAnInlineVolumeWhosePublishWasLostIsUnpublished(t *testing.T) {
 	c, calls := counted(t)
 	run := c.Begin(directly)
-	request := &csi.NodeUnpublishVolumeRequest{VolumeId: inlineID("uiddata"), TargetPath: "/var/lib/kubelet/pods/uid/volumes/kubernetes.io~csi/data/mount"}
+	request := &csi.NodeUnpublishVolumeRequest{
+		VolumeId: inlineID("uiddata"), TargetPath: "/var/lib/kubelet/pods/uid/volumes/kubernetes.io~csi/data/mount",
+	}
 	_, _ = run.forward(methodOf(request), request) // Only whether it arrives matters.
 	require.NoError(t, run.Refusal())
 	assert.EqualValues(t, 1, calls.Load())
@@ -94,7 +99,7 @@ func TestAnAliasIsTooLongOnlyIfTheDriverMadeItsIDSo(t *testing.T) {
 	name := run.driverName("data")
 	for id, length := range map[string]int{name + strings.Repeat("a", 124): 10, name + strings.Repeat("b", 125): 129} {
 		table := newIDTable("volume", "vol", nil)
-		run.addAlias(table, id, name)
+		run.assignAlias(table, id, name)
 		assert.Len(t, table.aliases[id], length)
 	}
 }

@@ -15,12 +15,12 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// A caller backs off in virtual time, which gives a real backend no time at all. So the caller hears each kind of
-// unfinished answer once, and a retry that gets the same answer is repeated in real time, within its step, until the
-// answer changes. That serves every wait of every kind of run, and keeps the trace the same however slow the backend is.
+// A caller backs off in virtual time, which gives a real backend no time at all. So the caller receives each kind of
+// unsuccessful answer once. If its retry gets the same answer, the call is repeated in real time, within that step,
+// until the answer changes. This works for every kind of run, and keeps the trace the same however slow the backend is.
 
 const (
-	shortestPause, longestPause = 20 * time.Millisecond, 5 * time.Second
+	minRetryDelay, maxRetryDelay = 20 * time.Millisecond, 5 * time.Second
 	// A wait is announced once it has lasted announceAfter.
 	announceAfter = 2 * time.Second
 )
@@ -62,11 +62,11 @@ func (o outcome) String() string {
 }
 
 // inProgress reports whether the driver says that the operation may yet succeed by itself.
-func (o outcome) inProgress() bool { return o.notReady || slices.Contains(openCodes, o.code) }
+func (o outcome) inProgress() bool { return o.notReady || slices.Contains(nonFinalCodes, o.code) }
 
-// share is the part of the call timeout for which an outcome is waited out. Drivers also refuse, or fail, while their
-// backend is busy, but more often for good.
-func (o outcome) share(limit time.Duration) time.Duration {
+// timeBudget is the part of the call timeout for which an outcome is retried. Drivers also give final errors while
+// their backend is busy, but those are more often permanent, and so get less time.
+func (o outcome) timeBudget(limit time.Duration) time.Duration {
 	if o.inProgress() {
 		return limit
 	}
@@ -80,7 +80,7 @@ func (o outcome) share(limit time.Duration) time.Duration {
 	}
 }
 
-// waitKind is what waits are learnt by, over all the runs of a connection.
+// waitKind is the key of the history of waits, which lasts over all the runs of a connection.
 type waitKind struct{ method, answer string }
 
 type waitHistory struct {
@@ -90,24 +90,25 @@ type waitHistory struct {
 	announced bool
 }
 
-// allowance shrinks with each wait that runs out, so that a driver that refuses for good costs a search the full
-// time only once. It stays above what the driver has been seen to need.
+// allowance is how long to wait this time. It shrinks with each wait that times out, so that a permanent error costs a
+// search the full time only once. It stays above what the driver has been seen to need.
 func (h *waitHistory) allowance(full time.Duration) time.Duration {
 	allowance := min(full, max(full>>(4*h.timeouts), 2*h.slowest))
-	if h.timeouts > 0 && allowance < shortestPause {
+	if h.timeouts > 0 && allowance < minRetryDelay {
 		return 0
 	}
 	return allowance
 }
 
-// waitOut calls again in real time until that reports a change, and gives up if ctx ends. If the time
-// runs out, it gives a sentence that says so.
-func (c *Connection) waitOut(ctx context.Context, method string, got outcome, again func() (changed bool)) (timeout string) {
+// retryInRealTime calls again until that reports a change, or ctx ends. If the time runs out, it gives a sentence that
+// says so.
+func (c *Connection) retryInRealTime(ctx context.Context, method string, got outcome,
+	again func() (changed bool)) (timeout string) {
 	kind := waitKind{path.Base(method), got.String()}
 	if c.waits[kind] == nil {
 		c.waits[kind] = &waitHistory{}
 	}
-	history, full := c.waits[kind], got.share(c.limit)
+	history, full := c.waits[kind], got.timeBudget(c.limit)
 	if full == 0 {
 		return ""
 	}
@@ -115,12 +116,13 @@ func (c *Connection) waitOut(ctx context.Context, method string, got outcome, ag
 	for waited := time.Duration(0); waited < allowance; waited = time.Since(start) {
 		if waited >= announceAfter && !history.announced && c.log != nil {
 			history.announced = true
-			_, _ = fmt.Fprintf(c.log, "csisim: the driver answers %s with %s. Waiting up to %v for that to pass.\n", kind.method, kind.answer, allowance)
+			_, _ = fmt.Fprintf(c.log, "csisim: the driver answers %s with %s. Waiting up to %v for that to pass.\n",
+				kind.method, kind.answer, allowance)
 		}
 		select {
 		case <-ctx.Done():
 			return ""
-		case <-time.After(min(max(waited/4, shortestPause), longestPause, allowance-waited)):
+		case <-time.After(min(max(waited/4, minRetryDelay), maxRetryDelay, allowance-waited)):
 		}
 		if changed := again(); changed {
 			history.slowest = max(history.slowest, time.Since(start))
@@ -137,13 +139,13 @@ func (c *Connection) waitOut(ctx context.Context, method string, got outcome, ag
 
 // operation names a call and its retries.
 type operation struct {
-	method, subject, place string
+	method, subject, location string
 }
 
 func operationOf(method string, request proto.Message) operation {
 	op := operation{method: method}
-	if k, _, ok := meaning(request); ok {
-		op.subject, op.place = k.id, k.place
+	if k, _, ok := resourceOf(request); ok {
+		op.subject, op.location = k.id, k.location
 	} else if about, ok := request.(volumeRequest); ok {
 		op.subject = about.GetVolumeId()
 	} else if list, ok := request.(*csi.ListSnapshotsRequest); ok {
@@ -154,12 +156,13 @@ func operationOf(method string, request proto.Message) operation {
 
 // retries is an operation that has not succeeded yet.
 type retries struct {
-	// timeouts has each outcome that the caller has heard, with what waitOut said if it was waited for in vain.
+	// timeouts has each outcome that the caller has received. The value is the sentence from retryInRealTime if a wait
+	// for that outcome timed out.
 	timeouts map[outcome]string
 	latest   outcome
 }
 
-// sendAndWait is send that gives a retry its real time.
+// sendAndWait sends a request. If it is a retry that gets the same answer as before, it is repeated in real time.
 func (r *Run) sendAndWait(method string, request proto.Message) (proto.Message, error) {
 	response, err := r.send(method, request)
 	op, got := operationOf(method, request), outcomeOf(request, response, err)
@@ -167,13 +170,13 @@ func (r *Run) sendAndWait(method string, request proto.Message) (proto.Message, 
 	if earlier == nil {
 		earlier = &retries{timeouts: map[outcome]string{}}
 	}
-	timeout, heard := earlier.timeouts[got]
-	if heard && timeout == "" && !r.onWallClock && r.worthWaiting(request, got) {
-		timeout = r.c.waitOut(r.c.ctx, method, got, func() bool {
+	timeout, seen := earlier.timeouts[got]
+	if seen && timeout == "" && !r.onWallClock && r.worthWaiting(request, got) {
+		timeout = r.c.retryInRealTime(r.c.ctx, method, got, func() bool {
 			response, err = r.send(method, request)
 			got = outcomeOf(request, response, err)
-			_, heard := earlier.timeouts[got]
-			return !heard || r.c.Trouble() != nil
+			_, seen := earlier.timeouts[got]
+			return !seen || r.c.Trouble() != nil
 		})
 	}
 	if got == (outcome{}) {
@@ -197,40 +200,44 @@ func (r *Run) worthWaiting(request proto.Message, got outcome) bool {
 func (r *Run) explains(request proto.Message, code codes.Code) bool {
 	r.c.mutex.Lock()
 	defer r.c.mutex.Unlock()
-	exists := func(match func(*entry) bool) bool {
-		return slices.ContainsFunc(r.entries, func(e *entry) bool { return !e.doubtful && match(e) })
+	exists := func(match func(*resource) bool) bool {
+		return slices.ContainsFunc(r.resources, func(e *resource) bool { return !e.reportedFailed && match(e) })
 	}
-	is := func(layer layer, id string) bool {
-		return exists(func(e *entry) bool { return e.layer == layer && e.id == id })
+	is := func(resourceType resourceType, id string) bool {
+		return exists(func(e *resource) bool { return e.resourceType == resourceType && e.id == id })
 	}
 	// usable is false once the volume has been deleted or detached under its user.
 	usable := func(id string) bool { return !r.deleted[id] && (!r.c.attaches || is(attached, id)) }
 	elsewhere := func(k key) bool {
-		return exists(func(e *entry) bool { return e.layer == k.layer && e.id == k.id && e.place != k.place })
+		return exists(func(e *resource) bool {
+			return e.resourceType == k.resourceType && e.id == k.id && e.location != k.location
+		})
 	}
-	k, _, _ := meaning(request)
+	k, _, _ := resourceOf(request)
 	switch request := request.(type) {
 	case *csi.CreateVolumeRequest:
 		return r.deleted[sourceOf(request)]
 	case *csi.CreateSnapshotRequest:
 		return r.deleted[k.id]
-	case *csi.DeleteVolumeRequest, *csi.DeleteSnapshotRequest, *csi.ControllerUnpublishVolumeRequest, *csi.NodeUnstageVolumeRequest:
-		return exists(func(e *entry) bool {
-			return e.restsOn(&entry{key: k}) || e.layer == created && e.source == k.id && k.place == ""
+	case *csi.DeleteVolumeRequest, *csi.DeleteSnapshotRequest, *csi.ControllerUnpublishVolumeRequest,
+		*csi.NodeUnstageVolumeRequest:
+		return exists(func(e *resource) bool {
+			return e.dependsOn(&resource{key: k}) || e.resourceType == volumeCreated && e.source == k.id && k.location == ""
 		})
 	case *csi.ControllerPublishVolumeRequest:
 		nodeIsFull := code == codes.ResourceExhausted &&
-			exists(func(e *entry) bool { return e.layer == attached && e.place == k.place && e.id != k.id })
+			exists(func(e *resource) bool { return e.resourceType == attached && e.location == k.location && e.id != k.id })
 		return r.deleted[k.id] || nodeIsFull || elsewhere(k) && !multiNode(request.GetVolumeCapability())
 	case *csi.NodeStageVolumeRequest:
 		return !usable(k.id)
 	case *csi.NodePublishVolumeRequest:
 		onePod := request.GetVolumeCapability().GetAccessMode().GetMode() == csi.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER
 		unstaged := request.GetStagingTargetPath() != "" && !is(staged, k.id)
-		inline := !is(created, k.id) && !r.deleted[k.id] && !slices.Contains(r.c.Allowed, k.id)
+		inline := !is(volumeCreated, k.id) && !r.deleted[k.id] && !slices.Contains(r.c.Allowed, k.id)
 		return !inline && (!usable(k.id) || unstaged || onePod && elsewhere(k))
 	case *csi.ControllerExpandVolumeRequest:
-		return r.deleted[request.GetVolumeId()] || !r.c.expandsOnline && (is(attached, request.GetVolumeId()) || is(published, request.GetVolumeId()))
+		return r.deleted[request.GetVolumeId()] || !r.c.expandsOnline &&
+			(is(attached, request.GetVolumeId()) || is(published, request.GetVolumeId()))
 	case volumeRequest:
 		return r.deleted[request.GetVolumeId()]
 	}
@@ -245,13 +252,14 @@ func multiNode(capability *csi.VolumeCapability) bool {
 	}, capability.GetAccessMode().GetMode())
 }
 
-// FollowWallClock ends the waiting, for a world whose own back-offs take real time.
+// FollowWallClock turns the retries in real time off, for a world whose own back-offs take real time.
 func (r *Run) FollowWallClock() { r.outside(func() { r.onWallClock = true }) }
 
-// Timeouts tells of an operation that was waited for in vain and has not succeeded since: one that the driver says is
-// in progress, and one that it refuses. Each is empty if there is none. It is for when the world has ended.
+// Timeouts describes operations whose wait timed out and that have not succeeded since: one that the driver says is in
+// progress, and one that it refuses. Each is empty if there is none. Call it after the world has ended.
 func (r *Run) Timeouts() (inProgress, refused string) {
-	for _, op := range slices.SortedFunc(maps.Keys(r.unfinished), func(a, b operation) int { return cmp.Compare(a.method, b.method) }) {
+	for _, op := range slices.SortedFunc(maps.Keys(r.unfinished),
+		func(a, b operation) int { return cmp.Compare(a.method, b.method) }) {
 		retried := r.unfinished[op]
 		if retried.latest.inProgress() {
 			inProgress = cmp.Or(inProgress, retried.timeouts[retried.latest])

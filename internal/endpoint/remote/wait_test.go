@@ -15,7 +15,8 @@ func TestADriverThatRefusesForGoodIsWaitedForOnce(t *testing.T) {
 		c := &Connection{limit: 2 * time.Minute, waits: map[waitKind]*waitHistory{}}
 		start := time.Now()
 		for range 500 {
-			assert.NotEmpty(t, c.waitOut(t.Context(), "DeleteVolume", outcome{code: codes.Aborted}, func() bool { return false }))
+			assert.NotEmpty(t, c.retryInRealTime(t.Context(), "DeleteVolume", outcome{code: codes.Aborted},
+				func() bool { return false }))
 		}
 		assert.InDelta(t, 128, time.Since(start).Seconds(), 1)
 	})
@@ -26,7 +27,8 @@ func TestADriverKeepsTheTimeThatItHasNeeded(t *testing.T) {
 		c := &Connection{limit: 2 * time.Minute, waits: map[waitKind]*waitHistory{}}
 		waitFor := func(work time.Duration) (timeout string) {
 			start := time.Now()
-			return c.waitOut(t.Context(), "CreateSnapshot", outcome{notReady: true}, func() bool { return time.Since(start) >= work })
+			return c.retryInRealTime(t.Context(), "CreateSnapshot", outcome{notReady: true},
+				func() bool { return time.Since(start) >= work })
 		}
 		assert.Empty(t, waitFor(20*time.Second))
 		assert.Contains(t, waitFor(time.Hour), "after 2m0s of real time")
@@ -37,10 +39,13 @@ func TestADriverKeepsTheTimeThatItHasNeeded(t *testing.T) {
 
 func TestARefusalThatTheRunExplainsIsNotWaitedFor(t *testing.T) {
 	run := new(Connection).Begin(directly)
-	run.entries = []*entry{{key: key{created, "a", ""}}, {key: key{attached, "a", "node-1"}}, {key: key{created, "b", ""}}}
+	run.resources = []*resource{
+		{key: key{volumeCreated, "a", ""}}, {key: key{attached, "a", "node-1"}}, {key: key{volumeCreated, "b", ""}},
+	}
 	assert.True(t, run.explains(&csi.DeleteVolumeRequest{VolumeId: "a"}, codes.FailedPrecondition))
 	assert.False(t, run.explains(&csi.DeleteVolumeRequest{VolumeId: "b"}, codes.FailedPrecondition))
 	assert.True(t, run.explains(&csi.ControllerPublishVolumeRequest{VolumeId: "a", NodeId: "node-2"}, codes.FailedPrecondition))
 	assert.True(t, run.explains(&csi.ControllerPublishVolumeRequest{VolumeId: "b", NodeId: "node-1"}, codes.ResourceExhausted))
-	assert.False(t, run.explains(&csi.ControllerPublishVolumeRequest{VolumeId: "b", NodeId: "node-1"}, codes.FailedPrecondition))
+	assert.False(t, run.explains(&csi.ControllerPublishVolumeRequest{VolumeId: "b", NodeId: "node-1"},
+		codes.FailedPrecondition))
 }

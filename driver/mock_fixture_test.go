@@ -23,8 +23,8 @@ const (
 	everywhere = csi.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER
 )
 
-// rig is a backend with a controller and two nodes, called without gRPC.
-type rig struct {
+// fixture is a backend with a controller and two nodes, called without gRPC.
+type fixture struct {
 	*driver.Mock
 	t          *testing.T
 	ctx        context.Context
@@ -40,49 +40,49 @@ type rig struct {
 	pauses  []string
 }
 
-func withRig(t *testing.T, config driver.MockConfig, test func(*testing.T, *rig)) {
+func withFixture(t *testing.T, config driver.MockConfig, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{Mock: driver.NewMock(config), t: t, ctx: t.Context(), mode: oneNode}
+		r := &fixture{Mock: driver.NewMock(config), t: t, ctx: t.Context(), mode: oneNode}
 		r.start()
 		test(t, r)
 	})
 }
 
-func (r *rig) start() {
+func (r *fixture) start() {
 	life, crash := context.WithCancel(r.t.Context())
 	r.crash = crash
-	r.controller = r.Driver().Controller(rigHost{r, life, ""})
+	r.controller = r.Driver().Controller(fixtureHost{r, life, ""})
 	r.nodes = map[string]csi.NodeServer{}
 	for _, node := range []string{"node-1", "node-2"} {
-		r.nodes[node] = r.Driver().Node(rigHost{r, life, node})
+		r.nodes[node] = r.Driver().Node(fixtureHost{r, life, node})
 	}
 }
 
-type rigHost struct {
-	rig  *rig
-	life context.Context
-	node string
+type fixtureHost struct {
+	fixture *fixture
+	life    context.Context
+	node    string
 }
 
-func (h rigHost) Context() context.Context { return h.life }
+func (h fixtureHost) Context() context.Context { return h.life }
 
-func (h rigHost) Node() string { return h.node }
+func (h fixtureHost) Node() string { return h.node }
 
-func (h rigHost) Report(effect trace.Effect) {
-	h.rig.mutex.Lock()
-	defer h.rig.mutex.Unlock()
-	h.rig.effects = append(h.rig.effects, effect)
+func (h fixtureHost) Report(effect trace.Effect) {
+	h.fixture.mutex.Lock()
+	defer h.fixture.mutex.Unlock()
+	h.fixture.effects = append(h.fixture.effects, effect)
 }
 
-func (h rigHost) Pause(point, volume string) error {
-	h.rig.mutex.Lock()
-	h.rig.pauses = append(h.rig.pauses, point+" "+volume)
-	h.rig.mutex.Unlock()
-	if h.rig.gate == nil {
+func (h fixtureHost) Pause(point, volume string) error {
+	h.fixture.mutex.Lock()
+	h.fixture.pauses = append(h.fixture.pauses, point+" "+volume)
+	h.fixture.mutex.Unlock()
+	if h.fixture.gate == nil {
 		return nil
 	}
 	select {
-	case err := <-h.rig.gate:
+	case err := <-h.fixture.gate:
 		return err
 	case <-h.life.Done():
 		return h.life.Err()
@@ -90,7 +90,7 @@ func (h rigHost) Pause(point, volume string) error {
 }
 
 // drain returns the effects since it was last called.
-func (r *rig) drain() []trace.Effect {
+func (r *fixture) drain() []trace.Effect {
 	synctest.Wait()
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
@@ -122,14 +122,14 @@ func assertCode(t *testing.T, want codes.Code, err error) {
 
 func errorOf[Response any](_ Response, err error) error { return err }
 
-func (r *rig) capability() *csi.VolumeCapability {
+func (r *fixture) capability() *csi.VolumeCapability {
 	return &csi.VolumeCapability{
 		AccessType: &csi.VolumeCapability_Mount{Mount: &csi.VolumeCapability_MountVolume{}},
 		AccessMode: &csi.VolumeCapability_AccessMode{Mode: r.mode},
 	}
 }
 
-func (r *rig) request(name string, zones ...string) *csi.CreateVolumeRequest {
+func (r *fixture) request(name string, zones ...string) *csi.CreateVolumeRequest {
 	requirement := &csi.TopologyRequirement{}
 	for _, zone := range zones {
 		requirement.Requisite = append(requirement.Requisite, zoneTopology(zone))
@@ -146,46 +146,55 @@ func zoneTopology(zone string) *csi.Topology {
 	return &csi.Topology{Segments: map[string]string{"topology.mock.csi.io/node": zone}}
 }
 
-func (r *rig) create(name string, zones ...string) error {
+func (r *fixture) create(name string, zones ...string) error {
 	return errorOf(r.controller.CreateVolume(r.ctx, r.request(name, zones...)))
 }
 
-func (r *rig) mustCreate(name string, zones ...string) string {
+func (r *fixture) mustCreate(name string, zones ...string) string {
 	response, err := r.controller.CreateVolume(r.ctx, r.request(name, zones...))
 	require.NoError(r.t, err)
 	return response.GetVolume().GetVolumeId()
 }
 
-func (r *rig) delete(id string) error {
+func (r *fixture) delete(id string) error {
 	return errorOf(r.controller.DeleteVolume(r.ctx, &csi.DeleteVolumeRequest{VolumeId: id}))
 }
 
-func (r *rig) attach(id, node string) error {
-	return errorOf(r.controller.ControllerPublishVolume(r.ctx, &csi.ControllerPublishVolumeRequest{VolumeId: id, NodeId: node, VolumeCapability: r.capability()}))
+func (r *fixture) attach(id, node string) error {
+	return errorOf(r.controller.ControllerPublishVolume(r.ctx, &csi.ControllerPublishVolumeRequest{
+		VolumeId: id, NodeId: node, VolumeCapability: r.capability(),
+	}))
 }
 
-func (r *rig) detach(id, node string) error {
-	return errorOf(r.controller.ControllerUnpublishVolume(r.ctx, &csi.ControllerUnpublishVolumeRequest{VolumeId: id, NodeId: node}))
+func (r *fixture) detach(id, node string) error {
+	return errorOf(r.controller.ControllerUnpublishVolume(r.ctx,
+		&csi.ControllerUnpublishVolumeRequest{VolumeId: id, NodeId: node}))
 }
 
-func (r *rig) stage(id string) error {
-	return errorOf(r.nodes["node-1"].NodeStageVolume(r.ctx, &csi.NodeStageVolumeRequest{VolumeId: id, StagingTargetPath: "/stage", VolumeCapability: r.capability()}))
+func (r *fixture) stage(id string) error {
+	return errorOf(r.nodes["node-1"].NodeStageVolume(r.ctx, &csi.NodeStageVolumeRequest{
+		VolumeId: id, StagingTargetPath: "/stage", VolumeCapability: r.capability(),
+	}))
 }
 
-func (r *rig) unstage(id string) error {
-	return errorOf(r.nodes["node-1"].NodeUnstageVolume(r.ctx, &csi.NodeUnstageVolumeRequest{VolumeId: id, StagingTargetPath: "/stage"}))
+func (r *fixture) unstage(id string) error {
+	return errorOf(r.nodes["node-1"].NodeUnstageVolume(r.ctx,
+		&csi.NodeUnstageVolumeRequest{VolumeId: id, StagingTargetPath: "/stage"}))
 }
 
-func (r *rig) publish(id, path string) error {
-	return errorOf(r.nodes["node-1"].NodePublishVolume(r.ctx, &csi.NodePublishVolumeRequest{VolumeId: id, StagingTargetPath: "/stage", TargetPath: path, VolumeCapability: r.capability()}))
+func (r *fixture) publish(id, path string) error {
+	return errorOf(r.nodes["node-1"].NodePublishVolume(r.ctx, &csi.NodePublishVolumeRequest{
+		VolumeId: id, StagingTargetPath: "/stage", TargetPath: path, VolumeCapability: r.capability(),
+	}))
 }
 
-func (r *rig) unpublish(id, path string) error {
-	return errorOf(r.nodes["node-1"].NodeUnpublishVolume(r.ctx, &csi.NodeUnpublishVolumeRequest{VolumeId: id, TargetPath: path}))
+func (r *fixture) unpublish(id, path string) error {
+	return errorOf(r.nodes["node-1"].NodeUnpublishVolume(r.ctx,
+		&csi.NodeUnpublishVolumeRequest{VolumeId: id, TargetPath: path}))
 }
 
 // mustMount takes a new volume as far as /pod on node-1.
-func (r *rig) mustMount() string {
+func (r *fixture) mustMount() string {
 	id := r.mustCreate("data")
 	require.NoError(r.t, r.attach(id, "node-1"))
 	require.NoError(r.t, r.stage(id))

@@ -38,12 +38,13 @@ func connectTo(t *testing.T, d driver.Driver) *Connection {
 // snapshotted starts a run that makes a volume and a snapshot, and gives the snapshot's alias.
 func snapshotted(t *testing.T, c *Connection) (*Run, string) {
 	run := c.Begin(func(call func()) { call() })
-	volume, err := as[*csi.CreateVolumeResponse](run.forward(csi.Controller_CreateVolume_FullMethodName, &csi.CreateVolumeRequest{
-		Name: "data", VolumeCapabilities: []*csi.VolumeCapability{{
-			AccessType: &csi.VolumeCapability_Mount{Mount: &csi.VolumeCapability_MountVolume{}},
-			AccessMode: &csi.VolumeCapability_AccessMode{Mode: csi.VolumeCapability_AccessMode_SINGLE_NODE_WRITER},
-		}},
-	}))
+	volume, err := as[*csi.CreateVolumeResponse](run.forward(csi.Controller_CreateVolume_FullMethodName,
+		&csi.CreateVolumeRequest{
+			Name: "data", VolumeCapabilities: []*csi.VolumeCapability{{
+				AccessType: &csi.VolumeCapability_Mount{Mount: &csi.VolumeCapability_MountVolume{}},
+				AccessMode: &csi.VolumeCapability_AccessMode{Mode: csi.VolumeCapability_AccessMode_SINGLE_NODE_WRITER},
+			}},
+		}))
 	require.NoError(t, err)
 	request := &csi.CreateSnapshotRequest{Name: "backup", SourceVolumeId: volume.GetVolume().GetVolumeId()}
 	snapshot, err := as[*csi.CreateSnapshotResponse](run.forward(csi.Controller_CreateSnapshot_FullMethodName, request))
@@ -55,7 +56,8 @@ func TestSnapshotsAreARunsOwnAndGoBeforeTheirVolumes(t *testing.T) {
 	mock := driver.NewMock(driver.MockConfig{})
 	var refuse atomic.Bool
 	d := mock.Driver()
-	d.Interceptors = append(d.Interceptors, func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	d.Interceptors = append(d.Interceptors, func(ctx context.Context, request any, _ *grpc.UnaryServerInfo,
+		handle grpc.UnaryHandler) (any, error) {
 		if _, deletes := request.(*csi.DeleteSnapshotRequest); deletes && refuse.Load() {
 			return nil, status.Error(codes.Internal, "locked")
 		}
@@ -67,7 +69,8 @@ func TestSnapshotsAreARunsOwnAndGoBeforeTheirVolumes(t *testing.T) {
 	assert.Equal(t, alias, again)
 	require.Len(t, mock.Snapshots(), 2)
 
-	_, err := first.forward(csi.Controller_DeleteSnapshot_FullMethodName, &csi.DeleteSnapshotRequest{SnapshotId: second.snapshots.ids[alias]})
+	_, err := first.forward(csi.Controller_DeleteSnapshot_FullMethodName,
+		&csi.DeleteSnapshotRequest{SnapshotId: second.snapshots.ids[alias]})
 	assert.ErrorContains(t, err, "deletes only snapshots that this run made")
 	require.NoError(t, first.cleanUp())
 

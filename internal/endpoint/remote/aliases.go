@@ -16,10 +16,10 @@ import (
 	"github.com/csisim/csisim/internal/credential"
 )
 
-// names translates between the world, where every run has the same names and ids, and the driver,
-// where none may. Ids need it because Kubernetes hashes them into the names of VolumeAttachments,
-// which decide the order of steps and appear in saved scripts.
-type names struct {
+// translator converts between the world, where every run uses the same names and ids, and the driver, where they must
+// be unique to the run. Ids need aliases because Kubernetes hashes them into the names of VolumeAttachments, which
+// decide the order of steps and appear in saved scripts.
+type translator struct {
 	prefix string
 	// A driver may give a volume and a snapshot the same id.
 	volumes, snapshots *idTable
@@ -29,22 +29,26 @@ type names struct {
 }
 
 type idTable struct {
-	// stem starts every alias.
-	noun, stem string
+	// noun is "volume" or "snapshot", and aliasPrefix starts every alias.
+	noun, aliasPrefix string
 	// ids has the driver's id for each alias, and aliases the reverse.
 	ids, aliases map[string]string
-	// foreign holds the ids that were there before the run.
-	foreign []string
+	// preexisting holds the ids that the run uses but did not create.
+	preexisting []string
 }
 
-func newIDTable(noun, stem string, foreign []string) *idTable {
-	return &idTable{noun: noun, stem: stem, ids: map[string]string{}, aliases: map[string]string{}, foreign: slices.Clone(foreign)}
+func newIDTable(noun, aliasPrefix string, preexisting []string) *idTable {
+	return &idTable{
+		noun: noun, aliasPrefix: aliasPrefix, ids: map[string]string{}, aliases: map[string]string{},
+		preexisting: slices.Clone(preexisting),
+	}
 }
 
 const (
 	pvNameParameter      = "csi.storage.k8s.io/pv/name"
 	contentNameParameter = "csi.storage.k8s.io/volumesnapshotcontent/name"
-	// Shorter ids would be found in texts that do not mean them.
+	// shortestReplaced is the length of the shortest id that is replaced in error messages. A shorter one would match
+	// by chance.
 	shortestReplaced = 6
 	// longestName is the limit of many backends. The sidecars' own names are well within it, so drivers rely on that.
 	longestName = 63
@@ -52,8 +56,8 @@ const (
 	longestID = 128
 )
 
-// driverName makes a name the run's own. Where the prefix would make it too long, it loses the end of its UID.
-func (n *names) driverName(name string) string {
+// driverName makes a name unique to the run. If the prefix would make it too long, the end of its UID is cut off.
+func (n *translator) driverName(name string) string {
 	own := n.prefix + name
 	if len(name) <= longestName && len(own) > longestName {
 		short := strings.TrimRight(own[:longestName], "-")
@@ -66,7 +70,7 @@ func (n *names) driverName(name string) string {
 }
 
 // withWorldNames puts the world's names in the place of the driver's.
-func (n *names) withWorldNames(text string) string {
+func (n *translator) withWorldNames(text string) string {
 	for _, own := range longestFirst(slices.Collect(maps.Keys(n.worldNames))) {
 		text = strings.ReplaceAll(text, own, n.worldNames[own])
 	}
@@ -78,7 +82,7 @@ func longestFirst(texts []string) []string {
 	return slices.SortedFunc(slices.Values(texts), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
 }
 
-func (n *names) outgoing(request proto.Message) proto.Message {
+func (n *translator) outgoing(request proto.Message) proto.Message {
 	request = proto.Clone(request)
 	switch request := request.(type) {
 	case *csi.CreateVolumeRequest:
@@ -95,15 +99,15 @@ func (n *names) outgoing(request proto.Message) proto.Message {
 	}
 	n.credentials.Message(proto.Clone(request))
 	n.mapIDs(request.ProtoReflect(), func(t *idTable, alias string) string {
-		if t.ids[alias] == "" && !slices.Contains(t.foreign, alias) {
-			t.foreign = append(t.foreign, alias)
+		if t.ids[alias] == "" && !slices.Contains(t.preexisting, alias) {
+			t.preexisting = append(t.preexisting, alias)
 		}
 		return cmp.Or(t.ids[alias], alias)
 	})
 	return request
 }
 
-func (n *names) incoming(response proto.Message, err error) (proto.Message, error) {
+func (n *translator) incoming(response proto.Message, err error) (proto.Message, error) {
 	if err == nil {
 		n.mapIDs(response.ProtoReflect(), func(t *idTable, id string) string { return cmp.Or(t.aliases[id], id) })
 		return response, nil
@@ -122,21 +126,22 @@ func (n *names) incoming(response proto.Message, err error) (proto.Message, erro
 	return nil, status.ErrorProto(answer)
 }
 
-// addAlias gives a new volume or snapshot an alias that depends on its name alone. A driver that makes a
-// second one of one name gets a second alias, and an id that is too long gets an alias that is, so that the checks see both.
-func (n *names) addAlias(t *idTable, id, name string) {
+// assignAlias gives a new volume or snapshot an alias that depends only on its name. The alias keeps the driver's
+// mistakes visible to the checks: a second resource of the same name gets a second alias, and an id that is too long
+// gets an alias that is too long.
+func (n *translator) assignAlias(t *idTable, id, name string) {
 	if t.aliases[id] != "" {
 		return
 	}
 	sum := sha256.Sum256([]byte(n.worldNames[name]))
-	stem := fmt.Sprintf("%s-%x", t.stem, sum[:3])
+	aliasPrefix := fmt.Sprintf("%s-%x", t.aliasPrefix, sum[:3])
 	// An id often has the name in it, and the driver is not to blame for the prefix.
 	if len(n.withWorldNames(id)) > longestID {
-		stem += strings.Repeat("x", longestID+1-len(stem))
+		aliasPrefix += strings.Repeat("x", longestID+1-len(aliasPrefix))
 	}
-	alias := stem
-	for number := 2; t.ids[alias] != "" || slices.Contains(t.foreign, alias); number++ {
-		alias = fmt.Sprintf("%s-%d", stem, number)
+	alias := aliasPrefix
+	for number := 2; t.ids[alias] != "" || slices.Contains(t.preexisting, alias); number++ {
+		alias = fmt.Sprintf("%s-%d", aliasPrefix, number)
 	}
 	t.pair(alias, id)
 }
@@ -144,7 +149,7 @@ func (n *names) addAlias(t *idTable, id, name string) {
 func (t *idTable) pair(alias, id string) { t.ids[alias], t.aliases[id] = id, alias }
 
 // mapIDs changes every id of a volume or snapshot in a message.
-func (n *names) mapIDs(message protoreflect.Message, change func(*idTable, string) string) {
+func (n *translator) mapIDs(message protoreflect.Message, change func(*idTable, string) string) {
 	message.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		switch {
 		case strings.HasSuffix(string(field.Name()), "volume_id"):

@@ -11,8 +11,8 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// standIn is the node plugin of a driver that has none. Its mounts are only a list.
-type standIn struct {
+// fakeNodePlugin is the node plugin of a driver that has none. Its mounts are only a list.
+type fakeNodePlugin struct {
 	csi.UnimplementedIdentityServer
 	csi.UnimplementedNodeServer
 	name, node string
@@ -21,7 +21,7 @@ type standIn struct {
 	mounts     *mountList
 }
 
-// mountList outlives the stand-in's process, as mounts do.
+// mountList outlives the fake plugin's process, as real mounts do.
 type mountList struct {
 	mutex  sync.Mutex
 	mounts []trace.Effect
@@ -42,37 +42,47 @@ func (l *mountList) drop(which func(trace.Effect) bool) (effects []trace.Effect)
 	return effects
 }
 
-func (s standIn) GetPluginInfo(context.Context, *csi.GetPluginInfoRequest) (*csi.GetPluginInfoResponse, error) {
+func (s fakeNodePlugin) GetPluginInfo(context.Context, *csi.GetPluginInfoRequest) (*csi.GetPluginInfoResponse, error) {
 	return &csi.GetPluginInfoResponse{Name: s.name, VendorVersion: "stand-in"}, nil
 }
 
-func (standIn) GetPluginCapabilities(context.Context, *csi.GetPluginCapabilitiesRequest) (*csi.GetPluginCapabilitiesResponse, error) {
+func (fakeNodePlugin) GetPluginCapabilities(
+	context.Context, *csi.GetPluginCapabilitiesRequest,
+) (*csi.GetPluginCapabilitiesResponse, error) {
 	return &csi.GetPluginCapabilitiesResponse{}, nil
 }
 
-func (standIn) Probe(context.Context, *csi.ProbeRequest) (*csi.ProbeResponse, error) {
+func (fakeNodePlugin) Probe(context.Context, *csi.ProbeRequest) (*csi.ProbeResponse, error) {
 	return &csi.ProbeResponse{}, nil
 }
 
-func (s standIn) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
+func (s fakeNodePlugin) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
 	if s.info != nil {
 		return s.info(s.node), nil
 	}
 	return &csi.NodeGetInfoResponse{NodeId: s.node}, nil
 }
 
-// NodeGetCapabilities offers expansion, since the controller may leave the last part of one to the node.
-func (standIn) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
-	expand := &csi.NodeServiceCapability_Rpc{Rpc: &csi.NodeServiceCapability_RPC{Type: csi.NodeServiceCapability_RPC_EXPAND_VOLUME}}
+// NodeGetCapabilities advertises expansion, since the controller plugin may ask for a node expansion.
+func (fakeNodePlugin) NodeGetCapabilities(
+	context.Context, *csi.NodeGetCapabilitiesRequest,
+) (*csi.NodeGetCapabilitiesResponse, error) {
+	expand := &csi.NodeServiceCapability_Rpc{
+		Rpc: &csi.NodeServiceCapability_RPC{Type: csi.NodeServiceCapability_RPC_EXPAND_VOLUME},
+	}
 	return &csi.NodeGetCapabilitiesResponse{Capabilities: []*csi.NodeServiceCapability{{Type: expand}}}, nil
 }
 
-// NodeExpandVolume has no file system to grow, and so claims no size.
-func (standIn) NodeExpandVolume(context.Context, *csi.NodeExpandVolumeRequest) (*csi.NodeExpandVolumeResponse, error) {
+// NodeExpandVolume reports no size, since there is no file system to expand.
+func (fakeNodePlugin) NodeExpandVolume(
+	context.Context, *csi.NodeExpandVolumeRequest,
+) (*csi.NodeExpandVolumeResponse, error) {
 	return &csi.NodeExpandVolumeResponse{}, nil
 }
 
-func (s standIn) NodePublishVolume(_ context.Context, r *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
+func (s fakeNodePlugin) NodePublishVolume(
+	_ context.Context, r *csi.NodePublishVolumeRequest,
+) (*csi.NodePublishVolumeResponse, error) {
 	mount := trace.Effect{Driver: s.name, Op: trace.Published, Volume: r.GetVolumeId(), Node: s.node, Path: r.GetTargetPath()}
 	s.mounts.mutex.Lock()
 	defer s.mounts.mutex.Unlock()
@@ -83,8 +93,12 @@ func (s standIn) NodePublishVolume(_ context.Context, r *csi.NodePublishVolumeRe
 	return &csi.NodePublishVolumeResponse{}, nil
 }
 
-func (s standIn) NodeUnpublishVolume(_ context.Context, r *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
-	for _, effect := range s.mounts.drop(func(mount trace.Effect) bool { return mount.Node == s.node && mount.Path == r.GetTargetPath() }) {
+func (s fakeNodePlugin) NodeUnpublishVolume(
+	_ context.Context, r *csi.NodeUnpublishVolumeRequest,
+) (*csi.NodeUnpublishVolumeResponse, error) {
+	for _, effect := range s.mounts.drop(func(mount trace.Effect) bool {
+		return mount.Node == s.node && mount.Path == r.GetTargetPath()
+	}) {
 		s.host.Report(effect)
 	}
 	return &csi.NodeUnpublishVolumeResponse{}, nil
