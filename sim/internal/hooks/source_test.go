@@ -16,7 +16,7 @@ import (
 
 // TestNoGlobalChangesUntilARunBegins sees only package sim and the globals that it knows. This test reads the source
 // of every package that a user's test can link.
-func TestTheLibraryHasNoInitFunctionAndNoLinknameElsewhere(t *testing.T) {
+func TestNoInitFunctionReachesAnotherPackageAndNoLinknameIsElsewhere(t *testing.T) {
 	module := os.DirFS("../../..")
 	files := 0
 	for _, root := range []string{"assertions", "controllers", "driver", "internal", "scenarios", "sim"} {
@@ -34,8 +34,8 @@ func TestTheLibraryHasNoInitFunctionAndNoLinknameElsewhere(t *testing.T) {
 			}
 			files++
 			for _, declaration := range file.Decls {
-				if function, ok := declaration.(*ast.FuncDecl); ok && function.Recv == nil {
-					assert.NotEqual(t, "init", function.Name.Name, "%s runs code when it is imported", name)
+				if function, ok := declaration.(*ast.FuncDecl); ok && function.Recv == nil && function.Name.Name == "init" {
+					assert.Empty(t, qualifiersIn(function), "the init function of %s", name)
 				}
 			}
 			if path.Dir(name) != "sim/internal/hooks" {
@@ -45,4 +45,17 @@ func TestTheLibraryHasNoInitFunctionAndNoLinknameElsewhere(t *testing.T) {
 		}))
 	}
 	assert.Positive(t, files)
+}
+
+// qualifiersIn lists the X of each X.Name in a function, except for package slices, which has no state. An init function
+// may fill a table of its own package, for which it needs no other.
+func qualifiersIn(function *ast.FuncDecl) (qualifiers []string) {
+	for node := range ast.Preorder(function) {
+		if selector, ok := node.(*ast.SelectorExpr); ok {
+			if qualifier, ok := selector.X.(*ast.Ident); ok && qualifier.Name != "slices" {
+				qualifiers = append(qualifiers, qualifier.Name)
+			}
+		}
+	}
+	return qualifiers
 }
