@@ -70,9 +70,9 @@ func TestLessonsKeepTheirPromises(t *testing.T) {
 	}
 }
 
-func printed(t *testing.T, text string) string {
+func printed(t *testing.T, source string) string {
 	t.Helper()
-	result := play(text)
+	result := play(source)
 	require.NoError(t, result.BadInput)
 	// A learner's change may leave the claim waiting for good.
 	if result.Undecided != nil {

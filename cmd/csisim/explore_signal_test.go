@@ -17,6 +17,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/internal/campaign"
 )
 
 // background is a campaign in a process group of its own, as a shell would start it.
@@ -93,12 +95,12 @@ func TestWorkersDoNotOutliveAKilledCampaign(t *testing.T) {
 func TestAnInterruptedSearchIsUndecided(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	campaign := campaign.Campaign{Subject: toy("clean"), Time: time.Hour, Jobs: 1, Progress: func(p campaign.Progress) {
+	c := campaign.Campaign{Subject: toy("clean"), Time: time.Hour, Jobs: 1, Progress: func(p campaign.Progress) {
 		if p.Runs > 0 {
 			interrupt()
 		}
 	}}
-	report, err := campaign.Run(ctx)
+	report, err := c.Run(ctx)
 	require.NoError(t, err)
 	command := exploreCommand()
 	command.SetOut(io.Discard)
