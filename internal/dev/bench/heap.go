@@ -58,13 +58,13 @@ func watchHeap(ctx context.Context) error {
 	return nil
 }
 
-// printMemory also leaves a profile, in which to look for what has grown.
+// printMemory also writes a heap profile, which shows what has grown.
 func printMemory(ctx context.Context, runs int) error {
 	resident, err := residentMiB(ctx, os.Getpid())
 	if err != nil {
 		return err
 	}
-	// Pools empty over two collections.
+	// It takes two collections to empty a sync.Pool.
 	runtime.GC()
 	runtime.GC()
 	var stats runtime.MemStats

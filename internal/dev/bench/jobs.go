@@ -21,7 +21,7 @@ func compareJobs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Cores may share caches or be threads of one, so this is the most that the machine gives.
+	// Cores may share caches or be hardware threads of one core, so this is the most that the machine can give.
 	var apart [2]float64
 	var failed [2]error
 	var both sync.WaitGroup
@@ -39,7 +39,7 @@ func compareJobs(ctx context.Context) error {
 	return nil
 }
 
-// searchRate gives the runs a second of a whole command, with its start and its replays.
+// searchRate measures the runs per second of a whole command, including its start-up and its replays.
 func searchRate(ctx context.Context, jobs int) (float64, error) {
 	command := exec.CommandContext(ctx, *program, "explore", scenario, "--seed=1", "--json",
 		"--jobs", strconv.Itoa(jobs), "--runs", strconv.Itoa(*runs*jobs))

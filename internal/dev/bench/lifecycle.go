@@ -14,7 +14,7 @@ import (
 	"github.com/csisim/csisim/internal/onecore"
 )
 
-// figures are those of one side.
+// figures are the measurements of one side, real or simulated.
 type figures struct {
 	start, lifecycle time.Duration
 	mebibytes        float64
@@ -33,7 +33,8 @@ func compareLifecycles(ctx context.Context) error {
 		if real, err = measureReal(ctx); err != nil {
 			return err
 		}
-		fmt.Printf(row, "real control plane, warm", real.start.Round(100*time.Millisecond), real.mebibytes, real.lifecycle.Round(time.Millisecond), "")
+		fmt.Printf(row, "real control plane, warm", real.start.Round(100*time.Millisecond), real.mebibytes,
+			real.lifecycle.Round(time.Millisecond), "")
 	}
 	show := func(name string, f figures) {
 		ratio := ""

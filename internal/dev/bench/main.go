@@ -88,7 +88,8 @@ func run(ctx context.Context) error {
 }
 
 func runBenchmarks(ctx context.Context) error {
-	command := exec.CommandContext(ctx, "go", "test", "-run", "^$", "-bench", *benchmarks, "-benchmem", "-cpu", "1", "-timeout", "0", "./scenarios")
+	command := exec.CommandContext(ctx, "go", "test", "-run", "^$", "-bench", *benchmarks, "-benchmem", "-cpu", "1",
+		"-timeout", "0", "./scenarios")
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
 	return command.Run()
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/dev/fidelity/plane"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/script"
 )
 
@@ -29,7 +30,7 @@ func measureReal(ctx context.Context) (f figures, err error) {
 	}
 	fmt.Printf("The real one is %s on every core, with stand-in kubelets that mount nothing.\n", programs.Versions)
 	fmt.Println("Building its sidecars takes minutes the first time.")
-	sidecars, err := plane.BuildSidecars(ctx)
+	sidecars, err := plane.BuildSidecars(ctx, names.Provisioner, names.Attacher)
 	if err != nil {
 		return f, err
 	}
@@ -39,7 +40,7 @@ func measureReal(ctx context.Context) (f figures, err error) {
 		return f, err
 	}
 	defer func() {
-		// A program's death says more than the failed request that follows from it.
+		// If a program died, report that, and not the failed request that followed.
 		if cause := context.Cause(real.Context()); cause != nil {
 			err = cause
 		}
@@ -70,10 +71,10 @@ func startCluster(group *plane.Group, sidecars plane.Sidecars) error {
 		group.StartControllers(plane.Controllers{Resync: 15 * time.Second})); err != nil {
 		return err
 	}
-	for _, name := range []string{"provisioner", "attacher"} {
+	for _, role := range []names.Role{names.Provisioner, names.Attacher} {
 		// At their default rate, the sidecars would queue for the API.
 		unthrottled := []string{"--kube-api-qps=500", "--kube-api-burst=500"}
-		if _, err := group.Deploy(sidecars, plane.Deployment{Name: name, Socket: socket, Flags: unthrottled}); err != nil {
+		if _, err := group.Deploy(sidecars, plane.Deployment{Role: role, Socket: socket, Flags: unthrottled}); err != nil {
 			return err
 		}
 	}
@@ -103,11 +104,13 @@ func newRealLifecycle(ctx context.Context, client kubernetes.Interface) (*realLi
 	core := factory.Core().V1()
 	l := &realLifecycle{
 		client: client, pods: core.Pods().Informer().GetStore(), claims: core.PersistentVolumeClaims().Informer().GetStore(),
-		volumes: core.PersistentVolumes().Informer().GetStore(), attachments: factory.Storage().V1().VolumeAttachments().Informer().GetStore(),
+		volumes:     core.PersistentVolumes().Informer().GetStore(),
+		attachments: factory.Storage().V1().VolumeAttachments().Informer().GetStore(),
 	}
 	factory.Start(ctx.Done())
 	factory.WaitForCacheSync(ctx.Done())
-	return l, errors.Join(yaml.Unmarshal(files["class.yaml"], &l.class), yaml.Unmarshal(files["claim.yaml"], &l.claim), yaml.Unmarshal(files["pod.yaml"], &l.pod))
+	return l, errors.Join(yaml.Unmarshal(files["class.yaml"], &l.class), yaml.Unmarshal(files["claim.yaml"], &l.claim),
+		yaml.Unmarshal(files["pod.yaml"], &l.pod))
 }
 
 func (l *realLifecycle) run(ctx context.Context) error {
@@ -125,7 +128,8 @@ func (l *realLifecycle) run(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if err := errors.Join(pods.Delete(ctx, l.pod.Name, metav1.DeleteOptions{}), claims.Delete(ctx, l.claim.Name, metav1.DeleteOptions{})); err != nil {
+	if err := errors.Join(pods.Delete(ctx, l.pod.Name, metav1.DeleteOptions{}),
+		claims.Delete(ctx, l.claim.Name, metav1.DeleteOptions{})); err != nil {
 		return err
 	}
 	if err := await(ctx, "everything to go", func() bool {
@@ -137,7 +141,8 @@ func (l *realLifecycle) run(ctx context.Context) error {
 }
 
 func await(ctx context.Context, what string, done func() bool) error {
-	err := wait.PollUntilContextTimeout(ctx, time.Millisecond, 2*time.Minute, true, func(context.Context) (bool, error) { return done(), nil })
+	err := wait.PollUntilContextTimeout(ctx, time.Millisecond, 2*time.Minute, true,
+		func(context.Context) (bool, error) { return done(), nil })
 	if err != nil {
 		return fmt.Errorf("waiting for %s (logs are in %s): %w", what, *out, err)
 	}

@@ -29,9 +29,9 @@ type owner struct {
 
 var ours = []owner{
 	{"API server", []string{module + "sim/apiserver", module + "internal/builtin"}},
-	{"engine", []string{module + "sim"}},
+	{"engine", []string{module + "sim", module + "internal/tracedata"}},
 	{"checks", []string{module + "assertions", module + "internal/audit"}},
-	{"models, wiring and mock driver", []string{module + "controllers", module + "driver"}},
+	{"models, wiring and mock driver", []string{module + "controllers", module + "driver", module + "internal/hosting"}},
 	{"script and search", []string{module, "main."}},
 }
 
@@ -54,7 +54,8 @@ func ownerOf(function string) string {
 	})].name
 }
 
-// charge gives the owners of a stack, innermost function first, by the table's two rules.
+// charge returns the owner of a stack under each of the table's two rules. The innermost function comes first in the
+// stack.
 func charge(stack []string) (code, caller string) {
 	code = goRuntime
 	for _, function := range stack {

@@ -15,7 +15,8 @@ func TestCharge(t *testing.T) {
 		{[]string{"runtime.gcDrain", "runtime.gcBgMarkWorker"}, goRuntime, goRuntime},
 		{[]string{"runtime.mallocgc", "encoding/json.Marshal", module + "sim.(*World).take", sidecar}, "engine", "engine"},
 		{[]string{"slices.Clone[go.shape.[]k8s.io/api/core/v1.Pod]", sidecar, module + "sim.(*Process).Go"}, "sidecars", "sidecars"},
-		{[]string{"k8s.io/api/core/v1.(*Pod).DeepCopy", module + "sim/apiserver.(*Server).Do", module + "sim.Run"}, libraries, "API server"},
+		{[]string{"k8s.io/api/core/v1.(*Pod).DeepCopy", module + "sim/apiserver.(*Server).Do", module + "sim.Run"},
+			libraries, "API server"},
 		{[]string{"k8s.io/client-go/tools/record.loop"}, libraries, libraries},
 	} {
 		code, caller := charge(c.stack)

@@ -1,6 +1,7 @@
-// Command fidelity runs the same things on the simulator and on a real control plane, and prints
-// the differences. It exits with 1 on one that is not listed with its reason, and with 2 if it
-// could not compare. Run it from the module's root, as "make fidelity" does.
+// Command fidelity runs the same things on the simulator and on a real control plane, and prints the differences. It
+// exits with 1 if there is a difference that is not listed as known, and with 2 if it could not compare. With --record,
+// it rewrites the recordings that the tests compare with instead. Run it from the module's root, as "make fidelity"
+// does.
 package main
 
 import (
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -18,10 +20,12 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 
+	"github.com/csisim/csisim/internal/dev/fidelity/apicases"
 	"github.com/csisim/csisim/internal/dev/fidelity/compare"
 	"github.com/csisim/csisim/internal/dev/fidelity/findings"
 	"github.com/csisim/csisim/internal/dev/fidelity/logs"
 	"github.com/csisim/csisim/internal/dev/fidelity/plane"
+	"github.com/csisim/csisim/internal/dev/fidelity/record"
 	"github.com/csisim/csisim/internal/dev/fidelity/replay"
 	"github.com/csisim/csisim/internal/dev/fidelity/requests"
 	"github.com/csisim/csisim/internal/version"
@@ -37,14 +41,18 @@ var (
 	actionSequences  = pflag.Uint("action-sequences", 40, "how many sequences of user actions, run side by side")
 	actionCount      = pflag.Uint("actions", 12, "how many actions in each")
 	scripts          = pflag.StringSlice("scenarios", nil, "bundled scenarios or script files (default all bundled)")
-	staged           = pflag.StringSlice("findings", nil, "the findings to stage (default all)")
+	findingNames     = pflag.StringSlice("findings", nil, "the findings to reproduce (default all)")
 	out              = pflag.String("out", "bin/fidelity", "the `folder` for logs and recorded differences")
+	recordOnly       = pflag.String("record", "",
+		"instead of comparing, record again the API cases and flows whose path matches `regexp`")
 )
 
 func main() {
+	pflag.Lookup("record").NoOptDefVal = "." // A bare --record selects everything.
 	pflag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	// A closed pipe must not leave the servers running. Nor can it mean stop: a killed program's socket gives it too.
+	// By default SIGPIPE would end this program and leave the servers running. It cannot serve as a signal to stop
+	// either, because writing to the socket of a killed program raises it too.
 	signal.Ignore(syscall.SIGPIPE)
 	tallies, err := run(ctx)
 	stop()
@@ -64,12 +72,19 @@ func run(ctx context.Context) (tallies []*compare.Tally, err error) {
 	if pflag.NArg() > 0 {
 		return nil, fmt.Errorf("unexpected argument %q; see --help", pflag.Arg(0))
 	}
+	if pflag.CommandLine.Changed("record") {
+		only, err := regexp.Compile(*recordOnly)
+		if err != nil {
+			return nil, fmt.Errorf("--record: %w", err)
+		}
+		return nil, record.Run(ctx, record.Config{Only: only, Logs: *out, Out: os.Stdout})
+	}
 	for _, part := range *parts {
 		if !slices.Contains(allParts, part) {
 			return nil, fmt.Errorf("--parts: no part %q; there are %s", part, strings.Join(allParts, ", "))
 		}
 	}
-	for _, name := range *staged {
+	for _, name := range *findingNames {
 		if !slices.Contains(findings.Names(), name) {
 			return nil, fmt.Errorf("--findings: no finding %q; there are %s", name, strings.Join(findings.Names(), ", "))
 		}
@@ -115,7 +130,7 @@ func compareOnPlane(ctx context.Context) (tallies []*compare.Tally, err error) {
 		return nil, err
 	}
 	defer func() {
-		// A program's death or a signal says more than the failed request that follows from it.
+		// If a program died or a signal came, report that, and not the failed request that followed.
 		if cause := context.Cause(real.Context()); cause != nil {
 			err = cause
 		}
@@ -134,7 +149,7 @@ func compareParts(real *plane.Plane, sidecars func() (plane.Sidecars, error)) (t
 		if err != nil {
 			return nil, err
 		}
-		tally, err := requests.Run(real.Context(), requests.Server{Client: client, URL: real.Config.Host}, requests.Config{
+		tally, err := requests.Run(real.Context(), apicases.Server{Client: client, URL: real.Config.Host}, requests.Config{
 			Seed: *seed, Sequences: int(*requestSequences), Length: int(*requestCount), Out: os.Stdout, Folder: *out,
 		})
 		if err != nil {
@@ -157,7 +172,7 @@ func compareParts(real *plane.Plane, sidecars func() (plane.Sidecars, error)) (t
 		tallies = append(tallies, tally)
 	}
 	if slices.Contains(*parts, "scenarios") {
-		fmt.Println("\nScenarios. Kubelets are stand-ins: their Events and Node service calls are not compared.")
+		fmt.Println("\nScenarios. The kubelets are fakes, so their Events and Node service calls are not compared.")
 		tally, err := replay.Scripts(config, *scripts)
 		if err != nil {
 			return tallies, err
@@ -165,8 +180,8 @@ func compareParts(real *plane.Plane, sidecars func() (plane.Sidecars, error)) (t
 		tallies = append(tallies, tally)
 	}
 	if slices.Contains(*parts, "findings") {
-		fmt.Println("\nKnown findings, staged on the real control plane")
-		tally, err := findings.Run(real, config.Sidecars, *staged, os.Stdout)
+		fmt.Println("\nKnown findings, reproduced on the real control plane")
+		tally, err := findings.Run(real, config.Sidecars, *findingNames, os.Stdout)
 		if err != nil {
 			return tallies, err
 		}

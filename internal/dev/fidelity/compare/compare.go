@@ -9,7 +9,7 @@ import (
 	"slices"
 )
 
-// Facts is what one side says, as a value for each dotted path.
+// Facts is a flattened description of one side, real or simulated, with a value for each dotted path.
 type Facts map[string]string
 
 // Add records every leaf of a decoded JSON document under path.

@@ -20,7 +20,7 @@ func (k Known) covers(place string, d Difference) bool {
 	return matches(k.Place, place) && matches(k.Path, d.Path) && matches(k.Real, d.Real) && matches(k.Simulated, d.Simulated)
 }
 
-// Tally counts the comparisons of one sort.
+// Tally counts the results of one sort of comparison.
 type Tally struct {
 	// Subject says what is counted, in the plural.
 	Subject string

@@ -9,53 +9,54 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 )
 
-func doublePublish(s *stage) string {
-	s.startAll(patience)
-	return s.repeated("ControllerPublishVolume", func() {
-		s.addPod("node-1")
-		s.await("the volume is attached", func() bool {
-			return slices.ContainsFunc(s.attachments(), func(a storagev1.VolumeAttachment) bool { return a.Status.Attached })
+func doublePublish(tc *testCluster) string {
+	tc.startAll(longTimeout)
+	return tc.repeated("ControllerPublishVolume", func() {
+		tc.addPod("node-1")
+		tc.await("the volume is attached", func() bool {
+			return slices.ContainsFunc(tc.attachments(), func(a storagev1.VolumeAttachment) bool { return a.Status.Attached })
 		})
-		s.deletePod()
-		s.await("the volume is detached", func() bool { return len(s.attachments()) == 0 })
+		tc.deletePod()
+		tc.await("the volume is detached", func() bool { return len(tc.attachments()) == 0 })
 	})
 }
 
-func restartAfterVolumeIsGone(s *stage) string {
-	first := s.startControllers()
-	s.ready()
-	s.addStaticVolume()
-	s.addClaim()
-	s.addPod("node-1")
-	s.await("there is a VolumeAttachment", func() bool { return len(s.attachments()) == 1 })
-	s.deletePod()
-	s.deleteClaim()
-	s.delete(s.volumeClient().Delete, staticName)
-	s.awaitNoVolume()
+func restartAfterVolumeIsGone(tc *testCluster) string {
+	first := tc.startControllers()
+	tc.ready()
+	tc.addStaticVolume()
+	tc.addClaim()
+	tc.addPod("node-1")
+	tc.await("there is a VolumeAttachment", func() bool { return len(tc.attachments()) == 1 })
+	tc.deletePod()
+	tc.deleteClaim()
+	tc.delete(tc.volumeClient().Delete, staticName)
+	tc.awaitNoVolume()
 	first.Stop()
-	s.startAll(patience)
-	s.awaitSilence()
-	s.lasts("the VolumeAttachment stays", func() bool {
-		attachments := s.attachments()
+	tc.startAll(longTimeout)
+	tc.awaitRetries()
+	tc.expectLasting("the VolumeAttachment stays", func() bool {
+		attachments := tc.attachments()
 		return len(attachments) == 1 && attachments[0].DeletionTimestamp == nil
 	})
 	return "a VolumeAttachment stays, with no pod, claim or PersistentVolume"
 }
 
-func uncertainMultiAttach(s *stage) string {
+func uncertainMultiAttach(tc *testCluster) string {
 	unavailable := status.Error(codes.Unavailable, "the backend does not answer")
-	s.gate.set("ControllerPublishVolume", func(_ context.Context, _ int, serve func()) error {
+	tc.faults.set("ControllerPublishVolume", func(_ context.Context, _ int, serve func()) error {
 		serve()
 		return unavailable
 	})
-	s.gate.set("ControllerUnpublishVolume", func(context.Context, int, func()) error { return unavailable })
-	s.startAll(patience)
-	s.addClaim()
-	s.awaitBound()
-	s.addPod("node-1")
-	s.await("the backend has attached the volume", func() bool { return len(s.mock.Attachments()) == 1 })
-	s.deletePod()
-	s.addPod("node-2")
-	s.lasts("a second node is asked for", func() bool { return len(s.attachments()) == 2 && len(s.mock.Attachments()) == 1 })
+	tc.faults.set("ControllerUnpublishVolume", func(context.Context, int, func()) error { return unavailable })
+	tc.startAll(longTimeout)
+	tc.addClaim()
+	tc.awaitBound()
+	tc.addPod("node-1")
+	tc.await("the backend has attached the volume", func() bool { return len(tc.mock.Attachments()) == 1 })
+	tc.deletePod()
+	tc.addPod("node-2")
+	tc.expectLasting("a second node is asked for",
+		func() bool { return len(tc.attachments()) == 2 && len(tc.mock.Attachments()) == 1 })
 	return "a ReadWriteOnce volume that is attached to node-1 has a VolumeAttachment for node-2 too"
 }

@@ -1,5 +1,5 @@
-// Package findings stages known findings on a real control plane, with nothing but a user's
-// actions, a driver or a link to the API server that is slow or fails, and programs that stop.
+// Package findings reproduces the known upstream findings on a real control plane. It uses only what can happen to a
+// real cluster: a user's actions, a driver or a network that is slow or fails, and programs that stop.
 package findings
 
 import (
@@ -13,11 +13,11 @@ import (
 	"github.com/csisim/csisim/internal/dev/fidelity/plane"
 )
 
-// finding is named as in docs/upstream-findings.md. Its play says what it saw, or leaves errAbsent
-// on the stage if the cluster did better than the simulator.
+// finding is named as in docs/upstream-findings.md. Its function returns a description of what it saw. If the real
+// cluster did not show the flaw, it leaves errAbsent as the cluster's error.
 type finding struct {
-	name string
-	play func(*stage) string
+	name      string
+	reproduce func(*testCluster) string
 }
 
 var plain = []finding{
@@ -34,7 +34,7 @@ var plain = []finding{
 	{"leader-frozen", leaderFrozen},
 }
 
-// controlled findings are staged a second time as a control, which must end well.
+// controlled findings are run a second time without their trigger, as a control that must end well.
 var controlled = []finding{
 	{"leak-clone-source-deleted", leakCloneSourceDeleted},
 	{"leak-source-replaced", leakSourceReplaced},
@@ -52,24 +52,25 @@ var controlled = []finding{
 
 var errAbsent = errors.New("it did not happen")
 
-// Names lists the findings that Run can stage.
-func Names() (names []string) {
+// Names lists the findings that Run can reproduce.
+func Names() (all []string) {
 	for _, f := range slices.Concat(plain, controlled) {
-		names = append(names, f.name)
+		all = append(all, f.name)
 	}
-	return names
+	return all
 }
 
-// Run stages each named finding, or else all, on a fresh cluster. One that does not show counts as a difference.
-func Run(real *plane.Plane, sidecars plane.Sidecars, names []string, out io.Writer) (*compare.Tally, error) {
+// Run reproduces the named findings, or all if there are no names, each on a fresh cluster. A finding that does not
+// show counts as a difference.
+func Run(real *plane.Plane, sidecars plane.Sidecars, only []string, out io.Writer) (*compare.Tally, error) {
 	tally := &compare.Tally{Subject: "Known findings"}
 	for i, f := range slices.Concat(plain, controlled) {
-		if len(names) > 0 && !slices.Contains(names, f.name) {
+		if len(only) > 0 && !slices.Contains(only, f.name) {
 			continue
 		}
-		seen, err := f.stage(real, sidecars, false)
+		seen, err := f.run(real, sidecars, false)
 		if err == nil && i >= len(plain) {
-			if _, err := f.stage(real, sidecars, true); err != nil {
+			if _, err := f.run(real, sidecars, true); err != nil {
 				return nil, fmt.Errorf("the control of %s: %w", f.name, err)
 			}
 			seen += "; the control ends well"
@@ -90,7 +91,7 @@ func Run(real *plane.Plane, sidecars plane.Sidecars, names []string, out io.Writ
 	return tally, nil
 }
 
-func (f finding) stage(real *plane.Plane, sidecars plane.Sidecars, control bool) (seen string, err error) {
+func (f finding) run(real *plane.Plane, sidecars plane.Sidecars, control bool) (seen string, err error) {
 	if err := real.Wipe(); err != nil {
 		return "", err
 	}
@@ -98,9 +99,9 @@ func (f finding) stage(real *plane.Plane, sidecars plane.Sidecars, control bool)
 	if control {
 		logs = filepath.Join("controls", f.name)
 	}
-	s := newStage(real, sidecars, logs)
-	defer s.stop()
-	s.control = control
-	seen = f.play(s)
-	return seen, s.err
+	tc := newTestCluster(real, sidecars, logs)
+	defer tc.stop()
+	tc.control = control
+	seen = f.reproduce(tc)
+	return seen, tc.err
 }

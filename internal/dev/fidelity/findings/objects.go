@@ -14,7 +14,7 @@ import (
 	"github.com/csisim/csisim/driver"
 )
 
-// Most plays have one object of each kind at a time.
+// Most findings need only one object of each kind at a time.
 const (
 	className  = "standard"
 	claimName  = "data"
@@ -28,75 +28,77 @@ var (
 	size    = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
 )
 
-func (s *stage) claimClient() corev1client.PersistentVolumeClaimInterface {
-	return s.Client.CoreV1().PersistentVolumeClaims(metav1.NamespaceDefault)
+func (tc *testCluster) claimClient() corev1client.PersistentVolumeClaimInterface {
+	return tc.Client.CoreV1().PersistentVolumeClaims(metav1.NamespaceDefault)
 }
 
-func (s *stage) podClient() corev1client.PodInterface {
-	return s.Client.CoreV1().Pods(metav1.NamespaceDefault)
+func (tc *testCluster) podClient() corev1client.PodInterface {
+	return tc.Client.CoreV1().Pods(metav1.NamespaceDefault)
 }
 
-func (s *stage) volumeClient() corev1client.PersistentVolumeInterface {
-	return s.Client.CoreV1().PersistentVolumes()
+func (tc *testCluster) volumeClient() corev1client.PersistentVolumeInterface {
+	return tc.Client.CoreV1().PersistentVolumes()
 }
 
-func create[T any](s *stage, send func(context.Context, *T, metav1.CreateOptions) (*T, error), object *T) {
-	s.do(func() error {
-		_, err := send(s.ctx, object, metav1.CreateOptions{})
+func create[T any](tc *testCluster, send func(context.Context, *T, metav1.CreateOptions) (*T, error), object *T) {
+	tc.do(func() error {
+		_, err := send(tc.ctx, object, metav1.CreateOptions{})
 		return err
 	})
 }
 
-func patch[T any](s *stage, send func(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (*T, error), name, text string) {
-	s.do(func() error {
-		_, err := send(s.ctx, name, types.StrategicMergePatchType, []byte(text), metav1.PatchOptions{})
+func patch[T any](tc *testCluster, send func(context.Context, string, types.PatchType, []byte, metav1.PatchOptions,
+	...string) (*T, error), name, text string) {
+	tc.do(func() error {
+		_, err := send(tc.ctx, name, types.StrategicMergePatchType, []byte(text), metav1.PatchOptions{})
 		return err
 	})
 }
 
-func list[T any](s *stage, send func(context.Context, metav1.ListOptions) (*T, error)) *T {
-	found, err := send(s.ctx, metav1.ListOptions{})
-	s.do(func() error { return err })
+func list[T any](tc *testCluster, send func(context.Context, metav1.ListOptions) (*T, error)) *T {
+	found, err := send(tc.ctx, metav1.ListOptions{})
+	tc.do(func() error { return err })
 	if err != nil {
 		return new(T)
 	}
 	return found
 }
 
-func (s *stage) delete(send func(context.Context, string, metav1.DeleteOptions) error, name string) {
-	s.do(func() error { return send(s.ctx, name, metav1.DeleteOptions{}) })
+func (tc *testCluster) delete(send func(context.Context, string, metav1.DeleteOptions) error, name string) {
+	tc.do(func() error { return send(tc.ctx, name, metav1.DeleteOptions{}) })
 }
 
-func (s *stage) addClass() {
-	create(s, s.Client.StorageV1().StorageClasses().Create, &storagev1.StorageClass{
-		ObjectMeta: metav1.ObjectMeta{Name: className}, Provisioner: s.mock.Name(), AllowVolumeExpansion: new(true),
+func (tc *testCluster) addClass() {
+	create(tc, tc.Client.StorageV1().StorageClasses().Create, &storagev1.StorageClass{
+		ObjectMeta: metav1.ObjectMeta{Name: className}, Provisioner: tc.mock.Name(), AllowVolumeExpansion: new(true),
 	})
 }
 
-func (s *stage) addClaim() { s.addClaimFrom(claimName, nil) }
+func (tc *testCluster) addClaim() { tc.addClaimFrom(claimName, nil) }
 
-func (s *stage) addClaimFrom(name string, source *corev1.TypedLocalObjectReference) {
-	create(s, s.claimClient().Create, &corev1.PersistentVolumeClaim{
+func (tc *testCluster) addClaimFrom(name string, source *corev1.TypedLocalObjectReference) {
+	create(tc, tc.claimClient().Create, &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: corev1.PersistentVolumeClaimSpec{
-			StorageClassName: new(className), AccessModes: oneNode, Resources: corev1.VolumeResourceRequirements{Requests: size}, DataSource: source,
+			StorageClassName: new(className), AccessModes: oneNode,
+			Resources: corev1.VolumeResourceRequirements{Requests: size}, DataSource: source,
 		},
 	})
 }
 
-func (s *stage) addStaticVolume() {
-	s.do(func() error { return s.mock.AddVolume(driver.Volume{ID: staticName}) })
-	create(s, s.volumeClient().Create, &corev1.PersistentVolume{
+func (tc *testCluster) addStaticVolume() {
+	tc.do(func() error { return tc.mock.AddVolume(driver.Volume{ID: staticName}) })
+	create(tc, tc.volumeClient().Create, &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: staticName},
 		Spec: corev1.PersistentVolumeSpec{
 			StorageClassName: className, AccessModes: oneNode, Capacity: size,
-			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: s.mock.Name(), VolumeHandle: staticName}},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: tc.mock.Name(), VolumeHandle: staticName}},
 		},
 	})
 }
 
-func (s *stage) addPod(node string) {
-	create(s, s.podClient().Create, &corev1.Pod{
+func (tc *testCluster) addPod(node string) {
+	create(tc, tc.podClient().Create, &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: podName},
 		Spec: corev1.PodSpec{
 			NodeSelector: map[string]string{corev1.LabelHostname: node},
@@ -108,34 +110,39 @@ func (s *stage) addPod(node string) {
 	})
 }
 
-func (s *stage) claims() []corev1.PersistentVolumeClaim { return list(s, s.claimClient().List).Items }
-
-func (s *stage) volumes() []corev1.PersistentVolume { return list(s, s.volumeClient().List).Items }
-
-func (s *stage) attachments() []storagev1.VolumeAttachment {
-	return list(s, s.Client.StorageV1().VolumeAttachments().List).Items
+func (tc *testCluster) claims() []corev1.PersistentVolumeClaim {
+	return list(tc, tc.claimClient().List).Items
 }
 
-func (s *stage) awaitBound() {
-	s.await("every claim is bound", func() bool {
-		return !slices.ContainsFunc(s.claims(), func(c corev1.PersistentVolumeClaim) bool { return c.Status.Phase != corev1.ClaimBound })
+func (tc *testCluster) volumes() []corev1.PersistentVolume {
+	return list(tc, tc.volumeClient().List).Items
+}
+
+func (tc *testCluster) attachments() []storagev1.VolumeAttachment {
+	return list(tc, tc.Client.StorageV1().VolumeAttachments().List).Items
+}
+
+func (tc *testCluster) awaitBound() {
+	tc.await("every claim is bound", func() bool {
+		return !slices.ContainsFunc(tc.claims(),
+			func(c corev1.PersistentVolumeClaim) bool { return c.Status.Phase != corev1.ClaimBound })
 	})
 }
 
-func (s *stage) deleteClaim() { s.deleteClaimNamed(claimName) }
+func (tc *testCluster) deleteClaim() { tc.deleteClaimNamed(claimName) }
 
-func (s *stage) deleteClaimNamed(name string) {
-	s.delete(s.claimClient().Delete, name)
-	s.await("the claim is gone", func() bool {
-		return !slices.ContainsFunc(s.claims(), func(c corev1.PersistentVolumeClaim) bool { return c.Name == name })
+func (tc *testCluster) deleteClaimNamed(name string) {
+	tc.delete(tc.claimClient().Delete, name)
+	tc.await("the claim is gone", func() bool {
+		return !slices.ContainsFunc(tc.claims(), func(c corev1.PersistentVolumeClaim) bool { return c.Name == name })
 	})
 }
 
-func (s *stage) deletePod() {
-	s.delete(s.podClient().Delete, podName)
-	s.await("the pod is gone", func() bool { return len(list(s, s.podClient().List).Items) == 0 })
+func (tc *testCluster) deletePod() {
+	tc.delete(tc.podClient().Delete, podName)
+	tc.await("the pod is gone", func() bool { return len(list(tc, tc.podClient().List).Items) == 0 })
 }
 
-func (s *stage) awaitNoVolume() {
-	s.await("the PersistentVolume is gone", func() bool { return len(s.volumes()) == 0 })
+func (tc *testCluster) awaitNoVolume() {
+	tc.await("the PersistentVolume is gone", func() bool { return len(tc.volumes()) == 0 })
 }

@@ -11,98 +11,101 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/csisim/csisim/driver"
-	"github.com/csisim/csisim/internal/dev/fidelity/plane"
+	"github.com/csisim/csisim/internal/names"
 )
 
-func ghostContent(s *stage) string {
-	controller := s.link(plane.SnapshotController)
-	s.startWithSource(patience)
-	s.addSnapshot(snapshotName)
-	s.await("the snapshot is ready", s.snapshotIsReady)
-	s.awaitCaches()
-	for _, content := range s.contents() {
-		s.delete(s.snapshotClient.VolumeSnapshotContents().Delete, content.Name)
+func ghostContent(tc *testCluster) string {
+	controller := tc.link(names.SnapshotController)
+	tc.startWithSource(longTimeout)
+	tc.addSnapshot(snapshotName)
+	tc.await("the snapshot is ready", tc.snapshotIsReady)
+	tc.awaitCaches()
+	for _, content := range tc.contents() {
+		tc.delete(tc.snapshotClient.VolumeSnapshotContents().Delete, content.Name)
 	}
-	s.awaitCaches()
+	tc.awaitCaches()
 	marked := controller.HoldAnswer(http.MethodPatch, contents)
-	if s.control {
+	if tc.control {
 		marked.Release()
 	}
-	s.deleteSnapshot(snapshotName)
-	s.await("the content is gone", func() bool { return len(s.contents()) == 0 })
-	s.awaitCaches()
+	tc.deleteSnapshot(snapshotName)
+	tc.await("the content is gone", func() bool { return len(tc.contents()) == 0 })
+	tc.awaitCaches()
 	marked.Release()
-	s.ends("the VolumeSnapshot stays", func() bool { return len(s.snapshots()) == 1 }, s.noSnapshotIsLeft)
-	for _, replica := range s.deployed[plane.SnapshotController] {
-		s.do(replica.Crash)
-		s.do(replica.Start)
+	tc.expectOutcome("the VolumeSnapshot stays", func() bool { return len(tc.snapshots()) == 1 }, tc.noSnapshotIsLeft)
+	for _, replica := range tc.deployed[names.SnapshotController] {
+		tc.do(replica.Crash)
+		tc.do(replica.Start)
 	}
-	s.expect("a restart ends it", s.within(patience, s.noSnapshotIsLeft))
+	tc.expect("a restart ends it", tc.within(longTimeout, tc.noSnapshotIsLeft))
 	return "a VolumeSnapshot with no content stays Terminating until the controller restarts"
 }
 
-func unversionedContent(s *stage) string {
-	controller := s.link(plane.SnapshotController)
-	s.startWithSource(patience)
+func unversionedContent(tc *testCluster) string {
+	controller := tc.link(names.SnapshotController)
+	tc.startWithSource(longTimeout)
 	watch := controller.HoldWatch(contents)
-	if !s.control {
+	if !tc.control {
 		controller.HoldAnswer(http.MethodPost, contents).Lose()
 	}
-	s.addSnapshot(snapshotName)
-	s.await("the VolumeSnapshot names its content", func() bool {
-		return slices.ContainsFunc(s.snapshots(), func(v snapshotv1.VolumeSnapshot) bool { return utils.IsBoundVolumeSnapshotContentNameSet(&v) })
+	tc.addSnapshot(snapshotName)
+	tc.await("the VolumeSnapshot names its content", func() bool {
+		return slices.ContainsFunc(tc.snapshots(),
+			func(v snapshotv1.VolumeSnapshot) bool { return utils.IsBoundVolumeSnapshotContentNameSet(&v) })
 	})
 	watch.Release()
-	s.ends("only the content is ready", func() bool { return s.contentIsReady() && !s.snapshotIsReady() }, s.snapshotIsReady)
-	s.awaitCaches()
-	s.deleteSnapshot(snapshotName)
-	return "a VolumeSnapshot stays unready, and once it is deleted " + s.endsInLeakedSnapshot()
+	tc.expectOutcome("only the content is ready", func() bool { return tc.contentIsReady() && !tc.snapshotIsReady() },
+		tc.snapshotIsReady)
+	tc.awaitCaches()
+	tc.deleteSnapshot(snapshotName)
+	return "a VolumeSnapshot stays unready, and once it is deleted " + tc.expectLeakedSnapshot()
 }
 
-func (s *stage) endsInStuckSource() string {
-	s.delete(s.claimClient().Delete, claimName)
-	s.ends("the claim stays", func() bool {
-		claims := s.claims()
+func (tc *testCluster) expectStuckSource() string {
+	tc.delete(tc.claimClient().Delete, claimName)
+	tc.expectOutcome("the claim stays", func() bool {
+		claims := tc.claims()
 		return len(claims) == 1 && slices.Equal(claims[0].Finalizers, []string{utils.PVCFinalizer})
-	}, func() bool { return len(s.claims()) == 0 })
+	}, func() bool { return len(tc.claims()) == 0 })
 	return "a claim with no snapshot stays Terminating, for " + utils.PVCFinalizer
 }
 
-func staleSource(s *stage) string {
-	controller := s.link(plane.SnapshotController)
-	s.startWithSource(patience)
+func staleSource(tc *testCluster) string {
+	controller := tc.link(names.SnapshotController)
+	tc.startWithSource(longTimeout)
 	watch := controller.HoldWatch("persistentvolumeclaims")
-	s.addSnapshot(snapshotName)
-	s.await("the snapshot is ready", s.snapshotIsReady)
-	if s.control {
+	tc.addSnapshot(snapshotName)
+	tc.await("the snapshot is ready", tc.snapshotIsReady)
+	if tc.control {
 		watch.Release()
 	}
-	s.awaitCaches()
-	s.deleteSnapshot(snapshotName)
-	s.await("the snapshot is gone", s.noSnapshotIsLeft)
-	s.awaitCaches()
+	tc.awaitCaches()
+	tc.deleteSnapshot(snapshotName)
+	tc.await("the snapshot is gone", tc.noSnapshotIsLeft)
+	tc.awaitCaches()
 	watch.Release()
-	return s.endsInStuckSource()
+	return tc.expectStuckSource()
 }
 
-func siblingsDeleted(s *stage) string {
-	s.mock = driver.NewMock(driver.MockConfig{SnapshotDelay: time.Hour})
-	s.startWithSource(patience)
-	for attempt := 1; attempt <= attempts && s.err == nil; attempt++ {
-		s.addSnapshot(snapshotName)
-		s.addSnapshot("second")
-		s.await("both are cut", func() bool { return len(s.mock.Snapshots()) == 2 })
-		s.awaitCaches()
-		s.deleteSnapshot(snapshotName)
-		if s.control {
-			s.await("the first is gone", func() bool { return len(s.snapshots()) == 1 })
+func siblingsDeleted(tc *testCluster) string {
+	tc.mock = driver.NewMock(driver.MockConfig{SnapshotDelay: time.Hour})
+	tc.startWithSource(longTimeout)
+	for attempt := 1; attempt <= attempts && tc.err == nil; attempt++ {
+		tc.addSnapshot(snapshotName)
+		tc.addSnapshot("second")
+		tc.await("both are cut", func() bool { return len(tc.mock.Snapshots()) == 2 })
+		tc.awaitCaches()
+		tc.deleteSnapshot(snapshotName)
+		if tc.control {
+			tc.await("the first is gone", func() bool { return len(tc.snapshots()) == 1 })
 		}
-		s.deleteSnapshot("second")
-		s.await("both are gone", s.noSnapshotIsLeft)
-		if s.control || slices.ContainsFunc(s.claims(), func(c corev1.PersistentVolumeClaim) bool { return slices.Contains(c.Finalizers, utils.PVCFinalizer) }) {
-			return fmt.Sprintf("%s, at attempt %d", s.endsInStuckSource(), attempt)
+		tc.deleteSnapshot("second")
+		tc.await("both are gone", tc.noSnapshotIsLeft)
+		if tc.control || slices.ContainsFunc(tc.claims(),
+			func(c corev1.PersistentVolumeClaim) bool { return slices.Contains(c.Finalizers, utils.PVCFinalizer) }) {
+			return fmt.Sprintf("%s, at attempt %d", tc.expectStuckSource(), attempt)
 		}
 	}
-	s.expect("the claim kept its finalizer", false)
+	tc.expect("the claim kept its finalizer", false)
 	return ""
 }

@@ -3,70 +3,74 @@ package findings
 import (
 	"net/http"
 
-	"github.com/csisim/csisim/internal/dev/fidelity/plane"
+	"github.com/csisim/csisim/internal/names"
 )
 
-func (s *stage) endsInLeakedSnapshot() string {
-	s.ends("a snapshot has no object", func() bool {
-		return len(s.snapshots())+len(s.contents()) == 0 && len(s.mock.Snapshots()) == 1
-	}, s.noSnapshotIsLeft)
+func (tc *testCluster) expectLeakedSnapshot() string {
+	tc.expectOutcome("a snapshot has no object", func() bool {
+		return len(tc.snapshots())+len(tc.contents()) == 0 && len(tc.mock.Snapshots()) == 1
+	}, tc.noSnapshotIsLeft)
 	return "a snapshot in the backend has no VolumeSnapshot or content"
 }
 
-func unprotectedContent(s *stage) string {
-	finalizer := s.link(plane.SnapshotController).HoldRequest(http.MethodPatch, contents)
-	s.startWithSource(patience)
-	s.addSnapshot(snapshotName)
-	s.await("the snapshot is cut", func() bool { return finalizer.Reached() && s.contentIsReady() })
-	if s.control {
+func unprotectedContent(tc *testCluster) string {
+	finalizer := tc.link(names.SnapshotController).HoldRequest(http.MethodPatch, contents)
+	tc.startWithSource(longTimeout)
+	tc.addSnapshot(snapshotName)
+	tc.await("the snapshot is cut", func() bool { return finalizer.Reached() && tc.contentIsReady() })
+	if tc.control {
 		finalizer.Release()
-		s.await("the content has its finalizer", s.contentIsProtected)
+		tc.await("the content has its finalizer", tc.contentIsProtected)
 	}
-	s.awaitCaches()
-	s.deleteSnapshot(snapshotName)
-	s.await("the content is gone", func() bool { return len(s.contents()) == 0 })
+	tc.awaitCaches()
+	tc.deleteSnapshot(snapshotName)
+	tc.await("the content is gone", func() bool { return len(tc.contents()) == 0 })
 	finalizer.Release()
-	return s.endsInLeakedSnapshot()
+	return tc.expectLeakedSnapshot()
 }
 
-func creationUnmarked(s *stage) string {
-	controller, mark := s.link(plane.SnapshotController), s.link(snapshotter).HoldRequest(http.MethodPatch, contents)
-	s.gate.set("CreateSnapshot", answerLate)
-	s.startWithSource(quiet)
-	s.addSnapshot(snapshotName)
-	// The mark waits, or the controller would learn of it from the answer to its own patch.
-	s.await("the content has its finalizer", s.contentIsProtected)
-	s.awaitCaches()
+func creationUnmarked(tc *testCluster) string {
+	controller, mark := tc.link(names.SnapshotController), tc.link(names.Snapshotter).HoldRequest(http.MethodPatch, contents)
+	tc.faults.set("CreateSnapshot", answerLate)
+	tc.startWithSource(quietPeriod)
+	tc.addSnapshot(snapshotName)
+	// The snapshotter's being-created annotation is held until now. Otherwise the controller would see it in the answer
+	// to its own patch.
+	tc.await("the content has its finalizer", tc.contentIsProtected)
+	tc.awaitCaches()
 	watch := controller.HoldWatch(contents)
 	mark.Release()
-	s.await("the snapshot is cut", func() bool { return len(s.mock.Snapshots()) == 1 })
-	s.gate.set("CreateSnapshot", nil) // Any retry would end the leak.
-	if s.control {
+	tc.await("the snapshot is cut", func() bool { return len(tc.mock.Snapshots()) == 1 })
+	tc.faults.set("CreateSnapshot", nil) // Any retry would end the leak.
+	if tc.control {
 		watch.Release()
 	}
-	s.awaitCaches()
-	s.deleteSnapshot(snapshotName)
-	s.await("the content is Terminating", s.contentIsTerminating)
+	tc.awaitCaches()
+	tc.deleteSnapshot(snapshotName)
+	tc.await("the content is Terminating", tc.contentIsTerminating)
 	watch.Release()
-	return s.endsInLeakedSnapshot()
+	return tc.expectLeakedSnapshot()
 }
 
-func markOverwritten(s *stage) string {
+func markOverwritten(tc *testCluster) string {
 	// Until it has this answer, the controller does not add the finalizer that makes a VolumeSnapshot wait for its content.
-	created := s.link(plane.SnapshotController).HoldAnswer(http.MethodPost, contents)
-	mark := s.link(snapshotter).HoldRequest(http.MethodPatch, contents)
-	s.startWithSource(patience)
-	s.addSnapshot(snapshotName)
-	s.await("both programs have seen the content", func() bool { return mark.Reached() && s.contentIsProtected() })
-	if s.control {
+	created := tc.link(names.SnapshotController).HoldAnswer(http.MethodPost, contents)
+	mark := tc.link(names.Snapshotter).HoldRequest(http.MethodPatch, contents)
+	tc.startWithSource(longTimeout)
+	tc.addSnapshot(snapshotName)
+	tc.await("both programs have seen the content", func() bool { return mark.Reached() && tc.contentIsProtected() })
+	if tc.control {
 		mark.Release()
 	}
-	s.awaitCaches()
-	s.deleteSnapshot(snapshotName)
+	tc.awaitCaches()
+	tc.deleteSnapshot(snapshotName)
 	created.Release()
-	s.await("the VolumeSnapshot is gone", func() bool { return len(s.snapshots()) == 0 })
-	s.awaitCaches()
+	tc.await("the VolumeSnapshot is gone", func() bool { return len(tc.snapshots()) == 0 })
+	tc.awaitCaches()
 	mark.Release()
-	s.ends("the content stays", func() bool { return s.contentIsTerminating() && len(s.mock.Snapshots()) == 1 }, s.noSnapshotIsLeft)
+	tc.expectOutcome("the content stays", func() bool {
+		return tc.contentIsTerminating() &&
+			len(tc.mock.Snapshots()) == 1
+	}, tc.noSnapshotIsLeft)
 	return "a content stays Terminating, and its snapshot in the backend"
 }

@@ -18,14 +18,14 @@ import (
 )
 
 const (
-	// fewestRuns keeps a figure from resting on a handful of logs.
+	// fewestRuns is how many logs are needed before a share is worth reporting.
 	fewestRuns = 8
 	// goal is the share, in percent, at which a log counts as reproduced.
 	goal = 90
 )
 
-// aboutAnObject tells a sidecar that had work from an idle one. Repro is not asked, so that a log
-// which it wrongly refuses counts against it.
+// aboutAnObject tells the log of a sidecar that had work from that of an idle one. Repro does not make this choice, so
+// that a log which it wrongly refuses counts against it.
 var aboutAnObject = regexp.MustCompile(` (PVC|PV|VolumeAttachment)="`)
 
 type log struct {
@@ -96,7 +96,8 @@ func measure(logs []log) (share string, enough bool) {
 	return fmt.Sprintf("%d%% (%d of %d)", percent, found.Matched, found.Total), percent >= goal
 }
 
-// gather takes the first replica's first life. It leaves out the user actions, whose one log is of many unrelated runs.
+// gather finds the log of the first start of each sidecar's first replica. It leaves out the random user actions,
+// because their single log mixes many unrelated runs.
 func gather(folder string) (runs []run, err error) {
 	err = fs.WalkDir(os.DirFS(folder), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.IsDir() {

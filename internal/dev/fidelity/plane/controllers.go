@@ -25,7 +25,8 @@ type Controllers struct {
 	Prefer func(*corev1.Pod) string
 }
 
-// The others have nothing to do with storage, and only slow the start.
+// controllers are the ones that kube-controller-manager runs. The others have nothing to do with storage, and would
+// slow the start.
 var controllers = []string{
 	"persistentvolume-binder", "persistentvolume-attach-detach", "persistentvolume-protection", "persistentvolumeclaim-protection",
 	"persistentvolume-expander", "volumeattributesclass-protection", "ephemeral-volume", "statefulset", "deployment", "replicaset",
@@ -53,14 +54,16 @@ func (g *Group) StartControllers(config Controllers) error {
 	if err != nil {
 		return err
 	}
-	extender := &http.Server{Handler: preference(config.Prefer), ReadHeaderTimeout: time.Minute}
-	context.AfterFunc(g.life, func() { _ = extender.Close() })
+	extender := &http.Server{Handler: nodePreference(config.Prefer), ReadHeaderTimeout: time.Minute}
+	context.AfterFunc(g.ctx, func() { _ = extender.Close() })
 	g.running.Go(func() { _ = extender.Serve(listener) }) // It ends with ErrServerClosed.
-	if err := os.WriteFile(p.file("scheduler.yaml"), fmt.Appendf(nil, schedulerConfig, p.file("kubeconfig"), listener.Addr()), 0o600); err != nil {
+	if err := os.WriteFile(p.file("scheduler.yaml"),
+		fmt.Appendf(nil, schedulerConfig, p.file("kubeconfig"), listener.Addr()), 0o600); err != nil {
 		return err
 	}
 	log := filepath.Join(config.Logs, "kube-scheduler")
-	if err := g.launch(log, p.programs.paths["kube-scheduler"], "--config="+p.file("scheduler.yaml"), "--secure-port=0", "-v=2"); err != nil {
+	if err := g.launch(log, p.programs.paths["kube-scheduler"], "--config="+p.file("scheduler.yaml"),
+		"--secure-port=0", "-v=2"); err != nil {
 		return err
 	}
 	g.expectLog(log, "Caches populated")
@@ -68,10 +71,10 @@ func (g *Group) StartControllers(config Controllers) error {
 	return nil
 }
 
-// preference is a scheduler extender that scores nodes and filters none.
-type preference func(*corev1.Pod) string
+// nodePreference is a scheduler extender that gives the preferred node the highest score. It filters no nodes.
+type nodePreference func(*corev1.Pod) string
 
-func (prefer preference) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (prefer nodePreference) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var asked struct {
 		Pod       corev1.Pod
 		NodeNames []string

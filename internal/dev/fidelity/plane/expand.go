@@ -13,8 +13,8 @@ var resizeConditions = []corev1.PersistentVolumeClaimConditionType{
 	corev1.PersistentVolumeClaimControllerResizeError, corev1.PersistentVolumeClaimNodeResizeError,
 }
 
-// expand makes the next of a kubelet's two writes around a NodeExpandVolume that succeeds, for
-// each claim of a running pod that waits for one.
+// expand handles each PVC of a running pod that is waiting for NodeExpandVolume. A kubelet writes the PVC's status once
+// before that call and once after it; this makes whichever write is next.
 func (k *kubelet) expand(ctx context.Context, pod *corev1.Pod) error {
 	for _, name := range claimNames(pod) {
 		claim, err := k.claims.PersistentVolumeClaims(pod.Namespace).Get(name)
@@ -42,7 +42,8 @@ func (k *kubelet) expand(ctx context.Context, pod *corev1.Pod) error {
 		default:
 			continue
 		}
-		if _, err := k.client.CoreV1().PersistentVolumeClaims(pod.Namespace).UpdateStatus(ctx, claim, metav1.UpdateOptions{}); err != nil {
+		if _, err := k.client.CoreV1().PersistentVolumeClaims(pod.Namespace).UpdateStatus(ctx, claim,
+			metav1.UpdateOptions{}); err != nil {
 			return err
 		}
 	}

@@ -10,11 +10,11 @@ import (
 	"sync/atomic"
 )
 
-// Group is programs that stop together, such as all that one scenario needs beyond the API server.
+// Group is a set of programs that stop together, such as all that one scenario needs besides the API server.
 type Group struct {
 	plane   *Plane
-	life    context.Context
-	end     context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
 	running sync.WaitGroup
 	// starting holds the checks that Ready waits for.
 	starting []func() error
@@ -23,11 +23,11 @@ type Group struct {
 // Group returns an empty group. Stop it before the plane.
 func (p *Plane) Group() *Group {
 	g := &Group{plane: p}
-	g.life, g.end = context.WithCancel(p.life)
+	g.ctx, g.cancel = context.WithCancel(p.ctx)
 	return g
 }
 
-// Ready waits until everything in the group is at work.
+// Ready waits until every program in the group has started its work.
 func (g *Group) Ready() error {
 	for _, check := range g.starting {
 		if err := g.plane.await("the cluster to start", check); err != nil {
@@ -39,7 +39,7 @@ func (g *Group) Ready() error {
 
 // Stop kills the group's programs and waits for them.
 func (g *Group) Stop() {
-	g.end()
+	g.cancel()
 	g.running.Wait()
 }
 
@@ -51,7 +51,7 @@ func (g *Group) launch(log, program string, arguments ...string) error {
 
 type process struct {
 	*os.Process
-	// mayExit lets the plane outlive the process.
+	// mayExit is set if the process is expected to exit, so that its exit does not stop the plane.
 	mayExit atomic.Bool
 	exited  chan struct{}
 }
@@ -67,7 +67,7 @@ func (g *Group) spawn(log string, environment []string, program string, argument
 	}
 	defer func() { _ = file.Close() }() // The child has its own descriptor.
 
-	command := mortalCommand(g.life, program, arguments...)
+	command := commandContext(g.ctx, program, arguments...)
 	command.Stdout, command.Stderr, command.Env = file, file, append(os.Environ(), environment...)
 	if err := command.Start(); err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (g *Group) spawn(log string, environment []string, program string, argument
 	g.running.Go(func() {
 		defer close(started.exited)
 		defer g.plane.processes.Delete(started.Pid)
-		_ = command.Wait() // Any exit is early unless the group has stopped.
+		_ = command.Wait() // Whatever the status, an exit is an error unless the group has stopped.
 		if !started.mayExit.Load() {
 			g.fail(fmt.Errorf("%s ended early (%s); see %s", filepath.Base(program), command.ProcessState, log))
 		}
@@ -87,12 +87,12 @@ func (g *Group) spawn(log string, environment []string, program string, argument
 
 // fail ends the plane, unless there is no error or the group was stopping anyway.
 func (g *Group) fail(err error) {
-	if err != nil && g.life.Err() == nil {
-		g.plane.end(err)
+	if err != nil && g.ctx.Err() == nil {
+		g.plane.cancel(err)
 	}
 }
 
-// expectLog makes Ready wait for a line, for programs that have no port to ask.
+// expectLog makes Ready wait for a line in a log. These programs have no health endpoint to ask.
 func (g *Group) expectLog(log, text string) {
 	g.starting = append(g.starting, g.logged(log, text))
 }

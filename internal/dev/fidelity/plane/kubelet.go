@@ -24,8 +24,7 @@ import (
 	"github.com/csisim/csisim/driver"
 )
 
-// kubelet stands in for a kubelet, which needs a container runtime. It makes a kubelet's API
-// writes, and mounts nothing.
+// kubelet is a fake, because a real one needs a container runtime. It makes a kubelet's API writes, and mounts nothing.
 type kubelet struct {
 	name    string
 	client  kubernetes.Interface
@@ -36,9 +35,9 @@ type kubelet struct {
 	drivers storagelisters.CSIDriverLister
 }
 
-// StartNodes registers nodes with the given drivers on them. Until the group stops, a stand-in
-// for each kubelet renews its Lease, reports volumesInUse, starts a pod once its volumes are
-// attached, and finishes their expansion and its deletion. It never calls a Node service for a volume.
+// StartNodes registers nodes with the given drivers on them. Until the group stops, a fake kubelet for each renews its
+// Lease, reports volumesInUse, starts a pod once its volumes are attached, finishes their expansion, and finishes the
+// pod's deletion. It never calls a Node service for a volume.
 func (g *Group) StartNodes(names []string, drivers ...driver.Driver) error {
 	factory := informers.NewSharedInformerFactory(g.plane.Client, 0)
 	core := factory.Core().V1()
@@ -48,29 +47,33 @@ func (g *Group) StartNodes(names []string, drivers ...driver.Driver) error {
 		}
 		k := &kubelet{name, g.plane.Client, core.Nodes().Lister(), core.Pods().Lister(),
 			core.PersistentVolumeClaims().Lister(), core.PersistentVolumes().Lister(), factory.Storage().V1().CSIDrivers().Lister()}
-		g.every(10*time.Second, k.renewLease)
+		g.RenewNodeLease(name)
 		g.every(100*time.Millisecond, k.sync)
 	}
-	factory.Start(g.life.Done())
+	factory.Start(g.ctx.Done())
 	return nil
 }
 
 func (g *Group) every(period time.Duration, work func(context.Context) error) {
 	g.running.Go(func() {
-		wait.UntilWithContext(g.life, func(ctx context.Context) {
-			// These two mean that a cache is behind, and the next round does better.
+		wait.UntilWithContext(g.ctx, func(ctx context.Context) {
+			// Conflict and NotFound mean that an informer is behind. The next pass will see newer objects.
 			if err := work(ctx); err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-				g.fail(fmt.Errorf("stand-in kubelet: %w", err))
+				g.fail(fmt.Errorf("fake kubelet: %w", err))
 			}
 		}, period)
 	})
 }
 
-func (k *kubelet) renewLease(ctx context.Context) error {
-	lease := coordinationv1.Lease(k.name, corev1.NamespaceNodeLease).WithSpec(
-		coordinationv1.LeaseSpec().WithHolderIdentity(k.name).WithLeaseDurationSeconds(40).WithRenewTime(metav1.NowMicro()))
-	_, err := k.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Apply(ctx, lease, metav1.ApplyOptions{FieldManager: "kubelet"})
-	return err
+// RenewNodeLease renews a node's Lease until the group stops, so that the node controller takes its kubelet for alive.
+func (g *Group) RenewNodeLease(node string) {
+	leases := g.plane.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
+	g.every(10*time.Second, func(ctx context.Context) error {
+		spec := coordinationv1.LeaseSpec().WithHolderIdentity(node).WithLeaseDurationSeconds(40).WithRenewTime(metav1.NowMicro())
+		lease := coordinationv1.Lease(node, corev1.NamespaceNodeLease).WithSpec(spec)
+		_, err := leases.Apply(ctx, lease, metav1.ApplyOptions{FieldManager: "kubelet"})
+		return err
+	})
 }
 
 func (k *kubelet) sync(ctx context.Context) error {
@@ -162,6 +165,7 @@ func usable(node *corev1.Node, volumes []corev1.UniqueVolumeName) bool {
 func (k *kubelet) setPhase(ctx context.Context, pod *corev1.Pod, phase corev1.PodPhase, ready corev1.ConditionStatus) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":{"phase":%q,"conditions":[{"type":"Ready","status":%q,"lastTransitionTime":%q}]}}`,
 		pod.ResourceVersion, phase, ready, time.Now().Format(time.RFC3339))
-	_, err := k.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	_, err := k.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch,
+		metav1.PatchOptions{}, "status")
 	return err
 }

@@ -11,25 +11,25 @@ import (
 	"sync/atomic"
 )
 
-// Link is a network between a deployment and the API server that can be slow or lose an answer.
-// It never changes or reorders what one request or watch carries. The zero value lets everything pass.
+// Link is the network between a deployment and the API server. It can delay a request, an answer or a watch, and lose
+// an answer. It never changes or reorders what one request or watch carries. The zero value lets everything pass.
 type Link struct {
 	mutex sync.Mutex
 	holds []*Hold
 }
 
-// leg is a part of an exchange with the API server.
-type leg int
+// holdPoint is where in an exchange with the API server a hold applies.
+type holdPoint int
 
 const (
-	requestLeg leg = iota
-	answerLeg
-	eventLeg
+	atRequest holdPoint = iota
+	atAnswer
+	atEvents
 )
 
-// Hold keeps something back until it is released.
+// Hold delays a request, an answer or watch events until it is released.
 type Hold struct {
-	leg              leg
+	point            holdPoint
 	method, resource string
 	reached          atomic.Bool
 	released         context.Context
@@ -39,15 +39,15 @@ type Hold struct {
 var errLost = errors.New("the link lost it")
 
 // HoldRequest keeps the next such request from the API server. A resource is plural, as in a path.
-func (l *Link) HoldRequest(method, resource string) *Hold { return l.add(requestLeg, method, resource) }
+func (l *Link) HoldRequest(method, resource string) *Hold { return l.add(atRequest, method, resource) }
 
 // HoldAnswer lets the next such request take effect, and keeps its answer back.
-func (l *Link) HoldAnswer(method, resource string) *Hold { return l.add(answerLeg, method, resource) }
+func (l *Link) HoldAnswer(method, resource string) *Hold { return l.add(atAnswer, method, resource) }
 
 // HoldWatch keeps back all events of a resource, even on a watch that is already open.
-func (l *Link) HoldWatch(resource string) *Hold { return l.add(eventLeg, http.MethodGet, resource) }
+func (l *Link) HoldWatch(resource string) *Hold { return l.add(atEvents, http.MethodGet, resource) }
 
-// Reached reports whether the hold has met anything.
+// Reached reports whether anything has arrived at the hold.
 func (h *Hold) Reached() bool { return h.reached.Load() }
 
 // Release lets what is held go on. Only the first Release or Lose counts.
@@ -56,8 +56,8 @@ func (h *Hold) Release() { h.release(nil) }
 // Lose drops what is held, and the caller gets 502 Bad Gateway.
 func (h *Hold) Lose() { h.release(errLost) }
 
-func (l *Link) add(leg leg, method, resource string) *Hold {
-	h := &Hold{leg: leg, method: method, resource: resource}
+func (l *Link) add(point holdPoint, method, resource string) *Hold {
+	h := &Hold{point: point, method: method, resource: resource}
 	h.released, h.release = context.WithCancelCause(context.Background())
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
@@ -65,15 +65,15 @@ func (l *Link) add(leg leg, method, resource string) *Hold {
 	return h
 }
 
-func (l *Link) pass(leg leg, request *http.Request) error {
+func (l *Link) pass(point holdPoint, request *http.Request) error {
 	l.mutex.Lock()
 	holds := l.holds
 	l.mutex.Unlock()
 	for _, h := range holds {
-		if h.leg != leg || h.method != request.Method || !slices.Contains(strings.Split(request.URL.Path, "/"), h.resource) {
+		if h.point != point || h.method != request.Method || !slices.Contains(strings.Split(request.URL.Path, "/"), h.resource) {
 			continue
 		}
-		if again := h.reached.Swap(true); again && leg != eventLeg {
+		if again := h.reached.Swap(true); again && point != atEvents {
 			continue
 		}
 		select {
@@ -88,13 +88,13 @@ func (l *Link) pass(leg leg, request *http.Request) error {
 	return nil
 }
 
-type linked struct {
+type linkTransport struct {
 	link *Link
 	next http.RoundTripper
 }
 
-func (l linked) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := l.link.pass(requestLeg, request); err != nil {
+func (l linkTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := l.link.pass(atRequest, request); err != nil {
 		return nil, err
 	}
 	response, err := l.next.RoundTrip(request)
@@ -102,23 +102,24 @@ func (l linked) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if request.URL.Query().Has("watch") {
-		response.Body = events{response.Body, l.link, request}
-	} else if err := l.link.pass(answerLeg, request); err != nil {
+		response.Body = heldEvents{response.Body, l.link, request}
+	} else if err := l.link.pass(atAnswer, request); err != nil {
 		return nil, errors.Join(err, response.Body.Close())
 	}
 	return response, nil
 }
 
-// events waits after a read, since one may have been under way when the hold began.
-type events struct {
+// heldEvents is the body of a watch. It checks for a hold after each read, because the read may have begun before the
+// hold did.
+type heldEvents struct {
 	io.ReadCloser
 	link  *Link
 	watch *http.Request
 }
 
-func (e events) Read(buffer []byte) (int, error) {
+func (e heldEvents) Read(buffer []byte) (int, error) {
 	count, err := e.ReadCloser.Read(buffer)
-	if err := e.link.pass(eventLeg, e.watch); err != nil {
+	if err := e.link.pass(atEvents, e.watch); err != nil {
 		return 0, err
 	}
 	return count, err

@@ -17,15 +17,18 @@ func TestLinkHoldsOneLegOfOneExchange(t *testing.T) {
 		method, path  string
 		stored, later bool
 	}{
-		"request": {hold: func(l *Link) *Hold { return l.HoldRequest(http.MethodPatch, "pods") }, method: http.MethodPatch, path: "/pods/web"},
-		"answer":  {hold: func(l *Link) *Hold { return l.HoldAnswer(http.MethodPatch, "pods") }, method: http.MethodPatch, path: "/pods/web", stored: true},
-		"watch":   {hold: func(l *Link) *Hold { return l.HoldWatch("pods") }, method: http.MethodGet, path: "/pods?watch=true", stored: true, later: true},
+		"request": {hold: func(l *Link) *Hold { return l.HoldRequest(http.MethodPatch, "pods") },
+			method: http.MethodPatch, path: "/pods/web"},
+		"answer": {hold: func(l *Link) *Hold { return l.HoldAnswer(http.MethodPatch, "pods") },
+			method: http.MethodPatch, path: "/pods/web", stored: true},
+		"watch": {hold: func(l *Link) *Hold { return l.HoldWatch("pods") }, method: http.MethodGet,
+			path: "/pods?watch=true", stored: true, later: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				link, server, answers := &Link{}, &oneObject{}, make(chan error, 3)
 				send := func(to *oneObject, path string) {
-					go func() { answers <- exchange(linked{link, to}, c.method, path) }()
+					go func() { answers <- exchange(linkTransport{link, to}, c.method, path) }()
 					synctest.Wait()
 				}
 				hold := c.hold(link)
@@ -52,9 +55,9 @@ func TestLinkHoldsOneLegOfOneExchange(t *testing.T) {
 func TestLinkLosesOneAnswer(t *testing.T) {
 	link, server := &Link{}, &oneObject{}
 	link.HoldAnswer(http.MethodPost, "pods").Lose()
-	assert.ErrorIs(t, exchange(linked{link, server}, http.MethodPost, "/pods"), errLost)
+	assert.ErrorIs(t, exchange(linkTransport{link, server}, http.MethodPost, "/pods"), errLost)
 	assert.NotEmpty(t, server.stored)
-	assert.NoError(t, exchange(linked{link, server}, http.MethodPost, "/pods"))
+	assert.NoError(t, exchange(linkTransport{link, server}, http.MethodPost, "/pods"))
 }
 
 func exchange(through http.RoundTripper, method, path string) error {

@@ -26,26 +26,29 @@ func (g *Group) register(name string, drivers []driver.Driver) error {
 			Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
 		},
 		Status: corev1.NodeStatus{
-			Capacity: corev1.ResourceList{"cpu": resource.MustParse("64"), "memory": resource.MustParse("256Gi"), "pods": resource.MustParse("110")},
+			Capacity: corev1.ResourceList{"cpu": resource.MustParse("64"), "memory": resource.MustParse("256Gi"),
+				"pods": resource.MustParse("110")},
 			Conditions: []corev1.NodeCondition{
-				{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now()},
+				{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now(),
+					LastTransitionTime: metav1.Now()},
 			},
 		},
 	}
 	csiNode := &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	ids, host := map[string]string{}, nodeHost{g.life, name}
+	ids, host := map[string]string{}, nodeHost{g.ctx, name}
 	for _, d := range drivers {
-		identity, err := d.Identity(host).GetPluginInfo(g.life, &csi.GetPluginInfoRequest{})
+		identity, err := d.Identity(host).GetPluginInfo(g.ctx, &csi.GetPluginInfoRequest{})
 		if err != nil {
 			return err
 		}
-		info, err := d.Node(host).NodeGetInfo(g.life, &csi.NodeGetInfoRequest{})
+		info, err := d.Node(host).NodeGetInfo(g.ctx, &csi.NodeGetInfoRequest{})
 		if err != nil {
 			return err
 		}
 		segments := info.GetAccessibleTopology().GetSegments()
 		maps.Copy(node.Labels, segments)
-		entry := storagev1.CSINodeDriver{Name: identity.GetName(), NodeID: info.GetNodeId(), TopologyKeys: slices.Sorted(maps.Keys(segments))}
+		entry := storagev1.CSINodeDriver{Name: identity.GetName(), NodeID: info.GetNodeId(),
+			TopologyKeys: slices.Sorted(maps.Keys(segments))}
 		if limit := info.GetMaxVolumesPerNode(); limit > 0 {
 			entry.Allocatable = &storagev1.VolumeNodeResources{Count: new(int32(limit))}
 		}
@@ -55,29 +58,29 @@ func (g *Group) register(name string, drivers []driver.Driver) error {
 	node.Annotations["csi.volume.kubernetes.io/nodeid"] = string(encoded)
 
 	client := g.plane.Client
-	node, err := client.CoreV1().Nodes().Create(g.life, node, metav1.CreateOptions{})
+	node, err := client.CoreV1().Nodes().Create(g.ctx, node, metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}
 	g.starting = append(g.starting, func() error {
-		node, err := client.CoreV1().Nodes().Get(g.life, name, metav1.GetOptions{})
+		node, err := client.CoreV1().Nodes().Get(g.ctx, name, metav1.GetOptions{})
 		if err == nil && len(node.Spec.Taints) > 0 {
 			return fmt.Errorf("node %s still has the taint %s", name, node.Spec.Taints[0].Key)
 		}
 		return err
 	})
 	csiNode.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: name, UID: node.UID}}
-	_, err = client.StorageV1().CSINodes().Create(g.life, csiNode, metav1.CreateOptions{})
+	_, err = client.StorageV1().CSINodes().Create(g.ctx, csiNode, metav1.CreateOptions{})
 	return err
 }
 
-// nodeHost is enough of a driver.Host to ask a node plugin who it is.
+// nodeHost implements as much of driver.Host as NodeGetInfo needs.
 type nodeHost struct {
-	life context.Context
+	ctx  context.Context
 	name string
 }
 
-func (h nodeHost) Context() context.Context { return h.life }
+func (h nodeHost) Context() context.Context { return h.ctx }
 
 func (h nodeHost) Node() string { return h.name }
 

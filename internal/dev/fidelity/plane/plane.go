@@ -1,5 +1,5 @@
-// Package plane runs a real Kubernetes control plane on loopback, with the real sidecars, a CSI
-// driver on a socket, and a stand-in for each kubelet.
+// Package plane runs a real Kubernetes control plane on loopback, with the real sidecars, a CSI driver on a socket, and
+// a fake kubelet for each node.
 package plane
 
 import (
@@ -23,7 +23,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-// Plane is etcd and kube-apiserver, and whatever has been started on them.
+// Plane is a control plane: etcd, kube-apiserver, and whatever has been started on them.
 type Plane struct {
 	// Config reaches the API server as an administrator, with no rate limit.
 	Config *rest.Config
@@ -31,10 +31,10 @@ type Plane struct {
 	Client kubernetes.Interface
 
 	programs Programs
-	// state holds keys, sockets and etcd's data, and goes when the plane stops.
+	// state is the folder for keys, sockets and etcd's data. It is removed when the plane stops.
 	state, logs string
-	life        context.Context
-	end         context.CancelCauseFunc
+	ctx         context.Context
+	cancel      context.CancelCauseFunc
 	servers     *Group
 	// processes holds the id of each running program as a key.
 	processes sync.Map
@@ -48,7 +48,7 @@ func Start(ctx context.Context, programs Programs, logs string) (*Plane, error) 
 		return nil, err
 	}
 	p := &Plane{programs: programs, state: state, logs: logs}
-	p.life, p.end = context.WithCancelCause(ctx)
+	p.ctx, p.cancel = context.WithCancelCause(ctx)
 	p.servers = p.Group()
 	if err := p.start(); err != nil {
 		return nil, errors.Join(err, p.Stop())
@@ -57,11 +57,11 @@ func Start(ctx context.Context, programs Programs, logs string) (*Plane, error) 
 }
 
 // Context ends when the plane stops or one of its programs dies. Its cause says which.
-func (p *Plane) Context() context.Context { return p.life }
+func (p *Plane) Context() context.Context { return p.ctx }
 
 // Stop kills etcd and kube-apiserver, waits for them, and removes all but their logs.
 func (p *Plane) Stop() error {
-	p.end(nil)
+	p.cancel(nil)
 	p.servers.Stop()
 	return os.RemoveAll(p.state)
 }
@@ -100,11 +100,12 @@ func (p *Plane) start() error {
 		return err
 	}
 	if err := p.await("kube-apiserver", func() error {
-		if err := p.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Timeout(5 * time.Second).Do(p.life).Error(); err != nil {
+		if err := p.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Timeout(5 * time.Second).Do(p.ctx).Error(); err != nil {
 			return err
 		}
 		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
-		if _, err := p.Client.CoreV1().ServiceAccounts("default").Create(p.life, account, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+		if _, err := p.Client.CoreV1().ServiceAccounts("default").Create(p.ctx, account,
+			metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
 			return err
 		}
 		return nil

@@ -8,14 +8,15 @@ import (
 	"time"
 )
 
-// mortalCommand is a command that dies with ctx.
-func mortalCommand(ctx context.Context, program string, arguments ...string) *exec.Cmd {
+// commandContext is exec.CommandContext with a WaitDelay, so that a grandchild that holds a pipe open cannot block
+// Wait.
+func commandContext(ctx context.Context, program string, arguments ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, program, arguments...)
 	command.WaitDelay = time.Second
 	return command
 }
 
-// freePorts holds all the ports open together, so that they differ.
+// freePorts keeps each port open until it has found them all, so that they differ.
 func freePorts(count int) ([]int, error) {
 	var ports []int
 	for range count {
@@ -37,8 +38,8 @@ func (p *Plane) await(what string, try func() error) error {
 		switch {
 		case err == nil:
 			return nil
-		case p.life.Err() != nil:
-			return context.Cause(p.life)
+		case p.ctx.Err() != nil:
+			return context.Cause(p.ctx)
 		case time.Since(start) > limit:
 			return fmt.Errorf("waited %v for %s (logs are in %s): %w", limit, what, p.logs, err)
 		}

@@ -9,7 +9,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/csisim/csisim/internal/names"
 )
 
 // BinVariable names the environment variable for a folder that holds etcd and Kubernetes' servers.
@@ -75,7 +78,8 @@ func findIn(ctx context.Context, folder string) (Programs, error) {
 		return Programs{}, err
 	}
 	if !strings.Contains(kubernetes, " v"+kubernetesVersion+".") {
-		return Programs{}, fmt.Errorf("%s is %s, but the simulator follows %s", found.paths["kube-apiserver"], kubernetes, kubernetesVersion)
+		return Programs{}, fmt.Errorf("%s is %s, but the simulator follows %s", found.paths["kube-apiserver"],
+			kubernetes, kubernetesVersion)
 	}
 	etcd, err := output(ctx, found.paths["etcd"], "--version")
 	etcd, _, _ = strings.Cut(etcd, "\n")
@@ -86,9 +90,9 @@ func findIn(ctx context.Context, folder string) (Programs, error) {
 // Sidecars is the folder that holds upstream's commands.
 type Sidecars string
 
-// BuildSidecars builds the sidecars' own commands, at the versions in the current module's
-// go.mod, into the user's cache folder. The first build takes minutes.
-func BuildSidecars(ctx context.Context) (Sidecars, error) {
+// BuildSidecars builds upstream's commands for the given roles, or for all sidecars if there are none. It uses the
+// versions in the current module's go.mod, and puts the programs in the user's cache folder. The first build takes minutes.
+func BuildSidecars(ctx context.Context, roles ...names.Role) (Sidecars, error) {
 	goMod, err := output(ctx, "go", "env", "GOMOD")
 	if err != nil {
 		return "", err
@@ -112,12 +116,15 @@ func BuildSidecars(ctx context.Context) (Sidecars, error) {
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 	copied := filepath.Join(scratch, "go.mod")
-	if err := errors.Join(os.WriteFile(copied, requirements, 0o600), os.WriteFile(filepath.Join(scratch, "go.sum"), sums, 0o600)); err != nil {
+	if err := errors.Join(os.WriteFile(copied, requirements, 0o600),
+		os.WriteFile(filepath.Join(scratch, "go.sum"), sums, 0o600)); err != nil {
 		return "", err
 	}
 	arguments := []string{"go", "build", "-modfile=" + copied, "-mod=mod", "-o", folder + string(filepath.Separator)}
-	for _, command := range commands {
-		arguments = append(arguments, command.source)
+	for role, command := range commands {
+		if len(roles) == 0 || slices.Contains(roles, role) {
+			arguments = append(arguments, command.source)
+		}
 	}
 	_, err = output(ctx, "nice", arguments...)
 	return Sidecars(folder), err
@@ -129,12 +136,12 @@ func cacheFolder(name string) (string, error) {
 }
 
 func output(ctx context.Context, program string, arguments ...string) (string, error) {
-	var complaints strings.Builder
-	command := mortalCommand(ctx, program, arguments...)
-	command.Stderr = &complaints
+	var stderr strings.Builder
+	command := commandContext(ctx, program, arguments...)
+	command.Stderr = &stderr
 	text, err := command.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s: %w\n%s", command, err, complaints.String())
+		return "", fmt.Errorf("%s: %w\n%s", command, err, stderr.String())
 	}
 	return strings.TrimSpace(string(text)), nil
 }

@@ -14,13 +14,13 @@ type Replica struct {
 	group     *Group
 	program   string
 	arguments []string
-	// ready is what the process logs once it works, or stands for election.
+	// ready is what the process logs once it has started its work, or has begun to campaign for the Lease.
 	ready     string
 	logs, log string
 	starts    int
 	process   *process
-	// door is nil unless there is an election or a link.
-	door *door
+	// proxy is nil unless there is leader election or a link.
+	proxy *apiProxy
 }
 
 func (r *Replica) launch() (err error) {
@@ -45,7 +45,7 @@ func (r *Replica) Crash() error {
 	return nil
 }
 
-// Start follows Crash, and waits until the process works or stands for election.
+// Start restarts the process after Crash, and waits until it is ready.
 func (r *Replica) Start() error {
 	if err := r.launch(); err != nil {
 		return err
@@ -58,7 +58,7 @@ func (r *Replica) Start() error {
 func (r *Replica) FreezeAfter(matches func(*http.Request) bool) {
 	process := r.process
 	process.mayExit.Store(true) // It may lose its Lease.
-	r.door.trip.Store(&tripwire{matches, func() error { return process.freeze() }})
+	r.proxy.hook.Store(&oneShotHook{matches, func() error { return process.freeze() }})
 }
 
 // Thaw sends SIGCONT.

@@ -1,36 +1,31 @@
 package plane
 
 import (
-	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/names"
 )
 
-// SnapshotController is the one of upstream's commands that belongs to no driver.
-const SnapshotController = "snapshot-controller"
+// command is one of upstream's programs: its Go package, and the line that it logs when it starts its work.
+type command struct{ source, readyLine string }
 
-// command is one of upstream's programs. It logs working once it is at work.
-type command struct{ source, working string }
-
-var commands = map[string]command{
-	"provisioner":      {"github.com/kubernetes-csi/external-provisioner/v6/cmd/csi-provisioner", "Started provisioner controller"},
-	"attacher":         {"github.com/kubernetes-csi/external-attacher/v4/cmd/csi-attacher", "Starting CSI attacher"},
-	"resizer":          {"github.com/kubernetes-csi/external-resizer/v2/cmd/csi-resizer", "Starting external resizer"},
-	"snapshotter":      {"github.com/kubernetes-csi/external-snapshotter/v8/cmd/csi-snapshotter", "Starting CSI snapshotter"},
-	SnapshotController: {"github.com/kubernetes-csi/external-snapshotter/v8/cmd/snapshot-controller", "Starting snapshot controller"},
+var commands = map[names.Role]command{
+	names.Provisioner: {"github.com/kubernetes-csi/external-provisioner/v6/cmd/csi-provisioner",
+		"Started provisioner controller"},
+	names.Attacher:    {"github.com/kubernetes-csi/external-attacher/v4/cmd/csi-attacher", "Starting CSI attacher"},
+	names.Resizer:     {"github.com/kubernetes-csi/external-resizer/v2/cmd/csi-resizer", "Starting external resizer"},
+	names.Snapshotter: {"github.com/kubernetes-csi/external-snapshotter/v8/cmd/csi-snapshotter", "Starting CSI snapshotter"},
+	names.SnapshotController: {"github.com/kubernetes-csi/external-snapshotter/v8/cmd/snapshot-controller",
+		"Starting snapshot controller"},
 }
-
-// IsSidecar reports whether Deploy knows a name.
-func IsSidecar(name string) bool { return commands[name] != command{} }
 
 // Deployment is a sidecar, or the snapshot controller.
 type Deployment struct {
-	// Name is the simulator's, such as "attacher".
-	Name string
-	// Socket is the driver's.
+	Role names.Role
+	// Socket is the path of the driver's socket.
 	Socket string
 	// Logs is a folder inside the plane's, for each replica's log at -v=5.
 	Logs  string
@@ -52,43 +47,41 @@ func (g *Group) Serve(d driver.Driver) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	g.running.Go(func() { g.fail(driver.Serve(g.life, d, "", listener)) })
+	g.running.Go(func() { g.fail(driver.Serve(g.ctx, d, "", listener)) })
 	return socket, nil
 }
 
 // Deploy runs a deployment's replicas until the group stops.
 func (g *Group) Deploy(sidecars Sidecars, d Deployment) (replicas []*Replica, err error) {
-	command := commands[d.Name]
+	command := commands[d.Role]
 	for index := range max(d.Replicas, 1) {
-		r := &Replica{Name: d.Name, group: g, logs: d.Logs, ready: command.working, program: filepath.Join(string(sidecars), filepath.Base(command.source))}
-		if index > 0 {
-			r.Name = fmt.Sprintf("%s-%d", d.Name, index+1)
-		}
+		r := &Replica{Name: names.Process{Role: d.Role, Replica: index}.String(), group: g, logs: d.Logs,
+			ready: command.readyLine, program: filepath.Join(string(sidecars), filepath.Base(command.source))}
 		kubeconfig := g.plane.file("kubeconfig")
 		if d.Replicas > 1 || d.Link != nil {
-			if r.door, err = g.openDoor(r.Name, d.Link); err != nil {
+			if r.proxy, err = g.startProxy(r.Name, d.Link); err != nil {
 				return nil, err
 			}
-			kubeconfig = r.door.kubeconfig
+			kubeconfig = r.proxy.kubeconfig
 		}
 		if d.Replicas > 1 {
 			r.ready, r.arguments = "to acquire leader lease", []string{"--leader-election"}
 		}
-		if d.Name == SnapshotController {
+		if d.Role == names.SnapshotController {
 			// It would turn group snapshots off by itself, but only after waiting 30 s for their kinds.
 			r.arguments = append(r.arguments, "--feature-gates=CSIVolumeGroupSnapshot=false")
 		} else {
 			r.arguments = append(r.arguments, "--csi-address="+d.Socket)
 		}
 		r.arguments = append(append(r.arguments, "--kubeconfig="+kubeconfig, "-v=5"), d.Flags...)
-		if d.Name == "provisioner" {
+		if d.Role == names.Provisioner {
 			r.arguments = append(r.arguments, "--capacity-ownerref-level=-1") // There is no pod to be the owner.
 		}
 		if err := r.launch(); err != nil {
 			return nil, err
 		}
 		if index == 0 && d.Replicas > 1 {
-			if err := g.plane.await(r.Name+" to lead", g.logged(r.log, command.working)); err != nil {
+			if err := g.plane.await(r.Name+" to lead", g.logged(r.log, command.readyLine)); err != nil {
 				return nil, err
 			}
 		}

@@ -12,7 +12,7 @@ var snapshotResources = []string{"volumesnapshots", "volumesnapshotcontents", "v
 
 // installSnapshotKinds applies the CustomResourceDefinitions of the client module that go.mod names.
 func (p *Plane) installSnapshotKinds() error {
-	module, err := output(p.life, "go", "list", "-m", "-f={{.Dir}}", "github.com/kubernetes-csi/external-snapshotter/client/v8")
+	module, err := output(p.ctx, "go", "list", "-m", "-f={{.Dir}}", "github.com/kubernetes-csi/external-snapshotter/client/v8")
 	if err != nil {
 		return err
 	}
@@ -23,10 +23,13 @@ func (p *Plane) installSnapshotKinds() error {
 			return err
 		}
 		if err := client.Post().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").
-			SetHeader("Content-Type", "application/yaml").Body(definition).Do(p.life).Error(); err != nil {
+			SetHeader("Content-Type", "application/yaml").Body(definition).Do(p.ctx).Error(); err != nil {
 			return fmt.Errorf("defining %s: %w", resource, err)
 		}
-		if err := p.await(resource, func() error { return client.Get().AbsPath("/apis", snapshotGroup, "v1", resource).Do(p.life).Error() }); err != nil {
+		if err := p.await(resource, func() error {
+			return client.Get().AbsPath("/apis", snapshotGroup, "v1",
+				resource).Do(p.ctx).Error()
+		}); err != nil {
 			return err
 		}
 	}

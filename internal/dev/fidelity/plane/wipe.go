@@ -14,15 +14,17 @@ import (
 )
 
 var wiped = map[string][]string{
-	"":                    {"pods", "persistentvolumeclaims", "persistentvolumes", "nodes", "events", "secrets", "configmaps", "services"},
+	"": {"pods", "persistentvolumeclaims", "persistentvolumes", "nodes", "events", "secrets",
+		"configmaps", "services"},
 	"apps":                {"statefulsets", "deployments", "replicasets", "controllerrevisions"},
 	snapshotGroup:         snapshotResources,
 	"coordination.k8s.io": {"leases"},
-	"storage.k8s.io":      {"storageclasses", "volumeattachments", "csinodes", "csidrivers", "csistoragecapacities", "volumeattributesclasses"},
+	"storage.k8s.io": {"storageclasses", "volumeattachments", "csinodes", "csidrivers", "csistoragecapacities",
+		"volumeattributesclasses"},
 }
 
-// Wipe removes what scenarios leave behind, finalizers or not, in less time than a new plane
-// takes to start. No group may be running.
+// Wipe removes the objects that a run has left behind, even those with finalizers. That is faster than starting a new
+// plane. No group may be running.
 func (p *Plane) Wipe() error {
 	client, err := metadata.NewForConfig(p.Config)
 	if err != nil {
@@ -30,7 +32,8 @@ func (p *Plane) Wipe() error {
 	}
 	for group, resources := range wiped {
 		for _, resource := range resources {
-			if err := p.wipe(client.Resource(schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource})); err != nil {
+			if err := p.wipe(client.Resource(schema.GroupVersionResource{Group: group, Version: "v1",
+				Resource: resource})); err != nil {
 				return fmt.Errorf("wiping %s: %w", resource, err)
 			}
 		}
@@ -39,7 +42,7 @@ func (p *Plane) Wipe() error {
 }
 
 func (p *Plane) wipe(resource metadata.Getter) error {
-	list, err := resource.List(p.life, metav1.ListOptions{})
+	list, err := resource.List(p.ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
@@ -49,12 +52,13 @@ func (p *Plane) wipe(resource metadata.Getter) error {
 		}
 		client := resource.Namespace(object.Namespace)
 		if len(object.Finalizers) > 0 {
-			_, err = client.Patch(p.life, object.Name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+			_, err = client.Patch(p.ctx, object.Name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`),
+				metav1.PatchOptions{})
 			if err != nil {
 				return err
 			}
 		}
-		if err := client.Delete(p.life, object.Name, *metav1.NewDeleteOptions(0)); err != nil && !apierrors.IsNotFound(err) {
+		if err := client.Delete(p.ctx, object.Name, *metav1.NewDeleteOptions(0)); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 	}
@@ -63,7 +67,7 @@ func (p *Plane) wipe(resource metadata.Getter) error {
 
 func (p *Plane) wipeNamespaces() error {
 	client := p.Client.CoreV1().Namespaces()
-	list, err := client.List(p.life, metav1.ListOptions{})
+	list, err := client.List(p.ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
@@ -71,10 +75,10 @@ func (p *Plane) wipeNamespaces() error {
 		return n.Name == metav1.NamespaceDefault || strings.HasPrefix(n.Name, "kube-")
 	}) {
 		namespace.ResourceVersion, namespace.Spec.Finalizers = "", nil
-		if _, err := client.Finalize(p.life, &namespace, metav1.UpdateOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		if _, err := client.Finalize(p.ctx, &namespace, metav1.UpdateOptions{}); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		if err := client.Delete(p.life, namespace.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		if err := client.Delete(p.ctx, namespace.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 	}

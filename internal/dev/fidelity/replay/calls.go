@@ -15,7 +15,7 @@ import (
 	"github.com/csisim/csisim/internal/dev/fidelity/compare"
 )
 
-// callSubject tells one call from another, and is empty for those that are not compared.
+// callSubject returns a key that identifies a call, or "" for a call that is not compared.
 func callSubject(request proto.Message) string {
 	switch request := request.(type) {
 	case *csi.CreateVolumeRequest:
@@ -69,7 +69,7 @@ func (v *view) call(request, response proto.Message, code string) {
 	}
 }
 
-// recorded is a driver whose calls go into the view.
+// recorded wraps a driver so that its calls are added to the view.
 func (v *view) recorded(d driver.Driver) driver.Driver {
 	controller := d.Controller
 	d.Controller = func(host driver.Host) csi.ControllerServer { return recorder{controller(host), v} }
@@ -81,7 +81,8 @@ type recorder struct {
 	seen *view
 }
 
-func record[In, Out proto.Message](ctx context.Context, seen *view, request In, serve func(context.Context, In) (Out, error)) (Out, error) {
+func record[In, Out proto.Message](ctx context.Context, seen *view, request In,
+	serve func(context.Context, In) (Out, error)) (Out, error) {
 	response, err := serve(ctx, request)
 	seen.call(request, response, status.Code(err).String())
 	return response, err
@@ -95,19 +96,23 @@ func (r recorder) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeReq
 	return record(ctx, r.seen, request, r.ControllerServer.DeleteVolume)
 }
 
-func (r recorder) ControllerPublishVolume(ctx context.Context, request *csi.ControllerPublishVolumeRequest) (*csi.ControllerPublishVolumeResponse, error) {
+func (r recorder) ControllerPublishVolume(ctx context.Context,
+	request *csi.ControllerPublishVolumeRequest) (*csi.ControllerPublishVolumeResponse, error) {
 	return record(ctx, r.seen, request, r.ControllerServer.ControllerPublishVolume)
 }
 
-func (r recorder) ControllerUnpublishVolume(ctx context.Context, request *csi.ControllerUnpublishVolumeRequest) (*csi.ControllerUnpublishVolumeResponse, error) {
+func (r recorder) ControllerUnpublishVolume(ctx context.Context,
+	request *csi.ControllerUnpublishVolumeRequest) (*csi.ControllerUnpublishVolumeResponse, error) {
 	return record(ctx, r.seen, request, r.ControllerServer.ControllerUnpublishVolume)
 }
 
-func (r recorder) ControllerExpandVolume(ctx context.Context, request *csi.ControllerExpandVolumeRequest) (*csi.ControllerExpandVolumeResponse, error) {
+func (r recorder) ControllerExpandVolume(ctx context.Context,
+	request *csi.ControllerExpandVolumeRequest) (*csi.ControllerExpandVolumeResponse, error) {
 	return record(ctx, r.seen, request, r.ControllerServer.ControllerExpandVolume)
 }
 
-func (r recorder) ControllerModifyVolume(ctx context.Context, request *csi.ControllerModifyVolumeRequest) (*csi.ControllerModifyVolumeResponse, error) {
+func (r recorder) ControllerModifyVolume(ctx context.Context,
+	request *csi.ControllerModifyVolumeRequest) (*csi.ControllerModifyVolumeResponse, error) {
 	return record(ctx, r.seen, request, r.ControllerServer.ControllerModifyVolume)
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,11 +20,12 @@ import (
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/dev/fidelity/compare"
 	"github.com/csisim/csisim/internal/dev/fidelity/plane"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// cluster is the real side.
-type cluster struct {
+// realCluster is the real side of a comparison.
+type realCluster struct {
 	*plane.Plane
 	seen  *view
 	mocks []*driver.Mock
@@ -35,12 +35,13 @@ type cluster struct {
 	placed map[string]string
 }
 
-// withCluster runs use on a real cluster that is set up as the course's was. Its logs go to a folder of the given name.
-func withCluster(config Config, name string, first *course, settings []setting, use func(*cluster) error) error {
+// withCluster sets up a real cluster as the plan's was set up, and calls use. The logs go to a folder of the given
+// name.
+func withCluster(config Config, name string, first *plan, settings []driverSetup, use func(*realCluster) error) error {
 	if err := config.Plane.Wipe(); err != nil {
 		return err
 	}
-	c := &cluster{Plane: config.Plane, seen: newView(), placed: map[string]string{}, replicas: map[string]*plane.Replica{}}
+	c := &realCluster{Plane: config.Plane, seen: newView(), placed: map[string]string{}, replicas: map[string]*plane.Replica{}}
 	for _, w := range first.setup {
 		if err := c.send(w); err != nil {
 			return fmt.Errorf("%s: %w", w.summary, err)
@@ -60,31 +61,31 @@ func withCluster(config Config, name string, first *course, settings []setting, 
 		group.StartControllers(plane.Controllers{Logs: name, Resync: resync, Prefer: c.prefer})); err != nil {
 		return err
 	}
-	// Retries must come within a quiet spell, and sequences side by side must not queue for the API.
-	pace := []string{fmt.Sprint("--retry-interval-max=", resync), "--kube-api-qps=500", "--kube-api-burst=500"}
+	// Retries must come within the quiet period, and sequences that run side by side must not wait for a rate limit.
+	commonFlags := []string{fmt.Sprint("--retry-interval-max=", resync), "--kube-api-qps=500", "--kube-api-burst=500"}
 	for i, s := range settings {
 		socket, err := group.Serve(drivers[i])
 		if err != nil {
 			return err
 		}
-		prefix := ""
+		owner := "" // The first driver's processes have no driver in their names.
 		if i > 0 {
-			prefix = s.Name + "/"
+			owner = s.Name
 		}
 		for _, process := range first.sidecars {
-			owner, sidecar := path.Split(process)
-			if owner != prefix {
+			sidecar := names.ParseProcess(process)
+			if sidecar.Driver != owner {
 				continue
 			}
 			replicas, err := group.Deploy(config.Sidecars, plane.Deployment{
-				Name: sidecar, Socket: socket, Logs: filepath.Join(name, c.mocks[i].Name()),
-				Flags: slices.Concat(pace, s.flags[sidecar]), Replicas: s.replicas[sidecar],
+				Role: sidecar.Role, Socket: socket, Logs: filepath.Join(name, c.mocks[i].Name()),
+				Flags: slices.Concat(commonFlags, s.flags[sidecar.Role]), Replicas: s.replicas[sidecar.Role],
 			})
 			if err != nil {
 				return err
 			}
-			for _, replica := range replicas {
-				c.replicas[prefix+replica.Name] = replica
+			for index, replica := range replicas {
+				c.replicas[sidecar.WithReplica(index).String()] = replica
 			}
 		}
 	}
@@ -94,14 +95,14 @@ func withCluster(config Config, name string, first *course, settings []setting, 
 	return use(c)
 }
 
-func (c *cluster) prefer(pod *corev1.Pod) string {
+func (c *realCluster) prefer(pod *corev1.Pod) string {
 	c.seen.Lock()
 	defer c.seen.Unlock()
 	c.seen.learn(pod)
-	return c.placed[c.seen.shared(trace.Ref{Kind: "pod", Namespace: pod.Namespace, Name: pod.Name}.String())]
+	return c.placed[c.seen.shared(trace.Ref{Kind: names.Pod, Namespace: pod.Namespace, Name: pod.Name}.String())]
 }
 
-func (c *cluster) provide(added []trace.Effect) error {
+func (c *realCluster) provide(added []trace.Effect) error {
 	for _, effect := range added {
 		for _, mock := range c.mocks {
 			if mock.Name() != effect.Driver {
@@ -111,7 +112,8 @@ func (c *cluster) provide(added []trace.Effect) error {
 			if effect.Op == trace.Created {
 				err = mock.AddVolume(driver.Volume{ID: effect.Volume, Bytes: effect.Bytes, Content: effect.Content})
 			} else {
-				err = mock.AddSnapshot(driver.Snapshot{ID: effect.Snapshot, Volume: effect.Volume, Bytes: effect.Bytes, Content: effect.Content})
+				err = mock.AddSnapshot(driver.Snapshot{ID: effect.Snapshot, Volume: effect.Volume, Bytes: effect.Bytes,
+					Content: effect.Content})
 			}
 			if err != nil {
 				return err
@@ -121,7 +123,7 @@ func (c *cluster) provide(added []trace.Effect) error {
 	return nil
 }
 
-func (c *cluster) facts(marker string) compare.Facts {
+func (c *realCluster) facts(marker string) compare.Facts {
 	stored := backend{}
 	for _, mock := range c.mocks {
 		stored.read(mock)
@@ -130,13 +132,14 @@ func (c *cluster) facts(marker string) compare.Facts {
 }
 
 // watch keeps the view up to date.
-func (c *cluster) watch(ctx context.Context) error {
+func (c *realCluster) watch(ctx context.Context) error {
 	snapshotClient, err := snapshotclient.NewForConfig(c.Config)
 	if err != nil {
 		return err
 	}
-	factory, snapshots := informers.NewSharedInformerFactory(c.Client, 0), snapshotinformers.NewSharedInformerFactory(snapshotClient, 0)
-	for _, kind := range append(slices.Collect(maps.Keys(compared)), "event") {
+	factory, snapshots := informers.NewSharedInformerFactory(c.Client,
+		0), snapshotinformers.NewSharedInformerFactory(snapshotClient, 0)
+	for _, kind := range append(slices.Collect(maps.Keys(compared)), names.Event) {
 		resource, ok := catalog.Lookup(kind)
 		if !ok {
 			return fmt.Errorf("the simulator does not serve the kind %s", kind)
@@ -151,7 +154,8 @@ func (c *cluster) watch(ctx context.Context) error {
 			if event, ok := object.(*corev1.Event); ok {
 				about := event.InvolvedObject
 				if resource, ok := catalog.Lookup(strings.ToLower(about.Kind)); ok {
-					c.seen.event(trace.Ref{Kind: resource.Short, Namespace: about.Namespace, Name: about.Name}, event.Type, event.Reason)
+					c.seen.event(trace.Ref{Kind: resource.Short, Namespace: about.Namespace, Name: about.Name},
+						event.Type, event.Reason)
 				}
 				return
 			}

@@ -4,39 +4,38 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/csisim/csisim/internal/dev/fidelity/compare"
-	"github.com/csisim/csisim/internal/dev/fidelity/plane"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/script"
 )
 
 // Scripts compares bundled scenarios or script files, and with no names every bundled scenario.
 // It says which of them a real cluster cannot follow, and why.
-func Scripts(config Config, names []string) (*compare.Tally, error) {
+func Scripts(config Config, scripts []string) (*compare.Tally, error) {
 	tally := &compare.Tally{Subject: "Settled states in scenarios", Known: known}
-	if len(names) == 0 {
-		names = script.Bundled()
+	if len(scripts) == 0 {
+		scripts = script.Bundled()
 	}
-	for _, name := range names {
+	for _, name := range scripts {
 		file := name
 		if slices.Contains(script.Bundled(), name) {
 			file = filepath.Join("scenarios", "bundled", name+".txtar")
 		}
-		course, settings, err := chartScript(file)
-		if reason := leftOut(""); errors.As(err, &reason) {
+		plan, settings, err := planScript(file)
+		if reason := notReplayable(""); errors.As(err, &reason) {
 			_, _ = fmt.Fprintf(config.Out, "%s is left out: %s\n", name, reason)
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		if err := withCluster(config, course.name, course, settings, func(c *cluster) error {
-			outcomes, err := c.follow(course, tally)
-			_, _ = fmt.Fprintf(config.Out, "%s: compared at %d of %d points\n", name, len(outcomes), len(course.stages))
+		if err := withCluster(config, plan.name, plan, settings, func(c *realCluster) error {
+			outcomes, err := c.replay(plan, tally)
+			_, _ = fmt.Fprintf(config.Out, "%s: compared at %d of %d points\n", name, len(outcomes), len(plan.rounds))
 			config.count(tally, outcomes)
 			return err
 		}); err != nil {
@@ -46,16 +45,16 @@ func Scripts(config Config, names []string) (*compare.Tally, error) {
 	return tally, nil
 }
 
-// leftOut says why a real cluster cannot follow a script.
-type leftOut string
+// notReplayable says why a real cluster cannot repeat a script.
+type notReplayable string
 
-func (l leftOut) Error() string { return string(l) }
+func (l notReplayable) Error() string { return string(l) }
 
-func cannotFollow(line int, words []string) leftOut {
-	return leftOut(fmt.Sprintf("a real cluster cannot follow line %d, %q", line, strings.Join(words, " ")))
+func cannotFollow(line int, words []string) notReplayable {
+	return notReplayable(fmt.Sprintf("a real cluster cannot follow line %d, %q", line, strings.Join(words, " ")))
 }
 
-func chartScript(file string) (*course, []setting, error) {
+func planScript(file string) (*plan, []driverSetup, error) {
 	text, err := os.ReadFile(file)
 	if err != nil {
 		return nil, nil, err
@@ -71,21 +70,21 @@ func chartScript(file string) (*course, []setting, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	course, err := chart(strings.TrimSuffix(filepath.Base(file), ".txtar"), "", loaded.Scenario)
+	plan, err := makePlan(strings.TrimSuffix(filepath.Base(file), ".txtar"), "", loaded.Scenario)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, stage := range course.stages {
-		if stage.took > time.Minute {
-			return nil, nil, leftOut(fmt.Sprintf("it waits %v for a timer", stage.took.Round(time.Second)))
+	for _, round := range plan.rounds {
+		if round.took > time.Minute {
+			return nil, nil, notReplayable(fmt.Sprintf("it waits %v for a timer", round.took.Round(time.Second)))
 		}
 	}
-	return course, settings, nil
+	return plan, settings, nil
 }
 
-// simplify makes every wait in a script a settle and drops its expectations, since a real cluster
-// cannot be stopped half-way. It also reads the drivers' settings.
-func simplify(text string) (plain string, settings []setting, err error) {
+// simplify turns every wait in a script into a settle and drops its expectations, because a real cluster cannot be
+// stopped between two steps. It also reads the drivers' settings.
+func simplify(text string) (plain string, settings []driverSetup, err error) {
 	lines, started := strings.Split(text, "\n"), false
 	for i, line := range lines {
 		words := strings.Fields(line)
@@ -98,16 +97,16 @@ func simplify(text string) (plain string, settings []setting, err error) {
 		case "nodes":
 		case "driver", "sidecar", "replicas":
 			if started {
-				return "", nil, leftOut(fmt.Sprintf("line %d changes a running %s", i+1, command))
+				return "", nil, notReplayable(fmt.Sprintf("line %d changes a running %s", i+1, command))
 			}
 			if settings, err = configure(settings, words); err != nil {
-				return "", nil, leftOut(fmt.Sprintf("line %d: %v", i+1, err))
+				return "", nil, notReplayable(fmt.Sprintf("line %d: %v", i+1, err))
 			}
 		case "apply", "delete", "patch", "label", "annotate", "scale", "taint", "settle":
 			started = true
 		case "crash", "start":
 			started = true
-			if len(words) != 2 || !plane.IsSidecar(strings.TrimRight(path.Base(words[1]), "-23")) {
+			if len(words) != 2 || !names.RoleOf(words[1]).IsSidecar() {
 				return "", nil, cannotFollow(i+1, words)
 			}
 		case "wait", "advance":
@@ -119,7 +118,7 @@ func simplify(text string) (plain string, settings []setting, err error) {
 		}
 	}
 	if len(settings) == 0 {
-		settings = []setting{{}}
+		settings = []driverSetup{{}}
 	}
 	return strings.Join(lines, "\n"), settings, nil
 }

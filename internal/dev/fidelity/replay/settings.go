@@ -3,26 +3,26 @@ package replay
 import (
 	"errors"
 	"io"
-	"path"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/mockflags"
+	"github.com/csisim/csisim/internal/names"
 )
 
-// setting is a mock driver with its sidecars' flags and replicas. The first also has the snapshot controller's.
-type setting struct {
+// driverSetup is a mock driver with its sidecars' flags and replica counts. The first one also has those of the
+// snapshot controller.
+type driverSetup struct {
 	driver.MockConfig
-	flags    map[string][]string
-	replicas map[string]int
+	flags    map[names.Role][]string
+	replicas map[names.Role]int
 }
 
 // configure applies a script's driver, sidecar or replicas command, whose syntax has been checked.
-func configure(settings []setting, words []string) ([]setting, error) {
+func configure(settings []driverSetup, words []string) ([]driverSetup, error) {
 	var mock mockflags.Mock
 	if words[0] == "driver" {
 		var err error
@@ -30,22 +30,23 @@ func configure(settings []setting, words []string) ([]setting, error) {
 			return nil, err
 		}
 	} else {
-		mock.Config.Name = strings.TrimSuffix(path.Dir(words[1]), ".")
+		mock.Config.Name = names.ParseProcess(words[1]).Driver
 	}
 	name := mock.Config.Name
-	at := slices.IndexFunc(settings, func(s setting) bool { return name == "" || name == driver.NewMock(s.MockConfig).Name() })
+	at := slices.IndexFunc(settings, func(s driverSetup) bool { return name == "" || name == driver.NewMock(s.MockConfig).Name() })
 	if at < 0 {
-		at, settings = len(settings), append(settings, setting{driver.MockConfig{Name: name}, map[string][]string{}, map[string]int{}})
+		at, settings = len(settings), append(settings,
+			driverSetup{driver.MockConfig{Name: name}, map[names.Role][]string{}, map[names.Role]int{}})
 	}
 	for _, change := range mock.Changes {
 		change(&settings[at].MockConfig)
 	}
 	switch words[0] {
 	case "sidecar":
-		settings[at].flags[path.Base(words[1])] = words[2:]
+		settings[at].flags[names.RoleOf(words[1])] = words[2:]
 	case "replicas":
 		count, err := strconv.Atoi(words[2])
-		settings[at].replicas[path.Base(words[1])] = count
+		settings[at].replicas[names.RoleOf(words[1])] = count
 		return settings, err
 	}
 	return settings, nil

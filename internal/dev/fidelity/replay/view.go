@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/csisim/csisim/internal/dev/fidelity/compare"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -17,13 +18,13 @@ import (
 // Controller service call so far.
 type view struct {
 	sync.Mutex
-	names
+	aliasTable
 	// subjects holds the facts about each object, Event and call, in this side's own names.
 	subjects map[string]compare.Facts
 }
 
 func newView() *view {
-	return &view{names: names{map[string]string{}, map[string]int{}}, subjects: map[string]compare.Facts{}}
+	return &view{aliasTable: aliasTable{map[string]string{}, map[string]int{}}, subjects: map[string]compare.Facts{}}
 }
 
 // ignored matches the fields that differ between any two real runs.
@@ -32,25 +33,25 @@ var ignored = regexp.MustCompile(`^\.(kind|apiVersion|metadata\.(uid|generation|
 
 // compared holds, for each kind that is compared, the fields that are.
 var compared = map[string]*regexp.Regexp{
-	"pv":                 regexp.MustCompile(``),
-	"pvc":                regexp.MustCompile(``),
-	"sc":                 regexp.MustCompile(``),
-	"va":                 regexp.MustCompile(``),
-	"vac":                regexp.MustCompile(``),
-	"vs":                 regexp.MustCompile(``),
-	"vsc":                regexp.MustCompile(``),
-	"vsclass":            regexp.MustCompile(``),
+	names.PV:             regexp.MustCompile(``),
+	names.PVC:            regexp.MustCompile(``),
+	names.SC:             regexp.MustCompile(``),
+	names.VA:             regexp.MustCompile(``),
+	names.VAC:            regexp.MustCompile(``),
+	names.VS:             regexp.MustCompile(``),
+	names.VSC:            regexp.MustCompile(``),
+	names.VSClass:        regexp.MustCompile(``),
 	"csistoragecapacity": regexp.MustCompile(``),
-	"lease":              regexp.MustCompile(``),
-	"pod":                regexp.MustCompile(`^\.(metadata\.(name|deletionTimestamp)|spec\.nodeName|status\.phase)$`),
-	"node":               regexp.MustCompile(`^\.(metadata\.name|spec\.taints.*key|status\.volumes.*)$`),
+	names.Lease:          regexp.MustCompile(``),
+	names.Pod:            regexp.MustCompile(`^\.(metadata\.(name|deletionTimestamp)|spec\.nodeName|status\.phase)$`),
+	names.Node:           regexp.MustCompile(`^\.(metadata\.name|spec\.taints.*key|status\.volumes.*)$`),
 }
 
 // object records the latest state of an object, which is nil once it is gone.
 func (v *view) object(ref trace.Ref, object runtime.Object) {
 	fields, ok := compared[ref.Kind]
-	// The Leases in kube-node-lease and kube-system are heartbeats, which the simulator does without.
-	if !ok || ref.Kind == "lease" && strings.HasPrefix(ref.Namespace, "kube-") {
+	// The Leases in kube-node-lease and kube-system are heartbeats, which the simulator does not have.
+	if !ok || ref.Kind == names.Lease && strings.HasPrefix(ref.Namespace, "kube-") {
 		return
 	}
 	v.Lock()
@@ -88,14 +89,14 @@ func (v *view) object(ref trace.Ref, object runtime.Object) {
 var unordered = regexp.MustCompile(`^(.*\.(finalizers|volumesAttached|volumesInUse|taints))\[`)
 
 func (v *view) event(object trace.Ref, kind, reason string) {
-	if compared[object.Kind] != nil && object.Kind != "node" {
+	if compared[object.Kind] != nil && object.Kind != names.Node {
 		v.Lock()
 		defer v.Unlock()
 		v.subjects["event "+object.String()+" "+kind+" "+reason] = compare.Facts{"": "recorded"}
 	}
 }
 
-// facts gives, in shared names, what is known of the subjects whose name holds marker.
+// facts returns what is known of the subjects whose name contains marker, with aliases for generated names.
 func (v *view) facts(marker string, stored backend) compare.Facts {
 	v.Lock()
 	defer v.Unlock()

@@ -22,16 +22,17 @@ import (
 // write is a request that makes the change that the user made in the simulator. It uses shared names.
 type write struct {
 	method, path, body string
-	// process is set if the change is no request, but the method "crash" or "start" of a sidecar.
+	// process is set if this is not a request but the crash or the start of a sidecar. The method is then "crash" or
+	// "start".
 	process string
-	// summary is for people.
+	// summary describes the write in reports.
 	summary string
 }
 
-// catalog is only asked about kinds.
+// catalog is used only to look up kinds.
 var catalog = apiserver.New()
 
-func newWrite(verb string, change trace.Change, n names) (write, error) {
+func newWrite(verb string, change trace.Change, n aliasTable) (write, error) {
 	ref := change.Object
 	resource, ok := catalog.Lookup(ref.Kind)
 	if !ok {

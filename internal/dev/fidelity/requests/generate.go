@@ -22,7 +22,7 @@ var kindsFile []byte
 // object is a decoded JSON object.
 type object = map[string]any
 
-// choices holds the values to try at each dotted path.
+// choices holds the values to try for each field, by dotted path.
 type choices map[string][]any
 
 type kind struct {
@@ -94,7 +94,7 @@ func (g *generator) edited(base object, status bool, edits int) object {
 	return base
 }
 
-// set makes the objects on the way to a field. It does nothing if an index is not there.
+// set sets a field, and creates the maps on the way to it. It does nothing if a list index does not exist.
 func set(node any, path []string, value any) {
 	switch node := node.(type) {
 	case []any:
@@ -119,7 +119,7 @@ func (g *generator) manifest() object {
 	return manifest
 }
 
-// reference stands for the RV or UID in the latest answer, or now and then in an older one.
+// reference returns $RV(n) or $UID(n) for the latest answer, or sometimes for an older one.
 func (g *generator) reference(what string) string {
 	switch {
 	case len(g.written) == 0:
@@ -145,7 +145,7 @@ func (g *generator) write(method, path, contentType string, body any, query ...s
 		path += "?" + strings.Join(query, "&")
 	}
 	encoded, _ := json.Marshal(body) // It is made of decoded JSON.
-	return step{Method: method, Path: path, ContentType: contentType, Body: encoded}
+	return newStep(method, path, contentType, encoded)
 }
 
 func (g *generator) create() step {
@@ -158,7 +158,7 @@ func (g *generator) create() step {
 func (g *generator) read() step {
 	path, _ := g.endpoint()
 	list := g.Path + "?fieldSelector=metadata.name%3D" + g.name
-	return step{Method: http.MethodGet, Path: pick(g, path, list, list+"&labelSelector=tier")}
+	return newStep(http.MethodGet, pick(g, path, list, list+"&labelSelector=tier"), "", nil)
 }
 
 func (g *generator) update() step {
@@ -238,5 +238,5 @@ func (g *generator) delete() step {
 	if g.oneIn(6) {
 		path = g.Path + "?fieldSelector=metadata.name%3D" + g.name
 	}
-	return step{Method: http.MethodDelete, Path: path, ContentType: runtime.ContentTypeJSON, Body: body}
+	return newStep(http.MethodDelete, path, runtime.ContentTypeJSON, body)
 }

@@ -4,7 +4,6 @@ package requests
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/csisim/csisim/internal/dev/fidelity/apicases"
 	"github.com/csisim/csisim/internal/dev/fidelity/compare"
 )
 
@@ -27,7 +27,7 @@ type Config struct {
 }
 
 // Run compares the simulator with a real server that has no controllers.
-func Run(ctx context.Context, real Server, config Config) (*compare.Tally, error) {
+func Run(ctx context.Context, real apicases.Server, config Config) (*compare.Tally, error) {
 	kinds, err := loadCatalog()
 	if err != nil {
 		return nil, err
@@ -41,8 +41,8 @@ func Run(ctx context.Context, real Server, config Config) (*compare.Tally, error
 	return tally, nil
 }
 
-func runSequence(ctx context.Context, server Server, g *generator, tally *compare.Tally, config Config) error {
-	real, simulated := &side{Server: server, labels: map[string]int{}}, &side{Server: simulatedServer(), labels: map[string]int{}}
+func runSequence(ctx context.Context, server apicases.Server, g *generator, tally *compare.Tally, config Config) error {
+	real, simulated := newConversation(server), newConversation(apicases.Simulated())
 	for i := range config.Length {
 		request := g.next()
 		theirs, err := real.send(ctx, request)
@@ -56,15 +56,16 @@ func runSequence(ctx context.Context, server Server, g *generator, tally *compar
 		differences := compare.Differences(real.facts(theirs), simulated.facts(ours))
 		place := fmt.Sprintf("%s, request %d: %s %s %s %s", g.name, i, request.Method, request.Path, request.ContentType, request.Body)
 		place += snapshotMark(real.steps)
-		if real.onlyOwnersChanged() || simulated.onlyOwnersChanged() {
-			place += " " + onlyOwners
+		if real.onlyManagedFieldsChanged() || simulated.onlyManagedFieldsChanged() {
+			place += " " + onlyManagedFields
 		}
 		if report := tally.Count(place, differences); report != "" {
 			file := filepath.Join(config.Folder, g.name+".json")
 			_, _ = fmt.Fprintf(config.Out, "%s  recorded in %s\n", report, file)
-			return record(file, g.name, real.steps)
+			return saveCase(file, real.steps)
 		}
-		// Once the stores may differ, later answers prove nothing.
+		// After a write that was answered differently the stored objects may differ, so later answers would prove
+		// nothing.
 		if len(differences) > 0 && (theirs.wrote() || ours.wrote()) {
 			return nil
 		}
@@ -77,35 +78,38 @@ func (s step) wrote() bool {
 	return s.Method != http.MethodGet && s.Status < http.StatusBadRequest && !strings.Contains(s.Path+string(s.Body), "dryRun")
 }
 
-// observe keeps track of the object, well enough that most requests find it as they expect.
+// observe tracks the stored object, closely enough that most later requests are valid for it.
 func (g *generator) observe(index int, answer step) {
 	switch {
 	case answer.Status == http.StatusNotFound:
 		g.stored = nil
-	case answer.wrote() && answer.Response["kind"] == g.Object["kind"]:
-		g.stored, g.written = answer.Response, append(g.written, index)
+	case answer.wrote() && answer.object["kind"] == g.Object["kind"]:
+		g.stored, g.written = answer.object, append(g.written, index)
 	case answer.wrote():
 		g.stored = nil
 	}
 }
 
-// record saves the last step, after the writes that led to it, for sim/apiserver/testdata.
-func record(file, name string, steps []step) error {
-	var kept []step
+// saveCase saves the last step, after the writes that led to it, as a case for sim/apiserver/testdata.
+func saveCase(file string, steps []step) error {
+	found := apicases.Case{About: "A difference that make fidelity found."}
 	var indexes []int
 	for i, s := range steps {
 		if !s.wrote() && i < len(steps)-1 {
 			continue
 		}
-		s.Body = reference.ReplaceAllFunc(s.Body, func(match []byte) []byte {
-			what, index := referent(string(match))
-			return fmt.Appendf(nil, "$%s(%d)", what, slices.Index(indexes, index))
-		})
-		kept, indexes = append(kept, s), append(indexes, i)
+		s.Body = []byte(apicases.ReplaceReferences(string(s.Body), func(field string, step int) string {
+			return fmt.Sprintf("$%s(%d)", field, slices.Index(indexes, step))
+		}))
+		found.Steps, indexes = append(found.Steps, s.Step), append(indexes, i)
 	}
-	data, err := json.Marshal([]object{{"name": name, "steps": kept}})
+	found, err := found.Normalized()
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(file, append(data, '\n'), 0o644)
+	data, err := compare.Encode(found)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(file, data, 0o644)
 }
