@@ -17,7 +17,7 @@ import (
 
 // DialOptions say how a process behaves as a gRPC client.
 type DialOptions struct {
-	// Interceptor runs from the moment the request is sent until the reply is heard.
+	// Interceptor runs from the moment the request is sent until the reply is delivered.
 	Interceptor grpc.UnaryClientInterceptor
 	// OnLoss is called by the first call that finds the peer gone or restarted.
 	OnLoss func()
