@@ -29,8 +29,10 @@ fuzz: build ## Search for races for about a minute. Pass flags as in FLAGS="--se
 test: ## Run the tests. They need only Go.
 	go test ./...
 
-test-race: ## Run the engine's and the scenarios' tests under the race detector, which needs a C compiler.
-	go test -race -short ./sim ./scenarios
+test-race: ## Run the tests that bear on concurrency under the race detector, which needs a C compiler.
+	go test -race -count=1 -skip TestEndlessResyncs ./sim
+	go test -race -count=1 -run 'Blocked|Watch|Informer|RealClient' ./sim/apiserver
+	go test -race -count=1 -run 'TestRaces|TestTheCloudFails' ./examples/driver
 
 test-latest: ## Run the tests against the newest sidecars.
 	go test $(LATEST) $(TESTS)

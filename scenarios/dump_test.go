@@ -25,7 +25,7 @@ func storyOfDump(t *testing.T, result scenarios.Result) string {
 	require.NoError(t, result.BadInput)
 	require.Empty(t, result.Failures)
 	if result.Undecided != nil {
-		require.ErrorContains(t, result.Undecided, "a dump is explained, not judged")
+		require.ErrorContains(t, result.Undecided, "can explain a dump but cannot check it")
 	}
 	var story strings.Builder
 	require.NoError(t, result.Trace.WriteStory(&story, false))

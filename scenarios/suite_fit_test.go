@@ -36,7 +36,7 @@ func onlyWorkloads(families ...string) scenarios.Option {
 	})...)
 }
 
-var workloadFiles, _ = filepath.Glob("suite/*.txtar")
+var workloadFiles, _ = filepath.Glob("../internal/suite/workloads/*.txtar")
 
 // runSuite makes the plain runs and one more, and gives the report with its table.
 func runSuite(t *testing.T, stock *suite.Suite) (*explore.Report, string) {

@@ -62,7 +62,7 @@ func TestAFailureAlwaysLeavesItsEvidence(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, "whole run\n", string(script))
 			assert.FileExists(t, pageOf(file))
-			assert.Contains(t, text(t, report), "The script is all of run 1 of seed 0, because "+reason)
+			assert.Contains(t, text(t, report), "The script is the whole of run 1 of seed 0, not shrunk, because "+reason)
 		})
 	}
 }

@@ -48,7 +48,10 @@ func (c *Cluster) hideCredentials() {
 // withCredentials puts back into a saved manifest the values that the run has been given.
 func (c *Cluster) withCredentials(object manifest.Object, ref trace.Ref) manifest.Object {
 	restored, missing := c.World.Credentials().Restore(object.JSON)
-	c.host.CheckCredentials(fmt.Sprintf("%s:%d", object.File, object.Line), ref, missing)
+	// The scenario under a saved failure applies its own objects, with their values.
+	if len(missing) > 0 && c.Caller() != SavedScript {
+		c.host.CheckCredentials(fmt.Sprintf("%s:%d", object.File, object.Line), ref, missing)
+	}
 	if slices.Equal(restored, object.JSON) {
 		return object
 	}

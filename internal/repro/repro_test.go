@@ -15,7 +15,7 @@ import (
 )
 
 func TestReproGivesAScriptWhenAReplaySaysLessThanTheSearchDid(t *testing.T) {
-	text, err := os.ReadFile("testdata/provisioning.log")
+	text, err := os.ReadFile("../../scenarios/testdata/provisioning.log")
 	require.NoError(t, err)
 	log, err := reconstruct.Read([]reconstruct.Input{{Name: "log", Reader: bytes.NewReader(text)}}, "")
 	require.NoError(t, err)

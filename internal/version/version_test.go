@@ -1,50 +1,17 @@
 package version
 
 import (
-	"os"
-	"path/filepath"
-	"runtime/debug"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
+
+	"github.com/csisim/csisim/internal/modversion"
 )
 
 const module = "example.com/sidecar/v4"
 
 func TestEveryDependencyHasAVersionInATestBinary(t *testing.T) {
 	for _, part := range All()[1:] {
-		assert.NotEqual(t, devel, part.Version, part.Name)
-	}
-}
-
-func TestBuildInformationComesFirst(t *testing.T) {
-	for replacement, want := range map[*debug.Module]string{
-		nil:                                  "v4.1.0",
-		{Path: module, Version: "v4.2.0"}:    "v4.2.0",
-		{Path: "fork.io", Version: "v4.1.0"}: devel,
-		{Path: "../sidecar"}:                 devel,
-	} {
-		info := &debug.BuildInfo{Deps: []*debug.Module{{Path: module, Version: "v4.1.0", Replace: replacement}}}
-		assert.Equal(t, want, find(info, module, module+"@v4.1.0/a.go"))
-	}
-}
-
-func TestATestBinaryGoesByItsSourceFiles(t *testing.T) {
-	vendored := func(line string) string {
-		vendor := filepath.Join(t.TempDir(), "vendor")
-		require.NoError(t, os.Mkdir(vendor, 0o755))
-		require.NoError(t, os.WriteFile(filepath.Join(vendor, "modules.txt"), []byte("# other.io v1.0.0\n"+line+"\n"), 0o644))
-		return filepath.ToSlash(vendor) + "/" + module + "/a.go"
-	}
-	for _, c := range []struct{ file, want string }{
-		{"/go/pkg/mod/" + module + "@v4.1.0/pkg/a.go", "v4.1.0"},
-		{"/go/pkg/mod/fork.io/sidecar/v4@v4.1.0/pkg/a.go", devel},
-		{"/src/sidecar/pkg/a.go", devel},
-		{vendored("# " + module + " v4.1.0"), "v4.1.0"},
-		{vendored("# " + module + " v4.1.0 => " + module + " v4.2.0"), "v4.2.0"},
-		{vendored("# " + module + " v4.1.0 => ../sidecar"), devel},
-	} {
-		assert.Equal(t, c.want, find(&debug.BuildInfo{}, module, c.file), c.file)
+		assert.NotEqual(t, modversion.Devel, part.Version, part.Name)
 	}
 }

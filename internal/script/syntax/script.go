@@ -29,9 +29,6 @@ type Script struct {
 	index map[string]int
 }
 
-// Held is the old name of Lookup.
-func (s *Script) Held(name string) (File, bool) { return s.Lookup(name) }
-
 // Lookup finds a file by name. It knows only the files that Parse read, and not those added since.
 func (s *Script) Lookup(name string) (File, bool) {
 	if at, found := s.index[name]; found {
