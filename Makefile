@@ -26,8 +26,9 @@ fuzz: build ## Search for races for about a minute. Pass flags as in FLAGS="--se
 	bin/csisim explore lifecycle --time 20s --out findings $(FLAGS)
 	bin/csisim explore generated --time 30s --out findings $(FLAGS)
 
+# The two longest packages come first, so that the short ones fill the cores around them.
 test: ## Run the tests. They need only Go.
-	go test ./...
+	go test ./scenarios ./cmd/csisim ./...
 
 test-race: ## Run the tests that bear on concurrency under the race detector, which needs a C compiler.
 	go test -race -count=1 -skip TestEndlessResyncs ./sim

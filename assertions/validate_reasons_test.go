@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,5 +24,7 @@ func TestTheModelsRecordOnlyStandardReasons(t *testing.T) {
 		}
 	}
 	require.NotEmpty(t, reasons)
-	assert.Subset(t, standardReasons, reasons)
+	for _, reason := range reasons {
+		assert.True(t, slices.Contains(standardReasons, reason), "add %q to standardReasons in assertions/validate_reasons.go", reason)
+	}
 }

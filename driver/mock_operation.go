@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/csisim/csisim/internal/hosting/pausepoint"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -31,12 +32,15 @@ var mockPausePoints = map[string]string{
 }
 
 // mockQueries are the methods that change nothing.
-var mockQueries = []string{
-	"GetPluginInfo", "GetPluginCapabilities", "Probe",
-	"ControllerGetCapabilities", "ControllerGetVolume", "GetCapacity", "ListSnapshots", "ListVolumes",
-	"ValidateVolumeCapabilities",
-	"NodeGetCapabilities", "NodeGetInfo", "NodeGetVolumeStats",
-}
+var mockQueries = func() (queries []string) {
+	for _, method := range names.Methods {
+		served := method.Service == names.IdentityService || method.Service == names.ControllerService || method.Service == names.NodeService
+		if served && !method.Mutates() {
+			queries = append(queries, method.Name)
+		}
+	}
+	return queries
+}()
 
 var errMockStopped = status.Error(codes.Unavailable, "the driver has stopped")
 

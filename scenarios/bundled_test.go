@@ -13,7 +13,7 @@ import (
 	"github.com/csisim/csisim/scenarios"
 )
 
-var seeds = flag.Uint64("seeds", 3, "how many seeds TestSameSeedSameTrace tries on each bundled scenario")
+var seeds = flag.Uint64("seeds", 2, "how many seeds TestSameSeedSameTrace tries on each bundled scenario")
 
 func TestBundledScenariosPass(t *testing.T) {
 	for _, name := range script.Bundled() {

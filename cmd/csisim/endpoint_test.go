@@ -88,7 +88,7 @@ func TestWhatCannotUseAnEndpointIsRefused(t *testing.T) {
 		{"run -", dataClaim + strings.Replace(retainingClass, "disks.example.com", "ebs.csi.aws.com", 1), `stdin:4: "standard" is for the driver ebs.csi.aws.com`},
 		{"explore -", strings.Replace(retainingClass, "disks.example.com", "rancher.io/local-path", 1), "for the driver rancher.io/local-path"},
 		{"run -", strings.Replace(staticVolume, "Retain", "Delete", 1), `stdin:2: .* could destroy the real volume "precious"`},
-		{"run ../../scenarios/testdata/dumps/stuck.yaml", "", "a dump cannot go with a driver on a socket"},
+		{"run ../../scenarios/testdata/dumps/stuck.yaml", "", "a dump cannot be used with a driver on a socket"},
 		{"explore ../../scenarios/testdata/dumps/stuck.yaml", "", "this is a dump"},
 		{"run - --class " + manifestFile(t, dataClaim), "settle", "class.yaml:1: a PersistentVolumeClaim belongs in the scenario"},
 		{"explore generated --class " + manifestFile(t, strings.Replace(retainingClass, "Retain", "Keep", 1)), "", "class.yaml:1: .*Keep"},

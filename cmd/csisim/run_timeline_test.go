@@ -24,7 +24,7 @@ func TestRunDraws(t *testing.T) {
 		{"mine.txtar --html ./mine.txtar", exitBadInput, "--html: ./mine.txtar is an input of this command"},
 		{"leak --html out --trace ./out", exitBadInput, "--html and --trace both name out"},
 		{"leak --html absent/leak.html", exitBadInput, "cannot write absent/leak.html"},
-		{"leak --mermaid --logs attacher", exitBadInput, "neither --logs nor --verbose"},
+		{"leak --mermaid --logs attacher", exitBadInput, "cannot be combined with --logs or --verbose"},
 	} {
 		status, stdout, stderr := csisim("", strings.Fields("run "+test.line)...)
 		assert.Equal(t, test.status, status, "%s: %s", test.line, stderr)

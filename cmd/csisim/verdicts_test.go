@@ -60,15 +60,15 @@ func TestVerdicts(t *testing.T) {
 		{"suite app.yaml --runs 1 --out=", "", exitPassed, `the setup's pods`},
 		{"run node-name.yaml", "", exitUndecided, `names the node worker-a`},
 		{"run pod-affinity.yaml", "", exitUndecided, `(?s)Pod spec.affinity.podAffinity.*pod affinity is not simulated`},
-		{"run node-local-class.yaml", "", exitUndecided, `a mock stands in for its driver`},
+		{"run node-local-class.yaml", "", exitUndecided, `its driver is replaced by a mock`},
 		{"run -", lateClaim + podWith("web", "nodeSelector: {disk: ssd}, "), exitUndecided, `lack their names and labels`},
 
 		{"run only-custom-resource.yaml", "", exitUndecided, `(?s)Database objects.*nothing was tested`},
 		{"run -", lateClass, exitUndecided, `nothing was tested`},
 		{"run -", "apply typo.yaml\nsettle\n", exitUndecided, `nothing was tested`},
 		{"run -", "apply typo.yaml\nsettle\nexpect phase pvc/data Pending\n", exitPassed, `PASS`},
-		{"run dump.json", "", exitUndecided, `a dump is explained, not judged`},
-		{"run -", "apply dump.json\nsettle\n", exitUndecided, `a dump is explained, not judged`},
+		{"run dump.json", "", exitUndecided, `can explain a dump but cannot check it`},
+		{"run -", "apply dump.json\nsettle\n", exitUndecided, `can explain a dump but cannot check it`},
 		{"run quota.yaml", "", exitPassed, `Not simulated:\n(  .*\n)*  ResourceQuota objects, which no simulated controller handles\nPASS`},
 		{"run spread.yaml --mermaid", "", exitPassed, `Not simulated:\n(  .*\n)*  StatefulSet spec.template.spec.topologySpreadConstraints\n`},
 

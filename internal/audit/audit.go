@@ -27,6 +27,8 @@ type invariant struct {
 
 	// undecided returns why the trace cannot decide the check for a driver, or "" if it can.
 	undecided func(*state.Driver) string
+	// unreached is undecided for a reason that lies in this run and not in the driver, so that another run may decide.
+	unreached func(*state.Driver) string
 	// count returns the number of cases, for a check whose hooks do not count them.
 	count func(*auditor) int
 	// noCase is the reason why the check is "not checked" if it had no case.

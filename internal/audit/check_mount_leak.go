@@ -31,10 +31,13 @@ var mountLeak = invariant{
 		if d.HasFakeNodePlugin() {
 			return "has no node plugin"
 		}
+		return needsDistinctNodeIDs(d)
+	},
+	unreached: func(d *state.Driver) string {
 		if d.Requested() != 0 && d.Requested()&state.AnyMount == 0 {
 			return "got no Node calls"
 		}
-		return needsDistinctNodeIDs(d)
+		return ""
 	},
 }
 

@@ -1,6 +1,8 @@
 package audit
 
 import (
+	"cmp"
+
 	"github.com/csisim/csisim/internal/audit/state"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -8,12 +10,12 @@ import (
 // Judgement is what the checks made of a trace. No check is in both maps.
 type Judgement struct {
 	Findings []trace.Finding
-	// Judged returns, by check, the number of cases that it judged.
+	// Judged has, by check, the number of cases that it judged.
 	Judged map[string]int
-	// NotChecked returns, by check, why its silence means nothing: the run had no case for it, or
+	// NotChecked says, by check, why its silence means nothing: the run had no case for it, or
 	// the trace cannot decide its cases.
 	NotChecked map[string]string
-	// Undecidable lists the checks of NotChecked that the trace cannot decide, as Unchecked does.
+	// Undecidable lists the checks of NotChecked that no run with this driver can decide.
 	Undecidable []string
 }
 
@@ -34,7 +36,7 @@ func Judge(steps trace.Trace, atRest bool) Judgement {
 		// A finding is a judged case, whatever else the trace leaves open.
 		if why := au.whyNotChecked(check, cases, atRest); why != "" && found[check.Name] == 0 {
 			judgement.NotChecked[check.Name] = why
-			if au.whyUndecided(check) != "" {
+			if au.firstReason(check.undecided) != "" {
 				judgement.Undecidable = append(judgement.Undecidable, check.Name)
 			}
 		} else {
@@ -60,11 +62,16 @@ func (au *auditor) whyNotChecked(check *invariant, cases int, atRest bool) strin
 }
 
 func (au *auditor) whyUndecided(check *invariant) string {
-	if check.undecided == nil {
+	return cmp.Or(au.firstReason(check.undecided), au.firstReason(check.unreached))
+}
+
+// firstReason asks a hook, which may be nil, about each driver.
+func (au *auditor) firstReason(hook func(*state.Driver) string) string {
+	if hook == nil {
 		return ""
 	}
 	for d := range au.Drivers().All() {
-		if why := check.undecided(d); why != "" {
+		if why := hook(d); why != "" {
 			return "driver " + d.Name() + " " + why
 		}
 	}

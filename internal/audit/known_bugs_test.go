@@ -3,6 +3,7 @@ package audit
 import (
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -23,6 +24,9 @@ func TestDocsListChecksAndKnownBugs(t *testing.T) {
 		row := regexp.MustCompile("(?m)^\\| `" + check.Name + "` \\|.*$").Find(page)
 		assert.NotEmpty(t, row, "docs/checks.md needs a row for the check %s", check.Name)
 		assert.Contains(t, string(row), check.Rule, "the rules of %s", check.Name)
+		if slices.ContainsFunc(TraceChecks(), func(other Check) bool { return other.Name == check.Name }) {
+			assert.Regexp(t, `(?m)^\| ([a-z-]+, )*`+check.Name+`(, [a-z-]+)* \|`, string(page), "docs/checks.md must say what counts as a case")
+		}
 		for _, id := range regexp.MustCompile(`[A-Z]\d+`).FindAllString(check.Rule, -1) {
 			assert.True(t, strings.Contains(string(page), "\n| "+id+" | "), "docs/checks.md needs a row for the rule %s", id)
 		}

@@ -24,6 +24,8 @@ type violation struct {
 	ref trace.Ref
 
 	// corrupts is set if the violation is a driver's mistake that misleads Kubernetes about these operations on csiName.
+	// For example, a CreateVolume that fails for good although it made the volume misleads Kubernetes about the creation.
+	// The leak that follows is then the driver's fault, and not the provisioner's.
 	corrupts state.Operation
 	// resolved reports whether that mistake has stopped misleading Kubernetes. It is nil if that cannot happen.
 	resolved func() bool

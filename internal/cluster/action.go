@@ -21,6 +21,8 @@ import (
 
 // act does something to the cluster from outside, such as a write or a crash. The runner decides when, and
 // the record gets the script command that would do the same, for a saved failure to repeat.
+//
+// Writes through Apply, Patch, Delete and Client are actions already. A method that changes anything else needs act or actAs.
 func (c *Cluster) act(name string, do func() record.Command) {
 	if c.acting {
 		do()
@@ -45,7 +47,7 @@ func (c *Cluster) actAs(words []string, do func()) {
 	})
 }
 
-// Unrecorded does things that are no actions, and so are no part of a saved failure.
+// Unrecorded calls do without recording its actions, so that a saved failure leaves them out.
 func (c *Cluster) Unrecorded(do func()) {
 	defer func(outer bool) { c.acting = outer }(c.acting)
 	c.acting = true

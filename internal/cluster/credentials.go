@@ -48,10 +48,7 @@ func (c *Cluster) hideCredentials() {
 // withCredentials puts back into a saved manifest the values that the run has been given.
 func (c *Cluster) withCredentials(object manifest.Object, ref trace.Ref) manifest.Object {
 	restored, missing := c.World.Credentials().Restore(object.JSON)
-	// The scenario under a saved failure applies its own objects, with their values.
-	if len(missing) > 0 && c.Caller() != SavedScript {
-		c.host.CheckCredentials(fmt.Sprintf("%s:%d", object.File, object.Line), ref, missing)
-	}
+	c.checkCredentials(fmt.Sprintf("%s:%d", object.File, object.Line), ref, missing)
 	if slices.Equal(restored, object.JSON) {
 		return object
 	}
@@ -63,3 +60,11 @@ func (c *Cluster) withCredentials(object manifest.Object, ref trace.Ref) manifes
 
 // HowToGiveCredentials tells a user what to do about a saved failure's placeholders.
 const HowToGiveCredentials = "give the real Secrets and classes with --class FILE, or write each value in the place of its " + credential.Stripped
+
+// checkCredentials lets the host refuse an object that was saved without the values of some keys.
+func (c *Cluster) checkCredentials(place string, ref trace.Ref, missing []string) {
+	// The scenario under a saved failure applies its own objects, with their values.
+	if len(missing) > 0 && c.Caller() != SavedScript {
+		c.host.CheckCredentials(place, ref, missing)
+	}
+}

@@ -12,7 +12,7 @@ import (
 //   - FailNow: an expectation did not hold.
 //   - Abandonf: the cluster did not do what the scenario needs, as when a step never comes.
 //   - Rejectf: the scenario asks for something that is impossible at this point.
-//   - Refusef: the scenario is wrong in any order of events, as when a word is misspelt.
+//   - Invalidf: the scenario is wrong in any order of events, as when a word is misspelt.
 //
 // In a plain run, Abandonf is a failure and Rejectf is bad input. In a search or the replay of a saved failure the
 // scenario did not choose the order of events, so both only mean that the scenario does not apply to this run.
@@ -73,7 +73,8 @@ func (c *Cluster) abandon(reason, details string) {
 	runtime.Goexit()
 }
 
-// Rejectf ends a scenario that asks for something impossible.
+// Rejectf ends a scenario that asks for something which is impossible now, such as deleting a pod that is gone.
+// That is bad input in a plain run. A search goes on with its next run.
 func (c *Cluster) Rejectf(format string, args ...any) { c.rejectAt(c.location(), format, args...) }
 
 func (c *Cluster) rejectAt(place, format string, args ...any) {
@@ -85,11 +86,12 @@ func (c *Cluster) rejectAt(place, format string, args ...any) {
 	runtime.Goexit()
 }
 
-// Refusef ends a scenario that is wrong in any order of events.
-func (c *Cluster) Refusef(format string, args ...any) { c.RefuseAt(c.location(), format, args...) }
+// Invalidf ends a scenario that is wrong in any order of events, such as one with a misspelt verb.
+// That is always bad input, and ends a search too.
+func (c *Cluster) Invalidf(format string, args ...any) { c.InvalidAt(c.location(), format, args...) }
 
-// RefuseAt is Refusef for a mistake in another place than the running command, such as a manifest.
-func (c *Cluster) RefuseAt(place, format string, args ...any) {
+// InvalidAt is Invalidf for a mistake in another place than the running command, such as a manifest.
+func (c *Cluster) InvalidAt(place, format string, args ...any) {
 	c.Result.BadInput = fmt.Errorf("%s: %w", place, fmt.Errorf(format, args...))
 	c.rejectAt(place, format, args...)
 }

@@ -39,7 +39,7 @@ func (c *Cluster) Fail(step string, failure trace.Failure, counts Counts) {
 		valid = append(valid, sim.FaultCodes(kind)...)
 	}
 	if code := failure.Code; code != "" && !slices.Contains(valid, code) {
-		c.Refusef("%s cannot fail with %q%s; the codes are %s", selector.Verb, code, suggest.DidYouMean(code, valid), strings.Join(valid, ", "))
+		c.Invalidf("%s cannot fail with %q%s; the codes are %s", selector.Verb, code, suggest.DidYouMean(code, valid), strings.Join(valid, ", "))
 	}
 	c.addRule("fail", &sim.Rule{Selector: selector, Skip: counts.Skip, Times: counts.Times, Failure: &failure}, 1)
 }

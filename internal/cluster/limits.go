@@ -24,5 +24,5 @@ func (c *Cluster) checkAdvance(d time.Duration) {
 }
 
 func (c *Cluster) refuseTime(doing string, d time.Duration) {
-	c.Refusef("%s for %v takes the run past its limit of %d days of virtual time", doing, d, maxRunTime/(24*time.Hour))
+	c.Invalidf("%s for %v takes the run past its limit of %d days of virtual time", doing, d, maxRunTime/(24*time.Hour))
 }

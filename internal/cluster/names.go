@@ -45,11 +45,11 @@ func (c *Cluster) Selector(text string) tracedata.Selector {
 	isDriver := names.RoleOf(selector.Process) == names.Driver || hasWildcard(selector.Process)
 	switch kind := kindsOfVerb(selector.Verb)[0]; {
 	case kind == trace.Pause && !isDriver:
-		c.Refusef("unknown verb %q%s", selector.Verb, suggest.DidYouMean(selector.Verb, slices.Concat(names.APIVerbs, names.CSIMethods, []string{names.WatchVerb})))
+		c.Invalidf("unknown verb %q%s", selector.Verb, suggest.DidYouMean(selector.Verb, slices.Concat(names.APIVerbs, names.CSIMethods, []string{names.WatchVerb})))
 	case kind == trace.CSIRequest && isDriver && !hasWildcard(selector.Process):
-		c.Refusef("a CSI call is named by its caller, as in \"provisioner CreateVolume\", not by %s", selector.Process)
+		c.Invalidf("a CSI call is named by its caller, as in \"provisioner CreateVolume\", not by %s", selector.Process)
 	case selector.Reply && kind != trace.APIRequest && kind != trace.CSIRequest:
-		c.Refusef("%s has no reply", selector.Verb)
+		c.Invalidf("%s has no reply", selector.Verb)
 	}
 	if kind := selector.Object.Kind; kind != "" && kind != names.Volume && kind != names.Snapshot && !hasWildcard(kind) {
 		resource, err := c.resource(kind)
@@ -58,7 +58,7 @@ func (c *Cluster) Selector(text string) tracedata.Selector {
 			selector.Object.Kind = resource.Short
 		case c.SavedWith == "":
 			// Only a saved failure may name a kind that is defined later.
-			c.Refusef("%w", err)
+			c.Invalidf("%w", err)
 		}
 	}
 	return selector

@@ -57,7 +57,7 @@ func (c *Cluster) nameNode(name string) {
 		c.Rejectf("bad node name %q: %s", name, problems[0])
 	}
 	if len(c.nodes) == maxNodes {
-		c.Refusef("node %s is over the limit of %d nodes", name, maxNodes)
+		c.Invalidf("node %s is over the limit of %d nodes", name, maxNodes)
 	}
 	if slices.Contains(c.nodes, name) {
 		c.Rejectf("there is already a node %q", name)

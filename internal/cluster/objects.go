@@ -143,6 +143,6 @@ func (c *Cluster) Patch(reference string, kind types.PatchType, patch string, su
 	}
 	ref, _ := tracedata.ParseRef(reference) // each says what is wrong with it.
 	data, missing := c.API().Credentials().RestorePatch(ref, data)
-	c.host.CheckCredentials(c.location(), ref, missing)
+	c.checkCredentials(c.location(), ref, missing)
 	c.each(reference, apiserver.Request{Verb: apiserver.Patch, PatchType: kind, Patch: data, Subresource: strings.Join(subresource, "/")})
 }

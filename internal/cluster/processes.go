@@ -43,7 +43,7 @@ func (c *Cluster) start(process string) {
 func (c *Cluster) Freeze(process string) {
 	c.CheckProcess(process)
 	if !freezable(process) {
-		c.Refusef("%s cannot be frozen: hold its steps, or stop its node", process)
+		c.Invalidf("%s cannot be frozen: hold its steps, or stop its node", process)
 	}
 	c.actAs([]string{"freeze", process}, func() {
 		c.startNow(process)
@@ -74,6 +74,9 @@ func (c *Cluster) CheckProcess(name string) {
 	if all := c.Up().Processes(); !slices.Contains(all, name) {
 		if short, ok := strings.CutPrefix(name, c.drivers[0].Name+"/"); ok {
 			c.Rejectf("no process %q: the first driver's processes have no prefix (did you mean %q?)", name, short)
+		}
+		if slices.ContainsFunc(all, func(process string) bool { return strings.HasPrefix(process, name+"@") }) {
+			c.Rejectf("no process %q: each node has its own, such as \"%[1]s@%[2]s\"", name, c.nodes[0])
 		}
 		c.Rejectf("no process %q%s", name, cmp.Or(suggest.DidYouMean(name, all), "; there are "+strings.Join(all, ", ")))
 	}

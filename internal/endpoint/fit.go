@@ -81,7 +81,7 @@ func (h *host) Fit(objects []manifest.Object) []manifest.Object {
 			}
 		}
 		if field, objection := h.objection(object.Object); objection != "" {
-			h.cluster.RefuseAt(fmt.Sprintf("%s:%d", object.File, object.LineOf(field)), "%s", objection)
+			h.cluster.InvalidAt(fmt.Sprintf("%s:%d", object.File, object.LineOf(field)), "%s", objection)
 		}
 	}
 	return objects
@@ -194,7 +194,7 @@ func (h *host) AddNode(node string) {
 	}
 	at := slices.IndexFunc(h.slots, func(name string) bool { return !slices.Contains(h.cluster.NodeNames(), name) })
 	if at < 0 {
-		h.cluster.Refusef("the scenario needs the node %s, %s", node, h.noRoom())
+		h.cluster.Invalidf("the scenario needs the node %s, %s", node, h.noRoom())
 	}
 	h.slots[at] = node
 }
@@ -205,17 +205,17 @@ func (h *host) noRoom() string {
 
 func (h *host) CheckPowerOff() {
 	if !h.controllerOnly {
-		h.cluster.Refusef("the node of a driver on a socket cannot be stopped or deleted, since its mounts would stay; with --controller-only it can")
+		h.cluster.Invalidf("the node of a driver on a socket cannot be stopped or deleted, since its mounts would stay; with --controller-only it can")
 	}
 }
 
 func (h *host) CheckMock() {
-	h.cluster.Refusef("this scenario sets up a mock or a second driver, so it cannot run with the one at %s. "+
+	h.cluster.Invalidf("this scenario sets up a mock or a second driver, so it cannot run with the one at %s. "+
 		"\"csisim suite\", \"lifecycle\" and \"generated\" suit any driver", h.conn.Address)
 }
 
 // CheckCredentials refuses to send placeholders to a real driver, which might lock the account.
 func (h *host) CheckCredentials(place string, object trace.Ref, missing []string) {
-	h.cluster.RefuseAt(place, "%s was saved without its values of %s, which a real driver needs: %s",
+	h.cluster.InvalidAt(place, "%s was saved without its values of %s, which a real driver needs: %s",
 		object, strings.Join(missing, ", "), cluster.HowToGiveCredentials)
 }

@@ -36,7 +36,7 @@ func (e *Endpoint) Install(c *cluster.Cluster) {
 	hosted, err := hosting.New(c.World, d)
 	if err != nil {
 		c.AtEnd(d.Close)
-		c.RefuseAt(e.conn.Address, "%w", err)
+		c.InvalidAt(e.conn.Address, "%w", err)
 	}
 	c.AtEnd(func() error { return h.judgeCleanUp(hosted.Close()) })
 	if e.controllerOnly {

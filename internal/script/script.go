@@ -137,7 +137,7 @@ func (s *Script) Top() cluster.Place { return cluster.Place{Line: s.Source.File 
 // Scenario runs the script.
 func (s *Script) Scenario(c *cluster.Cluster) {
 	if s.ignored != nil {
-		c.RefuseAt(s.ignored.place, "%s", s.ignored.cause)
+		c.InvalidAt(s.ignored.place, "%s", s.ignored.cause)
 	}
 	if s.given != nil {
 		c.World.Credentials().TakeValuesFrom(s.given)
