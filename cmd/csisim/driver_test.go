@@ -46,7 +46,7 @@ func TestTheMockRefusesBadInput(t *testing.T) {
 		"not the address of a unix socket": {"--endpoint", "csi.sock"},
 		"is not a size":                    {"--endpoint", free, "--capacity", "lots"},
 		"no-such-bug":                      {"--endpoint", free, "--bug", "no-such-bug"},
-		"works only inside a simulation":            {"--endpoint", free, "--pause-points"},
+		"works only inside a simulation":   {"--endpoint", free, "--pause-points"},
 	} {
 		exit, _, stderr := csisim("", append([]string{"driver"}, arguments...)...)
 		assert.Equal(t, exitBadInput, exit)

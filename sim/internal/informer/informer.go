@@ -27,14 +27,14 @@ type Clock interface {
 }
 
 type informer struct {
-	name   string
-	clock  Clock
-	source cache.ListerWatcherWithContext
-	resync time.Duration
-	store  sortedIndexer
-	detector  *mutationDetector
+	name     string
+	clock    Clock
+	source   cache.ListerWatcherWithContext
+	resync   time.Duration
+	store    sortedIndexer
+	detector *mutationDetector
 	// beforeNotify, if set, is called before the handlers are notified of each change.
-	beforeNotify     func()
+	beforeNotify func()
 	// deferred holds the notifications of a list until all of the list is in the cache.
 	deferred *[]func(cache.ResourceEventHandler)
 	synced   chan struct{}

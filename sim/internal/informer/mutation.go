@@ -28,12 +28,12 @@ func serialize(object runtime.Object) (serialized []byte) {
 type mutationDetector struct {
 	changed func(runtime.Object)
 	mu      sync.Mutex
-	cached map[string]cachedObject
+	cached  map[string]cachedObject
 }
 
 type cachedObject struct {
-	object runtime.Object
-	serialized   []byte
+	object     runtime.Object
+	serialized []byte
 }
 
 // DetectMutations makes an informer call changed for a cached object that was changed in place. The informer must come
