@@ -50,6 +50,8 @@ linters:
             - "!$test"
           allow:
             - github.com/csisim/csisim/driver
+            - github.com/csisim/csisim/internal/hosting/pausepoint
+            - github.com/csisim/csisim/internal/hosting/services
             - github.com/csisim/csisim/internal/names
             - github.com/csisim/csisim/internal/suggest
             - github.com/csisim/csisim/internal/tracedata

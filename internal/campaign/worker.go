@@ -75,10 +75,11 @@ func (w *remote) do(ctx context.Context, t task) (result, error) {
 		}
 		r, err := w.link.exchange(ctx, t)
 		if err == nil {
+			w.link.done++
 			// A stalled world may leave a goroutine spinning, which would slow every later run.
 			if r.Undecided != "" {
 				w.close()
-			} else if w.link.done++; w.link.done == workerTasks {
+			} else if w.link.done == workerTasks {
 				w.renew()
 			}
 			return r, nil

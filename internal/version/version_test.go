@@ -8,8 +8,6 @@ import (
 	"github.com/csisim/csisim/internal/modversion"
 )
 
-const module = "example.com/sidecar/v4"
-
 func TestEveryDependencyHasAVersionInATestBinary(t *testing.T) {
 	for _, part := range All()[1:] {
 		assert.NotEqual(t, modversion.Devel, part.Version, part.Name)
