@@ -94,7 +94,8 @@ func (h handler) parsePath(r *http.Request, request *Request) (*Resource, error)
 			return nil, errNoSuchPath()
 		}
 	}
-	if request.Verb, ok = verbs[r.Method]; !ok {
+	request.Verb, ok = verbs[r.Method]
+	if !ok {
 		return nil, errMethodNotAllowed()
 	}
 	return resource, nil

@@ -99,7 +99,8 @@ func resolvePriority(cluster Cluster, spec *corev1.PodSpec) error {
 	if value, ok := systemPriorities[spec.PriorityClassName]; ok {
 		class.Value = value
 	} else if spec.PriorityClassName != "" {
-		if class, ok = cluster.Get(priorityClasses, spec.PriorityClassName).(*schedulingv1.PriorityClass); !ok {
+		class, ok = cluster.Get(priorityClasses, spec.PriorityClassName).(*schedulingv1.PriorityClass)
+		if !ok {
 			return fmt.Errorf("no PriorityClass with name %v was found", spec.PriorityClassName)
 		}
 	} else {
