@@ -49,7 +49,7 @@ func TestBadInputNamesFileLineAndCause(t *testing.T) {
 		"hold attacher patch pv --replay":          `s:1: hold: unknown flag: --replay (did you mean "--reply"?)`,
 		"hold driver CreateVolume":                 `s:1: a CSI call is named by its caller`,
 		"fail provisioner CreateVolume --code Abo": `s:1: CreateVolume cannot fail with "Abo"`,
-		"crash kubelet":                            `no process "kubelet": each node has its own, such as "kubelet@node-1"`,
+		"crash kubelet":                            `s:1: no process "kubelet": each node has its own, such as "kubelet@node-1"`,
 		"release attacher patch pv":                `s:1: no hold or fault on "attacher patch pv" is active`,
 		"settle\nhold attacher patch pv":           `s:2: the hold on "attacher patch pv" never fired`,
 		"fail binder delete pv\napply claim.yaml":  `s:1: the fault on "binder delete pv" never fired`,
