@@ -27,6 +27,8 @@ type Campaign struct {
 	Runs int
 	// First lists the choices of runs that come before all others, for sim.Replay. Runs counts them.
 	First [][]uint32
+	// Exhaust, if set, makes only systematic runs, until every combination of up to that many perturbations is tried.
+	Exhaust int
 	// Time limits the search, but not the shrinking of what it found. Zero is no limit.
 	Time  time.Duration
 	Shard explore.Shard
@@ -57,6 +59,10 @@ type Progress struct {
 	// Shrinking counts the findings that are still to get their script.
 	Shrinking int
 	Elapsed   time.Duration
+	// Total is the number of runs at which the campaign will end, or zero if that is not known. With Exhaust it is
+	// Estimated until the runs of the last depth have all been listed.
+	Total     int
+	Estimated bool
 }
 
 const progressEvery = 250 * time.Millisecond
@@ -152,7 +158,9 @@ func (s *running) loop(ctx context.Context, tasks chan<- task, results <-chan fi
 			s.receive(f)
 		case <-ticker.C:
 			if r := s.tally.report; s.Progress != nil {
-				s.Progress(Progress{r.Runs, r.States, len(r.Findings), len(s.unsaved), time.Since(s.began)})
+				s.Progress(Progress{
+					Runs: r.Runs, States: r.States, Findings: len(r.Findings), Shrinking: len(s.unsaved), Elapsed: time.Since(s.began),
+				})
 			}
 		}
 	}

@@ -19,6 +19,8 @@ type Options struct {
 	cluster.Config
 	// NoFaults varies only the order of steps.
 	NoFaults bool
+	// StaleLists lets a restarted process get its first lists from an API server that lags behind.
+	StaleLists bool
 	// Order is for measuring one order against the others. The default mixes them.
 	Order schedule.Order
 	// UntilLog, if set, makes the search look for nothing but a log line that matches.
