@@ -57,11 +57,24 @@ func (c *Cluster) Crash(process string) { c.inner.Crash(process) }
 // Start starts a process that has crashed.
 func (c *Cluster) Start(process string) { c.inner.Start(process) }
 
+// StartStale is Start for a process that reaches an API server whose watch cache lags. The first list of each of its
+// informers shows the store as it was that many writes ago, and its watch then brings those writes. Each trace.Change
+// counts as one write. The lists never go back beyond the cluster's set-up, and other reads stay fresh.
+func (c *Cluster) StartStale(process string, writes int) { c.inner.StartStale(process, writes) }
+
 // Freeze suspends a process until Thaw, as SIGSTOP or a paused machine would. The process keeps its memory, and the
 // clock goes on without it. Drivers and kubelets cannot be frozen.
 func (c *Cluster) Freeze(process string) { c.inner.Freeze(process) }
 
-// Thaw lets a frozen process go on from where it was.
+// FreezeWorkers keeps a process's work queues from handing out keys until Thaw. Keys still gather and coalesce, and
+// syncs in progress finish. It does not work for a driver or for a controller of your own.
+func (c *Cluster) FreezeWorkers(process string) { c.inner.FreezeWorkers(process) }
+
+// FreezeHandlers keeps a process's informers from notifying their handlers until Thaw, while their caches stay up to
+// date. The handlers then hear of every change, in order. A controller of your own must use sim.NewInformer.
+func (c *Cluster) FreezeHandlers(process string) { c.inner.FreezeHandlers(process) }
+
+// Thaw lets a frozen process, or its frozen workers or handlers, go on.
 func (c *Cluster) Thaw(process string) { c.inner.Thaw(process) }
 
 // AddNode starts a new machine, whose kubelet registers it.

@@ -10,8 +10,13 @@ import (
 func (c *Cluster) Step() bool { return c.inner.Step() }
 
 // Take takes the oldest waiting step that the selector picks, even if it is held. Use it to let held steps through
-// one at a time.
+// one at a time. If no such step waits, it does what TakeLate does.
 func (c *Cluster) Take(step string) { c.inner.Take(step) }
+
+// TakeLate lands the oldest write that the selector picks among those that were waiting when their sender died or gave
+// up, or that an injected Timeout stopped. Such a write has no reply, and never lands by itself. It is dropped after 34
+// seconds, at the next Settle, and at a Release that covers it.
+func (c *Cluster) TakeLate(step string) { c.inner.TakeLate(step) }
 
 // Until runs up to and including the next step that the selector picks.
 func (c *Cluster) Until(step string) { c.inner.Until(step) }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -28,7 +29,16 @@ func (t transport) Do(ctx context.Context, request apiserver.Request) apiserver.
 
 	var response apiserver.Response
 	sent := &waitingStep{step: w.describe(request), caller: newBlockedCaller(ctx)}
+	if isWrite(request) {
+		sent.write = &request
+	}
+	if request.CachedRevision > 0 {
+		sent.step.Detail, sent.step.Cause = tracedata.Stale, p.stale.step
+	}
 	sent.apply = func(fault *trace.Failure) {
+		if fault != nil && fault.Code == string(metav1.StatusReasonTimeout) {
+			w.rememberWrite(sent)
+		}
 		response = w.handle(&sent.step, request, fault)
 		reply := &waitingStep{caller: sent.caller, step: trace.Step{
 			Kind: trace.APIReply, Verb: sent.step.Verb, Object: sent.step.Object, Cause: sent.step.N,

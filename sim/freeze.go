@@ -9,10 +9,10 @@ type freezeState struct {
 }
 
 // Freeze stops a process as SIGSTOP would: until Thaw it receives nothing, sends nothing and notices no deadline. It
-// reports false if the process is not running or is already frozen.
+// reports false if the process is not running or is already frozen in any way.
 func (w *World) Freeze(name string) bool {
-	p := w.alive(name)
-	if p == nil || p.frozen() {
+	p := w.unfrozen(name)
+	if p == nil {
 		return false
 	}
 	w.take(&trace.Step{Kind: trace.Freeze, Process: name, Verb: "freeze", Fault: true}, func() {
@@ -22,8 +22,12 @@ func (w *World) Freeze(name string) bool {
 	return true
 }
 
-// Thaw lets a frozen process go on, and reports whether there was one.
+// Thaw lets a frozen or partly frozen process go on, and reports whether there was one.
 func (w *World) Thaw(name string) bool {
+	if w.PartlyFrozen(name) {
+		w.thawPart(w.alive(name))
+		return true
+	}
 	if !w.Frozen(name) {
 		return false
 	}
@@ -37,7 +41,7 @@ func (w *World) Thaw(name string) bool {
 	return true
 }
 
-// Frozen reports whether a process is alive and frozen.
+// Frozen reports whether a process is alive and frozen as a whole.
 func (w *World) Frozen(name string) bool {
 	p := w.alive(name)
 	return p != nil && p.frozen()

@@ -59,7 +59,7 @@ func (w *World) collect() {
 	w.batch.Add(1)
 
 	if got.withdrawn {
-		w.waiting = slices.DeleteFunc(w.waiting, (*waitingStep).abandoned)
+		w.removeAbandoned()
 	}
 	for _, p := range got.exits {
 		got.steps = append(got.steps, w.exitStep(p))

@@ -85,9 +85,9 @@ func (f *Informers) For(example runtime.Object) cache.SharedIndexInformer {
 		options.FieldSelector = fields
 		return apiserver.Request{Verb: verb, Resource: resource.GroupVersionResource, ListOptions: options}
 	}
-	made := informer.New(informerClock{Process: p, skipIdle: f.skipIdle}, resource.Short, f.resync, &cache.ListWatch{
+	made := p.newInformer(informerClock{Process: p, skipIdle: f.skipIdle}, resource.Short, f.resync, &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			response := transport{p}.Do(ctx, request(apiserver.List, options))
+			response := transport{p}.Do(ctx, p.fromWatchCache(request(apiserver.List, options)))
 			if resource.Custom && apierrors.IsNotFound(response.Err) {
 				return &unstructured.UnstructuredList{}, nil // Its objects went with its definition.
 			}
@@ -101,6 +101,15 @@ func (f *Informers) For(example runtime.Object) cache.SharedIndexInformer {
 		p.detectMutations(made, resource.Short)
 	}
 	f.byType[kind], f.all = made, append(f.all, made)
+	return made
+}
+
+func (p *Process) newInformer(
+	clock informer.Clock, kind string, resync time.Duration, source cache.ListerWatcherWithContext,
+) cache.SharedIndexInformer {
+	made := informer.New(clock, kind, resync, source)
+	informer.UseBacklog(made, &p.notifications)
+	p.spec.hasInformers.Store(true)
 	return made
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -21,6 +22,8 @@ type processSpec struct {
 	name    string
 	main    func(*Process)
 	current atomic.Pointer[Process]
+	// hasQueues and hasInformers say that some incarnation has made one.
+	hasQueues, hasInformers atomic.Bool
 	// restart is the timer of the latest automatic restart, and delay was its back-off.
 	restart *timer
 	delay   time.Duration
@@ -74,12 +77,18 @@ func (w *World) alive(name string) *Process {
 }
 
 // Start starts a process, and reports false if it is unknown or already running.
-func (w *World) Start(name string) bool {
+func (w *World) Start(name string) bool { return w.start(name, pastState{}) }
+
+func (w *World) start(name string, stale pastState) bool {
 	found := w.specByName[name]
 	if found == nil || w.Running(name) {
 		return false
 	}
-	w.take(&trace.Step{Kind: trace.Start, Process: name, Verb: "start"}, func() { w.launch(found) })
+	step := trace.Step{Kind: trace.Start, Process: name, Verb: "start"}
+	if stale.revision > 0 {
+		step.Detail = tracedata.Stale
+	}
+	w.take(&step, func() { w.launch(found, stale) })
 	return true
 }
 
@@ -89,7 +98,7 @@ func (w *World) StartSoon(name string) {
 	start := &waitingStep{step: trace.Step{Kind: trace.Start, Process: name, Verb: "start"}, urgent: true}
 	start.apply = func(*trace.Failure) {
 		if !w.Running(name) {
-			w.launch(w.specByName[name])
+			w.launch(w.specByName[name], pastState{})
 		}
 	}
 	w.activity++
@@ -111,11 +120,12 @@ func (w *World) Crash(name string) bool {
 	return p != nil
 }
 
-func (w *World) launch(spec *processSpec) {
+func (w *World) launch(spec *processSpec, stale pastState) {
 	if spec.restart != nil {
 		spec.restart.cancelled = true
 	}
 	p := w.newProcess(spec)
+	p.stale = stale
 	p.Go(func() { spec.main(p) })
 	w.notifyPeers(spec.name)
 }

@@ -39,6 +39,13 @@ type Process struct {
 	// freeze is nil unless the process is frozen.
 	freeze       atomic.Pointer[freezeState]
 	featureGates atomic.Pointer[map[featuregate.Feature]bool]
+	// frozenPart is tracedata.Workers, tracedata.Handlers or empty. Only the scenario's goroutine uses it and
+	// parkedQueues.
+	frozenPart    string
+	parkedQueues  []*queue
+	notifications notificationBacklog
+	// stale is the state that the first lists of the process show. It is zero if they are fresh.
+	stale pastState
 	// busy counts the work in progress that is not blocked on a step.
 	busy atomic.Int32
 	// cacheChecks and onPeerChange are guarded by the inbox's lock.

@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+
+	"github.com/csisim/csisim/internal/tracedata"
 )
 
 // queue wraps client-go's work queue to make it repeatable. Keys that are added while goroutines run are held back and
@@ -38,6 +40,7 @@ func (p *Process) NewQueue(limiter workqueue.TypedRateLimiter[string]) workqueue
 		TypedInterface: workqueue.NewTyped[string](), process: p, number: int(p.queues.Add(1)), limiter: limiter,
 		handOut: make(chan string), delayed: map[string]*timer{},
 	}
+	p.spec.hasQueues.Store(true)
 	context.AfterFunc(p.ctx, q.ShutDown)
 	return q
 }
@@ -150,8 +153,12 @@ func (w *World) admitItems(queues []*queue) {
 func (w *World) dispatch() bool {
 	for len(w.ready) > 0 {
 		q := w.ready[0]
+		frozen := q.process.frozenPart == tracedata.Workers
+		if frozen {
+			q.process.park(q)
+		}
 		q.mu.Lock()
-		canDispatch := q.idle > 0 && q.TypedInterface.Len() > 0 && !q.ShuttingDown()
+		canDispatch := !frozen && q.idle > 0 && q.TypedInterface.Len() > 0 && !q.ShuttingDown()
 		if canDispatch {
 			q.idle--
 		}

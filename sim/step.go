@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/csisim/csisim/internal/tracedata"
+	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -22,6 +23,8 @@ type waitingStep struct {
 	batch int
 	// caller is the goroutine that is blocked on the step, if there is one.
 	caller *blockedCaller
+	// write is the request of a step that writes to the API.
+	write *apiserver.Request
 	// ready, if set, says whether the receiver can take the step now.
 	ready func() bool
 	// apply carries out the step. If fault is not nil, the step fails with it.
@@ -85,6 +88,16 @@ func (p *Process) withdraw(t *blockedCaller) {
 
 func (s *waitingStep) abandoned() bool {
 	return s.process != nil && s.process.dead.Load() || s.caller != nil && s.caller.withdrawn.Load()
+}
+
+// removeAbandoned removes the waiting steps whose callers have died or given up.
+func (w *World) removeAbandoned() {
+	for _, s := range w.waiting {
+		if s.write != nil && s.abandoned() {
+			w.rememberWrite(s)
+		}
+	}
+	w.waiting = slices.DeleteFunc(w.waiting, (*waitingStep).abandoned)
 }
 
 func (s *waitingStep) free() bool { return len(s.heldBy) == 0 && s.possible() }

@@ -29,6 +29,8 @@ type userController struct {
 	// stuck says that the process died while its manager waited for its caches. The manager cannot stop until they are
 	// synced.
 	stuck atomic.Bool
+	// listed has each listScope of which the controller has got a stale list.
+	listed sync.Map
 
 	mu sync.Mutex
 	// failingSince and failedAt span its latest streak of errors.

@@ -26,10 +26,35 @@ func (t userControllerTransport) Do(ctx context.Context, request apiserver.Reque
 	if request.Verb == apiserver.List && controller.stuck.Load() {
 		return t.process.world.server.Do(request)
 	}
-	response := t.transport.Do(ctx, request)
+	response := t.doStaleOnce(ctx, request)
 	// NotFound and AlreadyExists are normal answers, which a reconciler with nothing to do may get every time.
 	if err := response.Err; err != nil && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) {
 		controller.failed()
+	}
+	return response
+}
+
+// listScope is what a list asks for.
+type listScope struct {
+	resource                  schema.GroupVersionResource
+	namespace, labels, fields string
+}
+
+// doStaleOnce lets only the first list of each scope be stale. An informer's list cannot be told from another that
+// accepts any resourceVersion, and a controller that polls with those must not see the same old state for ever.
+func (t userControllerTransport) doStaleOnce(ctx context.Context, request apiserver.Request) apiserver.Response {
+	stale := t.process.fromWatchCache(request)
+	if stale.CachedRevision == 0 {
+		return t.transport.Do(ctx, request)
+	}
+	listed := &t.process.userController.Load().listed
+	scope := listScope{request.Resource, request.Namespace, request.ListOptions.LabelSelector, request.ListOptions.FieldSelector}
+	if _, again := listed.Load(scope); again {
+		return t.transport.Do(ctx, request)
+	}
+	response := t.transport.Do(ctx, stale)
+	if response.Err == nil {
+		listed.Store(scope, true)
 	}
 	return response
 }

@@ -29,7 +29,7 @@ func NewInformer(
 		kind = resource.Short
 	}
 	clock := userControllerClock{informerClock{Process: p}}
-	made := informer.New(clock, kind, withoutJitter(resync), cache.ToListerWatcherWithContext(source))
+	made := p.newInformer(clock, kind, withoutJitter(resync), cache.ToListerWatcherWithContext(source))
 	informer.BeforeNotify(made, func() { p.waitAtGate(kind) })
 	p.detectMutations(made, kind)
 	indexers = maps.Clone(indexers)

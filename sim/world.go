@@ -35,6 +35,8 @@ type World struct {
 	waiting []*waitingStep
 	// beforeShift is waiting as it was before its first step was last taken. It lets insert reuse that slot.
 	beforeShift []*waitingStep
+	// lateWrites holds the writes that may still land although nobody waits for them, oldest first.
+	lateWrites []lateWrite
 	// ready holds the queues that may have an item for an idle worker.
 	ready        []*queue
 	gateWaiters  []gateWaiter

@@ -71,6 +71,7 @@ func (c *Cluster) Release(step string) {
 		if !released && c.SavedWith == "" {
 			c.Rejectf("there is no hold or fault to release")
 		}
+		c.dropLateWrites(tracedata.Selector{})
 		c.World.Note("release", "everything")
 		return
 	}
@@ -85,6 +86,7 @@ func (c *Cluster) Release(step string) {
 		}
 		c.Rejectf("no hold or fault on %q is active%s", selector, suggest.DidYouMean(selector.String(), set))
 	}
+	c.dropLateWrites(selector)
 	c.World.Note("release", selector.String())
 }
 

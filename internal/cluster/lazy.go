@@ -52,13 +52,17 @@ func (c *Cluster) isWaitingForWork(process string) bool {
 	return slices.ContainsFunc(c.lazy, func(p lazyProcess) bool { return p.name == process })
 }
 
+func (c *Cluster) stopWaitingForWork(process string) {
+	c.lazy = slices.DeleteFunc(c.lazy, func(p lazyProcess) bool { return p.name == process })
+}
+
 // startNow starts a process that has had no work yet, because a scenario names it. It reports whether it did.
 func (c *Cluster) startNow(process string) bool {
 	starting := slices.ContainsFunc(c.World.Waiting(), func(s trace.Step) bool { return s.Kind == trace.Start && s.Process == process })
 	if !starting && !c.isWaitingForWork(process) {
 		return false
 	}
-	c.lazy = slices.DeleteFunc(c.lazy, func(p lazyProcess) bool { return p.name == process })
+	c.stopWaitingForWork(process)
 	if taken := c.World.Take(tracedata.Selector{Process: process, Verb: "start"}); taken {
 		return true
 	}

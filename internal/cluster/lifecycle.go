@@ -7,6 +7,7 @@ import (
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/driver/faulty"
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -94,8 +95,9 @@ func (c *Cluster) ComeToRest() {
 	c.CheckRulesFired()
 	c.Record.End = len(w.Trace())
 	down := slices.DeleteFunc(w.Processes(), func(name string) bool {
-		return w.Running(name) && !w.Frozen(name) || c.isWaitingForWork(name)
+		return w.Running(name) && !w.Frozen(name) && !w.PartlyFrozen(name) || c.isWaitingForWork(name)
 	})
+	w.DropLateWrites(tracedata.Selector{})
 	released := w.ReleaseAll()
 	if released || len(down) > 0 {
 		c.Say("The scenario is over: holds and faults stop, and whatever is down starts.")

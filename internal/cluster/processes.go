@@ -3,10 +3,12 @@ package cluster
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/internal/tracedata"
 )
 
 // Crash kills a process. Its memory is lost, and it stays down until Start.
@@ -26,10 +28,32 @@ func (c *Cluster) Start(process string) {
 	c.actAs([]string{"start", process}, func() { c.start(process) })
 }
 
-func (c *Cluster) start(process string) {
+// StartStale is Start for a process whose informers first list the store as it was some writes ago.
+func (c *Cluster) StartStale(process string, writes int) {
+	c.CheckProcess(process)
+	switch {
+	case writes < 0:
+		c.Invalidf("a list cannot be stale by %d writes", writes)
+	case names.RoleOf(process) == names.Driver:
+		c.Invalidf("%s lists nothing, so it cannot start on a stale list", process)
+	}
+	c.actAs([]string{"start", process, "--stale-by", strconv.Itoa(writes)}, func() {
+		c.checkMachineOn(process)
+		c.stopWaitingForWork(process)
+		if started := c.World.StartStale(process, writes); !started {
+			c.Rejectf("%s is already running", process)
+		}
+	})
+}
+
+func (c *Cluster) checkMachineOn(process string) {
 	if node := names.ParseProcess(process).Node; node != "" && c.machines[node].off {
 		c.Rejectf("%s cannot start while its machine is stopped: start node %s", process, node)
 	}
+}
+
+func (c *Cluster) start(process string) {
+	c.checkMachineOn(process)
 	if started := c.startNow(process); started {
 		return
 	}
@@ -59,7 +83,41 @@ func freezable(process string) bool {
 	return role != names.Driver && role != names.Kubelet
 }
 
-// Thaw lets a frozen process go on from where it was.
+// FreezeWorkers keeps a process's work queues from handing out keys, until Thaw.
+func (c *Cluster) FreezeWorkers(process string) {
+	c.CheckProcess(process)
+	if c.IsController(process) {
+		c.Invalidf("the workers of %s cannot be frozen, because its work queues are client-go's own: freeze its handlers", process)
+	}
+	c.freezePart(process, tracedata.Workers, c.World.FreezeWorkers)
+}
+
+// FreezeHandlers keeps a process's informers from notifying their handlers, until Thaw.
+func (c *Cluster) FreezeHandlers(process string) {
+	c.CheckProcess(process)
+	c.freezePart(process, tracedata.Handlers, func(process string) bool {
+		w := c.World
+		unfrozen := w.Running(process) && !w.Frozen(process) && !w.PartlyFrozen(process)
+		if c.IsController(process) && unfrozen && !w.CanFreezeHandlers(process) {
+			c.Rejectf("the handlers of %s cannot be frozen, because it has made no informer with sim.NewInformer", process)
+		}
+		return w.FreezeHandlers(process)
+	})
+}
+
+func (c *Cluster) freezePart(process, part string, freeze func(process string) bool) {
+	if names.RoleOf(process) == names.Driver {
+		c.Invalidf("%s has no %s to freeze: hold its calls or its pause points", process, part)
+	}
+	c.actAs([]string{"freeze", process, "--" + part}, func() {
+		c.startNow(process)
+		if frozen := freeze(process); !frozen {
+			c.Rejectf("%s is down or already frozen", process)
+		}
+	})
+}
+
+// Thaw lets a frozen process, or its frozen workers or handlers, go on.
 func (c *Cluster) Thaw(process string) {
 	c.CheckProcess(process)
 	c.actAs([]string{"thaw", process}, func() {

@@ -26,11 +26,47 @@ func (c *Cluster) MustStep() {
 	}
 }
 
-// Take takes the oldest waiting step that the selector picks, even if it is held.
+// Take takes the oldest waiting step that the selector picks, even if it is held. If there is none, it does what
+// TakeLate does.
 func (c *Cluster) Take(step string) {
 	selector := c.Selector(step)
-	if taken := c.runner.Take(selector); !taken {
+	if taken := c.runner.Take(selector); taken {
+		return
+	}
+	if !c.World.CanTakeLate(selector) {
 		c.abandon(fmt.Sprintf("no step %q is waiting", selector), c.describeWaiting())
+	}
+	c.TakeLate(step)
+}
+
+// TakeLate lands the oldest write that the selector picks among those whose sender has died or given up.
+func (c *Cluster) TakeLate(step string) {
+	selector := c.Selector(step)
+	if selector.Reply {
+		c.Invalidf("a late write has no reply")
+	}
+	c.actAs(slices.Concat([]string{"step"}, strings.Fields(selector.String()), []string{"--late"}), func() {
+		if taken := c.World.TakeLate(selector); !taken {
+			c.abandon(fmt.Sprintf("no write %q can land late", selector), c.describeLateWrites())
+		}
+	})
+}
+
+func (c *Cluster) describeLateWrites() string {
+	var lines []string
+	for _, selector := range c.World.LateWrites() {
+		lines = append(lines, selector.String())
+	}
+	if len(lines) == 0 {
+		return "; a write can for 34s after its sender died, gave up or got an injected Timeout, but not after a settle or its release"
+	}
+	return "; these can:\n  " + strings.Join(lines, "\n  ")
+}
+
+// dropLateWrites leaves them alone in a scenario that is being searched, because its search may be about to land one.
+func (c *Cluster) dropLateWrites(selector tracedata.Selector) {
+	if c.Caller() != SearchedScenario {
+		c.World.DropLateWrites(selector)
 	}
 }
 
@@ -75,6 +111,7 @@ func (c *Cluster) Advance(d time.Duration) {
 // Settle runs until the cluster is quiet, and gives a line for each call that is still being retried.
 func (c *Cluster) Settle() (retrying []string) {
 	c.Up()
+	c.dropLateWrites(tracedata.Selector{})
 	retrying = c.runner.Settle()
 	for _, call := range retrying {
 		c.World.Note("settle", "still retrying: "+call)

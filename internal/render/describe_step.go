@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/csisim/csisim/internal/names"
@@ -22,6 +23,9 @@ func lineOf(s *tracedata.Step) line {
 	switch s.Kind {
 	case tracedata.APIRequest:
 		l.result = describeChanges(s)
+		if tracedata.IsLateWrite(s) {
+			return lateWriteLine(l, s)
+		}
 	case tracedata.CSIRequest:
 	case tracedata.APIReply, tracedata.CSIReply:
 		l.result = []string{"hears ok"}
@@ -38,6 +42,9 @@ func lineOf(s *tracedata.Step) line {
 		l.what = "reaches " + l.what
 	case tracedata.Start:
 		l.what = "starts"
+		if s.Detail == tracedata.Stale {
+			l.result = []string{"its first lists will be stale"}
+		}
 	case tracedata.Crash:
 		l.what = "crashes"
 		if s.Detail != "" {
@@ -47,9 +54,18 @@ func lineOf(s *tracedata.Step) line {
 		}
 	case tracedata.Freeze:
 		l.what = "freezes"
+		switch s.Detail {
+		case tracedata.Workers:
+			l.what, l.result = "freezes its workers", []string{"keys wait in its queues"}
+		case tracedata.Handlers:
+			l.what, l.result = "freezes its handlers", []string{"its caches go on without them"}
+		}
 		return l
 	case tracedata.Thaw:
 		l.what = "thaws"
+		if s.Detail != "" {
+			l.what += " its " + s.Detail
+		}
 	case tracedata.Time:
 		l.what = "time passes"
 	case tracedata.Note:
@@ -62,6 +78,15 @@ func lineOf(s *tracedata.Step) line {
 		l.result = append(l.result, describeFailure(s.Failure, s.Fault))
 	} else if s.Fault && s.Kind != tracedata.Crash {
 		l.result = append(l.result, "injected")
+	}
+	return l
+}
+
+// lateWriteLine does not call a failure injected, because it is the API server's own answer.
+func lateWriteLine(l line, s *tracedata.Step) line {
+	l.result = append([]string{"lands late, after its sender died or gave up"}, l.result...)
+	if s.Failure != nil {
+		l.result = append(l.result, describeFailure(s.Failure, false))
 	}
 	return l
 }
@@ -82,6 +107,8 @@ func describeChanges(s *tracedata.Step) []string {
 	switch {
 	case len(phrases) > 0 || s.Failure != nil:
 		return phrases
+	case tracedata.IsStaleList(s):
+		return []string{"stale, as of step " + strconv.Itoa(s.Cause)}
 	case s.Version != "":
 		return []string{"at version " + s.Version}
 	case s.Verb == "get" || s.Verb == "list" || s.Verb == "open-watch":

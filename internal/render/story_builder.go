@@ -143,6 +143,9 @@ func (b *storyBuilder) addAPIRequest(s *tracedata.Step) {
 	b.requests[s.N] = r
 	l := lineOf(s)
 	switch {
+	case tracedata.IsLateWrite(s):
+		// It is no retry, and says nothing about the retries of its sender.
+		b.print(l)
 	case s.Failure != nil:
 		// After a conflict the write is not described, because the difference would be the other writer's change in
 		// reverse.

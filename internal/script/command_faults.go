@@ -1,6 +1,8 @@
 package script
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -39,19 +41,52 @@ var faultCommands = []command{{
 	help:   "Kills a process. Its memory is lost; API objects and the storage backend survive.",
 	define: simply(func(c *cluster.Cluster, words []string) { c.Crash(words[0]) }),
 }, {
-	name: "start", arguments: "PROCESS", min: 1, max: 1, method: "`Start`", noteOutage: Outages.start,
-	help:   "Starts a process that has crashed.",
-	define: simply(func(c *cluster.Cluster, words []string) { c.Start(words[0]) }),
+	name: "start", arguments: "PROCESS", min: 1, max: 1, method: "`Start`, `StartStale`", noteOutage: Outages.start,
+	help: "Starts a process that has crashed. With `--stale-by`, the first list of each of its informers shows the store as it was " +
+		"that many writes ago, as a watch cache that lags would, and its watch then brings those writes. " +
+		"The lists never go back beyond the cluster's set-up, and other reads stay fresh.",
+	define: defineStart,
 }, {
-	name: "freeze", arguments: "PROCESS", min: 1, max: 1, method: "`Freeze`", noteOutage: Outages.freeze,
+	name: "freeze", arguments: "PROCESS", min: 1, max: 1, method: "`Freeze`, `FreezeWorkers`, `FreezeHandlers`", noteOutage: Outages.freeze,
 	help: "Stops a process, as SIGSTOP or a paused machine would. It keeps its memory, and the clock goes on without it. " +
-		"Drivers and kubelets cannot be frozen.",
-	define: simply(func(c *cluster.Cluster, words []string) { c.Freeze(words[0]) }),
+		"With a flag, only a part of the process falls behind, which is no fault: client-go allows it at any time. " +
+		"Drivers cannot be frozen, and kubelets only with a flag.",
+	define: defineFreeze,
 }, {
 	name: "thaw", arguments: "PROCESS", min: 1, max: 1, method: "`Thaw`", noteOutage: Outages.thaw,
-	help:   "Resumes a frozen process.",
+	help:   "Resumes a frozen process, or its frozen workers or handlers.",
 	define: simply(func(c *cluster.Cluster, words []string) { c.Thaw(words[0]) }),
 }}
+
+func defineStart(flags *pflag.FlagSet) compiler {
+	writes := flags.Int("stale-by", 0, "leave this many of the latest writes out of the first lists")
+	return func(_ *Script, words []string) (cluster.Scenario, error) {
+		switch {
+		case *writes < 0:
+			return nil, fmt.Errorf("start: --stale-by takes a number of writes, not %d", *writes)
+		case flags.Changed("stale-by"):
+			return func(c *cluster.Cluster) { c.StartStale(words[0], *writes) }, nil
+		}
+		return func(c *cluster.Cluster) { c.Start(words[0]) }, nil
+	}
+}
+
+func defineFreeze(flags *pflag.FlagSet) compiler {
+	workers := flags.Bool("workers", false, "only keep its work queues from handing out keys; keys still gather, and syncs in progress finish")
+	handlers := flags.Bool("handlers", false, "only keep its informers from notifying their handlers; their caches stay up to date")
+	return func(_ *Script, words []string) (cluster.Scenario, error) {
+		freeze := (*cluster.Cluster).Freeze
+		switch {
+		case *workers && *handlers:
+			return nil, errors.New("freeze takes --workers or --handlers, not both")
+		case *workers:
+			freeze = (*cluster.Cluster).FreezeWorkers
+		case *handlers:
+			freeze = (*cluster.Cluster).FreezeHandlers
+		}
+		return func(c *cluster.Cluster) { freeze(c, words[0]) }, nil
+	}
+}
 
 func defineCounts(flags *pflag.FlagSet, usualTimes int) (skip, times *int) {
 	return flags.Int("skip", 0, "let this many matching steps through first"), flags.Int("times", usualTimes, "apply to this many matching steps; 0 means all")

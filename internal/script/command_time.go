@@ -28,8 +28,11 @@ var timeCommands = []command{{
 		}
 	},
 }, {
-	name: "step", arguments: "[COUNT|STEP]", max: 3, method: "`Step`, `Take`",
-	help:   "Takes the next step, or that many. With a STEP, takes the oldest waiting step that matches, even if it is held.",
+	name: "step", arguments: "[COUNT|STEP]", max: 3, method: "`Step`, `Take`, `TakeLate`",
+	help: "Takes the next step, or that many. With a STEP, takes the oldest waiting step that matches, even if it is held. " +
+		"With `--late`, or if no such step waits, it lands a late write: one that was waiting when its sender died or gave up, " +
+		"or that an injected Timeout stopped. A late write has no reply, and never lands by itself. " +
+		"It is dropped after 34 seconds, at the next `settle`, and at a `release` that covers it.",
 	define: defineStepCommand,
 }, {
 	name: "until", arguments: "STEP", min: 2, max: 3, method: "`Until`",
@@ -50,9 +53,20 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 func defineStepCommand(flags *pflag.FlagSet) compiler {
-	take := defineStep(flags, (*cluster.Cluster).Take)
+	var late *bool
+	take := defineStep(flags, func(c *cluster.Cluster, step string) {
+		if *late {
+			c.TakeLate(step)
+		} else {
+			c.Take(step)
+		}
+	})
 	all := flags.Bool("all", false, "take every step that is not held; unlike settle, do not wait for timers")
+	late = flags.Bool("late", false, "land a write whose sender has died or given up")
 	return func(s *Script, arguments []string) (cluster.Scenario, error) {
+		if *late && (len(arguments) < 2 || flags.Changed("reply")) {
+			return nil, errors.New("step --late takes a write as PROCESS VERB [OBJECT], without --reply")
+		}
 		if *all && len(arguments) > 0 {
 			return nil, errors.New("step --all takes no arguments")
 		} else if *all {

@@ -32,7 +32,7 @@ const (
 	Pause      Kind = "pause"       // a driver's backend passes a pause point
 	Start      Kind = "start"       // a process starts
 	Crash      Kind = "crash"       // a process dies
-	Freeze     Kind = "freeze"      // a process is suspended, as by SIGSTOP
+	Freeze     Kind = "freeze"      // a process is suspended, as by SIGSTOP, or only its workers or handlers are
 	Thaw       Kind = "thaw"        // a suspended process resumes
 	Time       Kind = "time"        // the clock advances to Step.Time
 	Note       Kind = "note"        // the scenario runs a command (Verb), or has a comment (Verb is "comment")
@@ -58,14 +58,16 @@ type Step struct {
 	// Peer is the driver process of a CSI step.
 	Peer string
 	// Cause is the number of the request that a reply answers, or of the write that a
-	// watch event reports.
+	// watch event reports. For a stale list it is the last step whose writes are all in the list.
 	Cause int
-	// Detail is the type of a watch event, the reason for a crash, or the text of a note.
+	// Detail is the type of a watch event, the reason for a crash, or the text of a note. It is "workers" or
+	// "handlers" if only those freeze or thaw, "late" for a write that lands after its sender died or gave up, and
+	// "stale" for a list that shows an earlier state, and for the start that led to it.
 	Detail string
 	// Failure is set on an API request that was rejected, on a request that an injected fault stopped, and on a
 	// reply that carries an error.
 	Failure *Failure
-	// Fault marks a step whose outcome was injected.
+	// Fault marks a step whose outcome was injected, and a late write.
 	Fault bool
 
 	// Attempted is the object that a rejected update or patch would have stored.

@@ -139,6 +139,8 @@ func (c *call) firstPosition(requested uint64) (position, error) {
 		if err != nil {
 			return from, badRequest("invalid continue token: continue key is not valid: %v", err)
 		}
+	case c.CachedRevision > 0:
+		from.Revision = max(c.CachedRevision, c.table.compacted)
 	case requested > from.Revision:
 		return from, revisionTooLarge(requested, from.Revision)
 	case options.ResourceVersionMatch == metav1.ResourceVersionMatchExact,

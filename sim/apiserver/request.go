@@ -40,6 +40,9 @@ type Request struct {
 	PatchType types.PatchType
 	Patch     []byte
 
+	// CachedRevision, if set, makes a list show the store at that revision, as a watch cache that lags would.
+	CachedRevision uint64
+
 	ListOptions   metav1.ListOptions
 	DeleteOptions metav1.DeleteOptions
 	DryRun        bool

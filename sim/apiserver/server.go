@@ -136,6 +136,13 @@ func (c *call) get() (kinds.Object, error) {
 	return c.kind.FromStored(found.object), nil
 }
 
+// Revision is the resourceVersion of the latest write to anything but an Event.
+func (s *Server) Revision() uint64 {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return *s.store.revision
+}
+
 // Objects returns a resource's objects in list order. They belong to the store and must not be changed.
 func (s *Server) Objects(resource *Resource) []runtime.Object {
 	s.mutex.Lock()

@@ -27,7 +27,7 @@ const (
 	Pause      = tracedata.Pause      // a driver's backend passes a pause point
 	Start      = tracedata.Start      // a process starts
 	Crash      = tracedata.Crash      // a process dies
-	Freeze     = tracedata.Freeze     // a process is suspended, as by SIGSTOP
+	Freeze     = tracedata.Freeze     // a process is suspended, as by SIGSTOP, or only its workers or handlers are
 	Thaw       = tracedata.Thaw       // a suspended process resumes
 	Time       = tracedata.Time       // the clock advances to Step.Time
 	Note       = tracedata.Note       // the scenario runs a command (Verb), or has a comment (Verb is "comment")

@@ -35,6 +35,7 @@ type informer struct {
 	detector *mutationDetector
 	// beforeNotify, if set, is called before the handlers are notified of each change.
 	beforeNotify func()
+	backlog      Backlog
 	// deferred holds the notifications of a list until all of the list is in the cache.
 	deferred *[]func(cache.ResourceEventHandler)
 	synced   chan struct{}
@@ -86,7 +87,7 @@ func (i *informer) notifyAll(notification func(cache.ResourceEventHandler)) {
 	if i.deferred != nil {
 		*i.deferred = append(*i.deferred, notification)
 	} else {
-		i.notify(i.currentHandlers(), notification)
+		i.notifyInTurn(i.currentHandlers(), notification)
 	}
 }
 
@@ -116,6 +117,7 @@ func (i *informer) AddEventHandlerWithResyncPeriod(
 	i.mu.Unlock()
 	if started {
 		added.scheduleResync()
+		// These skip the backlog, because the registration counts as synced as soon as it is returned.
 		for _, object := range i.store.List() {
 			i.notify([]*registration{added}, func(h cache.ResourceEventHandler) { h.OnAdd(object, true) })
 		}

@@ -62,7 +62,12 @@ func (i *informer) handleError(ctx context.Context, err error) {
 
 // list makes the cache equal to the server's state, and tells the handlers the difference.
 func (i *informer) list(ctx context.Context) error {
-	list, err := i.source.ListWithContext(ctx, metav1.ListOptions{})
+	var options metav1.ListOptions
+	if i.LastSyncResourceVersion() == "" {
+		// Like a reflector's, the first list accepts whatever a watch cache has.
+		options.ResourceVersion = "0"
+	}
+	list, err := i.source.ListWithContext(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -98,11 +103,9 @@ func (i *informer) list(ctx context.Context) error {
 	i.setVersion(list)
 	handlers := i.currentHandlers()
 	for _, notification := range deferred {
-		i.notify(handlers, notification)
+		i.notifyInTurn(handlers, notification)
 	}
-	if !i.HasSynced() {
-		close(i.synced)
-	}
+	i.markSyncedInTurn()
 	return nil
 }
 
@@ -191,7 +194,7 @@ func (i *informer) resyncHandlers() {
 	for _, handler := range i.currentHandlers() {
 		if due := handler.due.Swap(false); due {
 			for _, object := range i.store.List() {
-				i.notify([]*registration{handler}, func(h cache.ResourceEventHandler) { h.OnUpdate(object, object) })
+				i.notifyInTurn([]*registration{handler}, func(h cache.ResourceEventHandler) { h.OnUpdate(object, object) })
 			}
 		}
 	}
