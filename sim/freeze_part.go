@@ -68,6 +68,8 @@ func (w *World) thawPart(p *Process) {
 	})
 }
 
+func (p *Process) workersFrozen() bool { return p.frozenPart == tracedata.Workers }
+
 // park remembers a queue that was passed over because its workers are frozen.
 func (p *Process) park(q *queue) {
 	if !slices.Contains(p.parkedQueues, q) {

@@ -9,8 +9,6 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
-
-	"github.com/csisim/csisim/internal/tracedata"
 )
 
 // queue wraps client-go's work queue to make it repeatable. Keys that are added while goroutines run are held back and
@@ -37,10 +35,9 @@ type queue struct {
 // delayed keys.
 func (p *Process) NewQueue(limiter workqueue.TypedRateLimiter[string]) workqueue.TypedRateLimitingInterface[string] {
 	q := &queue{
-		TypedInterface: workqueue.NewTyped[string](), process: p, number: int(p.queues.Add(1)), limiter: limiter,
+		TypedInterface: workqueue.NewTyped[string](), process: p, number: p.countQueue(), limiter: limiter,
 		handOut: make(chan string), delayed: map[string]*timer{},
 	}
-	p.spec.hasQueues.Store(true)
 	context.AfterFunc(p.ctx, q.ShutDown)
 	return q
 }
@@ -61,6 +58,12 @@ func (p *Process) Work(q workqueue.TypedRateLimitingInterface[string], workers i
 			}
 		})
 	}
+}
+
+// countQueue returns the number of a new queue.
+func (p *Process) countQueue() int {
+	p.spec.hasQueues.Store(true)
+	return int(p.queues.Add(1))
 }
 
 func (q *queue) notifyWorld() {
@@ -153,7 +156,7 @@ func (w *World) admitItems(queues []*queue) {
 func (w *World) dispatch() bool {
 	for len(w.ready) > 0 {
 		q := w.ready[0]
-		frozen := q.process.frozenPart == tracedata.Workers
+		frozen := q.process.workersFrozen()
 		if frozen {
 			q.process.park(q)
 		}

@@ -53,6 +53,7 @@ func (t transport) Watch(ctx context.Context, request apiserver.Request) (watch.
 		} else {
 			w.writing.Store(0)
 			s.unsubscribe, err = w.server.Subscribe(request, s.enqueue)
+			s.findCauses()
 		}
 		open.step.Failure = apiFailure(err)
 		if err == nil {

@@ -104,6 +104,9 @@ func checkSuccessIsNotUndone(au *auditor, t state.Transition) {
 		earlier = name.LastCall(func(c *state.Call) bool { return c.Creates() && c != answered && c.RunningAt(au.Current().N) })
 	} else {
 		answered, earlier = t.LastSuccess(), t.LastCallSince(t.ChangedAt(), t.Undo())
+		if answered != nil && earlier == nil {
+			earlier = overtakenCall(t, answered)
+		}
 		if answered == nil || earlier == nil || answered.Undo() == t.Undo() || earlier.SentAt() > answered.SentAt() {
 			return
 		}
@@ -117,5 +120,23 @@ func checkSuccessIsNotUndone(au *auditor, t state.Transition) {
 		message: fmt.Sprintf("%s of %s returned OK, and then the driver undid it without being asked again.",
 			answered.Method(), answered.Subject()),
 		steps: append(append(earlier.Steps(), answered.Steps()...), au.Current().N),
+	})
+}
+
+// overtakenCall explains a transition that nobody has asked for since the resource last changed. It returns a call that
+// asked for it before then and did not succeed, so that its work may have gone on while a retry and the answered call
+// overtook it.
+func overtakenCall(t state.Transition, answered *state.Call) *state.Call {
+	name := t.Disk().CSIName()
+	// A backend may drop an attachment with its volume, or to attach the volume elsewhere, and a mount with either.
+	sideEffect := t.Undo() && name.LastCall(func(c *state.Call) bool {
+		return c.SentAt() > answered.SentAt() &&
+			(c.Undo() && c.Operation().Later()&t.Operation() != 0 || c.Performs(state.Attach) && c.Resource().Node() != t.Node())
+	}) != nil
+	if sideEffect || t.ExternalChangeAt() >= answered.SentAt() || t.LastCallSince(answered.SentAt(), t.Undo()) != nil {
+		return nil
+	}
+	return name.LastCall(func(c *state.Call) bool {
+		return c.Resource() == t.Resource() && c.Undo() == t.Undo() && c.Delivered() && !c.Succeeded()
 	})
 }

@@ -42,7 +42,7 @@ func matchesLateRegistration(au *auditor, found *violation) bool {
 	if au.Step(found.registeredAt).Setup {
 		return false
 	}
-	cached := au.CachedAt(string(names.Scheduler), found.registeredAt)
+	cached := au.HandledAt(string(names.Scheduler), found.registeredAt)
 	return au.Pods().Any(func(p *state.Pod) bool {
 		return p.Spec.NodeName == found.node && (cached == 0 || p.CreatedAt() < cached)
 	})
@@ -60,7 +60,7 @@ func matchesAttachForGonePod(au *auditor, found *violation) bool {
 				p.RemovedAt() > a.CreatedAt() || !au.MayUse(p, a.Resource().Disk()) {
 				return false
 			}
-			cached := au.CachedAt(string(names.AttachDetach), p.RemovedAt())
+			cached := au.HandledAt(string(names.AttachDetach), p.RemovedAt())
 			return cached == 0 || cached > a.CreatedAt()
 		})
 	})

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,7 +58,7 @@ func trackCaches(steps []tracedata.Step, objects *catalog, lanes laneSet) {
 		objects: objects, lanes: lanes,
 		caches: map[cacheKey]*cache{}, writes: map[string][]storedRevision{},
 	}
-	initialLists := initialListReplies(steps)
+	initialLists, staleAsOf := initialListReplies(steps), map[int]int{}
 	for i := range steps {
 		s := &steps[i]
 		c := t.caches[cacheKey{s.Process, s.Object.Kind}]
@@ -65,7 +66,9 @@ func trackCaches(steps []tracedata.Step, objects *catalog, lanes laneSet) {
 		case s.Kind == tracedata.Crash:
 			t.crash(s)
 		case initialLists[s.N]:
-			t.fill(t.open(s), s.N, s.Cause)
+			t.fill(t.open(s), s.N, cmp.Or(staleAsOf[s.Cause], s.Cause))
+		case tracedata.IsStaleList(s):
+			staleAsOf[s.N] = s.Cause
 		case s.Failure != nil:
 		case s.Kind == tracedata.APIRequest && s.Verb == "open-watch":
 			if c == nil {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -165,6 +166,28 @@ func (st *State) CachedAt(process string, write int) int {
 		if s.Process != process || s.Object.Kind != changes[0].Object.Kind || s.Cause < write || s.Failure != nil {
 			return false
 		}
+		if request := st.Step(s.Cause); s.Kind == trace.APIReply && tracedata.IsStaleList(request) {
+			return request.Cause >= write
+		}
 		return s.Kind == trace.Watch || s.Kind == trace.APIReply && s.Verb == "list"
 	})
+}
+
+// HandledAt is CachedAt for what a process keeps apart from its informers' caches. Its handlers and workers fill that,
+// so a write that was cached while either were frozen counts only from their thaw.
+func (st *State) HandledAt(process string, write int) int {
+	cached := st.CachedAt(process, write)
+	for n := cached; n > 0; n-- {
+		switch s := st.Step(n); {
+		case s.Process != process:
+		case s.Kind == trace.Start || s.Kind == trace.Thaw:
+			return cached
+		case s.Kind == trace.Freeze:
+			// A process that crashes instead lists again, which is at least as late.
+			return st.FirstAfter(cached, func(s *trace.Step) bool {
+				return s.Process == process && (s.Kind == trace.Thaw || s.Kind == trace.Start)
+			})
+		}
+	}
+	return cached
 }
