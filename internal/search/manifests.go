@@ -11,38 +11,48 @@ import (
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/search/life"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
+
+// atRest is what becomes of manifests that are applied and left alone.
+type atRest struct {
+	stuck       []trace.Ref
+	doubts      []string
+	application life.Application
+}
 
 // ofManifests searches manifests that come without a script.
 func ofManifests(source *script.Script, options Options) *Search {
 	var s *Search
 	// A run of the search deletes the objects too soon to see what becomes of them, so one run leaves them alone.
-	leftAlone := sync.OnceValues(func() (stuck []trace.Ref, doubts []string) {
-		if options.UntilLog == nil {
-			s.perform(func(c *cluster.Cluster) {
-				applyAndSettle(c, source)
-				stuck, doubts = c.StuckObjects()
-			})
-		}
-		return stuck, doubts
+	leftAlone := sync.OnceValue(func() (rest atRest) {
+		s.perform(func(c *cluster.Cluster) {
+			applyAndSettle(c, source)
+			if options.UntilLog == nil {
+				rest.stuck, rest.doubts = c.StuckObjects()
+			}
+			if len(rest.stuck) == 0 {
+				rest.application = life.Survey(c, source.Bare)
+			}
+		})
+		return rest
 	})
 	s = newSearch(options, func(choices *sim.Choices) cluster.Scenario {
-		stuck, _ := leftAlone()
-		if len(stuck) == 0 {
-			return applyAndDelete(source, choices)
+		rest := leftAlone()
+		if len(rest.stuck) == 0 {
+			// The life reads its choices first, as its references expect.
+			return applyAndDelete(source, rest.application.Choose(choices), choices)
 		}
 		// The manifests fail even without faults. As a failed expectation, that is shrunk and saved like any other finding.
 		return func(c *cluster.Cluster) {
 			applyAndSettle(c, source)
-			c.FailIfStuck(stuck[0])
+			c.FailIfStuck(rest.stuck[0])
 		}
 	})
-	s.doubts = func() []string {
-		_, doubts := leftAlone()
-		return doubts
-	}
+	s.doubts = func() []string { return leftAlone().doubts }
+	s.references = func() [][]uint32 { return leftAlone().application.References() }
 	return s
 }
 
@@ -52,8 +62,8 @@ func applyAndSettle(c *cluster.Cluster, source *script.Script) {
 	c.Settle()
 }
 
-// applyAndDelete deletes the objects in a random order, with or without letting the cluster settle first.
-func applyAndDelete(source *script.Script, choices *sim.Choices) cluster.Scenario {
+// applyAndDelete deletes the objects in a random order, after their life. If that is empty, the cluster may settle first.
+func applyAndDelete(source *script.Script, between life.Life, choices *sim.Choices) cluster.Scenario {
 	var toDelete []manifest.Object
 	for _, object := range source.Bare {
 		switch object.Object.(type) {
@@ -78,7 +88,8 @@ func applyAndDelete(source *script.Script, choices *sim.Choices) cluster.Scenari
 	return func(c *cluster.Cluster) {
 		c.Place = source.Top()
 		c.ApplyManifests(source.Bare)
-		if settles {
+		between.Run(c)
+		if settles && between.IsEmpty() {
 			c.Settle()
 		}
 		c.DeleteObjects(toDelete, metav1.DeleteOptions{})

@@ -46,6 +46,8 @@ type Search struct {
 	mistake func() error
 	// doubts hold for every run.
 	doubts func() []string
+	// references, if set, lists the choices for choose of the scenarios that are perturbed systematically. The first is nil.
+	references func() [][]uint32
 }
 
 func newSearch(options Options, choose func(*sim.Choices) cluster.Scenario) *Search {
