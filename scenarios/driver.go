@@ -7,6 +7,7 @@ import (
 
 	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/internal/suite"
+	"github.com/csisim/csisim/internal/worker"
 	"github.com/csisim/csisim/sim/explore"
 )
 
@@ -16,11 +17,16 @@ import (
 //
 // If the driver needs parameters or secrets, setup also applies a StorageClass, which the workloads' classes copy.
 // If setup applies a claim, the workloads' claims get its size, access mode and volume mode.
-func TestDriver(t testing.TB, setup func(*Cluster), options ...Option) *explore.Report {
+func TestDriver(t testing.TB, setup func(*Cluster), options ...Option) (report *explore.Report) {
 	t.Helper()
 	s := searchSettings(t, options)
 	guard := output.Guard{NoForceFlag: true}
 	driverSuite := suite.OfFunc(internal(setup), s.skip, s.Options)
+	call := searches.begin(t)
+	if worker.Active() {
+		return call.inWorker(t, driverSuite, driverSuite.Search())
+	}
+	defer func() { searches.end(call, report) }()
 	if err := guard.Check("scenarios.JUnit", s.junit, output.JUnit); err != nil {
 		t.Fatal(err)
 	}
@@ -29,7 +35,7 @@ func TestDriver(t testing.TB, setup func(*Cluster), options ...Option) *explore.
 	}
 	// Every check gets its verdict, even while a saved failure still fails.
 	rerunSaved(t, driverSuite.Search())
-	report := runBeforeTimeout(t, driverSuite.Campaign(s.campaign(t, driverSuite, suite.DefaultRuns)))
+	report = s.search(t, call, driverSuite.Campaign(s.campaign(t, driverSuite, suite.DefaultRuns)), driverSuite.Search())
 
 	var text strings.Builder
 	_ = driverSuite.WriteVerdicts(&text, report) // A Builder takes every write.

@@ -3,6 +3,8 @@ package scenarios
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -11,7 +13,9 @@ import (
 
 	"github.com/csisim/csisim/internal/campaign"
 	"github.com/csisim/csisim/internal/output"
+	"github.com/csisim/csisim/internal/progress"
 	"github.com/csisim/csisim/internal/search"
+	"github.com/csisim/csisim/internal/worker"
 	"github.com/csisim/csisim/sim/explore"
 )
 
@@ -25,16 +29,21 @@ const untilLogRuns = 2000
 // waits allow, so it must keep its state within one call.
 //
 // A failure is shrunk to a script and saved under testdata/csisim/TESTNAME. From then on it is run
-// first, and the search is left out while it still fails. The environment variables CSISIM_RUNS and
-// CSISIM_SEED take the place of Runs and Seed, for a longer search.
-func Explore(t testing.TB, scenario func(*Cluster), options ...Option) *explore.Report {
+// first, and the search is left out while it still fails. The environment variables CSISIM_RUNS,
+// CSISIM_SEED and CSISIM_WORKERS take the place of Runs, Seed and Workers, for a longer search.
+func Explore(t testing.TB, scenario func(*Cluster), options ...Option) (report *explore.Report) {
 	t.Helper()
 	s := searchSettings(t, options)
 	subject := search.OfFunc(internal(scenario), s.Options)
+	call := searches.begin(t)
+	if worker.Active() {
+		return call.inWorker(t, subject, subject)
+	}
+	defer func() { searches.end(call, report) }()
 	if !rerunSaved(t, subject) {
 		return nil
 	}
-	report := runBeforeTimeout(t, s.campaign(t, subject, defaultRuns))
+	report = s.search(t, call, s.campaign(t, subject, defaultRuns), subject)
 	reportSearch(t, report)
 	if report.Diverged > 0 && subject.Plain().HasControllers() {
 		t.Log("If the controller uses client-go's informers, they go through their objects in map order. Have it make them with " +
@@ -48,6 +57,9 @@ func searchSettings(t testing.TB, options []Option) settings {
 	s := settingsOf(options)
 	if s.err != nil {
 		t.Fatal(s.err)
+	}
+	if s.StaleLists && s.NoFaults {
+		t.Fatal("scenarios.StaleLists: a restart is a fault, so it cannot be combined with NoFaults")
 	}
 	return s
 }
@@ -65,37 +77,60 @@ func (s settings) campaign(t testing.TB, subject search.Subject, usualRuns int) 
 		}
 		return n
 	}
-	if s.UntilLog != nil {
+	if s.exhaust > 0 {
+		usualRuns = 0
+	} else if s.UntilLog != nil {
 		usualRuns = untilLogRuns
 	}
 	if s.runs < 0 {
 		t.Fatalf("a search cannot make %d runs", s.runs)
 	}
 	return campaign.Campaign{
-		Subject: subject, Strict: s.Strict, ReplayAll: s.replayAll,
+		Subject: subject, Strict: s.Strict, ReplayAll: s.replayAll, Exhaust: s.exhaust,
 		Seed: setting("CSISIM_SEED", *cmp.Or(s.Seed, new(uint64(1)))), Runs: int(setting("CSISIM_RUNS", uint64(cmp.Or(s.runs, usualRuns)))),
 	}
 }
 
-// runBeforeTimeout ends a campaign ahead of go test's timeout, whose panic would lose all that it has found.
-func runBeforeTimeout(t testing.TB, c campaign.Campaign) *explore.Report {
+// search runs a campaign, and ends it ahead of go test's timeout, whose panic would lose all that it has found.
+func (s settings) search(t testing.TB, call searchCall, c campaign.Campaign, scenario *search.Search) *explore.Report {
 	t.Helper()
-	ctx := t.Context()
-	if timed, ok := t.(interface{ Deadline() (time.Time, bool) }); ok {
-		if deadline, set := timed.Deadline(); set {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/5, time.Minute)))
-			defer cancel()
-		}
+	if c.Exhaust > 0 {
+		c.Progress = progress.Lines(func(line string) { t.Log(line) })
 	}
+	c.Jobs = s.jobs(t, c.Runs)
+	if c.Jobs > 1 {
+		// A worker may still be needed after the search has been stopped, to save what it found.
+		starting, cancel := beforeTimeout(t, 30*time.Second, 10)
+		defer cancel()
+		workers := newTestWorkers(t, call, scenario)
+		defer workers.reportFailure(t)
+		c.Spawn = func() (io.ReadWriteCloser, error) { return workers.start(starting) }
+	}
+	ctx, cancel := beforeTimeout(t, time.Minute, 5)
+	defer cancel()
 	report, err := c.Run(ctx)
-	if err != nil {
+	if err != nil && (report == nil || report.Verdict() != explore.Failed) {
 		t.Fatal(err)
+	} else if err != nil {
+		t.Error(err)
 	}
-	if report.Interrupted {
+	if report.Interrupted && c.Runs == 0 {
+		t.Errorf("the search stopped after %d runs, because go test's time is nearly up: raise -timeout", report.Runs)
+	} else if report.Interrupted {
 		t.Errorf("the search stopped after %d of %d runs, because go test's time is nearly up: raise -timeout", report.Runs, c.Runs)
 	}
 	return report
+}
+
+// beforeTimeout ends ahead of go test's timeout: by the margin, or by one of so many parts of the time left if that is less.
+func beforeTimeout(t testing.TB, margin time.Duration, parts int) (context.Context, context.CancelFunc) {
+	if timed, ok := t.(interface{ Deadline() (time.Time, bool) }); ok {
+		if deadline, set := timed.Deadline(); set {
+			early := deadline.Add(-min(time.Until(deadline)/time.Duration(parts), margin))
+			return context.WithDeadlineCause(t.Context(), early, errors.New("go test's time is nearly up"))
+		}
+	}
+	return context.WithCancel(t.Context())
 }
 
 // reportSearch saves the findings that fail, and gives the test its verdict.

@@ -1,8 +1,12 @@
 package scenarios
 
 import (
+	"errors"
+	"fmt"
+
 	"github.com/csisim/csisim/internal/podlog"
 	"github.com/csisim/csisim/internal/search"
+	"github.com/csisim/csisim/internal/worker"
 )
 
 // Option changes how a scenario is run.
@@ -10,7 +14,10 @@ type Option func(*settings)
 
 type settings struct {
 	search.Options
-	runs      int
+	runs    int
+	exhaust int
+	// workers is nil unless the option was given.
+	workers   *int
 	replayAll bool
 	junit     string
 	skip      []string
@@ -35,6 +42,36 @@ func Strict() Option { return func(s *settings) { s.Strict = true } }
 // Runs sets how many runs a search makes. The default is 100 for Explore, 500 for TestDriver, and 2,000 with UntilLog.
 func Runs(n int) Option { return func(s *settings) { s.runs = n } }
 
+// Exhaust makes a search try every combination of up to n perturbations, and make no random runs. It then has no
+// limit on runs, unless Runs sets one. It logs an estimate of its length, and its progress once a minute.
+func Exhaust(n int) Option {
+	return func(s *settings) {
+		s.exhaust = n
+		if n < 1 {
+			s.err = errors.Join(s.err, fmt.Errorf("scenarios.Exhaust(%d): it must be at least 1", n))
+		}
+	}
+}
+
+// StaleLists makes a search also restart processes on lists from an API server that lags behind. It cannot be
+// combined with NoFaults.
+func StaleLists() Option { return func(s *settings) { s.StaleLists = true } }
+
+// Workers spreads a search over n processes, or over one for each core if n is 0. The findings are the same for any n.
+// The default is 1, which searches in the test's own process. The environment variable CSISIM_WORKERS takes its place.
+//
+// A worker is the test binary, which runs the same test again as far as this search. The test must therefore do the
+// same each time, and be able to run beside itself. What a scenario prints or stores in variables stays in the worker.
+// An Endpoint cannot have workers.
+func Workers(n int) Option {
+	return func(s *settings) {
+		s.workers = &n
+		if n < 0 || n > worker.Most {
+			s.err = errors.Join(s.err, fmt.Errorf("scenarios.Workers(%d): it must be from 0 to %d", n, worker.Most))
+		}
+	}
+}
+
 // NoFaults makes a search vary only the order of steps.
 func NoFaults() Option { return func(s *settings) { s.NoFaults = true } }
 
@@ -46,7 +83,10 @@ func ReplayAll() Option { return func(s *settings) { s.replayAll = true } }
 // the search and is its finding. You can also paste a line from another cluster's log: its header and the names of its
 // objects are then left out.
 func UntilLog(pattern string) Option {
-	return func(s *settings) { s.UntilLog, s.err = podlog.Pattern(pattern) }
+	return func(s *settings) {
+		line, err := podlog.Pattern(pattern)
+		s.UntilLog, s.err = line, errors.Join(s.err, err)
+	}
 }
 
 // JUnit makes TestDriver write its verdicts to a file, as JUnit XML. It replaces only an unedited report of csisim's.

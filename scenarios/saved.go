@@ -12,11 +12,16 @@ import (
 
 // goTest is the command that runs one test.
 func goTest(name string) string {
+	return "go test -run '" + strings.ReplaceAll(runPattern(name), "'", `'\''`) + "'"
+}
+
+// runPattern is the value of -run that selects one test.
+func runPattern(name string) string {
 	parts := strings.Split(name, "/")
 	for i, part := range parts {
 		parts[i] = "^" + regexp.QuoteMeta(part) + "$"
 	}
-	return "go test -run '" + strings.ReplaceAll(strings.Join(parts, "/"), "'", `'\''`) + "'"
+	return strings.Join(parts, "/")
 }
 
 var unsafeInName = regexp.MustCompile(`[^\pL\pN_-]+`)

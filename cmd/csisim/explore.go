@@ -12,11 +12,13 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/csisim/csisim/internal/campaign"
 	"github.com/csisim/csisim/internal/onecore"
 	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/worker"
 	"github.com/csisim/csisim/sim/explore"
 )
 
@@ -25,6 +27,7 @@ type exploreFlags struct {
 	shard, untilLog string
 	themes          []string
 	noFaults, json  bool
+	staleLists      bool
 	verbose         bool
 	// guard holds --force. Its inputs are known once the scenario has been read.
 	guard    output.Guard
@@ -35,9 +38,6 @@ const (
 	defaultRuns = 200
 	// A line that is worth a search is rare, and the search ends with it.
 	untilLogRuns = 2000
-	longSearch   = 10_000
-	// mostJobs catches a slip of the finger before it fills the machine with processes.
-	mostJobs = 1024
 )
 
 func exploreCommand() *cobra.Command {
@@ -52,46 +52,58 @@ func exploreCommand() *cobra.Command {
 			"Ctrl-C stops the search and reports what it found; if nothing has failed by then, the result is undecided.",
 		Example: "  csisim explore lifecycle\n  csisim explore claim.yaml --runs 1000 --no-faults\n" +
 			"  csisim explore lifecycle --until-log 'no new finalizers'\n" +
-			"  csisim explore generated --time 10m --jobs 8",
+			"  csisim explore provisioning --exhaust 1\n  csisim explore generated --time 10m",
 		Args:      needScenario,
 		ValidArgs: append(script.Bundled(), generated),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			if err := flags.check(command); err != nil {
+			if err := flags.check(command, defaultRuns); err != nil {
 				return err
 			}
 			return flags.explore(command, arguments)
 		},
 	}
 	set, c := command.Flags(), &flags.campaign
-	set.IntVar(&c.Runs, "runs", 0, fmt.Sprintf("stop after `N` runs, counted over all shards (default %d, or no limit with --time)", defaultRuns))
-	set.Uint64Var(&c.Seed, "seed", 1, seedUsage)
-	set.DurationVar(&c.Time, "time", 0, "stop searching after `D`, such as 90s or 10m")
-	set.IntVar(&c.Jobs, "jobs", 1, "use `N` worker processes; this does not change the findings")
-	set.StringVar(&flags.shard, "shard", "", "run only shard `I/N`, where I counts from 0; see \"csisim merge\"")
+	set.IntVar(&c.Runs, "runs", 0, fmt.Sprintf("stop after `N` runs, counted over all shards (default %d, or no limit with --time or --exhaust)", defaultRuns))
 	set.BoolVar(&flags.noFaults, "no-faults", false, "vary only the order of steps")
 	set.StringSliceVar(&flags.themes, "themes", nil, "for \"generated\", only these `NAMES`: "+strings.Join(themes, ", "))
 	set.StringVar(&flags.untilLog, "until-log", "", fmt.Sprintf("look only for a log line that matches `REGEX`, by default in %d runs", untilLogRuns))
 	set.BoolVar(&c.ReplayAll, "replay-all", false, "replay every run to see that it repeats, not one in 20")
 	// Only csisim's own code and the sidecars can fail that test, so it is for those who change them.
 	_ = set.MarkHidden("replay-all")
-	set.BoolVar(&c.Strict, "strict", false, strictUsage)
-	set.StringVar(&c.Out, "out", defaultOut, outUsage)
-	set.BoolVar(&flags.guard.Force, "force", false, forceUsage)
-	set.BoolVarP(&flags.verbose, "verbose", "v", false, knownUsage)
-	set.BoolVar(&flags.json, "json", false, jsonUsage)
-	flags.endpoint.define(set)
+	flags.define(set)
 	return command
 }
 
-func (f *exploreFlags) check(command *cobra.Command) (err error) {
+// define adds the flags that explore and suite share.
+func (f *exploreFlags) define(set *pflag.FlagSet) {
+	c := &f.campaign
+	set.Uint64Var(&c.Seed, "seed", 1, seedUsage)
+	set.DurationVar(&c.Time, "time", 0, "stop searching after `D`, such as 90s or 10m")
+	set.IntVar(&c.Exhaust, "exhaust", 0, "try every combination of up to `N` perturbations, and make no random runs")
+	set.BoolVar(&f.staleLists, "stale-lists", false, "also restart processes on lists from an API server that lags behind")
+	set.IntVar(&c.Jobs, "jobs", 0, "use `N` worker processes; this does not change the findings (default one for each core)")
+	set.StringVar(&f.shard, "shard", "", "run only shard `I/N`, where I counts from 0; see \"csisim merge\"")
+	set.BoolVar(&c.Strict, "strict", false, strictUsage)
+	set.StringVar(&c.Out, "out", defaultOut, outUsage)
+	set.BoolVar(&f.guard.Force, "force", false, forceUsage)
+	set.BoolVarP(&f.verbose, "verbose", "v", false, knownUsage)
+	set.BoolVar(&f.json, "json", false, jsonUsage)
+	f.endpoint.define(set)
+}
+
+func (f *exploreFlags) check(command *cobra.Command, usualRuns int) (err error) {
 	c, given := &f.campaign, command.Flags().Changed
 	switch {
 	case given("runs") && c.Runs < 1:
 		return fmt.Errorf("--runs %d: it must be at least 1", c.Runs)
 	case given("time") && c.Time <= 0:
 		return fmt.Errorf("--time %s: it must be more than 0", c.Time)
-	case c.Jobs < 1 || c.Jobs > mostJobs:
-		return fmt.Errorf("--jobs %d: it must be from 1 to %d", c.Jobs, mostJobs)
+	case given("exhaust") && c.Exhaust < 1:
+		return fmt.Errorf("--exhaust %d: it must be at least 1", c.Exhaust)
+	case f.staleLists && f.noFaults:
+		return errors.New("--stale-lists: a restart is a fault, so it cannot be combined with --no-faults")
+	case given("jobs") && (c.Jobs < 1 || c.Jobs > worker.Most):
+		return fmt.Errorf("--jobs %d: it must be from 1 to %d", c.Jobs, worker.Most)
 	case c.Jobs > 1 && f.endpoint.given():
 		return fmt.Errorf("--jobs %d: runs that shared one driver would use up each other's limits and be blamed for it; "+
 			"start a driver for each --shard instead", c.Jobs)
@@ -99,10 +111,11 @@ func (f *exploreFlags) check(command *cobra.Command) (err error) {
 		return errors.New("--replay-all: runs with --endpoint are not promised to repeat, so they are not compared")
 	case given("until-log") && f.untilLog == "":
 		return errors.New("--until-log: the log line to look for is empty")
-	case !given("runs") && !given("time") && given("until-log"):
+	case given("runs") || given("time") || given("exhaust"):
+	case given("until-log"):
 		c.Runs = untilLogRuns
-	case !given("runs") && !given("time"):
-		c.Runs = defaultRuns
+	default:
+		c.Runs = usualRuns
 	}
 	if given("shard") {
 		if c.Shard, err = parseShard(f.shard); err != nil {
@@ -128,16 +141,18 @@ func parseShard(text string) (explore.Shard, error) {
 }
 
 func (f *exploreFlags) explore(command *cobra.Command, names []string) (err error) {
-	from, err := readSource(command.InOrStdin(), names, f.noFaults)
+	from, err := readSource(command.InOrStdin(), names)
 	if err != nil {
 		return err
 	}
 	name := strings.Join(names, " ")
-	from.Themes = f.themes
 	if len(f.themes) > 0 && name != generated {
 		return fmt.Errorf("--themes is for %q, not for %s", generated, name)
 	}
-	from.UntilLog = f.untilLog
+	if f.campaign.Exhaust > 0 && name == generated {
+		return fmt.Errorf("--exhaust: %q makes up a new scenario for each run, so there is no one run to perturb", generated)
+	}
+	from.NoFaults, from.StaleLists, from.Themes, from.UntilLog = f.noFaults, f.staleLists, f.themes, f.untilLog
 	c := f.campaign
 	config, finish, err := f.endpoint.connect(command)
 	if err != nil {
@@ -147,7 +162,7 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 	if c.Subject, err = subjectOf(from, config); err != nil {
 		return err
 	}
-	c.Name = name
+	c.Name = name + f.systematicWords()
 	if f.noFaults {
 		c.Name += " --no-faults"
 	}
@@ -160,7 +175,7 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 			command.PrintErrf("Headers and names differ from cluster to cluster, so the search is for: %s\n", sought)
 		}
 	}
-	if c.Spawn, err = f.spawner(from); err != nil {
+	if c.Jobs, c.Spawn, err = f.workers(c, from); err != nil {
 		return err
 	}
 	report, err := runCampaign(command, c)
@@ -168,26 +183,13 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 		return err
 	}
 	report.Verbose = f.verbose
-	printed := printReport(command, report, f.json, func(finding explore.Finding) string {
+	printed := printReport(command, report, report, f.json, func(finding explore.Finding) string {
 		if finding.File != "" {
 			return replayCommand(finding) + f.endpoint.words()
 		}
 		return f.searchCommand(names, finding.FirstRun)
 	})
 	return errors.Join(printed, err)
-}
-
-// spawner is nil if the runs are to be made in this process. A long search has a worker even for
-// one job, because renewing the workers is what keeps memory flat.
-func (f *exploreFlags) spawner(from source) (func() (io.ReadWriteCloser, error), error) {
-	c, pipe := f.campaign, from.pipe()
-	switch short := c.Runs != 0 && c.Runs <= longSearch; {
-	case c.Jobs > 1 && pipe != "":
-		return nil, fmt.Errorf("--jobs %d: %s can be read only once, so give it alone or save it to a file", c.Jobs, pipe)
-	case c.Jobs == 1 && (short || pipe != "" || f.endpoint.given()):
-		return nil, nil
-	}
-	return from.spawner()
 }
 
 // runCampaign searches with a progress line, until the campaign or a signal ends it.
@@ -205,19 +207,25 @@ func runCampaign(command *cobra.Command, c campaign.Campaign) (*explore.Report, 
 		stop()
 	})
 
-	meter := newMeter(command.OutOrStdout(), command.ErrOrStderr())
+	meter := newMeter(command.OutOrStdout(), command.ErrOrStderr(), c.Exhaust > 0)
 	c.Progress = meter.show
 	defer meter.clear()
 	return c.Run(ctx)
 }
 
-// printReport prints a report, and gives its verdict as an error.
-func printReport(command *cobra.Command, report *explore.Report, json bool, repeat func(explore.Finding) string) error {
+// printable is the report of a search, or that of a suite.
+type printable interface {
+	WriteJSON(io.Writer) error
+	WriteText(w io.Writer, repeat func(explore.Finding) string) error
+}
+
+// printReport prints a report, and gives the verdict of its search as an error.
+func printReport(command *cobra.Command, whole printable, report *explore.Report, json bool, repeat func(explore.Finding) string) error {
 	var err error
 	if json {
-		err = report.WriteJSON(command.OutOrStdout())
+		err = whole.WriteJSON(command.OutOrStdout())
 	} else {
-		err = report.WriteText(command.OutOrStdout(), repeat)
+		err = whole.WriteText(command.OutOrStdout(), repeat)
 	}
 	var failing []string
 	for _, finding := range report.Findings {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/csisim/csisim/internal/campaign"
+	"github.com/csisim/csisim/internal/progress"
 )
 
 // meter keeps one line of progress up to date. It uses no escape sequence, so it suits NO_COLOR and any console.
@@ -19,17 +20,25 @@ type meter struct {
 	columns, shown int
 	// New states are those since the mark before last, which is one or two spans ago.
 	older, newer campaign.Progress
+	// exhaustive adds a bar and an estimate. log, if set, takes the place of the line.
+	exhaustive bool
+	log        func(campaign.Progress)
 }
 
 const newStateSpan = 5 * time.Second
 
-// newMeter is silent unless both streams are terminals: after a pipe, the screen is a pager's or a filter's.
-func newMeter(stdout, stderr io.Writer) *meter {
+// newMeter draws only if both streams are terminals: after a pipe, the screen is a pager's or a filter's.
+// An exhaustive search may take days, so it then prints plain lines.
+func newMeter(stdout, stderr io.Writer, exhaustive bool) *meter {
 	columns, ok := terminalWidth(stderr)
-	if _, both := terminalWidth(stdout); !ok || !both || os.Getenv("TERM") == "dumb" {
-		return &meter{terminal: io.Discard}
+	if _, both := terminalWidth(stdout); ok && both && os.Getenv("TERM") != "dumb" {
+		return &meter{terminal: stderr, columns: columns, exhaustive: exhaustive}
 	}
-	return &meter{terminal: stderr, columns: columns}
+	m := &meter{terminal: io.Discard}
+	if exhaustive {
+		m.log = progress.Lines(func(line string) { _, _ = fmt.Fprintln(stderr, "csisim:", line) })
+	}
+	return m
 }
 
 func terminalWidth(stream io.Writer) (columns int, ok bool) {
@@ -42,11 +51,18 @@ func terminalWidth(stream io.Writer) (columns int, ok bool) {
 }
 
 func (m *meter) show(p campaign.Progress) {
+	if m.log != nil {
+		m.log(p)
+		return
+	}
 	if p.Elapsed-m.newer.Elapsed >= newStateSpan {
 		m.older, m.newer = m.newer, p
 	}
 	line := fmt.Sprintf("%d runs, %.0f/s, %d states (%d new), %d found",
 		p.Runs, float64(p.Runs)/p.Elapsed.Seconds(), p.States, p.States-m.older.States, p.Findings)
+	if estimate := progress.Estimate(p); m.exhaustive && estimate != "" {
+		line = fmt.Sprintf("%s %s, %d found", progress.Bar(p), estimate, p.Findings)
+	}
 	if p.Shrinking > 0 {
 		line += fmt.Sprintf(", shrinking %d", p.Shrinking)
 	}

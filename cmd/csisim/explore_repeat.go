@@ -14,7 +14,7 @@ func (f *exploreFlags) searchCommand(names []string, run int) string {
 	for _, name := range names {
 		line += " " + shellWord(name)
 	}
-	line += fmt.Sprintf(" --seed %d --runs %d", f.campaign.Seed, run)
+	line += fmt.Sprintf(" --seed %d --runs %d", f.campaign.Seed, run) + f.systematicWords()
 	if f.shard != "" {
 		line += " --shard " + f.campaign.Shard.String()
 	}
@@ -31,6 +31,17 @@ func (f *exploreFlags) searchCommand(names []string, run int) string {
 		line += " --strict"
 	}
 	return line + f.endpoint.words()
+}
+
+// systematicWords spells the flags of the systematic search that were given.
+func (f *exploreFlags) systematicWords() (text string) {
+	if f.campaign.Exhaust > 0 {
+		text += fmt.Sprintf(" --exhaust %d", f.campaign.Exhaust)
+	}
+	if f.staleLists {
+		text += " --stale-lists"
+	}
+	return text
 }
 
 func replayCommand(finding explore.Finding) string {

@@ -104,6 +104,6 @@ func TestAnInterruptedSearchIsUndecided(t *testing.T) {
 	require.NoError(t, err)
 	command := exploreCommand()
 	command.SetOut(io.Discard)
-	exit, _ := errors.AsType[exitError](printReport(command, report, true, nil))
+	exit, _ := errors.AsType[exitError](printReport(command, report, report, true, nil))
 	assert.Equal(t, exitUndecided, exit.status)
 }

@@ -40,6 +40,7 @@ func TestMerge(t *testing.T) {
 		{"other.json", exitBadInput, `other.json:1: .* needs "runs"`},
 		{"empty.json", exitBadInput, "empty.json:1: not a report"},
 		{"absent.json", exitBadInput, "absent.json: no such file"},
+		{"known0 known1 --junit out.xml", exitBadInput, "known0 is not one"},
 		{"", exitBadInput, "usage: csisim merge"},
 	} {
 		status, stdout, stderr := csisim("", strings.Fields("merge "+test.line)...)

@@ -1,12 +1,15 @@
 package main
 
 import (
-	"bytes"
 	"errors"
-	"io"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/onecore"
 	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/internal/search"
@@ -33,66 +36,89 @@ func suiteCommand() *cobra.Command {
 			"  echo 'driver --no-attach' | csisim suite -",
 		Args: atMost(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			if err := flags.check(command); err != nil {
+			if err := flags.check(command, suite.DefaultRuns); err != nil {
 				return err
 			}
-			setup, err := script.Parse("setup", []byte("settle\n"))
-			if len(arguments) > 0 {
-				setup, err = load(command, arguments)
-			}
-			if err != nil {
-				return err
-			}
-			flags.guard.Inputs = inputsOf(setup, arguments, flags.endpoint)
-			if err := flags.guard.Check("--junit", flags.junit, output.JUnit); err != nil {
-				return err
-			}
-			return flags.run(command, setup)
+			return flags.run(command, arguments)
 		},
 	}
-	set, c := command.Flags(), &flags.campaign
-	c.Jobs = 1
-	set.IntVar(&c.Runs, "runs", suite.DefaultRuns, "after one run of each workload, search for `N` runs")
-	set.Uint64Var(&c.Seed, "seed", 1, seedUsage)
-	set.BoolVar(&c.Strict, "strict", false, strictUsage)
-	set.StringVar(&c.Out, "out", defaultOut, outUsage)
+	set := command.Flags()
+	set.IntVar(&flags.campaign.Runs, "runs", 0, fmt.Sprintf(
+		"after one run of each workload, search for `N` runs (default %d, or no limit with --time or --exhaust)", suite.DefaultRuns))
 	set.StringVar(&flags.junit, "junit", "", "write the verdicts to `FILE` as JUnit XML")
 	set.StringSliceVar(&flags.skip, "skip", nil, "skip the workloads `NAMES`; a name such as snapshot also covers snapshot-retry")
-	set.BoolVar(&flags.guard.Force, "force", false, forceUsage)
-	set.BoolVarP(&flags.verbose, "verbose", "v", false, knownUsage)
-	flags.endpoint.define(set)
+	flags.define(set)
 	return command
 }
 
-func (f *suiteFlags) run(command *cobra.Command, setup *script.Script) (err error) {
+func suiteOf(from source, setup *script.Script, config cluster.Config) *suite.Suite {
+	return suite.OfScript(setup, from.Skip, search.Options{Config: config, StaleLists: from.StaleLists})
+}
+
+func (f *suiteFlags) run(command *cobra.Command, arguments []string) (err error) {
+	from := source{Name: "setup", Read: true, Data: []byte("settle\n")}
+	if len(arguments) > 0 {
+		if from, err = readSource(command.InOrStdin(), arguments); err != nil {
+			return err
+		}
+	}
+	from.Suite, from.Skip, from.StaleLists = true, f.skip, f.staleLists
+	setup, err := from.script()
+	if err != nil {
+		return err
+	}
+	from.Digest = setup.Digest()
+	f.guard.Inputs = inputsOf(setup, arguments, f.endpoint)
+	if err := f.guard.Check("--junit", f.junit, output.JUnit); err != nil {
+		return err
+	}
 	config, finish, err := f.endpoint.connect(command)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, finish()) }()
-	driverSuite := suite.OfScript(setup, f.skip, search.Options{Config: config})
-	if !command.Flags().Changed("runs") {
-		f.campaign.Runs = suite.DefaultRuns
-	}
-	report, err := runCampaign(command, driverSuite.Campaign(f.campaign))
-	if err != nil && (report == nil || len(report.Findings) == 0) {
+
+	driverSuite := suiteOf(from, setup, config)
+	restore := onecore.Tune()
+	c := driverSuite.Campaign(f.campaign)
+	restore()
+	// A shard may have no run in which to come upon the mistake.
+	if err := driverSuite.BadInput(); err != nil {
 		return err
 	}
-	report.Verbose = f.verbose
-	// The file comes first, since a closed pipe may end the program.
-	var saved error
-	if f.junit != "" {
-		saved = f.guard.Write(f.junit, output.JUnit, func(w io.Writer) error { return driverSuite.WriteJUnit(w, report) })
+	c.Name = f.name(arguments)
+	if c.Jobs, c.Spawn, err = f.workers(c, from); err != nil {
+		return err
 	}
-	var table bytes.Buffer
-	_ = driverSuite.WriteVerdicts(&table, report) // A Buffer takes every write.
-	table.WriteByte('\n')
-	_, printed := table.WriteTo(command.OutOrStdout())
-	verdict := printReport(command, report, false, func(finding explore.Finding) string {
+	searched, err := runCampaign(command, c)
+	if err != nil && (searched == nil || len(searched.Findings) == 0) {
+		return err
+	}
+	searched.Verbose = f.verbose
+	report := suite.NewReport(searched, driverSuite.Driver())
+	// The file comes first, since a closed pipe may end the program.
+	saved := writeJUnit(f.guard, f.junit, report)
+	verdict := printReport(command, report, searched, f.json, func(finding explore.Finding) string {
 		if finding.File == "" {
 			return ""
 		}
 		return replayCommand(finding) + f.endpoint.words()
 	})
-	return errors.Join(verdict, err, saved, printed)
+	return errors.Join(verdict, err, saved)
+}
+
+// name leaves out the endpoint, because each shard has a driver of its own.
+func (f *suiteFlags) name(arguments []string) string {
+	name := strings.Join(append([]string{"suite"}, arguments...), " ") + f.systematicWords()
+	if len(f.skip) > 0 {
+		name += " --skip " + strings.Join(slices.Sorted(slices.Values(f.skip)), ",")
+	}
+	return name
+}
+
+func writeJUnit(guard output.Guard, path string, report *suite.Report) error {
+	if path == "" {
+		return nil
+	}
+	return guard.Write(path, output.JUnit, report.WriteJUnit)
 }

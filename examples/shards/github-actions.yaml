@@ -23,7 +23,7 @@ jobs:
           go-version-file: go.mod
       - run: make build && mkdir results
       - run: >-
-          bin/csisim explore generated --seed $GITHUB_RUN_NUMBER --runs 40000 --jobs 2
+          bin/csisim explore generated --seed $GITHUB_RUN_NUMBER --runs 40000
           --shard $SHARD/4 --out results/shard-$SHARD --json > results/shard-$SHARD.json
       - if: always()
         uses: actions/upload-artifact@v4

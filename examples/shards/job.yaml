@@ -45,6 +45,7 @@ spec:
               exec csisim explore generated --seed 1 --runs 100000 --jobs 2
               --shard $JOB_COMPLETION_INDEX/8 --out /results/shard-$JOB_COMPLETION_INDEX
               --json > /results/shard-$JOB_COMPLETION_INDEX.json
+          # With no CPU limit, csisim would start a worker for each core of the node. So --jobs matches the request.
           resources:
             requests:
               cpu: "2"

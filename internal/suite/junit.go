@@ -35,19 +35,19 @@ type junitDetail struct {
 }
 
 func (s *junitSuite) add(class string, v verdict) {
-	each := junitCase{Class: class, Name: v.name}
-	switch v.status {
+	each := junitCase{Class: class, Name: v.Name}
+	switch v.Status {
 	case failed:
 		s.Failures++
-		each.Failure = &junitDetail{v.summary, v.evidence}
+		each.Failure = &junitDetail{v.Summary, v.evidence}
 	case undecided:
 		s.Errors++
-		each.Error = &junitDetail{v.summary, v.evidence}
+		each.Error = &junitDetail{v.Summary, v.evidence}
 	case notChecked:
 		s.Skipped++
-		each.Skipped = &junitDetail{Message: v.summary}
+		each.Skipped = &junitDetail{Message: v.Summary}
 	case passed:
-		each.Output = strings.TrimSpace(v.summary + "\n\n" + v.evidence)
+		each.Output = strings.TrimSpace(v.Summary + "\n\n" + v.evidence)
 	}
 	s.Tests++
 	s.Cases = append(s.Cases, each)
@@ -56,20 +56,25 @@ func (s *junitSuite) add(class string, v verdict) {
 // WriteJUnit writes the verdicts as JUnit XML, with a test case for each check and for each workload.
 // What was not checked is skipped, and what is undecided is an error. The last case, "verdict", holds
 // the report's text, with its doubts and what was not simulated.
-func (s *Suite) WriteJUnit(w io.Writer, report *explore.Report) error {
-	suite := junitSuite{Name: "csisim", Seconds: fmt.Sprintf("%.3f", report.Seconds)}
-	for _, v := range s.checkVerdicts(report) {
+func (r *Report) WriteJUnit(w io.Writer) error {
+	suite := junitSuite{Name: "csisim", Seconds: fmt.Sprintf("%.3f", r.Search.Seconds)}
+	for _, v := range r.checkVerdicts() {
 		suite.add("csisim", v)
 	}
-	for _, v := range s.workloadVerdicts(report) {
+	for _, v := range r.workloadVerdicts() {
 		suite.add("csisim.workloads", v)
 	}
-	suite.add("csisim", overallVerdict(report))
+	suite.add("csisim", overallVerdict(r.Search))
 	data, err := xml.MarshalIndent(suite, "", "  ")
 	if err == nil {
 		_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, data)
 	}
 	return err
+}
+
+// WriteJUnit is [Report.WriteJUnit] for the report of the suite's own search.
+func (s *Suite) WriteJUnit(w io.Writer, report *explore.Report) error {
+	return NewReport(report, s.Driver()).WriteJUnit(w)
 }
 
 func overallVerdict(report *explore.Report) verdict {

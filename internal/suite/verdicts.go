@@ -27,13 +27,15 @@ const (
 
 // verdict is that on one check or one workload.
 type verdict struct {
-	name   string
-	status status
-	// summary is one line, and evidence tells each failing finding.
-	summary, evidence string
+	Name   string `json:"name"`
+	Status status `json:"status"`
+	// Summary is one line, and evidence tells each failing finding.
+	Summary  string `json:"summary"`
+	evidence string
 }
 
-func (s *Suite) checkVerdicts(report *explore.Report) (verdicts []verdict) {
+func (r *Report) checkVerdicts() (verdicts []verdict) {
+	report := r.Search
 	var names []string
 	for _, check := range audit.TraceChecks() {
 		names = append(names, check.Name)
@@ -48,12 +50,13 @@ func (s *Suite) checkVerdicts(report *explore.Report) (verdicts []verdict) {
 		}
 	}
 	for _, name := range names {
-		verdicts = append(verdicts, s.checkVerdict(name, report))
+		verdicts = append(verdicts, r.checkVerdict(name))
 	}
 	return verdicts
 }
 
-func (s *Suite) checkVerdict(check string, report *explore.Report) verdict {
+func (r *Report) checkVerdict(check string) verdict {
+	report := r.Search
 	var failures, warnings []string
 	var evidence string
 	for _, f := range report.Findings {
@@ -67,31 +70,32 @@ func (s *Suite) checkVerdict(check string, report *explore.Report) verdict {
 		}
 	}
 	// What a backend does not tell, no other run can make up for.
-	untold := s.profile().unchecked[check]
+	untold := r.driver.Unchecked[check]
 	if failures != nil {
 		return verdict{check, failed, strings.Join(failures, "; "), evidence}
 	}
-	v := verdict{name: check, status: passed, summary: withNoun(report.Judged[check], "case")}
+	v := verdict{Name: check, Status: passed, Summary: withNoun(report.Judged[check], "case")}
 	if untold != "" || report.Judged[check] == 0 {
-		v.status, v.summary = notChecked, cmp.Or(untold, report.NotChecked[check], "no run had a case for it")
+		v.Status, v.Summary = notChecked, cmp.Or(untold, report.NotChecked[check], "no run had a case for it")
 	}
-	v.summary = strings.Join(slices.Insert(warnings, 0, v.summary), "; ")
+	v.Summary = strings.Join(slices.Insert(warnings, 0, v.Summary), "; ")
 	return v
 }
 
-func (s *Suite) workloadVerdicts(report *explore.Report) (verdicts []verdict) {
-	found := s.profile()
+func (r *Report) workloadVerdicts() (verdicts []verdict) {
 	for _, name := range slices.Sorted(slices.Values(workloadNames())) {
-		v := verdict{name: name, status: undecided, summary: "no run completed it"}
-		switch runs := report.Exercised[exercisedKey(name)]; {
-		case found.blocked[name] != "":
-			v.summary = doubtAbout(name, found.blocked[name])
-		case found.leftOut[name] != "":
-			v.status, v.summary = notChecked, found.leftOut[name]
+		v := verdict{Name: name, Status: undecided, Summary: "no run completed it"}
+		switch runs := r.Search.Exercised[exercisedKey(name)]; {
+		case r.driver.Blocked[name] != "":
+			v.Summary = doubtAbout(name, r.driver.Blocked[name])
+		case r.driver.LeftOut[name] != "":
+			v.Status, v.Summary = notChecked, r.driver.LeftOut[name]
 		case runs > 0:
-			v.status, v.summary = passed, withNoun(runs, "run")
-		case found.plain == nil && name != basicWorkload:
-			v.status, v.summary = notChecked, "the driver did not get through "+basicWorkload
+			v.Status, v.Summary = passed, withNoun(runs, "run")
+		case r.driver.Claims == "" && name != basicWorkload:
+			v.Status, v.Summary = notChecked, "the driver did not get through "+basicWorkload
+		case r.oneShard():
+			v.Status, v.Summary = notChecked, "no run of this shard completed it, so the merge decides"
 		}
 		verdicts = append(verdicts, v)
 	}
@@ -108,37 +112,40 @@ func withNoun(count int, noun string) string {
 // WriteVerdicts says which workloads ran and how they were fitted, and gives the verdict on each check.
 // It goes before the report's own text, which ends with the verdict on the whole.
 func (s *Suite) WriteVerdicts(w io.Writer, report *explore.Report) error {
-	var text strings.Builder
-	s.writeWorkloads(&text, report)
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, v := range s.checkVerdicts(report) {
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", v.name, v.status, oneLine(v.summary))
-	}
-	_ = table.Flush() // A Builder takes every write.
-	_, err := io.WriteString(w, text.String())
+	_, err := io.WriteString(w, NewReport(report, s.Driver()).table())
 	return err
 }
 
-func (s *Suite) writeWorkloads(text *strings.Builder, report *explore.Report) {
-	found := s.profile()
-	if found.plain != nil {
-		fmt.Fprintf(text, "Claims: %s\n", found.fit.describe())
+func (r *Report) table() string {
+	var text strings.Builder
+	r.writeWorkloads(&text)
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, v := range r.checkVerdicts() {
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", oneLine(v.Name), v.Status, oneLine(v.Summary))
+	}
+	_ = table.Flush() // A Builder takes every write.
+	return text.String()
+}
+
+func (r *Report) writeWorkloads(text *strings.Builder) {
+	if r.driver.Claims != "" {
+		fmt.Fprintf(text, "Claims: %s\n", oneLine(r.driver.Claims))
 	}
 	var ran []string
 	leftOut := map[string][]string{}
-	for _, v := range s.workloadVerdicts(report) {
-		switch v.status {
+	for _, v := range r.workloadVerdicts() {
+		switch v.Status {
 		case passed:
-			ran = append(ran, fmt.Sprintf("%s %d", v.name, report.Exercised[exercisedKey(v.name)]))
+			ran = append(ran, fmt.Sprintf("%s %d", v.Name, r.Search.Exercised[exercisedKey(v.Name)]))
 		case notChecked:
-			leftOut[v.summary] = append(leftOut[v.summary], v.name)
+			leftOut[v.Summary] = append(leftOut[v.Summary], v.Name)
 		}
 	}
 	fmt.Fprintf(text, "Workloads, with the number of runs that completed each: %s\n", cmp.Or(strings.Join(ran, ", "), "none"))
 	for _, reason := range sortedNames(leftOut) {
 		fmt.Fprintf(text, "Left out %s: %s\n", strings.Join(leftOut[reason], ", "), oneLine(reason))
 	}
-	pauses := oneLine(strings.Join(sortedNames(found.pauses), ", "))
+	pauses := oneLine(strings.Join(r.driver.PausePoints, ", "))
 	fmt.Fprintf(text, "Pause points: %s\n\n", cmp.Or(pauses, "none reached"))
 }
 
