@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -79,14 +80,12 @@ func TestAWorkerThatGoesWrongIsQuoted(t *testing.T) {
 }
 
 func TestAWorkerThatNeverServesEndsWithItsParent(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for the worker's time to clean up")
-	}
 	program, err := New(nil, "hang")
 	require.NoError(t, err)
 	w, err := program.launch()
 	require.NoError(t, err)
 	defer time.AfterFunc(time.Minute, w.kill).Stop()
+	require.NoError(t, gob.NewEncoder(w).Encode(program.job))
 	require.NoError(t, errors.Join(w.in.Close(), w.out.Close()))
 	assert.EqualError(t, w.command.Wait(), "exit status 1")
 }
