@@ -33,19 +33,21 @@ func decodeSuite(t *testing.T, text string) (report storedReport) {
 }
 
 func TestTheSuiteIsTheSameWithJobsAndShards(t *testing.T) {
-	const setup = "driver --bug expand-only-reports"
+	const setup = "driver --no-attach --bug expand-only-reports"
 	t.Chdir(t.TempDir())
 	one := decodeSuite(t, smallSuite(t, setup, "one.json"))
 	files, err := filepath.Glob(defaultOut + "/*")
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
-	assert.Equal(t, one, decodeSuite(t, smallSuite(t, setup, "two.json", "--jobs=2")))
 
-	smallSuite(t, setup, "0.json", "--shard=0/2")
-	smallSuite(t, setup, "1.json", "--shard=1/2")
+	smallSuite(t, setup, "0.json", "--shard=0/2", "--jobs=2")
+	smallSuite(t, setup, "1.json", "--shard=1/2", "--jobs=2")
 	status, stdout, _ := csisim("", "merge", "0.json", "1.json", "--json")
 	assert.Equal(t, exitFailed, status)
 	merged := decodeSuite(t, stdout)
+	// Findings that first show in the same run may come in either order.
+	assert.ElementsMatch(t, one.Findings, merged.Findings)
+	merged.Findings = one.Findings
 	merged.Parts, merged.Merged, merged.States, merged.Replays = one.Parts, false, one.States, one.Replays
 	assert.Equal(t, one, merged)
 
