@@ -33,15 +33,16 @@ func decodeSuite(t *testing.T, text string) (report storedReport) {
 }
 
 func TestTheSuiteIsTheSameWithJobsAndShards(t *testing.T) {
-	const setup = "driver --no-attach --bug expand-only-reports"
+	// A known bug is quick to shrink, and --strict makes it fail.
+	const setup = "driver --no-attach"
 	t.Chdir(t.TempDir())
-	one := decodeSuite(t, smallSuite(t, setup, "one.json"))
+	one := decodeSuite(t, smallSuite(t, setup, "one.json", "--strict"))
 	files, err := filepath.Glob(defaultOut + "/*")
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
 
-	smallSuite(t, setup, "0.json", "--shard=0/2", "--jobs=2")
-	smallSuite(t, setup, "1.json", "--shard=1/2", "--jobs=2")
+	smallSuite(t, setup, "0.json", "--strict", "--shard=0/2", "--jobs=2")
+	smallSuite(t, setup, "1.json", "--strict", "--shard=1/2", "--jobs=2")
 	status, stdout, _ := csisim("", "merge", "0.json", "1.json", "--json")
 	assert.Equal(t, exitFailed, status)
 	merged := decodeSuite(t, stdout)
