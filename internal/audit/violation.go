@@ -74,6 +74,7 @@ func (au *auditor) report(found violation) {
 			finding.Bug = bug.name
 		}
 	case mistake == nil:
+		au.excuseByOrder(&found, &finding)
 	case mistake.injected:
 		finding.Blame, finding.Warning = string(names.User), true
 		finding.Cause += ", after an injected final error"

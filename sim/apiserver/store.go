@@ -11,8 +11,8 @@ import (
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
-// The store follows k8s.io/apiserver/pkg/storage/etcd3/store.go. It has no watch cache, so a read is stale only if
-// its request sets CachedRevision. It compacts its history by length instead of by age.
+// The store follows k8s.io/apiserver/pkg/storage/etcd3/store.go. It has no watch cache, so a read is stale only
+// if its request sets CachedRevision. It compacts its history by length instead of by age.
 
 // historyLength is how many of a resource's latest writes are always kept, for watches that start at an older version.
 const historyLength = 1000
