@@ -23,7 +23,6 @@ import (
 	"github.com/csisim/csisim/scenarios"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
-	"github.com/csisim/csisim/sim/trace"
 )
 
 func TestASubjectsDigestFollowsTheFilesThatWereRead(t *testing.T) {
@@ -192,34 +191,6 @@ func TestAMistakeInTheScenarioEndsTheSearch(t *testing.T) {
 		require.NoError(t, err)
 		assert.ErrorContains(t, loaded.Subject().Run(sim.Seeded(1)).BadInput, "testdata/s:2: ", line)
 	}
-}
-
-func TestTheSweepPutsOneFaultAtEachStep(t *testing.T) {
-	loaded, err := scenarios.Parse("testdata/s", []byte("apply claim.yaml\n"))
-	require.NoError(t, err)
-	subject := loaded.Subject()
-	crashedAfter, lost := map[int]bool{}, 0
-	for _, stream := range subject.Sweep() {
-		outcome := subject.Run(sim.Replay(stream))
-		faults := slices.DeleteFunc(outcome.Trace, func(s trace.Step) bool { return !s.Fault })
-		require.Len(t, faults, 1)
-		if faults[0].Kind == trace.Crash {
-			crashedAfter[faults[0].N-1] = true
-		} else {
-			lost++
-		}
-	}
-	replies := 0
-	for _, step := range subject.Run(sim.Replay(nil)).Trace {
-		if !step.Setup && step.Process != sim.User && step.Kind != trace.Time {
-			assert.True(t, crashedAfter[step.N], "step %d", step.N)
-			if step.Selector().Reply {
-				replies++
-			}
-		}
-	}
-	assert.Equal(t, replies, lost)
-	assert.Empty(t, loaded.Subject(scenarios.NoFaults()).Sweep())
 }
 
 func TestBundledScenariosPassWhenExplored(t *testing.T) {

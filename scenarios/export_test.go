@@ -36,5 +36,8 @@ func NewSuite(setup func(*Cluster), options ...Option) *suite.Suite {
 	return suite.OfFunc(internal(setup), s.skip, s.Options)
 }
 
+// Unpruned makes a systematic search leave nothing out, to compare it with the usual one.
+func Unpruned() Option { return func(s *settings) { s.Unpruned = true } }
+
 // OnlyOrder makes a search use one order, to measure it against the others.
 func OnlyOrder(order schedule.Order) Option { return func(s *settings) { s.Order = order } }

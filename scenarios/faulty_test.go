@@ -58,33 +58,11 @@ func blameDriver(t testing.TB, bug faulty.Bug, c campaign.Campaign) explore.Find
 	return report.Findings[at]
 }
 
-// needWorkloads are the bugs that no single fault in a plain lifecycle shows.
-var needWorkloads = []string{
-	"ebs-cleanup-deletes-live-volume", "replay-omits-content-source", "clone-source-unlocked",
-	"unpublish-errors-when-already-gone", "full-node-internal", "delete-attached-internal",
-	"restore-is-empty", "duplicate-snapshot-on-retry", "snapshot-ready-early", "expand-only-reports",
-}
-
 func TestSuiteCatchesEachDriverBug(t *testing.T) {
 	for _, bug := range faulty.Bugs() {
 		t.Run(bug.Name, func(t *testing.T) {
-			subject := suiteOn(bug, driver.MockConfig{})
-			if slices.Contains(needWorkloads, bug.Name) {
-				catch(t, bug, campaign.Campaign{Subject: subject, Seed: 5})
-				return
-			}
-			// Every fourth run is the sweep's, so this holds for any seed at a quarter of the cost.
-			sweep := subject.Sweep()
-			require.LessOrEqual(t, 4*len(sweep), suite.DefaultRuns)
-			assert.True(t, slices.ContainsFunc(sweep, func(choices []uint32) (caught bool) {
-				for _, finding := range subject.Run(sim.Replay(choices)).Findings {
-					if finding.Fails(false) {
-						assert.Equal(t, "driver", finding.Blame, finding.Message)
-						caught = caught || slices.Contains(bug.Checks, finding.Check)
-					}
-				}
-				return caught
-			}), "the sweep found none of %v", bug.Checks)
+			found := catch(t, bug, campaign.Campaign{Subject: suiteOn(bug, driver.MockConfig{}), Seed: 5})
+			assert.LessOrEqual(t, found.FirstRun, 60)
 		})
 	}
 }
@@ -162,7 +140,7 @@ func BenchmarkDriverBugs(b *testing.B) {
 				runs, found = nil, nil
 				subject := suiteOn(bug, driver.MockConfig{})
 				for seed := range uint64(5) {
-					finding := catch(b, bug, campaign.Campaign{Subject: subject, Seed: seed + 1})
+					finding := catch(b, bug, campaign.Campaign{Subject: subject, Seed: seed + 101})
 					runs, found = append(runs, finding.FirstRun), append(found, fmt.Sprint(finding.FirstRun, " ", finding.Check))
 				}
 			}
@@ -211,7 +189,7 @@ func requireSuitePasses(t testing.TB, config driver.MockConfig, seed uint64, run
 
 func TestSuitePassesCorrectMocks(t *testing.T) {
 	for _, mock := range correctMocks {
-		t.Run(mock.name, func(t *testing.T) { requireSuitePasses(t, mock.config, 1, 20) })
+		t.Run(mock.name, func(t *testing.T) { requireSuitePasses(t, mock.config, 1, 40) })
 	}
 }
 

@@ -33,7 +33,7 @@ type toy string
 
 func (toy) LogPattern() string { return "" }
 func (toy) Digest() string     { return "" }
-func (toy) Sweep() [][]uint32  { return [][]uint32{{999_999}} }
+func (toy) References() [][]uint32 { return nil }
 
 func (t toy) Run(choices *sim.Choices) (outcome search.Outcome) {
 	throw := choices.Intn(1_000_000)

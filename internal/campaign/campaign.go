@@ -12,6 +12,8 @@ import (
 
 	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/internal/search"
+	"github.com/csisim/csisim/internal/search/perturb"
+	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -25,8 +27,6 @@ type Campaign struct {
 	Seed uint64
 	// Runs is the last run number, over all shards. Zero is no limit.
 	Runs int
-	// First lists the choices of runs that come before all others, for sim.Replay. Runs counts them.
-	First [][]uint32
 	// Exhaust, if set, makes only systematic runs, until every combination of up to that many perturbations is tried.
 	Exhaust int
 	// Time limits the search, but not the shrinking of what it found. Zero is no limit.
@@ -75,13 +75,18 @@ func (c Campaign) Run(ctx context.Context) (*explore.Report, error) {
 		return nil, errors.New("the campaign has no subject")
 	case c.Runs < 0 || c.Time < 0:
 		return nil, fmt.Errorf("a campaign cannot take %d runs in %s", c.Runs, c.Time)
+	case c.Exhaust < 0 || c.Exhaust > perturb.MaxDepth:
+		return nil, fmt.Errorf("a search cannot exhaust depth %d: it must be from 1 to %d", c.Exhaust, perturb.MaxDepth)
 	case c.Shard != explore.Shard{} && (c.Shard.Index < 0 || c.Shard.Index >= c.Shard.Of):
 		return nil, fmt.Errorf("there is no shard %s: they count from 0", c.Shard)
 	}
 	c.Shard.Of = max(c.Shard.Of, 1)
 	s := &running{Campaign: c, began: time.Now(), tally: newTally(c), arrived: map[int]result{}}
 	s.tally.report.UntilLog = c.Subject.LogPattern()
-	s.plan = newPlan(c, c.Subject.Sweep())
+	s.plan = newPlan(c)
+	if c.Exhaust > 0 && len(s.plan.tree.references) == 0 {
+		return nil, cmp.Or(c.Subject.Run(sim.Replay(nil)).BadInput, errors.New("only a fixed workload can be searched exhaustively"))
+	}
 
 	tasks, results := make(chan task), make(chan finished)
 	var workers sync.WaitGroup
@@ -99,7 +104,7 @@ func (c Campaign) Run(ctx context.Context) (*explore.Report, error) {
 	workers.Wait()
 
 	s.tally.report.Seconds = time.Since(s.began).Seconds()
-	return s.tally.finish(), s.err
+	return s.tally.finish(s.plan.tree.depths()), s.err
 }
 
 type finished struct {
@@ -115,9 +120,9 @@ type running struct {
 	plan  *plan
 	tally *tally
 
-	// handed are the numbers of the runs that are given out but not yet counted, in order, and
+	// handed are the runs that are given out but not yet counted, in order, and
 	// arrived the results of those that wait for an earlier one.
-	handed  []int
+	handed  []task
 	arrived map[int]result
 	// toShrink waits for a worker, and unsaved for its script, both in the order of discovery.
 	toShrink []task
@@ -157,19 +162,31 @@ func (s *running) loop(ctx context.Context, tasks chan<- task, results <-chan fi
 			busy--
 			s.receive(f)
 		case <-ticker.C:
-			if r := s.tally.report; s.Progress != nil {
-				s.Progress(Progress{
-					Runs: r.Runs, States: r.States, Findings: len(r.Findings), Shrinking: len(s.unsaved), Elapsed: time.Since(s.began),
-				})
+			s.showProgress()
+			if err := s.plan.tooLarge(); err != nil {
+				s.fail(err)
 			}
 		}
 	}
+}
+
+func (s *running) showProgress() {
+	if s.Progress == nil {
+		return
+	}
+	r := s.tally.report
+	p := Progress{Runs: r.Runs, States: r.States, Findings: len(r.Findings), Shrinking: len(s.unsaved), Elapsed: time.Since(s.began)}
+	p.Total, p.Estimated = s.plan.total()
+	s.Progress(p)
 }
 
 // next puts shrinking first, so that a script is saved even if the campaign is killed later.
 func (s *running) next() (task, bool) {
 	if len(s.toShrink) > 0 {
 		return s.toShrink[0], true
+	}
+	if !s.closed {
+		s.plan.extend()
 	}
 	if s.closed || len(s.plan.ready) == 0 {
 		return task{}, false
@@ -185,7 +202,9 @@ func (s *running) gave(t task) {
 		return
 	}
 	s.plan.ready = s.plan.ready[1:]
-	s.handed = append(s.handed, t.Run)
+	if t.Run > 0 {
+		s.handed = append(s.handed, t)
+	}
 }
 
 func (s *running) receive(f finished) {
@@ -197,16 +216,20 @@ func (s *running) receive(f finished) {
 		s.shrunk(f.task.Shrink.Group(), f.result)
 		return
 	}
+	s.plan.receive(f.task, f.result)
+	if f.task.Run == 0 {
+		return
+	}
 	s.arrived[f.task.Run] = f.result
 	for len(s.handed) > 0 && !s.cut {
-		run := s.handed[0]
-		r, ok := s.arrived[run]
+		next := s.handed[0]
+		r, ok := s.arrived[next.Run]
 		if !ok {
 			return
 		}
-		delete(s.arrived, run)
+		delete(s.arrived, next.Run)
 		s.handed = s.handed[1:]
-		s.count(run, r)
+		s.count(next.Run, next.depth, r)
 	}
 }
 
@@ -217,12 +240,12 @@ func (s *running) fail(err error) {
 	}
 }
 
-func (s *running) count(run int, r result) {
+func (s *running) count(run, depth int, r result) {
 	if r.BadInput != "" {
 		s.fail(errors.New(r.BadInput))
 		return
 	}
-	for _, finding := range s.tally.add(run, r) {
+	for _, finding := range s.tally.add(run, depth, r) {
 		if s.Out == "" && !fails(s.tally.report, finding) {
 			continue
 		}
@@ -235,7 +258,7 @@ func (s *running) count(run int, r result) {
 		}
 	}
 	s.saveFinished()
-	s.tally.report.States += s.plan.learn(r)
+	s.tally.report.States += s.plan.countStates(r.States)
 	if r.Last || s.tally.report.UntilLog != "" && len(r.Findings) > 0 {
 		s.closed, s.cut = true, true
 	}

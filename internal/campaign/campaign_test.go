@@ -63,22 +63,6 @@ func TestWhatPassesIsShrunkOnlyToBeSaved(t *testing.T) {
 	}
 }
 
-func TestEveryFourthRunSweeps(t *testing.T) {
-	sweeps := func(seed uint64) (order []int) {
-		var first firstChoices
-		mustRun(t, Campaign{Subject: toy{run: first.run, sweep: [][]uint32{{1}, {2}, {3}, {4}, {5}, {6}}}, Seed: seed, Runs: 40})
-		require.Len(t, first.order, 40)
-		for i, choice := range first.order {
-			assert.Equal(t, (i+1)%4 == 0 && i < 24, choice <= 6, "run %d", i+1)
-			if choice <= 6 {
-				order = append(order, choice)
-			}
-		}
-		return order
-	}
-	assert.NotEqual(t, sweeps(1), sweeps(2))
-}
-
 func TestShardsPartitionTheRuns(t *testing.T) {
 	var whole firstChoices
 	mustRun(t, Campaign{Subject: toy{run: whole.run}, Runs: 103})

@@ -9,6 +9,16 @@ import (
 func addCoverage(c *explore.Coverage, more explore.Coverage) {
 	c.Judged = addCounts(c.Judged, more.Judged)
 	c.Exercised = addCounts(c.Exercised, more.Exercised)
+	for name, site := range more.Sites {
+		if c.Sites == nil {
+			c.Sites = map[string]explore.Site{}
+		}
+		sum := c.Sites[name]
+		c.Sites[name] = explore.Site{
+			Reached: sum.Reached + site.Reached, Failed: sum.Failed + site.Failed,
+			Delayed: sum.Delayed + site.Delayed, Crashed: sum.Crashed + site.Crashed,
+		}
+	}
 	c.NotSimulated = union(c.NotSimulated, more.NotSimulated)
 	c.Doubts = union(c.Doubts, more.Doubts)
 	for check, reason := range more.NotChecked {

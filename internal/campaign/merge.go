@@ -22,6 +22,8 @@ func Merge(reports ...*explore.Report) (*explore.Report, error) {
 		merged.Replays += r.Replays
 		merged.Undecided += r.Undecided
 		merged.Lost += r.Lost
+		merged.Missed += r.Missed
+		merged.Exhaust = max(merged.Exhaust, r.Exhaust)
 		merged.Inapplicable += r.Inapplicable
 		merged.Seconds, merged.States = max(merged.Seconds, r.Seconds), max(merged.States, r.States)
 		merged.Strict, merged.Interrupted = merged.Strict || r.Strict, merged.Interrupted || r.Interrupted
@@ -38,9 +40,40 @@ func Merge(reports ...*explore.Report) (*explore.Report, error) {
 			addFinding(merged, finding)
 		}
 	}
+	merged.Systematic = mergeDepths(reports)
 	slices.SortStableFunc(merged.Findings, earlier)
 	judge(merged)
 	return merged, nil
+}
+
+// mergeDepths adds up the shards of each seed. Different seeds make the same systematic runs in another order, so
+// their counts cannot be added, and the seed that got furthest stands for all.
+func mergeDepths(reports []*explore.Report) (best []explore.Depth) {
+	bySeed := map[uint64][]explore.Depth{}
+	further := func(a, b explore.Depth) int { return cmp.Compare(a.Tried, b.Tried) }
+	for _, r := range reports {
+		sum := r.Systematic
+		if len(r.Parts) > 0 && !slices.ContainsFunc(r.Parts, func(p explore.Part) bool { return p.Seed != r.Parts[0].Seed }) {
+			sum = addDepths(bySeed[r.Parts[0].Seed], r.Systematic)
+			bySeed[r.Parts[0].Seed] = sum
+		}
+		if slices.CompareFunc(sum, best, further) >= 0 {
+			best = sum
+		}
+	}
+	return best
+}
+
+func addDepths(a, b []explore.Depth) []explore.Depth {
+	if len(a) < len(b) {
+		a, b = b, a
+	}
+	sum := slices.Clone(a)
+	for i, d := range b {
+		sum[i].Tried += d.Tried
+		sum[i].Total, sum[i].Exact = max(sum[i].Total, d.Total), sum[i].Exact || d.Exact
+	}
+	return sum
 }
 
 func admit(r *explore.Report, other *explore.Report) error {

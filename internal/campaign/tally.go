@@ -16,16 +16,26 @@ type tally struct {
 	seed   uint64
 	// groups are those of the report's findings, in the same order.
 	groups []string
+	// tried counts the systematic runs by depth.
+	tried map[int]int
 }
 
 func newTally(c Campaign) *tally {
-	return &tally{seed: c.Seed, report: &explore.Report{Findings: []explore.Finding{}, Name: c.Name, Strict: c.Strict, Parts: []explore.Part{{Seed: c.Seed, Shard: c.Shard}}}}
+	return &tally{seed: c.Seed, tried: map[int]int{}, report: &explore.Report{
+		Findings: []explore.Finding{}, Name: c.Name, Strict: c.Strict, Exhaust: c.Exhaust,
+		Parts: []explore.Part{{Seed: c.Seed, Shard: c.Shard}},
+	}}
 }
 
 // add counts a run, and gives its findings that are the first of their group.
-func (t *tally) add(run int, r result) (first []trace.Finding) {
+func (t *tally) add(run, depth int, r result) (first []trace.Finding) {
 	report, before := t.report, len(t.groups)
 	report.Runs++
+	if r.Missed && depth > 0 {
+		report.Missed++
+	} else if r.Lost == "" && r.Undecided == "" {
+		t.tried[depth]++
+	}
 	addExercise(report, r.Faults, r.Calls)
 	addCoverage(&report.Coverage, r.Coverage)
 	addExpected(report, r.Expected)
@@ -75,7 +85,11 @@ func (t *tally) finding(group string) *explore.Finding {
 	return &t.report.Findings[slices.Index(t.groups, group)]
 }
 
-func (t *tally) finish() *explore.Report {
+func (t *tally) finish(depths []explore.Depth) *explore.Report {
+	for i := range depths {
+		depths[i].Tried = t.tried[depths[i].Depth]
+	}
+	t.report.Systematic = depths
 	judge(t.report)
 	return t.report
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/csisim/csisim/internal/search"
+	"github.com/csisim/csisim/internal/search/perturb"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"
@@ -14,6 +15,7 @@ import (
 
 // task is a run to make or a finding to shrink. Tasks and results travel as gobs.
 type task struct {
+	// Run is zero for a run that is made only to be expanded, and counts for nothing.
 	Run int
 	// Given are the first choices. The rest come from Seed, or are 0 if Exact.
 	Given []uint32
@@ -24,6 +26,12 @@ type task struct {
 	Seen   []string
 	// Strict is the campaign's, and says which findings need evidence.
 	Strict bool
+
+	// Expand asks for the children of a systematic run.
+	Expand bool
+	// These two stay with the campaign. depth is zero unless the run has perturbations that count as tried.
+	parent *parent
+	depth  int
 
 	// Shrink is a finding of the run whose choices are Given.
 	Shrink *trace.Finding
@@ -40,6 +48,9 @@ type result struct {
 	Faults   map[string]int
 	Calls    map[string]map[string]int
 	Coverage explore.Coverage
+
+	Expansion            *perturb.Expansion
+	Missed, Unrepeatable bool
 
 	Inapplicable, Undecided, BadInput string
 	Last                              bool
@@ -76,6 +87,13 @@ func perform(subject search.Subject, t task, stop <-chan struct{}) result {
 		Inapplicable: outcome.Inapplicable, Undecided: errorText(outcome.Undecided), BadInput: errorText(outcome.BadInput),
 		// A stall is cut off by the wall clock, so where its trace ends says nothing.
 		Sampled: t.Replay && outcome.Undecided == nil && !outcome.Unrepeatable, Last: outcome.Last,
+		Missed: outcome.Missed, Unrepeatable: outcome.Unrepeatable,
+	}
+	if t.Expand && outcome.Expand != nil {
+		r.Expansion = new(outcome.Expand())
+	}
+	if t.Run == 0 {
+		return r
 	}
 	r.Unshrunk = evidence(outcome, t)
 	unseen := slices.ContainsFunc(r.Findings, func(f trace.Finding) bool { return !slices.Contains(t.Seen, f.Group()) })

@@ -19,16 +19,16 @@ import (
 
 // toy is a subject made of functions.
 type toy struct {
-	run       func(*sim.Choices) search.Outcome
-	sweep     [][]uint32
-	digest    string
-	reproduce func(stop <-chan struct{}) error
+	run        func(*sim.Choices) search.Outcome
+	references [][]uint32
+	digest     string
+	reproduce  func(stop <-chan struct{}) error
 }
 
 func (t toy) Run(choices *sim.Choices) search.Outcome { return t.run(choices) }
 func (toy) LogPattern() string                        { return "" }
 func (t toy) Digest() string                          { return t.digest }
-func (t toy) Sweep() [][]uint32                       { return t.sweep }
+func (t toy) References() [][]uint32                  { return t.references }
 
 func (t toy) Reproduce(choices []uint32, finding trace.Finding, stop <-chan struct{}) (search.Reproduction, error) {
 	if t.reproduce != nil {

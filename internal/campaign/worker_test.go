@@ -14,13 +14,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/csisim/csisim/internal/search"
+	"github.com/csisim/csisim/internal/search/perturb"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 func TestJobsDoNotChangeTheReport(t *testing.T) {
-	uneven := toy{sweep: [][]uint32{{4, 4}, {1}}, run: func(choices *sim.Choices) search.Outcome {
+	uneven := toy{run: func(choices *sim.Choices) search.Outcome {
 		time.Sleep(rand.N(time.Second))
 		return dice(choices)
 	}}
@@ -77,17 +78,17 @@ func TestAWorkersDeathLosesNothing(t *testing.T) {
 func TestARunThatKillsTwoWorkersIsNamed(t *testing.T) {
 	deadly := spawner(func(die func()) search.Subject {
 		return toy{run: func(choices *sim.Choices) search.Outcome {
-			if choices.Intn(1<<30) == 1 {
+			if perturb.Read(choices) != nil {
 				die()
 			}
 			return search.Outcome{}
 		}}
 	})
-	report := mustRun(t, Campaign{Subject: toy{sweep: [][]uint32{{1}}}, Runs: 30, Jobs: 2, Spawn: deadly})
+	report := mustRun(t, Campaign{Subject: toy{references: [][]uint32{nil}}, Runs: 30, Jobs: 2, Spawn: deadly})
 	assert.Equal(t, 30, report.Runs)
 	assert.Equal(t, 1, report.Lost)
 	assert.Equal(t, explore.Undecided, report.Verdict())
-	assert.Contains(t, text(t, report), "LOST run 4 of seed 0: it killed 2 workers")
+	assert.Contains(t, text(t, report), "LOST run 1 of seed 0: it killed 2 workers")
 }
 
 func TestAWorkerIsReplacedAfterAStall(t *testing.T) {

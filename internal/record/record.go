@@ -36,6 +36,15 @@ type Wait struct {
 	From int
 }
 
+// Turn is one action of the scenario in a systematic run. Its numbers are lengths of the trace.
+type Turn struct {
+	Name string
+	// The scenario was ready for the action at Since, began it at From, and was waiting again at To.
+	Since, From, To int
+	// Busy is true if a retry, a restart or a delayed step was still to come when it began.
+	Busy bool
+}
+
 // Run is the record of one run.
 type Run struct {
 	Trace trace.Trace
@@ -45,4 +54,11 @@ type Run struct {
 	Waits   []Wait
 	// Wakes are the times at which a wait of the scenario ended, in order.
 	Wakes []time.Duration
+
+	// The remaining fields are filled in only by a systematic run.
+
+	Turns []Turn
+	// Perturbed says that the run's last perturbation found its step, and PerturbedAt is the length of the trace then.
+	Perturbed   bool
+	PerturbedAt int
 }

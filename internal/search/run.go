@@ -11,6 +11,7 @@ import (
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/search/perturb"
 	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
@@ -21,6 +22,7 @@ import (
 type searchedRun struct {
 	*cluster.Cluster
 	scenario cluster.Scenario
+	config   schedule.Config
 	// faults counts those that were injected, by kind.
 	faults map[string]int
 	// reference is the trace of the plain run of the same scenario, if that was made.
@@ -31,7 +33,7 @@ type searchedRun struct {
 
 func (s *Search) run(choices *sim.Choices) searchedRun {
 	config := schedule.Draw(choices, s.Order, !s.NoFaults)
-	run := searchedRun{scenario: s.choose(choices), faults: map[string]int{}, untilLog: s.UntilLog}
+	run := searchedRun{scenario: s.choose(choices), config: config, faults: map[string]int{}, untilLog: s.UntilLog}
 	if !s.generated {
 		run.reference = s.plain().Result.Trace
 	} else if choices.OneIn(16) {
@@ -89,6 +91,11 @@ func (s *Search) Run(choices *sim.Choices) Outcome {
 	outcome.Coverage = explore.Coverage{
 		Judged: run.Judgement.Judged, NotChecked: run.Judgement.NotChecked, Undecidable: run.Judgement.Undecidable,
 		Exercised: run.Exercised(), NotSimulated: run.Result.NotSimulated, Doubts: slices.Concat(run.Doubts(), s.doubts()),
+	}
+	outcome.Sites = perturb.Sites(&run.Record, s.tested(run.Cluster))
+	if list, systematic := run.config.Systematic(); systematic {
+		outcome.Missed = len(list) > 0 && !run.Record.Perturbed
+		outcome.Expand = func() perturb.Expansion { return perturb.Expand(&run.Record, list, s.space(run.Cluster)) }
 	}
 	if s.UntilLog == nil {
 		outcome.Expected = run.ExpectedChecks()

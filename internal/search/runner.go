@@ -65,7 +65,7 @@ func (r *runner) follow(saved cluster.Scenario) {
 // HooksOf gives a cluster as package schedule sees it, without a scenario.
 func HooksOf(c *cluster.Cluster) schedule.Hooks {
 	return schedule.Hooks{
-		World: c.World, Up: func() { c.Up() }, Do: func(command record.Command) { script.Run(c, command) },
+		World: c.World, Record: &c.Record, Up: func() { c.Up() }, Do: func(command record.Command) { script.Run(c, command) },
 		Replicated: c.Replicated, CanLoseNodes: c.CanLoseNodes, Nodes: c.RunningNodes,
 		Mocks: func() (mocks []string) {
 			for _, d := range c.Drivers() {

@@ -26,7 +26,7 @@ func (r *runner) awaitRest(sooner func() bool) {
 	c := r.Cluster
 	settling := c.Up().Settling(c.OwnRule())
 	r.await(func() (time.Duration, bool) {
-		if done := sooner(); done || len(r.outages) > 0 {
+		if done := sooner(); done || len(r.outages) > 0 || r.scenario.Disturbed() {
 			return c.World.Now() + searchedWaitLimit, done
 		}
 		return settling()

@@ -21,6 +21,10 @@ type Options struct {
 	NoFaults bool
 	// StaleLists lets a restarted process get its first lists from an API server that lags behind.
 	StaleLists bool
+	// TestsDriver counts the first driver as the code under test, even if it is a mock.
+	TestsDriver bool
+	// Unpruned makes a systematic search try even the perturbations that are thought to show nothing new.
+	Unpruned bool
 	// Order is for measuring one order against the others. The default mixes them.
 	Order schedule.Order
 	// UntilLog, if set, makes the search look for nothing but a log line that matches.
@@ -46,7 +50,7 @@ type Search struct {
 	mistake func() error
 	// doubts hold for every run.
 	doubts func() []string
-	// references, if set, lists the choices for choose of the scenarios that are perturbed systematically. The first is nil.
+	// references, if set, lists the choices of the workloads that a systematic search perturbs.
 	references func() [][]uint32
 }
 
@@ -116,15 +120,4 @@ func (s *Search) LogPattern() string {
 		return ""
 	}
 	return s.UntilLog.String()
-}
-
-func (s *Search) Sweep() [][]uint32 {
-	if s.generated || s.NoFaults || s.mistake() != nil {
-		return nil
-	}
-	// A user's controller has few of a run's steps, and they are what the search is for.
-	if writes := schedule.SweepWrites(&s.plain().Record, s.plain().IsController); len(writes) > 0 {
-		return writes
-	}
-	return schedule.Sweep(&s.plain().Record)
 }

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"github.com/csisim/csisim/internal/search/perturb"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/explore"
 	"github.com/csisim/csisim/sim/trace"
@@ -10,9 +11,9 @@ import (
 type Subject interface {
 	// Run gives the same outcome whenever it is given the same choices.
 	Run(choices *sim.Choices) Outcome
-	// Sweep lists the streams that put one crash or one lost reply at each step of the
-	// fault-free run, for sim.Replay. It is empty without faults or without a fixed workload.
-	Sweep() [][]uint32
+	// References lists the workloads that a systematic search perturbs, each as its own choices, for perturb.Run.Choices.
+	// It is empty if there is no fixed workload.
+	References() [][]uint32
 	// Reproduce shrinks the run with these choices to a short script that shows the finding.
 	// It takes seconds, and gives its best so far soon after stop is closed.
 	Reproduce(choices []uint32, finding trace.Finding, stop <-chan struct{}) (Reproduction, error)
@@ -45,6 +46,11 @@ type Outcome struct {
 	// Faults counts the faults that fired, by kind, such as "CSI reply lost".
 	Faults map[string]int
 	explore.Coverage
+	// Missed means that the last perturbation of a systematic run did not find its step, because the code under test
+	// does not repeat itself.
+	Missed bool
+	// Expand lists the children of a systematic run, and runs nothing to do so. It is nil for a random run.
+	Expand func() perturb.Expansion
 	// Unshrunk gives the whole run as the evidence of one of its findings, and runs nothing to do so.
 	// A campaign saves that if it cannot get a shorter one. It may be nil.
 	Unshrunk func(trace.Finding) (Reproduction, error)

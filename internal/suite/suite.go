@@ -13,13 +13,12 @@ import (
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/internal/search"
-	"github.com/csisim/csisim/internal/search/schedule"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
 
 // Suite takes a driver through the built-in workloads, fitted to it, in any order and with faults. It is a search.Subject.
-// Its runs choose their workloads at random, and a report that lacks one is undecided. Campaign makes sure that none is lacking.
+// Each workload is a reference of the systematic search, and the random runs choose among them.
 type Suite struct {
 	search *search.Search
 	// prepare is the part of each scenario that comes before its workload.
@@ -73,6 +72,7 @@ func applySuiteSetup(c *cluster.Cluster, objects []manifest.Object) {
 }
 
 func newSuite(prepare cluster.Scenario, skip []string, options search.Options) *Suite {
+	options.TestsDriver = true
 	s := &Suite{prepare: prepare, skip: skip}
 	s.profile = sync.OnceValue(s.makeProfile)
 	s.search = search.OfWorkloads(func(choices *sim.Choices) cluster.Scenario {
@@ -98,17 +98,14 @@ func (s *Suite) Search() *search.Search { return s.search }
 // Campaign gives c with the suite as its subject. One run of each workload, in the plain order and
 // with no faults but its own, comes ahead of the c.Runs runs of the search.
 func (s *Suite) Campaign(c campaign.Campaign) campaign.Campaign {
-	c.Subject, c.First = s, nil
-	for i := range s.profile().workloads {
-		// A run first chooses whether it belongs to the sweep, and then its workload. Zeros follow.
-		c.First = append(c.First, []uint32{0, uint32(i)})
-	}
+	c.Subject = s
+	workloads := len(s.profile().workloads)
 	switch {
 	case s.profile().blocked[basicWorkload] != "":
 		// Faults can show nothing more of a driver that fails without them.
-		c.Runs = len(c.First)
+		c.Runs, c.Exhaust = workloads, 0
 	case c.Runs > 0:
-		c.Runs += len(c.First)
+		c.Runs += workloads
 	}
 	return c
 }
@@ -140,11 +137,12 @@ func (s *Suite) Run(choices *sim.Choices) search.Outcome {
 // exercisedKey names a workload in a report's Exercised.
 func exercisedKey(workload string) string { return "the workload " + workload }
 
-func (s *Suite) Sweep() [][]uint32 {
-	if plain := s.profile().plain; plain != nil && !s.search.NoFaults {
-		return schedule.SweepCalls(plain)
+// References has one for each workload, whose only choice is its index.
+func (s *Suite) References() (references [][]uint32) {
+	for i := range s.profile().workloads {
+		references = append(references, []uint32{uint32(i)})
 	}
-	return nil
+	return references
 }
 
 func (s *Suite) Reproduce(choices []uint32, finding trace.Finding, stop <-chan struct{}) (search.Reproduction, error) {

@@ -16,6 +16,8 @@ type Coverage struct {
 	// Exercised counts, for each thing that the user brought, the runs that made it do something.
 	// A zero leaves the verdict undecided.
 	Exercised map[string]int `json:"exercised,omitempty"`
+	// Sites has an entry for each write, call and pause point of the user's own code, such as "driver CreateVolume".
+	Sites map[string]Site `json:"sites,omitempty"`
 	// NotSimulated lists what in the input bears on storage and had no effect here.
 	NotSimulated []string `json:"notSimulated"`
 	// Doubts are further reasons for which a report without a failure is undecided.

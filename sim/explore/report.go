@@ -41,6 +41,11 @@ type Report struct {
 	// Faults counts the faults that fired, and Calls the drivers' answers by method and code.
 	Faults map[string]int            `json:"faults,omitempty"`
 	Calls  map[string]map[string]int `json:"calls,omitempty"`
+	// Systematic has an entry for each depth, from 1. Exhaust is the depth that the search was asked to complete.
+	Systematic []Depth `json:"systematic"`
+	Exhaust    int     `json:"exhaust,omitempty"`
+	// Missed counts the systematic runs whose perturbation did not find its step. They do not count as tried.
+	Missed int `json:"missed,omitempty"`
 	Coverage
 
 	// Verbose makes WriteText list each known upstream finding.
@@ -112,7 +117,8 @@ const (
 	// Failed is a finding that fails, or an expected finding that no run had.
 	Failed
 	// Undecided is no failure, but trouble, no run that could follow the scenario, something of the user's
-	// that no run exercised, no run with the log line that was looked for, or a merge that lacks a shard or part of one.
+	// that no run exercised, no run with the log line that was looked for, a depth that was to be exhausted
+	// and was not, or a merge that lacks a shard or part of one.
 	Undecided
 )
 
@@ -125,7 +131,7 @@ func (r *Report) Verdict() Verdict {
 	case slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Fails }), len(r.unmet()) > 0 && r.whole():
 		return Failed
 	case r.Diverged+r.Undecided+r.Lost > 0, r.missing() != "", r.UntilLog != "", r.Interrupted, r.Inapplicable == r.Runs,
-		len(r.Doubts)+len(r.unexercised()) > 0:
+		len(r.Doubts)+len(r.unexercised()) > 0, r.fallsShort():
 		return Undecided
 	}
 	return Passed
@@ -169,7 +175,8 @@ func (r *Report) WriteJSON(w io.Writer) error {
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	written := *r
-	written.NotSimulated = append([]string{}, r.NotSimulated...) // A reader gets a list, never null.
+	// A reader gets lists, never null.
+	written.NotSimulated, written.Systematic = append([]string{}, r.NotSimulated...), append([]Depth{}, r.Systematic...)
 	return encoder.Encode(struct {
 		Verdict string `json:"verdict"`
 		*Report

@@ -37,6 +37,7 @@ func (r *Report) WriteText(w io.Writer, repeat func(Finding) string) error {
 	}
 	p.gap()
 	p.exercise(r)
+	p.systematic(r)
 	p.gap()
 	p.doubts(r)
 	p.verdict(r)
@@ -170,6 +171,12 @@ func (p *page) doubts(r *Report) {
 	if r.Interrupted {
 		p.line("The search was interrupted.")
 	}
+	if r.Missed > 0 {
+		p.line("In %s, the step to perturb never came, because the code under test does not repeat itself.", several(r.Missed, "systematic run"))
+	}
+	if r.fallsShort() {
+		p.line("Depth %d is not complete.", r.CompleteDepth()+1)
+	}
 	if r.Runs == 0 && !r.Interrupted {
 		p.line("No run was made.")
 	}
@@ -214,6 +221,9 @@ func (p *page) verdict(r *Report) {
 	findings := several(len(r.Findings), "finding")
 	if len(r.Findings) > 0 && r.Verdict() != Failed {
 		findings += " (none fails)"
+	}
+	if r.Verdict() == Passed {
+		findings += "; " + r.covered()
 	}
 	p.line("%s: %s, %s", r.Verdict(), strings.Join(parts, ", "), findings)
 }

@@ -48,6 +48,17 @@ func enablePausePoints(driver string) record.Command {
 	return verbDriver.with(driver, "--pause-points")
 }
 
+func freezeWorkers(process string) record.Command  { return verbFreeze.with(process, "--workers") }
+func freezeHandlers(process string) record.Command { return verbFreeze.with(process, "--handlers") }
+
+func startStale(process string, writes int) record.Command {
+	return verbStart.with(process, "--stale-by", strconv.Itoa(writes))
+}
+
+func landLate(write tracedata.Selector) record.Command {
+	return verbStep.with(append(strings.Fields(write.String()), "--late")...)
+}
+
 // targetOf returns the object, process or node that a command acts on.
 func targetOf(command record.Command) string {
 	if verb(command.Words[0]) == verbNode {
@@ -96,7 +107,7 @@ func (l line) namesStep() bool { return l.selector.Process != "" }
 func (l line) isRule() bool { return l.is(verbHold) || l.is(verbFail) }
 
 // isStepAll reports whether the line takes all free steps without moving the clock.
-func (l line) isStepAll() bool { return l.is(verbStep) && !l.namesStep() }
+func (l line) isStepAll() bool { return l.is(verbStep) && slices.Contains(l.Words, "--all") }
 
 // takesAllSteps reports whether no step is free after the line.
 func (l line) takesAllSteps() bool { return l.is(verbSettle) || l.isStepAll() }

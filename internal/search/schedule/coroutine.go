@@ -18,6 +18,8 @@ type Coroutine struct {
 	wants string
 	// wake is the virtual time at which a waiting scenario must be polled, even if no step is taken before then.
 	wake time.Duration
+	// disturbed is true while some fault of the search has yet to end.
+	disturbed bool
 	// panicked carries a panic of the scenario over to the goroutine that resumed it.
 	panicked error
 }
@@ -32,6 +34,9 @@ func (c *Coroutine) Running() bool { return c != nil && c.running }
 
 // Wants names the action that the scenario is ready to do, if any.
 func (c *Coroutine) Wants() string { return c.wants }
+
+// Disturbed reports whether a fault of the search has yet to end, so that the cluster is not at rest.
+func (c *Coroutine) Disturbed() bool { return c.disturbed }
 
 // Turn blocks the scenario until it may do an action.
 func (c *Coroutine) Turn(action string) {

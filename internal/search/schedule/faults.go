@@ -1,20 +1,12 @@
 package schedule
 
 import (
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
-
-// Every fault here is one that a real cluster produces. None makes a driver answer wrongly, and
-// none reorders a watch or delivers a call that its caller has given up on.
-
-// NodeLoss is the kind of fault that stops a node. After it, pods may be gone or on another node without any bug.
-const NodeLoss = "node lost"
 
 // faultOdds says which faults a run may have. A kind with odds of n is injected at one in n of the steps where it
 // is possible. Zero turns the kind off.
@@ -44,18 +36,13 @@ func (s *stepper) drawFaultOdds() {
 	}
 }
 
-// shouldInject decides whether a fault with the given odds happens now.
+// shouldInject decides whether a fault with the given odds happens now, and if so counts it against the run's limit.
 func (s *stepper) shouldInject(odds int) bool {
-	return odds > 0 && s.odds.remaining > 0 && s.taken > s.odds.faultFree && s.choices.OneIn(odds)
-}
-
-func (s *stepper) countFault(kind string) {
-	s.odds.remaining--
-	s.fired[kind]++
-}
-
-func (s *stepper) endAfter(duration time.Duration, end func()) {
-	s.active = append(s.active, activeFault{s.World.Now() + duration, end})
+	now := odds > 0 && s.odds.remaining > 0 && s.taken > s.odds.faultFree && s.choices.OneIn(odds)
+	if now {
+		s.odds.remaining--
+	}
+	return now
 }
 
 // maybeFailOrDelay may fail or delay a step, and reports whether it did.
@@ -64,19 +51,25 @@ func (s *stepper) maybeFailOrDelay(step *trace.Step) bool {
 	switch kind := step.Kind; {
 	case kind == trace.APIRequest && s.shouldInject(s.odds.api):
 		code := draw(choices, "InternalError", "Timeout", "ServiceUnavailable", "TooManyRequests")
-		s.failStep("API error before commit", step, code)
+		request := step.Selector()
+		s.failStep(faultAPIRefused, step, code)
+		if code == "Timeout" && choices.OneIn(2) {
+			s.landLater(request, draw(choices, time.Second, retryTime))
+		}
 	case kind == trace.APIReply && s.shouldInject(s.odds.api):
 		if choices.OneIn(4) {
-			s.delayStep("API reply slow", step, draw(choices, 2*time.Second, 20*time.Second))
+			s.delayStep(step, draw(choices, 2*time.Second, 20*time.Second))
 		} else {
-			s.failStep("API error after commit", step, draw(choices, "Timeout", "InternalError"))
+			s.failStep(faultAPIReplyLost, step, draw(choices, "Timeout", "InternalError"))
 		}
 	case kind == trace.Watch && s.shouldInject(s.odds.watch):
-		code := draw(choices, "Closed", "Expired", "", "")
-		if code != "" {
-			s.failStep("watch "+strings.ToLower(code), step, code)
-		} else {
-			s.delayStep("watch lagging", step, draw(choices, 2*time.Second, 20*time.Second, 90*time.Second))
+		switch choices.Intn(4) {
+		case 0:
+			s.failStep(faultWatchClosed, step, "Closed")
+		case 1:
+			s.failStep(faultWatchExpired, step, "Expired")
+		default:
+			s.delayStep(step, draw(choices, 2*time.Second, 20*time.Second, 90*time.Second))
 		}
 	case (kind == trace.CSIRequest || kind == trace.CSIReply || kind == trace.Pause) && s.shouldInject(s.odds.csi):
 		s.failOrDelayCall(step)
@@ -89,33 +82,28 @@ func (s *stepper) maybeFailOrDelay(step *trace.Step) bool {
 func (s *stepper) failOrDelayCall(step *trace.Step) {
 	// The delays are just longer than the usual deadlines: 10 and 15 seconds for the sidecars, and 2 minutes for the
 	// kubelet.
-	duration := draw(s.choices, 17*time.Second, 17*time.Second, 40*time.Second, 125*time.Second)
+	duration := draw(s.choices, 17*time.Second, 17*time.Second, 40*time.Second, usualDelay)
 	if names.ParseProcess(step.Process).Node != "" {
-		duration = 125 * time.Second
+		duration = usualDelay
 	}
 	slow := s.choices.OneIn(2)
 	switch {
 	case step.Kind == trace.Pause && (slow || s.choices.OneIn(2)):
-		s.delayStep("deadline passed while the handler went on", step, duration)
+		s.delayStep(step, duration)
 	case step.Kind == trace.Pause:
-		s.failStep("backend error", step, "Internal")
+		s.failStep(faultBackend, step, "Internal")
 	case step.Kind == trace.CSIRequest:
-		s.failStep("CSI request lost", step, "Unavailable")
+		s.failStep(faultCSIRequestLost, step, "Unavailable")
 	case slow:
-		s.delayStep("CSI reply slow", step, duration)
+		s.delayStep(step, duration)
 	default:
-		s.failStep("CSI reply lost", step, "Unavailable")
+		s.failStep(faultCSIReplyLost, step, "Unavailable")
 	}
 }
 
-func (s *stepper) failStep(kind string, step *trace.Step, code string) {
-	s.countFault(kind)
-	s.World.TakeFree(step, &trace.Failure{Code: code})
-}
-
 // delayStep holds a step, and all others with the same selector, for some time.
-func (s *stepper) delayStep(kind string, step *trace.Step, duration time.Duration) {
-	s.countFault(kind)
+func (s *stepper) delayStep(step *trace.Step, duration time.Duration) {
+	s.fired[delayNames[step.Kind]]++
 	hold := &sim.Rule{Selector: step.Selector()}
 	s.World.AddRule(hold)
 	s.endAfter(duration, func() { s.World.RemoveRules(func(r *sim.Rule) bool { return r == hold }) })
@@ -147,39 +135,17 @@ func (s *stepper) maybeCrash(step *trace.Step) {
 	}
 }
 
-// crash kills a process and starts it again after the downtime, unless its node is off by then.
-func (s *stepper) crash(process string, downtime time.Duration) {
-	if !s.World.Running(process) {
-		return
-	}
-	s.countFault("crash")
-	s.Do(verbCrash.with(process))
-	s.endAfter(downtime, func() {
-		node := names.ParseProcess(process).Node
-		if !s.World.Running(process) && (node == "" || slices.Contains(s.Nodes(), node)) {
-			s.Do(verbStart.with(process))
-		}
-	})
-}
-
-// crashOrFreeze stops a replica for some time. Unlike a crashed one, a frozen one resumes in the belief that it is
-// still the leader.
+// crashOrFreeze stops a replica for some time.
 func (s *stepper) crashOrFreeze(process string, duration time.Duration) {
 	if s.choices.OneIn(2) {
 		s.crash(process, duration)
-	} else if s.World.Running(process) && !s.World.Frozen(process) {
-		s.countFault("leader frozen")
-		s.Do(verbFreeze.with(process))
-		s.endAfter(duration, func() {
-			if s.World.Frozen(process) {
-				s.Do(verbThaw.with(process))
-			}
-		})
+	} else {
+		s.freeze(process, duration)
 	}
 }
 
 func (s *stepper) loseNode(node string) {
-	s.countFault(NodeLoss)
+	s.fired[NodeLoss]++
 	s.Do(verbNode.with(nodeStop, node))
 	// The three downtimes are those of a reboot, of a node that becomes NotReady, and of one whose pods are evicted.
 	downtime := draw(s.choices, 10*time.Second, 10*time.Second, 90*time.Second, 7*time.Minute)

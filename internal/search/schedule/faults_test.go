@@ -54,12 +54,8 @@ func TestFaultsAreRealisticFewAndEnd(t *testing.T) {
 }
 
 func TestARunWithoutFaultsHasNone(t *testing.T) {
-	streams := []*sim.Choices{sim.Replay(sweepFault{crashProcess, 1}.stream())}
 	for seed := range uint64(30) {
-		streams = append(streams, sim.Seeded(seed))
-	}
-	for _, choices := range streams {
-		r := busy.search(t, Draw(choices, Mixed, false))
+		r := busy.search(t, Draw(sim.Seeded(seed), Mixed, false))
 		require.Empty(t, r.fired)
 		require.False(t, slices.ContainsFunc(r.Trace, func(step trace.Step) bool { return step.Fault }))
 	}

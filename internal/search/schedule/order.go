@@ -21,6 +21,8 @@ const (
 	Priorities
 	// Starvation keeps one stream of steps far behind the others.
 	Starvation
+	// PartialOrder lets any step wait for long, and takes the others in a random order.
+	PartialOrder
 	oldestFirst
 )
 
@@ -44,6 +46,8 @@ func (o Order) picker(choices *sim.Choices) picker {
 		return priorities(choices)
 	case Starvation:
 		return starvation(choices)
+	case PartialOrder:
+		return partialOrder(choices)
 	default:
 		return func([]*trace.Step) (int, bool) { return 0, false }
 	}
@@ -81,6 +85,29 @@ func priorities(choices *sim.Choices) picker {
 			lowest--
 			rank[streamOf(free[best])] = lowest
 		}
+	}
+}
+
+// partialOrder is partial-order sampling (POS). Each step gets a random priority, and the highest goes first. The
+// steps that conflict with it then get new ones.
+func partialOrder(choices *sim.Choices) picker {
+	rank := map[*trace.Step]int{}
+	return func(free []*trace.Step) (int, bool) {
+		best := 0
+		for i, step := range free {
+			if rank[step] == 0 {
+				rank[step] = 1 + choices.Intn(1000)
+			}
+			if rank[step] > rank[free[best]] {
+				best = i
+			}
+		}
+		for _, step := range free {
+			if conflicting(step, free[best]) {
+				delete(rank, step)
+			}
+		}
+		return best, false
 	}
 }
 

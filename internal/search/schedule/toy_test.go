@@ -66,6 +66,7 @@ func (y toy) drive(t *testing.T, schedule func(*toyRun, Hooks)) *toyRun {
 		}
 		schedule(r, Hooks{
 			World:        w,
+			Record:       &r.Run,
 			Up:           func() {},
 			Do:           func(command record.Command) { r.do(command, false) },
 			Nodes:        r.nodes,
@@ -127,7 +128,7 @@ func (r *toyRun) finish() {
 		r.unfinished = append(r.unfinished, "a hold")
 	}
 	for _, name := range w.Processes() {
-		if !w.Running(name) || w.Frozen(name) {
+		if !w.Running(name) || w.Frozen(name) || w.PartlyFrozen(name) {
 			r.unfinished = append(r.unfinished, name)
 		}
 		w.Thaw(name)
@@ -144,7 +145,11 @@ func (r *toyRun) check(ok bool, format string, arguments ...any) {
 
 func (r *toyRun) do(command record.Command, byUser bool) {
 	w, words := r.world, command.Words
-	switch words[0] {
+	name := words[0]
+	if slices.Contains(words, "--late") {
+		name = "late"
+	}
+	switch name {
 	case "hold", "fail":
 		rule := r.parseRule(words)
 		r.rules = append(r.rules, rule)
@@ -189,9 +194,20 @@ func (r *toyRun) act(words []string) (done bool) {
 		return true
 	case "crash":
 		return w.Crash(words[1])
+	case "step":
+		return w.TakeLate(r.parseRule(words[:len(words)-1]).Selector)
 	case "start":
+		if len(words) > 2 {
+			writes, err := strconv.Atoi(words[3])
+			return err == nil && w.StartStale(words[1], writes)
+		}
 		return w.Start(words[1])
 	case "freeze":
+		if slices.Contains(words, "--workers") {
+			return w.FreezeWorkers(words[1])
+		} else if slices.Contains(words, "--handlers") {
+			return w.FreezeHandlers(words[1])
+		}
 		return w.Freeze(words[1])
 	case "thaw":
 		return w.Thaw(words[1])

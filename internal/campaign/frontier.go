@@ -1,0 +1,139 @@
+package campaign
+
+import (
+	"container/heap"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/csisim/csisim/internal/search/perturb"
+)
+
+// node is a systematic run: one of the subject's references, with some perturbations.
+type node struct {
+	reference int
+	list      []perturb.Perturbation
+	// penalty is added to the cost of its children.
+	penalty int
+	// sweep marks a run that has no depth and no children.
+	sweep bool
+}
+
+// key is the same for runs that have the same perturbations in any order.
+func (n node) key() uint64 {
+	sum := mix(uint64(n.reference))
+	for _, p := range n.list {
+		sum += mix(mix(mix(uint64(p.Kind))+uint64(p.At)) + uint64(p.Until))
+	}
+	return sum
+}
+
+// frontier holds the systematic runs that are known and not yet planned, by depth. The next is the one with the lowest
+// cost, where a class of perturbation costs more the more often it has been tried.
+type frontier struct {
+	byDepth [perturb.MaxDepth + 1]children
+	size    int
+	tries   map[uint64]uint
+	// listed has the key of each run that has been added, and random breaks ties.
+	listed map[uint64]bool
+	random *rand.Rand
+}
+
+func newFrontier(random *rand.Rand) frontier {
+	return frontier{tries: map[uint64]uint{}, listed: map[uint64]bool{}, random: random}
+}
+
+type child struct {
+	parent *node
+	perturb.Perturbation
+	class uint64
+	// cost includes repeatCost for the doublings that its class had when it was last looked at.
+	cost      int32
+	doublings uint8
+}
+
+const (
+	// costUnit leaves room below one point of cost for the seed to break ties.
+	costUnit = 1 << 10
+	// repeatCost is added to a class each time that its tries double.
+	repeatCost = 3
+)
+
+func (c child) node() node {
+	return node{
+		reference: c.parent.reference, list: append(slices.Clip(c.parent.list), c.Perturbation),
+		penalty: c.parent.penalty, sweep: c.At == perturb.EveryCall,
+	}
+}
+
+// add takes a run's children, and says how many of them are new.
+func (f *frontier) add(parent *node, candidates []perturb.Candidate) (added int) {
+	for _, candidate := range candidates {
+		c := child{parent: parent, Perturbation: candidate.Perturbation, class: candidate.Class}
+		if key := c.node().key(); !f.listed[key] {
+			f.listed[key] = true
+			c.cost = int32((candidate.Cost+parent.penalty)*costUnit + f.random.IntN(costUnit))
+			heap.Push(&f.byDepth[len(parent.list)+1], c)
+			added++
+		}
+	}
+	f.size += added
+	return added
+}
+
+// shallowest gives the least depth that has a run left, or 0.
+func (f *frontier) shallowest() int {
+	return max(0, slices.IndexFunc(f.byDepth[:], func(c children) bool { return len(c) > 0 }))
+}
+
+// cheapest gives the depth of the run with the lowest cost, or 0.
+func (f *frontier) cheapest() (depth int) {
+	for d := range f.byDepth {
+		if len(f.byDepth[d]) > 0 && (depth == 0 || f.first(d).cost < f.first(depth).cost) {
+			depth = d
+		}
+	}
+	return depth
+}
+
+// first gives the next run of a depth. Costs only rise, so it is enough to bring the lowest up to date.
+func (f *frontier) first(depth int) child {
+	for queue := &f.byDepth[depth]; ; heap.Fix(queue, 0) {
+		top := &(*queue)[0]
+		doublings := uint8(bits.Len(f.tries[top.class]))
+		if doublings == top.doublings {
+			return *top
+		}
+		top.cost += int32(doublings-top.doublings) * repeatCost * costUnit
+		top.doublings = doublings
+	}
+}
+
+// use gives the next run of a depth, and counts it as a try of its class. It stays in the frontier.
+func (f *frontier) use(depth int) node {
+	next := f.first(depth)
+	f.tries[next.class]++
+	return next.node()
+}
+
+// take is use for a run that is made only once.
+func (f *frontier) take(depth int) node {
+	next := f.use(depth)
+	heap.Pop(&f.byDepth[depth])
+	f.size--
+	return next
+}
+
+// children is a heap by cost.
+type children []child
+
+func (c children) Len() int           { return len(c) }
+func (c children) Less(i, j int) bool { return c[i].cost < c[j].cost }
+func (c children) Swap(i, j int)      { c[i], c[j] = c[j], c[i] }
+func (c *children) Push(x any)        { *c = append(*c, x.(child)) }
+
+func (c *children) Pop() any {
+	last := (*c)[len(*c)-1]
+	*c = (*c)[:len(*c)-1]
+	return last
+}

@@ -1,0 +1,57 @@
+package perturb
+
+import (
+	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/sim/trace"
+)
+
+// Costs only order the search, and never leave a perturbation out. They follow what the known bugs have in common: a
+// call to a driver is part of most, a sidecar of nearly all, and a fault in a read of none.
+
+const (
+	// testedDiscount puts the code under test ahead of everything else.
+	testedDiscount = 12
+	sweepCost      = -2 * testedDiscount
+)
+
+var kindCosts = [kinds]int{
+	Hold: 4, ActAfter: 0, ActAllAfter: 2, SlowWorkers: 5, SlowHandlers: 6, ActLate: 4,
+	Delay: 4, Refuse: 4, Conflict: 7, LoseReply: 4, Crash: 4, CrashPeer: 5, FreezeLeader: 2,
+	LateAfterCrash: 6, LateAfterTimeout: 7, ExpireWatch: 5, StaleRestart: 3,
+}
+
+func (x *expander) isTested(e *event) bool {
+	return x.Tested(e.Process) || e.Peer != "" && x.Tested(e.Peer)
+}
+
+func (x *expander) cost(kind Kind, a, b *event) int {
+	cost := kindCosts[kind]
+	switch {
+	case a.isCall():
+		cost -= 2
+	case a.Kind != trace.Watch && !a.write:
+		cost += 3
+	}
+	if b != nil && a.reachesBackend() && b.reachesBackend() && a.volume == b.volume {
+		// The order of two calls for one volume decides what is left in the backend.
+		cost -= 8
+	}
+	if b != nil && a.isDelivery() && a.Object != b.Object {
+		cost++
+	}
+	switch {
+	case !x.isTested(a):
+		if role := names.RoleOf(a.Process); role.IsKubernetes() {
+			cost += 2
+		}
+	case kind == Refuse && a.write:
+		// The commonest mistake in a controller is to drop an error.
+		cost -= testedDiscount + 6
+	default:
+		cost -= testedDiscount
+	}
+	return cost
+}
+
+// distanceCost is for a hold that lasts beyond some other conflicts. The nearest conflict is the likeliest race.
+func distanceCost(conflictsPassed int) int { return min(conflictsPassed, 4) }
