@@ -16,8 +16,8 @@ import (
 	"github.com/csisim/csisim/sim/trace"
 )
 
-// Fuzz is Explore for go test -fuzz, whose engine then decides the choices of each run. Without
-// -fuzz it runs the saved failures and a few seeds.
+// Fuzz is Explore for go test -fuzz. The fuzzing engine chooses the perturbations of each run, and adds to those that
+// made the code under test do something new. Without -fuzz it runs the saved failures and a few fixed inputs.
 func Fuzz(f *testing.F, scenario func(*Cluster), options ...Option) {
 	f.Helper()
 	s := search.OfFunc(internal(scenario), searchSettings(f, options).Options)
@@ -29,17 +29,19 @@ func Fuzz(f *testing.F, scenario func(*Cluster), options ...Option) {
 			f.Fatal(err)
 		}
 	}
-	for seed := range uint64(8) {
-		f.Add(seed, []byte(nil))
+	for i := range byte(4) {
+		f.Add(uint64(i), []byte(nil))
+		f.Add(uint64(0), []byte{i})
 	}
 	// The engine minimizes a failing input by running it again and again.
-	name, messages := f.Name(), map[string]string{}
-	f.Fuzz(func(t *testing.T, seed uint64, first []byte) {
-		given := make([]uint32, len(first))
-		for i, choice := range first {
-			given[i] = uint32(choice)
+	name, messages, paths := f.Name(), map[string]string{}, search.NewPaths(s)
+	f.Fuzz(func(t *testing.T, seed uint64, path []byte) {
+		choices := sim.Seeded(seed)
+		if len(path) > search.LongestPath {
+			return // That costs no run, and covers nothing, so the engine drops the input.
+		} else if len(path) > 0 {
+			choices = sim.Replay(paths.Choices(path))
 		}
-		choices := sim.Branch(given, seed)
 		outcome := s.Run(choices)
 		if err := cmp.Or(outcome.BadInput, outcome.Undecided); err != nil {
 			t.Fatal(err)

@@ -78,10 +78,3 @@ func TestAWarningThatComesAndGoesIsNoDivergence(t *testing.T) {
 	assert.Empty(t, difference(warned, search.Outcome{}))
 	assert.NotEmpty(t, difference(failed, search.Outcome{}))
 }
-
-func TestTheFirstRunsAreAsGiven(t *testing.T) {
-	var seen firstChoices
-	mustRun(t, Campaign{Subject: toy{run: seen.run}, First: [][]uint32{{7}, {8}}, Runs: 3})
-	require.Len(t, seen.order, 3)
-	assert.Equal(t, []int{7, 8}, seen.order[:2])
-}

@@ -111,5 +111,5 @@ func addFinding(r *explore.Report, finding explore.Finding) {
 }
 
 func earlier(a, b explore.Finding) int {
-	return cmp.Or(cmp.Compare(a.FirstRun, b.FirstRun), cmp.Compare(a.Seed, b.Seed))
+	return cmp.Or(cmp.Compare(a.FirstRun, b.FirstRun), cmp.Compare(a.Seed, b.Seed), cmp.Compare(kindOf(&a).Group(), kindOf(&b).Group()))
 }

@@ -90,6 +90,8 @@ func (t *tally) finish(depths []explore.Depth) *explore.Report {
 		depths[i].Tried = t.tried[depths[i].Depth]
 	}
 	t.report.Systematic = depths
+	// One run can be the first to have several findings, and a merge of shards must list those in the same order.
+	slices.SortStableFunc(t.report.Findings, earlier)
 	judge(t.report)
 	return t.report
 }

@@ -53,7 +53,7 @@ func (s *stepper) maybeFailOrDelay(step *trace.Step) bool {
 		code := draw(choices, "InternalError", "Timeout", "ServiceUnavailable", "TooManyRequests")
 		request := step.Selector()
 		s.failStep(faultAPIRefused, step, code)
-		if code == "Timeout" && choices.OneIn(2) {
+		if code == "Timeout" && s.shouldInject(2) {
 			s.landLater(request, draw(choices, time.Second, retryTime))
 		}
 	case kind == trace.APIReply && s.shouldInject(s.odds.api):

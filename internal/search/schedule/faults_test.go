@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -40,7 +41,7 @@ func TestFaultsAreRealisticFewAndEnd(t *testing.T) {
 			switch {
 			case step.Kind == trace.Freeze:
 				require.Equal(t, busy.replicated, step.Process, "seed %d", seed)
-			case step.Fault && step.Kind != trace.Crash:
+			case step.Fault && step.Kind != trace.Crash && step.Detail != tracedata.Late:
 				require.Contains(t, realisticCodes[step.Kind], step.Failure.Code, "seed %d: %s", seed, step.Selector())
 			}
 		}
@@ -49,7 +50,7 @@ func TestFaultsAreRealisticFewAndEnd(t *testing.T) {
 		"API error before commit", "API error after commit", "API reply slow",
 		"watch closed", "watch expired", "watch lagging",
 		"CSI request lost", "CSI reply lost", "CSI reply slow", "deadline passed while the handler went on", "backend error",
-		"crash", "leader frozen", NodeLoss,
+		"crash", "leader frozen", "write landed late", NodeLoss,
 	}, slices.Collect(maps.Keys(kinds)))
 }
 
