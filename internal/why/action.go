@@ -83,17 +83,8 @@ func (e *Explainer) obstacles(act action) []fact {
 	if lease := e.awaitedLease(act.process); lease != nil {
 		return []fact{*lease}
 	}
-	if held := e.waiting(act.process, true, act.covers); held != nil {
-		return []fact{waits(held)}
-	}
-	if call := e.unfinishedCall(act); call != nil {
-		return []fact{*call}
-	}
-	if write := e.failingWrite(act); write != nil {
-		return []fact{*write}
-	}
-	if next := e.waiting(act.process, false, act.covers); next != nil {
-		return []fact{waits(next)}
+	if definite := append(e.attemptUnderWay(act), e.frozenPart(act.process)...); len(definite) > 0 {
+		return definite
 	}
 	// A step about another object may block a worker or a watch, but that is not certain, so it is only mentioned.
 	var facts []fact
@@ -112,6 +103,23 @@ func (e *Explainer) obstacles(act action) []fact {
 		return []fact{e.whereToLook(act)}
 	}
 	return []fact{factf("no failure is on record, and no step of %s is waiting", act.process)}
+}
+
+// attemptUnderWay describes the step or the call at which the action stands, if it has begun.
+func (e *Explainer) attemptUnderWay(act action) []fact {
+	if held := e.waiting(act.process, true, act.covers); held != nil {
+		return []fact{waits(held)}
+	}
+	if call := e.unfinishedCall(act); call != nil {
+		return []fact{*call}
+	}
+	if write := e.failingWrite(act); write != nil {
+		return []fact{*write}
+	}
+	if next := e.waiting(act.process, false, act.covers); next != nil {
+		return []fact{waits(next)}
+	}
+	return nil
 }
 
 // lastFailure returns the last failure that an object's status or its Events record.

@@ -31,6 +31,20 @@ func (e *Explainer) stopped(process string) fact {
 	return e.down(process)
 }
 
+// frozenPart says that the workers or the handlers of a process that otherwise runs are frozen, if they are.
+func (e *Explainer) frozenPart(process string) []fact {
+	for _, step := range slices.Backward(e.steps[process]) {
+		switch step.Kind {
+		case trace.Start, trace.Thaw:
+			return nil
+		case trace.Freeze:
+			return []fact{factf("the %s of %s have been frozen since %v, and nobody has thawed them",
+				step.Detail, process, formatTime(step.Time))}
+		}
+	}
+	return nil
+}
+
 // replicasOf returns a process, and its copies in other pods.
 func (e *Explainer) replicasOf(process string) []string {
 	first := names.ParseProcess(process)
