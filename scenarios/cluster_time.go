@@ -11,7 +11,7 @@ func (c *Cluster) Step() bool { return c.inner.Step() }
 
 // Take takes the oldest waiting step that the selector picks, even if it is held. Use it to let held steps through
 // one at a time. If no such step waits, it does what TakeLate does.
-func (c *Cluster) Take(step string) { c.inner.Take(step) }
+func (c *Cluster) Take(step string) { c.inner.Take(step, 0) }
 
 // TakeLate lands the oldest write that the selector picks among those that were waiting when their sender died or gave
 // up, or that an injected Timeout stopped. Such a write has no reply, and never lands by itself. It is dropped after 34

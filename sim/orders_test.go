@@ -142,7 +142,7 @@ func TestAWriteCanLandAfterItsSenderHasGone(t *testing.T) {
 		"deadline": func(w *sim.World) { w.Advance(2 * time.Second) },
 		"timeout": func(w *sim.World) {
 			w.AddRule(&sim.Rule{Selector: write, Failure: &trace.Failure{Code: "Timeout"}})
-			w.Take(write)
+			w.Take(write, 0)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

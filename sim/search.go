@@ -40,10 +40,10 @@ func (w *World) TakeUrgent() bool {
 	return false
 }
 
-// Unhold removes some holds from the oldest waiting step that the selector picks. It gives the step, or nil if none is
+// Unhold removes some holds from the step that Take would take. It gives the step, or nil if none is
 // waiting.
-func (w *World) Unhold(selector tracedata.Selector, which func(*Rule) bool) *trace.Step {
-	at := w.oldest(selector)
+func (w *World) Unhold(selector tracedata.Selector, skip int, which func(*Rule) bool) *trace.Step {
+	at := w.oldest(selector, skip)
 	if at < 0 {
 		return nil
 	}

@@ -166,17 +166,22 @@ func (w *World) Step() bool {
 	return true
 }
 
-// Take takes the oldest waiting step that the selector picks, even a held one.
-func (w *World) Take(selector tracedata.Selector) bool {
-	at := w.oldest(selector)
+// Take takes a waiting step that the selector picks, even a held one: the oldest, after skipping so many.
+func (w *World) Take(selector tracedata.Selector, skip int) bool {
+	at := w.oldest(selector, skip)
 	if at >= 0 {
 		w.takeWaiting(at)
 	}
 	return at >= 0
 }
 
-func (w *World) oldest(selector tracedata.Selector) int {
-	return slices.IndexFunc(w.waiting, func(s *waitingStep) bool { return selector.Matches(&s.step) && s.possible() })
+func (w *World) oldest(selector tracedata.Selector, skip int) int {
+	return slices.IndexFunc(w.waiting, func(s *waitingStep) bool {
+		if selector.Matches(&s.step) && s.possible() {
+			skip--
+		}
+		return skip < 0
+	})
 }
 
 // Waiting lists the steps that could be taken, oldest first, held ones included.

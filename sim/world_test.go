@@ -98,7 +98,7 @@ func TestHeldStepsPassOneAtATime(t *testing.T) {
 		})
 		w.Settle()
 		assert.Equal(t, []bool{true, false}, []bool{exists(w, "a"), exists(w, "b")})
-		assert.True(t, w.Take(pick("writer create")))
+		assert.True(t, w.Take(pick("writer create"), 0))
 		w.Settle()
 		assert.Equal(t, []bool{true, false}, []bool{exists(w, "b"), exists(w, "c")})
 	})

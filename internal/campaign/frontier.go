@@ -33,30 +33,30 @@ func (n node) key() uint64 {
 type frontier struct {
 	byDepth [perturb.MaxDepth + 1]children
 	size    int
-	tries   map[uint64]uint
+	// tries counts the runs of each class and family. For depth 1 only its own runs count, and for the others all do.
+	tries, shallowTries map[uint64]uint
 	// listed has the key of each run that has been added, and random breaks ties.
 	listed map[uint64]bool
 	random *rand.Rand
 }
 
 func newFrontier(random *rand.Rand) frontier {
-	return frontier{tries: map[uint64]uint{}, listed: map[uint64]bool{}, random: random}
+	return frontier{tries: map[uint64]uint{}, shallowTries: map[uint64]uint{}, listed: map[uint64]bool{}, random: random}
 }
 
 type child struct {
 	parent *node
 	perturb.Perturbation
-	class uint64
-	// cost includes repeatCost for the doublings that its class had when it was last looked at.
-	cost      int32
-	doublings uint8
+	class, family uint64
+	// cost includes surcharge, which is what the tries of its class and family added when it was last looked at.
+	cost, surcharge int32
 }
 
 const (
 	// costUnit leaves room below one point of cost for the seed to break ties.
 	costUnit = 1 << 10
-	// repeatCost is added to a class each time that its tries double.
-	repeatCost = 3
+	// These are added each time that the tries of a class, or of a family, double.
+	classRepeatCost, familyRepeatCost = 3, 2
 )
 
 func (c child) node() node {
@@ -69,7 +69,7 @@ func (c child) node() node {
 // add takes a run's children, and says how many of them are new.
 func (f *frontier) add(parent *node, candidates []perturb.Candidate) (added int) {
 	for _, candidate := range candidates {
-		c := child{parent: parent, Perturbation: candidate.Perturbation, class: candidate.Class}
+		c := child{parent: parent, Perturbation: candidate.Perturbation, class: candidate.Class, family: candidate.Family}
 		if key := c.node().key(); !f.listed[key] {
 			f.listed[key] = true
 			c.cost = int32((candidate.Cost+parent.penalty)*costUnit + f.random.IntN(costUnit))
@@ -98,25 +98,41 @@ func (f *frontier) cheapest() (depth int) {
 
 // first gives the next run of a depth. Costs only rise, so it is enough to bring the lowest up to date.
 func (f *frontier) first(depth int) child {
+	tries := f.tries
+	if depth == 1 {
+		tries = f.shallowTries
+	}
 	for queue := &f.byDepth[depth]; ; heap.Fix(queue, 0) {
 		top := &(*queue)[0]
-		doublings := uint8(bits.Len(f.tries[top.class]))
-		if doublings == top.doublings {
+		surcharge := int32(classRepeatCost*bits.Len(tries[top.class])+familyRepeatCost*bits.Len(tries[top.family])) * costUnit
+		if surcharge == top.surcharge {
 			return *top
 		}
-		top.cost += int32(doublings-top.doublings) * repeatCost * costUnit
-		top.doublings = doublings
+		top.cost, top.surcharge = top.cost+surcharge-top.surcharge, surcharge
 	}
 }
 
-// use gives the next run of a depth, and counts it as a try of its class. It stays in the frontier.
+// reuse is take for a run that may be made again. Its cost rises, so that the others of its class get their turn.
+func (f *frontier) reuse(depth int) node {
+	next := f.use(depth)
+	f.byDepth[depth][0].cost += costUnit
+	heap.Fix(&f.byDepth[depth], 0)
+	return next
+}
+
+// use counts the next run of a depth as a try of its class and family.
 func (f *frontier) use(depth int) node {
 	next := f.first(depth)
-	f.tries[next.class]++
+	for _, key := range []uint64{next.class, next.family} {
+		f.tries[key]++
+		if depth == 1 {
+			f.shallowTries[key]++
+		}
+	}
 	return next.node()
 }
 
-// take is use for a run that is made only once.
+// take removes the next run of a depth.
 func (f *frontier) take(depth int) node {
 	next := f.use(depth)
 	heap.Pop(&f.byDepth[depth])

@@ -62,6 +62,8 @@ const (
 	// usualPenalty is for a perturbation that needs no other before it. It favours those of steps that only an earlier
 	// perturbation brought about, such as a retry.
 	usualPenalty = 2
+	// laterReferencePenalty favours the first reference, which is the simplest, and whose steps most others repeat.
+	laterReferencePenalty = 4
 )
 
 func newTree(references [][]uint32, exhaust int, random *rand.Rand) *tree {
@@ -86,7 +88,7 @@ func (t *tree) nextRace(seed uint64) []uint32 {
 	if t.races.size == 0 {
 		return nil
 	}
-	n := t.races.use(t.races.cheapest())
+	n := t.races.reuse(t.races.cheapest())
 	return perturb.Run{List: n.list, Shuffle: uint32(seed) | 1}.Choices(t.references[n.reference])
 }
 
@@ -168,11 +170,11 @@ func (t *tree) expand(p *parent) {
 func (t *tree) next() (n node, asParent *parent, ok bool) {
 	switch {
 	case t.planned < len(t.references):
-		n = node{reference: t.planned}
+		n = node{reference: t.planned, penalty: min(t.planned, 1) * laterReferencePenalty}
 	case t.frontier.size == 0:
 		return node{}, nil, false
-	// Deeper runs are many, so every second run is kept for finishing the least depth.
-	case t.exhaustive || t.planned%2 == 0:
+	// Deeper runs are many, so three runs in four are kept for finishing the least depth.
+	case t.exhaustive || t.planned%4 != 0:
 		n = t.frontier.take(t.frontier.shallowest())
 	default:
 		n = t.frontier.take(t.frontier.cheapest())
@@ -222,10 +224,10 @@ func (t *tree) total() (runs int, estimated bool) {
 		switch above := t.levels[d-1]; {
 		case !estimated && above.expanded == above.listed:
 			branching = float64(t.levels[d].listed) / max(width, 1)
-		case !estimated && arrived == 0:
+		case !estimated && above.expanded+arrived == 0:
 			return 0, true
 		case !estimated:
-			estimated, branching = true, float64(children)/float64(arrived)
+			estimated, branching = true, float64(t.levels[d].listed+children)/float64(above.expanded+arrived)
 		}
 		width *= branching
 		sum += width

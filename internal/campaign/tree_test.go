@@ -165,8 +165,10 @@ func TestProgressEstimatesTheNextDepth(t *testing.T) {
 		subject.edit = func([]perturb.StepID, *search.Outcome) { time.Sleep(time.Second) }
 		var totals []string
 		mustRun(t, Campaign{Subject: subject, Exhaust: 2, Progress: func(p Progress) { totals = append(totals, fmt.Sprint(p.Total, p.Estimated)) }})
-		// The estimate counts each pair in both orders, because it cannot know that they are the same.
-		assert.Equal(t, []string{"0 true", "101 true", "56 false"}, slices.Compact(totals))
+		totals = slices.Compact(totals)
+		// The first estimate counts each pair in both orders, because it cannot know yet that they are the same.
+		assert.Equal(t, []string{"0 true", "101 true"}, totals[:2])
+		assert.Equal(t, "56 false", totals[len(totals)-1])
 	})
 }
 

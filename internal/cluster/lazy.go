@@ -63,7 +63,7 @@ func (c *Cluster) startNow(process string) bool {
 		return false
 	}
 	c.stopWaitingForWork(process)
-	if taken := c.World.Take(tracedata.Selector{Process: process, Verb: "start"}); taken {
+	if taken := c.World.Take(tracedata.Selector{Process: process, Verb: "start"}, 0); taken {
 		return true
 	}
 	return c.World.Start(process)

@@ -17,8 +17,8 @@ type Runner interface {
 
 	// Step waits for one step, and reports whether there was one.
 	Step() bool
-	// Take waits for the oldest waiting step that the selector picks, even if it is held.
-	Take(selector tracedata.Selector) bool
+	// Take waits for the oldest waiting step that the selector picks, after skipping so many, even if it is held.
+	Take(selector tracedata.Selector, skip int) bool
 	// Until waits until done is true, for at most limit, and reports whether it came true.
 	Until(limit time.Duration, done func() bool) bool
 	// Settle waits until the cluster is quiet, and names the calls that are still being retried.
@@ -87,7 +87,9 @@ type PlainRunner struct{ Cluster *Cluster }
 func (PlainRunner) Caller() Caller                                    { return PlainScenario }
 func (PlainRunner) Act(_ string, do func(byUser bool) record.Command) { do(true) }
 func (r PlainRunner) Step() bool                                      { return r.Cluster.World.Step() }
-func (r PlainRunner) Take(selector tracedata.Selector) bool           { return r.Cluster.World.Take(selector) }
+func (r PlainRunner) Take(selector tracedata.Selector, skip int) bool {
+	return r.Cluster.World.Take(selector, skip)
+}
 func (r PlainRunner) Until(limit time.Duration, done func() bool) bool {
 	return r.Cluster.World.Until(limit, done)
 }

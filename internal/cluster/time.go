@@ -26,11 +26,11 @@ func (c *Cluster) MustStep() {
 	}
 }
 
-// Take takes the oldest waiting step that the selector picks, even if it is held. If there is none, it does what
-// TakeLate does.
-func (c *Cluster) Take(step string) {
+// Take takes the oldest waiting step that the selector picks, after skipping so many, even if it is held. If there is
+// none, it does what TakeLate does.
+func (c *Cluster) Take(step string, skip int) {
 	selector := c.Selector(step)
-	if taken := c.runner.Take(selector); taken {
+	if taken := c.runner.Take(selector, skip); taken {
 		return
 	}
 	if !c.World.CanTakeLate(selector) {

@@ -55,9 +55,11 @@ type Run struct {
 	// Wakes are the times at which a wait of the scenario ended, in order.
 	Wakes []time.Duration
 
-	// The remaining fields are filled in only by a systematic run.
+	// The remaining fields are filled in only by a run with named perturbations.
 
 	Turns []Turn
+	// Overtook has, by step number, how many older steps with the same selector were still waiting, if any were.
+	Overtook map[int]int
 	// Perturbed says that the run's last perturbation found its step, and PerturbedAt is the length of the trace then.
 	Perturbed   bool
 	PerturbedAt int

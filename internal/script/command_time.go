@@ -54,16 +54,21 @@ func parseDuration(text string) (time.Duration, error) {
 
 func defineStepCommand(flags *pflag.FlagSet) compiler {
 	var late *bool
+	var skip *int
 	take := defineStep(flags, func(c *cluster.Cluster, step string) {
 		if *late {
 			c.TakeLate(step)
 		} else {
-			c.Take(step)
+			c.Take(step, *skip)
 		}
 	})
 	all := flags.Bool("all", false, "take every step that is not held; unlike settle, do not wait for timers")
 	late = flags.Bool("late", false, "land a write whose sender has died or given up")
+	skip = flags.Int("skip", 0, "leave this many older matching steps waiting")
 	return func(s *Script, arguments []string) (cluster.Scenario, error) {
+		if flags.Changed("skip") && (*skip < 0 || *late || len(arguments) < 2) {
+			return nil, errors.New("step --skip takes a number from 0 and a STEP, without --late")
+		}
 		if *late && (len(arguments) < 2 || flags.Changed("reply")) {
 			return nil, errors.New("step --late takes a write as PROCESS VERB [OBJECT], without --reply")
 		}

@@ -54,8 +54,7 @@ func (run searchedRun) findings() []trace.Finding {
 	switch {
 	case run.untilLog != nil:
 		return firstLogged(result.Trace, run.untilLog)
-	// The pods of a lost node may rightly be gone, or elsewhere.
-	case len(result.Failures) > 0 && run.faults[schedule.NodeLoss] == 0:
+	case len(result.Failures) > 0 && run.excuse() == "":
 		failure := run.FirstFailure
 		return append(result.Findings, trace.Finding{
 			Check: audit.Expectation, Blame: names.BlameScenario, Cause: failure.Line, Message: failure.Summary,
@@ -67,6 +66,20 @@ func (run searchedRun) findings() []trace.Finding {
 		return slices.Concat(result.Findings, end.Findings)
 	}
 	return result.Findings
+}
+
+// excuse says why an expectation that failed in this run is not the scenario's fault, or gives "".
+func (run searchedRun) excuse() string {
+	// The pods of a lost node may rightly be gone, or elsewhere.
+	if run.faults[schedule.NodeLoss] > 0 {
+		return "after a node was lost"
+	}
+	for _, finding := range run.Result.Findings {
+		if finding.Check == audit.Stuck && !finding.Fails(false) {
+			return "because a flaw of Kubernetes or of a sidecar left an object stuck"
+		}
+	}
+	return ""
 }
 
 // endsComparably reports whether the run should have ended as its reference did. Most runs have a repeated call,
@@ -102,8 +115,8 @@ func (s *Search) Run(choices *sim.Choices) Outcome {
 	}
 	if run.Abandoned != nil {
 		outcome.Inapplicable = run.AbandonedFor
-	} else if len(run.Result.Failures) > 0 && run.faults[schedule.NodeLoss] > 0 {
-		outcome.Inapplicable = run.FirstFailure.Line + " did not hold after a node was lost"
+	} else if len(run.Result.Failures) > 0 && run.excuse() != "" {
+		outcome.Inapplicable = run.FirstFailure.Line + " did not hold " + run.excuse()
 	}
 	if s.Endpoint != nil {
 		outcome.Unrepeatable, outcome.Last, outcome.BadInput = true, s.Endpoint.Trouble() != nil, run.Result.BadInput

@@ -46,16 +46,16 @@ func (r *runner) Step() bool {
 	return taken()
 }
 
-func (r *runner) Take(selector tracedata.Selector) bool {
+func (r *runner) Take(selector tracedata.Selector, skip int) bool {
 	if !r.scenario.Running() {
-		return r.PlainRunner.Take(selector)
+		return r.PlainRunner.Take(selector, skip)
 	}
 	var step *trace.Step
 	taken := func() bool { return step != nil && step.N > 0 }
 	own := r.Cluster.OwnRule()
 	r.awaitRest(func() bool {
 		if step == nil {
-			step = r.Cluster.World.Unhold(selector, own)
+			step = r.Cluster.World.Unhold(selector, skip, own)
 		}
 		return taken()
 	})

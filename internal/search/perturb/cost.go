@@ -27,17 +27,21 @@ func (x *expander) isTested(e *event) bool {
 func (x *expander) cost(kind Kind, a, b *event) int {
 	cost := kindCosts[kind]
 	switch {
-	case a.isCall():
+	case a.isCall() && kind != FreezeLeader, a.startsCall:
 		cost -= 2
 	case a.Kind != trace.Watch && !a.write:
 		cost += 3
 	}
-	if b != nil && a.reachesBackend() && b.reachesBackend() && a.volume == b.volume {
-		// The order of two calls for one volume decides what is left in the backend.
-		cost -= 8
+	if b != nil && a.reachesBackend() && b.reachesBackend() && a.volume == b.volume && a.Verb != b.Verb {
+		// The order of two different calls for one volume decides what is left in the backend.
+		cost -= 9
 	}
-	if b != nil && a.isDelivery() && a.Object != b.Object {
+	// A hold that lasts as long as possible shows most of what a shorter one would.
+	if b != nil {
 		cost++
+		if a.isDelivery() && a.Object != b.Object {
+			cost++
+		}
 	}
 	switch {
 	case !x.isTested(a):

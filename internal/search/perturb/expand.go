@@ -39,6 +39,8 @@ type Candidate struct {
 	Perturbation
 	// Class is equal for perturbations that differ only in the objects that they are about.
 	Class uint64
+	// Family is equal for all perturbations of one kind that are about one role, such as the attacher.
+	Family uint64
 	// Cost is lower for a perturbation that is more likely to find a bug.
 	Cost int
 }
@@ -67,7 +69,6 @@ func Expand(r *record.Run, parent []Perturbation, space Space) Expansion {
 	x.userActions(r.Turns, namer)
 	for i := range x.history {
 		e := &x.history[i]
-		dbg(e.ID, e) //DBG
 		if e.ID == 0 {
 			continue
 		}
@@ -91,7 +92,8 @@ func Expand(r *record.Run, parent []Perturbation, space Space) Expansion {
 
 // candidate is a perturbation of the event a, which ends with b if that is given.
 func (x *expander) candidate(kind Kind, a, b *event) Candidate {
-	c := Candidate{Perturbation: Perturbation{Kind: kind, At: a.ID}, Class: combine(uint64(kind), a.class), Cost: x.cost(kind, a, b)}
+	c := Candidate{Perturbation: Perturbation{Kind: kind, At: a.ID}, Cost: x.cost(kind, a, b)}
+	c.Class, c.Family = combine(combine(uint64(kind), a.class), a.phase), hash(uint64(kind), string(names.RoleOf(a.Process)))
 	if b != nil {
 		c.Until, c.Class = b.ID, combine(c.Class, b.class)
 	}
@@ -101,7 +103,10 @@ func (x *expander) candidate(kind Kind, a, b *event) Candidate {
 func (x *expander) add(kind Kind, a, b *event) { x.addCandidate(x.candidate(kind, a, b)) }
 
 func (x *expander) addCandidate(c Candidate) {
-	repeats := func(p Perturbation) bool { return p.At == c.At && p.Kind == c.Kind }
+	// A step is kept waiting only once.
+	repeats := func(p Perturbation) bool {
+		return p.At == c.At && (p.Kind == c.Kind || p.Kind.withholds() && c.Kind.withholds())
+	}
 	if (x.Faults || !c.Kind.IsFault()) && !slices.ContainsFunc(x.parent, repeats) {
 		x.children = append(x.children, c)
 	}
@@ -145,7 +150,7 @@ func (x *expander) holdsUntil(a *event) {
 // slowProcess lists the ways in which a process can be slow to act on the watch event a. That matters only if it does
 // act on it, and hears something else meanwhile.
 func (x *expander) slowProcess(a *event) {
-	if a.Kind != trace.Watch || a.N <= x.from || !x.Unpruned && !x.leadsToRequest(a) {
+	if a.Kind != trace.Watch || a.N <= x.from || !x.Unpruned && !a.startsRequest {
 		return
 	}
 	x.add(SlowWorkers, a, nil)
@@ -158,10 +163,6 @@ func (x *expander) slowProcess(a *event) {
 	}
 }
 
-func (x *expander) leadsToRequest(a *event) bool {
-	return slices.ContainsFunc(x.history[a.N:], func(b event) bool { return b.trigger == a.N && b.isRequest() })
-}
-
 // staleRestarts lists the restarts after the write a with a list that makes the process redo an earlier write. The
 // list is as of the change that the process was answering then.
 func (x *expander) staleRestarts(a *event) {
@@ -169,7 +170,7 @@ func (x *expander) staleRestarts(a *event) {
 		return
 	}
 	for i := range x.history[:a.N-1] {
-		if b := &x.history[i]; b.ID != 0 && b.Kind == trace.Watch && b.Process == a.Process && x.leadsToRequest(b) {
+		if b := &x.history[i]; b.ID != 0 && b.Kind == trace.Watch && b.Process == a.Process && b.startsRequest {
 			x.add(StaleRestart, a, b)
 		}
 	}
@@ -201,17 +202,17 @@ func (x *expander) faults(e *event) {
 		}
 	case trace.Watch:
 		// A relist matters if the process would have acted on the event, or if it skips a creation or a deletion.
-		if e.Detail != "MODIFIED" || x.leadsToRequest(e) || x.Unpruned {
+		if e.Detail != "MODIFIED" || e.startsRequest || x.Unpruned {
 			x.add(ExpireWatch, e, nil)
 		}
 	}
 	// What a crash loses changes only when the process changes something outside itself. A crash after a watch event that
 	// it acts on is one just before that action.
 	changes := e.Kind == trace.APIRequest && e.write || e.reachesBackend()
-	if changes || e.Kind == trace.Watch && x.leadsToRequest(e) || x.Unpruned {
+	if changes || e.Kind == trace.Watch && e.startsRequest || x.Unpruned {
 		x.add(Crash, e, nil)
 	}
-	if (changes || x.Unpruned) && e.isRequest() && e.Object.Kind != names.Lease && x.Replicated(e.Process) {
+	if e.isDelivery() && (e.startsRequest || x.Unpruned) && e.Object.Kind != names.Lease && x.Replicated(e.Process) {
 		x.add(FreezeLeader, e, nil)
 	}
 }
@@ -226,7 +227,6 @@ func (x *expander) userActions(turns []record.Turn, namer *Namer) {
 		}
 		action := x.history[turn.To-1]
 		action.ID = namer.Action(turn.Name)
-		dbg(action.ID, &action) //DBG
 		followed := i+1 < len(turns) && turns[i+1].Since == turn.To
 		land := func(after *event) {
 			if after.ID == 0 || after.N < x.from {
@@ -234,8 +234,9 @@ func (x *expander) userActions(turns []record.Turn, namer *Namer) {
 			}
 			for _, kind := range []Kind{ActAfter, ActAllAfter} {
 				if kind == ActAfter && after.N < turn.From || kind == ActAllAfter && followed {
-					class := combine(combine(uint64(kind), after.class), action.class)
-					x.addCandidate(Candidate{Perturbation{Kind: kind, At: after.ID}, class, x.cost(kind, after, &action)})
+					c := x.candidate(kind, after, nil)
+					c.Class = combine(c.Class, action.class)
+					x.addCandidate(c)
 				}
 			}
 		}

@@ -15,11 +15,15 @@ type event struct {
 	Name
 	// class is equal for steps that play the same part, whatever their object, node or replica.
 	class uint64
+	// phase is the class of the user's latest action. The same step can mean much else after another.
+	phase uint64
 	// These are the numbers of the steps without which this one would not have come about, or zero: the step during
 	// which it began to wait, the one that it answers or reports, and the one that created its object.
 	trigger, cause, creation int
 	// write is true for an API request that may change something, and for its reply.
 	write bool
+	// startsRequest is true if the event made its process send a request, and startsCall if that was for a volume.
+	startsRequest, startsCall bool
 	// volume is the id of the volume that a call or a pause point is about, even where the step has only its name.
 	volume string
 	// afterRest is true if the user waited for the cluster to come to rest before this step, so that no hold reaches it.
@@ -62,6 +66,7 @@ func historyOf(r *record.Run, namer *Namer) history {
 		}
 	}
 	created := map[trace.Ref]int{}
+	var phase uint64
 	for i := range h {
 		e := &h[i]
 		// A second creation, or the user's action, is tried whether or not the object exists.
@@ -74,6 +79,14 @@ func historyOf(r *record.Run, namer *Namer) history {
 			}
 		}
 		e.class = hash(0, string(e.Kind), string(names.RoleOf(e.Process)), e.Verb, e.Object.Kind)
+		if e.Process == string(names.User) && e.Kind == trace.APIRequest {
+			phase = combine(e.class, namer.number(e.Object))
+		}
+		e.phase = phase
+		if e.ID != 0 && e.isRequest() {
+			trigger := &h[e.trigger-1]
+			trigger.startsRequest, trigger.startsCall = true, trigger.startsCall || e.isCall()
+		}
 		if e.isCall() {
 			e.volume = e.Object.Name
 			if id, named := volumeIDs[e.volume]; named {

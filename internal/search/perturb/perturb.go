@@ -48,7 +48,7 @@ const (
 	// Crash kills the process of At right after that step, and CrashPeer kills the driver that At calls.
 	Crash
 	CrashPeer
-	// FreezeLeader suspends a replica just before its request At, for longer than its lease.
+	// FreezeLeader suspends a replica just before it hears At, for longer than its lease.
 	FreezeLeader
 	// LateAfterCrash kills the sender of the write At. The write lands once the restarted process has come to rest.
 	LateAfterCrash
@@ -64,6 +64,10 @@ const (
 
 // IsFault reports whether a search without faults must leave the kind out.
 func (k Kind) IsFault() bool { return k >= Delay }
+
+func (k Kind) withholds() bool {
+	return k == Hold || k == Delay || k == ExpireWatch || k == LateAfterCrash
+}
 
 // MaxDepth is the most perturbations that one run can have.
 const MaxDepth = 8

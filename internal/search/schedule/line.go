@@ -35,7 +35,9 @@ func linesOf(p plan) []line {
 			hold.skip, hold.times = it.skip, 1
 			rules = append(rules, hold)
 			if it.kind == orderItem {
-				rest = append(rest, stepAllLine(), selectorLine(verbStep, it.selector))
+				step := selectorLine(verbStep, it.selector)
+				step.skip = it.overtakes
+				rest = append(rest, stepAllLine(), step)
 			}
 		case faultItem:
 			fail := failLine(it.selector, it.failure)

@@ -1,13 +1,13 @@
 package schedule
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/csisim/csisim/internal/record"
 	"github.com/csisim/csisim/internal/search/perturb"
-	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -53,6 +53,7 @@ func newPerturber(faults *injector, run perturb.Run) *perturber {
 	if run.Shuffle != 0 {
 		order = PartialOrder
 	}
+	faults.Record.Overtook = map[int]int{}
 	return &perturber{
 		injector: faults, list: run.List, namer: perturb.NewNamer(faults.Record), pick: order.picker(sim.Seeded(uint64(run.Shuffle))),
 		begun: map[application]bool{}, takenAt: map[perturb.StepID]int{},
@@ -163,45 +164,56 @@ func (s *perturber) endPending(qualifies func(*pending) bool) (ended bool) {
 	return false
 }
 
-// begin notes that a perturbation is being applied, and reports false if it has been already.
-func (s *perturber) begin(index int, step perturb.StepID) bool {
-	if s.begun[application{index, step}] {
-		return false
-	}
+// begin notes that a perturbation is being applied to a step.
+func (s *perturber) begin(index int, step perturb.StepID) {
 	s.begun[application{index, step}] = true
 	if index == len(s.list)-1 {
 		s.Record.Perturbed, s.Record.PerturbedAt = true, len(s.World.Trace())
 	}
-	return true
 }
 
 // take takes the oldest free step, unless a perturbation does something else with it.
 func (s *perturber) take(step *trace.Step) {
 	name := s.namer.Step(step)
-	var failure *trace.Failure
-	var afterwards []perturb.Perturbation
+	var due []int
 	for i, p := range s.list {
-		if !p.AppliesTo(step, name) || p.Kind == perturb.ActAfter || p.Kind == perturb.ActAllAfter {
-			continue
+		if p.AppliesTo(step, name) && !s.begun[application{i, name.ID}] && p.Kind != perturb.ActAfter && p.Kind != perturb.ActAllAfter {
+			due = append(due, i)
 		}
-		if first := s.begin(i, name.ID); !first {
-			continue
-		}
-		if withheld := s.withhold(p, step); withheld {
+	}
+	// A step that is both held and failed is held first.
+	for _, i := range due {
+		if withheld := s.withhold(s.list[i], step); withheld {
+			s.begin(i, name.ID)
 			return
 		}
-		if fault := s.failureOf(p, step); fault != nil {
-			failure = fault
-		}
-		afterwards = append(afterwards, p)
+	}
+	var failure *trace.Failure
+	for _, i := range due {
+		s.begin(i, name.ID)
+		failure = cmp.Or(failure, s.failureOf(s.list[i], step))
 	}
 	selector := step.Selector()
+	s.noteOvertaking(step)
 	s.World.TakeFree(step, failure)
 	s.takenAt[name.ID] = step.N
-	for _, p := range afterwards {
-		s.followUp(p, step, selector)
+	for _, i := range due {
+		s.followUp(s.list[i], step, selector)
 	}
 	s.after(name.ID)
+}
+
+// noteOvertaking records that a step is about to pass held ones that a script could not tell from it otherwise.
+func (s *perturber) noteOvertaking(step *trace.Step) {
+	if len(s.pending) == 0 {
+		return
+	}
+	free, selector := s.World.Free(), step.Selector()
+	for _, older := range free[:slices.Index(free, step)] {
+		if selector.Matches(older) {
+			s.Record.Overtook[len(s.World.Trace())+1]++
+		}
+	}
 }
 
 // after does what was waiting for a step or an action.
@@ -212,99 +224,6 @@ func (s *perturber) after(id perturb.StepID) {
 		if p.At == id && (p.Kind == perturb.ActAfter || p.Kind == perturb.ActAllAfter) {
 			s.begin(i, id)
 			s.actSoon, s.actAll = true, s.actAll || p.Kind == perturb.ActAllAfter
-		}
-	}
-}
-
-const (
-	// usualDelay outlasts the longest usual deadline of a call, which is the kubelet's two minutes.
-	usualDelay = 125 * time.Second
-	// longestDelay bounds a delay that waits for another step.
-	longestDelay = 10 * time.Minute
-	// usualDowntime is too short for a node to become NotReady. The next two outlast a lease, so a standby takes over.
-	usualDowntime  = 10 * time.Second
-	leaderDowntime = 40 * time.Second
-	leaderFreeze   = 3 * time.Minute
-	// retryTime is what a sender gets to do its write again, before the first attempt lands.
-	retryTime = 20 * time.Second
-)
-
-// withhold applies the perturbations that come before their step is taken. It reports whether the step must wait.
-func (s *perturber) withhold(p perturb.Perturbation, step *trace.Step) (withheld bool) {
-	process := step.Process
-	switch p.Kind {
-	case perturb.Hold:
-		s.pending = append(s.pending, &pending{held: step, until: p.Until})
-	case perturb.Delay:
-		s.fired[delayNames[step.Kind]]++
-		length := usualDelay
-		if p.Until != 0 {
-			length = longestDelay
-		}
-		s.pending = append(s.pending, &pending{held: step, until: p.Until, notBefore: s.World.Now() + length})
-	case perturb.ExpireWatch:
-		s.pending = append(s.pending, &pending{held: step, end: func() {
-			if slices.Contains(s.World.Free(), step) {
-				s.failStep(faultWatchExpired, step, "Expired")
-			}
-		}})
-	case perturb.SlowWorkers, perturb.SlowHandlers:
-		if slowed := s.slowDown(process, p.Kind == perturb.SlowWorkers); slowed {
-			s.pending = append(s.pending, &pending{until: p.Until, end: func() { s.thaw(process) }})
-		}
-		return false
-	case perturb.FreezeLeader:
-		s.freeze(process, leaderFreeze)
-	case perturb.LateAfterCrash:
-		write := step.Selector()
-		s.crash(process, usualDowntime)
-		s.landLater(write, usualDowntime+retryTime)
-	default:
-		return false
-	}
-	return true
-}
-
-func (s *perturber) failureOf(p perturb.Perturbation, step *trace.Step) *trace.Failure {
-	var kind, code string
-	switch {
-	case p.Kind == perturb.Refuse && step.Kind == trace.APIRequest:
-		kind, code = faultAPIRefused, "InternalError"
-	case p.Kind == perturb.Refuse && step.Kind == trace.Pause:
-		kind, code = faultBackend, "Internal"
-	case p.Kind == perturb.Refuse:
-		kind, code = faultCSIRequestLost, "Unavailable"
-	case p.Kind == perturb.Conflict:
-		kind, code = faultAPIRefused, "Conflict"
-	case p.Kind == perturb.LateAfterTimeout:
-		kind, code = faultAPIRefused, "Timeout"
-	case p.Kind == perturb.LoseReply && step.Kind == trace.APIReply:
-		kind, code = faultAPIReplyLost, "Timeout"
-	case p.Kind == perturb.LoseReply:
-		kind, code = faultCSIReplyLost, "Unavailable"
-	default:
-		return nil
-	}
-	s.fired[kind]++
-	return &trace.Failure{Code: code}
-}
-
-// followUp applies the perturbations that come after their step.
-func (s *perturber) followUp(p perturb.Perturbation, step *trace.Step, selector tracedata.Selector) {
-	switch p.Kind {
-	case perturb.Crash:
-		if s.Replicated(step.Process) {
-			s.crash(step.Process, leaderDowntime)
-		} else {
-			s.crash(step.Process, usualDowntime)
-		}
-	case perturb.CrashPeer:
-		s.crash(step.Peer, usualDowntime)
-	case perturb.LateAfterTimeout:
-		s.landLater(selector, retryTime)
-	case perturb.StaleRestart:
-		if heard := s.takenAt[p.Until]; heard > 0 {
-			s.restartStale(step.Process, s.World.Trace()[heard-1].Cause)
 		}
 	}
 }

@@ -22,9 +22,11 @@ type item struct {
 	// selector matches after skip others.
 	selector tracedata.Selector
 	skip     int
-	failure  trace.Failure
-	action   record.Action
-	duration time.Duration
+	// overtakes is the number of older steps with the same selector that still wait when the step is taken.
+	overtakes int
+	failure   trace.Failure
+	action    record.Action
+	duration  time.Duration
 	// at sorts the items into the order of the recorded trace.
 	at int
 }
@@ -57,7 +59,8 @@ func planOf(r *record.Run) (p plan) {
 	for _, wait := range r.Waits {
 		selector := wait.Step.Selector()
 		if wasTaken(r, wait.Step) {
-			p = append(p, item{kind: orderItem, selector: selector, skip: waited[selector], at: 2 * wait.Step.N})
+			p = append(p, item{kind: orderItem, selector: selector, skip: waited[selector],
+				overtakes: r.Overtook[wait.Step.N], at: 2 * wait.Step.N})
 		} else if wait.From < r.End {
 			p = append(p, item{kind: holdItem, selector: selector, skip: waited[selector], at: 2 * wait.From})
 		}
@@ -142,7 +145,7 @@ func (p plan) play(hooks Hooks) (used plan) {
 			// The step has not come about in this run, and must not be held if it does later.
 			w.RemoveRules(func(r *sim.Rule) bool { return r == rules[i] })
 		default:
-			taken := w.Take(it.selector)
+			taken := w.Take(it.selector, it.overtakes)
 			if !taken {
 				used[i].kind = holdItem
 			}

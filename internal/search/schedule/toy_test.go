@@ -156,7 +156,8 @@ func (r *toyRun) do(command record.Command, byUser bool) {
 		w.AddRule(rule)
 	case "step":
 		if words[1] != "--all" {
-			taken := w.Take(r.parseRule(words).Selector)
+			rule := r.parseRule(words)
+			taken := w.Take(rule.Selector, rule.Skip)
 			r.check(taken, "%s: no such step", words)
 			return
 		}
