@@ -59,7 +59,7 @@ func jobsFor(c campaign.Campaign, cores int) int {
 	runs := (c.Runs-1)/max(c.Shard.Of, 1) + 1
 	if c.Jobs == 0 {
 		// A worker of the suite first runs each workload, as the campaign's first runs do.
-		runs /= max(runsPerWorker, len(c.First))
+		runs /= max(runsPerWorker, len(c.Subject.References()))
 	}
 	return max(min(jobs, runs), 1)
 }

@@ -75,8 +75,8 @@ const MaxDepth = 8
 // Run describes a run that has named perturbations.
 type Run struct {
 	List []Perturbation
-	// Shuffle, unless it is zero, is the seed of a random order that takes the place of the plain one once the last
-	// perturbation has begun. Such a run is no part of any depth.
+	// Shuffle, unless it is zero, is the seed of a random order that takes the place of the plain one while the last
+	// perturbation holds its step. Such a run is no part of any depth.
 	Shuffle uint32
 }
 

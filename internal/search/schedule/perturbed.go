@@ -83,8 +83,9 @@ func (s *perturber) next() {
 }
 
 // choose keeps to the plain order until the last perturbation has begun, since its step might not come in another.
+// It returns to that order when no hold is left, so that a held step goes right after the one that it waited for.
 func (s *perturber) choose(free []*trace.Step) *trace.Step {
-	if !s.Record.Perturbed {
+	if !s.Record.Perturbed || len(s.pending) == 0 {
 		return free[0]
 	}
 	at, _ := s.pick(free)
