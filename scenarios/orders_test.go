@@ -1,8 +1,6 @@
 package scenarios_test
 
 import (
-	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -11,7 +9,6 @@ import (
 
 	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/scenarios"
-	"github.com/csisim/csisim/sim/trace"
 )
 
 const lostCreate = "hold provisioner create pv --times 1\napply claim.yaml\nsettle\ncrash provisioner\n"
@@ -66,19 +63,4 @@ func TestOutagesCoverTheFlagsOfFreezeAndStart(t *testing.T) {
 		outages.Note(strings.Fields(line))
 	}
 	assert.Equal(t, script.Outages{"thaw binder": true}, outages)
-}
-
-// Each of these detaches a volume from under its second pod, by acting on the first pod's VolumeAttachment of the same name.
-func TestUpstreamsTroubleWithAnOrderIsOnlyAWarning(t *testing.T) {
-	const twoPods = "nodes node-1\n%sapply claim.yaml pod.yaml\nadvance 3s\ndelete pod/web\nadvance 3s\napply pod.yaml\nadvance 3s\n"
-	for text, want := range map[string]string{
-		fmt.Sprintf(twoPods, "fail attach-detach delete va --code Timeout\n") + "step attach-detach delete va --late": "a late write",
-		fmt.Sprintf(twoPods, "") + "crash attacher\nstart attacher --stale-by 16":                                     "a stale list",
-	} {
-		result := play(text)
-		require.True(t, result.Passed(), "%s: %v %v", text, result.BadInput, result.Failures)
-		assert.True(t, slices.ContainsFunc(result.Findings, func(f trace.Finding) bool {
-			return f.Warning && f.Cause == "ControllerUnpublishVolume of a mounted volume, after "+want
-		}), "%s: %v", text, result.Findings)
-	}
 }

@@ -43,6 +43,7 @@ var knownBugs = []knownBug{
 	{"snapshot-creation-unmarked", "snapshot-leak", names.SnapshotController, matchesUnmarkedCreation},
 	{"snapshot-unversioned-content", Stuck, names.SnapshotController, matchesUnversionedContent},
 	{"snapshot-ghost-content", Stuck, names.SnapshotController, matchesResurrectedContent},
+	{"snapshot-missed-content", Stuck, names.SnapshotController, matchesMissedContent},
 	{"snapshot-mark-overwritten", Stuck, names.SnapshotController, matchesOverwrittenMark},
 	{"snapshot-stale-source", Stuck, names.SnapshotController, matchesStaleSource},
 	{"snapshot-siblings-deleted", Stuck, names.SnapshotController, matchesDeletedSiblings},
@@ -58,6 +59,11 @@ var knownBugs = []knownBug{
 	{"pvc-protection-missed-pod", Stuck, names.BlameKubernetes, matchesMissedPod},
 	{"adc-restart-pv-gone", Stuck, names.BlameKubernetes, matchesUnadoptedAttachment},
 	{"stale-attachment", Stuck, names.BlameKubernetes, matchesStaleAttachment},
+	{"adc-late-delete", "call-order", names.BlameKubernetes, matchesLateDelete},
+	{"adc-late-create", Stuck, names.BlameKubernetes, matchesLateCreate},
+	{"attacher-late-patch", "attachment-mismatch", names.Attacher, matchesLatePatch},
+	{"attacher-stale-list", "call-order", names.Attacher, matchesDetachOnStaleList},
+	{"adc-stale-list", Stuck, names.BlameKubernetes, matchesAdoptionOnStaleList},
 }
 
 func (au *auditor) matchKnownBug(found *violation) *knownBug {

@@ -45,6 +45,18 @@ func matchesResurrectedContent(au *auditor, found *violation) bool {
 	return c != nil && c.RemovedAt() > 0 && au.lateReply(names.SnapshotController, c.Ref(), c.RemovedAt()) > 0
 }
 
+// The content that the snapshot controller created came and went while its watch was broken.
+func matchesMissedContent(au *auditor, found *violation) bool {
+	c := found.content
+	if c == nil || c.RemovedAt() == 0 {
+		return false
+	}
+	process := au.Step(c.CreatedAt()).Process
+	relist := au.Step(au.CachedAt(process, c.CreatedAt()))
+	return names.RoleOf(process) == names.SnapshotController && au.CrashAfter(c.CreatedAt(), process) == 0 &&
+		relist.Kind == trace.APIReply && relist.Cause > c.RemovedAt()
+}
+
 // The snapshotter's patch of the content's annotations removed the being-deleted annotation.
 func matchesOverwrittenMark(au *auditor, found *violation) bool {
 	c := found.content

@@ -58,6 +58,8 @@ func TestAKnownBugExcusesOnlyTheVersionsThatHaveIt(t *testing.T) {
 	assert.Empty(t, open.whyNotIn(attacher("v4.13.2-0.20260801000000-0123456789ab")))
 	assert.Equal(t, "this build replaces external-attacher with other code", open.whyNotIn(attacher("(devel)")))
 	assert.Empty(t, knownBug{blame: names.Provisioner}.whyNotIn(attacher("(devel)")))
+	assert.True(t, isUpstream(names.Attacher, attacher("v4.13.1")))
+	assert.False(t, isUpstream(names.Attacher, attacher("(devel)")), "a late write must not excuse a fork")
 
 	var built []string
 	for _, part := range version.All() {
