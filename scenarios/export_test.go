@@ -39,5 +39,8 @@ func NewSuite(setup func(*Cluster), options ...Option) *suite.Suite {
 // Unpruned makes a systematic search leave nothing out, to compare it with the usual one.
 func Unpruned() Option { return func(s *settings) { s.Unpruned = true } }
 
+// Before runs ahead of the scenario, in the default order, and so is not searched.
+func Before(setup func(*Cluster)) Option { return func(s *settings) { s.Before = internal(setup) } }
+
 // OnlyOrder makes a search use one order, to measure it against the others.
 func OnlyOrder(order schedule.Order) Option { return func(s *settings) { s.Order = order } }

@@ -86,7 +86,7 @@ func BenchmarkKnownBugs(b *testing.B) {
 		b.Run(bug.name, func(b *testing.B) {
 			var runs, commands []int
 			for seed := range uint64(10) {
-				for _, found := range bug.first(b, seed+1) {
+				for _, found := range bug.first(b, seed+101) {
 					require.Empty(b, found.Problem)
 					runs, commands = append(runs, found.FirstRun), append(commands, found.Commands)
 				}
@@ -102,23 +102,24 @@ func BenchmarkKnownBugs(b *testing.B) {
 	}
 }
 
-// BenchmarkStrategies reports how many of 1,000 runs have each bug, for each way of searching.
+// BenchmarkStrategies reports how many of 500 random runs have each bug, for each order.
 func BenchmarkStrategies(b *testing.B) {
 	for _, bug := range knownBugs {
 		for _, strategy := range []struct {
 			name  string
 			order schedule.Order
 		}{
-			{"uniform", schedule.Uniform}, {"priorities", schedule.Priorities}, {"starvation", schedule.Starvation}, {"mixed", schedule.Mixed},
+			{"uniform", schedule.Uniform}, {"priorities", schedule.Priorities}, {"starvation", schedule.Starvation},
+			{"partial-order", schedule.PartialOrder}, {"mixed", schedule.Mixed},
 		} {
 			b.Run(bug.name+"/"+strategy.name, func(b *testing.B) {
-				report := bug.search(b, campaign.Campaign{Seed: 1, Runs: 1000}, scenarios.OnlyOrder(strategy.order))
-				hits := 0
-				for _, found := range report.Findings {
-					hits += found.Count
+				script, err := scenarios.Load(bug.input)
+				require.NoError(b, err)
+				subject, hits := only{script.Subject(append(bug.options, scenarios.OnlyOrder(strategy.order))...), bug.name}, 0
+				for seed := range uint64(500) {
+					hits += min(1, len(subject.Run(sim.Seeded(seed)).Findings))
 				}
 				b.ReportMetric(float64(hits), "hits")
-				b.ReportMetric(float64(report.States), "states")
 			})
 		}
 	}

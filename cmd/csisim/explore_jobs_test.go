@@ -27,12 +27,12 @@ func TestJobsFitTheRuns(t *testing.T) {
 		{campaign.Campaign{Runs: 200}, 8},
 		{campaign.Campaign{Runs: 200, Shard: explore.Shard{Of: 5}}, 4},
 		{campaign.Campaign{Runs: 19}, 1},
-		{campaign.Campaign{Runs: 45, First: make([][]uint32, 25)}, 1},
 		{campaign.Campaign{Runs: 3, Jobs: 16}, 3},
 		{campaign.Campaign{Runs: 200, Jobs: 16}, 16},
 	} {
-		assert.Equal(t, test.want, jobsFor(test.campaign, 8), "%+v", test.campaign)
+		assert.Equal(t, test.want, jobsFor(test.campaign, 1, 8), "%+v", test.campaign)
 	}
+	assert.Equal(t, 1, jobsFor(campaign.Campaign{Runs: 45}, 25, 8), "each worker of the suite repeats its 25 workloads")
 }
 
 func TestAllCoresAreUsedWhereTheyCanBe(t *testing.T) {

@@ -34,7 +34,7 @@ func (f *exploreFlags) workers(c campaign.Campaign, from source) (int, func() (i
 	if c.Jobs > 1 && pipe != "" {
 		return 0, nil, fmt.Errorf("--jobs %d: %s can be read only once, so give it alone or save it to a file", c.Jobs, pipe)
 	}
-	jobs := jobsFor(c, cores)
+	jobs := jobsFor(c, len(c.Subject.References()), cores)
 	// A long search has a worker even for one job, because renewing the workers is what keeps memory flat.
 	if short := c.Runs != 0 && c.Runs <= longSearch; jobs == 1 && short || pipe != "" || f.endpoint.given() {
 		return 1, nil, nil
@@ -51,7 +51,7 @@ func (f *exploreFlags) workers(c campaign.Campaign, from source) (int, func() (i
 }
 
 // jobsFor is the number of jobs that a campaign has runs for. Its Jobs is 0 unless the user gave a number.
-func jobsFor(c campaign.Campaign, cores int) int {
+func jobsFor(c campaign.Campaign, references, cores int) int {
 	jobs := cmp.Or(c.Jobs, cores)
 	if c.Runs == 0 {
 		return jobs
@@ -59,7 +59,7 @@ func jobsFor(c campaign.Campaign, cores int) int {
 	runs := (c.Runs-1)/max(c.Shard.Of, 1) + 1
 	if c.Jobs == 0 {
 		// A worker of the suite first runs each workload, as the campaign's first runs do.
-		runs /= max(runsPerWorker, len(c.Subject.References()))
+		runs /= max(runsPerWorker, references)
 	}
 	return max(min(jobs, runs), 1)
 }

@@ -42,9 +42,12 @@ func Bar(p campaign.Progress) string {
 	return "[" + strings.Repeat("#", full) + strings.Repeat("-", width-full) + "]"
 }
 
-// Lines is a campaign's Progress for a log. It writes a line once there is an estimate, and then at most one a minute.
+// firstLine is how long the rate is measured before it is first logged, since the first runs include the start-up.
+const firstLine = 5 * time.Second
+
+// Lines is a campaign's Progress for a log. It writes a line after a few seconds, and then at most one a minute.
 func Lines(write func(line string)) func(campaign.Progress) {
-	var due time.Duration
+	due := firstLine
 	return func(p campaign.Progress) {
 		if estimate := Estimate(p); estimate != "" && p.Elapsed >= due {
 			due = p.Elapsed + time.Minute

@@ -10,7 +10,7 @@ import (
 	"github.com/csisim/csisim/internal/campaign"
 )
 
-func TestLinesComeAtOnceAndThenEachMinute(t *testing.T) {
+func TestLinesComeSoonAndThenEachMinute(t *testing.T) {
 	var lines []string
 	show := Lines(func(line string) { lines = append(lines, line) })
 	show(campaign.Progress{Runs: 5, Elapsed: time.Second / 2})
@@ -18,9 +18,9 @@ func TestLinesComeAtOnceAndThenEachMinute(t *testing.T) {
 		show(campaign.Progress{Runs: 10 * second, Total: 1500, Estimated: second < 100, Findings: 1, Elapsed: time.Duration(second) * time.Second})
 	}
 	assert.Equal(t, []string{
-		"tried 10 of about 1500 runs, 2 min left, 1 found",
-		"tried 610 of about 1500 runs, 89 s left, 1 found",
-		"tried 1210 of 1500 runs, 29 s left, 1 found",
+		"tried 50 of about 1500 runs, 2 min left, 1 found",
+		"tried 650 of about 1500 runs, 85 s left, 1 found",
+		"tried 1250 of 1500 runs, 25 s left, 1 found",
 	}, lines)
 }
 

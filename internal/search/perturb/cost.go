@@ -12,6 +12,9 @@ const (
 	// testedDiscount puts the code under test ahead of everything else.
 	testedDiscount = 12
 	sweepCost      = -2 * testedDiscount
+	// The commonest mistake in a controller is to drop an error. So each of its writes is refused once before anything
+	// else is tried, however many there are.
+	refusedWriteCost = -50
 )
 
 var kindCosts = [kinds]int{
@@ -48,9 +51,8 @@ func (x *expander) cost(kind Kind, a, b *event) int {
 		if role := names.RoleOf(a.Process); role.IsKubernetes() {
 			cost += 2
 		}
-	case kind == Refuse && a.write:
-		// The commonest mistake in a controller is to drop an error.
-		cost -= testedDiscount + 6
+	case kind == Refuse && a.write && len(x.parent) == 0:
+		cost = refusedWriteCost
 	default:
 		cost -= testedDiscount
 	}

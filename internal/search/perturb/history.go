@@ -119,6 +119,9 @@ func (e *event) reachesBackend() bool { return e.isCall() && e.Kind != trace.CSI
 // conflicts reports whether it can matter that a goes before b.
 func conflicts(a, b *event) bool {
 	switch {
+	case a.Kind != trace.Watch && b.Kind == trace.Watch:
+		// The event arrives while a worker is busy, which may make it go over its object again.
+		return a.Process == b.Process
 	case a.isDelivery():
 		// Without a, the process decides on older knowledge, or hears of the object's versions in another order.
 		return a.Process == b.Process && (b.isRequest() || b.isDelivery() && a.Object == b.Object)
