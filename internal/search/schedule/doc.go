@@ -8,13 +8,14 @@
 //
 //  1. The scenario runs as a [Coroutine] (coroutine.go). It takes no steps itself. It only says which action it
 //     wants to do next, or what it is waiting for.
-//  2. [Draw] makes the run's [Config], and [Run] takes steps until the scenario is over (run.go). It lets each of
+//  2. [Draw] makes the run's [Config], and [Run] takes steps until the scenario is over (random.go). It lets each of
 //     the user's actions wait for a random number of steps.
 //  3. An [Order] picks each step from the free ones (order.go).
 //  4. The step may be failed or delayed, or be followed by a crash (faults.go). Every delay and outage ends.
 //
-// A sweep (sweep.go) is the systematic alternative to random faults. Each of its runs is the plain run, in which
-// the oldest step always goes first, with a single fault at a single step.
+// A systematic run (perturbed.go) makes no random choice. The oldest step always goes first, except where one of the
+// run's perturbations says otherwise (perturbed_kinds.go). Package perturb lists those. Both kinds of run carry out
+// their faults in the same way (injector.go).
 //
 // # Shrinking a failure
 //
