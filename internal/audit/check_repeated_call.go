@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/csisim/csisim/internal/audit/state"
+	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -66,11 +67,13 @@ func callsOnce(au *auditor, c *state.Call) {
 		return
 	}
 	// A kubelet also has to mount again if an unmount failed before its CSI call, either at NodeGetCapabilities or
-	// because the plugin was down. A failed expansion fails the mount that it is part of.
-	if c.Operation()&state.AnyMount != 0 && !c.Undo() && au.FirstAfter(first.RepliedAt(), func(s *trace.Step) bool {
+	// because the plugin was down. A failed expansion fails the mount that it is part of. The plugin may die while
+	// its reply is on the way, and the kubelet may notice an earlier death only now, when it updates its CSINode.
+	if c.Operation()&state.AnyMount != 0 && !c.Undo() && au.FirstAfter(first.SentAt(), func(s *trace.Step) bool {
 		return s.Kind == trace.CSIReply && s.Process == caller &&
 			(s.Verb == "NodeGetCapabilities" || s.Verb == "NodeExpandVolume") && s.Failure != nil ||
-			s.Kind == trace.Crash && s.Process == c.Request().Peer
+			s.Kind == trace.Crash && s.Process == c.Request().Peer ||
+			s.Process == caller && s.Object.Kind == names.CSINode && len(s.Changes) > 0
 	}) > 0 {
 		return
 	}

@@ -151,6 +151,20 @@ func TestRepeatsWithAReason(t *testing.T) {
 		{"a second one for the same volume", deleteTwice(true), ""},
 		{"staged twice", stageTwice(trace.Step{Kind: trace.Time}), "repeated-call kubernetes"},
 		{"the plugin died between", stageTwice(trace.Step{Kind: trace.Crash, Process: "driver@a"}), ""},
+		{"the plugin died before its reply arrived", func(b *builder) {
+			b.attached()
+			call := len(b.steps) + 1
+			b.call("NodeStageVolume", "OK", trace.Staged)
+			b.add(trace.Step{Kind: trace.Crash, Process: "driver@a"})
+			b.add(trace.Step{Kind: trace.CSIReply, Process: "kubelet@a", Cause: call})
+			b.callAndReply("NodeStageVolume", "OK")
+		}, ""},
+		{"the kubelet deregistered the plugin between", func(b *builder) {
+			b.attached()
+			b.callAndReply("NodeStageVolume", "OK", trace.Staged)
+			b.put("kubelet@a", "csinode", b.objects[trace.Ref{Kind: "csinode", Name: "a"}].DeepCopyObject())
+			b.callAndReply("NodeStageVolume", "OK")
+		}, ""},
 		{"its expansion failed", stageTwice(trace.Step{
 			Kind: trace.CSIReply, Process: "kubelet@a", Verb: "NodeExpandVolume", Failure: &trace.Failure{Code: "Unavailable"},
 		}), ""},
