@@ -38,6 +38,7 @@ func TestOrdersThatCannotBe(t *testing.T) {
 		"start binder --stale-by -1":                          "s:1: start: --stale-by takes a number of writes, not -1",
 		"start binder --stale-by 1":                           "s:1: binder is already running",
 		"crash driver\nstart driver --stale-by 1":             "s:2: driver lists nothing",
+		"apply claim.yaml\nstep binder watch pvc --skip 1":    `fewer than 2 steps "binder watch pvc" are waiting`,
 		"step --late": "s:1: step --late takes a write",
 		lostCreate + "step binder create pv --late":               "these can:\n  provisioner create pv/pvc-",
 		lostCreate + "settle\nstep provisioner create pv --late":  "can land late",

@@ -22,7 +22,7 @@ var endState = invariant{
 	Check: Check{Name: EndState,
 		Summary: "When the user did the same things, a run ends with the claims, " +
 			"volumes, snapshots and pods of the fault-free run."},
-	noCase: "there is no fault-free run to compare with",
+	noCase: "no run was compared with a fault-free one",
 }
 
 // JudgeEnd compares the end of a run with that of the reference, the fault-free run of the same scenario. Both must

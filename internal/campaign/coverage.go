@@ -9,6 +9,7 @@ import (
 func addCoverage(c *explore.Coverage, more explore.Coverage) {
 	c.Judged = addCounts(c.Judged, more.Judged)
 	c.Exercised = addCounts(c.Exercised, more.Exercised)
+	c.NoFaults = c.NoFaults || more.NoFaults
 	for name, site := range more.Sites {
 		if c.Sites == nil {
 			c.Sites = map[string]explore.Site{}

@@ -118,8 +118,8 @@ func (p *plan) receive(t task, r result) {
 // tooLarge refuses an exhaustive search that would run out of memory before it ends.
 func (p *plan) tooLarge() error {
 	if total, _ := p.tree.total(); p.campaign.Exhaust > 1 && total > mostExhaustive {
-		return fmt.Errorf("depth %d has about %d million runs, and the limit is %d million: exhaust a lesser depth, or a shorter scenario",
-			p.campaign.Exhaust, total/1e6, int(mostExhaustive/1e6))
+		return fmt.Errorf("depth %d would have more than %d million runs, which is the limit: exhaust a lesser depth, or a shorter scenario",
+			p.campaign.Exhaust, int(mostExhaustive/1e6))
 	}
 	return nil
 }

@@ -190,8 +190,13 @@ func (t *tree) next() (n node, asParent *parent, ok bool) {
 // wantsSoon reports whether the result of a parent that has just been planned is worth keeping until it is due.
 func (t *tree) wantsSoon() bool { return t.exhaustive || t.expanded+len(t.parents) <= eagerParents }
 
-// depths says how many runs each depth has, as far as is known.
+// depths says how many runs each depth has, as far as is known once the search is over.
 func (t *tree) depths() (depths []explore.Depth) {
+	// A very short search ends before its references are due.
+	for len(t.parents) > 0 && len(t.parents[0].list) == 0 && t.parents[0].result != nil {
+		t.expand(t.parents[0])
+		t.parents = t.parents[1:]
+	}
 	exact := len(t.references) > 0
 	for d := 1; d <= t.maxDepth; d++ {
 		above := t.levels[d-1]

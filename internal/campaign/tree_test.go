@@ -101,7 +101,9 @@ func TestAPassClaimsOnlyWhatWasTried(t *testing.T) {
 		campaign Campaign
 		says     string
 	}{
-		"random only":     {Campaign{Subject: always(search.Outcome{}), Runs: 5}, `PASS.*covers only a random sample of runs`},
+		"random only":     {Campaign{Subject: always(search.Outcome{}), Runs: 5}, `PASS.*covers only a sample of runs`},
+		"the reference":   {Campaign{Subject: subsetsOf(40), Runs: 1}, `PASS.*covers 0 of 40 runs with 1 perturbation`},
+		"no faults":       {Campaign{Subject: always(search.Outcome{Coverage: explore.Coverage{NoFaults: true}}), Runs: 5}, `runs, without faults\n`},
 		"a short search":  {Campaign{Subject: subsetsOf(40), Runs: 5}, `PASS.*covers 2 of 40 runs with 1 perturbation`},
 		"cut short":       {Campaign{Subject: subsetsOf(4), Exhaust: 2, Runs: 7}, `depth 2, 2 of 6\n\nDepth 2 is not complete.\nUNDECIDED`},
 		"too long a run":  {Campaign{Subject: partial, Exhaust: 1}, `4 of at least 4\n\nDepth 1 is not complete.\nUNDECIDED`},
@@ -177,7 +179,7 @@ func TestADepthThatCannotFitIsRefused(t *testing.T) {
 		subject := subsetsOf(400)
 		subject.edit = func([]perturb.StepID, *search.Outcome) { time.Sleep(time.Second) }
 		report, err := Campaign{Subject: subject, Exhaust: 3}.Run(t.Context())
-		assert.ErrorContains(t, err, "depth 3 has about 63 million runs")
+		assert.ErrorContains(t, err, "depth 3 would have more than 20 million runs")
 		assert.Less(t, report.Runs, 10)
 	})
 }

@@ -33,6 +33,9 @@ func (c *Cluster) Take(step string, skip int) {
 	if taken := c.runner.Take(selector, skip); taken {
 		return
 	}
+	if skip > 0 {
+		c.abandon(fmt.Sprintf("fewer than %d steps %q are waiting", skip+1, selector), c.describeWaiting())
+	}
 	if !c.World.CanTakeLate(selector) {
 		c.abandon(fmt.Sprintf("no step %q is waiting", selector), c.describeWaiting())
 	}

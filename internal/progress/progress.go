@@ -42,16 +42,23 @@ func Bar(p campaign.Progress) string {
 	return "[" + strings.Repeat("#", full) + strings.Repeat("-", width-full) + "]"
 }
 
-// firstLine is how long the rate is measured before it is first logged, since the first runs include the start-up.
+// firstLine is how long the rate is measured before it is first logged.
 const firstLine = 5 * time.Second
 
 // Lines is a campaign's Progress for a log. It writes a line after a few seconds, and then at most one a minute.
 func Lines(write func(line string)) func(campaign.Progress) {
+	// The first findings come early, and shrinking them takes every worker. So the rate is measured from after that.
+	var from campaign.Progress
 	due := firstLine
 	return func(p campaign.Progress) {
-		if estimate := Estimate(p); estimate != "" && p.Elapsed >= due {
-			due = p.Elapsed + time.Minute
-			write(fmt.Sprintf("tried %s, %d found", estimate, p.Findings))
+		if p.Shrinking > 0 && due < time.Minute {
+			from, due = p, p.Elapsed+firstLine
 		}
+		if p.Total == 0 || p.Runs == from.Runs || p.Elapsed < due {
+			return
+		}
+		due = p.Elapsed + time.Minute
+		p.Elapsed = (p.Elapsed - from.Elapsed) / time.Duration(p.Runs-from.Runs) * time.Duration(p.Runs)
+		write(fmt.Sprintf("tried %s, %d found", Estimate(p), p.Findings))
 	}
 }

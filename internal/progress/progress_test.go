@@ -30,3 +30,11 @@ func TestEstimatesThatAreFarOff(t *testing.T) {
 	huge := campaign.Progress{Runs: 1, Total: math.MaxInt32, Elapsed: 24 * time.Hour}
 	assert.Equal(t, "[----------------] 1 of 2147483647 runs, 2147483646 days left", Bar(huge)+" "+Estimate(huge))
 }
+
+func TestTheFirstEstimateLeavesOutTheShrinking(t *testing.T) {
+	var lines []string
+	show := Lines(func(line string) { lines = append(lines, line) })
+	show(campaign.Progress{Runs: 2, Total: 1002, Shrinking: 1, Elapsed: 10 * time.Second})
+	show(campaign.Progress{Runs: 502, Total: 1002, Elapsed: 15 * time.Second})
+	assert.Equal(t, []string{"tried 502 of 1002 runs, 5 s left, 0 found"}, lines)
+}

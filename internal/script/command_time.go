@@ -16,7 +16,7 @@ import (
 var timeCommands = []command{{
 	name: "settle", method: "`Settle`",
 	help: "Runs the cluster until nothing is left but held steps, resyncs, and retries that keep failing in the same way. It lists those retries. " +
-		"It moves the clock by at most 30 minutes, and never lets a held call time out.",
+		"It moves the clock by at most 30 minutes, and never lets a held request or reply time out. A call does time out if its pause point is held.",
 	define: simply(func(c *cluster.Cluster, _ []string) { c.Settle() }),
 }, {
 	name: "advance", arguments: "DURATION", min: 1, max: 1, raw: true, method: "`Advance`",

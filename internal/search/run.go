@@ -105,7 +105,7 @@ func (s *Search) Run(choices *sim.Choices) Outcome {
 		Judged: run.Judgement.Judged, NotChecked: run.Judgement.NotChecked, Undecidable: run.Judgement.Undecidable,
 		Exercised: run.Exercised(), NotSimulated: run.Result.NotSimulated, Doubts: slices.Concat(run.Doubts(), s.doubts()),
 	}
-	outcome.Sites = perturb.Sites(&run.Record, s.tested(run.Cluster))
+	outcome.Sites, outcome.NoFaults = perturb.Sites(&run.Record, s.tested(run.Cluster)), s.NoFaults
 	if list, systematic := run.config.Systematic(); systematic {
 		outcome.Missed = len(list) > 0 && !run.Record.Perturbed
 		outcome.Expand = func() perturb.Expansion { return perturb.Expand(&run.Record, list, s.space(run.Cluster)) }

@@ -39,9 +39,11 @@ var unrelatedFields = map[string]string{
 		"Hostname HostnameOverride HostNetwork HostPID HostUsers ImagePullSecrets OS Overhead Priority ReadinessGates Resources " +
 		"SetHostnameAsFQDN ShareProcessNamespace Subdomain TerminationGracePeriodSeconds",
 	"core.ObjectReference": "FieldPath ResourceVersion",
-	"core.VolumeDevice":    "DevicePath",
-	"core.VolumeMount":     "MountPath MountPropagation ReadOnly RecursiveReadOnly",
-	"core.VolumeSource":    "ConfigMap DownwardAPI EmptyDir HostPath Image Projected Secret",
+	// The node controller fills this in. Evictions count from when it sees the taint.
+	"core.Taint":        "TimeAdded",
+	"core.VolumeDevice": "DevicePath",
+	"core.VolumeMount":  "MountPath MountPropagation ReadOnly RecursiveReadOnly",
+	"core.VolumeSource": "ConfigMap DownwardAPI EmptyDir HostPath Image Projected Secret",
 }
 
 // assumedValues are defaults that the API server fills in, and that the models implement without reading the field.

@@ -18,6 +18,8 @@ type Coverage struct {
 	Exercised map[string]int `json:"exercised,omitempty"`
 	// Sites has an entry for each write, call and pause point of the user's own code, such as "driver CreateVolume".
 	Sites map[string]Site `json:"sites,omitempty"`
+	// NoFaults is true if the runs differed only in the order of their steps.
+	NoFaults bool `json:"noFaults,omitempty"`
 	// NotSimulated lists what in the input bears on storage and had no effect here.
 	NotSimulated []string `json:"notSimulated"`
 	// Doubts are further reasons for which a report without a failure is undecided.

@@ -51,14 +51,19 @@ func (d Depth) progress() string {
 
 // covered says in a phrase what the runs amount to.
 func (r *Report) covered() string {
-	complete := r.CompleteDepth()
-	switch {
-	case len(r.Systematic) == 0:
-		return "covers only a random sample of runs"
-	case complete == 0:
-		return "covers " + r.Systematic[0].progress() + " runs with 1 perturbation"
+	phrase := "covers only a sample of runs"
+	if complete := r.CompleteDepth(); complete > 0 {
+		phrase = "covers every run with up to " + several(complete, "perturbation")
+	} else if len(r.Systematic) > 0 {
+		phrase = "covers " + r.Systematic[0].progress() + " runs with 1 perturbation"
 	}
-	return "covers every run with up to " + several(complete, "perturbation")
+	if r.NoFaults {
+		phrase += ", without faults"
+	}
+	if _, lacks := r.lacking(); lacks {
+		phrase += ", in this shard"
+	}
+	return phrase
 }
 
 func (p *page) systematic(r *Report) {
