@@ -159,7 +159,7 @@ kind: PersistentVolume
 metadata: {name: static}
 spec: {storageClassName: standard, accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, csi: {driver: mock.csi.io, volumeHandle: disk}}
 `
-	report := searchScript(t, "apply pv.yaml claim.yaml\nexpect field pvc/data .spec.volumeName static\n"+static, 60, scenarios.NoFaults())
+	report := searchScript(t, "apply pv.yaml claim.yaml\nexpect field pvc/data .spec.volumeName static\n"+static, 200, scenarios.NoFaults())
 	found := failing(report)
 	require.Len(t, found, 1)
 	require.Empty(t, found[0].Problem)

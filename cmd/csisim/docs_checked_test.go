@@ -28,7 +28,7 @@ func checkMake(makefile string, words []string) error {
 }
 
 var (
-	goTestValues   = strings.Fields("run bench fuzz tags benchtime fuzztime count cpu timeout cpuprofile memprofile modfile o")
+	goTestValues   = strings.Fields("run bench fuzz tags benchtime fuzztime fuzzminimizetime count cpu timeout cpuprofile memprofile modfile o")
 	goTestSwitches = strings.Fields("v short race benchmem")
 	testFunction   = regexp.MustCompile(`(?m)^func (\w+)\(`)
 )

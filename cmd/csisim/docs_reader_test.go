@@ -285,6 +285,10 @@ func (r *reader) csisim(arguments []string, stdin string, want int) (string, err
 				arguments[i] = value
 			}
 		}
+		// Two runs complete no depth.
+		if slices.Contains(arguments, "--exhaust") {
+			want = exitUndecided
+		}
 	}
 
 	ctx, stop := context.WithTimeout(r.t.Context(), 2*time.Minute)

@@ -61,7 +61,7 @@ func TestAllCoresAreUsedWhereTheyCanBe(t *testing.T) {
 		require.NoError(t, set.Parse(test.arguments))
 		from, err := readSource(nil, set.Args())
 		require.NoError(t, err)
-		jobs, spawn, err := flags.workers(campaign.Campaign{Runs: 200}, from)
+		jobs, spawn, err := flags.workers(campaign.Campaign{Subject: toy(""), Runs: 200}, from)
 		require.NoError(t, err)
 		assert.Equal(t, test.jobs, jobs, test.arguments)
 		assert.Equal(t, test.jobs > 1, spawn != nil, test.arguments)
@@ -85,8 +85,8 @@ func TestAnExhaustiveSearchShowsItsEstimate(t *testing.T) {
 
 func TestTheSystematicFlagsNameTheSearch(t *testing.T) {
 	line := strings.Fields("explore - --exhaust 2 --stale-lists --runs 40 --out=")
-	_, stdout, _ := csisim("toy leaks", line...)
+	_, stdout, _ := csisim("toy fixed", line...)
 	assert.Regexp(t, `Repeat: csisim explore - --seed 1 --runs \d+ --exhaust 2 --stale-lists\n`, stdout)
-	_, stdout, _ = csisim("toy leaks", append(line, "--json")...)
+	_, stdout, _ = csisim("toy fixed", append(line, "--json")...)
 	assert.Equal(t, "- --exhaust 2 --stale-lists", decodeReport(t, stdout).Name)
 }

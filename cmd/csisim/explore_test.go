@@ -37,7 +37,7 @@ func TestExplore(t *testing.T) {
 		{"- --out= --seed 4 --no-faults --shard 1/2", "toy leaks", exitFailed, `Repeat: csisim explore - --seed 4 --runs \d+ --shard 1/2 --no-faults\n`},
 		{"- --time 1ms", "toy known", exitPassed, `PASS: \d+ run`},
 		{"- --runs 3", "toy stalls", exitUndecided, "UNDECIDED run 3 of seed 1: the world stalled"},
-		{"- --jobs 2 --runs 9", "toy deadly", exitUndecided, `(?s)LOST run 4 of seed 1: it killed 2 workers \(exit status 7\).*UNDECIDED: 9 runs`},
+		{"- --jobs 2 --runs 9", "toy deadly", exitUndecided, `(?s)LOST run 1 of seed 1: it killed 2 workers \(exit status 7\).*UNDECIDED: 9 runs`},
 		{"- --jobs 2", "toy mistaken", exitBadInput, "^stdin:3: no such process\n$"},
 		{"- --runs 0", "", exitBadInput, "--runs 0: it must be at least 1"},
 		{"- --time -1s", "", exitBadInput, "--time -1s"},

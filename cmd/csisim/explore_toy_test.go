@@ -9,6 +9,7 @@ import (
 
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/search"
+	"github.com/csisim/csisim/internal/search/perturb"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -33,17 +34,26 @@ type toy string
 
 func (toy) LogPattern() string { return "" }
 func (toy) Digest() string     { return "" }
-func (toy) References() [][]uint32 { return nil }
+
+func (t toy) References() [][]uint32 {
+	if t == "deadly" || t == "fixed" {
+		return [][]uint32{nil}
+	}
+	return nil
+}
 
 func (t toy) Run(choices *sim.Choices) (outcome search.Outcome) {
+	if t == "deadly" && perturb.Read(choices) != nil {
+		os.Exit(7)
+	}
 	throw := choices.Intn(1_000_000)
 	switch {
-	case t == "deadly" && throw == 999_999:
-		os.Exit(7)
 	case t == "stalls":
 		outcome.Undecided = errors.New("the world stalled")
 	case t == "mistaken":
 		outcome.BadInput = errors.New("stdin:3: no such process")
+	case t == "fixed":
+		outcome.Findings = []trace.Finding{{Check: "volume-leak", Blame: "driver", Cause: "forgot it"}}
 	case throw%3 == 0:
 		outcome.Findings = []trace.Finding{{Check: "double-delete", Blame: "provisioner", Bug: "deletes-twice"}}
 	case throw%10 == 0 && (t == "leaks" || t == "patient" || t == "deaf"):

@@ -33,8 +33,8 @@ func TestPlantedBugsAreFound(t *testing.T) {
 		inScript string
 		runs     int
 	}{
-		{"stale cache", operator.Reconciler{TrustCache: true}, "one-claim", "fail operator", 16},
-		{"crash between writes", operator.Reconciler{AdoptLater: true}, "cleaned-up", "crash operator", 48},
+		{"stale cache", operator.Reconciler{TrustCache: true}, "one-claim", "hold operator", 24},
+		{"crash between writes", operator.Reconciler{AdoptLater: true}, "cleaned-up", "crash operator", 24},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			// The failure is saved under testdata.

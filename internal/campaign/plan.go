@@ -59,12 +59,14 @@ func (p *plan) extend() {
 		t := task{Run: run, Seed: p.random(run).Uint64(), Strict: c.Strict}
 		t.Replay = c.ReplayAll || (run-1)%replayEvery == (run-1)/replayEvery%replayEvery
 		if c.Runs > 0 && run > c.Runs {
+			// Even a very short shard reports the size of depth 1.
+			p.request(slices.DeleteFunc(slices.Clone(p.tree.parents), func(each *parent) bool { return len(each.list) > 0 }))
 			p.over = true
 			return
 		}
 		if later := run - len(p.tree.references); later <= 0 || later%2 == 0 || c.Exhaust > 0 {
 			if ready := p.tree.catchUp(); !ready {
-				p.requestParents()
+				p.request(p.tree.parents[:min(prefetch, len(p.tree.parents))])
 				return
 			}
 			if planned := p.makeSystematic(&t); !planned && c.Exhaust > 0 {
@@ -98,9 +100,9 @@ func (p *plan) makeSystematic(t *task) bool {
 	return true
 }
 
-// requestParents adds tasks that only learn the children of runs, which are another shard's or were made long ago.
-func (p *plan) requestParents() {
-	for _, wanted := range p.tree.parents[:min(prefetch, len(p.tree.parents))] {
+// request adds tasks that only learn the children of runs, which are another shard's or were made long ago.
+func (p *plan) request(parents []*parent) {
+	for _, wanted := range parents {
 		if !wanted.requested {
 			wanted.requested = true
 			p.ready = slices.Insert(p.ready, 0, task{Given: p.tree.choices(wanted.node), Exact: true, Expand: true, parent: wanted})

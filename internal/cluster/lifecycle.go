@@ -61,7 +61,8 @@ func (c *Cluster) launch(name string, main func(*sim.Process)) {
 func (c *Cluster) afterStep(step *trace.Step) {
 	for _, change := range step.Changes {
 		c.noteWork(change)
-		if step.Process == sim.User || c.IsController(step.Process) {
+		// Whoever deletes an object has not written its fields.
+		if (step.Process == sim.User || c.IsController(step.Process)) && step.Verb != "delete" {
 			c.noteUnsimulatedIn(change.After)
 		}
 		if step.Process == sim.User && change.Before == nil {

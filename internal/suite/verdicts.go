@@ -146,7 +146,7 @@ func (r *Report) writeWorkloads(text *strings.Builder) {
 		fmt.Fprintf(text, "Left out %s: %s\n", strings.Join(leftOut[reason], ", "), oneLine(reason))
 	}
 	pauses := oneLine(strings.Join(r.driver.PausePoints, ", "))
-	fmt.Fprintf(text, "Pause points: %s\n\n", cmp.Or(pauses, "none reached"))
+	fmt.Fprintf(text, "Pause points: %s\n\n", cmp.Or(pauses, "none reached without faults"))
 }
 
 // oneLine keeps a driver's text from steering a terminal.

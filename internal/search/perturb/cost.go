@@ -53,6 +53,8 @@ func (x *expander) cost(kind Kind, a, b *event) int {
 		}
 	case kind == Refuse && a.write && len(x.parent) == 0:
 		cost = refusedWriteCost
+	case kind == Crash && a.write:
+		cost -= testedDiscount + 6
 	default:
 		cost -= testedDiscount
 	}
