@@ -79,11 +79,11 @@ func NodeLifecycle(silent func(node string) bool) func(*sim.Process) {
 	return func(p *sim.Process) { nodelifecycle.Run(p, silent) }
 }
 
-// Kubelet models the kubelet of one node, whose files and containers outlive the process. Plugins
-// lists the processes of its CSI node plugins, and must name each before it starts.
-//
-// powerOff ends the containers. Crash the process first, and tell the drivers' backends that their mounts are gone.
-func Kubelet(node string, plugins func() []string) (main func(*sim.Process), powerOff func()) {
-	machine := kubelet.NewMachine(node, plugins)
-	return machine.Run, machine.PowerOff
+// Machine is a node's files and containers, which outlive its kubelet. Its Run method is the model of the kubelet.
+type Machine = kubelet.Machine
+
+// NewMachine makes the machine of one node. Plugins lists the processes of its CSI node plugins, and must name each
+// before it starts.
+func NewMachine(node string, plugins func() []string) *Machine {
+	return kubelet.NewMachine(node, plugins)
 }

@@ -51,8 +51,13 @@ func (c *Cluster) Release(step string) { c.inner.Release(step) }
 // Processes lists the cluster's processes, whether or not they are running.
 func (c *Cluster) Processes() []string { return c.inner.Processes() }
 
-// Crash kills a process. Its memory is lost, and it stays down until Start.
+// Crash kills a process. Its memory is lost, and it stays down until Start. A node plugin stays registered, as when
+// its container crashes, and the kubelet's calls fail with Unavailable.
 func (c *Cluster) Crash(process string) { c.inner.Crash(process) }
+
+// CrashPod is Crash for a node plugin whose whole pod goes, as in an upgrade. The kubelet deregisters the driver and
+// takes it off the CSINode until Start.
+func (c *Cluster) CrashPod(process string) { c.inner.CrashPod(process) }
 
 // Start starts a process that has crashed.
 func (c *Cluster) Start(process string) { c.inner.Start(process) }

@@ -35,7 +35,7 @@ const incidentFiles = `
 
 const (
 	stripVolume = `patch pv/* --type merge -p '{"metadata":{"finalizers":null}}'`
-	stopPlugin  = "crash driver@worker; settle"
+	stopPlugin  = "crash driver@worker --pod; settle"
 	startPlugin = "start driver@worker; settle"
 )
 

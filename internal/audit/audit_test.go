@@ -94,7 +94,7 @@ func TestRealRuns(t *testing.T) {
 		{"deleted after a force detach", running + "crash kubelet@node-1; delete pod/web --force; delete pvc/data; advance 10m",
 			"call-order kubernetes adc-force-detach-mounted"},
 		{"placed before the limit is known",
-			`driver --attach-limit 1; apply class.yaml data.yaml logs.yaml; settle; crash driver@node-1; settle; apply web.yaml logger.yaml; settle`,
+			`driver --attach-limit 1; apply class.yaml data.yaml logs.yaml; settle; crash driver@node-1 --pod; settle; apply web.yaml logger.yaml; settle`,
 			"attach-limit kubernetes sched-limit-before-csinode"},
 		{"a pod waits for the limit", "driver --attach-limit 1; " + running + "apply logs.yaml logger.yaml", ""},
 		{"the limit is not advertised",

@@ -21,8 +21,8 @@ var defaultNodes = []string{"node-1", "node-2"}
 
 // machine is the computer behind a Node.
 type machine struct {
-	powerOff func()
-	off      bool
+	*controllers.Machine
+	off bool
 }
 
 // Nodes names the nodes that the cluster starts with.
@@ -79,9 +79,8 @@ func (c *Cluster) launchKubelet(node string) {
 }
 
 func (c *Cluster) addKubelet(node string) {
-	kubelet, powerOff := controllers.Kubelet(node, func() []string { return c.pluginsOn(node) })
-	c.machines[node] = &machine{powerOff: powerOff}
-	c.World.Add(names.KubeletOf(node), kubelet)
+	c.machines[node] = &machine{Machine: controllers.NewMachine(node, func() []string { return c.pluginsOn(node) })}
+	c.World.Add(names.KubeletOf(node), c.machines[node].Run)
 }
 
 // heartbeatsStopped reports whether a node's heartbeats have stopped. A Node that the scenario made as
@@ -136,7 +135,7 @@ func (c *Cluster) powerOff(name string) {
 		c.World.Crash(process)
 	}
 	c.machines[name].off = true
-	c.machines[name].powerOff()
+	c.machines[name].PowerOff()
 	for _, d := range c.drivers {
 		c.World.Report(d.LoseNode(name, false)...)
 	}

@@ -22,6 +22,22 @@ func (c *Cluster) Crash(process string) {
 	})
 }
 
+// CrashPod is Crash for a node plugin whose whole pod goes. The kubelet deregisters the driver until Start.
+func (c *Cluster) CrashPod(process string) {
+	c.CheckProcess(process)
+	plugin := names.ParseProcess(process)
+	if plugin.Role != names.Driver || plugin.Node == "" {
+		c.Invalidf("--pod is for a node plugin, such as driver@%s, and %s is not one", c.nodes[0], process)
+	}
+	c.actAs([]string{"crash", process, "--pod"}, func() {
+		if !c.World.Running(process) {
+			c.Rejectf("%s is not running", process)
+		}
+		c.machines[plugin.Node].StopRegistrar(process)
+		c.World.Crash(process)
+	})
+}
+
 // Start starts a process that has crashed.
 func (c *Cluster) Start(process string) {
 	c.CheckProcess(process)

@@ -37,9 +37,10 @@ var faultCommands = []command{{
 	help:   "Ends the holds and faults that were set with exactly this STEP. Without a STEP, it ends all of them.",
 	define: func(flags *pflag.FlagSet) compiler { return defineStep(flags, (*cluster.Cluster).Release) },
 }, {
-	name: "crash", arguments: "PROCESS", min: 1, max: 1, method: "`Crash`", noteOutage: Outages.crash,
-	help:   "Kills a process. Its memory is lost; API objects and the storage backend survive.",
-	define: simply(func(c *cluster.Cluster, words []string) { c.Crash(words[0]) }),
+	name: "crash", arguments: "PROCESS", min: 1, max: 1, method: "`Crash`, `CrashPod`", noteOutage: Outages.crash,
+	help: "Kills a process. Its memory is lost; API objects and the storage backend survive. " +
+		"A node plugin stays registered, as when its container crashes, and the kubelet's calls fail with Unavailable.",
+	define: defineCrash,
 }, {
 	name: "start", arguments: "PROCESS", min: 1, max: 1, method: "`Start`, `StartStale`", noteOutage: Outages.start,
 	help: "Starts a process that has crashed. With `--stale-by`, the first list of each of its informers shows the store as it was " +
@@ -57,6 +58,16 @@ var faultCommands = []command{{
 	help:   "Resumes a frozen process, or its frozen workers or handlers.",
 	define: simply(func(c *cluster.Cluster, words []string) { c.Thaw(words[0]) }),
 }}
+
+func defineCrash(flags *pflag.FlagSet) compiler {
+	pod := flags.Bool("pod", false, "take a node plugin's whole pod down, so that the kubelet deregisters the driver until it starts again")
+	return func(_ *Script, words []string) (cluster.Scenario, error) {
+		if *pod {
+			return func(c *cluster.Cluster) { c.CrashPod(words[0]) }, nil
+		}
+		return func(c *cluster.Cluster) { c.Crash(words[0]) }, nil
+	}
+}
 
 func defineStart(flags *pflag.FlagSet) compiler {
 	writes := flags.Int("stale-by", 0, "leave this many of the latest writes out of the first lists")

@@ -25,6 +25,8 @@ type Machine struct {
 	paths   paths
 
 	containers map[types.UID]*containers
+	// registrars is keyed by the name of the plugin's process.
+	registrars map[string]*registrar
 	// staged and published stand for the vol_data.json files. Such a file is written before the call that mounts and
 	// removed after the call that unmounts, so it only says that the volume may be mounted.
 	staged    map[v1.UniqueVolumeName]volumeData
@@ -58,6 +60,7 @@ func NewMachine(name string, plugins func() []string) *Machine {
 	return &Machine{
 		name: name, plugins: plugins, paths: paths{root: "/var/lib/kubelet"},
 		containers: map[types.UID]*containers{},
+		registrars: map[string]*registrar{},
 		staged:     map[v1.UniqueVolumeName]volumeData{},
 		published:  map[podVolume]volumeData{},
 	}
@@ -65,7 +68,14 @@ func NewMachine(name string, plugins func() []string) *Machine {
 
 // PowerOff ends the machine's containers, and leaves its files. Crash the kubelet first.
 // Mounts are the drivers' state, so the caller tells their backends that these are gone.
-func (m *Machine) PowerOff() { clear(m.containers) }
+func (m *Machine) PowerOff() {
+	clear(m.containers)
+	clear(m.registrars)
+}
+
+// StopRegistrar removes a node plugin's registration socket, as the end of its pod does. Crash the plugin next. Its
+// next start brings a new socket.
+func (m *Machine) StopRegistrar(process string) { delete(m.registrars, process) }
 
 // reconstruct takes over what an earlier kubelet left on the machine. The files do not say whether a call finished or
 // whether the machine has rebooted, so every mount is uncertain: it is mounted again if its pod still runs, and

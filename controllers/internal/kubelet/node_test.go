@@ -41,6 +41,16 @@ func TestRegistration(t *testing.T) {
 
 		c.Crash("plugin")
 		c.Settle()
+		assert.Len(t, c.csiNode().Spec.Drivers, 1, "the registrar outlives the plugin's container")
+		c.restartKubelet()
+		assert.Empty(t, c.csiNode().Spec.Drivers, "NodeGetInfo fails")
+		c.Start("plugin")
+		c.Settle()
+		assert.Len(t, c.csiNode().Spec.Drivers, 1)
+
+		c.machine.StopRegistrar("plugin")
+		c.Crash("plugin")
+		c.Settle()
 		assert.Empty(t, c.csiNode().Spec.Drivers)
 		assert.NotContains(t, c.node().Annotations, nodeIDs)
 		assert.Contains(t, c.node().Labels, topologyKey)
@@ -62,6 +72,7 @@ func TestDriverChangesItsAnswers(t *testing.T) {
 		assert.Equal(t, "i-123", c.csiNode().Spec.Drivers[0].NodeID)
 
 		c.backend.Configure(func(config *driver.MockConfig) { config.Zones = map[string]string{node: "elsewhere"} })
+		c.machine.StopRegistrar("plugin")
 		c.Crash("plugin")
 		c.Start("plugin")
 		c.Settle()

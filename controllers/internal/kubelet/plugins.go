@@ -22,14 +22,18 @@ import (
 //   - pkg/volume/csi/csi_node_updater.go: syncDriverUpdater, runPeriodicUpdate
 //   - pkg/kubelet/pluginmanager/reconciler/reconciler.go: reconcile
 //
-// Differs on purpose: there is no node-driver-registrar. The kubelet asks the plugin for its name itself.
-//
-// Unintended difference: a node plugin's crash deregisters the driver at once, and removes its entry from the
-// CSINode. In a real cluster the registration socket belongs to node-driver-registrar and survives the crash, so the
-// entry stays and calls fail with Unavailable.
+// Differs on purpose: node-driver-registrar is no process. The kubelet asks the plugin for its name itself.
 
-// plugin is the connection to a node plugin's process. A restart of the process replaces it.
+// registrar stands for the node-driver-registrar container in a plugin's pod. It owns the registration socket and does
+// not watch the plugin, so the driver stays registered when only the plugin's container crashes.
+type registrar struct {
+	// driver is empty until the plugin has registered once.
+	driver string
+}
+
+// plugin is the connection to a node plugin's process. A new registrar replaces it.
 type plugin struct {
+	registrar  *registrar
 	connection *grpc.ClientConn
 	// registered is nil until the plugin has answered GetPluginInfo and NodeGetInfo.
 	registered *registration
@@ -61,17 +65,33 @@ func (r *registration) entry() storagev1.CSINodeDriver {
 
 // observePlugin stands for the watch on the directory of registration sockets.
 func (k *kubelet) observePlugin(process string) {
+	socket := k.machine.registrars[process]
 	if old := k.plugins[process]; old != nil && old.registered != nil {
+		if old.registrar == socket {
+			return
+		}
 		old.registered.stopRefresh()
-		k.drivers[old.registered.name] = nil
-		k.nodeWorker.add(k.machine.name)
-		k.csiNodeWorker.add(k.machine.name)
+		k.deregister(old.registered.name)
 	}
 	delete(k.plugins, process)
-	if k.process.Listening(process) {
-		k.plugins[process] = &plugin{connection: k.process.Dial(process, sim.DialOptions{})}
+	switch {
+	case k.process.Listening(process):
+		if socket == nil {
+			socket = &registrar{}
+			k.machine.registrars[process] = socket
+		}
+		k.plugins[process] = &plugin{registrar: socket, connection: k.process.Dial(process, sim.DialOptions{})}
+	case socket != nil && socket.driver != "":
+		// A kubelet that starts while the plugin is down finds the socket, and its NodeGetInfo fails.
+		k.deregister(socket.driver)
 	}
 	k.pluginWorkers.add(process)
+}
+
+func (k *kubelet) deregister(driver string) {
+	k.drivers[driver] = nil
+	k.nodeWorker.add(k.machine.name)
+	k.csiNodeWorker.add(k.machine.name)
 }
 
 func (k *kubelet) syncPlugin(ctx context.Context, process string) (time.Duration, error) {
@@ -108,6 +128,7 @@ func (k *kubelet) syncPlugin(ctx context.Context, process string) (time.Duration
 		}
 	}
 	driver.process, current.registered, k.drivers[driver.name] = process, driver, driver
+	current.registrar.driver = driver.name
 	k.scheduleRefresh(driver)
 	k.nodeWorker.add(k.machine.name)
 	return 0, nil

@@ -180,7 +180,7 @@ func (r *reconstruction) restore(at, i int, n precondition) {
 	}
 	for _, node := range r.nodesOf(n, r.messages[i].key.volume) {
 		plugin := names.Process{Role: names.Driver, Node: node}.String()
-		r.do(at, r.because(i, "the driver registers on "+node), "crash", plugin)
+		r.do(at, r.because(i, "the driver registers on "+node), "crash", plugin, "--pod")
 		r.do(at, "", "start", plugin)
 	}
 }
