@@ -60,6 +60,9 @@ func (r Role) IsSidecar() bool { return origins[r] == fromSidecar }
 // IsKubernetes reports whether the role is a model of a part of Kubernetes.
 func (r Role) IsKubernetes() bool { return origins[r] == fromKubernetes }
 
+// IsControllerManager reports whether the role is one of the controllers in kube-controller-manager.
+func (r Role) IsControllerManager() bool { return r.IsKubernetes() && r != Scheduler && r != Kubelet }
+
 // IsReserved reports whether the name is not free for a user's controller.
 func (r Role) IsReserved() bool {
 	return origins[r] != 0 || r == BlameKubernetes || r == BlameBackend || r == BlameScenario

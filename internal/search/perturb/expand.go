@@ -100,7 +100,11 @@ func (x *expander) candidate(kind Kind, a, b *event) Candidate {
 	return c
 }
 
-func (x *expander) add(kind Kind, a, b *event) { x.addCandidate(x.candidate(kind, a, b)) }
+func (x *expander) add(kind Kind, a, b *event) {
+	if a.first == nil || !kind.withholds() {
+		x.addCandidate(x.candidate(kind, a, b))
+	}
+}
 
 func (x *expander) addCandidate(c Candidate) {
 	// A step is kept waiting only once.
@@ -115,6 +119,9 @@ func (x *expander) addCandidate(c Candidate) {
 // holdsUntil lists the holds of a that end right after a step that conflicts with it. Ending one anywhere else
 // gives the same run as ending it at the previous conflict.
 func (x *expander) holdsUntil(a *event) {
+	if a.first != nil {
+		return
+	}
 	timed, distance := false, 0
 	x.overtakers(a, func(b *event, timePasses bool) {
 		timed = timed || timePasses

@@ -24,6 +24,10 @@ type event struct {
 	write bool
 	// startsRequest is true if the event made its process send a request, and startsCall if that was for a volume.
 	startsRequest, startsCall bool
+	// inManager is true for a controller of kube-controller-manager. Of the deliveries of one watch event to those, the
+	// first stands for all, and the others have it as their first.
+	inManager bool
+	first     *event
 	// volume is the id of the volume that a call or a pause point is about, even where the step has only its name.
 	volume string
 	// afterRest is true if the user waited for the cluster to come to rest before this step, so that no hold reaches it.
@@ -67,6 +71,7 @@ func historyOf(r *record.Run, namer *Namer) history {
 	}
 	created := map[trace.Ref]int{}
 	var phase uint64
+	var latest *event
 	for i := range h {
 		e := &h[i]
 		// A second creation, or the user's action, is tried whether or not the object exists.
@@ -82,10 +87,20 @@ func historyOf(r *record.Run, namer *Namer) history {
 		if e.Process == string(names.User) && e.Kind == trace.APIRequest {
 			phase = combine(e.class, namer.number(e.Object))
 		}
-		e.phase = phase
+		e.phase, e.inManager = phase, names.RoleOf(e.Process).IsControllerManager()
+		if e.Kind == trace.Watch && e.inManager {
+			if latest != nil && SameEvent(latest.Step, e.Step) {
+				e.first = latest
+			} else {
+				latest = e
+			}
+		}
 		if e.ID != 0 && e.isRequest() {
 			trigger := &h[e.trigger-1]
 			trigger.startsRequest, trigger.startsCall = true, trigger.startsCall || e.isCall()
+			if trigger.first != nil {
+				trigger.first.startsRequest = true
+			}
 		}
 		if e.isCall() {
 			e.volume = e.Object.Name
@@ -116,6 +131,16 @@ func (e *event) isRequest() bool { return e.Kind == trace.APIRequest || e.Kind =
 // reachesBackend reports whether a driver's backend can act during the event.
 func (e *event) reachesBackend() bool { return e.isCall() && e.Kind != trace.CSIReply }
 
+// SameEvent reports whether two steps bring one watch event to controllers of kube-controller-manager. In Kubernetes
+// that is a single delivery, because they share their informers.
+func SameEvent(a, b *trace.Step) bool {
+	return a.Kind == trace.Watch && b.Kind == trace.Watch && a.Cause == b.Cause && a.Object == b.Object &&
+		names.RoleOf(a.Process).IsControllerManager() && names.RoleOf(b.Process).IsControllerManager()
+}
+
+// sharesCaches reports whether the processes of two events read the same informers.
+func sharesCaches(a, b *event) bool { return a.Process == b.Process || a.inManager && b.inManager }
+
 // conflicts reports whether it can matter that a goes before b.
 func conflicts(a, b *event) bool {
 	switch {
@@ -124,7 +149,8 @@ func conflicts(a, b *event) bool {
 		return a.Process == b.Process
 	case a.isDelivery():
 		// Without a, the process decides on older knowledge, or hears of the object's versions in another order.
-		return a.Process == b.Process && (b.isRequest() || b.isDelivery() && a.Object == b.Object)
+		sameMemory := a.Process == b.Process || a.Kind == trace.Watch && sharesCaches(a, b)
+		return sameMemory && (b.isRequest() || b.isDelivery() && a.Object == b.Object)
 	case a.reachesBackend():
 		// Calls for different volumes can compete too, for a lock or for a node's last slot.
 		return b.reachesBackend()
@@ -144,7 +170,7 @@ func (h history) overtakers(a *event, visit func(b *event, timePasses bool)) {
 	for i := a.N; i < len(h) && !h[i].afterRest; i++ {
 		b := &h[i]
 		timePasses = timePasses || b.Kind == trace.Time
-		sameWatch := a.Kind == trace.Watch && b.Kind == trace.Watch && a.Process == b.Process && a.Object.Kind == b.Object.Kind
+		sameWatch := a.Kind == trace.Watch && b.Kind == trace.Watch && sharesCaches(a, b) && a.Object.Kind == b.Object.Kind
 		blocked[b.N] = sameWatch || blocked[b.trigger] || blocked[b.cause] || blocked[b.creation]
 		if !blocked[b.N] {
 			visit(b, timePasses)

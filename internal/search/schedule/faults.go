@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"slices"
 	"time"
 
 	"github.com/csisim/csisim/internal/names"
@@ -104,9 +105,18 @@ func (s *stepper) failOrDelayCall(step *trace.Step) {
 // delayStep holds a step, and all others with the same selector, for some time.
 func (s *stepper) delayStep(step *trace.Step, duration time.Duration) {
 	s.fired[delayNames[step.Kind]]++
-	hold := &sim.Rule{Selector: step.Selector()}
-	s.World.AddRule(hold)
-	s.endAfter(duration, func() { s.World.RemoveRules(func(r *sim.Rule) bool { return r == hold }) })
+	processes := []string{step.Process}
+	if step.Kind == trace.Watch {
+		processes = s.together(step.Process)
+	}
+	var holds []*sim.Rule
+	for _, process := range processes {
+		hold := &sim.Rule{Selector: step.Selector()}
+		hold.Selector.Process = process
+		s.World.AddRule(hold)
+		holds = append(holds, hold)
+	}
+	s.endAfter(duration, func() { s.World.RemoveRules(func(r *sim.Rule) bool { return slices.Contains(holds, r) }) })
 }
 
 // maybeCrash may take down a process or a node after a step. Crashes are more likely just after a CSI call or a

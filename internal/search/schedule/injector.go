@@ -43,6 +43,9 @@ type injector struct {
 	active []activeFault
 	// fired counts the injected faults by kind.
 	fired map[string]int
+	// shared is the watch event that the controller manager's controllers are getting, and sharedFailure how it failed.
+	shared        *trace.Step
+	sharedFailure *trace.Failure
 }
 
 // activeFault is a fault that lasts for some time. Calling end undoes it.
@@ -78,7 +81,7 @@ func (s *injector) idle(until time.Duration) {
 
 func (s *injector) failStep(kind string, step *trace.Step, code string) {
 	s.fired[kind]++
-	s.World.TakeFree(step, &trace.Failure{Code: code})
+	s.takeFree(step, &trace.Failure{Code: code})
 }
 
 // crash kills a process and starts it again after the downtime, unless its node is off by then.
@@ -87,13 +90,25 @@ func (s *injector) crash(process string, downtime time.Duration) {
 		return
 	}
 	s.fired[faultCrash]++
-	s.Do(verbCrash.with(process))
-	s.endAfter(downtime, func() {
-		node := names.ParseProcess(process).Node
-		if !s.World.Running(process) && (node == "" || slices.Contains(s.Nodes(), node)) {
-			s.Do(verbStart.with(process))
+	for _, each := range s.kill(process) {
+		s.endAfter(downtime, func() {
+			node := names.ParseProcess(each).Node
+			if !s.World.Running(each) && (node == "" || slices.Contains(s.Nodes(), node)) {
+				s.Do(verbStart.with(each))
+			}
+		})
+	}
+}
+
+// kill crashes a process and those that die with it, and lists them.
+func (s *injector) kill(process string) (killed []string) {
+	for _, each := range s.together(process) {
+		if s.World.Running(each) {
+			s.Do(verbCrash.with(each))
+			killed = append(killed, each)
 		}
-	})
+	}
+	return killed
 }
 
 // restartStale restarts a process at once, with lists that show the store as it was after the step with that number.
@@ -104,8 +119,9 @@ func (s *injector) restartStale(process string, asOf int) {
 	}
 	if writes > 0 && s.World.Running(process) {
 		s.fired[faultStaleList]++
-		s.Do(verbCrash.with(process))
-		s.Do(startStale(process, writes))
+		for _, each := range s.kill(process) {
+			s.Do(startStale(each, writes))
+		}
 	}
 }
 

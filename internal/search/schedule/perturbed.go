@@ -67,8 +67,14 @@ func (s *perturber) next() {
 		s.beginTurn()
 	}
 	s.actSoon, s.actAll = s.actSoon && wants, s.actAll && wants
-	free := slices.DeleteFunc(s.World.Free(), func(step *trace.Step) bool {
-		return slices.ContainsFunc(s.pending, func(p *pending) bool { return p.held == step })
+	free, midEvent := s.free()
+	free = slices.DeleteFunc(free, func(step *trace.Step) bool {
+		if midEvent && perturb.SameEvent(s.shared, step) {
+			return false
+		}
+		return slices.ContainsFunc(s.pending, func(p *pending) bool {
+			return p.held == step || p.held != nil && perturb.SameEvent(p.held, step)
+		})
 	})
 	switch {
 	case s.actSoon || s.actAll:
@@ -196,7 +202,7 @@ func (s *perturber) take(step *trace.Step) {
 	}
 	selector := step.Selector()
 	s.noteOvertaking(step)
-	s.World.TakeFree(step, failure)
+	s.takeFree(step, failure)
 	s.takenAt[name.ID] = step.N
 	for _, i := range due {
 		s.followUp(s.list[i], step, selector)

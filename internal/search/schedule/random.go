@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/search/perturb"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -34,7 +35,12 @@ func newStepper(faults *injector, config Config) *stepper {
 
 // next does one thing: it takes a step, lets the user act, or moves the clock.
 func (s *stepper) next() {
-	free, wants := s.World.Free(), s.User.Wants() != ""
+	free, midEvent := s.free()
+	if midEvent {
+		s.takeFree(free[slices.IndexFunc(free, func(step *trace.Step) bool { return perturb.SameEvent(s.shared, step) })], nil)
+		return
+	}
+	wants := s.User.Wants() != ""
 	if wants && s.userDelay < 0 {
 		s.userDelay = s.drawUserDelay()
 	}
@@ -108,7 +114,7 @@ func (s *stepper) take(step *trace.Step) {
 	s.taken++
 	injected := s.maybeFailOrDelay(step)
 	if !injected {
-		s.World.TakeFree(step, nil)
+		s.takeFree(step, nil)
 		s.maybeCrash(step)
 	}
 }
