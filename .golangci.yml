@@ -23,6 +23,7 @@ linters:
           list-mode: lax
           files:
             - "**/internal/names/**"
+            - "**/internal/release/**"
             - "**/internal/text/**"
             - "**/internal/terminal/**"
             - "**/sim/internal/hooks/**"
@@ -69,6 +70,7 @@ linters:
             - github.com/csisim/csisim/internal/builtin
             - github.com/csisim/csisim/internal/credential
             - github.com/csisim/csisim/internal/names
+            - github.com/csisim/csisim/internal/release
             - github.com/csisim/csisim/internal/suggest
             - github.com/csisim/csisim/internal/tracedata
             - github.com/csisim/csisim/internal/version
@@ -86,6 +88,7 @@ linters:
             - github.com/csisim/csisim/internal/modversion
             - github.com/csisim/csisim/internal/names
             - github.com/csisim/csisim/internal/quantity
+            - github.com/csisim/csisim/internal/release
             - github.com/csisim/csisim/internal/tracedata
             - github.com/csisim/csisim/sim/apiserver
             - github.com/csisim/csisim/sim/internal

@@ -22,6 +22,9 @@ func internal(scenario func(*Cluster)) cluster.Scenario {
 	return func(c *cluster.Cluster) { scenario(&Cluster{c}) }
 }
 
+// Kubernetes chooses the release of Kubernetes, "1.34" or "1.37". The default is 1.34. Call it before the cluster starts.
+func (c *Cluster) Kubernetes(release string) { c.inner.Kubernetes(release) }
+
 // Nodes names the nodes that the cluster starts with.
 func (c *Cluster) Nodes(names ...string) { c.inner.Nodes(names...) }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/apiserver"
 	"github.com/csisim/csisim/sim/internal/hooks"
@@ -24,6 +25,8 @@ type World struct {
 	config Config
 	server *apiserver.Server
 	user   *Process
+	// release is set before any process starts, so processes read it without a lock.
+	release release.Release
 	// specs has the processes that were added and not removed, in order. specByName keeps the removed ones too.
 	specs      []*processSpec
 	specByName map[string]*processSpec

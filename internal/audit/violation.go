@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/csisim/csisim/internal/audit/state"
@@ -68,7 +69,7 @@ func (au *auditor) report(found violation) {
 	}
 	switch {
 	case bug != nil:
-		if why := bug.whyNotIn(version.All()); why != "" {
+		if why := cmp.Or(bug.whyNotIn(version.All()), bug.whyNotInRelease(au.Release())); why != "" {
 			finding.Message += " This looks like " + bug.name + ", but " + why + "."
 		} else {
 			finding.Bug = bug.name

@@ -12,6 +12,7 @@ import (
 
 	"github.com/csisim/csisim/controllers"
 	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -37,6 +38,9 @@ type Cluster struct {
 
 	runner Runner
 	host   DriverHost
+
+	// release is empty until the configuration or the scenario chooses one.
+	release release.Release
 
 	started     bool
 	nodes       []string

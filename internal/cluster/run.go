@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -30,6 +31,8 @@ type Config struct {
 	Seed *uint64
 	// Strict makes known bugs, warnings and expected findings fail too.
 	Strict bool
+	// Release, if set, is the release of Kubernetes. The scenario may then ask for no other.
+	Release release.Release
 	// Endpoint, if set, is the cluster's only driver.
 	Endpoint Endpoint
 	// Before runs ahead of the scenario. What it does is not recorded, and so is no part of a saved failure.
@@ -90,6 +93,7 @@ func perform(config Config, strategy sim.Strategy, drive Scenario) *Cluster {
 		}
 		c.World = w
 		defer func() { c.Result.Processes = w.Processes() }()
+		c.setRelease(config.Release)
 		if config.Endpoint != nil {
 			config.Endpoint.Install(c)
 		}

@@ -3,14 +3,26 @@ package script
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/mockflags"
+	"github.com/csisim/csisim/internal/release"
 )
 
 var setupCommands = []command{{
+	name: "kubernetes", arguments: "RELEASE", min: 1, max: 1, method: "`Kubernetes`", setup: true,
+	help: "Chooses the [release of Kubernetes](kubernetes-versions.md), " + strings.Join(release.Names(), " or ") + ". The default is " +
+		string(release.Default) + ". It must come before the first command that needs the cluster.",
+	define: func(*pflag.FlagSet) compiler {
+		return func(_ *Script, words []string) (cluster.Scenario, error) {
+			_, err := release.Parse(words[0])
+			return func(c *cluster.Cluster) { c.Kubernetes(words[0]) }, err
+		}
+	},
+}, {
 	name: "nodes", arguments: "NAME...", min: 1, max: many, method: "`Nodes`", setup: true,
 	help:   "Names the nodes that the cluster starts with, in place of node-1 and node-2. It must come before the first command that needs the cluster.",
 	define: simply(func(c *cluster.Cluster, names []string) { c.Nodes(names...) }),

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/csisim/csisim/internal/builtin"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 	"github.com/csisim/csisim/sim/apiserver/internal/openapi"
 )
@@ -35,7 +36,7 @@ var typeConverter = sync.OnceValue(func() managedfields.TypeConverter {
 // extensionConverter is typeConverter for the snapshot kinds, for which client-go has no schema.
 var extensionConverter = sync.OnceValues(func() (managedfields.TypeConverter, error) {
 	text, err := openapi.V3(slices.DeleteFunc(kinds.BuiltIn(), func(kind *kinds.Kind) bool { return !kind.Extension }),
-		release.GitVersion)
+		release.Default.GitVersion())
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ type clientset struct {
 }
 
 func (c *clientset) Discovery() discovery.DiscoveryInterfaces {
-	return newDiscoveryClient(c.server.catalog.Load())
+	return newDiscoveryClient(c.server)
 }
 
 type snapshotClientset struct {
@@ -46,7 +46,7 @@ type snapshotClientset struct {
 }
 
 func (c *snapshotClientset) Discovery() discovery.DiscoveryInterface {
-	return newDiscoveryClient(c.server.catalog.Load())
+	return newDiscoveryClient(c.server)
 }
 
 // reactor turns the actions of a fake clientset into requests.

@@ -12,11 +12,25 @@ import (
 	fakediscovery "k8s.io/client-go/discovery/fake"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
-// release is the Kubernetes version that the server reports.
-var release = version.Info{Major: "1", Minor: "34", GitVersion: "v1.34.3+csisim"}
+// SetRelease changes the version that the server reports to the clients that are made afterwards.
+func (s *Server) SetRelease(r release.Release) { s.release.Store(&r) }
+
+// Release is the release of Kubernetes that the server reports.
+func (s *Server) Release() release.Release {
+	if r := s.release.Load(); r != nil {
+		return r.OrDefault()
+	}
+	return release.Default
+}
+
+func (s *Server) version() *version.Info {
+	major, minor, _ := strings.Cut(string(s.Release()), ".")
+	return &version.Info{Major: major, Minor: minor, GitVersion: s.Release().GitVersion()}
+}
 
 // categoryAll holds the kinds that "kubectl get all" lists.
 var categoryAll = []string{
@@ -71,10 +85,10 @@ func describe(kind *kinds.Kind) []metav1.APIResource {
 // discoveryClient is client-go's fake, except for the methods that the fake leaves empty or answers in map order.
 type discoveryClient struct{ *fakediscovery.FakeDiscovery }
 
-func newDiscoveryClient(c *catalog) discoveryClient {
+func newDiscoveryClient(s *Server) discoveryClient {
 	return discoveryClient{&fakediscovery.FakeDiscovery{
-		Fake:               &clienttesting.Fake{Resources: c.resourceLists()},
-		FakedServerVersion: new(release),
+		Fake:               &clienttesting.Fake{Resources: s.catalog.Load().resourceLists()},
+		FakedServerVersion: s.version(),
 	}}
 }
 

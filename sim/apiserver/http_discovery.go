@@ -26,7 +26,7 @@ func (h handler) routeDescriptions(mux *http.ServeMux) {
 		get(path, document("text/plain; charset=utf-8", func() ([]byte, error) { return []byte("ok"), nil }))
 	}
 	get("/version", document(k8sruntime.ContentTypeJSON, func() ([]byte, error) {
-		info := release
+		info := h.server.version()
 		info.GoVersion, info.Compiler, info.Platform = runtime.Version(), runtime.Compiler, runtime.GOOS+"/"+runtime.GOARCH
 		return json.Marshal(info)
 	}))
@@ -109,7 +109,7 @@ func (h handler) serveOpenAPIV3(w http.ResponseWriter, r *http.Request) {
 		plainJSON.writeError(w, errNoSuchPath())
 		return
 	}
-	document(k8sruntime.ContentTypeJSON, func() ([]byte, error) { return openapi.V3(served, release.GitVersion) })(w, r)
+	document(k8sruntime.ContentTypeJSON, func() ([]byte, error) { return openapi.V3(served, h.server.Release().GitVersion()) })(w, r)
 }
 
 // serveOpenAPIV2 exists for kubectl, which still needs OpenAPI 2 to validate the items of a List.
@@ -118,7 +118,7 @@ func (h handler) serveOpenAPIV2(w http.ResponseWriter, r *http.Request) {
 	if strings.Contains(r.Header.Get("Accept"), "+protobuf") {
 		contentType, build = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf", openapi.V2Protobuf
 	}
-	document(contentType, func() ([]byte, error) { return build(h.kinds(), release.GitVersion) })(w, r)
+	document(contentType, func() ([]byte, error) { return build(h.kinds(), h.server.Release().GitVersion()) })(w, r)
 }
 
 func (h handler) kinds() (all []*kinds.Kind) {

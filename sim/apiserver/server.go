@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
@@ -27,6 +28,7 @@ const MutableCSINodeAllocatableCount Feature = "MutableCSINodeAllocatableCount"
 type Server struct {
 	catalog  atomic.Pointer[catalog]
 	features []Feature
+	release  atomic.Pointer[release.Release]
 
 	mutex sync.Mutex
 	store store

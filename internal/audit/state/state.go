@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -19,6 +20,8 @@ import (
 // State is what a trace has shown so far. Whatever a check can iterate over is kept in a slice and not in a map, so
 // that findings come in the same order every time.
 type State struct {
+	release release.Release
+
 	steps   trace.Trace
 	current *trace.Step
 	apiObjects
@@ -99,6 +102,9 @@ func (st *State) recordStep(step *trace.Step) {
 			st.ensureNode(process.Node).kubeletRuns = true
 		}
 	case trace.Note:
+		if step.Verb == tracedata.ReleaseVerb {
+			st.release = release.Release(step.Detail)
+		}
 		if action, node, ok := NodeAction(step); ok && (action == "stop" || action == "delete") {
 			st.recordPowerOff(node, action == "delete")
 		}
@@ -117,6 +123,9 @@ func (st *State) recordStep(step *trace.Step) {
 		notify(st.hooks.AfterStep, step)
 	}
 }
+
+// Release is the release of Kubernetes that the run simulated.
+func (st *State) Release() release.Release { return st.release.OrDefault() }
 
 // NodeAction reads a step in which the scenario did something to a node, such as "stop" or "delete".
 func NodeAction(step *trace.Step) (action, node string, ok bool) {

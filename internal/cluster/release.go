@@ -1,0 +1,26 @@
+package cluster
+
+import (
+	"github.com/csisim/csisim/internal/release"
+)
+
+// Kubernetes chooses the release that the cluster simulates.
+func (c *Cluster) Kubernetes(name string) {
+	chosen, err := release.Parse(name)
+	c.Must(err)
+	c.actAs([]string{"kubernetes", string(chosen)}, func() {
+		switch {
+		case c.release == chosen:
+		case c.release != "":
+			c.Rejectf("the scenario asks for Kubernetes %s, but %s has been chosen already", chosen, c.release)
+		case c.started:
+			c.Rejectf("the release of Kubernetes must be chosen before the cluster starts")
+		}
+		c.setRelease(chosen)
+	})
+}
+
+func (c *Cluster) setRelease(chosen release.Release) {
+	c.release = chosen
+	c.World.SetKubernetes(chosen)
+}
