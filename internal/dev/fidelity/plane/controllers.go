@@ -31,6 +31,7 @@ var controllers = []string{
 	"persistentvolume-binder", "persistentvolume-attach-detach", "persistentvolume-protection", "persistentvolumeclaim-protection",
 	"persistentvolume-expander", "volumeattributesclass-protection", "ephemeral-volume", "statefulset", "deployment", "replicaset",
 	"garbage-collector", "namespace", "serviceaccount", "node-lifecycle", "taint-eviction", "pod-garbage-collector",
+	"root-ca-certificate-publisher", // A kubelet needs its ConfigMap to mount a pod's service account token.
 }
 
 const schedulerConfig = `apiVersion: kubescheduler.config.k8s.io/v1

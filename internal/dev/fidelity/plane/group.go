@@ -16,8 +16,9 @@ type Group struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
-	// starting holds the checks that Ready waits for.
+	// starting holds the checks that Ready waits for, and mutex guards it.
 	starting []func() error
+	mutex    sync.Mutex
 }
 
 // Group returns an empty group. Stop it before the plane.
@@ -29,7 +30,10 @@ func (p *Plane) Group() *Group {
 
 // Ready waits until every program in the group has started its work.
 func (g *Group) Ready() error {
-	for _, check := range g.starting {
+	g.mutex.Lock()
+	checks := g.starting
+	g.mutex.Unlock()
+	for _, check := range checks {
 		if err := g.plane.await("the cluster to start", check); err != nil {
 			return err
 		}
@@ -94,7 +98,28 @@ func (g *Group) fail(err error) {
 
 // expectLog makes Ready wait for a line in a log. These programs have no health endpoint to ask.
 func (g *Group) expectLog(log, text string) {
-	g.starting = append(g.starting, g.logged(log, text))
+	g.expect(g.logged(log, text))
+}
+
+// expect makes Ready wait until a check passes.
+func (g *Group) expect(check func() error) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	g.starting = append(g.starting, check)
+}
+
+// background does work until the group stops, or until the returned function is called, which waits for it.
+func (g *Group) background(work func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(g.ctx)
+	done := make(chan struct{})
+	g.running.Go(func() {
+		defer close(done)
+		g.fail(work(ctx))
+	})
+	return func() {
+		cancel()
+		<-done
+	}
 }
 
 func (g *Group) logged(log, text string) func() error {

@@ -1,5 +1,5 @@
 // Package plane runs a real Kubernetes control plane on loopback, with the real sidecars, a CSI driver on a socket, and
-// a fake kubelet for each node.
+// a real kubelet for each node.
 package plane
 
 import (
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,6 +23,10 @@ import (
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 )
+
+// MutableAttachLimits is the feature gate that a simulated cluster has and Kubernetes by default has not. The kubelets
+// always have it.
+const MutableAttachLimits = "MutableCSINodeAllocatableCount"
 
 // Plane is a control plane: etcd, kube-apiserver, and whatever has been started on them.
 type Plane struct {
@@ -41,8 +46,9 @@ type Plane struct {
 }
 
 // Start starts etcd and kube-apiserver, with the ServiceAccount default/default, the snapshot kinds and no controllers.
-// Each program's output goes to a file under logs. Call Stop unless there is an error.
-func Start(ctx context.Context, programs Programs, logs string) (*Plane, error) {
+// Each program's output goes to a file under logs. The API server has the given feature gates turned on. Call Stop
+// unless there is an error.
+func Start(ctx context.Context, programs Programs, logs string, gates ...string) (*Plane, error) {
 	state, err := os.MkdirTemp("", "csisim-plane-")
 	if err != nil {
 		return nil, err
@@ -50,7 +56,7 @@ func Start(ctx context.Context, programs Programs, logs string) (*Plane, error) 
 	p := &Plane{programs: programs, state: state, logs: logs}
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
 	p.servers = p.Group()
-	if err := p.start(); err != nil {
+	if err := p.start(gates); err != nil {
 		return nil, errors.Join(err, p.Stop())
 	}
 	return p, nil
@@ -76,7 +82,7 @@ func (p *Plane) ProcessIDs() (ids []int) {
 
 func (p *Plane) file(name string) string { return filepath.Join(p.state, name) }
 
-func (p *Plane) start() error {
+func (p *Plane) start(gates []string) error {
 	ports, err := freePorts(3)
 	if err != nil {
 		return err
@@ -90,11 +96,16 @@ func (p *Plane) start() error {
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer); err != nil {
 		return err
 	}
+	var enabled []string
+	for _, gate := range gates {
+		enabled = append(enabled, gate+"=true")
+	}
 	if err := p.servers.launch("kube-apiserver", p.programs.paths["kube-apiserver"], "--etcd-servers="+etcd,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprint("--secure-port=", ports[0]),
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
 		"--tls-cert-file="+p.file("serving.crt"), "--tls-private-key-file="+p.file("serving.key"),
 		"--token-auth-file="+p.file("tokens.csv"), "--authorization-mode=RBAC", "--allow-privileged",
+		"--feature-gates="+strings.Join(enabled, ","),
 		"--service-account-issuer=csisim", "--service-account-key-file="+p.file("serving.key"),
 		"--service-account-signing-key-file="+p.file("serving.key")); err != nil {
 		return err
