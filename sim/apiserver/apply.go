@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,13 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/applyconfigurations"
-	"k8s.io/kube-openapi/pkg/spec3"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/csisim/csisim/internal/builtin"
-	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
-	"github.com/csisim/csisim/sim/apiserver/internal/openapi"
 )
 
 // Server-side apply follows k8s.io/apiserver/pkg/endpoints/handlers/patch.go, and uses upstream's field manager. It
@@ -32,27 +28,6 @@ import (
 var typeConverter = sync.OnceValue(func() managedfields.TypeConverter {
 	return applyconfigurations.NewTypeConverter(builtin.Scheme)
 })
-
-// extensionConverter is typeConverter for the snapshot kinds, for which client-go has no schema.
-var extensionConverter = sync.OnceValues(func() (managedfields.TypeConverter, error) {
-	text, err := openapi.V3(slices.DeleteFunc(kinds.BuiltIn(), func(kind *kinds.Kind) bool { return !kind.Extension }),
-		release.Default.GitVersion())
-	if err != nil {
-		return nil, err
-	}
-	var document spec3.OpenAPI
-	if err := json.Unmarshal(text, &document); err != nil {
-		return nil, err
-	}
-	return managedfields.NewTypeConverter(document.Components.Schemas, false)
-})
-
-func converterFor(kind *kinds.Kind) (managedfields.TypeConverter, error) {
-	if kind.Extension {
-		return extensionConverter()
-	}
-	return typeConverter(), nil
-}
 
 // apply is server-side apply. before is nil if the object is not there yet.
 func (c *call) apply(before *entry) (kinds.Object, error) {
@@ -84,7 +59,13 @@ func (c *call) apply(before *entry) (kinds.Object, error) {
 	}
 	object := merged.(kinds.Object)
 	if c.kind.Untyped != nil {
-		if _, err := c.kind.Prune(object); err != nil {
+		pruned := object
+		if c.kind.CustomResource() {
+			// The real server prunes a custom object when it decodes one, and an applied one is never decoded. So its
+			// nulls reach validation, and this only checks that it can be read back.
+			pruned = kinds.Copy(object)
+		}
+		if _, err := c.kind.Prune(pruned); err != nil {
 			return nil, apierrors.NewBadRequest(err.Error())
 		}
 	}
@@ -123,16 +104,18 @@ func (c *call) live(before *entry) kinds.Object {
 	if before == nil {
 		return c.kind.WithTypeMeta(c.kind.New())
 	}
-	return kinds.Copy(c.kind.WithTypeMeta(c.kind.FromStored(before.object)))
+	return kinds.Copy(c.kind.WithTypeMeta(c.current(before)))
 }
 
 // trackUpdate updates managedFields for a write that is not an apply. That is slow, so it is skipped for objects that
 // have no managedFields.
 func (c *call) trackUpdate(before *entry, object kinds.Object) (kinds.Object, error) {
 	tracked := len(object.GetManagedFields()) > 0 || before != nil && len(before.object.GetManagedFields()) > 0
-	// An object that kubectl creates is tracked from the start. Otherwise kubectl's client-side apply would later be
-	// taken to own every field, and its first server-side apply removes what that manager owns.
-	tracked = tracked || before == nil && strings.HasPrefix(c.FieldManager, "kubectl")
+	// An object that a named manager creates is tracked from the start, which covers every client over HTTP. Who owns a
+	// field decides the conflicts of a later apply, and a write that only changes an owner moves the resourceVersion.
+	// Events and Leases are written too often for that to be worth its cost, unless they come from kubectl.
+	frequent := c.table.resource.GroupVersionResource == kinds.Events || c.kind.Kind == "Lease"
+	tracked = tracked || before == nil && c.FieldManager != "" && (!frequent || strings.HasPrefix(c.FieldManager, "kubectl"))
 	// A writer becomes the owner of a field even if a feature gate then drops it. The change to managedFields is enough
 	// to move the resourceVersion.
 	if !tracked && !c.kind.SetsGatedField(cluster{c.server}, object) {
@@ -146,7 +129,13 @@ func (c *call) trackUpdate(before *entry, object kinds.Object) (kinds.Object, er
 	if err != nil {
 		return nil, err
 	}
-	return manager.UpdateNoErrors(live, c.kind.WithTypeMeta(object), cmp.Or(c.FieldManager, "unknown")).(kinds.Object), nil
+	updated, problem := manager.Update(live, c.kind.WithTypeMeta(object), cmp.Or(c.FieldManager, "unknown"))
+	if problem != nil {
+		// The write goes on without managedFields, as in 1.34. The library's own UpdateNoErrors now keeps the old ones.
+		object.SetManagedFields(nil)
+		updated = object
+	}
+	return updated.(kinds.Object), nil
 }
 
 func (c *call) fieldManager(subresource string) (*managedfields.FieldManager, error) {
@@ -156,10 +145,7 @@ func (c *call) fieldManager(subresource string) (*managedfields.FieldManager, er
 	if _, ok := c.kind.Subresources["status"]; ok {
 		parts := fieldpath.NewSet(fieldpath.MakePathOrDie("status"))
 		if subresource == "status" {
-			parts = fieldpath.NewSet(fieldpath.MakePathOrDie("spec"))
-			if c.kind.Kind == "VolumeAttachment" || c.kind.Untyped != nil || c.kind.Extension {
-				parts.Insert(fieldpath.MakePathOrDie("metadata"))
-			}
+			parts = ignoredByStatus(c.kind)
 		}
 		ignored = map[fieldpath.APIVersion]fieldpath.Filter{
 			fieldpath.APIVersion(c.kind.GroupVersion().String()): fieldpath.NewExcludeSetFilter(parts),
@@ -168,12 +154,27 @@ func (c *call) fieldManager(subresource string) (*managedfields.FieldManager, er
 	if c.kind.Untyped != nil {
 		return untypedFieldManager(c.kind, subresource, ignored)
 	}
-	converter, err := converterFor(c.kind)
-	if err != nil {
-		return nil, err
-	}
-	return managedfields.NewDefaultFieldManager(converter, builtin.Scheme, defaulter{c.kind}, builtin.Scheme,
+	return managedfields.NewDefaultFieldManager(typeConverter(), builtin.Scheme, defaulter{c.kind}, builtin.Scheme,
 		c.kind.GroupVersionKind(), c.kind.GroupVersion(), subresource, ignored)
+}
+
+// ignoredByStatus follows GetResetFields of each kind's status strategy. A status write to a custom resource cannot
+// change metadata either, but in 1.34 it still becomes the owner of what it tried to change.
+func ignoredByStatus(kind *kinds.Kind) *fieldpath.Set {
+	ignored := fieldpath.NewSet(fieldpath.MakePathOrDie("spec"))
+	if kind.CustomResource() {
+		return ignored
+	}
+	switch kind.Kind {
+	case "VolumeAttachment", "CustomResourceDefinition":
+		ignored.Insert(fieldpath.MakePathOrDie("metadata"))
+	case "Pod":
+		ignored.Insert(fieldpath.MakePathOrDie("metadata", "deletionTimestamp"))
+		ignored.Insert(fieldpath.MakePathOrDie("metadata", "ownerReferences"))
+	case "Deployment":
+		ignored.Insert(fieldpath.MakePathOrDie("metadata", "labels"))
+	}
+	return ignored
 }
 
 type defaulter struct{ kind *kinds.Kind }

@@ -43,18 +43,31 @@ func anyObject() *spec.Schema {
 	return object
 }
 
-// metadataSchema describes the metadata fields that several managers may share, so that they are merged by key.
+// metadataSchema describes ObjectMeta. The fields that several managers may share are merged by key.
 func metadataSchema() *spec.Schema {
 	finalizers := spec.ArrayProperty(spec.StringProperty())
 	finalizers.AddExtension("x-kubernetes-list-type", "set")
-	owner := anyObject().SetProperty("uid", *spec.StringProperty())
+	// The default lets an owner without a UID be merged, so that validation is what refuses it.
+	owner := objectOfStrings("apiVersion", "kind", "name").SetProperty("uid", *spec.StringProperty().WithDefault("")).
+		SetProperty("controller", *spec.BoolProperty()).SetProperty("blockOwnerDeletion", *spec.BoolProperty())
 	owner.AddExtension("x-kubernetes-map-type", "atomic")
 	owners := spec.ArrayProperty(owner)
 	owners.AddExtension("x-kubernetes-list-type", "map")
 	owners.AddExtension("x-kubernetes-list-map-keys", []any{"uid"})
 	texts := *spec.MapProperty(spec.StringProperty())
-	return anyObject().SetProperty("finalizers", *finalizers).SetProperty("ownerReferences", *owners).
-		SetProperty("labels", texts).SetProperty("annotations", texts)
+	return objectOfStrings("name", "generateName", "namespace", "selfLink", "uid", "resourceVersion").
+		SetProperty("creationTimestamp", *spec.DateTimeProperty()).SetProperty("deletionTimestamp", *spec.DateTimeProperty()).
+		SetProperty("generation", *spec.Int64Property()).SetProperty("deletionGracePeriodSeconds", *spec.Int64Property()).
+		SetProperty("finalizers", *finalizers).SetProperty("ownerReferences", *owners).
+		SetProperty("labels", texts).SetProperty("annotations", texts).SetProperty("managedFields", *spec.ArrayProperty(anyObject()))
+}
+
+func objectOfStrings(names ...string) *spec.Schema {
+	object := new(spec.Schema).Typed("object", "")
+	for _, name := range names {
+		object.SetProperty(name, *spec.StringProperty())
+	}
+	return object
 }
 
 // versionConverter takes the place of a scheme for custom resources. It converts between versions by changing only the

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -9,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -23,10 +25,17 @@ func (c *call) create() (kinds.Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	// These are wiped before the field manager sees them, so the creator does not own them.
+	wipeDeletion(object)
 	if object, err = c.trackUpdate(nil, object); err != nil {
 		return nil, err
 	}
 	return c.insert(object)
+}
+
+func wipeDeletion(object kinds.Object) {
+	object.SetDeletionTimestamp(nil)
+	object.SetDeletionGracePeriodSeconds(nil)
 }
 
 // body returns a defaulted copy of the request's object, which the server may change.
@@ -43,7 +52,7 @@ func (c *call) body() (kinds.Object, error) {
 }
 
 func (c *call) untypedBody() (kinds.Object, error) {
-	object, err := c.kind.Unstructure(c.Object)
+	object, err := c.unstructure()
 	if err != nil {
 		return nil, badRequest("%T cannot be handled as a %s: %v", c.Object, c.kind.Kind, err)
 	}
@@ -52,6 +61,27 @@ func (c *call) untypedBody() (kinds.Object, error) {
 		return nil, badRequest("%s in version %q cannot be handled as a %s: %v", found.Kind, found.Version, c.kind.Kind, err)
 	}
 	return object, c.accept(object)
+}
+
+func (c *call) unstructure() (kinds.Object, error) {
+	served := c.resource.rules
+	if !served.Extension {
+		return c.kind.Unstructure(c.Object)
+	}
+	if object, ok := c.Object.(kinds.Object); ok && served.Holds(object) {
+		return served.FromGoType(object)
+	}
+	if _, ok := c.Object.(*unstructured.Unstructured); !ok {
+		return nil, errors.New("it is of another kind")
+	}
+	document, err := json.Marshal(c.Object)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkDocumentQuantities(document, served); err != nil {
+		return nil, err
+	}
+	return c.kind.Unmarshal(document)
 }
 
 // prune drops the unknown fields of an untyped object. It reports them, and the problems that decoding found, as the
@@ -145,8 +175,7 @@ func (c *call) insert(object kinds.Object) (kinds.Object, error) {
 	object.SetUID(names.uid(path))
 	object.SetCreationTimestamp(metav1.Now())
 	if c.Verb != Patch { // The real server does not wipe these when an apply creates the object.
-		object.SetDeletionTimestamp(nil)
-		object.SetDeletionGracePeriodSeconds(nil)
+		wipeDeletion(object)
 	}
 	object.SetSelfLink("")
 

@@ -32,7 +32,7 @@ func (c *call) delete() (runtime.Object, error) {
 	if err := c.checkPreconditions(before.object); err != nil {
 		return nil, err
 	}
-	object := kinds.Copy(c.kind.FromStored(before.object))
+	object := kinds.Copy(c.current(before))
 	if namespace, ok := object.(*corev1.Namespace); ok && kinds.HasSpecFinalizers(namespace) {
 		kinds.TerminateNamespace(namespace)
 		return c.save(before, namespace)

@@ -20,8 +20,9 @@
 //   - UIDs and generated names are hashes, so that they are the same in every schedule.
 //   - Events have their own resourceVersion counter, as with a separate etcd for Events.
 //   - managedFields cost more than the rest of a write, so they are kept only for objects that
-//     arrive with them or are server-side applied. At its first apply, an object's creator is
-//     taken to own every field outside status.
+//     arrive with them, are created by a named field manager, as over HTTP, or are server-side
+//     applied. At the first apply to any other object, its creator is taken to own every field
+//     outside status.
 //   - A CRD is established, or its objects are deleted, within the request that writes the CRD.
 //     Its CEL rules, conversion webhook and scale subresource are ignored.
 //   - Pods need no ServiceAccount and get no token volume.

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
 	"github.com/csisim/csisim/internal/builtin"
@@ -48,10 +49,8 @@ func (h handler) parse(r *http.Request) (request Request, warnings []string, err
 	}
 	switch request.Verb {
 	case Create, Update:
-		if resource.rules.Untyped != nil {
-			request.Object, err = decodeUntyped(body, mediaType, resource)
-		} else if resource.rules.Extension && mediaType != runtime.ContentTypeJSON && mediaType != runtime.ContentTypeYAML {
-			err = errOnlyText()
+		if written := resource.rules.ForWrites(); written.Untyped != nil {
+			request.Object, warnings, err = decodeUntyped(body, mediaType, written, request.FieldValidation)
 		} else {
 			request.Object, warnings, err = decodeObject(body, mediaType, resource.rules.BodyKind(request.Subresource),
 				request.FieldValidation)
@@ -168,24 +167,32 @@ func decodeObject(body []byte, mediaType string, wanted schema.GroupVersionKind,
 }
 
 // decodeUntyped keeps unknown fields. The server prunes them later, with the CRD's schema.
-func decodeUntyped(body []byte, mediaType string, resource *Resource) (object runtime.Object, err error) {
+func decodeUntyped(body []byte, mediaType string, kind *kinds.Kind, validation string) (object runtime.Object, warnings []string, err error) {
+	var repeated []error
 	switch {
-	case mediaType == runtime.ContentTypeProtobuf && !resource.Custom:
+	case mediaType == runtime.ContentTypeProtobuf && !kind.CustomResource():
 		object = &kinds.Definition{}
 		_, _, err = protobufSerializer.Decode(body, nil, object)
 	case mediaType == runtime.ContentTypeYAML:
+		if _, problem := yaml.YAMLToJSONStrict(body); problem != nil {
+			repeated = []error{problem}
+		}
 		if body, err = yaml.YAMLToJSON(body); err == nil {
-			object, err = resource.rules.Unmarshal(body)
+			object, err = kind.Unmarshal(body)
 		}
 	case mediaType == runtime.ContentTypeJSON:
-		object, err = resource.rules.Unmarshal(body)
+		repeated, _ = strictjson.UnmarshalStrict(body, &map[string]any{}) // Unmarshal reports malformed JSON.
+		object, err = kind.Unmarshal(body)
 	default:
-		return nil, errOnlyText()
+		return nil, nil, errOnlyText()
 	}
 	if err != nil {
-		return nil, badRequest("the object provided is unrecognized (must be of type %s): %v", resource.Kind, err)
+		return nil, nil, badRequest("the object provided is unrecognized (must be of type %s): %v", kind.Kind, err)
 	}
-	return object, nil
+	if warnings, err = applyFieldValidation(validation, repeated); err != nil {
+		return nil, nil, badRequest("%s in version %q cannot be handled as a %s: %v", kind.Kind, kind.Version, kind.Kind, err)
+	}
+	return object, warnings, nil
 }
 
 // errOnlyText refuses protobuf for a custom resource.

@@ -66,7 +66,7 @@ func (c *call) patch() (kinds.Object, error) {
 	if before == nil {
 		return nil, apierrors.NewNotFound(c.kind.GroupResource(), c.Name)
 	}
-	object, err := recoverPatch(apply, c.kind.WithTypeMeta(c.kind.FromStored(before.object)))
+	object, err := recoverPatch(apply, c.kind.WithTypeMeta(c.current(before)))
 	if err != nil {
 		return nil, err
 	}
@@ -146,6 +146,9 @@ func (c *call) merge(old kinds.Object, repeated []error) (kinds.Object, error) {
 }
 
 func (c *call) decodePatched(document []byte, strict []error) (kinds.Object, error) {
+	if err := c.checkQuantities(document); err != nil {
+		return nil, err
+	}
 	if c.kind.Untyped != nil {
 		object, err := c.kind.Unmarshal(document)
 		if err == nil {
@@ -155,9 +158,6 @@ func (c *call) decodePatched(document []byte, strict []error) (kinds.Object, err
 			return nil, invalidPatch(string(document), err)
 		}
 		return object, nil
-	}
-	if err := c.checkQuantities(document); err != nil {
-		return nil, err
 	}
 	object := c.kind.New()
 	unknown, err := strictjson.UnmarshalStrict(document, object)

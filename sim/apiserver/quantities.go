@@ -3,6 +3,10 @@ package apiserver
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -10,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/csisim/csisim/internal/quantity"
+	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
 
 // The real server has no such checks. They refuse quantities that would take so long to parse that the simulation would
@@ -22,16 +27,48 @@ func checkBodyQuantities(body []byte, serializer runtime.SerializerInfo, wanted 
 		// that.
 		body, _ = yaml.YAMLToJSON(body)
 	}
+	if serializer.EncodesAsText && !hasSuspectValue(body) {
+		return nil
+	}
 	return quantity.Check(body, func(altered []byte) error {
 		_, _, err := serializer.Serializer.Decode(altered, &wanted, nil)
 		return err
 	})
 }
 
+func checkDocumentQuantities(document []byte, kind *kinds.Kind) error {
+	if !hasSuspectValue(document) {
+		return nil
+	}
+	return quantity.Check(document, func(altered []byte) error {
+		return strictjson.UnmarshalCaseSensitivePreserveInts(altered, kind.New())
+	})
+}
+
+// hasSuspectValue reports whether a whole value in a JSON document may be a quantity beyond the limit. A name such as
+// "node-1234" only seems to end in an exponent, and must not change the error for a quantity that is malformed.
+func hasSuspectValue(document []byte) bool {
+	if !quantity.Suspect(document) {
+		return false
+	}
+	decoder := json.NewDecoder(bytes.NewReader(document))
+	decoder.UseNumber()
+	for {
+		token, err := decoder.Token()
+		if err != nil {
+			return !errors.Is(err, io.EOF)
+		}
+		value := strings.TrimSpace(fmt.Sprint(token))
+		if strings.Trim(value, "+-.0123456789eEinumkKMGTP") == "" && quantity.Suspect([]byte(value)) {
+			return true
+		}
+	}
+}
+
 // mayBringBadQuantity is a quick test that saves most patches from being decoded twice. Stored quantities are within
 // the limit, so only the patch matters. But it can hide a quantity with an escape, or copy one from an annotation.
 func (c *call) mayBringBadQuantity() bool {
-	return c.kind.Untyped == nil &&
+	return c.resource.rules.Untyped == nil &&
 		(quantity.Suspect(c.Patch) || bytes.ContainsRune(c.Patch, '\\') || bytes.Contains(c.Patch, []byte(`"from"`)))
 }
 
@@ -39,10 +76,7 @@ func (c *call) checkQuantities(document []byte) error {
 	if !c.mayBringBadQuantity() {
 		return nil
 	}
-	err := quantity.Check(document, func(altered []byte) error {
-		return strictjson.UnmarshalCaseSensitivePreserveInts(altered, c.kind.New())
-	})
-	if err != nil {
+	if err := checkDocumentQuantities(document, c.resource.rules); err != nil {
 		return badRequest("error decoding patch: %v", err)
 	}
 	return nil

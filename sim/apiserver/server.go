@@ -73,6 +73,10 @@ func (s *Server) Do(request Request) Response {
 	}
 	if err != nil {
 		c.response.Err, c.response.Created = asStatusError(err), false
+		if attempted, ok := c.response.Attempted.(kinds.Object); ok && c.resource.rules.Extension {
+			// An object that does not fit the Go type is left out.
+			c.response.Attempted, _ = c.resource.rules.ToGoType(attempted)
+		}
 		return c.response
 	}
 	c.response.Object, c.response.Attempted = result.DeepCopyObject(), nil
@@ -88,7 +92,11 @@ func (s *Server) begin(request Request) (*call, error) {
 		request.Namespace = ""
 	}
 	request.DryRun = request.DryRun || len(request.DeleteOptions.DryRun) > 0
-	return &call{Request: request, server: s, resource: resource, kind: resource.rules, table: s.tableOf(resource)}, nil
+	kind := resource.rules
+	if request.Verb == Create || request.Verb == Update || request.Verb == Patch {
+		kind = kind.ForWrites()
+	}
+	return &call{Request: request, server: s, resource: resource, kind: kind, table: s.tableOf(resource)}, nil
 }
 
 // serve handles the request. The object that it returns may belong to the store.

@@ -60,6 +60,8 @@ type table struct {
 type entry struct {
 	key    string
 	object kinds.Object
+	// untyped is set for an extension kind. It is the object as a write sees it.
+	untyped kinds.Object
 	// encoded is what etcd would hold. A write of the same bytes is a no-op.
 	encoded []byte
 	// creator is the field manager that created the object.
@@ -136,6 +138,9 @@ func (t *table) commit(before, after *entry) Change {
 	}
 	if after != nil {
 		after.object.SetResourceVersion(formatRevision(w.revision))
+		if after.untyped != nil {
+			after.untyped.SetResourceVersion(formatRevision(w.revision))
+		}
 		change.After = after.object
 	}
 	t.entries = replace(t.entries, before, after)
@@ -172,10 +177,18 @@ func (c *call) save(before *entry, object kinds.Object) (kinds.Object, error) {
 	return c.kind.FromStored(after.object), nil
 }
 
+// current returns the stored object in the form that a write starts from. It belongs to the store.
+func (c *call) current(stored *entry) kinds.Object {
+	if stored.untyped != nil {
+		return stored.untyped
+	}
+	return c.kind.FromStored(stored.object)
+}
+
 func (c *call) encode(object kinds.Object) (*entry, error) {
 	version := object.GetResourceVersion()
 	object.SetResourceVersion("")
-	stored := c.table.resource.rules
+	stored := c.table.resource.rules.ForWrites()
 	encoded, err := stored.Encode(c.kind.ToStored(object))
 	object.SetResourceVersion(version)
 	if err != nil {
@@ -186,7 +199,15 @@ func (c *call) encode(object kinds.Object) (*entry, error) {
 		return nil, err
 	}
 	decoded.SetResourceVersion(version)
-	return &entry{key: key(object.GetNamespace(), object.GetName()), object: decoded, encoded: encoded}, nil
+	saved := &entry{key: key(object.GetNamespace(), object.GetName()), object: decoded, encoded: encoded}
+	if c.resource.rules.Extension {
+		saved.untyped = decoded
+		saved.object, err = c.resource.rules.ToGoType(decoded)
+	}
+	if err != nil {
+		return nil, badRequest("%v", err)
+	}
+	return saved, nil
 }
 
 // remove returns the object's last state, under the revision of its removal.

@@ -42,7 +42,7 @@ func (c *call) update() (kinds.Object, error) {
 
 // overwrite takes a new version of an object through admission and validation into the store.
 func (c *call) overwrite(before *entry, object kinds.Object) (kinds.Object, error) {
-	cluster, old := cluster{c.server}, c.kind.FromStored(before.object)
+	cluster, old := cluster{c.server}, c.current(before)
 	c.response.Attempted = object
 	if err := c.kind.AdmitNamespace(cluster, object, false); err != nil {
 		return nil, err

@@ -24,6 +24,8 @@ type step struct {
 	object object
 	// managed is the managedFields that were taken out of object.
 	managed string
+	// owners is managed without the times, and without the order that they decide.
+	owners []string
 }
 
 func newStep(method, path, contentType string, body []byte) step {
@@ -60,6 +62,11 @@ func (c *conversation) send(ctx context.Context, request step) (_ step, err erro
 	}
 	managed, _, _ := unstructured.NestedFieldNoCopy(request.object, "metadata", "managedFields")
 	request.managed = fmt.Sprint(managed)
+	entries, _ := managed.([]any)
+	for _, entry := range entries {
+		request.owners = append(request.owners, serverTime.ReplaceAllString(fmt.Sprint(entry), ""))
+	}
+	slices.Sort(request.owners)
 	unstructured.RemoveNestedField(request.object, "metadata", "managedFields")
 	if items, ok := request.object["items"].([]any); ok {
 		for _, item := range items {
@@ -105,9 +112,9 @@ func (c *conversation) facts(answer step) compare.Facts {
 	return facts
 }
 
-// onlyManagedFieldsChanged reports whether the last answer differs from the write before it in nothing
-// but managedFields and resourceVersion.
-func (c *conversation) onlyManagedFieldsChanged() bool {
+// onlyManagedTimesChanged reports whether the last answer differs from the write before it in nothing
+// but the times in managedFields, and the resourceVersion.
+func (c *conversation) onlyManagedTimesChanged() bool {
 	last := c.steps[len(c.steps)-1]
 	for _, earlier := range slices.Backward(c.steps[:len(c.steps)-1]) {
 		if earlier.wrote() {
@@ -115,7 +122,8 @@ func (c *conversation) onlyManagedFieldsChanged() bool {
 			before.Add("", earlier.object)
 			after.Add("", last.object)
 			changes := compare.Differences(before, after)
-			return earlier.managed != last.managed && len(changes) == 1 && changes[0].Path == ".metadata.resourceVersion"
+			return earlier.managed != last.managed && slices.Equal(earlier.owners, last.owners) &&
+				len(changes) == 1 && changes[0].Path == ".metadata.resourceVersion"
 		}
 	}
 	return false

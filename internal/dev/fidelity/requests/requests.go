@@ -55,9 +55,8 @@ func runSequence(ctx context.Context, server apicases.Server, g *generator, tall
 		}
 		differences := compare.Differences(real.facts(theirs), simulated.facts(ours))
 		place := fmt.Sprintf("%s, request %d: %s %s %s %s", g.name, i, request.Method, request.Path, request.ContentType, request.Body)
-		place += snapshotMark(real.steps)
-		if real.onlyManagedFieldsChanged() || simulated.onlyManagedFieldsChanged() {
-			place += " " + onlyManagedFields
+		if real.onlyManagedTimesChanged() || simulated.onlyManagedTimesChanged() {
+			place += " " + onlyManagedTimes
 		}
 		if report := tally.Count(place, differences); report != "" {
 			file := filepath.Join(config.Folder, g.name+".json")

@@ -132,9 +132,9 @@ func BuiltIn() []*Kind {
 	add("scheduling.k8s.io", "v1", row{"PriorityClass", clusterScoped, plain})
 	add("storagemigration.k8s.io", "v1", row{"StorageVersionMigration", clusterScoped, plain})
 	add("snapshot.storage.k8s.io", "v1",
-		row{"VolumeSnapshotClass", clusterScoped, snapshotClassRules.erase()},
-		row{"VolumeSnapshotContent", clusterScoped, snapshotContentRules.erase()},
-		row{"VolumeSnapshot", namespaced, snapshotRules.erase()})
+		row{"VolumeSnapshotClass", clusterScoped, snapshotClassRules()},
+		row{"VolumeSnapshotContent", clusterScoped, snapshotContentRules()},
+		row{"VolumeSnapshot", namespaced, snapshotRules()})
 	return append(all, definitionKind())
 }
 
@@ -161,6 +161,9 @@ func (r row) kind(version schema.GroupVersion) *Kind {
 		k.Subresources["scale"] = []string{"get", "patch", "update"}
 	case "Namespace":
 		k.Subresources["finalize"] = []string{"update"}
+	}
+	if k.Extension {
+		k.written = k.asCustom()
 	}
 	return k
 }

@@ -9,6 +9,7 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
@@ -42,21 +43,12 @@ func Custom(definition *Definition, version apiextensionsv1.CustomResourceDefini
 		untyped.Versions = append(untyped.Versions, each.Name)
 	}
 	served := schema.GroupVersion{Group: definition.Spec.Group, Version: version.Name}
-	k := untypedKind(served, untyped, rules[*unstructured.Unstructured]{
-		Traits: Traits{ConditionalUpdate: true, anyFinalizer: true, recheck: []check{metadataChange},
-			etcdPrefix: served.Group + "/" + untyped.Names.Plural},
-		defaults: func(object *unstructured.Unstructured) { applyDefaults(object.Object, structural) },
-		admit: func(_ Cluster, object *unstructured.Unstructured) error {
-			return admitInstance(definition, object)
-		},
-		prepareCreate: c.prepareCreate, validate: c.validate,
-		prepareUpdate: c.prepareUpdate, validateUpdate: c.validateUpdate,
-		prepareStatus: c.prepareStatus, validateStatus: c.validateUpdate,
-		fields:   c.fields,
-		toStored: func(object *unstructured.Unstructured) Object { return object },
-		// Conversion changes only the apiVersion, as with the conversion strategy None.
-		fromStored: func(object Object) *unstructured.Unstructured { return inVersion(object, served) },
-	}.erase())
+	r := c.rules(served.WithResource(untyped.Names.Plural).GroupResource())
+	r.admit = func(_ Cluster, object *unstructured.Unstructured) error { return admitInstance(definition, object) }
+	r.toStored = func(object *unstructured.Unstructured) Object { return object }
+	// Conversion changes only the apiVersion, as with the conversion strategy None.
+	r.fromStored = func(object Object) *unstructured.Unstructured { return inVersion(object, served) }
+	k := untypedKind(served, untyped, r.erase())
 	k.Namespaced = definition.Spec.Scope == apiextensionsv1.NamespaceScoped
 	if c.hasStatus {
 		k.Subresources["status"] = []string{"get", "patch", "update"}
@@ -90,6 +82,18 @@ type custom struct {
 	schema     *structuralschema.Structural
 	selectable []apiextensionsv1.SelectableField
 	hasStatus  bool
+}
+
+func (c custom) rules(resource schema.GroupResource) rules[*unstructured.Unstructured] {
+	return rules[*unstructured.Unstructured]{
+		Traits: Traits{ConditionalUpdate: true, anyFinalizer: true, recheck: []check{metadataChange},
+			etcdPrefix: resource.Group + "/" + resource.Resource},
+		defaults:      func(object *unstructured.Unstructured) { applyDefaults(object.Object, c.schema) },
+		prepareCreate: c.prepareCreate, validate: c.validate,
+		prepareUpdate: c.prepareUpdate, validateUpdate: c.validateUpdate,
+		prepareStatus: c.prepareStatus, validateStatus: c.validateStatus,
+		fields: c.fields,
+	}
 }
 
 func (c custom) prepareCreate(_ Cluster, object *unstructured.Unstructured) {
@@ -129,17 +133,32 @@ func copyField(name string, to, from *unstructured.Unstructured) {
 }
 
 func (c custom) validate(object *unstructured.Unstructured) field.ErrorList {
-	return validateValues(object.Object, c.schema)
+	return append(validateValues(nil, object.Object, c.schema), listtype.ValidateListSetsAndMaps(nil, c.schema, object.Object)...)
 }
 
-// validateUpdate accepts an invalid value that has not changed, so that old objects can be updated after a schema
-// becomes stricter. Upstream calls this ratcheting.
 func (c custom) validateUpdate(_ Cluster, object, old *unstructured.Unstructured) field.ErrorList {
-	problems := c.validate(object)
+	return withoutInherited(c.validate(object), func() field.ErrorList { return c.validate(old) })
+}
+
+// validateStatus checks the status against its own part of the schema, so the messages name fields without "status.".
+func (c custom) validateStatus(_ Cluster, object, old *unstructured.Unstructured) field.ErrorList {
+	validate := func(object *unstructured.Unstructured) (problems field.ErrorList) {
+		statusSchema, described := c.schema.Properties["status"]
+		if status, set := object.Object["status"]; set && described {
+			problems = validateValues(statusPath, status, &statusSchema)
+		}
+		return append(problems, listtype.ValidateListSetsAndMaps(nil, c.schema, object.Object)...)
+	}
+	return withoutInherited(validate(object), func() field.ErrorList { return validate(old) })
+}
+
+// withoutInherited accepts an invalid value that has not changed, so that old objects can be updated after a schema
+// becomes stricter. Upstream calls this ratcheting.
+func withoutInherited(problems field.ErrorList, validateOld func() field.ErrorList) field.ErrorList {
 	if len(problems) == 0 {
 		return nil
 	}
-	inherited := c.validate(old)
+	inherited := validateOld()
 	return slices.DeleteFunc(problems, func(problem *field.Error) bool {
 		return slices.ContainsFunc(inherited, func(other *field.Error) bool { return problem.Error() == other.Error() })
 	})

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -37,7 +36,8 @@ func structuralOf(props *apiextensionsv1.JSONSchemaProps) (*structuralschema.Str
 	return structuralschema.NewStructural(&internal)
 }
 
-// Prune drops the unknown fields of an untyped object, and returns a strict decoding error for each.
+// Prune drops the unknown fields of an untyped object, and returns a strict decoding error for each. It also drops the
+// nulls that the schema does not allow.
 func (k *Kind) Prune(object Object) (unknown []error, err error) {
 	content := object.(*unstructured.Unstructured)
 	if k.GroupVersionResource == Definitions {
@@ -50,6 +50,7 @@ func (k *Kind) Prune(object Object) (unknown []error, err error) {
 	for _, path := range pruning.PruneWithOptions(content.Object, k.Untyped.Schema, true, options) {
 		unknown = append(unknown, fmt.Errorf("unknown field %q", path))
 	}
+	pruneNulls(content.Object, k.Untyped.Schema)
 	return unknown, nil
 }
 
@@ -81,8 +82,28 @@ func reshapeMetadata(object *unstructured.Unstructured) (unknown []error, err er
 	return unknown, err
 }
 
-// applyDefaults fills in the schema's defaults. It first drops each null that the schema does not allow, so that a
-// default can replace it.
+// pruneNulls drops each null field that is not nullable and has no default.
+func pruneNulls(value any, schema *structuralschema.Structural) {
+	if schema == nil {
+		return
+	}
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			pruneNulls(item, schema.Items)
+		}
+	case map[string]any:
+		for name := range value {
+			inner := schemaOfField(schema, name)
+			if value[name] == nil && inner != nil && !inner.Nullable && inner.Default.Object == nil {
+				delete(value, name)
+			}
+			pruneNulls(value[name], inner)
+		}
+	}
+}
+
+// applyDefaults fills in the schema's defaults. A default also replaces a null that the schema does not allow.
 func applyDefaults(value any, schema *structuralschema.Structural) {
 	if schema == nil {
 		return
@@ -105,9 +126,6 @@ func applyDefaults(value any, schema *structuralschema.Structural) {
 			inner := schemaOfField(schema, name)
 			if value[name] == nil && inner != nil && !inner.Nullable {
 				value[name] = runtime.DeepCopyJSONValue(inner.Default.Object)
-				if value[name] == nil {
-					delete(value, name)
-				}
 			}
 			applyDefaults(value[name], inner)
 		}
@@ -125,18 +143,18 @@ func schemaOfField(schema *structuralschema.Structural, name string) *structural
 }
 
 // validateValues returns the schema's errors sorted by field. The real server returns them in map order.
-func validateValues(content map[string]any, schema *structuralschema.Structural) field.ErrorList {
+func validateValues(path *field.Path, content any, schema *structuralschema.Structural) field.ErrorList {
 	rules := schema.ToKubeOpenAPI()
 	allowIntOrString(rules)
 	var problems field.ErrorList
 	for _, err := range validate.NewSchemaValidator(rules, nil, "", strfmt.Default).Validate(content).Errors {
 		// For a fraction in an integer field, 1.34 reports only the wrong type.
 		if !strings.HasPrefix(err.Error(), "Checked value must be of type integer (default format)") {
-			problems = append(problems, asFieldError(err))
+			problems = append(problems, asFieldError(path, err))
 		}
 	}
 	slices.SortStableFunc(problems, func(a, b *field.Error) int { return cmp.Compare(a.Field, b.Field) })
-	return append(problems, listtype.ValidateListSetsAndMaps(nil, schema, content)...)
+	return problems
 }
 
 func allowIntOrString(schema *spec.Schema) {
@@ -155,14 +173,13 @@ func allowIntOrString(schema *spec.Schema) {
 	}
 }
 
-func asFieldError(err error) *field.Error {
+func asFieldError(path *field.Path, err error) *field.Error {
 	broken, ok := errors.AsType[*openapierrors.Validation](err)
 	if !ok {
-		return field.Invalid(nil, "", err.Error())
+		return field.Invalid(path, "", err.Error())
 	}
-	var path *field.Path
 	if name := strings.TrimPrefix(broken.Name, "."); name != "" {
-		path = field.NewPath(name)
+		path = path.Child(name)
 	}
 	value := broken.Value
 	if value == nil {

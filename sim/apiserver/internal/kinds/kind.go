@@ -7,10 +7,10 @@ package kinds
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"reflect"
 
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -52,6 +52,8 @@ type Kind struct {
 	goType, listType reflect.Type
 	// spec and status are the indexes of those fields in goType, or nil.
 	spec, status []int
+	// written is set for an extension kind; see ForWrites.
+	written *Kind
 }
 
 // Traits are the settings in which the real server's strategies differ from one kind to another.
@@ -82,6 +84,9 @@ type Traits struct {
 	recheck []check
 	// etcdPrefix is set only if it differs from the resource's name.
 	etcdPrefix string
+	// schema and cel are what the CRD of an extension kind says.
+	schema *structuralschema.Structural
+	cel    celRules
 }
 
 // GroupVersionKind names the kind.
@@ -106,7 +111,7 @@ func (k *Kind) BodyKind(subresource string) schema.GroupVersionKind {
 }
 
 // EtcdPrefix is the folder under /registry that holds the objects.
-func (k *Kind) EtcdPrefix() string { return cmp.Or(k.etcdPrefix, k.Resource) }
+func (k *Kind) EtcdPrefix() string { return cmp.Or(k.ForWrites().etcdPrefix, k.Resource) }
 
 // New returns an empty object.
 func (k *Kind) New() Object {
@@ -159,9 +164,6 @@ func (k *Kind) Encode(object Object) ([]byte, error) {
 	if k.Untyped != nil {
 		return k.encodeUntyped(object)
 	}
-	if k.Extension {
-		return json.Marshal(object)
-	}
 	return object.(message).Marshal()
 }
 
@@ -172,13 +174,7 @@ func (k *Kind) Decode(encoded []byte) (Object, error) {
 		return k.decodeUntyped(encoded)
 	}
 	object := k.New()
-	var err error
-	if k.Extension {
-		err = json.Unmarshal(encoded, object)
-	} else {
-		err = object.(message).Unmarshal(encoded)
-	}
-	if err != nil {
+	if err := object.(message).Unmarshal(encoded); err != nil {
 		return nil, fmt.Errorf("decoding a stored %s: %w", k.Kind, err)
 	}
 	k.Default(object)

@@ -14,7 +14,7 @@ func (k *Kind) PatchParts(old Object, patch map[string]any, apply func(Object) (
 			return apply(old)
 		}
 	}
-	if k.Untyped != nil || k.Extension {
+	if k.Untyped != nil {
 		return apply(old)
 	}
 	rest := k.WithTypeMeta(old)

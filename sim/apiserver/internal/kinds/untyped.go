@@ -52,11 +52,14 @@ func (k *Kind) newUntypedList(objects []Object, listMeta metav1.ListMeta) runtim
 	return list
 }
 
-// encodeUntyped makes metadata canonical, so that an empty list of finalizers encodes like a missing one.
+// encodeUntyped makes a CRD's metadata canonical, as protobuf would. A custom object is stored as it is, so a null or
+// an empty list that an apply puts in its metadata stays in etcd until the next write, although no reader sees it.
 func (k *Kind) encodeUntyped(object Object) ([]byte, error) {
 	stored := &unstructured.Unstructured{Object: maps.Clone(inVersion(object, k.GroupVersion()).Object)}
-	if _, err := reshapeMetadata(stored); err != nil {
-		return nil, err
+	if !k.CustomResource() {
+		if _, err := reshapeMetadata(stored); err != nil {
+			return nil, err
+		}
 	}
 	return json.Marshal(stored.Object)
 }

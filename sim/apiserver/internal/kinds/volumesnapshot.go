@@ -4,121 +4,114 @@ import (
 	"slices"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// These rules follow the schemas and the CEL rules in client/config/crd/snapshot.storage.k8s.io_*.yaml of
+// These are the schemas and the CEL rules in client/config/crd/snapshot.storage.k8s.io_*.yaml of
 // kubernetes-csi/external-snapshotter. The CRDs themselves are not used: upstream has no Go package that embeds them,
 // and csisim does not evaluate CEL.
-//
-// The objects are kept as Go types, which cannot tell an empty string from a missing one. So, unlike on a real server,
-// a required string may not be empty.
 
-var sourcePath = specPath.Child("source")
-
-func snapshotTraits(resource string) Traits {
-	return Traits{
-		Extension: true, ConditionalUpdate: true, countsGenerations: resource != "volumesnapshotclasses", anyFinalizer: true,
-		recheck: []check{metadataChange}, etcdPrefix: snapshotv1.GroupName + "/" + resource,
-	}
+func snapshotRules() hooks {
+	return extensionRules[*snapshotv1.VolumeSnapshot](objectSchema(properties{
+		"spec": objectSchema(properties{
+			"source":                  objectOfStrings("persistentVolumeClaimName", "volumeSnapshotContentName"),
+			"volumeSnapshotClassName": scalarSchema("string", ""),
+		}, "source"),
+		"status": objectSchema(properties{
+			"boundVolumeSnapshotContentName": scalarSchema("string", ""),
+			"creationTime":                   scalarSchema("string", "date-time"),
+			"error":                          snapshotErrorSchema(),
+			"readyToUse":                     scalarSchema("boolean", ""),
+			"restoreSize":                    quantitySchema(),
+			"volumeGroupSnapshotName":        scalarSchema("string", ""),
+		}),
+	}, "spec"), validateSnapshot)
 }
 
-var snapshotRules = rules[*snapshotv1.VolumeSnapshot]{
-	Traits:         snapshotTraits("volumesnapshots"),
-	validateCreate: func(snapshot *snapshotv1.VolumeSnapshot) field.ErrorList { return validateSnapshot(snapshot, snapshot) },
-	validateUpdate: func(_ Cluster, snapshot, old *snapshotv1.VolumeSnapshot) field.ErrorList {
-		return validateSnapshot(snapshot, old)
-	},
-	prepareStatus: func(_ Cluster, snapshot, old *snapshotv1.VolumeSnapshot) {
-		keepMetadata(&snapshot.ObjectMeta, &old.ObjectMeta)
-	},
+func snapshotContentRules() hooks {
+	reference := objectOfStrings("apiVersion", "fieldPath", "kind", "name", "namespace", "resourceVersion", "uid")
+	reference.XMapType = new("atomic")
+	size := scalarSchema("integer", "int64")
+	size.ValueValidation.Minimum = new(0.0)
+	return extensionRules[*snapshotv1.VolumeSnapshotContent](objectSchema(properties{
+		"spec": objectSchema(properties{
+			"deletionPolicy":          deletionPolicySchema(),
+			"driver":                  scalarSchema("string", ""),
+			"source":                  objectOfStrings("snapshotHandle", "volumeHandle"),
+			"sourceVolumeMode":        scalarSchema("string", ""),
+			"volumeSnapshotClassName": scalarSchema("string", ""),
+			"volumeSnapshotRef":       reference,
+		}, "deletionPolicy", "driver", "source", "volumeSnapshotRef"),
+		"status": objectSchema(properties{
+			"creationTime":              scalarSchema("integer", "int64"),
+			"error":                     snapshotErrorSchema(),
+			"readyToUse":                scalarSchema("boolean", ""),
+			"restoreSize":               size,
+			"snapshotHandle":            scalarSchema("string", ""),
+			"volumeGroupSnapshotHandle": scalarSchema("string", ""),
+		}),
+	}, "spec"), validateContent)
 }
 
-var snapshotContentRules = rules[*snapshotv1.VolumeSnapshotContent]{
-	Traits: snapshotTraits("volumesnapshotcontents"),
-	validateCreate: func(content *snapshotv1.VolumeSnapshotContent) field.ErrorList {
-		return validateContent(content, content)
-	},
-	validateUpdate: func(_ Cluster, content, old *snapshotv1.VolumeSnapshotContent) field.ErrorList {
-		return validateContent(content, old)
-	},
-	prepareStatus: func(_ Cluster, content, old *snapshotv1.VolumeSnapshotContent) {
-		keepMetadata(&content.ObjectMeta, &old.ObjectMeta)
-	},
-	validateStatus: func(_ Cluster, content, _ *snapshotv1.VolumeSnapshotContent) field.ErrorList {
-		var p problems
-		if status := content.Status; status != nil && status.RestoreSize != nil && *status.RestoreSize < 0 {
-			p.invalid(statusPath.Child("restoreSize"), *status.RestoreSize, "restoreSize in body should be greater than or equal to 0")
-		}
-		return p.list
-	},
+func snapshotClassRules() hooks {
+	parameters := objectSchema(nil)
+	parameters.AdditionalProperties = &structuralschema.StructuralOrBool{Bool: true, Structural: new(scalarSchema("string", ""))}
+	return extensionRules[*snapshotv1.VolumeSnapshotClass](objectSchema(properties{
+		"deletionPolicy": deletionPolicySchema(),
+		"driver":         scalarSchema("string", ""),
+		"parameters":     parameters,
+	}, "deletionPolicy", "driver"), nil)
 }
 
-var snapshotClassRules = rules[*snapshotv1.VolumeSnapshotClass]{
-	Traits:         snapshotTraits("volumesnapshotclasses"),
-	prepareCreate:  func(_ Cluster, class *snapshotv1.VolumeSnapshotClass) { class.Generation = 1 },
-	validateCreate: validateSnapshotClass,
-	// A class has no spec, so any change outside metadata raises its generation.
-	prepareUpdate: func(_ Cluster, class, old *snapshotv1.VolumeSnapshotClass) {
-		if class.Driver != old.Driver || class.DeletionPolicy != old.DeletionPolicy || !same(class.Parameters, old.Parameters) {
-			class.Generation++
-		}
-	},
-	validateUpdate: func(_ Cluster, class, _ *snapshotv1.VolumeSnapshotClass) field.ErrorList {
-		return validateSnapshotClass(class)
-	},
+func deletionPolicySchema() structuralschema.Structural {
+	policy := scalarSchema("string", "")
+	policy.ValueValidation.Enum = []structuralschema.JSON{{Object: "Delete"}, {Object: "Retain"}}
+	return policy
 }
 
-// keepMetadata undoes a status write's changes to metadata.
-func keepMetadata(written, old *metav1.ObjectMeta) {
-	managed := written.ManagedFields
-	old.DeepCopyInto(written)
-	written.ManagedFields = managed
+func snapshotErrorSchema() structuralschema.Structural {
+	return objectSchema(properties{"message": scalarSchema("string", ""), "time": scalarSchema("string", "date-time")})
 }
 
-func validateSnapshotClass(class *snapshotv1.VolumeSnapshotClass) field.ErrorList {
+func validateSnapshot(snapshot, old *unstructured.Unstructured) field.ErrorList {
 	var p problems
-	p.policyAndDriver(nil, class.DeletionPolicy, class.Driver)
-	return p.list
-}
-
-func (p *problems) policyAndDriver(path *field.Path, policy snapshotv1.DeletionPolicy, driver string) {
-	if p.present(path.Child("deletionPolicy"), string(policy)) {
-		oneOf(p, path.Child("deletionPolicy"), policy, snapshotv1.VolumeSnapshotContentDelete, snapshotv1.VolumeSnapshotContentRetain)
-	}
-	p.present(path.Child("driver"), driver)
-}
-
-func validateSnapshot(snapshot, old *snapshotv1.VolumeSnapshot) field.ErrorList {
-	var p problems
-	source, was := snapshot.Spec.Source, old.Spec.Source
-	claim := setOnce{"persistentVolumeClaimName", source.PersistentVolumeClaimName, was.PersistentVolumeClaimName}
-	content := setOnce{"volumeSnapshotContentName", source.VolumeSnapshotContentName, was.VolumeSnapshotContentName}
-	p.oneSource("exactly one of volumeSnapshotContentName and persistentVolumeClaimName must be set", claim, content)
-	if class := snapshot.Spec.VolumeSnapshotClassName; class != nil && *class == "" {
+	p.oneSource("exactly one of volumeSnapshotContentName and persistentVolumeClaimName must be set",
+		sourceField("persistentVolumeClaimName", snapshot, old), sourceField("volumeSnapshotContentName", snapshot, old))
+	if class := stringAt(snapshot, "spec", "volumeSnapshotClassName"); class != nil && *class == "" {
 		p.invalid(specPath.Child("volumeSnapshotClassName"), "string", "volumeSnapshotClassName must not be the empty string when set")
 	}
 	return p.list
 }
 
-func validateContent(content, old *snapshotv1.VolumeSnapshotContent) field.ErrorList {
+func validateContent(content, old *unstructured.Unstructured) field.ErrorList {
 	var p problems
-	spec, was := content.Spec, old.Spec
-	p.policyAndDriver(specPath, spec.DeletionPolicy, spec.Driver)
-	if len(p.list) > 0 {
-		return append(p.list, field.Invalid(nil, nil,
-			"some validation rules were not checked because the object was invalid; correct the existing errors to complete validation"))
-	}
-	mode := setOnce{"sourceVolumeMode", (*string)(spec.SourceVolumeMode), (*string)(was.SourceVolumeMode)}
+	mode := setOnce{"sourceVolumeMode", stringAt(content, "spec", "sourceVolumeMode"), stringAt(old, "spec", "sourceVolumeMode")}
 	p.stillSet(specPath, mode)
 	p.oneSource("exactly one of volumeHandle and snapshotHandle must be set",
-		setOnce{"volumeHandle", spec.Source.VolumeHandle, was.Source.VolumeHandle},
-		setOnce{"snapshotHandle", spec.Source.SnapshotHandle, was.Source.SnapshotHandle})
+		sourceField("volumeHandle", content, old), sourceField("snapshotHandle", content, old))
 	p.unchanged(specPath, mode)
-	p.objectRule(specPath.Child("volumeSnapshotRef"), spec.VolumeSnapshotRef.Name != "" && spec.VolumeSnapshotRef.Namespace != "",
+	named := stringAt(content, "spec", "volumeSnapshotRef", "name") != nil &&
+		stringAt(content, "spec", "volumeSnapshotRef", "namespace") != nil
+	p.objectRule(specPath.Child("volumeSnapshotRef"), named,
 		"both spec.volumeSnapshotRef.name and spec.volumeSnapshotRef.namespace must be set")
 	return p.list
+}
+
+// stringAt returns nil if there is no string at the path.
+func stringAt(object *unstructured.Unstructured, path ...string) *string {
+	value, found, _ := unstructured.NestedString(object.Object, path...)
+	if !found {
+		return nil
+	}
+	return &value
+}
+
+var sourcePath = specPath.Child("source")
+
+func sourceField(name string, object, old *unstructured.Unstructured) setOnce {
+	return setOnce{name, stringAt(object, "spec", "source", name), stringAt(old, "spec", "source", name)}
 }
 
 // setOnce is an optional field that can be neither changed nor removed.

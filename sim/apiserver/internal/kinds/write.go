@@ -44,6 +44,7 @@ func (k *Kind) BeforeCreate(cluster Cluster, object Object) (warnings []string, 
 	k.hooks.prepareCreate(cluster, object)
 	problems := slices.Concat(validateMetadata(object, k.Namespaced, k.name), k.validateFinalizerDomains(object),
 		k.hooks.validate(object), k.hooks.validateCreate(object))
+	problems = k.checkCEL(problems, object, nil)
 	if len(problems) > 0 {
 		return nil, k.invalid(object, problems)
 	}
@@ -68,6 +69,7 @@ func (k *Kind) BeforeUpdate(cluster Cluster, subresource string, object, old Obj
 		metadata, change := k.checkMetadataUpdate(object, old)
 		problems = slices.Concat(metadata, change, change, k.validateFinalizerDomains(object), k.hooks.validate(object))
 	}
+	problems = k.checkCEL(problems, object, old)
 	if len(problems) > 0 {
 		return nil, k.invalid(object, problems)
 	}
