@@ -3,7 +3,7 @@ TESTS ?= ./...
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 LATEST := -modfile=go.latest.mod
 
-.PHONY: build dist demo fuzz test test-race test-latest test-kubectl test-browser test-install lint fidelity bench docs readme api latest
+.PHONY: build dist demo fuzz test test-race test-latest test-kubectl test-kubelet test-browser test-install lint fidelity bench docs readme api latest
 
 build: ## Build bin/csisim.
 	go build -o bin/csisim ./cmd/csisim
@@ -41,6 +41,9 @@ test-latest: ## Run the tests against the newest sidecars.
 test-kubectl: ## Drive csisim serve with the kubectl on PATH.
 	@command -v kubectl >/dev/null || { echo "test-kubectl needs kubectl on PATH"; exit 1; }
 	go test -count=1 -tags kubectl -run TestKubectl ./cmd/csisim
+
+test-kubelet: ## Test the real kubelet that make fidelity uses. It needs what make fidelity needs.
+	go test -count=1 -timeout 30m -tags kubelet -run TestNode ./internal/dev/fidelity/plane
 
 test-browser: ## Drive the timeline in the chromium on PATH, or in the browser that CHROMIUM names.
 	go test -count=1 -tags browser -run TestBrowser ./internal/render ./cmd/csisim

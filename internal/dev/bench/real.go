@@ -28,14 +28,18 @@ func measureReal(ctx context.Context) (f figures, err error) {
 	if err != nil {
 		return f, err
 	}
-	fmt.Printf("The real one is %s on every core, with stand-in kubelets that mount nothing.\n", programs.Versions)
-	fmt.Println("Building its sidecars takes minutes the first time.")
+	fmt.Printf("The real one is %s on every core, with real kubelets that run no containers.\n", programs.Versions)
+	fmt.Println("Building its sidecars and its kubelet takes minutes the first time.")
 	sidecars, err := plane.BuildSidecars(ctx, names.Provisioner, names.Attacher)
 	if err != nil {
 		return f, err
 	}
+	kubelet, err := plane.BuildKubelet(ctx)
+	if err != nil {
+		return f, err
+	}
 	began := time.Now()
-	real, err := plane.Start(ctx, programs, *out)
+	real, err := plane.Start(ctx, programs, *out, plane.MutableAttachLimits)
 	if err != nil {
 		return f, err
 	}
@@ -48,7 +52,7 @@ func measureReal(ctx context.Context) (f figures, err error) {
 	}()
 	group := real.Group()
 	defer group.Stop()
-	if err := startCluster(group, sidecars); err != nil {
+	if err := startCluster(group, sidecars, kubelet); err != nil {
 		return f, err
 	}
 	f.start = time.Since(began)
@@ -64,12 +68,18 @@ func measureReal(ctx context.Context) (f figures, err error) {
 	return f, err
 }
 
-func startCluster(group *plane.Group, sidecars plane.Sidecars) error {
+func startCluster(group *plane.Group, sidecars plane.Sidecars, kubelet plane.Kubelet) error {
 	mock := driver.NewMock(driver.MockConfig{}).Driver()
 	socket, err := group.Serve(mock)
-	if err := errors.Join(err, group.StartNodes([]string{"node-1", "node-2"}, mock),
-		group.StartControllers(plane.Controllers{Resync: 15 * time.Second})); err != nil {
+	if err := errors.Join(err, group.StartControllers(plane.Controllers{Resync: 15 * time.Second})); err != nil {
 		return err
+	}
+	for _, name := range []string{"node-1", "node-2"} {
+		// At its default period, a kubelet would take up to 10 s to report a volume, once for each mount and unmount.
+		config := plane.NodeConfig{Name: name, Drivers: []driver.Driver{mock}, Flags: plane.ShortPeriods()}
+		if _, err := group.AddNode(kubelet, config); err != nil {
+			return err
+		}
 	}
 	for _, role := range []names.Role{names.Provisioner, names.Attacher} {
 		// At their default rate, the sidecars would queue for the API.

@@ -125,7 +125,7 @@ func compareOnPlane(ctx context.Context) (tallies []*compare.Tally, err error) {
 	}
 	fmt.Printf("%s\nLogs, with the sidecars' at -v=5, go to %s\n", versions, *out)
 
-	real, err := plane.Start(ctx, programs, *out)
+	real, err := plane.Start(ctx, programs, *out, plane.MutableAttachLimits)
 	if err != nil {
 		return nil, err
 	}
@@ -162,6 +162,10 @@ func compareParts(real *plane.Plane, sidecars func() (plane.Sidecars, error)) (t
 		if config.Sidecars, err = sidecars(); err != nil {
 			return tallies, err
 		}
+		fmt.Println("Building the kubelet, which takes minutes the first time")
+		if config.Kubelet, err = plane.BuildKubelet(real.Context()); err != nil {
+			return tallies, err
+		}
 	}
 	if slices.Contains(*parts, "actions") {
 		fmt.Printf("\nUser actions: %d sequences of %d\n", *actionSequences, *actionCount)
@@ -172,7 +176,7 @@ func compareParts(real *plane.Plane, sidecars func() (plane.Sidecars, error)) (t
 		tallies = append(tallies, tally)
 	}
 	if slices.Contains(*parts, "scenarios") {
-		fmt.Println("\nScenarios. The kubelets are fakes, so their Events and Node service calls are not compared.")
+		fmt.Println("\nScenarios")
 		tally, err := replay.Scripts(config, *scripts)
 		if err != nil {
 			return tallies, err

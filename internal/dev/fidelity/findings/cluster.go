@@ -53,11 +53,24 @@ func newTestCluster(real *plane.Plane, sidecars plane.Sidecars, logs string) *te
 	tc.mock, tc.faults = driver.NewMock(driver.MockConfig{}), newFaultInjector()
 	tc.links, tc.replicas, tc.deployed = map[names.Role]*plane.Link{}, map[names.Role]int{}, map[names.Role][]*plane.Replica{}
 	tc.snapshotClient, tc.err = snapshotclient.NewForConfig(real.Config)
-	tc.start(func(g *plane.Group, _ string) error {
-		return g.StartNodes([]string{"node-1", "node-2"}, tc.mock.Driver())
-	})
+	tc.start(tc.addNodes)
 	tc.addClass()
 	return tc
+}
+
+func (tc *testCluster) addNodes(g *plane.Group, logs string) error {
+	kubelet, err := plane.BuildKubelet(tc.ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{"node-1", "node-2"} {
+		if _, err := g.AddNode(kubelet, plane.NodeConfig{
+			Name: name, Logs: logs, Drivers: []driver.Driver{tc.mock.Driver()}, Flags: plane.ShortPeriods(),
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (tc *testCluster) do(action func() error) {

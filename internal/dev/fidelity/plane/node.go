@@ -29,6 +29,12 @@ type NodeConfig struct {
 	Flags []string
 }
 
+// ShortPeriods returns flags with which a kubelet notices a volume's growth and reports its volumes within seconds. They
+// change when a cluster settles, but not in what state.
+func ShortPeriods() []string {
+	return []string{"--sync-frequency=2s", "--node-status-update-frequency=1s"}
+}
+
 // Node is a machine with a real kubelet and a node plugin for each driver. Only one goroutine may use it at a time.
 // Starting what runs, or stopping what has stopped, does nothing.
 type Node struct {

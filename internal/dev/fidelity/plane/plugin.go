@@ -12,6 +12,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/sim/trace"
 )
 
 // plugin is the pod of a node plugin. As in a real one, the driver and its registrar run apart.
@@ -93,3 +94,17 @@ func listen(socket string) (net.Listener, error) {
 	listener.SetUnlinkOnClose(false)
 	return listener, nil
 }
+
+// nodeHost implements as much of driver.Host as GetPluginInfo needs.
+type nodeHost struct {
+	ctx  context.Context
+	name string
+}
+
+func (h nodeHost) Context() context.Context { return h.ctx }
+
+func (h nodeHost) Node() string { return h.name }
+
+func (h nodeHost) Pause(_, _ string) error { return nil }
+
+func (h nodeHost) Report(trace.Effect) {}

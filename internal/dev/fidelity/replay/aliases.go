@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"regexp"
 	"strings"
@@ -66,7 +67,12 @@ func (n aliasTable) learn(object metav1.Object) {
 			n.aliases[name] = n.number(object.StorageClassName + " at " + metav1.FormatLabelSelector(object.NodeTopology))
 		}
 	case *corev1.Pod:
-		n.aliases[uid] = "<uid>"
+		n.aliases[uid] = "<uid of " + name + ">"
+		for _, volume := range object.Spec.Volumes {
+			if volume.CSI != nil {
+				n.aliases[fmt.Sprintf("csi-%x", sha256.Sum256([]byte(uid+volume.Name)))] = "<" + volume.Name + " of " + name + ">"
+			}
+		}
 		if hash := object.Labels["pod-template-hash"]; hash != "" {
 			n.aliases[name] = n.number("pod of " + strings.TrimSuffix(object.GenerateName, "-"+hash+"-"))
 		}

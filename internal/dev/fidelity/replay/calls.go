@@ -2,11 +2,14 @@ package replay
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -16,7 +19,7 @@ import (
 )
 
 // callSubject returns a key that identifies a call, or "" for a call that is not compared.
-func callSubject(request proto.Message) string {
+func callSubject(node string, request proto.Message) string {
 	switch request := request.(type) {
 	case *csi.CreateVolumeRequest:
 		return "CreateVolume " + request.GetName()
@@ -38,13 +41,23 @@ func callSubject(request proto.Message) string {
 		return "ListSnapshots " + request.GetSnapshotId()
 	case *csi.GetCapacityRequest:
 		return fmt.Sprintf("GetCapacity %v %v", request.GetAccessibleTopology().GetSegments(), request.GetParameters())
+	case *csi.NodeStageVolumeRequest:
+		return "NodeStageVolume " + request.GetVolumeId() + " " + node
+	case *csi.NodeUnstageVolumeRequest:
+		return "NodeUnstageVolume " + request.GetVolumeId() + " " + node
+	case *csi.NodePublishVolumeRequest:
+		return "NodePublishVolume " + request.GetTargetPath() + " " + node
+	case *csi.NodeUnpublishVolumeRequest:
+		return "NodeUnpublishVolume " + request.GetTargetPath() + " " + node
+	case *csi.NodeExpandVolumeRequest:
+		return fmt.Sprintf("NodeExpandVolume %s %s %d", request.GetVolumeId(), node, request.GetCapacityRange().GetRequiredBytes())
 	}
 	return ""
 }
 
-// call records a call to the Controller service. code is "OK" or the name of the gRPC error.
-func (v *view) call(request, response proto.Message, code string) {
-	subject := callSubject(request)
+// call records a CSI call. code is "OK" or the name of the gRPC error.
+func (v *view) call(node string, request, response proto.Message, code string) {
+	subject := callSubject(node, request)
 	if subject == "" {
 		return
 	}
@@ -64,70 +77,22 @@ func (v *view) call(request, response proto.Message, code string) {
 	if created, ok := response.(*csi.CreateVolumeResponse); ok && created.GetVolume() != nil {
 		v.aliases[created.GetVolume().GetVolumeId()] = "<id of " + request.(*csi.CreateVolumeRequest).GetName() + ">"
 	}
+	if stage, ok := request.(*csi.NodeStageVolumeRequest); ok {
+		v.aliases[fmt.Sprintf("%x", sha256.Sum256([]byte(stage.GetVolumeId())))] = "<hash of " + stage.GetVolumeId() + ">"
+	}
 	if cut, ok := response.(*csi.CreateSnapshotResponse); ok && cut.GetSnapshot() != nil {
 		v.aliases[cut.GetSnapshot().GetSnapshotId()] = "<id of " + request.(*csi.CreateSnapshotRequest).GetName() + ">"
 	}
 }
 
-// recorded wraps a driver so that its calls are added to the view.
-func (v *view) recorded(d driver.Driver) driver.Driver {
-	controller := d.Controller
-	d.Controller = func(host driver.Host) csi.ControllerServer { return recorder{controller(host), v} }
+// recorded wraps a driver so that its calls are added to the view. node is empty for the controller plugin.
+func (v *view) recorded(d driver.Driver, node string) driver.Driver {
+	d.Interceptors = append(slices.Clone(d.Interceptors),
+		func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+			response, err := handler(ctx, request)
+			answer, _ := response.(proto.Message) // A call that fails may have none.
+			v.call(node, request.(proto.Message), answer, status.Code(err).String())
+			return response, err
+		})
 	return d
-}
-
-type recorder struct {
-	csi.ControllerServer
-	seen *view
-}
-
-func record[In, Out proto.Message](ctx context.Context, seen *view, request In,
-	serve func(context.Context, In) (Out, error)) (Out, error) {
-	response, err := serve(ctx, request)
-	seen.call(request, response, status.Code(err).String())
-	return response, err
-}
-
-func (r recorder) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.CreateVolume)
-}
-
-func (r recorder) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeRequest) (*csi.DeleteVolumeResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.DeleteVolume)
-}
-
-func (r recorder) ControllerPublishVolume(ctx context.Context,
-	request *csi.ControllerPublishVolumeRequest) (*csi.ControllerPublishVolumeResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.ControllerPublishVolume)
-}
-
-func (r recorder) ControllerUnpublishVolume(ctx context.Context,
-	request *csi.ControllerUnpublishVolumeRequest) (*csi.ControllerUnpublishVolumeResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.ControllerUnpublishVolume)
-}
-
-func (r recorder) ControllerExpandVolume(ctx context.Context,
-	request *csi.ControllerExpandVolumeRequest) (*csi.ControllerExpandVolumeResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.ControllerExpandVolume)
-}
-
-func (r recorder) ControllerModifyVolume(ctx context.Context,
-	request *csi.ControllerModifyVolumeRequest) (*csi.ControllerModifyVolumeResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.ControllerModifyVolume)
-}
-
-func (r recorder) CreateSnapshot(ctx context.Context, request *csi.CreateSnapshotRequest) (*csi.CreateSnapshotResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.CreateSnapshot)
-}
-
-func (r recorder) DeleteSnapshot(ctx context.Context, request *csi.DeleteSnapshotRequest) (*csi.DeleteSnapshotResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.DeleteSnapshot)
-}
-
-func (r recorder) ListSnapshots(ctx context.Context, request *csi.ListSnapshotsRequest) (*csi.ListSnapshotsResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.ListSnapshots)
-}
-
-func (r recorder) GetCapacity(ctx context.Context, request *csi.GetCapacityRequest) (*csi.GetCapacityResponse, error) {
-	return record(ctx, r.seen, request, r.ControllerServer.GetCapacity)
 }

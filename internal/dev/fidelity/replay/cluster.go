@@ -55,9 +55,9 @@ func withCluster(config Config, name string, first *plan, settings []driverSetup
 	var drivers []driver.Driver
 	for _, s := range settings {
 		mock := driver.NewMock(s.MockConfig)
-		c.mocks, drivers = append(c.mocks, mock), append(drivers, c.seen.recorded(mock.Driver()))
+		c.mocks, drivers = append(c.mocks, mock), append(drivers, c.seen.recorded(mock.Driver(), ""))
 	}
-	if err := errors.Join(c.watch(ctx), group.StartNodes(first.nodes, drivers...),
+	if err := errors.Join(c.watch(ctx), c.addNodes(group, config.Kubelet, name, first.nodes),
 		group.StartControllers(plane.Controllers{Logs: name, Resync: resync, Prefer: c.prefer})); err != nil {
 		return err
 	}
@@ -93,6 +93,23 @@ func withCluster(config Config, name string, first *plan, settings []driverSetup
 		return err
 	}
 	return use(c)
+}
+
+func (c *realCluster) addNodes(group *plane.Group, kubelet plane.Kubelet, logs string, nodes []string) error {
+	for _, name := range nodes {
+		config := plane.NodeConfig{Name: name, Logs: logs, Flags: plane.ShortPeriods()}
+		for _, mock := range c.mocks {
+			config.Drivers = append(config.Drivers, c.seen.recorded(mock.Driver(), name))
+		}
+		node, err := group.AddNode(kubelet, config)
+		if err != nil {
+			return err
+		}
+		c.seen.Lock()
+		c.seen.roots = append(c.seen.roots, node.Root())
+		c.seen.Unlock()
+	}
+	return nil
 }
 
 func (c *realCluster) prefer(pod *corev1.Pod) string {

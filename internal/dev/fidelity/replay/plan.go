@@ -118,15 +118,14 @@ func isFirstSidecar(process string) bool {
 // observe records a step's Events and calls.
 func observe(seen *view, step trace.Step, steps trace.Trace) {
 	for _, event := range step.Events {
-		if names.RoleOf(event.Process) != names.Kubelet {
-			seen.event(event.Object, event.Type, event.Reason)
-		}
+		seen.event(event.Object, event.Type, event.Reason)
 	}
 	for _, served := range step.Served {
 		code := "OK"
 		if served.Failure != nil {
 			code = served.Failure.Code
 		}
-		seen.call(steps[served.Call-1].Request, served.Response, code)
+		call := steps[served.Call-1]
+		seen.call(names.ParseProcess(call.Process).Node, call.Request, served.Response, code)
 	}
 }

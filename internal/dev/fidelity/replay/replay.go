@@ -1,6 +1,6 @@
 // Package replay runs a scenario in the simulator, repeats the user's writes on a real cluster, and compares the two
-// each time the simulator settled. It compares objects, the reasons of Events, Controller service calls, and the
-// driver's volumes, attachments and snapshots.
+// each time the simulator settled. It compares objects, the reasons of Events, CSI calls, and the driver's
+// volumes, attachments, mounts and snapshots.
 package replay
 
 import (
@@ -24,6 +24,7 @@ import (
 type Config struct {
 	Plane    *plane.Plane
 	Sidecars plane.Sidecars
+	Kubelet  plane.Kubelet
 	Out      io.Writer
 }
 

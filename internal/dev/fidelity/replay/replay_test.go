@@ -35,6 +35,8 @@ func TestLifecycleIsSplitWhereItSettles(t *testing.T) {
 	assert.Equal(t, "Running", running.facts["pod/web.status.phase"])
 	assert.Equal(t, "pvc-<data#1>", running.facts["pvc/data.spec.volumeName"])
 	assert.Contains(t, running.facts, "backend volume <id of pvc-<data#1>>")
+	staged := "/var/lib/kubelet/plugins/kubernetes.io/csi/mock.csi.io/<hash of <id of pvc-<data#1>>>/globalmount"
+	assert.Equal(t, staged, running.facts["call NodeStageVolume <id of pvc-<data#1>> node-1 OK.stagingTargetPath"])
 	assert.NotContains(t, last.facts, "backend volume <id of pvc-<data#1>>")
 	assert.Contains(t, last.facts, "call DeleteVolume <id of pvc-<data#1>> OK.volumeId")
 }

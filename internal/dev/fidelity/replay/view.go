@@ -2,6 +2,7 @@ package replay
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -15,12 +16,14 @@ import (
 )
 
 // view is what has been seen of one side: objects as they are now, and each distinct Event and
-// Controller service call so far.
+// CSI call so far.
 type view struct {
 	sync.Mutex
 	aliasTable
 	// subjects holds the facts about each object, Event and call, in this side's own names.
 	subjects map[string]compare.Facts
+	// roots are the real kubelets' root directories.
+	roots []string
 }
 
 func newView() *view {
@@ -88,8 +91,11 @@ func (v *view) object(ref trace.Ref, object runtime.Object) {
 // unordered matches the items of lists whose order is decided by a race.
 var unordered = regexp.MustCompile(`^(.*\.(finalizers|volumesAttached|volumesInUse|taints))\[`)
 
+// imageEvents are the reasons of a kubelet's Events about images and making containers, which the simulator does not have.
+var imageEvents = []string{"Pulling", "Pulled", "Created"}
+
 func (v *view) event(object trace.Ref, kind, reason string) {
-	if compared[object.Kind] != nil && object.Kind != names.Node {
+	if compared[object.Kind] != nil && object.Kind != names.Node && !slices.Contains(imageEvents, reason) {
 		v.Lock()
 		defer v.Unlock()
 		v.subjects["event "+object.String()+" "+kind+" "+reason] = compare.Facts{"": "recorded"}
@@ -101,11 +107,17 @@ func (v *view) facts(marker string, stored backend) compare.Facts {
 	v.Lock()
 	defer v.Unlock()
 	all := compare.Facts{}
+	shared := func(text string) string {
+		for _, root := range v.roots {
+			text = strings.ReplaceAll(text, root, "/var/lib/kubelet")
+		}
+		return v.shared(text)
+	}
 	add := func(subject string, facts compare.Facts) {
-		subject = v.shared(subject)
+		subject = shared(subject)
 		if strings.Contains(subject, marker) {
 			for path, value := range facts {
-				all[subject+v.shared(path)] = v.shared(value)
+				all[subject+shared(path)] = shared(value)
 			}
 		}
 	}
