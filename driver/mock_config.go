@@ -28,6 +28,8 @@ type MockConfig struct {
 	// to expand an attached disk, NoNodeExpansion leaves out the file system, and NodeExpansionOnly does both on the
 	// node.
 	OfflineExpansion, NoNodeExpansion, NodeExpansionOnly bool
+	// VolumeStats advertises GET_VOLUME_STATS, so that the kubelet calls NodeGetVolumeStats from time to time.
+	VolumeStats bool
 	// SnapshotDelay is how long a snapshot takes to become ready after it is taken.
 	SnapshotDelay time.Duration
 	// ControllerCapabilities, unless nil, is advertised as it stands, implemented or not.

@@ -50,7 +50,9 @@ func (s *mockNode) NodeGetCapabilities(
 		if s.config.expandsOnNode() {
 			advertise(csi.NodeServiceCapability_RPC_EXPAND_VOLUME)
 		}
-		advertise(csi.NodeServiceCapability_RPC_GET_VOLUME_STATS)
+		if s.config.VolumeStats {
+			advertise(csi.NodeServiceCapability_RPC_GET_VOLUME_STATS)
+		}
 		advertise(csi.NodeServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER)
 		return response, nil
 	})

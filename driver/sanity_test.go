@@ -41,7 +41,7 @@ func TestSanity(t *testing.T) {
 		mutable          map[string]string
 		config           driver.MockConfig
 	}{
-		{"default", "mount", map[string]string{"tier": "gold"}, driver.MockConfig{AttachLimit: 3}},
+		{"default", "mount", map[string]string{"tier": "gold"}, driver.MockConfig{AttachLimit: 3, VolumeStats: true}},
 		{
 			"local block", "block", map[string]string{"iops": "9"}, driver.MockConfig{
 				Local: true, Capacity: 1 << 40, AttachLimit: 3, PausePoints: true,

@@ -35,6 +35,11 @@ func firstRunWith(t testing.TB, file, bug string, seed uint64, runs int) int {
 	return 0
 }
 
+// The script only mounts a volume and deletes it. The search has to restart the kubelet at the right moment by itself.
+func TestSearchFindsDetachWhileStaged(t *testing.T) {
+	require.Positive(t, firstRunWith(t, "lifecycle", "kubelet-restart-leaks-mount", 1, 300))
+}
+
 // A script that showed its bug without a search would measure nothing.
 func TestRareFindingsNeedASearch(t *testing.T) {
 	require.Len(t, rareScripts, 10)

@@ -29,6 +29,9 @@ func callsOnce(au *auditor, c *state.Call) {
 	if first.ReturnedUnready() || c.Operation() == state.NodeExpand || c.FromDeposedLeader() {
 		return
 	}
+	if c.Performs(state.Publish) && au.RequiresRepublish(c.CSIName().Driver().Name()) {
+		return
+	}
 	caller := c.Request().Process
 	if first.Request().Process != caller || c.Resource().ExternalChangeAt() >= first.SentAt() || !state.SameRequest(first, c) {
 		return

@@ -159,6 +159,12 @@ func (au *auditor) mayFailForever(c *state.Call) bool {
 	if c.FailsProcessing() {
 		return true
 	}
+	// A driver may refuse, with any code, to take a volume away from under a mount that the kubelet has left behind.
+	if disk := c.Resource().Disk(); c.Undo() && disk != nil && disk.Find(c.Operation().Later(), func(res *state.Resource) bool {
+		return (c.Operation() == state.Provision || res.Node() == c.Resource().Node()) && au.leftByKubelet(res)
+	}) != nil {
+		return true
+	}
 	switch code := c.Failure().Code; code {
 	case "Unimplemented", "PermissionDenied", "Unauthenticated":
 		return true

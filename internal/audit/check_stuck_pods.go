@@ -52,8 +52,35 @@ func checkTerminatingPod(w stuckObject, p *state.Pod) {
 		w.waitsForTargets(p, true) || w.RunningCalls().Len() > 0 {
 		return
 	}
-	w.reportStuck(names.BlameKubernetes, "the kubelet never finished",
-		"Its kubelet is running, but has not finished the deletion.")
+	// Each target that has not been unpublished may hold the pod back for a reason of its own.
+	targets := w.targetsInUse(p)
+	if len(targets) == 0 {
+		targets = []*state.Resource{nil}
+	}
+	for _, target := range targets {
+		if target != nil {
+			w.csiName = target.Disk().CSIName()
+		}
+		found := w.violation(names.BlameKubernetes, "the kubelet never finished",
+			"Its kubelet is running, but has not finished the deletion.")
+		if target != nil {
+			found.resource, found.steps = target, append(found.steps, target.Calls().Last().Steps()...)
+		}
+		w.report(found)
+	}
+}
+
+// targetsInUse returns the targets of a pod that are mounted, or that the kubelet may still have a directory for.
+func (au *auditor) targetsInUse(p *state.Pod) (targets []*state.Resource) {
+	for d := range au.Drivers().All() {
+		for disk := range d.Disks().All() {
+			target := disk.TargetOf(p)
+			if lastMountCall(target) != nil && (target.IsPresent() || hadDirectoryAt(target, au.LastCrash(names.KubeletOf(target.Node())))) {
+				targets = append(targets, target)
+			}
+		}
+	}
+	return targets
 }
 
 // boundVolumes returns the pod's volumes. It returns false if one of its claims is missing, deleted or unbound.
@@ -131,8 +158,10 @@ func checkScheduledPod(w stuckObject, p *state.Pod) {
 	if w.waitsForTargets(p, false) || w.hasWarningSince(latest) || w.RunningCalls().Len() > 0 {
 		return
 	}
-	w.reportStuck(names.BlameKubernetes, "the kubelet never started it",
+	found := w.violation(names.BlameKubernetes, "the kubelet never started it",
 		"Its volumes are ready, but the kubelet has not started it.", p.ScheduledAt())
+	found.waitingPod = p
+	w.report(found)
 }
 
 // reportStaleAttachment reports a pod whose disk is not attached to its node, although the VolumeAttachment says so. No

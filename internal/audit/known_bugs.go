@@ -64,6 +64,14 @@ var knownBugs = []knownBug{
 	{"attacher-late-patch", "attachment-mismatch", names.Attacher, matchesLatePatch},
 	{"attacher-stale-list", "call-order", names.Attacher, matchesDetachOnStaleList},
 	{"adc-stale-list", Stuck, names.BlameKubernetes, matchesAdoptionOnStaleList},
+	{"kubelet-restart-leaks-mount", "call-order", names.BlameKubernetes, matchesRestartLeak},
+	{"kubelet-restart-leaks-mount", "mount-leak", names.BlameKubernetes, matchesRestartLeak},
+	{"kubelet-forgets-uncertain-mount", "call-order", names.BlameKubernetes, matchesForgottenMount},
+	{"kubelet-forgets-uncertain-mount", "mount-leak", names.BlameKubernetes, matchesForgottenMount},
+	{"kubelet-forgets-uncertain-mount", Stuck, names.BlameKubernetes, matchesForgottenMount},
+	{"kubelet-deletes-volume-data", Stuck, names.BlameKubernetes, matchesDeletedVolumeData},
+	{"kubelet-deletes-volume-data", "mount-leak", names.BlameKubernetes, matchesDeletedVolumeData},
+	{"kubelet-volume-named-twice", Stuck, names.BlameKubernetes, matchesVolumeNamedTwice},
 }
 
 func (au *auditor) matchKnownBug(found *violation) *knownBug {

@@ -7,7 +7,10 @@ import (
 )
 
 // fixedBy has the change of Kubernetes that mends a known bug.
-var fixedBy = map[string]release.Change{}
+var fixedBy = map[string]release.Change{
+	"kubelet-deletes-volume-data": release.ReconstructedVolumeKeepsData,
+	"kubelet-volume-named-twice":  release.OneVolumeUnderTwoNames,
+}
 
 // whyNotInRelease returns why the bug cannot excuse a finding in a run of that release, or "" if it can.
 func (bug knownBug) whyNotInRelease(r release.Release) string {

@@ -33,8 +33,8 @@ func TestDocsListChecksAndKnownBugs(t *testing.T) {
 	}
 	for _, bug := range knownBugs {
 		documented = append(documented, bug.name)
-		row := "\n| `" + bug.name + "` | `" + bug.check + "` |"
-		assert.True(t, strings.Contains(string(page), row), "docs/checks.md needs the row %s", row)
+		row := regexp.MustCompile("(?m)^\\| `" + bug.name + "` \\|[^|]*`" + bug.check + "`")
+		assert.True(t, row.Match(page), "docs/checks.md needs a row for %s that names the check %s", bug.name, bug.check)
 	}
 	for section := range strings.SplitSeq(string(page), "\n## ") {
 		if strings.HasPrefix(section, "# Checks") || strings.HasPrefix(section, "Known findings") {

@@ -43,6 +43,8 @@ type violation struct {
 	// claim and attachment are the object that is stuck, if it is of one of those kinds.
 	claim      *state.PVC
 	attachment *state.Attachment
+	// waitingPod is a pod that has not started although its volumes are ready.
+	waitingPod *state.Pod
 	// content is the VolumeSnapshotContent that is concerned, or that of the VolumeSnapshot that is.
 	content *state.SnapshotContent
 	// finalizers is the list that a write asked for.

@@ -59,6 +59,7 @@ func (c *Cluster) launch(name string, main func(*sim.Process)) {
 
 // afterStep does what the cluster does by itself in answer to a step.
 func (c *Cluster) afterStep(step *trace.Step) {
+	c.noteMounts(step)
 	for _, change := range step.Changes {
 		c.noteWork(change)
 		// Whoever deletes an object has not written its fields.

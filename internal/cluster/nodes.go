@@ -15,6 +15,7 @@ import (
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/record"
 	"github.com/csisim/csisim/internal/suggest"
+	"github.com/csisim/csisim/sim/trace"
 )
 
 var defaultNodes = []string{"node-1", "node-2"}
@@ -81,6 +82,23 @@ func (c *Cluster) launchKubelet(node string) {
 func (c *Cluster) addKubelet(node string) {
 	c.machines[node] = &machine{Machine: controllers.NewMachine(node, func() []string { return c.pluginsOn(node) })}
 	c.World.Add(names.KubeletOf(node), c.machines[node].Run)
+}
+
+// noteMounts tells the machines what the drivers have mounted for pods. A target path has its pod's UID, so it is safe
+// to tell every machine when a node's CSI id is not its name.
+func (c *Cluster) noteMounts(step *trace.Step) {
+	for _, effect := range step.Effects {
+		if effect.Op != trace.Published && effect.Op != trace.Unpublished {
+			continue
+		}
+		if m := c.machines[effect.Node]; m != nil {
+			m.NoteMount(effect.Path, effect.Op == trace.Published)
+			continue
+		}
+		for _, m := range c.machines {
+			m.NoteMount(effect.Path, effect.Op == trace.Published)
+		}
+	}
 }
 
 // heartbeatsStopped reports whether a node's heartbeats have stopped. A Node that the scenario made as

@@ -54,6 +54,9 @@ func (d *directories) on(node string) grpc.UnaryServerInterceptor {
 		case *csi.NodeExpandVolumeRequest:
 			real(&r.VolumePath)
 			real(&r.StagingTargetPath)
+		case *csi.NodeGetVolumeStatsRequest:
+			real(&r.VolumePath)
+			real(&r.StagingTargetPath)
 		case *csi.NodeUnpublishVolumeRequest:
 			freed = real(&r.TargetPath)
 		case *csi.NodeUnstageVolumeRequest:

@@ -31,6 +31,8 @@ var settings = []setting{
 		func(c *config) *bool { return &c.OfflineExpansion }),
 	boolean("no-node-expansion", "expand volumes without NodeExpandVolume", func(c *config) *bool { return &c.NoNodeExpansion }),
 	boolean("node-expansion-only", "expand volumes only with NodeExpandVolume", func(c *config) *bool { return &c.NodeExpansionOnly }),
+	boolean("volume-stats", "advertise GET_VOLUME_STATS, so that the kubelet calls NodeGetVolumeStats",
+		func(c *config) *bool { return &c.VolumeStats }),
 	boolean("no-topology", "report no topology", func(c *config) *bool { return &c.NoTopology }),
 	boolean("local", "a volume is reachable only from the zone it was made in",
 		func(c *config) *bool { return &c.Local }),

@@ -19,6 +19,13 @@ func (e *Explainer) podStatus(pod *corev1.Pod) (string, bool) {
 	if pod.DeletionTimestamp != nil {
 		phase = "Terminating"
 	}
+	if statuses := pod.Status.ContainerStatuses; phase == "Running" && len(statuses) > 0 &&
+		!slices.ContainsFunc(statuses, func(c corev1.ContainerStatus) bool {
+			return c.State.Waiting == nil || c.State.Waiting.Reason != "ContainerCreating"
+		}) {
+		// After a reboot the phase stays Running while the volumes are mounted again.
+		phase = "ContainerCreating"
+	}
 	if pod.Spec.NodeName == "" {
 		return "is " + phase, false
 	}
@@ -200,6 +207,10 @@ func (e *Explainer) unmounted(pod *corev1.Pod) []fact {
 	if len(causes) > 0 {
 		return causes
 	}
+	if twice := e.volumeNamedTwice(pod); twice != nil && strings.HasPrefix(node.Status.NodeInfo.KubeletVersion, "v1.34.") {
+		return []fact{factf("it has one volume under the two names %s and %s", twice[0], twice[1]).
+			because(factf("the kubelet of Kubernetes 1.34 remembers one name, and waits for the other for ever: use one name in both mounts"))}
+	}
 	act := e.kubeletAction(pod, node.Name, "mount its volumes and start it")
 	act.warnings = []string{"FailedMount", "FailedMapVolume"}
 	if !e.includes(names.VA, "") {
@@ -213,6 +224,36 @@ func (e *Explainer) unmounted(pod *corev1.Pod) []fact {
 			slices.ContainsFunc(volumes, func(v *corev1.PersistentVolume) bool { return isCallOn(step, v) })
 	}
 	return []fact{e.awaits(act)}
+}
+
+// volumeNamedTwice returns two names by which a pod's containers use the same CSI volume, or nil.
+func (e *Explainer) volumeNamedTwice(pod *corev1.Pod) []string {
+	used, seen := map[string]bool{}, map[[2]string]string{}
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, mount := range container.VolumeMounts {
+			used[mount.Name] = true
+		}
+		for _, device := range container.VolumeDevices {
+			used[device.Name] = true
+		}
+	}
+	for _, source := range pod.Spec.Volumes {
+		if source.PersistentVolumeClaim == nil || !used[source.Name] {
+			continue
+		}
+		claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, source.PersistentVolumeClaim.ClaimName)
+		if claim == nil {
+			continue
+		}
+		if volume := e.volumeOf(claim); volume != nil && volume.Spec.CSI != nil {
+			id := [2]string{volume.Spec.CSI.Driver, volume.Spec.CSI.VolumeHandle}
+			if seen[id] != "" {
+				return []string{seen[id], source.Name}
+			}
+			seen[id] = source.Name
+		}
+	}
+	return nil
 }
 
 type hasTargetPath interface{ GetTargetPath() string }

@@ -20,9 +20,6 @@ import (
 //   - pkg/volume/util/operationexecutor/operation_generator.go: expandVolumeDuringMount,
 //     GenerateExpandInUseVolumeFunc, nodeExpandVolume, legacyCallNodeExpandOnPlugin
 //   - pkg/volume/csi/expander.go: nodeExpandWithClient
-//
-// Unintended difference: a mount reads the claim only if the volume may have grown. Upstream reads it at every mount,
-// and if that read fails, the mount becomes uncertain and NodePublishVolume is repeated.
 
 // nodeExpansionNotRequired is the annotation by which the resizer says that the controller plugin has done the whole
 // expansion.
@@ -37,21 +34,15 @@ type expander struct {
 	staging string
 }
 
-// expandAtMount finishes an expansion that happened while the volume was not mounted here. Until
-// that has worked the mount is uncertain, so the pod does not start.
+// expandAtMount finishes an expansion that happened while the volume was not mounted here. Every mount reads the claim
+// to find out.
 func (m *mounter) expandAtMount(ctx context.Context, staging string) error {
-	// A claim's capacity never shrinks, so the last reading can rule out an expansion without another read.
-	if m.pv == nil || m.driver == "" || m.claimCapacity.Cmp(*m.pv.Spec.Capacity.Storage()) >= 0 {
+	if m.pv == nil || m.driver == "" {
 		return nil
 	}
-	target := m.volume.mounts[m.pod.UID]
-	target.state = uncertain
 	e, err := m.newExpander(ctx, *m.pv.Spec.Capacity.Storage(), staging)
 	if err == nil && e.claim.Status.Capacity.Storage().Cmp(e.size) < 0 {
 		_, err = e.expand(ctx)
-	}
-	if ctx.Err() == nil && err == nil {
-		target.state = mounted
 	}
 	return err
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/csisim/csisim/controllers/internal/kubelet"
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/hosting"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
@@ -51,12 +52,18 @@ type cluster struct {
 
 func run(t testing.TB, config driver.MockConfig, test func(c *cluster)) {
 	t.Helper()
-	runIn(t, sim.Config{}, config, test)
+	runOn(t, release.V134, config, test)
 }
 
-func runIn(t testing.TB, world sim.Config, config driver.MockConfig, test func(c *cluster)) trace.Trace {
+func runOn(t testing.TB, kubernetes release.Release, config driver.MockConfig, test func(c *cluster)) {
+	t.Helper()
+	runIn(t, sim.Config{}, kubernetes, config, test)
+}
+
+func runIn(t testing.TB, world sim.Config, kubernetes release.Release, config driver.MockConfig, test func(c *cluster)) trace.Trace {
 	t.Helper()
 	result := sim.Run(world, func(w *sim.World) {
+		w.SetKubernetes(kubernetes)
 		c := &cluster{
 			World: w, t: t, backend: driver.NewMock(config), plugins: []string{"plugin"},
 			pods: w.Client().CoreV1().Pods("default"),

@@ -7,6 +7,7 @@
 //     leaves the mount uncertain. An uncertain mount is mounted again if a pod needs it, and unmounted if not. The
 //     volume manager also expands a volume that has grown, while mounting it or under a running pod.
 //   - The status manager (status.go) writes pod status, and removes a deleted pod once it has no mounts.
+//   - Periodic calls (periodic.go) publish a volume again for a driver that asks for it, and collect statistics.
 //   - The plugin manager (plugins.go) registers CSI drivers in the Node and the CSINode.
 //
 // The kubelet and the attach-detach controller coordinate through two lists in the Node's status. The kubelet adds a
@@ -25,6 +26,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	storagelisters "k8s.io/client-go/listers/storage/v1"
@@ -67,6 +69,7 @@ type kubelet struct {
 	capacities       capacities
 
 	podWorkers, statusWorkers, volumeWorkers, pluginWorkers, nodeWorker, csiNodeWorker *workers
+	unpublishWorkers, remountWorkers, statsWorkers                                     *workers
 }
 
 // Run is the main function of the kubelet's process. It returns when the process ends.
@@ -87,6 +90,10 @@ func (m *Machine) Run(p *sim.Process) {
 	k.nodeWorker, k.csiNodeWorker = newWorkers(p, k.syncNode), newWorkers(p, k.syncCSINode)
 	k.pluginWorkers, k.podWorkers = newWorkers(p, k.syncPlugin), newWorkers(p, k.syncPod)
 	k.statusWorkers, k.volumeWorkers = newWorkers(p, k.syncStatus), newWorkers(p, k.syncVolume)
+	k.unpublishWorkers = newWorkers(p, k.syncUnpublish)
+	k.remountWorkers, k.statsWorkers = newObserver(p, k.markRemounts), newWorkers(p, k.syncStats)
+	secretChanges := newObserver(p, k.restartAllRounds)
+	p.WatchUntraced(v1.SchemeGroupVersion.WithResource("secrets"), func(watch.Event) { secretChanges.add("changed") })
 	growth, claimChanges := newObserver(p, k.observeGrowth), newObserver(p, k.observeClaim)
 	k.watchResizes(growth, claimChanges)
 	changes.Enqueue(pods.Informer(), podChanges.add)
@@ -116,6 +123,7 @@ func (m *Machine) Run(p *sim.Process) {
 	for _, each := range []*workers{
 		podChanges, nodeChanges, driverChanges, pluginChanges, growth, claimChanges,
 		k.nodeWorker, k.csiNodeWorker, k.pluginWorkers, k.podWorkers, k.statusWorkers, k.volumeWorkers,
+		k.unpublishWorkers, k.remountWorkers, k.statsWorkers, secretChanges,
 	} {
 		each.addWorker()
 	}
@@ -143,6 +151,7 @@ func (k *kubelet) observeCSIDriver(driver string) {
 	if registered := k.drivers[driver]; registered != nil {
 		k.scheduleRefresh(registered)
 	}
+	k.restartAllRounds(driver)
 }
 
 // csiDriver gives the driver's CSIDriver object, or nil.

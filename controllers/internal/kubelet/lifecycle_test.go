@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/sim"
 )
 
@@ -81,6 +82,9 @@ func TestPodDeletedBeforeItStartsFails(t *testing.T) {
 		assert.Empty(t, c.Settle())
 		assert.Equal(t, "Failed", c.state("app"))
 		assert.Empty(t, c.calls())
+		assert.Len(t, c.node().Status.VolumesInUse, 1, "a volume that was never mounted is wanted until the pod is removed")
+		c.ok(c.pods.Patch(ctx, "app", types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{}))
+		c.Settle()
 		c.assertTornDown()
 	})
 }
@@ -175,7 +179,7 @@ func TestAdmission(t *testing.T) {
 
 func BenchmarkLifecycle(b *testing.B) {
 	for b.Loop() {
-		runIn(b, sim.Config{Quiet: true}, driver.MockConfig{}, func(c *cluster) {
+		runIn(b, sim.Config{Quiet: true}, release.V134, driver.MockConfig{}, func(c *cluster) {
 			c.runPod()
 			c.deletePod("app")
 			c.Settle()

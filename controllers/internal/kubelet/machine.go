@@ -12,11 +12,8 @@ import (
 //   - pkg/kubelet/volumemanager/reconciler/reconstruct_common.go: getVolumesFromPodDir, reconstructVolume
 //   - pkg/volume/csi/csi_util.go: saveVolumeData, loadVolumeData
 //
-// Differs on purpose: there is no file system, so maps stand for the kubelet's directories and files.
-//
-// Unintended difference: reconstruction also finds a staged volume that no pod has a directory for, and unstages it.
-// Upstream reads only pod directories, so a restart between unpublish and unstage, or during a first stage, leaks the
-// staging mount. Upstream also finds a block volume only if its publish succeeded.
+// Differs on purpose: there is no file system, so maps stand for the kubelet's directories and files. There is no mount
+// table either. The machine learns what is mounted from the backend's reports, and believes a driver that answers OK.
 
 // Machine is a node's disk and containers, which outlive its kubelet.
 type Machine struct {
@@ -28,9 +25,10 @@ type Machine struct {
 	// registrars is keyed by the name of the plugin's process.
 	registrars map[string]*registrar
 	// staged and published stand for the vol_data.json files. Such a file is written before the call that mounts and
-	// removed after the call that unmounts, so it only says that the volume may be mounted.
-	staged    map[v1.UniqueVolumeName]volumeData
-	published map[podVolume]volumeData
+	// removed after the call that unmounts, so it only says that the volume may be mounted. For a block volume they
+	// stand for the staging directory and the publish path.
+	staged    map[v1.UniqueVolumeName]*volumeData
+	published map[podVolume]*volumeData
 }
 
 // containers are those of one pod. They start together and stop together.
@@ -50,6 +48,11 @@ type podVolume struct {
 type volumeData struct {
 	volumeID
 	path string
+	// mountPoint says that something is mounted at the path. For a staging path it only says that something may be.
+	mountPoint bool
+	// linked says that the pod's directory has a link to a block device. It is made after the publish has succeeded,
+	// and removed before the unpublish.
+	linked bool
 }
 
 // NewMachine returns a machine with an empty disk, for the Node of that name.
@@ -61,8 +64,8 @@ func NewMachine(name string, plugins func() []string) *Machine {
 		name: name, plugins: plugins, paths: paths{root: "/var/lib/kubelet"},
 		containers: map[types.UID]*containers{},
 		registrars: map[string]*registrar{},
-		staged:     map[v1.UniqueVolumeName]volumeData{},
-		published:  map[podVolume]volumeData{},
+		staged:     map[v1.UniqueVolumeName]*volumeData{},
+		published:  map[podVolume]*volumeData{},
 	}
 }
 
@@ -71,6 +74,31 @@ func NewMachine(name string, plugins func() []string) *Machine {
 func (m *Machine) PowerOff() {
 	clear(m.containers)
 	clear(m.registrars)
+	for _, data := range m.staged {
+		data.mountPoint = false
+	}
+	for _, data := range m.published {
+		data.mountPoint = false
+	}
+}
+
+// NoteMount tells the machine that a driver has mounted or unmounted a target path, whatever the kubelet heard of it.
+func (m *Machine) NoteMount(path string, mounted bool) {
+	for _, data := range m.published {
+		if data.path == path {
+			data.mountPoint = mounted
+		}
+	}
+}
+
+// hasMountPoint reports whether a file system is mounted at a matching target.
+func (m *Machine) hasMountPoint(match func(podVolume) bool) bool {
+	for key, data := range m.published {
+		if data.mountPoint && !data.block && match(key) {
+			return true
+		}
+	}
+	return false
 }
 
 // StopRegistrar removes a node plugin's registration socket, as the end of its pod does. Crash the plugin next. Its
@@ -80,17 +108,26 @@ func (m *Machine) StopRegistrar(process string) { delete(m.registrars, process) 
 // reconstruct takes over what an earlier kubelet left on the machine. The files do not say whether a call finished or
 // whether the machine has rebooted, so every mount is uncertain: it is mounted again if its pod still runs, and
 // unmounted if not.
+//
+// It reads only the pods' directories, and so misses a volume that is staged but not published. That is
+// kubernetes/kubernetes#121937.
 func (k *kubelet) reconstruct() {
 	for uid := range k.machine.containers {
 		if k.pods[uid] == nil {
 			delete(k.machine.containers, uid)
 		}
 	}
-	for _, name := range sortedKeys(k.machine.staged) {
-		k.volumeFor(k.machine.staged[name].volumeID).device = reconstructed
-	}
 	for key, data := range k.machine.published {
-		k.volumeFor(data.volumeID).mountFor(key.pod).state = reconstructed
+		if data.block && !data.linked {
+			delete(k.machine.published, key)
+			continue
+		}
+		v := k.volumeFor(data.volumeID)
+		v.mountFor(key.pod).state = reconstructed
+		v.attached, v.reconstructed = true, true
+		if !v.inline {
+			v.device = reconstructed
+		}
 	}
 	for name := range k.volumes {
 		k.volumeWorkers.add(string(name))

@@ -1,17 +1,22 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
+
+	"github.com/csisim/csisim/internal/release"
 )
 
 // Upstream:
@@ -24,14 +29,6 @@ import (
 //
 // Differs on purpose: nothing is done to files, so there are no ownership changes, SELinux labels or device links. A
 // volume that is not CSI counts as mounted without any call.
-//
-// Unintended difference: when NodeGetCapabilities fails, an uncertain mount stays uncertain. Upstream takes that
-// error as final and marks the volume unmounted, so it never unstages or unpublishes it.
-//
-// Unintended difference: after a final error of NodePublishVolume on a reconstructed volume, the volume's data file
-// is kept. Kubernetes 1.34.3 deletes it, can then never unmount the volume, and leaves the pod Terminating.
-//
-// Unintended difference: the VolumeAttachment is read once for each mount. Upstream reads it three times.
 
 // messages holds the texts of Events and errors that differ between file systems and block devices.
 type messages struct {
@@ -39,6 +36,7 @@ type messages struct {
 	// The rest are formats for an error.
 	stageClient, stageCapability, stageSecret       string
 	publishClient, publishCapability, publishSecret string
+	stageAttachment, publishAttachment              string
 }
 
 var (
@@ -50,6 +48,8 @@ var (
 		publishClient:     "kubernetes.io/csi: mounter.SetUpAt failed to get CSI client: %w",
 		publishCapability: "kubernetes.io/csi: mounter.SetUpAt failed to check for STAGE_UNSTAGE_VOLUME capability: %w",
 		publishSecret:     "fetching NodePublishSecretRef %s/%s failed: %w",
+		stageAttachment:   "%w",
+		publishAttachment: "kubernetes.io/csi: mounter.SetUpAt failed to fetch publishContext: %w",
 	}
 	blockMessages = messages{
 		reason: "FailedMapVolume", operation: "MapVolume", stage: "SetUpDevice", publish: "MapPodDevice",
@@ -60,6 +60,8 @@ var (
 		publishClient:     "kubernetes.io/csi: blockMapper.MapPodDevice failed to get CSI client: %w",
 		publishCapability: "%w",
 		publishSecret:     "kubernetes.io/csi: blockMapper.publishVolumeForBlock failed to get NodePublishSecretRef %s/%s: %w",
+		stageAttachment:   "kubernetes.io/csi: blockMapper.SetupDevice failed to get volume attachment: %w",
+		publishAttachment: "kubernetes.io/csi: blockMapper.MapPodDevice failed to get volume attachment: %w",
 	}
 )
 
@@ -67,18 +69,21 @@ var (
 type mounter struct {
 	*kubelet
 	*volumeSpec
-	volume         *volume
-	pod            *v1.Pod
-	messages       messages
-	publishContext map[string]string
+	volume   *volume
+	pod      *v1.Pod
+	messages messages
+	tokens   map[tokenKey]authenticationv1.TokenRequestStatus
 	// staged says that this attempt has called NodeStageVolume.
 	staged bool
 }
 
 // mountVolume stages a volume if necessary, and publishes it. Like the real operation, it runs to its end even if the
 // pod is deleted meanwhile.
-func (k *kubelet) mountVolume(ctx context.Context, v *volume, pod *v1.Pod) error {
-	m := &mounter{kubelet: k, volumeSpec: v.mounts[pod.UID].spec, volume: v, pod: pod, messages: filesystemMessages}
+func (k *kubelet) mountVolume(ctx context.Context, v *volume, p *pod) error {
+	pod := p.object
+	target := v.mounts[pod.UID]
+	target.triedAt = time.Now()
+	m := &mounter{kubelet: k, volumeSpec: target.spec, volume: v, pod: pod, tokens: p.tokens, messages: filesystemMessages}
 	if m.block {
 		m.messages = blockMessages
 	}
@@ -116,8 +121,17 @@ func (k *kubelet) mountVolume(ctx context.Context, v *volume, pod *v1.Pod) error
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	target.remount = false
 	if err != nil {
+		// The volume is published, but the pod must not start. The whole mount is repeated.
+		if target.state != reconstructed {
+			target.state = uncertain
+		}
 		return m.fail(m.messages.expand+" failed while expanding volume", err)
+	}
+	if target.state != mounted {
+		target.state = mounted
+		k.restartRounds(p)
 	}
 	k.podWorkers.add(string(pod.UID))
 	return nil
@@ -163,7 +177,6 @@ func (m *mounter) waitForAttach(ctx context.Context) error {
 	case attachment.DeletionTimestamp != nil:
 		return errors.New("volume attachment is being deleted")
 	case attachment.Status.Attached:
-		m.publishContext = attachment.Status.AttachmentMetadata
 		return nil
 	case attachment.Status.AttachError != nil:
 		return errors.New(attachment.Status.AttachError.Message)
@@ -171,10 +184,23 @@ func (m *mounter) waitForAttach(ctx context.Context) error {
 	return fmt.Errorf("volume %v is not attached for volume attachment %v", m.handle, name)
 }
 
-// stage changes the device's mount state only according to the result of NodeStageVolume itself. A failure before
-// that call says nothing about an earlier attempt.
+// publishContext reads the VolumeAttachment again, as the stage and the publish each do. format wraps an error.
+func (m *mounter) publishContext(ctx context.Context, format string) (map[string]string, error) {
+	if !m.attachable(m.volume) {
+		return nil, nil
+	}
+	attachment, err := m.client.StorageV1().VolumeAttachments().Get(ctx, m.attachmentName(m.volumeID), metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf(format, err)
+	}
+	return attachment.Status.AttachmentMetadata, ctx.Err()
+}
+
+// stage leaves the device's state alone after a failure before NodeStageVolume, which says nothing about an earlier
+// attempt. Upstream's exception is NodeGetCapabilities: its failure counts as final, and an uncertain stage is forgotten.
 func (m *mounter) stage(ctx context.Context) error {
-	if m.driver == "" || m.inline || m.volume.device == mounted {
+	v := m.volume
+	if m.driver == "" || m.inline || v.device == mounted {
 		return nil
 	}
 	client, err := m.nodeClient(m.driver)
@@ -184,37 +210,57 @@ func (m *mounter) stage(ctx context.Context) error {
 	call, cancel := context.WithTimeout(ctx, csiTimeout)
 	defer cancel()
 	capabilities, err := nodeCapabilities(call, client)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
 	if err != nil {
+		final := m.block || isFinal(err) || !m.process.Release().Has(release.StageCapabilitiesErrorIsUncertain)
+		v.device = v.device.afterFailure(final)
 		return fmt.Errorf(m.messages.stageCapability, err)
+	}
+	publishContext, err := m.publishContext(ctx, m.messages.stageAttachment)
+	if err != nil {
+		return err
+	}
+	if !capabilities.stages() {
+		v.device = mounted
+		return nil
 	}
 	secrets, err := m.secrets(ctx, m.stageSecret, m.messages.stageSecret)
 	if ctx.Err() != nil || err != nil {
 		return err
 	}
-	path := m.machine.paths.staging(m.volumeSpec)
-	m.machine.staged[m.name] = volumeData{m.volumeID, path}
-	m.staged = capabilities.stages()
-	if m.staged {
-		_, err = client.NodeStageVolume(call, &csi.NodeStageVolumeRequest{
-			VolumeId: m.handle, PublishContext: m.publishContext, StagingTargetPath: path,
-			VolumeCapability: m.volumeCapability(capabilities), Secrets: secrets, VolumeContext: m.attributes,
-		})
+	data := m.machine.staged[m.name]
+	if data == nil {
+		data = &volumeData{}
+		m.machine.staged[m.name] = data
 	}
+	mayBeMounted := data.mountPoint
+	*data = volumeData{volumeID: m.volumeID, path: m.machine.paths.staging(m.volumeSpec), mountPoint: true}
+	m.staged = true
+	_, err = client.NodeStageVolume(call, &csi.NodeStageVolumeRequest{
+		VolumeId: m.handle, PublishContext: publishContext, StagingTargetPath: data.path,
+		VolumeCapability: m.volumeCapability(capabilities), Secrets: secrets, VolumeContext: m.attributes,
+	})
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	m.volume.retry = backoff{}
-	m.volume.device = m.volume.device.afterMount(err)
-	if m.volume.device == unmounted {
+	v.unstageRetry = backoff{}
+	if err == nil {
+		v.device = mounted
+		return nil
+	}
+	v.device = v.device.afterFailure(isFinal(err))
+	if isFinal(err) && (v.device == unmounted || !mayBeMounted) {
 		delete(m.machine.staged, m.name)
 	}
 	return err
 }
 
+// publish treats failures as stage does. After a success the mount's state stays as it was, until the volume has been
+// expanded too.
 func (m *mounter) publish(ctx context.Context) error {
-	target := m.volume.mounts[m.pod.UID]
 	if m.driver == "" {
-		target.state = mounted
 		return nil
 	}
 	client, err := m.nodeClient(m.driver)
@@ -224,51 +270,87 @@ func (m *mounter) publish(ctx context.Context) error {
 	if err := m.checkLifecycleMode(); err != nil {
 		return fmt.Errorf("kubernetes.io/csi: mounter.SetupAt failed to check volume lifecycle mode: %w", err)
 	}
-	request := &csi.NodePublishVolumeRequest{
-		VolumeId: m.handle, PublishContext: m.publishContext, TargetPath: m.machine.paths.target(m.volumeSpec, m.pod.UID),
-		Readonly: m.readOnly, VolumeContext: m.volumeContext(),
-	}
 	call, cancel := context.WithTimeout(ctx, csiTimeout)
 	defer cancel()
 	capabilities, err := nodeCapabilities(call, client)
-	if err != nil {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	target := m.volume.mounts[m.pod.UID]
+	switch {
+	case err != nil && m.inline:
+		return fmt.Errorf("kubernetes.io/csi: mounter.SetUpAt failed to determine if the node service has VOLUME_MOUNT_GROUP capability: %w", err)
+	case err != nil:
+		target.state = target.state.afterFailure(true)
 		return fmt.Errorf(m.messages.publishCapability, err)
 	}
-	request.VolumeCapability = m.volumeCapability(capabilities)
-	request.Secrets, err = m.secrets(ctx, m.publishSecret, m.messages.publishSecret)
-	if ctx.Err() != nil || err != nil {
+	m.volume.hasStats = capabilities[csi.NodeServiceCapability_RPC_GET_VOLUME_STATS]
+	request, err := m.publishRequest(ctx, capabilities)
+	if err != nil {
 		return err
 	}
-	// A block volume is given a staging path even by a driver that does not stage.
-	if !m.inline && (m.block || capabilities.stages()) {
-		request.StagingTargetPath = m.machine.paths.staging(m.volumeSpec)
-	}
 	key := podVolume{m.pod.UID, m.name}
-	m.machine.published[key] = volumeData{m.volumeID, request.TargetPath}
+	data := m.machine.published[key]
+	if data == nil {
+		data = &volumeData{volumeID: m.volumeID}
+		m.machine.published[key] = data
+	}
+	data.path = request.TargetPath
 	_, err = client.NodePublishVolume(call, request)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	target.state = target.state.afterMount(err)
-	if target.state == unmounted {
+	if err == nil {
+		data.mountPoint, data.linked = true, m.block
+		return nil
+	}
+	target.state = target.state.afterFailure(isFinal(err))
+	// Kubernetes 1.34 also deletes the file of a reconstructed mount, which it can then never unpublish.
+	keep := data.linked || target.state == reconstructed && m.process.Release().Has(release.ReconstructedVolumeKeepsData)
+	if isFinal(err) && !data.mountPoint && !keep {
 		delete(m.machine.published, key)
 	}
 	return err
 }
 
-// afterMount gives the state after NodeStageVolume or NodePublishVolume. A final error means that nothing is mounted,
-// not even by an earlier call.
-func (s mountState) afterMount(err error) mountState {
-	switch {
-	case err == nil:
-		return mounted
-	case s == reconstructed:
-		return reconstructed
+func (m *mounter) publishRequest(ctx context.Context, has capabilities) (*csi.NodePublishVolumeRequest, error) {
+	publishContext, err := m.publishContext(ctx, m.messages.publishAttachment)
+	if err != nil {
+		return nil, err
 	}
+	secrets, err := m.secrets(ctx, m.publishSecret, m.messages.publishSecret)
+	if ctx.Err() != nil || err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	request := &csi.NodePublishVolumeRequest{
+		VolumeId: m.handle, PublishContext: publishContext, TargetPath: m.machine.paths.target(m.volumeSpec, m.pod.UID),
+		Readonly: m.readOnly, VolumeContext: m.volumeContext(), VolumeCapability: m.volumeCapability(has), Secrets: secrets,
+	}
+	// A block volume is given a staging path even by a driver that does not stage.
+	if !m.inline && (m.block || has.stages()) {
+		request.StagingTargetPath = m.machine.paths.staging(m.volumeSpec)
+	}
+	m.addTokens(request)
+	return request, nil
+}
+
+// afterFailure gives the state after a failed stage or publish. A final error means that nothing is mounted, not even
+// by an earlier call. A failed republish changes nothing.
+func (s mountState) afterFailure(final bool) mountState {
+	switch {
+	case s == mounted, s == reconstructed:
+		return s
+	case final:
+		return unmounted
+	}
+	return uncertain
+}
+
+func isFinal(err error) bool {
 	switch status.Code(err) {
 	case codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.ResourceExhausted, codes.Aborted:
-		return uncertain
+		return false
 	default:
-		return unmounted
+		return true
 	}
 }

@@ -56,7 +56,7 @@ func (k *kubelet) registerNode(ctx context.Context) bool {
 	node, err := k.nodeLister.Get(k.machine.name)
 	for pause := 200 * time.Millisecond; err != nil; pause = min(2*pause, 7*time.Second) {
 		node = &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: k.machine.name}}
-		setInitialFields(node)
+		k.setInitialFields(node)
 		setReady(node)
 		node, err = nodes.Create(ctx, node, metav1.CreateOptions{})
 		if apierrors.IsAlreadyExists(err) {
@@ -75,7 +75,8 @@ func (k *kubelet) registerNode(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-func setInitialFields(node *v1.Node) {
+func (k *kubelet) setInitialFields(node *v1.Node) {
+	node.Status.NodeInfo.KubeletVersion = k.process.Release().GitVersion()
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, controllerManagedAnnotation, "true")
 	for key, value := range map[string]string{
 		v1.LabelHostname: node.Name,
@@ -143,7 +144,7 @@ func (k *kubelet) syncNode(ctx context.Context, name string) (time.Duration, err
 	old, drivers, inUse := k.node.object, maps.Clone(k.drivers), k.volumesInUse()
 	node := old.DeepCopy()
 	if !k.node.initialized {
-		setInitialFields(node)
+		k.setInitialFields(node)
 	}
 	recovered := setReady(node)
 	node.Status.VolumesInUse = inUse

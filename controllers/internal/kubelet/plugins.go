@@ -65,6 +65,7 @@ func (r *registration) entry() storagev1.CSINodeDriver {
 
 // observePlugin stands for the watch on the directory of registration sockets.
 func (k *kubelet) observePlugin(process string) {
+	k.restartAllRounds(process)
 	socket := k.machine.registrars[process]
 	if old := k.plugins[process]; old != nil && old.registered != nil {
 		if old.registrar == socket {

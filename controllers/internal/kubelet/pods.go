@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,6 +18,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/reference"
 	"k8s.io/utils/ptr"
+
+	"github.com/csisim/csisim/internal/release"
 )
 
 // Upstream:
@@ -27,12 +30,6 @@ import (
 //
 // Differs on purpose: containers start and stop at once. The pod worker looks up the pod's volumes itself, where
 // upstream has a populator that polls.
-//
-// Unintended difference: a pod that has one volume under two names runs. Upstream remembers only one of the names,
-// and waits for the other for ever.
-//
-// Unintended difference: mount attempts stop when a pod terminates. For a pod that never mounted its volume, upstream
-// goes on trying until the pod is removed.
 
 // mountTimeout is how long a pod worker waits for volumes before it checks whether the node's attach limit is the
 // cause.
@@ -55,6 +52,10 @@ type pod struct {
 	reason, message string
 	// removed is set once the final delete has been answered.
 	removed bool
+	tokens  map[tokenKey]authenticationv1.TokenRequestStatus
+	// stopRounds ends the periodic calls that began at roundsBegan.
+	stopRounds  context.CancelFunc
+	roundsBegan time.Time
 }
 
 func terminal(phase v1.PodPhase) bool { return phase == v1.PodSucceeded || phase == v1.PodFailed }
@@ -67,6 +68,7 @@ func (k *kubelet) observePod(key string) {
 	object, err := k.podLister.Pods(name.Namespace).Get(name.Name)
 	if uid, known := k.podUIDs[key]; known && (err != nil || object.UID != uid) {
 		k.terminatePod(k.pods[uid], v1.PodFailed)
+		k.enqueueVolumes(uid)
 		delete(k.podUIDs, key)
 		delete(k.pods, uid)
 		delete(k.machine.containers, uid)
@@ -76,7 +78,10 @@ func (k *kubelet) observePod(key string) {
 	}
 	p := k.pods[object.UID]
 	if p == nil {
-		p = &pod{object: object, seen: time.Now(), admitted: object.Status.StartTime != nil, volumes: map[string]*volume{}}
+		p = &pod{
+			object: object, seen: time.Now(), admitted: object.Status.StartTime != nil, volumes: map[string]*volume{},
+			tokens: map[tokenKey]authenticationv1.TokenRequestStatus{}, stopRounds: func() {},
+		}
 		k.pods[object.UID], k.podUIDs[key] = p, object.UID
 		k.podWorkers.add(string(object.UID))
 	}
@@ -85,6 +90,10 @@ func (k *kubelet) observePod(key string) {
 	if edited && !p.nextSync.IsZero() {
 		p.nextSync = time.Now()
 		k.podWorkers.add(string(object.UID))
+	}
+	if edited {
+		k.markRemounts(string(object.UID))
+		k.restartRounds(p)
 	}
 	p.object = newer(p.object, object)
 	ran := k.machine.containers[object.UID] != nil
@@ -114,13 +123,18 @@ func (k *kubelet) terminatePod(p *pod, phase v1.PodPhase) {
 			k.containerEvents(p, "Killing", "Stopping container %s")
 		}
 	}
+	p.stopRounds()
+	k.enqueueVolumes(uid)
+	k.podWorkers.add(string(uid))
+	k.statusWorkers.add(string(uid))
+}
+
+func (k *kubelet) enqueueVolumes(pod types.UID) {
 	for name, volume := range k.volumes {
-		if volume.mounts[uid] != nil {
+		if volume.mounts[pod] != nil {
 			k.volumeWorkers.add(string(name))
 		}
 	}
-	k.podWorkers.add(string(uid))
-	k.statusWorkers.add(string(uid))
 }
 
 func (k *kubelet) rejectPod(p *pod, reason, message string) {
@@ -194,7 +208,7 @@ func (k *kubelet) pendingVolumes(p *pod) pendingVolumes {
 		switch volume, known := p.volumes[source.Name]; {
 		case !known:
 			pending.unprocessed = append(pending.unprocessed, source.Name)
-		case volume == nil || volume.mounts[p.object.UID].state == mounted:
+		case volume == nil || k.isMountedAs(volume.mounts[p.object.UID], source.Name):
 			continue
 		case !volume.attached:
 			pending.unattached = append(pending.unattached, source.Name)
@@ -205,6 +219,12 @@ func (k *kubelet) pendingVolumes(p *pod) pendingVolumes {
 	slices.Sort(pending.unattached)
 	slices.Sort(pending.unprocessed)
 	return pending
+}
+
+// isMountedAs looks a mount up by its name in the pod. Kubernetes 1.34 keeps one such name for each volume, so a pod that
+// has a volume under two names waits for ever.
+func (k *kubelet) isMountedAs(m *mount, name string) bool {
+	return m.state == mounted && (m.spec.outerName == name || k.process.Release().Has(release.OneVolumeUnderTwoNames))
 }
 
 // awaitAttachments fails a pod whose volume cannot be attached because the node is at its limit, if the driver's

@@ -2,14 +2,18 @@ package kubelet_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/sim"
+	"github.com/csisim/csisim/sim/trace"
 )
 
 func TestStageThatTimesOutIsUndone(t *testing.T) {
@@ -66,21 +70,91 @@ func TestStageAgainAfterAnUncertainUnstage(t *testing.T) {
 	})
 }
 
-func TestFailedCapabilityCallLeavesAMountUncertain(t *testing.T) {
+func TestFailedCapabilityCallForgetsAnUncertainStage(t *testing.T) {
+	for _, test := range []struct {
+		kubernetes release.Release
+		code       string
+		left       int
+	}{{release.V134, "Unavailable", 1}, {release.V137, "Unavailable", 0}, {release.V137, "Internal", 1}} {
+		runOn(t, test.kubernetes, driver.MockConfig{}, func(c *cluster) {
+			c.addVolume()
+			c.attach()
+			c.fail("NodeStageVolume --reply", "Unavailable", 1)
+			c.addPod("app")
+			c.Advance(200 * time.Millisecond)
+			c.fail("NodeGetCapabilities", test.code, 0)
+			c.Settle()
+			assert.Len(t, c.warnings(), 2)
+			c.deletePod("app")
+			c.Settle()
+			c.ReleaseAll()
+			c.Settle()
+			assert.Len(t, c.backend.Mounts(), test.left, "%v", test)
+			assert.Empty(t, c.node().Status.VolumesInUse)
+		})
+	}
+}
+
+func TestFailedReadOfTheClaimRepeatsThePublish(t *testing.T) {
 	run(t, driver.MockConfig{}, func(c *cluster) {
 		c.addVolume()
 		c.attach()
-		c.fail("NodeStageVolume --reply", "Unavailable", 1)
+		c.AddRule(&sim.Rule{Selector: c.step("get pvc"), Skip: 1, Times: 1, Failure: &trace.Failure{Code: "InternalError"}})
 		c.addPod("app")
-		c.Advance(200 * time.Millisecond)
-		c.fail("NodeGetCapabilities", "Internal", 0)
 		c.Settle()
-		assert.Len(t, c.warnings(), 2)
-		c.deletePod("app")
+		assert.Equal(t, []string{"NodeStageVolume", "NodePublishVolume", "NodePublishVolume"}, c.calls())
+		assert.Equal(t, "Running ready", c.state("app"))
+	})
+}
+
+func TestPodsOfOneVolumeShareABackoff(t *testing.T) {
+	run(t, driver.MockConfig{}, func(c *cluster) {
+		c.addVolume()
+		c.attach()
+		c.fail("NodeStageVolume", "Internal", 0)
+		c.addPod("a")
+		c.addPod("b")
+		c.Advance(5 * time.Second)
+		assert.Len(t, c.calls(), 4)
+	})
+}
+
+func TestRestartMissesABlockVolumeWithoutItsLink(t *testing.T) {
+	run(t, driver.MockConfig{}, func(c *cluster) {
+		c.addVolume(block)
+		c.attach()
+		c.fail("NodePublishVolume --reply", "Unavailable", 0)
+		c.addPod("app", asDevice)
 		c.Settle()
-		assert.Len(t, c.backend.Mounts(), 1)
-		c.ReleaseAll()
+		c.Crash("kubelet")
+		c.forceDeletePod("app")
+		c.restartKubelet()
+		assert.Len(t, c.backend.Mounts(), 2)
+		assert.Empty(t, c.node().Status.VolumesInUse)
+	})
+}
+
+func TestReconstructedVolumeDoesNotWaitForVolumesAttached(t *testing.T) {
+	run(t, driver.MockConfig{}, func(c *cluster) {
+		c.runPod()
+		c.patchNode(`{"status":{"volumesAttached":null}}`)
+		c.restartKubelet()
+		assert.Equal(t, []string{"NodeStageVolume", "NodePublishVolume"}, c.calls())
+	})
+}
+
+func TestEndedPodStillGetsItsFirstMount(t *testing.T) {
+	run(t, driver.MockConfig{}, func(c *cluster) {
+		c.addVolume()
+		c.addPod("app")
 		c.Settle()
+		pod := c.pod("app")
+		pod.Status.Phase = v1.PodFailed
+		c.ok(c.pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{}))
+		c.Settle()
+		c.attach()
+		c.Settle()
+		assert.Equal(t, []string{"NodeStageVolume", "NodePublishVolume", "NodeUnpublishVolume", "NodeUnstageVolume"}, c.calls())
 		c.assertTornDown()
 	})
 }
@@ -191,7 +265,7 @@ func disturbedRun(t *testing.T, seed uint64) (steps []string) {
 		c.ReleaseAll()
 		assert.Empty(t, c.Settle())
 	}
-	taken := runIn(t, sim.Config{Strategy: sim.Random(choices), Quiet: true}, driver.MockConfig{PausePoints: true},
+	taken := runIn(t, sim.Config{Strategy: sim.Random(choices), Quiet: true}, release.V134, driver.MockConfig{PausePoints: true},
 		func(c *cluster) {
 			c.addVolume()
 			c.attach()
@@ -202,6 +276,7 @@ func disturbedRun(t *testing.T, seed uint64) (steps []string) {
 			assert.Len(t, c.backend.Mounts(), 3)
 			assert.Len(t, c.node().Status.VolumesInUse, 1)
 
+			teardown := len(c.Trace())
 			c.deletePod("a")
 			c.forceDeletePod("b")
 			c.addPod("b")
@@ -212,6 +287,14 @@ func disturbedRun(t *testing.T, seed uint64) (steps []string) {
 			disturb(c)
 			assert.Equal(t, "gone, gone", c.state("a")+", "+c.state("b"))
 			assert.Len(t, c.csiNode().Spec.Drivers, 1)
+			// Kubernetes' own flaws can leave the volume staged, but nothing else can.
+			if left := c.backend.Mounts(); len(left) == 1 && left[0].Staging {
+				assert.True(t, slices.ContainsFunc(c.Trace()[teardown:], func(s trace.Step) bool {
+					return s.Process == "kubelet" && (s.Kind == trace.Crash || s.Verb == "NodeGetCapabilities" && s.Failure != nil)
+				}))
+				assert.Empty(t, c.node().Status.VolumesInUse)
+				return
+			}
 			c.assertTornDown()
 		})
 	for _, step := range taken {

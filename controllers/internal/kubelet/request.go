@@ -21,7 +21,8 @@ import (
 //   - pkg/volume/csi/csi_mounter.go: SetUpAt, supportsVolumeLifecycleMode
 //   - pkg/volume/csi/csi_util.go: getPodInfoAttrs, getCredentialsFromSecret
 //
-// Differs on purpose: there are no service account tokens, and requiresRepublish has no effect.
+// Differs on purpose: a stage or a publish asks for the capabilities once. Upstream asks up to three times, and takes
+// only some of those failures as final.
 
 const csiTimeout = 2 * time.Minute
 

@@ -23,8 +23,6 @@ import (
 // Differs on purpose: a kubelet watches neither claims nor volumes. It reads them again each time it syncs a pod, and
 // so learns up to a minute late that a volume has grown. The model keeps that delay, without jitter, but uses
 // untraced watches to skip the reads that would find nothing new.
-//
-// Unintended difference: an expansion is given up when the claim is being deleted. See spec.go.
 
 // syncPeriod is the default of --sync-frequency. The real kubelet adds up to 50% of jitter.
 const syncPeriod = time.Minute
@@ -147,7 +145,7 @@ func (k *kubelet) resync(ctx context.Context, p *pod) (again time.Duration) {
 			case errors.As(err, &failure) && !apierrors.IsNotFound(err):
 				klog.FromContext(ctx).Error(err, "Error processing volume", "pod", klog.KObj(p.object), "volumeName", source.Name)
 			default:
-				// The claim is being deleted. Every later sync would fail too, so the volume is never expanded on
+				// The claim is gone or has lost its finalizer. Every later sync would fail too, so the volume is never expanded on
 				// this node.
 				klog.FromContext(ctx).Error(err, "Error processing volume", "pod", klog.KObj(p.object), "volumeName", source.Name)
 				p.volumes[source.Name].mounts[p.object.UID].spec.lookupFailed = true

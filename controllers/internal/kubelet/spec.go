@@ -20,11 +20,11 @@ import (
 //
 // Differs on purpose: a volume that is neither a claim nor CSI needs no work. So a ConfigMap or Secret volume counts
 // as mounted even if its object is missing.
-//
-// Unintended difference: every claim that is being deleted is refused. Upstream refuses it only once its
-// pvc-protection finalizer is gone.
 
-const csiPlugin = "kubernetes.io/csi"
+const (
+	csiPlugin           = "kubernetes.io/csi"
+	protectionFinalizer = "kubernetes.io/pvc-protection"
+)
 
 // volumeID identifies a volume. It is the same for all pods that share the volume.
 type volumeID struct {
@@ -39,6 +39,8 @@ type volumeSpec struct {
 	volumeID
 	// specName is the name in paths and Events: the PV's, or an inline volume's in its pod.
 	specName string
+	// outerName is the name in the pod's list of volumes.
+	outerName string
 	// pv is nil for an inline volume.
 	pv                         *v1.PersistentVolume
 	accessMode                 v1.PersistentVolumeAccessMode
@@ -97,7 +99,7 @@ func (k *kubelet) createVolumeSpec(ctx context.Context, pod *v1.Pod, source v1.V
 		return nil, fmt.Errorf("error processing PVC %s/%s: %w", pod.Namespace, claim.ClaimName, err)
 	}
 	spec := persistentSpec(pv, claim.ReadOnly)
-	spec.claimCapacity = *pvc.Status.Capacity.Storage()
+	spec.outerName, spec.claimCapacity = source.Name, *pvc.Status.Capacity.Storage()
 	switch asMount, asDevice := usage(pod, source.Name); {
 	case asMount && spec.block:
 		return nil, fmt.Errorf("volume %s has volumeMode Block, but is specified in volumeMounts", source.Name)
@@ -111,7 +113,7 @@ func (k *kubelet) getBoundClaim(ctx context.Context, namespace, name string) (*v
 	switch claim, err := k.client.CoreV1().PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{}); {
 	case err != nil:
 		return nil, fmt.Errorf("failed to fetch PVC from API server: %w", err)
-	case claim.DeletionTimestamp != nil:
+	case claim.DeletionTimestamp != nil && !slices.Contains(claim.Finalizers, protectionFinalizer):
 		return nil, errors.New("PVC is being deleted")
 	case claim.Status.Phase != v1.ClaimBound:
 		return nil, errors.New("PVC is not bound")
@@ -161,7 +163,7 @@ func inlineSpec(pod *v1.Pod, name string, source *v1.CSIVolumeSource) *volumeSpe
 			name:   v1.UniqueVolumeName(fmt.Sprintf("%s/%s-%s", csiPlugin, pod.UID, name)),
 			driver: source.Driver, handle: "csi-" + digest(string(pod.UID), name), inline: true,
 		},
-		specName: name, accessMode: v1.ReadWriteOnce, readOnly: ptr.Deref(source.ReadOnly, false),
+		specName: name, outerName: name, accessMode: v1.ReadWriteOnce, readOnly: ptr.Deref(source.ReadOnly, false),
 		fsType: ptr.Deref(source.FSType, ""), attributes: source.VolumeAttributes,
 	}
 	if secret := source.NodePublishSecretRef; secret != nil {

@@ -48,6 +48,10 @@ func (k *kubelet) syncStatus(ctx context.Context, key string) (time.Duration, er
 	if p.object.DeletionTimestamp == nil || !terminal(p.object.Status.Phase) || p.finalPhase == "" || k.hasMounts(uid) {
 		return 0, nil
 	}
+	if k.machine.hasMountPoint(func(key podVolume) bool { return key.pod == uid }) {
+		// The volume manager has forgotten a mount. Only its removal by hand, or a restart, lets the pod go.
+		return syncPeriod, nil
+	}
 	err := pods.Delete(ctx, name, metav1.DeleteOptions{
 		GracePeriodSeconds: ptr.To[int64](0), Preconditions: &metav1.Preconditions{UID: &uid},
 	})

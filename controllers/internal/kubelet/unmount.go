@@ -15,15 +15,20 @@ import (
 //   - pkg/volume/csi/csi_attacher.go: UnmountDevice
 //   - pkg/volume/csi/csi_block.go: UnmapPodDevice, TearDownDevice
 //
-// Differs on purpose: there are no mount points or device links to check, so file systems and block devices share one
-// path.
+// Differs on purpose: file systems and block devices share one path. An unpublish whose data file is missing backs off
+// like any other, where upstream tries it ten times a second.
 
 // unpublish, like unstage, reads only the machine's files, so it works when the pod, the claim
 // and the PV are gone. Failures of both are logged, and make no Event.
 func (k *kubelet) unpublish(ctx context.Context, v *volume, pod types.UID) error {
 	key, target := podVolume{pod, v.name}, v.mounts[pod]
-	if data, ok := k.machine.published[key]; ok {
-		target.state = uncertain
+	data := k.machine.published[key]
+	if data == nil && v.driver != "" {
+		return fmt.Errorf("UnmountVolume.NewUnmounter failed for volume %q pod %q : kubernetes.io/csi: unmounter failed "+
+			"to load volume data file: open vol_data.json: no such file or directory", v.name, pod)
+	}
+	if data != nil {
+		target.state, data.linked = uncertain, false
 		err := k.callDriver(ctx, data.driver, func(ctx context.Context, client csi.NodeClient) error {
 			_, err := client.NodeUnpublishVolume(ctx,
 				&csi.NodeUnpublishVolumeRequest{VolumeId: data.handle, TargetPath: data.path})
@@ -39,11 +44,19 @@ func (k *kubelet) unpublish(ctx context.Context, v *volume, pod types.UID) error
 }
 
 func (k *kubelet) unstage(ctx context.Context, v *volume) error {
-	// If this fails it may still take effect, so the next pod must stage again.
-	if v.device == mounted {
-		v.device = uncertain
+	if k.machine.hasMountPoint(func(key podVolume) bool { return key.volume == v.name }) {
+		return fmt.Errorf("GetDeviceMountRefs check failed for volume %q : the device mount path is still mounted by other references", v.name)
 	}
 	data := k.machine.staged[v.name]
+	if data == nil {
+		v.device = unmounted
+		return nil
+	}
+	// If this fails it may still take effect, so the next pod must stage again.
+	v.device, v.mountRetry = uncertain, backoff{}
+	if v.reconstructed {
+		v.device = reconstructed
+	}
 	err := k.callDriver(ctx, data.driver, func(ctx context.Context, client csi.NodeClient) error {
 		capabilities, err := nodeCapabilities(ctx, client)
 		if err == nil && capabilities.stages() {

@@ -34,6 +34,12 @@ func (st *State) AttachRequired(driver string) bool {
 	return object == nil || object.Spec.AttachRequired == nil || *object.Spec.AttachRequired
 }
 
+// RequiresRepublish reports whether a driver's CSIDriver asks the kubelet to repeat NodePublishVolume.
+func (st *State) RequiresRepublish(driver string) bool {
+	object := st.csiDrivers[driver]
+	return object != nil && ptr.Deref(object.Spec.RequiresRepublish, false)
+}
+
 // LiveClaim returns the claim of a volume's claimRef, unless it is gone or has another volume.
 func (st *State) LiveClaim(volume *corev1.PersistentVolume) *PVC {
 	ref := volume.Spec.ClaimRef
