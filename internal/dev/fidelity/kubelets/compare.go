@@ -1,0 +1,118 @@
+package kubelets
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/csisim/csisim/internal/dev/fidelity/compare"
+)
+
+// firstDifferences compares a recording with the model's play of it. It stops at the first step that differs, because
+// the two kubelets may be in different states from there on. The place holds the actions up to that step.
+func firstDifferences(real, simulated sequence) (place string, differences []compare.Difference) {
+	for i, step := range real.Steps {
+		if differences = real.differences(step.observation, simulated.Steps[i].observation); len(differences) > 0 {
+			return fmt.Sprintf("%s (%s), after %s", real.name(), real.setting(), strings.Join(real.actions()[:i+1], ", ")), differences
+		}
+	}
+	return real.name(), nil
+}
+
+// setting sums up what most often bears on a difference.
+func (s sequence) setting() string {
+	var words []string
+	if !s.Driver.Attaches {
+		words = append(words, "no attach")
+	}
+	if !s.Driver.Stages {
+		words = append(words, "no stage")
+	}
+	for _, v := range s.Volumes {
+		word := v.Name + " " + string(v.Access)
+		if v.Block {
+			word += " block"
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, ", ")
+}
+
+// differences compares two observations. It compares the fields of a volume's calls only if the calls are the same.
+func (s sequence) differences(real, simulated observation) []compare.Difference {
+	theirs, ours := s.stateFacts(real), s.stateFacts(simulated)
+	for _, v := range append([]volume{{Name: noVolume}}, s.Volumes...) {
+		path, realCalls, simulatedCalls := "calls for "+v.Name, s.ordered(real, v.Name), s.ordered(simulated, v.Name)
+		theirs[path], ours[path] = summary(realCalls), summary(simulatedCalls)
+		if theirs[path] != ours[path] {
+			continue
+		}
+		for i, c := range realCalls {
+			path := fmt.Sprintf("call %d for %s, %s: ", i+1, v.Name, c.Call)
+			addFields(theirs, path, c)
+			addFields(ours, path, simulatedCalls[i])
+		}
+	}
+	return compare.Differences(theirs, ours)
+}
+
+func summary(calls []call) string {
+	var words []string
+	for _, c := range calls {
+		words = append(words, c.Call)
+	}
+	return strings.Join(words, ", ")
+}
+
+func addFields(facts compare.Facts, path string, c call) {
+	for field := range strings.FieldsSeq(c.Fields) {
+		name, value, _ := strings.Cut(field, "=")
+		facts[path+name] = value
+	}
+}
+
+var podUID = regexp.MustCompile(`<uid-\w>`)
+
+// ordered gives a volume's calls without what a real kubelet leaves to the order of a map: which of the volume's pods
+// it publishes or unpublishes for first, and through which of them it expands the volume.
+func (s sequence) ordered(seen observation, volume string) []call {
+	calls := slices.Clone(seen.Calls[volume])
+	method := func(c call) string { return strings.Fields(c.Call)[0] }
+	for start, end := 0, 0; start < len(calls); start = end {
+		for end < len(calls) && method(calls[end]) == method(calls[start]) {
+			end++
+		}
+		if name := method(calls[start]); name == publish || name == unpublish {
+			slices.SortStableFunc(calls[start:end], func(a, b call) int {
+				return cmp.Compare(strings.Fields(a.Call)[1], strings.Fields(b.Call)[1])
+			})
+		}
+	}
+	for i, c := range calls {
+		if method(c) == expand && len(s.users(volume)) > 1 {
+			calls[i].Fields = podUID.ReplaceAllString(c.Fields, "<uid>")
+		}
+	}
+	return calls
+}
+
+// stateFacts pools the Events of pods that share a volume, because an Event about the volume goes to whichever of them
+// the kubelet met first.
+func (s sequence) stateFacts(seen observation) compare.Facts {
+	facts := compare.Facts{}
+	var pooled []string
+	for key, value := range seen.State {
+		pod, isEvents := strings.CutPrefix(key, "events of ")
+		shares := func(v volume) bool { return len(s.users(v.Name)) > 1 && slices.Contains(s.users(v.Name), pod) }
+		if isEvents && slices.ContainsFunc(s.Volumes, shares) {
+			pooled = append(pooled, strings.Split(value, ", ")...)
+		} else {
+			facts[key] = value
+		}
+	}
+	slices.Sort(pooled)
+	facts["events of pods that share a volume"] = strings.Join(slices.Compact(pooled), ", ")
+	return facts
+}

@@ -1,0 +1,5 @@
+package kubelets
+
+import "github.com/csisim/csisim/internal/dev/fidelity/compare"
+
+var known = []compare.Known{}
