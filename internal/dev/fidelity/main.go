@@ -5,11 +5,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,6 +25,7 @@ import (
 	"github.com/csisim/csisim/internal/dev/fidelity/apicases"
 	"github.com/csisim/csisim/internal/dev/fidelity/compare"
 	"github.com/csisim/csisim/internal/dev/fidelity/findings"
+	"github.com/csisim/csisim/internal/dev/fidelity/kubelets"
 	"github.com/csisim/csisim/internal/dev/fidelity/logs"
 	"github.com/csisim/csisim/internal/dev/fidelity/plane"
 	"github.com/csisim/csisim/internal/dev/fidelity/record"
@@ -31,7 +34,7 @@ import (
 	"github.com/csisim/csisim/internal/version"
 )
 
-var allParts = []string{"requests", "actions", "scenarios", "findings", "logs"}
+var allParts = []string{"requests", "actions", "scenarios", "findings", "kubelet", "logs"}
 
 var (
 	parts            = pflag.StringSlice("parts", allParts, "what to compare")
@@ -40,11 +43,15 @@ var (
 	requestCount     = pflag.Uint("requests", 30, "how many requests in each")
 	actionSequences  = pflag.Uint("action-sequences", 40, "how many sequences of user actions, run side by side")
 	actionCount      = pflag.Uint("actions", 12, "how many actions in each")
+	kubeletSequences = pflag.Uint("kubelet-sequences", 300, "how many sequences on a kubelet")
+	kubeletNodes     = pflag.Uint("kubelet-nodes", 15, "how many of them run side by side")
 	scripts          = pflag.StringSlice("scenarios", nil, "bundled scenarios or script files (default all bundled)")
 	findingNames     = pflag.StringSlice("findings", nil, "the findings to reproduce (default all)")
 	out              = pflag.String("out", "bin/fidelity", "the `folder` for logs and recorded differences")
 	recordOnly       = pflag.String("record", "",
-		"instead of comparing, record again the API cases and flows whose path matches `regexp`")
+		"instead of comparing, record again the API cases, flows and kubelet sequences whose path matches `regexp`")
+	kubeletRecordings = pflag.String("kubelet-recordings", "",
+		"a `folder` that keeps what the real kubelet did; only the sequences that it lacks are played on one")
 )
 
 func main() {
@@ -72,12 +79,15 @@ func run(ctx context.Context) (tallies []*compare.Tally, err error) {
 	if pflag.NArg() > 0 {
 		return nil, fmt.Errorf("unexpected argument %q; see --help", pflag.Arg(0))
 	}
+	if *kubeletNodes == 0 {
+		return nil, errors.New("--kubelet-nodes must be at least 1")
+	}
 	if pflag.CommandLine.Changed("record") {
 		only, err := regexp.Compile(*recordOnly)
 		if err != nil {
 			return nil, fmt.Errorf("--record: %w", err)
 		}
-		return nil, record.Run(ctx, record.Config{Only: only, Logs: *out, Out: os.Stdout})
+		return nil, recordAgain(ctx, only)
 	}
 	for _, part := range *parts {
 		if !slices.Contains(allParts, part) {
@@ -92,16 +102,40 @@ func run(ctx context.Context) (tallies []*compare.Tally, err error) {
 	if err := os.MkdirAll(*out, 0o755); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(*parts, func(part string) bool { return part != "logs" }) {
+	if slices.ContainsFunc(*parts, func(part string) bool { return part == "requests" || needsSidecars(part) }) {
 		if tallies, err = compareOnPlane(ctx); err != nil {
 			return tallies, err
 		}
+	}
+	if slices.Contains(*parts, "kubelet") {
+		fmt.Printf("\nKubelet: %d sequences, from seed %d\n", *kubeletSequences, *seed)
+		tally, err := kubelets.Run(ctx, kubeletConfig())
+		if err != nil {
+			return tallies, err
+		}
+		tallies = append(tallies, tally)
 	}
 	if slices.Contains(*parts, "logs") {
 		fmt.Printf("\nThe real sidecars' logs in %s, and how much of each csisim repro matches\n", *out)
 		err = logs.Run(ctx, *out, os.Stdout)
 	}
 	return tallies, err
+}
+
+func kubeletConfig() kubelets.Config {
+	return kubelets.Config{
+		Seed: *seed, Sequences: int(*kubeletSequences), Nodes: int(*kubeletNodes), Logs: *out, Out: os.Stdout,
+		Recordings: cmp.Or(*kubeletRecordings, filepath.Join(*out, "kubelet-recordings")), Reuse: *kubeletRecordings != "",
+	}
+}
+
+func recordAgain(ctx context.Context, only *regexp.Regexp) error {
+	sequences, kubeletErr := kubelets.Record(ctx, only, kubeletConfig())
+	err := record.Run(ctx, record.Config{Only: only, Logs: *out, Out: os.Stdout})
+	if sequences > 0 && errors.Is(err, record.ErrNoMatch) {
+		err = nil
+	}
+	return errors.Join(kubeletErr, err)
 }
 
 func compareOnPlane(ctx context.Context) (tallies []*compare.Tally, err error) {
@@ -140,7 +174,9 @@ func compareOnPlane(ctx context.Context) (tallies []*compare.Tally, err error) {
 	return compareParts(real, sidecars)
 }
 
-func needsSidecars(part string) bool { return part != "requests" && part != "logs" }
+func needsSidecars(part string) bool {
+	return part != "requests" && part != "kubelet" && part != "logs"
+}
 
 func compareParts(real *plane.Plane, sidecars func() (plane.Sidecars, error)) (tallies []*compare.Tally, err error) {
 	if slices.Contains(*parts, "requests") {

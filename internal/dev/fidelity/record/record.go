@@ -33,6 +33,9 @@ const (
 // planeCount is how many control planes run at once. A flow needs one to itself, and spends most of its time waiting.
 const planeCount = 4
 
+// ErrNoMatch says that the configuration selects nothing.
+var ErrNoMatch = errors.New("the path of no recording matches")
+
 // Config says what to record.
 type Config struct {
 	// Only selects recordings by the path of their file.
@@ -66,7 +69,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	jobs := slices.Concat(flowJobs, caseJobs)
 	if len(jobs) == 0 {
-		return fmt.Errorf("no file in %s or %s matches %q", casesFolder, flowsFolder, config.Only)
+		return fmt.Errorf("%w %q", ErrNoMatch, config.Only)
 	}
 	_, _ = fmt.Fprintf(config.Out, "Making %d recordings with %s\nLogs go to %s\n", len(jobs), programs.Versions, config.Logs)
 
