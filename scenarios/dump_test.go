@@ -173,7 +173,7 @@ func TestExportedObjectsAreOtherwiseAppliedAsNew(t *testing.T) {
 func TestASessionOnADumpIsSavedWithIt(t *testing.T) {
 	script, err := scenarios.Load(stuckDump)
 	require.NoError(t, err)
-	session, opening, err := repl.NewSession(script.Script)
+	session, opening, err := repl.NewSession(script.Script, "")
 	require.NoError(t, err)
 	assert.Contains(t, opening, "Multi-Attach")
 	file := filepath.Join(t.TempDir(), "saved.txtar")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/csisim/csisim/internal/podlog"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/internal/search"
 	"github.com/csisim/csisim/internal/worker"
 )
@@ -35,6 +36,14 @@ func settingsOf(options []Option) (s settings) {
 // Seed orders the steps of a run at random. The same seed gives the same run. Without a seed, the oldest step goes
 // first. In a search, the seed decides every run, and the default is 1.
 func Seed(seed uint64) Option { return func(s *settings) { s.Seed = &seed } }
+
+// Kubernetes chooses the release of Kubernetes for every run, as Cluster.Kubernetes does for one scenario.
+func Kubernetes(name string) Option {
+	return func(s *settings) {
+		chosen, err := release.Parse(name)
+		s.Release, s.err = chosen, errors.Join(s.err, err)
+	}
+}
 
 // Strict makes known bugs, warnings and expected findings fail too.
 func Strict() Option { return func(s *settings) { s.Strict = true } }

@@ -43,7 +43,11 @@ func Run(t testing.TB, scenario func(*Cluster), options ...Option) Result {
 
 // Play runs a scenario once outside a test. The caller decides what to do with the result.
 func Play(scenario func(*Cluster), options ...Option) Result {
-	return Result(cluster.Play(settingsOf(options).Config, internal(scenario)))
+	s := settingsOf(options)
+	if s.err != nil {
+		return Result{BadInput: s.err}
+	}
+	return Result(cluster.Play(s.Config, internal(scenario)))
 }
 
 // storyLines is how much of a failed run's story goes into the test's log.

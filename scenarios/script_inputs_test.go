@@ -55,7 +55,7 @@ func TestTextThatNoRunWouldReadIsBadInput(t *testing.T) {
 func TestThePromptMayUseAFileThatTheScriptDoesNot(t *testing.T) {
 	script, err := scenarios.Parse("s", []byte("settle\n-- a.yaml --\n"+namespaceNamed("a")))
 	require.NoError(t, err)
-	session, opening, err := repl.NewSession(script.Script)
+	session, opening, err := repl.NewSession(script.Script, "")
 	require.NoError(t, err)
 	assert.Contains(t, opening, `no command uses the file "a.yaml"`)
 	for _, line := range []string{"apply a.yaml", "expect exists ns/a"} {

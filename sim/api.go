@@ -27,6 +27,7 @@ func (t transport) Do(ctx context.Context, request apiserver.Request) apiserver.
 		return p.writeEvent(request)
 	}
 
+	p.awaitToken(request)
 	var response apiserver.Response
 	sent := &waitingStep{step: w.describe(request), caller: newBlockedCaller(ctx)}
 	if isWrite(request) {

@@ -46,6 +46,8 @@ type Process struct {
 	notifications notificationBacklog
 	// stale is the state that the first lists of the process show. It is zero if they are fresh.
 	stale pastState
+	// buckets are set before the process has a second goroutine.
+	buckets []*tokenBucket
 	// busy counts the work in progress that is not blocked on a step.
 	busy atomic.Int32
 	// cacheChecks and onPeerChange are guarded by the inbox's lock.

@@ -29,6 +29,7 @@ type exploreFlags struct {
 	noFaults, json  bool
 	staleLists      bool
 	verbose         bool
+	kubernetes      releaseFlag
 	// guard holds --force. Its inputs are known once the scenario has been read.
 	guard    output.Guard
 	endpoint endpointFlags
@@ -88,6 +89,7 @@ func (f *exploreFlags) define(set *pflag.FlagSet) {
 	set.BoolVar(&f.guard.Force, "force", false, forceUsage)
 	set.BoolVarP(&f.verbose, "verbose", "v", false, knownUsage)
 	set.BoolVar(&f.json, "json", false, jsonUsage)
+	f.kubernetes.define(set)
 	f.endpoint.define(set)
 }
 
@@ -153,6 +155,7 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 		return fmt.Errorf("--exhaust: %q makes up a new scenario for each run, so there is no one run to perturb", generated)
 	}
 	from.NoFaults, from.StaleLists, from.Themes, from.UntilLog = f.noFaults, f.staleLists, f.themes, f.untilLog
+	from.Release = f.kubernetes.Release
 	c := f.campaign
 	config, finish, err := f.endpoint.connect(command)
 	if err != nil {
@@ -162,7 +165,7 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 	if c.Subject, err = subjectOf(from, config); err != nil {
 		return err
 	}
-	c.Name = name + f.systematicWords()
+	c.Name = name + f.kubernetes.words() + f.systematicWords()
 	if f.noFaults {
 		c.Name += " --no-faults"
 	}

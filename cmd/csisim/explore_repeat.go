@@ -14,7 +14,7 @@ func (f *exploreFlags) searchCommand(names []string, run int) string {
 	for _, name := range names {
 		line += " " + shellWord(name)
 	}
-	line += fmt.Sprintf(" --seed %d --runs %d", f.campaign.Seed, run) + f.systematicWords()
+	line += fmt.Sprintf(" --seed %d --runs %d", f.campaign.Seed, run) + f.kubernetes.words() + f.systematicWords()
 	if f.shard != "" {
 		line += " --shard " + f.campaign.Shard.String()
 	}

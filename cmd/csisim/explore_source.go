@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/internal/script"
 )
 
@@ -24,6 +25,7 @@ type source struct {
 	NoFaults, StaleLists bool
 	Themes               []string
 	UntilLog             string
+	Release              release.Release
 
 	// Suite makes the script the setup of the suite. Digest is that script's, as the command read it.
 	Suite  bool

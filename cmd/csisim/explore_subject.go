@@ -14,6 +14,7 @@ var subjectOf = func(from source, config cluster.Config) (search.Subject, error)
 	if err != nil {
 		return nil, err
 	}
+	config.Release = from.Release
 	options := search.Options{Config: config, NoFaults: from.NoFaults, StaleLists: from.StaleLists}
 	if from.UntilLog != "" {
 		options.UntilLog, err = podlog.Pattern(from.UntilLog)

@@ -22,7 +22,8 @@ import (
 const maxPlayLine = 1 << 20
 
 func playCommand() *cobra.Command {
-	return &cobra.Command{
+	var kubernetes releaseFlag
+	command := &cobra.Command{
 		Use:   "play [NAME|FILE...]",
 		Short: "Drive the cluster from a prompt, a step at a time",
 		Long: "Drive the cluster from a prompt that takes script commands. Choose among the waiting steps, go back\n" +
@@ -41,7 +42,7 @@ func playCommand() *cobra.Command {
 					return err
 				}
 			}
-			session, opening, err := repl.NewSession(loaded)
+			session, opening, err := repl.NewSession(loaded, kubernetes.Release)
 			if err != nil {
 				return err
 			}
@@ -55,6 +56,8 @@ func playCommand() *cobra.Command {
 			return playPiped(session, in, out, command.ErrOrStderr())
 		},
 	}
+	kubernetes.define(command.Flags())
+	return command
 }
 
 func quits(line string) bool {

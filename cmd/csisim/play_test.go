@@ -45,7 +45,7 @@ func playedFile(t *testing.T, name string) string {
 func startSession(t *testing.T, name string) *repl.Session {
 	loaded, err := script.Load(name)
 	require.NoError(t, err)
-	session, _, err := repl.NewSession(loaded)
+	session, _, err := repl.NewSession(loaded, "")
 	require.NoError(t, err)
 	return session
 }

@@ -23,6 +23,7 @@ type runFlags struct {
 	trace, html, logs        string
 	verbose, strict, mermaid bool
 	guard                    output.Guard
+	kubernetes               releaseFlag
 	endpoint                 endpointFlags
 }
 
@@ -55,7 +56,7 @@ func runCommand() *cobra.Command {
 			if command.Flags().Changed("seed") {
 				config.Seed = &flags.seed
 			}
-			config.Strict = flags.strict
+			config.Strict, config.Release = flags.strict, flags.kubernetes.Release
 			result := cluster.Play(config, loaded.Scenario)
 			left := finish()
 			if result.Leaked != "" {
@@ -80,6 +81,7 @@ func runCommand() *cobra.Command {
 	command.Flags().BoolVar(&flags.strict, "strict", false, "fail on known bugs, warnings and expected findings too")
 	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also print watch events, reads, idle time and each known bug")
 	command.Flags().BoolVar(&flags.guard.Force, "force", false, forceUsage)
+	flags.kubernetes.define(command.Flags())
 	flags.endpoint.define(command.Flags())
 	return command
 }

@@ -23,6 +23,7 @@ type serveFlags struct {
 	speed         float64
 	bare, verbose bool
 	guard         output.Guard
+	kubernetes    releaseFlag
 	driver        endpointFlags
 }
 
@@ -40,7 +41,7 @@ func serveCommand() *cobra.Command {
 			if err := flags.check(command, arguments); err != nil {
 				return err
 			}
-			config := serve.Config{Speed: flags.speed, Story: command.OutOrStdout(), Verbose: flags.verbose}
+			config := serve.Config{Speed: flags.speed, Story: command.OutOrStdout(), Verbose: flags.verbose, Release: flags.kubernetes.Release}
 			flags.guard.Inputs = inputsOf(nil, arguments, flags.driver)
 			if len(arguments) > 0 {
 				loaded, err := load(command, arguments)
@@ -65,6 +66,7 @@ func serveCommand() *cobra.Command {
 	command.Flags().Float64Var(&flags.speed, "speed", 1, "run virtual time `X` times as fast as the wall clock")
 	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also print watch events, reads and idle time")
 	command.Flags().BoolVar(&flags.guard.Force, "force", false, forceUsage)
+	flags.kubernetes.define(command.Flags())
 	flags.driver.define(command.Flags())
 	return command
 }
@@ -107,6 +109,7 @@ func (f serveFlags) serve(command *cobra.Command, config serve.Config) (err erro
 		return errors.Join(verdict(result), err)
 	}
 	server := apiserver.New()
+	server.SetRelease(config.Release)
 	if err := config.Ready(server.Handler(server.Transport())); err != nil {
 		return err
 	}

@@ -52,6 +52,7 @@ func suiteCommand() *cobra.Command {
 }
 
 func suiteOf(from source, setup *script.Script, config cluster.Config) *suite.Suite {
+	config.Release = from.Release
 	return suite.OfScript(setup, from.Skip, search.Options{Config: config, StaleLists: from.StaleLists})
 }
 
@@ -62,7 +63,7 @@ func (f *suiteFlags) run(command *cobra.Command, arguments []string) (err error)
 			return err
 		}
 	}
-	from.Suite, from.Skip, from.StaleLists = true, f.skip, f.staleLists
+	from.Suite, from.Skip, from.StaleLists, from.Release = true, f.skip, f.staleLists, f.kubernetes.Release
 	setup, err := from.script()
 	if err != nil {
 		return err
@@ -109,7 +110,7 @@ func (f *suiteFlags) run(command *cobra.Command, arguments []string) (err error)
 
 // name leaves out the endpoint, because each shard has a driver of its own.
 func (f *suiteFlags) name(arguments []string) string {
-	name := strings.Join(append([]string{"suite"}, arguments...), " ") + f.systematicWords()
+	name := strings.Join(append([]string{"suite"}, arguments...), " ") + f.kubernetes.words() + f.systematicWords()
 	if len(f.skip) > 0 {
 		name += " --skip " + strings.Join(slices.Sorted(slices.Values(f.skip)), ",")
 	}

@@ -60,6 +60,7 @@ var knownBugs = []knownBug{
 	{"adc-restart-pv-gone", Stuck, names.BlameKubernetes, matchesUnadoptedAttachment},
 	{"stale-attachment", Stuck, names.BlameKubernetes, matchesStaleAttachment},
 	{"adc-late-delete", "call-order", names.BlameKubernetes, matchesLateDelete},
+	{"adc-overdue-detach", "call-order", names.BlameKubernetes, matchesOverdueDetach},
 	{"adc-late-create", Stuck, names.BlameKubernetes, matchesLateCreate},
 	{"attacher-late-patch", "attachment-mismatch", names.Attacher, matchesLatePatch},
 	{"attacher-stale-list", "call-order", names.Attacher, matchesDetachOnStaleList},

@@ -20,6 +20,9 @@ func (c *Cluster) Kubernetes(name string) {
 	})
 }
 
+// ChosenRelease is empty if the run has the default release because nothing chose one.
+func (c *Cluster) ChosenRelease() release.Release { return c.release }
+
 func (c *Cluster) setRelease(chosen release.Release) {
 	c.release = chosen
 	c.World.SetKubernetes(chosen)

@@ -9,6 +9,14 @@ const (
 	ReconstructedVolumeKeepsData
 	StageCapabilitiesErrorIsUncertain
 	TokensInSecrets
+
+	ClaimUnusedCondition
+	BinderRetries
+	WaitingForDetachEvent
+	AttachDetachHandlesTombstones
+	StorageCapacityScoring
+	StatefulSetMaxUnavailable
+	WorkloadsAwaitOwnWrites
 )
 
 // Row describes a change. docs/kubernetes-versions.md is tested against the rows.
@@ -41,5 +49,40 @@ var table = [...]Row{
 		Since: V137, Component: "kubelet",
 		Before: "Service account tokens are in the volume context of NodePublishVolume.",
 		After:  "They are in its secrets, if the CSIDriver has `serviceAccountTokenInSecrets`.",
+	},
+	ClaimUnusedCondition: {
+		Since: V137, Component: "PVC protection",
+		Before: "It writes only a PVC's finalizer.",
+		After:  "It also keeps the condition `Unused` in a bound PVC's status, and so races the other writers of that status.",
+	},
+	BinderRetries: {
+		Since: V137, Component: "binder",
+		Before: "A sync that fails waits for the next change, or for the resync every 15 seconds.",
+		After:  "It is also retried with a back-off that starts at 5 ms.",
+	},
+	WaitingForDetachEvent: {
+		Since: V137, Component: "attach-detach",
+		Before: `A pod whose volume is attached elsewhere gets the Event "Multi-Attach error".`,
+		After:  `The Event says "Waiting for detach".`,
+	},
+	AttachDetachHandlesTombstones: {
+		Since: V137, Component: "attach-detach",
+		Before: "A deletion that only a new list reveals is ignored. The pod's volumes are then given up one a minute.",
+		After:  "It is handled like any other deletion.",
+	},
+	StorageCapacityScoring: {
+		Since: V137, Component: "scheduler",
+		Before: "Free storage only rules nodes out.",
+		After:  "The node on which unbound PVCs leave the largest share of storage free is preferred.",
+	},
+	StatefulSetMaxUnavailable: {
+		Since: V137, Component: "StatefulSets",
+		Before: "A rolling update replaces one pod at a time, whatever `maxUnavailable` says.",
+		After:  "It replaces up to `maxUnavailable` pods at a time.",
+	},
+	WorkloadsAwaitOwnWrites: {
+		Since: V137, Component: "StatefulSets and ReplicaSets",
+		Before: "A set may be synced from a cache that lacks the pods and PVCs that it has just written.",
+		After:  "The sync waits until the cache has them.",
 	},
 }

@@ -64,6 +64,8 @@ func describeResizing(was, is *corev1.PersistentVolumeClaim) []string {
 		for _, c := range claim.Status.Conditions {
 			if strings.HasSuffix(string(c.Type), "Error") {
 				texts = append(texts, join(": ", string(c.Type), plainError(c.Message)))
+			} else if c.Type == corev1.PersistentVolumeClaimUnused {
+				texts = append(texts, string(c.Type)+"="+string(c.Status))
 			} else if !stateChanged {
 				texts = append(texts, string(c.Type))
 			}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/internal/script/syntax"
 	"github.com/csisim/csisim/internal/summary"
@@ -59,8 +60,8 @@ func (m move) isReadOnly() bool {
 func (m move) counts() bool { return !m.isReadOnly() && (m.typed || len(m.words) > 0) }
 
 // NewSession starts a session at the top of a script, which may be nil, and tells its opening.
-// Bare manifests are applied but not settled.
-func NewSession(source *script.Script) (session *Session, story string, err error) {
+// Bare manifests are applied but not settled. The release is empty unless the user chose one.
+func NewSession(source *script.Script, chosen release.Release) (session *Session, story string, err error) {
 	s := &Session{written: map[string][]byte{}}
 	s.script = cmp.Or(source, script.New(&syntax.Script{}, "."))
 	var opening []move
@@ -75,6 +76,9 @@ func NewSession(source *script.Script) (session *Session, story string, err erro
 	} else {
 		opening = s.plan[:s.nextCommand(0)]
 	}
+	if chosen != "" {
+		opening = append([]move{releaseMove(chosen)}, opening...)
+	}
 	t := &turn{Session: s, ctx: context.Background()}
 	if ignored := s.script.Ignored(); ignored != "" {
 		t.sayf("note: csisim run refuses this script: %s", ignored)
@@ -85,6 +89,15 @@ func NewSession(source *script.Script) (session *Session, story string, err erro
 	}
 	s.opening = len(s.moves)
 	return s, terminal.Escape(t.out.String(), "\n\t"), nil
+}
+
+// releaseMove is a move, and no setting of the replay, so that a saved session has it too.
+func releaseMove(chosen release.Release) move {
+	words := []string{"kubernetes", string(chosen)}
+	return move{
+		place: "--kubernetes", words: words, saved: []savedLine{{Line: syntax.Line{Words: words}}},
+		run: func(c *cluster.Cluster) { c.Kubernetes(string(chosen)) },
+	}
 }
 
 func (s *Session) planMoves() (plan []move, err error) {

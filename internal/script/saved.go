@@ -13,6 +13,7 @@ import (
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/internal/script/syntax"
 	"github.com/csisim/csisim/internal/version"
 	"github.com/csisim/csisim/sim/trace"
@@ -27,12 +28,23 @@ func SaveFailure(c *cluster.Cluster, finding trace.Finding, commands []record.Co
 	if len(parts) > 0 {
 		paragraphs = append(paragraphs, fmt.Sprintf("A replay needs the %s. %s", strings.Join(parts, " and the "), givenObjects(c)))
 	}
+	commands = withRelease(c.ChosenRelease(), commands)
 	text, err := Format(c.World.Credentials(), paragraphs, commands, make([]string, len(commands)))
 	// The script ends with its list of versions.
 	for _, part := range parts {
 		text = fmt.Appendln(text, needsPrefix+part)
 	}
 	return text, err
+}
+
+// withRelease makes the release the first command, because a flag or an option that chose it is no action of the run.
+func withRelease(chosen release.Release, commands []record.Command) []record.Command {
+	if chosen == "" {
+		return commands
+	}
+	first := record.Command{Words: []string{"kubernetes", string(chosen)}}
+	others := slices.DeleteFunc(slices.Clone(commands), func(c record.Command) bool { return slices.Equal(c.Words, first.Words) })
+	return append([]record.Command{first}, others...)
 }
 
 // needsPrefix starts a line of the versions file that names a driver or controller of the user's.

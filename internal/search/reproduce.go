@@ -20,6 +20,9 @@ const realTries, passingTries = 30, 3
 
 func (s *Search) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan struct{}) (Reproduction, error) {
 	original := s.run(sim.Replay(choices))
+	// Shrinking may drop the command that chose the release, but must not change the release.
+	s = new(*s)
+	s.Release = original.ChosenRelease()
 	judgedByScenario := isJudgedByScenario(wanted)
 	var under cluster.Scenario
 	if s.inGo || judgedByScenario {

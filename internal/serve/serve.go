@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/internal/render"
 	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/apiserver"
@@ -36,6 +37,8 @@ const (
 type Config struct {
 	// Scenario runs first, if set. Its holds, faults and crashes stay in force.
 	Scenario func(*cluster.Cluster)
+	// Release, if set, is the release of Kubernetes.
+	Release release.Release
 	// Endpoint, if set, is the only driver.
 	Endpoint cluster.Endpoint
 	// Speed is how much faster than the wall clock virtual time runs, from 0.001 to
@@ -105,7 +108,7 @@ func (s *service) run(today time.Time) cluster.Result {
 	offset := today.Sub(tracedata.Epoch)
 	story := render.NewStoryWriter(&s.untold, s.Verbose)
 	// kubectl works out some ages by its own clock, so the cluster starts today.
-	config := cluster.Config{Endpoint: s.Endpoint, Quiet: true, Interactive: true, StartAt: offset, MaxSteps: math.MaxInt}
+	config := cluster.Config{Release: s.Release, Endpoint: s.Endpoint, Quiet: true, Interactive: true, StartAt: offset, MaxSteps: math.MaxInt}
 	config.OnStep = func(_ *cluster.Cluster, step *trace.Step) {
 		s.now.Store(int64(step.Time))
 		told := *step

@@ -2,20 +2,17 @@ package attachdetach
 
 import (
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/storage/ephemeral"
+
+	"github.com/csisim/csisim/controllers/internal/podstate"
 )
 
 // Upstream:
 //   - pkg/controller/volume/attachdetach/cache/desired_state_of_world.go: AddPod, DeletePod
 //   - pkg/controller/volume/attachdetach/util/util.go: ProcessPodVolumes, DetermineVolumeAction, CreateVolumeSpec
-//   - pkg/controller/volume/attachdetach/populator/desired_state_of_world_populator.go: findAndRemoveDeletedPods,
-//     findAndAddActivePods
-//
-// Differs on purpose: there is no periodic populator. A change of a CSIDriver, which upstream leaves to the
-// populator, takes effect at once.
 
 // The indexes of the pod cache. Both leave out pods that are not scheduled.
 const (
@@ -25,10 +22,19 @@ const (
 
 // podVolumes is what one pod has added to the desired state.
 type podVolumes struct {
-	uid     types.UID
-	node    string
+	pod     *v1.Pod
 	volumes []*volume
 }
+
+// has is false for a pod that has added nothing.
+func (p *podVolumes) has(name v1.UniqueVolumeName) bool {
+	return p != nil && slices.ContainsFunc(p.volumes, func(v *volume) bool { return v.name == name })
+}
+
+func podKey(pod *v1.Pod) string { return pod.Namespace + "/" + pod.Name }
+
+// podID tells apart pods that have had the same name.
+func podID(pod *v1.Pod) string { return podKey(pod) + " " + string(pod.UID) }
 
 func claimKeysOfPod(object any) ([]string, error) {
 	pod := object.(*v1.Pod)
@@ -59,56 +65,96 @@ func claimName(pod *v1.Pod, source *v1.Volume) string {
 	return ""
 }
 
-func (c *controller) syncPods(index, value string) error {
+func (c *controller) forPods(index, value string, visit func(key string)) error {
 	keys, err := c.pods.IndexKeys(index, value)
-	if err != nil {
-		return err
-	}
-	return c.syncEachPod(keys)
-}
-
-func (c *controller) syncAllPods() error { return c.syncEachPod(c.pods.ListKeys()) }
-
-func (c *controller) syncEachPod(keys []string) error {
 	for _, key := range slices.Sorted(slices.Values(keys)) {
-		if err := c.syncPod(key); err != nil {
-			return err
-		}
+		visit(key)
 	}
-	return nil
+	return err
 }
 
-// syncPod brings the desired state up to date with a pod. A pod that has not terminated keeps its volume even if the
-// claim or the PersistentVolume is deleted.
-func (c *controller) syncPod(key string) error {
-	object, exists, err := c.pods.GetByKey(key)
-	if err != nil {
-		return err
+func (c *controller) forAllPods(visit func(key string)) {
+	for _, key := range slices.Sorted(slices.Values(c.pods.ListKeys())) {
+		visit(key)
 	}
-	pod, _ := object.(*v1.Pod)
-	active := exists && !isPodTerminated(pod) && pod.Spec.NodeName != "" && c.node(pod.Spec.NodeName).managed
+}
 
-	before := c.volumesByPod[key]
-	delete(c.volumesByPod, key)
-	var kept []*volume
-	for _, v := range before.volumes {
-		if active && pod.UID == before.uid && c.attachRequired(v.driver) {
-			kept = append(kept, v)
-		} else {
-			c.removeDesired(v, before.node, key)
-		}
-	}
-	if !active {
+// cachedPod is nil if the cache has no such pod.
+func (c *controller) cachedPod(key string) *v1.Pod {
+	object, _, _ := c.pods.GetByKey(key) // An indexer's lookup never fails.
+	pod, _ := object.(*v1.Pod)
+	return pod
+}
+
+// activePod is nil unless the pod needs its volumes on a node that the controller manages.
+func (c *controller) activePod(key string) *v1.Pod {
+	pod := c.cachedPod(key)
+	if pod == nil || podstate.Terminated(pod) || pod.Spec.NodeName == "" || !c.node(pod.Spec.NodeName).managed {
 		return nil
 	}
+	return pod
+}
+
+// syncPod handles a pod that was added or updated. Once it has terminated, only volumesInUse keeps its volumes attached.
+func (c *controller) syncPod(key string) {
+	if pod := c.cachedPod(key); pod != nil && podstate.Terminated(pod) {
+		c.deletePod(podID(pod))
+	}
+	c.addPod(key)
+}
+
+// addPod only adds, so a pod keeps its volume even if the claim or the PersistentVolume is deleted.
+func (c *controller) addPod(key string) {
+	c.setPending(&c.adding, key, false)
+	pod := c.activePod(key)
+	if pod == nil {
+		return
+	}
+	id := podID(pod)
 	for _, pv := range c.attachableVolumes(pod) {
-		if v := c.volume(uniqueName(pv)); !slices.Contains(kept, v) {
-			c.addDesired(v, pv, key, pod)
+		if c.volumesByPod[id].has(uniqueName(pv)) {
+			continue
+		}
+		if c.volumesByPod[id] == nil {
+			c.volumesByPod[id] = &podVolumes{pod: pod}
+		}
+		v := c.volume(uniqueName(pv))
+		c.addDesired(v, pv, id, pod)
+		c.volumesByPod[id].volumes = append(c.volumesByPod[id].volumes, v)
+	}
+}
+
+// deletePod finds a pod's volumes through its claims. A volume whose claim or PersistentVolume has left the cache stays
+// desired until the populator removes it.
+func (c *controller) deletePod(id string) {
+	key, _, _ := strings.Cut(id, " ")
+	c.leaveToPopulator(key)
+	added := c.volumesByPod[id]
+	if added == nil {
+		return
+	}
+	found := c.attachableVolumes(added.pod)
+	c.removeVolumes(id, func(v *volume) bool {
+		return slices.ContainsFunc(found, func(pv *v1.PersistentVolume) bool { return uniqueName(pv) == v.name })
+	})
+}
+
+// removeVolumes takes some of a pod's volumes out of the desired state.
+func (c *controller) removeVolumes(id string, unwanted func(*volume) bool) {
+	added := c.volumesByPod[id]
+	var kept []*volume
+	for _, v := range added.volumes {
+		if unwanted(v) {
+			c.removeDesired(v, added.pod.Spec.NodeName, id)
+		} else {
 			kept = append(kept, v)
 		}
 	}
-	c.volumesByPod[key] = podVolumes{uid: pod.UID, node: pod.Spec.NodeName, volumes: kept}
-	return nil
+	added.volumes = kept
+	if len(kept) == 0 {
+		delete(c.volumesByPod, id)
+	}
+	c.leaveRemovalToPopulator(id)
 }
 
 func (c *controller) addDesired(v *volume, pv *v1.PersistentVolume, key string, pod *v1.Pod) {
@@ -128,19 +174,6 @@ func (c *controller) removeDesired(v *volume, node, key string) {
 		c.node(node).desiredCount--
 		c.enqueue(v)
 	}
-}
-
-// isPodTerminated is also true of a deleted pod that never started. From then on only
-// volumesInUse keeps its volumes attached.
-func isPodTerminated(pod *v1.Pod) bool {
-	if pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed {
-		return true
-	}
-	return pod.DeletionTimestamp != nil && !slices.ContainsFunc(
-		slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses),
-		func(status v1.ContainerStatus) bool {
-			return status.State.Terminated == nil && status.State.Waiting == nil
-		})
 }
 
 // attachableVolumes skips a claim unless it is Bound and its volume points back at it.

@@ -170,8 +170,9 @@ func TestAnUncertainAttachmentDoesNotPreventAnother(t *testing.T) {
 		c.Settle()
 		assert.ElementsMatch(t, []string{"disk@a", "disk@b"}, c.attachments())
 
+		// The first attachment counts as in use until the kubelet's periodic report.
 		c.ReleaseAll()
-		c.Settle()
+		c.Advance(12 * time.Minute)
 		c.assertAttached("disk@b")
 	})
 }

@@ -20,7 +20,13 @@ import (
 //   - pkg/controller/volume/attachdetach/statusupdater/node_status_updater.go: UpdateNodeStatuses,
 //     UpdateNodeStatusForNode
 //   - pkg/controller/volume/attachdetach/cache/actual_state_of_world.go: AddVolumeToReportAsAttached,
-//     RemoveVolumeFromReportAsAttached
+//     RemoveVolumeFromReportAsAttached, AddVolumeNode, SetVolumesMountedByNode
+//
+// Differs on purpose: a real kubelet writes its Node every five minutes even if nothing has changed, and the simulated
+// one does not. The model acts as if it had seen that write, for as long as the Node is ready.
+
+// statusReportPeriod is the default of the kubelet's nodeStatusReportFrequency.
+const statusReportPeriod = 5 * time.Minute
 
 // managedAnnotation is set by a kubelet that leaves attaching to this controller.
 const managedAnnotation = "volumes.kubernetes.io/controller-managed-attach-detach"
@@ -31,7 +37,14 @@ type node struct {
 	name    string
 	uid     types.UID
 	managed bool
-	inUse   []v1.UniqueVolumeName
+	// inUse is the Node's volumesInUse, and the volumes that have entered the actual state since the Node last changed.
+	inUse []v1.UniqueVolumeName
+	// listedInUse is volumesInUse alone, as of version, which arrived at changedAt.
+	listedInUse []v1.UniqueVolumeName
+	version     string
+	changedAt   time.Time
+	// nextReport is when the kubelet's periodic report will set inUse right.
+	nextReport time.Time
 	// ready and outOfService are both false once the Node is gone.
 	ready, outOfService bool
 	// desiredCount counts the node's volumes in the desired state, and volumes names those in the actual state.
@@ -44,23 +57,53 @@ type node struct {
 	refreshedAt time.Time
 }
 
-func (c *controller) syncNode(name string) error {
-	n := c.node(name)
+// presumeInUse is for a volume that enters the actual state. It counts as mounted until the Node next changes.
+func (n *node) presumeInUse(volume v1.UniqueVolumeName) {
+	if !n.hasInUse(volume) {
+		n.inUse = append(slices.Clip(n.inUse), volume)
+	}
+	n.nextReport = time.Now().Add(statusReportPeriod - time.Since(n.changedAt)%statusReportPeriod)
+}
+
+func (n *node) hasInUse(volume v1.UniqueVolumeName) bool {
+	if n.ready && !time.Now().Before(n.nextReport) {
+		n.inUse = n.listedInUse
+	}
+	return slices.Contains(n.inUse, volume)
+}
+
+func (c *controller) enqueueUnwanted(n *node) {
 	for volumeName := range n.volumes {
-		if v := c.volumes[volumeName]; v.desired[name] == nil {
+		if v := c.volumes[volumeName]; v.desired[n.name] == nil {
 			c.enqueue(v)
 		}
 	}
+}
+
+// noteNodeGone needs no handler upstream, whose reconciler reads the cache.
+func (c *controller) noteNodeGone(n *node) {
+	n.ready, n.outOfService = false, false
+	c.enqueueUnwanted(n)
+}
+
+func (c *controller) syncNode(name string) error {
+	n := c.node(name)
 	object, err := c.nodeLister.Get(name)
 	if apierrors.IsNotFound(err) {
-		n.ready, n.outOfService = false, false
+		c.noteNodeGone(n)
+		n.inUse = n.listedInUse
 		n.managed = n.managed && n.desiredCount > 0
 		return nil
 	} else if err != nil {
 		return err
 	}
-
-	n.inUse = object.Status.VolumesInUse
+	// Upstream has handled the events of its first list by the time that it recovers its state.
+	if n.version == object.ResourceVersion {
+		return nil
+	}
+	c.enqueueUnwanted(n)
+	n.inUse, n.listedInUse = object.Status.VolumesInUse, object.Status.VolumesInUse
+	n.version, n.changedAt = object.ResourceVersion, time.Now()
 	n.ready = slices.ContainsFunc(object.Status.Conditions, func(condition v1.NodeCondition) bool {
 		return condition.Type == v1.NodeReady && condition.Status == v1.ConditionTrue
 	})
@@ -74,7 +117,7 @@ func (c *controller) syncNode(name string) error {
 	n.uid = object.UID
 	if !n.managed && metav1.HasAnnotation(object.ObjectMeta, managedAnnotation) {
 		n.managed = true
-		return c.syncPods(podsByNode, name)
+		return c.forPods(podsByNode, name, c.leaveToPopulator)
 	}
 	return nil
 }

@@ -43,8 +43,8 @@ type operation struct {
 	// spec and pods are those of an attach when it began. Only these pods get its Event.
 	spec *v1.PersistentVolume
 	pods []*v1.Pod
-	// force makes a detach skip the final check of volumesInUse.
-	force bool
+	// unverified makes a detach skip the final check of volumesInUse.
+	unverified bool
 
 	running bool
 	// waitingSince is zero until the API request has succeeded. pollAt is the time of the poll that will find a

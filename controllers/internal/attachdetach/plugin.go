@@ -50,7 +50,7 @@ func (c *controller) createAttachment(ctx context.Context, v *volume, op *operat
 // deleteAttachment begins a detach, after asking the API server whether the kubelet has
 // started to use the volume meanwhile.
 func (c *controller) deleteAttachment(ctx context.Context, v *volume, op *operation) (done bool, err error) {
-	if !op.force {
+	if !op.unverified {
 		node, err := c.client.CoreV1().Nodes().Get(ctx, op.node, metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err):

@@ -10,6 +10,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
+
+	"github.com/csisim/csisim/internal/release"
 )
 
 // Upstream:
@@ -18,9 +20,6 @@ import (
 //   - pkg/volume/csi/csi_attacher.go: VolumesAreAttached
 //
 // Differs on purpose: each volume is reconciled on its own, and only when the outcome could have changed.
-//
-// Unintended difference: after a detach has waited for 6 minutes, upstream skips the final check of volumesInUse even
-// on a healthy node. The model skips it only if the node is not ready or is out of service.
 
 const (
 	// maxWaitForUnmount is how long an unhealthy node can keep a volume by saying it is in use.
@@ -74,13 +73,16 @@ func (c *controller) detachIfUnwanted(ctx context.Context, v *volume, n *node, n
 		attached.detachRequestedAt = time.Now()
 	}
 	deadline := attached.detachRequestedAt.Add(maxWaitForUnmount)
-	force := n.outOfService || !n.ready && !time.Now().Before(deadline)
+	overdue := !time.Now().Before(deadline)
+	force := n.outOfService || !n.ready && overdue
 	logger := klog.FromContext(ctx).WithValues("node", n.name, "volumeName", v.name)
-	if slices.Contains(n.inUse, v.name) {
+	if n.hasInUse(v.name) {
 		if !force {
 			logger.V(5).Info("Cannot detach volume because it is still mounted")
 			if !n.ready {
 				next.add(forceDetachTimer, deadline)
+			} else if !slices.Contains(n.listedInUse, v.name) {
+				next.add(reportTimer, n.nextReport)
 			}
 			return nil
 		}
@@ -96,13 +98,14 @@ func (c *controller) detachIfUnwanted(ctx context.Context, v *volume, n *node, n
 	}
 
 	// The kubelet writes volumesInUse and then reads volumesAttached. The controller writes volumesAttached here and
-	// then reads volumesInUse in deleteAttachment. So at least one of them sees the other's write.
+	// then reads volumesInUse in deleteAttachment. So at least one of them sees the other's write. But an overdue
+	// detach skips that read even on a healthy node, and so trusts the cache.
 	c.stopReporting(n, v.name)
 	if err := c.writeStatus(ctx, n); err != nil {
 		c.reportAsAttached(n, v.name)
 		return err
 	}
-	c.start(ctx, v, scope, &operation{verb: detach, node: n.name, force: force})
+	c.start(ctx, v, scope, &operation{verb: detach, node: n.name, unverified: overdue || n.outOfService})
 	return nil
 }
 
@@ -137,6 +140,10 @@ func (c *controller) reportMultiAttachError(v *volume, wanted *desiredAttachment
 			users = append(users, other.sortedPods()...)
 		}
 	}
+	headline, exclusive := "Multi-Attach error", " and can't be attached to another"
+	if c.release.Has(release.WaitingForDetachEvent) {
+		headline, exclusive = "Waiting for detach", ", waiting on detach before it can be attached to another node"
+	}
 	for _, pod := range wanted.sortedPods() {
 		var names []string
 		for _, user := range users {
@@ -153,10 +160,9 @@ func (c *controller) reportMultiAttachError(v *volume, wanted *desiredAttachment
 		}
 		cause := "Volume is already used by " + strings.Join(parts, " and ")
 		if len(users) == 0 {
-			cause = "Volume is already exclusively attached to one node and can't be attached to another"
+			cause = "Volume is already exclusively attached to one node" + exclusive
 		}
-		c.recorder.Eventf(pod, v1.EventTypeWarning, failedAttachVolume, "Multi-Attach error for volume %q %s",
-			wanted.spec.Name, cause)
+		c.recorder.Eventf(pod, v1.EventTypeWarning, failedAttachVolume, "%s for volume %q %s", headline, wanted.spec.Name, cause)
 	}
 }
 

@@ -25,11 +25,12 @@ func (c *controller) recoverState() error {
 				c.reportAsAttached(c.node(node.Name), attached.Name)
 			}
 		}
-		// This adds the node's pods to the desired state too.
 		if err := c.syncNode(node.Name); err != nil {
 			return err
 		}
 	}
+
+	c.forAllPods(c.addPod)
 
 	attachments, err := c.attachmentLister.List(labels.Everything())
 	if err != nil {

@@ -16,11 +16,6 @@ import (
 //   - pkg/controller/volume/attachdetach/cache/actual_state_of_world.go: AddVolumeNode, MarkVolumeAsAttached,
 //     MarkVolumeAsUncertain, MarkVolumeAsDetached, GetNodesForAttachedVolume
 //   - pkg/volume/util/util.go: IsMultiAttachAllowed
-//
-// Unintended difference: upstream's AddVolumeNode counts a new attachment as mounted until the Node next changes, and
-// markUncertain does not. So when an attach times out after its pod has moved, upstream attaches the volume to the
-// second node without detaching it, while the model detaches first. After a restart, upstream also waits 6 minutes
-// before it detaches an uncertain attachment from a deleted node.
 
 const pluginPrefix = "kubernetes.io/csi/"
 
@@ -103,6 +98,7 @@ func multiAttachAllowed(pv *v1.PersistentVolume) bool {
 func (c *controller) markUncertain(v *volume, node string) {
 	if v.actual[node] == nil {
 		v.actual[node] = &attachment{}
+		c.node(node).presumeInUse(v.name)
 	}
 	v.actual[node].confirmed = false
 	c.byAttachment[v.attachmentName(node)] = v

@@ -20,10 +20,11 @@ const (
 	backoffTimer     timerReason = "backoff"
 	loopTimer        timerReason = "loop"
 	forceDetachTimer timerReason = "force"
+	reportTimer      timerReason = "report"
 	verifyTimer      timerReason = "verify"
 )
 
-var timerReasons = []timerReason{pollTimer, timeoutTimer, backoffTimer, loopTimer, forceDetachTimer, verifyTimer}
+var timerReasons = []timerReason{pollTimer, timeoutTimer, backoffTimer, loopTimer, forceDetachTimer, reportTimer, verifyTimer}
 
 // wakeups collects, while a volume is reconciled, the earliest time at which each reason needs it reconciled again.
 type wakeups map[timerReason]time.Time

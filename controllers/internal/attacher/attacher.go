@@ -27,7 +27,7 @@ import (
 //   - external-attacher/cmd/csi-attacher/main.go: main, supportsPluginControllerService,
 //     supportsControllerCapabilities
 //
-// Differs on purpose: informers and work queues are the simulator's. There are no metrics or client-side rate limits.
+// Differs on purpose: informers and work queues are the simulator's. There are no metrics.
 
 // handshakeTimeout limits the start-up calls that follow the probe. Upstream calls it csiTimeout.
 const handshakeTimeout = time.Second

@@ -21,8 +21,9 @@
 //
 //   - It decides from private caches (cache.go). They hold the replies to its own writes, and so are ahead of its
 //     informers.
-//   - It never retries a sync. What fails or cannot be done yet waits for the next change to that object, or for the
-//     resync of all objects every 15 seconds. A new volume or StorageClass does not queue a pending claim.
+//   - What cannot be done yet waits for the next change to that object, or for the resync of all objects every 15
+//     seconds. So does a sync that fails, unless the release retries it. A new volume or StorageClass does not queue a
+//     pending claim.
 //   - One worker syncs claims and another syncs volumes. They race, and the loser gets a Conflict.
 package binder
 
@@ -43,6 +44,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/csisim/csisim/controllers/internal/changes"
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/sim"
 )
 
@@ -108,8 +110,9 @@ func Run(p *sim.Process) {
 	utilruntime.Must(c.initializeCaches())
 	addExpandController(p, claims.Informer(), c.volumeLister)
 
-	p.Work(c.volumeQueue, 1, withoutRetry(c.processVolume, c.afterVolume))
-	p.Work(c.claimQueue, 1, withoutRetry(c.processClaim, c.afterClaim))
+	retries := p.Release().Has(release.BinderRetries)
+	p.Work(c.volumeQueue, 1, worker(c.processVolume, c.afterVolume, retries))
+	p.Work(c.claimQueue, 1, worker(c.processClaim, c.afterClaim, retries))
 	<-p.Context().Done()
 }
 
@@ -137,15 +140,19 @@ func (c *controller) initializeCaches() error {
 	return nil
 }
 
-// withoutRetry logs a sync's error instead of returning it to the queue, because upstream does not requeue. It then
-// calls after, which tells the simulator whether the next resync has work to do.
-func withoutRetry(
-	process func(context.Context, string) error, after func(key string, failed bool),
+// worker returns a sync's error to the queue if the release retries, and otherwise only logs it. It calls after, which
+// tells the simulator whether the next resync has work to do.
+func worker(
+	process func(context.Context, string) error, after func(key string, failed bool), retries bool,
 ) func(context.Context, string) error {
 	return func(ctx context.Context, key string) error {
 		err := process(ctx, key)
 		if ctx.Err() != nil {
 			return ctx.Err()
+		}
+		if retries {
+			after(key, false)
+			return err
 		}
 		switch {
 		case apierrors.IsConflict(err):

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/sim"
 )
 
@@ -39,6 +40,7 @@ func RunClaims(p *sim.Process) {
 		claims:     claims.Lister(),
 		pods:       pods.GetIndexer(),
 		namespaces: p.NewQueue(workqueue.DefaultTypedControllerRateLimiter[string]()),
+		tracksUse:  p.Release().Has(release.ClaimUnusedCondition),
 		pending:    map[string]sets.Set[string]{},
 	}
 	claimFinalizer.watch(claims.Informer(), func(claim metav1.Object) { c.enqueue(claim.GetNamespace(), claim.GetName()) })
@@ -46,6 +48,12 @@ func RunClaims(p *sim.Process) {
 		AddFunc: c.podAdded, UpdateFunc: c.podUpdated, DeleteFunc: c.podDeleted,
 	})
 	utilruntime.Must(err)
+	if c.tracksUse {
+		_, err = claims.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc: c.claimChanged, UpdateFunc: func(_, claim any) { c.claimChanged(claim) },
+		})
+		utilruntime.Must(err)
+	}
 	if !informers.Sync() {
 		return
 	}
@@ -57,6 +65,8 @@ type claimController struct {
 	client kubernetes.Interface
 	claims corelisters.PersistentVolumeClaimLister
 	pods   cache.Indexer
+	// tracksUse says that the controller keeps the condition Unused.
+	tracksUse bool
 
 	// Claims are handled a namespace at a time, so that one list of pods serves them all.
 	namespaces workqueue.TypedRateLimitingInterface[string]
@@ -86,9 +96,9 @@ func (c *claimController) podUpdated(before, after any) {
 }
 
 // podAdded queues the claims of a pod that does not protect them. An unscheduled pod counts, because it may have
-// replaced a pod whose deletion the watch missed.
+// replaced a pod whose deletion the watch missed. Any pod can change the condition Unused.
 func (c *claimController) podAdded(object any) {
-	if pod := object.(*v1.Pod); pod.Spec.NodeName == "" || podIsShutDown(pod) {
+	if pod := object.(*v1.Pod); c.tracksUse || pod.Spec.NodeName == "" || podIsShutDown(pod) {
 		c.enqueueClaimsOf(pod)
 	}
 }
@@ -131,12 +141,17 @@ func (c *claimController) sync(ctx context.Context, namespace, name string, live
 	} else if err != nil {
 		return err
 	}
+	if c.tracksUse && claim.DeletionTimestamp == nil && claim.Status.Phase == v1.ClaimBound {
+		if err := c.updateUnused(ctx, claim, live); err != nil {
+			return err
+		}
+	}
 	claim = claim.DeepCopy()
 	switch {
 	case claimFinalizer.missingFrom(claim):
 		claimFinalizer.addTo(claim)
 	case claimFinalizer.blocks(claim):
-		user, err := c.findUser(ctx, claim, live)
+		user, err := c.findUser(ctx, claim, live, podUsesClaim)
 		if err != nil {
 			return err
 		}
@@ -156,15 +171,15 @@ func (c *claimController) sync(ctx context.Context, namespace, name string, live
 // findUser returns a pod that uses the claim, or nil. If the cache shows such a pod, that is enough, because the
 // pod's deletion will queue the claim again. If the cache shows none, the API server is asked, because the watch may
 // be late and a pod may already be running.
-func (c *claimController) findUser(ctx context.Context, claim *v1.PersistentVolumeClaim, live *livePods) (*v1.Pod, error) {
+func (c *claimController) findUser(ctx context.Context, claim *v1.PersistentVolumeClaim, live *livePods, uses usage) (*v1.Pod, error) {
 	cached, err := c.pods.ByIndex(podsByClaim, claim.Namespace+"/"+claim.Name)
 	if err != nil {
 		return nil, err
 	}
 	for _, object := range cached {
-		if pod := object.(*v1.Pod); podUsesClaim(pod, claim) {
+		if pod := object.(*v1.Pod); uses(pod, claim) {
 			return pod, nil
 		}
 	}
-	return live.findUser(ctx, claim)
+	return live.findUser(ctx, claim, uses)
 }

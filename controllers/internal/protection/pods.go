@@ -15,6 +15,9 @@ import (
 //   - pkg/controller/volume/pvcprotection/pvc_protection_controller.go: podUsesPVC, podIsShutDown, askAPIServer
 //   - pkg/controller/volume/common/common.go: PodPVCIndexFunc
 
+// usage is a rule for whether a pod uses a claim.
+type usage func(*v1.Pod, *v1.PersistentVolumeClaim) bool
+
 // podUsesClaim reports whether the pod keeps the claim alive.
 //
 // An unscheduled pod does not, because no kubelet will start it on a Terminating claim. The
@@ -74,7 +77,7 @@ type livePods struct {
 	byClaim map[string][]*v1.Pod
 }
 
-func (l *livePods) findUser(ctx context.Context, claim *v1.PersistentVolumeClaim) (*v1.Pod, error) {
+func (l *livePods) findUser(ctx context.Context, claim *v1.PersistentVolumeClaim, uses usage) (*v1.Pod, error) {
 	if l.byClaim == nil {
 		list, err := l.client.List(ctx, metav1.ListOptions{})
 		if err != nil {
@@ -89,7 +92,7 @@ func (l *livePods) findUser(ctx context.Context, claim *v1.PersistentVolumeClaim
 		}
 	}
 	for _, pod := range l.byClaim[claim.Name] {
-		if podUsesClaim(pod, claim) {
+		if uses(pod, claim) {
 			return pod, nil
 		}
 	}

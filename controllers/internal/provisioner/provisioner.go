@@ -32,7 +32,7 @@ import (
 //   - external-provisioner/cmd/csi-provisioner/csi-provisioner.go: main
 //
 // Differs on purpose: informers and work queues are the simulator's, and names that upstream draws at random are
-// fixed. There are no metrics or client-side rate limits. --node-deployment and cross-namespace data sources are
+// fixed. There are no metrics. --node-deployment and cross-namespace data sources are
 // refused.
 
 type flags struct {

@@ -34,7 +34,7 @@ import (
 //   - external-resizer/cmd/csi-resizer/main.go: main
 //
 // Differs on purpose: informers and work queues are the simulator's, and the process need not start until an object
-// needs it. There are no metrics or client-side rate limits.
+// needs it. There are no metrics.
 
 // New gives a resizer for the driver in the named process. The
 // arguments are the sidecar's own flags.

@@ -62,15 +62,18 @@ func exceeds(size, other *resource.Quantity) bool {
 	return size != nil && (other == nil || size.Value() > other.Value())
 }
 
-// hasEnoughCapacity checks each claim on its own. Nothing is subtracted for the pod's other claims or for volumes
-// that are being provisioned, so provisioning can still fail for lack of space.
-func (s *scheduler) hasEnoughCapacity(claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass, node *v1.Node) bool {
+// findCapacity checks each claim on its own. Nothing is subtracted for the pod's other claims or for volumes
+// that are being provisioned, so provisioning can still fail for lack of space. A driver that does not track
+// capacity always has enough, and no object that says so.
+func (s *scheduler) findCapacity(
+	claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass, node *v1.Node,
+) (found *storagev1.CSIStorageCapacity, enough bool) {
 	if driver, err := s.drivers.Get(class.Provisioner); err != nil || !tracksCapacity(driver) {
-		return true
+		return nil, true
 	}
 	capacities, err := s.capacities.Lister().List(labels.Everything())
 	utilruntime.Must(err)
-	return slices.ContainsFunc(capacities, func(capacity *storagev1.CSIStorageCapacity) bool {
+	at := slices.IndexFunc(capacities, func(capacity *storagev1.CSIStorageCapacity) bool {
 		if capacity.StorageClassName != class.Name || exceeds(claim.Spec.Resources.Requests.Storage(), largestVolume(capacity)) {
 			return false
 		}
@@ -78,4 +81,8 @@ func (s *scheduler) hasEnoughCapacity(claim *v1.PersistentVolumeClaim, class *st
 		nodes, err := metav1.LabelSelectorAsSelector(capacity.NodeTopology)
 		return err == nil && nodes.Matches(labels.Set(node.Labels))
 	})
+	if at < 0 {
+		return nil, false
+	}
+	return capacities[at], true
 }

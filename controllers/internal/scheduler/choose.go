@@ -16,8 +16,8 @@ import (
 //   - pkg/scheduler/apis/config/v1/default_plugins.go: getDefaultPlugins
 //   - pkg/scheduler/framework/types.go: Error
 //
-// Differs on purpose: scoring is fixed, so that runs repeat: preferred node affinity, then fewest pods, then name.
-// There are no filters for pod affinity, topology spread or host ports.
+// Differs on purpose: scoring is fixed, so that runs repeat: preferred node affinity, then free storage if the release
+// scores it, then fewest pods, then name. There are no filters for pod affinity, topology spread or host ports.
 
 // A filter gives nil for a node that fits.
 type filter func(*nodeInfo) *rejection
@@ -64,7 +64,7 @@ func (s *scheduler) schedulePod(pod *v1.Pod) (*scheduleResult, *fitError, error)
 		message := fmt.Sprintf("0/%d nodes are available: %v. not found", total, err)
 		return nil, &fitError{message, append(s.claimEvents(pod), classChanged)}, nil
 	}
-	nodes, err := s.ranked(pod)
+	nodes, err := s.ranked(pod, s.storageScores(claims))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -108,8 +108,8 @@ func firstRejection(filters []filter, info *nodeInfo) *rejection {
 }
 
 // ranked orders the nodes by preferred node affinity, which upstream weighs above a node's
-// load, then by fewest pods, then by name.
-func (s *scheduler) ranked(pod *v1.Pod) ([]*nodeInfo, error) {
+// load, then by their storage scores, then by fewest pods, then by name.
+func (s *scheduler) ranked(pod *v1.Pod, storage map[*nodeInfo]int64) ([]*nodeInfo, error) {
 	preference := map[*nodeInfo]int64{}
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
 		terms, err := nodeaffinity.NewPreferredSchedulingTerms(affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
@@ -122,7 +122,7 @@ func (s *scheduler) ranked(pod *v1.Pod) ([]*nodeInfo, error) {
 	}
 	nodes := slices.Clone(s.nodeCache.nodes)
 	slices.SortStableFunc(nodes, func(a, b *nodeInfo) int {
-		return cmp.Or(cmp.Compare(preference[b], preference[a]), cmp.Compare(len(a.pods), len(b.pods)))
+		return cmp.Or(cmp.Compare(preference[b], preference[a]), cmp.Compare(storage[b], storage[a]), cmp.Compare(len(a.pods), len(b.pods)))
 	})
 	return nodes, nil
 }

@@ -57,10 +57,7 @@ func (s *scheduler) volumeRestrictions(claims *podClaims) filter {
 // volumeBinding stores in plan what it found for the last node that it filtered, which is the chosen node if there is
 // one.
 func (s *scheduler) volumeBinding(claims *podClaims, plan *volumePlan) filter {
-	candidates := make([][]*v1.PersistentVolume, len(claims.delayed))
-	for i, claim := range claims.delayed {
-		candidates[i] = s.candidatesFor(claim)
-	}
+	candidates := s.candidatesForEach(claims.delayed)
 	return func(info *nodeInfo) *rejection {
 		var rejected rejection
 		for _, volume := range claims.bound {
@@ -84,6 +81,14 @@ func (s *scheduler) volumeBinding(claims *podClaims, plan *volumePlan) filter {
 		}
 		return &rejected
 	}
+}
+
+func (s *scheduler) candidatesForEach(claims []*v1.PersistentVolumeClaim) [][]*v1.PersistentVolume {
+	candidates := make([][]*v1.PersistentVolume, len(claims))
+	for i, claim := range claims {
+		candidates[i] = s.candidatesFor(claim)
+	}
+	return candidates
 }
 
 // candidatesFor lists the volumes of the claim's class that no other claim has or is about to get.
@@ -129,7 +134,7 @@ func (s *scheduler) planVolumes(
 		if err != nil || !canProvision(class, node) {
 			return plan, noVolumeToBind
 		}
-		if !s.hasEnoughCapacity(claim, class, node) {
+		if _, enough := s.findCapacity(claim, class, node); !enough {
 			return plan, notEnoughStorage
 		}
 	}

@@ -23,8 +23,6 @@ import (
 //
 // Differs on purpose: a flag that the simulation cannot honour is an error, and so are values that would make a run
 // endless. Flags for addresses, metrics and log formats are accepted and ignored.
-//
-// Unintended difference: --kube-api-qps is refused too, although deployments often set it.
 
 // maxWorkers bounds the goroutines that one flag can ask for.
 const maxWorkers = 10_000
@@ -40,6 +38,7 @@ func ParseFlags(set *pflag.FlagSet, arguments []string) error {
 	}
 	set.Var(cliflag.NewMapStringBool(new(map[string]bool)), "feature-gates", "")
 	defineElection(set)
+	defineThrottle(set)
 	var known []string
 	set.VisitAll(func(flag *pflag.Flag) { known = append(known, "--"+flag.Name) })
 
@@ -71,6 +70,9 @@ func ParseFlags(set *pflag.FlagSet, arguments []string) error {
 		}
 	}
 	if err := checkElection(set); err != nil {
+		return fmt.Errorf("%s: %w", set.Name(), err)
+	}
+	if _, _, err := throttleIn(set); err != nil {
 		return fmt.Errorf("%s: %w", set.Name(), err)
 	}
 	if workers, err := set.GetInt("worker-threads"); err == nil && workers < 1 {
@@ -130,6 +132,7 @@ func NewProgram(set *pflag.FlagSet, run func(*sim.Process), gates ...featuregate
 	}
 	return Program{Ignored: ignored, Main: func(p *sim.Process) {
 		p.SetFeatureGates(honoured)
+		throttle(p, set)
 		run(p)
 	}}
 }

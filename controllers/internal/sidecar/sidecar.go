@@ -3,6 +3,7 @@
 package sidecar
 
 import (
+	"context"
 	"time"
 
 	"github.com/kubernetes-csi/csi-lib-utils/connection"
@@ -18,26 +19,39 @@ import (
 //   - csi-lib-utils/rpc/common.go: ProbeForever
 //
 // Differs on purpose: the connection is one of the simulator's and not a socket, so that every call is a step.
-//
-// Unintended difference: Connect waits for the driver for ever. Upstream gives up after 30 seconds, and the sidecar
-// exits.
 
-// Connect waits until the driver is listening and reports that it is ready. The connection logs every call, and the
-// first call that finds the driver gone or restarted exits the process.
+// connectTimeout is how long a sidecar waits for its driver's socket.
+const connectTimeout = 30 * time.Second
+
+// Connect is Dial followed by Probe.
 func Connect(p *sim.Process, driver string, timeout time.Duration) *grpc.ClientConn {
+	conn := Dial(p, driver)
+	Probe(p, conn, timeout)
+	return conn
+}
+
+// Dial waits until the driver is listening, and exits the process after connectTimeout. The connection logs every call,
+// and the first call that finds the driver gone or restarted exits the process.
+func Dial(p *sim.Process, driver string) *grpc.ClientConn {
 	logger := klog.FromContext(p.Context())
 	logger.V(5).Info("Connecting", "address", "unix:///csi/csi.sock")
-	for !p.Listening(driver) {
+	for deadline := time.Now().Add(connectTimeout); !p.Listening(driver); {
+		if !time.Now().Before(deadline) {
+			Must(p, context.DeadlineExceeded, "Failed to connect to the CSI driver")
+		}
 		if !p.Sleep("connect", time.Second) {
 			p.Exit("stopped")
 		}
 	}
-	conn := p.Dial(driver, sim.DialOptions{Interceptor: connection.LogGRPC, OnLoss: func() {
+	return p.Dial(driver, sim.DialOptions{Interceptor: connection.LogGRPC, OnLoss: func() {
 		logger.Error(nil, "Lost connection to CSI driver, exiting")
 		p.Exit("lost connection to CSI driver")
 	}})
+}
+
+// Probe waits until the driver reports that it is ready.
+func Probe(p *sim.Process, conn *grpc.ClientConn, timeout time.Duration) {
 	Must(p, rpc.ProbeForever(p.Context(), conn, timeout), "Failed to probe the CSI driver")
-	return conn
 }
 
 // Must logs an error and exits the process, as the sidecars' main functions do.

@@ -30,10 +30,7 @@ import (
 //   - external-snapshotter/cmd/csi-snapshotter/main.go: main, supportsControllerCreateSnapshot
 //
 // Differs on purpose: informers and work queues are the simulator's, and the process need not start until an object
-// needs it. Group snapshots are always off, although upstream's default is on. There are no metrics or client-side
-// rate limits.
-//
-// Unintended difference: the driver is probed before it is asked for its name. Upstream asks for the name first.
+// needs it. Group snapshots are always off, although upstream's default is on. There are no metrics.
 
 // Needed reports whether a write concerns snapshots. The processes need not start before the first such write,
 // because they find all their work in their initial lists.
@@ -95,7 +92,7 @@ func New(driver string, arguments ...string) (sidecar.Program, error) {
 }
 
 func runSidecar(p *sim.Process, set *pflag.FlagSet, driver string, f sidecarFlags) {
-	conn := sidecar.Connect(p, driver, f.timeout)
+	conn := sidecar.Dial(p, driver)
 	name := probeDriver(p, conn, f.timeout)
 
 	informers, limiter := p.Informers(f.resync).Guarded(), f.limiter()
@@ -120,6 +117,7 @@ func probeDriver(p *sim.Process, conn *grpc.ClientConn, timeout time.Duration) s
 	name, err := rpc.GetDriverName(ctx, conn)
 	sidecar.Must(p, err, "error getting CSI driver name")
 	klog.V(2).Infof("CSI driver name: %q", name)
+	sidecar.Probe(p, conn, timeout)
 
 	ctx, cancel = context.WithTimeout(p.Context(), timeout)
 	defer cancel()

@@ -54,7 +54,7 @@ func addSnapshot(c *sidecartest.Cluster) {
 func TestTheCallsAtStartUp(t *testing.T) {
 	sidecartest.Run(t, driver.MockConfig{}, func(c *sidecartest.Cluster) {
 		c.StartSidecar(process, snapshotter.New)
-		want := []string{"Probe", "GetPluginInfo", "ControllerGetCapabilities"}
+		want := []string{"GetPluginInfo", "Probe", "ControllerGetCapabilities"}
 		assert.Equal(t, want, c.Calls(process))
 		assert.Empty(t, c.FirstExit(process))
 	})

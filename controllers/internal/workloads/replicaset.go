@@ -29,13 +29,14 @@ type replicaSetController struct {
 	*shared
 	recorder  record.EventRecorder
 	loop      *loop
+	written   ownWrites
 	ownership ownership[*v1.Pod]
 	expected  map[string]*expectation
 }
 
 func addReplicaSetController(c *shared) {
 	r := &replicaSetController{
-		shared: c, recorder: c.process.Recorder("replicaset-controller"),
+		shared: c, recorder: c.process.Recorder("replicaset-controller"), written: c.newOwnWrites(),
 		ownership: ownership[*v1.Pod]{c.replicaSets, c.pods}, expected: map[string]*expectation{},
 	}
 	r.loop = c.newLoop(r.sync)
@@ -49,6 +50,9 @@ func addReplicaSetController(c *shared) {
 func inactive(pod *v1.Pod) bool { return finished(pod) || pod.DeletionTimestamp != nil }
 
 func (r *replicaSetController) sync(ctx context.Context, key string) error {
+	if err := r.written.ensureCached(key); err != nil {
+		return err
+	}
 	set, ok := r.replicaSets.cached(key).(*appsv1.ReplicaSet)
 	if !ok {
 		delete(r.expected, key)
@@ -100,6 +104,7 @@ func (r *replicaSetController) createPods(ctx context.Context, set *appsv1.Repli
 			}
 			return err
 		}
+		r.written.record(set, r.pods, pod)
 		r.recorder.Eventf(set, v1.EventTypeNormal, "SuccessfulCreate", "Created pod: %s", pod.Name)
 	}
 	return nil

@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
+
+	"github.com/csisim/csisim/internal/release"
 )
 
 // Upstream:
@@ -24,8 +26,8 @@ import (
 //     updateStatefulSetStatus
 //   - pkg/controller/statefulset/stateful_pod_control.go: CreateStatefulPod, DeleteStatefulPod
 //
-// Differs on purpose: there is no maxUnavailable, and a Parallel set's requests are sent one after another. A change
-// of a claim or a ControllerRevision queues its set, where upstream relies on retries.
+// Differs on purpose: a Parallel set's requests are sent one after another. A change of a claim
+// or a ControllerRevision queues its set, where upstream relies on retries.
 
 // statefulSetController keeps a pod for each ordinal. Names are fixed, so a pod is replaced
 // only once its object is gone, however long its node takes.
@@ -33,6 +35,7 @@ type statefulSetController struct {
 	*shared
 	recorder     record.EventRecorder
 	loop         *loop
+	written      ownWrites
 	podOwnership ownership[*v1.Pod]
 	history      ownership[*appsv1.ControllerRevision]
 }
@@ -51,7 +54,7 @@ type statefulSetSync struct {
 
 func addStatefulSetController(c *shared) {
 	s := &statefulSetController{
-		shared: c, recorder: c.process.Recorder("statefulset-controller"),
+		shared: c, recorder: c.process.Recorder("statefulset-controller"), written: c.newOwnWrites(),
 		podOwnership: ownership[*v1.Pod]{c.statefulSets, c.pods},
 		history:      ownership[*appsv1.ControllerRevision]{c.statefulSets, c.revisions},
 	}
@@ -79,6 +82,9 @@ func ordinalOf(set *appsv1.StatefulSet, pod *v1.Pod) int {
 }
 
 func (s *statefulSetController) sync(ctx context.Context, key string) error {
+	if err := s.written.ensureCached(key); err != nil {
+		return err
+	}
 	set, ok := s.statefulSets.cached(key).(*appsv1.StatefulSet)
 	if !ok || s.isStale(set) {
 		return nil
@@ -134,6 +140,9 @@ func (r *statefulSetSync) reconcilePods(ctx context.Context) error {
 	}
 	if r.set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
 		return nil
+	}
+	if r.process.Release().Has(release.StatefulSetMaxUnavailable) {
+		return r.updateWithinBudget(ctx)
 	}
 	for ordinal := r.end - 1; ordinal >= r.first+r.partition(); ordinal-- {
 		pod := r.byOrdinal[ordinal]
@@ -227,7 +236,11 @@ func (r *statefulSetSync) createPod(ctx context.Context, ordinal int) error {
 	}
 	err := r.createClaims(ctx, pod)
 	if err == nil {
-		_, err = r.client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
+		var created *v1.Pod
+		created, err = r.client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
+		if err == nil {
+			r.written.record(r.set, r.pods, created)
+		}
 	}
 	if !apierrors.IsAlreadyExists(err) {
 		r.report("Create", pod, err)

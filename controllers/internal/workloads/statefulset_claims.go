@@ -56,8 +56,9 @@ func (r *statefulSetSync) createClaims(ctx context.Context, pod *v1.Pod) error {
 		claim := template.DeepCopy()
 		claim.Name, claim.Namespace = claimName(&template, pod), pod.Namespace
 		claim.Labels = labels.Merge(claim.Labels, r.set.Spec.Selector.MatchLabels)
-		switch _, err := r.client.CoreV1().PersistentVolumeClaims(pod.Namespace).Create(ctx, claim, metav1.CreateOptions{}); {
+		switch created, err := r.client.CoreV1().PersistentVolumeClaims(pod.Namespace).Create(ctx, claim, metav1.CreateOptions{}); {
 		case err == nil:
+			r.written.record(r.set, r.claims, created)
 			r.recorder.Eventf(r.set, v1.EventTypeNormal, "SuccessfulCreate",
 				"create Claim %s Pod %s in StatefulSet %s success", claim.Name, pod.Name, r.set.Name)
 		case apierrors.IsAlreadyExists(err):
@@ -117,10 +118,11 @@ func (r *statefulSetSync) applyRetention(ctx context.Context, pod *v1.Pod, conde
 		}
 		claim = claim.DeepCopy()
 		claim.OwnerReferences = owners
-		if _, err := r.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim,
-			metav1.UpdateOptions{}); err != nil {
+		updated, err := r.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{})
+		if err != nil {
 			return err
 		}
+		r.written.record(r.set, r.claims, updated)
 	}
 	return nil
 }
