@@ -2,11 +2,15 @@ package findings
 
 import (
 	"context"
+	"fmt"
+	"net/http"
 	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	storagev1 "k8s.io/api/storage/v1"
+
+	"github.com/csisim/csisim/internal/names"
 )
 
 func doublePublish(tc *testCluster) string {
@@ -59,4 +63,41 @@ func uncertainMultiAttach(tc *testCluster) string {
 	tc.expectLasting("a second node is asked for",
 		func() bool { return len(tc.attachments()) == 2 && len(tc.mock.Attachments()) == 1 })
 	return "a ReadWriteOnce volume that is attached to node-1 has a VolumeAttachment for node-2 too"
+}
+
+func deleteBeforeDetach(tc *testCluster) string {
+	provisioner := tc.link(names.Provisioner)
+	tc.startAllWithManager()
+	if !tc.control {
+		provisioner.HoldWatch(attachments)
+	}
+	detach := tc.faults.delay("ControllerUnpublishVolume")
+	defer detach()
+	tooEarly := tc.faults.calledWhile("DeleteVolume", tc.diskIsAttached)
+	tc.addBoundClaim()
+	tc.runPod()
+	tc.deletePod()
+	tc.deleteClaim()
+	tc.expectEvent("DeleteVolume is called on an attached volume", tooEarly)
+	return "DeleteVolume is called on an attached volume"
+}
+
+// staleFinalizerPatch has no fault. The link only reports the answer to the attacher's patch.
+func staleFinalizerPatch(tc *testCluster) string {
+	attacher := tc.link(names.Attacher)
+	tc.startAllWithManager()
+	for attempt := 1; attempt <= attempts && tc.err == nil; attempt++ {
+		tc.addBoundClaim()
+		tc.runPod()
+		answer := attacher.HoldAnswer(http.MethodPatch, "persistentvolumes")
+		answer.Release()
+		tc.deletePod()
+		tc.deleteClaim()
+		tc.awaitNoVolume()
+		if answer.Status() == http.StatusUnprocessableEntity {
+			return fmt.Sprintf("the attacher's patch of a PersistentVolume's finalizers is refused with no fault, for claim %d", attempt)
+		}
+	}
+	tc.expect("the attacher's patch was refused", false)
+	return ""
 }

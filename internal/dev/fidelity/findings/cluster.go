@@ -93,6 +93,20 @@ func (tc *testCluster) startControllers() *plane.Group {
 	})
 }
 
+// startManager starts kube-controller-manager behind a link. There is no scheduler, so each pod must name its node.
+func (tc *testCluster) startManager(link *plane.Link) *plane.Group {
+	return tc.start(func(g *plane.Group, logs string) error { return g.StartLinkedManager(logs, retryInterval, link) })
+}
+
+// startAllWithManager is startAll with startManager in place of startControllers. It gives the manager's link and group.
+func (tc *testCluster) startAllWithManager() (*plane.Link, *plane.Group) {
+	link := &plane.Link{}
+	manager := tc.startManager(link)
+	tc.startDriver(longTimeout)
+	tc.ready()
+	return link, manager
+}
+
 // link routes a sidecar's API requests through a link that can delay them. The sidecar must not have started yet.
 func (tc *testCluster) link(sidecar names.Role) *plane.Link {
 	tc.links[sidecar] = &plane.Link{}
@@ -181,6 +195,15 @@ func (tc *testCluster) expectOutcome(harm string, harmed, well func() bool) {
 		tc.await("all is well", func() bool { return well() && !harmed() })
 	} else {
 		tc.expectLasting(harm, harmed)
+	}
+}
+
+// expectEvent checks that something harmful happens, however briefly. In a control, it must not happen.
+func (tc *testCluster) expectEvent(harm string, happened func() bool) {
+	if !tc.control {
+		tc.expect(harm, tc.within(longTimeout, happened))
+	} else if tc.within(quietPeriod, happened) {
+		tc.do(func() error { return errors.New("even without the trigger, " + harm) })
 	}
 }
 

@@ -3,6 +3,7 @@ package findings
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
@@ -35,6 +36,26 @@ func (g *faultInjector) count(method string) int {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	return g.calls[method]
+}
+
+// delay makes the calls of a method wait until release is called.
+func (g *faultInjector) delay(method string) (release func()) {
+	turn := make(chan struct{})
+	g.set(method, func(ctx context.Context, _ int, serve func()) error { return serveAfter(ctx, turn, serve) })
+	return sync.OnceFunc(func() { close(turn) })
+}
+
+// calledWhile returns a function that reports whether the method has been called at a time when the condition held.
+func (g *faultInjector) calledWhile(method string, condition func() bool) func() bool {
+	var called atomic.Bool
+	g.set(method, func(_ context.Context, _ int, serve func()) error {
+		if condition() {
+			called.Store(true)
+		}
+		serve()
+		return nil
+	})
+	return called.Load
 }
 
 func (g *faultInjector) wrap(d driver.Driver) driver.Driver {
@@ -79,6 +100,11 @@ func (g faultyController) CreateSnapshot(ctx context.Context,
 func (g faultyController) ControllerExpandVolume(ctx context.Context,
 	request *csi.ControllerExpandVolumeRequest) (*csi.ControllerExpandVolumeResponse, error) {
 	return intercept(ctx, g.injector, "ControllerExpandVolume", request, g.ControllerServer.ControllerExpandVolume)
+}
+
+func (g faultyController) ControllerModifyVolume(ctx context.Context,
+	request *csi.ControllerModifyVolumeRequest) (*csi.ControllerModifyVolumeResponse, error) {
+	return intercept(ctx, g.injector, "ControllerModifyVolume", request, g.ControllerServer.ControllerModifyVolume)
 }
 
 func (g faultyController) ControllerPublishVolume(ctx context.Context,

@@ -32,6 +32,7 @@ var plain = []finding{
 	{"adc-restart-pv-gone", restartAfterVolumeIsGone},
 	{"adc-uncertain-multi-attach", uncertainMultiAttach},
 	{"leader-frozen", leaderFrozen},
+	{"attacher-stale-finalizer-patch", staleFinalizerPatch},
 }
 
 // controlled findings are run a second time without their trigger, as a control that must end well.
@@ -48,6 +49,21 @@ var controlled = []finding{
 	{"snapshot-siblings-deleted", siblingsDeleted},
 	{"deposed-leader-snapshot", deposedLeaderSnapshot},
 	{"resizer-stale-claim", resizerStaleClaim},
+	{"resizer-expands-in-use", expandsInUse},
+	{"double-modify", doubleModify},
+	{"provisioner-clears-finalizers", clearsFinalizers},
+	{"delete-before-detach", deleteBeforeDetach},
+	{"snapshot-missed-content", missedContent},
+	{"snapshot-annotates-cache", annotatesCache},
+	{"deposed-leader-create", deposedLeaderCreate},
+	{"deposed-leader-status", deposedLeaderStatus},
+	{"adc-attach-for-gone-pod", attachForGonePod},
+	{"pvc-protection-missed-pod", protectionMissedPod},
+	{"adc-late-delete", lateDelete},
+	{"adc-late-create", lateCreate},
+	{"attacher-late-patch", latePatch},
+	{"attacher-stale-list", attacherStaleList},
+	{"adc-stale-list", controllerStaleList},
 }
 
 var errAbsent = errors.New("it did not happen")
@@ -61,9 +77,10 @@ func Names() (all []string) {
 }
 
 // Run reproduces the named findings, or all if there are no names, each on a fresh cluster. A finding that does not
-// show counts as a difference.
+// show counts as a difference. One that cannot be staged is an error, but the others still run.
 func Run(real *plane.Plane, sidecars plane.Sidecars, only []string, out io.Writer) (*compare.Tally, error) {
 	tally := &compare.Tally{Subject: "Known findings"}
+	var failures []error
 	for i, f := range slices.Concat(plain, controlled) {
 		if len(only) > 0 && !slices.Contains(only, f.name) {
 			continue
@@ -71,24 +88,30 @@ func Run(real *plane.Plane, sidecars plane.Sidecars, only []string, out io.Write
 		seen, err := f.run(real, sidecars, false)
 		if err == nil && i >= len(plain) {
 			if _, err := f.run(real, sidecars, true); err != nil {
-				return nil, fmt.Errorf("the control of %s: %w", f.name, err)
+				failures = append(failures, fmt.Errorf("the control of %s: %w", f.name, err))
+				seen += "; the control failed"
+			} else {
+				seen += "; the control ends well"
 			}
-			seen += "; the control ends well"
 		}
 		report := fmt.Sprintf("%s: %s\n", f.name, seen)
 		switch {
 		case errors.Is(err, errAbsent):
 			report = tally.Count(f.name, []compare.Difference{{Path: "finding", Real: err.Error(), Simulated: "it happens"}})
 		case err != nil:
-			return nil, fmt.Errorf("%s: %w", f.name, err)
+			failures = append(failures, fmt.Errorf("%s: %w", f.name, err))
+			report = fmt.Sprintf("%s: could not be staged: %v\n", f.name, err)
 		default:
 			tally.Count(f.name, nil)
 		}
 		if _, err := io.WriteString(out, report); err != nil {
 			return nil, err
 		}
+		if real.Context().Err() != nil {
+			break
+		}
 	}
-	return tally, nil
+	return tally, errors.Join(failures...)
 }
 
 func (f finding) run(real *plane.Plane, sidecars plane.Sidecars, control bool) (seen string, err error) {

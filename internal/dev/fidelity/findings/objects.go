@@ -98,16 +98,49 @@ func (tc *testCluster) addStaticVolume() {
 }
 
 func (tc *testCluster) addPod(node string) {
-	create(tc, tc.podClient().Create, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: podName},
+	pod := newPod(podName, claimName)
+	pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node}
+	create(tc, tc.podClient().Create, pod)
+}
+
+// placePod creates a pod that names node-1, and so needs no scheduler.
+func (tc *testCluster) placePod() {
+	pod := newPod(podName, claimName)
+	pod.Spec.NodeName = "node-1"
+	create(tc, tc.podClient().Create, pod)
+}
+
+// runPod places a pod, and waits until it runs.
+func (tc *testCluster) runPod() {
+	tc.placePod()
+	tc.await("the pod runs", tc.podRuns)
+}
+
+func (tc *testCluster) pods() []corev1.Pod { return list(tc, tc.podClient().List).Items }
+
+func (tc *testCluster) podRuns() bool {
+	return slices.ContainsFunc(tc.pods(), func(p corev1.Pod) bool { return p.Status.Phase == corev1.PodRunning })
+}
+
+func (tc *testCluster) diskIsAttached() bool { return len(tc.mock.Attachments()) > 0 }
+
+func (tc *testCluster) nothingIsAttached() bool {
+	return len(tc.attachments()) == 0 && !tc.diskIsAttached()
+}
+
+func newPod(name, claim string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: corev1.PodSpec{
-			NodeSelector: map[string]string{corev1.LabelHostname: node},
-			Containers:   []corev1.Container{{Name: "app", Image: "app"}},
+			AutomountServiceAccountToken: new(false),
+			Containers: []corev1.Container{{
+				Name: "app", Image: "app", VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data"}},
+			}},
 			Volumes: []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
-				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName},
+				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim},
 			}}},
 		},
-	})
+	}
 }
 
 func (tc *testCluster) claims() []corev1.PersistentVolumeClaim {
@@ -129,6 +162,11 @@ func (tc *testCluster) awaitBound() {
 	})
 }
 
+func (tc *testCluster) addBoundClaim() {
+	tc.addClaim()
+	tc.awaitBound()
+}
+
 func (tc *testCluster) deleteClaim() { tc.deleteClaimNamed(claimName) }
 
 func (tc *testCluster) deleteClaimNamed(name string) {
@@ -140,7 +178,7 @@ func (tc *testCluster) deleteClaimNamed(name string) {
 
 func (tc *testCluster) deletePod() {
 	tc.delete(tc.podClient().Delete, podName)
-	tc.await("the pod is gone", func() bool { return len(list(tc, tc.podClient().List).Items) == 0 })
+	tc.await("the pod is gone", func() bool { return len(tc.pods()) == 0 })
 }
 
 func (tc *testCluster) awaitNoVolume() {

@@ -3,6 +3,7 @@ package findings
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/names"
 )
 
 // attempts bounds how often a race inside a sidecar is tried. Nothing outside the sidecar can force such a race.
@@ -201,4 +203,34 @@ func (tc *testCluster) repeated(method string, use func()) string {
 	}
 	tc.expect(method+" was repeated", false)
 	return ""
+}
+
+func clearsFinalizers(tc *testCluster) string {
+	const volumes = "persistentvolumes"
+	provisioner := tc.link(names.Provisioner)
+	tc.startAll(longTimeout)
+	_, createAgain := tc.createTwice()
+	ownFinalizer := provisioner.HoldRequest(http.MethodPatch, volumes)
+	tc.deleteClaim()
+	tc.await("only the provisioner's finalizer is left", func() bool {
+		found := tc.volumes()
+		return ownFinalizer.Reached() && len(found) == 1 && len(found[0].Finalizers) == 1
+	})
+	tc.awaitCaches()
+	watch, deleteAgain := provisioner.HoldWatch(volumes), tc.faults.delay("DeleteVolume")
+	ownFinalizer.Release()
+	tc.awaitNoVolume()
+	tc.await("DeleteVolume is repeated", func() bool { return tc.faults.count("DeleteVolume") > 0 })
+	createAgain()
+	tc.await("the namesake is saved", func() bool { return len(tc.volumes()) == 1 })
+	for _, volume := range tc.volumes() {
+		patch(tc, tc.volumeClient().Patch, volume.Name, `{"metadata":{"finalizers":["example.com/backup"]}}`)
+	}
+	if tc.control {
+		watch.Release()
+		tc.awaitCaches()
+	}
+	deleteAgain()
+	tc.expectEvent("a PersistentVolume goes despite another's finalizer", func() bool { return len(tc.volumes()) == 0 })
+	return "the provisioner removes the finalizer example.com/backup from a PersistentVolume"
 }

@@ -7,7 +7,10 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/names"
 )
 
@@ -47,4 +50,54 @@ func resizerStaleClaim(tc *testCluster) string {
 
 func (tc *testCluster) askFor(size string) {
 	patch(tc, tc.claimClient().Patch, claimName, fmt.Sprintf(`{"spec":{"resources":{"requests":{"storage":%q}}}}`, size))
+}
+
+func expandsInUse(tc *testCluster) string {
+	tc.mock.Configure(func(c *driver.MockConfig) { c.OfflineExpansion = true })
+	forbidden := tc.faults.calledWhile("ControllerExpandVolume", tc.diskIsAttached)
+	tc.startAll(longTimeout, names.Resizer)
+	tc.addBoundClaim()
+	tc.runPod()
+	if tc.control {
+		tc.deletePodAndDetach()
+	}
+	tc.awaitCaches()
+	tc.askFor("2Gi")
+	tc.expectEvent("an attached volume is expanded", forbidden)
+	return "a driver that expands only offline gets ControllerExpandVolume for the volume of a running pod"
+}
+
+func doubleModify(tc *testCluster) string {
+	const method = "ControllerModifyVolume"
+	resizer, answer := tc.link(names.Resizer), make(chan struct{})
+	tc.faults.set(method, func(ctx context.Context, nth int, serve func()) error {
+		if nth == 1 {
+			return status.Error(codes.Unavailable, "the backend does not answer")
+		}
+		return serveAfter(ctx, answer, serve)
+	})
+	create(tc, tc.Client.StorageV1().VolumeAttributesClasses().Create, &storagev1.VolumeAttributesClass{
+		ObjectMeta: metav1.ObjectMeta{Name: "gold"}, DriverName: tc.mock.Name(), Parameters: map[string]string{"tier": "gold"},
+	})
+	choose := func(class string) {
+		patch(tc, tc.claimClient().Patch, claimName, fmt.Sprintf(`{"spec":{"volumeAttributesClassName":%q}}`, class))
+	}
+	tc.startAll(longTimeout, names.Resizer)
+	tc.addBoundClaim()
+	tc.awaitCaches()
+	choose("gold")
+	tc.await("the call is retried", func() bool { return tc.faults.count(method) == 2 })
+	if !tc.control {
+		choose("silver")
+		choose("gold")
+		tc.awaitCaches()
+		resizer.HoldWatch("persistentvolumeclaims")
+	}
+	close(answer)
+	tc.await("the claim has its class", func() bool {
+		claims := tc.claims()
+		return len(claims) == 1 && claims[0].Status.CurrentVolumeAttributesClassName != nil
+	})
+	tc.expectEvent("the call is repeated", func() bool { return tc.faults.count(method) > 2 })
+	return method + " is repeated after a success"
 }

@@ -9,6 +9,7 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"github.com/kubernetes-csi/external-snapshotter/v8/pkg/utils"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/names"
@@ -108,4 +109,47 @@ func siblingsDeleted(tc *testCluster) string {
 	}
 	tc.expect("the claim kept its finalizer", false)
 	return ""
+}
+
+func missedContent(tc *testCluster) string {
+	controller := tc.link(names.SnapshotController)
+	tc.startWithSource(longTimeout)
+	watch := controller.HoldWatch(contents)
+	tc.addSnapshot(snapshotName)
+	tc.await("the content is ready", tc.contentIsReady)
+	tc.awaitRetries()
+	tc.deleteSnapshot(snapshotName)
+	tc.await("the content is gone", func() bool { return len(tc.contents()) == 0 })
+	tc.breakWatch(controller, watch, contents)
+	gone := func() bool { return len(tc.snapshots()) == 0 }
+	tc.expectOutcome("the VolumeSnapshot stays", func() bool { return !gone() }, gone)
+	for _, replica := range tc.deployed[names.SnapshotController] {
+		tc.do(replica.Crash)
+		tc.do(replica.Start)
+	}
+	tc.expect("a restart ends it", tc.within(longTimeout, gone))
+	return "a VolumeSnapshot whose content the informer never had stays Terminating until the controller restarts"
+}
+
+// annotatesCache loses the patch that annotates a content. If the controller goes on to delete the content without
+// sending the patch again, it has found the annotation in its cache.
+func annotatesCache(tc *testCluster) string {
+	controller := tc.link(names.SnapshotController)
+	tc.startWithSource(longTimeout)
+	tc.addSnapshot(snapshotName)
+	tc.await("the snapshot is ready", func() bool { return tc.snapshotIsReady() && tc.contentIsProtected() })
+	tc.awaitRetries()
+	if !tc.control {
+		controller.HoldRequest(http.MethodPatch, contents).Lose()
+	}
+	deletion := controller.HoldRequest(http.MethodDelete, contents)
+	tc.deleteSnapshot(snapshotName)
+	tc.await("the controller deletes the content", deletion.Reached)
+	annotated := func() bool {
+		return slices.ContainsFunc(tc.contents(), func(c snapshotv1.VolumeSnapshotContent) bool {
+			return metav1.HasAnnotation(c.ObjectMeta, utils.AnnVolumeSnapshotBeingDeleted)
+		})
+	}
+	tc.expectOutcome("the content lacks the annotation", func() bool { return !annotated() }, annotated)
+	return "after a failed patch, neither the retry nor a resync annotates the content"
 }

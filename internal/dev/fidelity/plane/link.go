@@ -11,11 +11,15 @@ import (
 	"sync/atomic"
 )
 
-// Link is the network between a deployment and the API server. It can delay a request, an answer or a watch, and lose
-// an answer. It never changes or reorders what one request or watch carries. The zero value lets everything pass.
+// Link is the network between a deployment and the API server. It can delay or lose a request, an answer or a watch,
+// deliver a write late, and stand for a server that lags. It never changes or reorders what one answer or watch
+// carries. The zero value lets everything pass.
 type Link struct {
 	mutex sync.Mutex
 	holds []*Hold
+	late  []*LateWrite
+	// lags maps a resource to the resourceVersion at which it is listed.
+	lags map[string]string
 }
 
 // holdPoint is where in an exchange with the API server a hold applies.
@@ -32,6 +36,7 @@ type Hold struct {
 	point            holdPoint
 	method, resource string
 	reached          atomic.Bool
+	status           atomic.Int32
 	released         context.Context
 	release          context.CancelCauseFunc
 }
@@ -44,16 +49,21 @@ func (l *Link) HoldRequest(method, resource string) *Hold { return l.add(atReque
 // HoldAnswer lets the next such request take effect, and keeps its answer back.
 func (l *Link) HoldAnswer(method, resource string) *Hold { return l.add(atAnswer, method, resource) }
 
-// HoldWatch keeps back all events of a resource, even on a watch that is already open.
+// HoldWatch keeps back all events of a resource, even on a watch that is already open. If a second hold is added before
+// the first is released, the events that had reached the first go on, and the second keeps back the rest.
 func (l *Link) HoldWatch(resource string) *Hold { return l.add(atEvents, http.MethodGet, resource) }
 
 // Reached reports whether anything has arrived at the hold.
 func (h *Hold) Reached() bool { return h.reached.Load() }
 
+// Status is the HTTP status code of the answer that has reached the hold, or zero.
+func (h *Hold) Status() int { return int(h.status.Load()) }
+
 // Release lets what is held go on. Only the first Release or Lose counts.
 func (h *Hold) Release() { h.release(nil) }
 
-// Lose drops what is held, and the caller gets 502 Bad Gateway.
+// Lose drops what is held, and the caller gets 502 Bad Gateway. A watch breaks, so that its informer lists again. Later
+// watches are not affected.
 func (h *Hold) Lose() { h.release(errLost) }
 
 func (l *Link) add(point holdPoint, method, resource string) *Hold {
@@ -65,10 +75,14 @@ func (l *Link) add(point holdPoint, method, resource string) *Hold {
 	return h
 }
 
-func (l *Link) pass(point holdPoint, request *http.Request) error {
+func (l *Link) currentHolds() []*Hold {
 	l.mutex.Lock()
-	holds := l.holds
-	l.mutex.Unlock()
+	defer l.mutex.Unlock()
+	return slices.Clone(l.holds)
+}
+
+// pass waits at each of the holds that applies. The status is that of the answer, if there is one yet.
+func pass(holds []*Hold, point holdPoint, request *http.Request, status int) error {
 	for _, h := range holds {
 		if h.point != point || h.method != request.Method || !slices.Contains(strings.Split(request.URL.Path, "/"), h.resource) {
 			continue
@@ -76,6 +90,7 @@ func (l *Link) pass(point holdPoint, request *http.Request) error {
 		if again := h.reached.Swap(true); again && point != atEvents {
 			continue
 		}
+		h.status.Store(int32(status))
 		select {
 		case <-request.Context().Done():
 			return request.Context().Err()
@@ -94,16 +109,24 @@ type linkTransport struct {
 }
 
 func (l linkTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := l.link.pass(atRequest, request); err != nil {
+	if err := pass(l.link.currentHolds(), atRequest, request, 0); err != nil {
 		return nil, err
 	}
+	if err := l.link.keepIfLate(request, l.next); err != nil {
+		return nil, err
+	}
+	request, err := l.link.lagged(request)
+	if err != nil {
+		return nil, err
+	}
+	over := slices.DeleteFunc(l.link.currentHolds(), func(h *Hold) bool { return h.released.Err() == nil })
 	response, err := l.next.RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}
 	if request.URL.Query().Has("watch") {
-		response.Body = heldEvents{response.Body, l.link, request}
-	} else if err := l.link.pass(atAnswer, request); err != nil {
+		response.Body = heldEvents{response.Body, l.link, request, over}
+	} else if err := pass(l.link.currentHolds(), atAnswer, request, response.StatusCode); err != nil {
 		return nil, errors.Join(err, response.Body.Close())
 	}
 	return response, nil
@@ -115,11 +138,14 @@ type heldEvents struct {
 	io.ReadCloser
 	link  *Link
 	watch *http.Request
+	// over lists the holds that had ended before the watch began.
+	over []*Hold
 }
 
 func (e heldEvents) Read(buffer []byte) (int, error) {
 	count, err := e.ReadCloser.Read(buffer)
-	if err := e.link.pass(atEvents, e.watch); err != nil {
+	holds := slices.DeleteFunc(e.link.currentHolds(), func(h *Hold) bool { return slices.Contains(e.over, h) })
+	if err := pass(holds, atEvents, e.watch, 0); err != nil {
 		return 0, err
 	}
 	return count, err

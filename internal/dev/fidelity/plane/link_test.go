@@ -71,3 +71,48 @@ func exchange(through http.RoundTripper, method, path string) error {
 	}
 	return err
 }
+
+func TestLinkBreaksOnlyTheWatchThatItHeld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link, ended := &Link{}, make(chan error)
+		watch := func() error { return exchange(linkTransport{link, &oneObject{}}, http.MethodGet, "/pods?watch=true") }
+		hold := link.HoldWatch("pods")
+		go func() { ended <- watch() }()
+		synctest.Wait()
+		hold.Lose()
+		assert.ErrorIs(t, <-ended, errLost)
+		assert.NoError(t, watch())
+	})
+}
+
+func TestLinkDeliversAFailedWriteLate(t *testing.T) {
+	link, server := &Link{}, &oneObject{}
+	write := link.DelayWrite(http.MethodPatch, "pods")
+	require.NoError(t, exchange(linkTransport{link, &oneObject{}}, http.MethodPatch, "/pods/web/status"))
+	require.Error(t, write.Deliver(t.Context()))
+
+	assert.ErrorIs(t, exchange(linkTransport{link, server}, http.MethodPatch, "/pods/web"), errLost)
+	assert.NoError(t, exchange(linkTransport{link, &oneObject{}}, http.MethodPatch, "/pods/web"))
+	assert.Empty(t, server.stored)
+	require.NoError(t, write.Deliver(t.Context()))
+	assert.Equal(t, "{}", string(server.stored))
+}
+
+func TestLinkMakesOnlyAListOfAnyVersionStale(t *testing.T) {
+	link := &Link{}
+	link.ListAt("pods", "7")
+	for sent, want := range map[string]string{
+		"/pods?resourceVersion=0":            "/pods?resourceVersion=7&resourceVersionMatch=Exact",
+		"/pods":                              "/pods",
+		"/pods?resourceVersion=0&watch=true": "/pods?resourceVersion=0&watch=true",
+		"/nodes?resourceVersion=0":           "/nodes?resourceVersion=0",
+	} {
+		request, err := http.NewRequest(http.MethodGet, sent, nil)
+		require.NoError(t, err)
+		request, err = link.lagged(request)
+		require.NoError(t, err)
+		assert.Equal(t, want, request.URL.String())
+	}
+	assert.ErrorIs(t, exchange(linkTransport{link, &oneObject{}}, http.MethodGet, "/pods?watch=true&sendInitialEvents=true"),
+		errNoStreaming)
+}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -73,7 +74,8 @@ func (g *Group) startProxy(name string, link *Link) (*apiProxy, error) {
 }
 
 func (a *apiProxy) RoundTrip(request *http.Request) (response *http.Response, err error) {
-	aboutLease := strings.HasPrefix(request.URL.Path, "/apis/"+coordinationv1.GroupName+"/v1/namespaces/")
+	aboutLease := strings.HasPrefix(request.URL.Path, "/apis/"+coordinationv1.GroupName+"/v1/namespaces/") &&
+		!strings.Contains(request.URL.Path, "/"+corev1.NamespaceNodeLease+"/")
 	if aboutLease && request.Body != nil {
 		request = request.Clone(request.Context())
 		if request.Body, request.ContentLength, err = changeHolder(request.Body, request.Header, a.toServer); err != nil {
