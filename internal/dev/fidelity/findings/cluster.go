@@ -42,7 +42,8 @@ type testCluster struct {
 	snapshotClient *snapshotclient.SnapshotV1Client
 	// control tells a finding to leave out its trigger.
 	control bool
-	// A finding sets links and replicas before it starts the driver.
+	// A finding sets flags, links and replicas before it starts the driver.
+	flags    map[names.Role][]string
 	links    map[names.Role]*plane.Link
 	replicas map[names.Role]int
 	deployed map[names.Role][]*plane.Replica
@@ -53,9 +54,13 @@ func newTestCluster(real *plane.Plane, sidecars plane.Sidecars, logs string) *te
 	tc.mock, tc.faults = driver.NewMock(driver.MockConfig{}), newFaultInjector()
 	tc.links, tc.replicas, tc.deployed = map[names.Role]*plane.Link{}, map[names.Role]int{}, map[names.Role][]*plane.Replica{}
 	tc.snapshotClient, tc.err = snapshotclient.NewForConfig(real.Config)
-	tc.start(tc.addNodes)
+	tc.flags = map[names.Role][]string{}
 	tc.addClass()
 	return tc
+}
+
+func (tc *testCluster) startFakeNodes() {
+	tc.start(tc.addNodes)
 }
 
 func (tc *testCluster) addNodes(g *plane.Group, logs string) error {
@@ -122,6 +127,7 @@ func (tc *testCluster) startDriver(timeout time.Duration, others ...names.Role) 
 		}
 		for _, role := range append([]names.Role{names.Provisioner, names.Attacher}, others...) {
 			flags := []string{fmt.Sprint("--retry-interval-max=", retryInterval), "--kube-api-qps=500", "--kube-api-burst=500"}
+			flags = append(flags, tc.flags[role]...)
 			if role != names.SnapshotController {
 				flags = append(flags, fmt.Sprint("--timeout=", timeout))
 			}

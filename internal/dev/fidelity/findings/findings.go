@@ -66,11 +66,19 @@ var controlled = []finding{
 	{"adc-stale-list", controllerStaleList},
 }
 
+// withKubelet findings have a control too, and start their own node, with a real kubelet.
+var withKubelet = []finding{
+	{"delete-before-unstage", deleteBeforeUnstage},
+	{"adc-force-detach-mounted", forceDetachMounted},
+	{"stale-attachment", staleAttachment},
+	{"sched-limit-before-csinode", limitBeforeCSINode},
+}
+
 var errAbsent = errors.New("it did not happen")
 
 // Names lists the findings that Run can reproduce.
 func Names() (all []string) {
-	for _, f := range slices.Concat(plain, controlled) {
+	for _, f := range slices.Concat(plain, controlled, withKubelet) {
 		all = append(all, f.name)
 	}
 	return all
@@ -81,7 +89,7 @@ func Names() (all []string) {
 func Run(real *plane.Plane, sidecars plane.Sidecars, only []string, out io.Writer) (*compare.Tally, error) {
 	tally := &compare.Tally{Subject: "Known findings"}
 	var failures []error
-	for i, f := range slices.Concat(plain, controlled) {
+	for i, f := range slices.Concat(plain, controlled, withKubelet) {
 		if len(only) > 0 && !slices.Contains(only, f.name) {
 			continue
 		}
@@ -125,6 +133,9 @@ func (f finding) run(real *plane.Plane, sidecars plane.Sidecars, control bool) (
 	tc := newTestCluster(real, sidecars, logs)
 	defer tc.stop()
 	tc.control = control
+	if !slices.ContainsFunc(withKubelet, func(other finding) bool { return other.name == f.name }) {
+		tc.startFakeNodes()
+	}
 	seen = f.reproduce(tc)
 	return seen, tc.err
 }
