@@ -26,7 +26,7 @@ func (c *Cluster) Crash(process string) {
 func (c *Cluster) CrashPod(process string) {
 	c.CheckProcess(process)
 	plugin := names.ParseProcess(process)
-	if plugin.Role != names.Driver || plugin.Node == "" {
+	if !plugin.IsNodePlugin() {
 		c.Invalidf("--pod is for a node plugin, such as driver@%s, and %s is not one", c.nodes[0], process)
 	}
 	c.actAs([]string{"crash", process, "--pod"}, func() {

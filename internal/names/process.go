@@ -108,6 +108,9 @@ func ParseProcess(text string) Process {
 // RoleOf gives the role in a process's name.
 func RoleOf(process string) Role { return ParseProcess(process).Role }
 
+// IsNodePlugin reports whether the process is the part of a driver that runs on a node.
+func (p Process) IsNodePlugin() bool { return p.Role == Driver && p.Node != "" }
+
 func (p Process) String() string {
 	text := string(p.Role)
 	if p.Driver != "" {

@@ -19,7 +19,7 @@ const (
 
 var kindCosts = [kinds]int{
 	Hold: 4, ActAfter: 0, ActAllAfter: 2, SlowWorkers: 5, SlowHandlers: 6, ActLate: 4,
-	Delay: 4, Refuse: 4, Conflict: 7, LoseReply: 4, Crash: 4, CrashPeer: 5, FreezeLeader: 2,
+	Delay: 4, Refuse: 4, Conflict: 7, LoseReply: 4, Crash: 4, CrashPeer: 5, DeletePeerPod: 8, FreezeLeader: 2,
 	LateAfterCrash: 6, LateAfterTimeout: 7, ExpireWatch: 5, StaleRestart: 3,
 }
 

@@ -200,6 +200,9 @@ func (x *expander) faults(e *event) {
 	case trace.CSIRequest:
 		x.add(Refuse, e, nil)
 		x.add(CrashPeer, e, nil)
+		if names.ParseProcess(e.Peer).IsNodePlugin() {
+			x.add(DeletePeerPod, e, nil)
+		}
 	case trace.Pause:
 		x.add(Refuse, e, nil)
 	case trace.APIReply, trace.CSIReply:

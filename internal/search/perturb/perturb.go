@@ -48,6 +48,8 @@ const (
 	// Crash kills the process of At right after that step, and CrashPeer kills the driver that At calls.
 	Crash
 	CrashPeer
+	// DeletePeerPod is CrashPeer for the whole pod of a node plugin, which the kubelet then deregisters.
+	DeletePeerPod
 	// FreezeLeader suspends a replica just before it hears At, for longer than its lease.
 	FreezeLeader
 	// LateAfterCrash kills the sender of the write At. The write lands once the restarted process has come to rest.

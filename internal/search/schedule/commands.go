@@ -48,6 +48,8 @@ func enablePausePoints(driver string) record.Command {
 	return verbDriver.with(driver, "--pause-points")
 }
 
+func crashPod(plugin string) record.Command { return verbCrash.with(plugin, "--pod") }
+
 func freezeWorkers(process string) record.Command  { return verbFreeze.with(process, "--workers") }
 func freezeHandlers(process string) record.Command { return verbFreeze.with(process, "--handlers") }
 

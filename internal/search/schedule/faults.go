@@ -139,7 +139,12 @@ func (s *stepper) maybeCrash(step *trace.Step) {
 			target = step.Peer
 		}
 		// The downtime is short, because a longer one would make a kubelet's node NotReady.
-		s.crash(target, draw(choices, 0, time.Second, 5*time.Second, 30*time.Second))
+		downtime := draw(choices, 0, time.Second, 5*time.Second, 30*time.Second)
+		if names.ParseProcess(target).IsNodePlugin() && choices.OneIn(2) {
+			s.deletePluginPod(target, downtime)
+		} else {
+			s.crash(target, downtime)
+		}
 	} else if s.shouldInject(s.odds.node) && s.CanLoseNodes() && len(s.Nodes()) > 0 {
 		s.loseNode(draw(choices, s.Nodes()...))
 	}

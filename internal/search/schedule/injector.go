@@ -24,6 +24,7 @@ const (
 	faultWatchClosed    = "watch closed"
 	faultWatchExpired   = "watch expired"
 	faultCrash          = "crash"
+	faultPluginPod      = "node plugin's pod deleted"
 	faultFreeze         = "leader frozen"
 	faultLateWrite      = "write landed late"
 	faultStaleList      = "restart on a stale list"
@@ -91,13 +92,26 @@ func (s *injector) crash(process string, downtime time.Duration) {
 	}
 	s.fired[faultCrash]++
 	for _, each := range s.kill(process) {
-		s.endAfter(downtime, func() {
-			node := names.ParseProcess(each).Node
-			if !s.World.Running(each) && (node == "" || slices.Contains(s.Nodes(), node)) {
-				s.Do(verbStart.with(each))
-			}
-		})
+		s.startAfter(each, downtime)
 	}
+}
+
+// deletePluginPod is crash for the whole pod of a node plugin, so that the kubelet also deregisters the driver.
+func (s *injector) deletePluginPod(plugin string, downtime time.Duration) {
+	if s.World.Running(plugin) {
+		s.fired[faultPluginPod]++
+		s.Do(crashPod(plugin))
+		s.startAfter(plugin, downtime)
+	}
+}
+
+func (s *injector) startAfter(process string, downtime time.Duration) {
+	s.endAfter(downtime, func() {
+		node := names.ParseProcess(process).Node
+		if !s.World.Running(process) && (node == "" || slices.Contains(s.Nodes(), node)) {
+			s.Do(verbStart.with(process))
+		}
+	})
 }
 
 // kill crashes a process and those that die with it, and lists them.

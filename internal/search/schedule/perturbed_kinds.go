@@ -93,6 +93,8 @@ func (s *perturber) followUp(p perturb.Perturbation, step *trace.Step, selector 
 		}
 	case perturb.CrashPeer:
 		s.crash(step.Peer, usualDowntime)
+	case perturb.DeletePeerPod:
+		s.deletePluginPod(step.Peer, usualDowntime)
 	case perturb.LateAfterTimeout:
 		s.landLater(selector, retryTime)
 	case perturb.StaleRestart:
