@@ -178,7 +178,7 @@ func TestMutableAllocatableCount(t *testing.T) {
 	require.NoError(t, err)
 	node.Spec.Drivers[0].NodeID = "other"
 	_, err = client.StorageV1().CSINodes().Update(t.Context(), node, metav1.UpdateOptions{})
-	assert.ErrorContains(t, err, "field is immutable")
+	assert.ErrorContains(t, err, `{"Name":"d.io","NodeID":"other","TopologyKeys":null,"Allocatable":null}: field is immutable`)
 }
 
 func BenchmarkNew(b *testing.B) {

@@ -74,8 +74,8 @@ type Server struct {
 }
 
 // Simulated returns a new, empty simulated server. It needs no socket.
-func Simulated() Server {
-	server := apiserver.New()
+func Simulated(features ...apiserver.Feature) Server {
+	server := apiserver.New(features...)
 	return Server{Client: &http.Client{Transport: inProcess{server.Handler(server.Transport())}}}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/csisim/csisim/internal/dev/fidelity/apicases"
 	"github.com/csisim/csisim/internal/dev/fidelity/compare"
+	"github.com/csisim/csisim/sim/apiserver"
 )
 
 // Config says which sequences to run.
@@ -26,7 +27,12 @@ type Config struct {
 	Folder string
 }
 
-// Run compares the simulator with a real server that has no controllers.
+// simulatedServer has the feature gate that every simulated cluster has.
+func simulatedServer() apicases.Server {
+	return apicases.Simulated(apiserver.MutableCSINodeAllocatableCount)
+}
+
+// Run compares the simulator with a real server that has no controllers, and has MutableCSINodeAllocatableCount on.
 func Run(ctx context.Context, real apicases.Server, config Config) (*compare.Tally, error) {
 	kinds, err := loadCatalog()
 	if err != nil {
@@ -42,7 +48,7 @@ func Run(ctx context.Context, real apicases.Server, config Config) (*compare.Tal
 }
 
 func runSequence(ctx context.Context, server apicases.Server, g *generator, tally *compare.Tally, config Config) error {
-	real, simulated := newConversation(server), newConversation(apicases.Simulated())
+	real, simulated := newConversation(server), newConversation(simulatedServer())
 	for i := range config.Length {
 		request := g.next()
 		theirs, err := real.send(ctx, request)

@@ -20,7 +20,7 @@ func TestSequencesRepeatAndReachEveryOutcome(t *testing.T) {
 	run := func() (steps []step) {
 		synctest.Test(t, func(t *testing.T) {
 			for seed := range uint64(20) {
-				g, server := newGenerator(kinds, seed), newConversation(apicases.Simulated())
+				g, server := newGenerator(kinds, seed), newConversation(simulatedServer())
 				for i := range 30 {
 					answer, err := server.send(t.Context(), g.next())
 					require.NoError(t, err)
@@ -52,11 +52,11 @@ func (d ignoresDeletes) RoundTrip(request *http.Request) (*http.Response, error)
 func TestAServerThatDiffersIsCaught(t *testing.T) {
 	var out strings.Builder
 	config := Config{Seed: 1, Sequences: 2, Length: 30, Out: &out, Folder: t.TempDir()}
-	tally, err := Run(t.Context(), apicases.Simulated(), config)
+	tally, err := Run(t.Context(), simulatedServer(), config)
 	require.NoError(t, err)
 	require.True(t, tally.Passed(), out.String())
 
-	tally, err = Run(t.Context(), apicases.Server{Client: &http.Client{Transport: ignoresDeletes{apicases.Simulated().Client.Transport}}}, config)
+	tally, err = Run(t.Context(), apicases.Server{Client: &http.Client{Transport: ignoresDeletes{simulatedServer().Client.Transport}}}, config)
 	require.NoError(t, err)
 	assert.False(t, tally.Passed())
 	assert.Contains(t, out.String(), ": DELETE /api/v1/namespaces/default/persistentvolumeclaims")

@@ -28,7 +28,7 @@ var csiNodeRules = rules[*storagev1.CSINode]{
 					continue
 				}
 				if cluster.MutableAllocatableCount() {
-					oldDriver.Allocatable = driver.Allocatable
+					driver.Allocatable, oldDriver.Allocatable = nil, nil
 				}
 				p.immutable(specPath.Child("drivers"), driver, oldDriver)
 			}
