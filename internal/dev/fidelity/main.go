@@ -47,6 +47,7 @@ var (
 	kubeletNodes     = pflag.Uint("kubelet-nodes", 15, "how many of them run side by side")
 	scripts          = pflag.StringSlice("scenarios", nil, "bundled scenarios or script files (default all bundled)")
 	findingNames     = pflag.StringSlice("findings", nil, "the findings to reproduce (default all)")
+	findingPlanes    = pflag.Uint("finding-planes", 4, "how many control planes reproduce them side by side")
 	out              = pflag.String("out", "bin/fidelity", "the `folder` for logs and recorded differences")
 	recordOnly       = pflag.String("record", "",
 		"instead of comparing, record again the API cases, flows and kubelet sequences whose path matches `regexp`")
@@ -81,6 +82,9 @@ func run(ctx context.Context) (tallies []*compare.Tally, err error) {
 	}
 	if *kubeletNodes == 0 {
 		return nil, errors.New("--kubelet-nodes must be at least 1")
+	}
+	if *findingPlanes == 0 {
+		return nil, errors.New("--finding-planes must be at least 1")
 	}
 	if pflag.CommandLine.Changed("record") {
 		only, err := regexp.Compile(*recordOnly)
@@ -221,7 +225,9 @@ func compareParts(real *plane.Plane, sidecars func() (plane.Sidecars, error)) (t
 	}
 	if slices.Contains(*parts, "findings") {
 		fmt.Println("\nKnown findings, reproduced on the real control plane")
-		tally, err := findings.Run(real, config.Sidecars, *findingNames, os.Stdout)
+		tally, err := findings.Run(real, findings.Config{
+			Sidecars: config.Sidecars, Kubelet: config.Kubelet, Only: *findingNames, Planes: int(*findingPlanes), Out: os.Stdout,
+		})
 		if err != nil {
 			return tallies, err
 		}

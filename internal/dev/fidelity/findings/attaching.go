@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -26,6 +27,7 @@ func doublePublish(tc *testCluster) string {
 }
 
 func restartAfterVolumeIsGone(tc *testCluster) string {
+	tc.addNode("node-1")
 	first := tc.startControllers()
 	tc.ready()
 	tc.addStaticVolume()
@@ -37,7 +39,9 @@ func restartAfterVolumeIsGone(tc *testCluster) string {
 	tc.delete(tc.volumeClient().Delete, staticName)
 	tc.awaitNoVolume()
 	first.Stop()
-	tc.startAll(longTimeout)
+	tc.startControllers()
+	tc.startDriver(longTimeout)
+	tc.ready()
 	tc.awaitRetries()
 	tc.expectLasting("the VolumeAttachment stays", func() bool {
 		attachments := tc.attachments()
@@ -53,6 +57,7 @@ func uncertainMultiAttach(tc *testCluster) string {
 		return unavailable
 	})
 	tc.faults.set("ControllerUnpublishVolume", func(context.Context, int, func()) error { return unavailable })
+	tc.addNode("node-2")
 	tc.startAll(longTimeout)
 	tc.addClaim()
 	tc.awaitBound()
@@ -79,7 +84,33 @@ func deleteBeforeDetach(tc *testCluster) string {
 	tc.deletePod()
 	tc.deleteClaim()
 	tc.expectEvent("DeleteVolume is called on an attached volume", tooEarly)
+	tc.endControl(detach)
 	return "DeleteVolume is called on an attached volume"
+}
+
+// maxWaitForUnmount is the attach-detach controller's ReconcilerMaxWaitForUnmountDuration, which no flag changes.
+const maxWaitForUnmount = 6 * time.Minute
+
+// overdueDetach has as its control an unstage that takes only seconds.
+func overdueDetach(tc *testCluster) string {
+	manager, _ := tc.startAllWithManager()
+	tc.addBoundClaim()
+	tc.runPod()
+	unstage := tc.faults.delay("NodeUnstageVolume")
+	defer unstage()
+	detached := tc.faults.calledWhile("ControllerUnpublishVolume", tc.isPublished)
+	tc.deletePod()
+	tc.awaitRetries()
+	if !tc.control {
+		tc.within(maxWaitForUnmount, func() bool { return false })
+	}
+	report := manager.HoldRequest(http.MethodPatch, "nodes")
+	unstage()
+	tc.await("the controller takes the volume off volumesAttached", report.Reached)
+	tc.runPod()
+	report.Release()
+	tc.expectEvent("the volume of a running pod is detached", detached)
+	return "after an unstage of six minutes on a healthy node, the next pod's mounted volume is detached"
 }
 
 // staleFinalizerPatch has no fault. The link only reports the answer to the attacher's patch.

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"path/filepath"
 	"slices"
 	"time"
 
 	snapshotclient "github.com/kubernetes-csi/external-snapshotter/client/v8/clientset/versioned/typed/volumesnapshot/v1"
+	"google.golang.org/grpc"
 
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/dev/fidelity/plane"
@@ -22,6 +24,8 @@ const (
 	// resync is the resync period of the resizer and the snapshot programs. It is shorter than quietPeriod, so a state
 	// that lasts has survived a resync.
 	resync = 2 * retryInterval
+	// stuckPeriod is many times as long as a kubelet needs to start or end a pod, even on a busy machine.
+	stuckPeriod = 30 * time.Second
 	// longTimeout bounds the wait for something that should happen at once. As a sidecar's --timeout, it means that no
 	// call times out.
 	longTimeout = time.Minute
@@ -33,11 +37,14 @@ type testCluster struct {
 	*plane.Plane
 	ctx      context.Context
 	sidecars plane.Sidecars
+	kubelet  plane.Kubelet
 	logs     string
 	mock     *driver.Mock
 	faults   *faultInjector
 	groups   []*plane.Group
 	err      error
+	// node is node-1, once startAll has started it.
+	node *plane.Node
 
 	snapshotClient *snapshotclient.SnapshotV1Client
 	// control tells a finding to leave out its trigger.
@@ -49,8 +56,8 @@ type testCluster struct {
 	deployed map[names.Role][]*plane.Replica
 }
 
-func newTestCluster(real *plane.Plane, sidecars plane.Sidecars, logs string) *testCluster {
-	tc := &testCluster{Plane: real, ctx: real.Context(), sidecars: sidecars, logs: logs}
+func newTestCluster(real *plane.Plane, config Config, logs string) *testCluster {
+	tc := &testCluster{Plane: real, ctx: real.Context(), sidecars: config.Sidecars, kubelet: config.Kubelet, logs: logs}
 	tc.mock, tc.faults = driver.NewMock(driver.MockConfig{}), newFaultInjector()
 	tc.links, tc.replicas, tc.deployed = map[names.Role]*plane.Link{}, map[names.Role]int{}, map[names.Role][]*plane.Replica{}
 	tc.snapshotClient, tc.err = snapshotclient.NewForConfig(real.Config)
@@ -59,23 +66,20 @@ func newTestCluster(real *plane.Plane, sidecars plane.Sidecars, logs string) *te
 	return tc
 }
 
-func (tc *testCluster) startFakeNodes() {
-	tc.start(tc.addNodes)
-}
-
-func (tc *testCluster) addNodes(g *plane.Group, logs string) error {
-	kubelet, err := plane.BuildKubelet(tc.ctx)
-	if err != nil {
+// addNode starts a node with a real kubelet, whose calls go through the fault injector. It does not wait for the node.
+func (tc *testCluster) addNode(name string) (node *plane.Node) {
+	plugin := tc.mock.Driver()
+	plugin.Interceptors = append(plugin.Interceptors,
+		func(ctx context.Context, request any, info *grpc.UnaryServerInfo, serve grpc.UnaryHandler) (any, error) {
+			return intercept(ctx, tc.faults, path.Base(info.FullMethod), request, serve)
+		})
+	tc.start(func(g *plane.Group, logs string) (err error) {
+		node, err = g.AddNode(tc.kubelet, plane.NodeConfig{
+			Name: name, Logs: logs, Drivers: []driver.Driver{plugin}, Flags: plane.ShortPeriods(),
+		})
 		return err
-	}
-	for _, name := range []string{"node-1", "node-2"} {
-		if _, err := g.AddNode(kubelet, plane.NodeConfig{
-			Name: name, Logs: logs, Drivers: []driver.Driver{tc.mock.Driver()}, Flags: plane.ShortPeriods(),
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
+	})
+	return node
 }
 
 func (tc *testCluster) do(action func() error) {
@@ -105,6 +109,7 @@ func (tc *testCluster) startManager(link *plane.Link) *plane.Group {
 
 // startAllWithManager is startAll with startManager in place of startControllers. It gives the manager's link and group.
 func (tc *testCluster) startAllWithManager() (*plane.Link, *plane.Group) {
+	tc.node = tc.addNode("node-1")
 	link := &plane.Link{}
 	manager := tc.startManager(link)
 	tc.startDriver(longTimeout)
@@ -144,8 +149,9 @@ func (tc *testCluster) startDriver(timeout time.Duration, others ...names.Role) 
 	})
 }
 
-// startAll starts the controllers and a driver whose sidecars have the given timeout, and gives the driver's group.
+// startAll starts node-1, the controllers and a driver whose sidecars have the given timeout. It gives the driver's group.
 func (tc *testCluster) startAll(timeout time.Duration, others ...names.Role) *plane.Group {
+	tc.node = tc.addNode("node-1")
 	tc.startControllers()
 	g := tc.startDriver(timeout, others...)
 	tc.ready()
@@ -201,6 +207,15 @@ func (tc *testCluster) expectOutcome(harm string, harmed, well func() bool) {
 		tc.await("all is well", func() bool { return well() && !harmed() })
 	} else {
 		tc.expectLasting(harm, harmed)
+	}
+}
+
+// expectStuck checks that a kubelet does not get something done. In a control, it waits until it is done.
+func (tc *testCluster) expectStuck(harm string, done func() bool) {
+	if tc.control {
+		tc.await("all is well", done)
+	} else {
+		tc.expect(harm, !tc.within(stuckPeriod, done))
 	}
 }
 

@@ -3,11 +3,14 @@
 package findings
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/csisim/csisim/internal/dev/fidelity/compare"
 	"github.com/csisim/csisim/internal/dev/fidelity/plane"
@@ -37,6 +40,7 @@ var plain = []finding{
 
 // controlled findings are run a second time without their trigger, as a control that must end well.
 var controlled = []finding{
+	{"adc-overdue-detach", overdueDetach}, // This takes longest, so it starts first.
 	{"leak-clone-source-deleted", leakCloneSourceDeleted},
 	{"leak-source-replaced", leakSourceReplaced},
 	{"leak-restore-source-deleted", leakRestoreSourceDeleted},
@@ -64,65 +68,116 @@ var controlled = []finding{
 	{"attacher-late-patch", latePatch},
 	{"attacher-stale-list", attacherStaleList},
 	{"adc-stale-list", controllerStaleList},
-}
-
-// withKubelet findings have a control too, and start their own node, with a real kubelet.
-var withKubelet = []finding{
 	{"delete-before-unstage", deleteBeforeUnstage},
 	{"adc-force-detach-mounted", forceDetachMounted},
 	{"stale-attachment", staleAttachment},
 	{"sched-limit-before-csinode", limitBeforeCSINode},
+	{"kubelet-restart-leaks-mount", restartLeaksMount},
+	{"kubelet-forgets-uncertain-mount", forgetsUncertainMount},
+	{"kubelet-deletes-volume-data", deletesVolumeData},
+	{"kubelet-volume-named-twice", volumeNamedTwice},
 }
 
 var errAbsent = errors.New("it did not happen")
 
 // Names lists the findings that Run can reproduce.
 func Names() (all []string) {
-	for _, f := range slices.Concat(plain, controlled, withKubelet) {
+	for _, f := range slices.Concat(controlled, plain) {
 		all = append(all, f.name)
 	}
 	return all
 }
 
-// Run reproduces the named findings, or all if there are no names, each on a fresh cluster. A finding that does not
-// show counts as a difference. One that cannot be staged is an error, but the others still run.
-func Run(real *plane.Plane, sidecars plane.Sidecars, only []string, out io.Writer) (*compare.Tally, error) {
-	tally := &compare.Tally{Subject: "Known findings"}
-	var failures []error
-	for i, f := range slices.Concat(plain, controlled, withKubelet) {
-		if len(only) > 0 && !slices.Contains(only, f.name) {
-			continue
+// Config says which findings to reproduce, and with what.
+type Config struct {
+	Sidecars plane.Sidecars
+	Kubelet  plane.Kubelet
+	// Only names the findings. If it is empty, all are reproduced.
+	Only []string
+	// Planes is how many control planes work side by side. A finding spends most of its time waiting.
+	Planes int
+	Out    io.Writer
+}
+
+// Run reproduces findings, each on a fresh cluster. A finding that does not show counts as a difference. One that cannot
+// be staged is an error, but the others still run.
+func Run(first *plane.Plane, config Config) (*compare.Tally, error) {
+	all := slices.Concat(controlled, plain)
+	queue := make(chan finding, len(all))
+	for _, f := range all {
+		if len(config.Only) == 0 || slices.Contains(config.Only, f.name) {
+			queue <- f
 		}
-		seen, err := f.run(real, sidecars, false)
-		if err == nil && i >= len(plain) {
-			if _, err := f.run(real, sidecars, true); err != nil {
-				failures = append(failures, fmt.Errorf("the control of %s: %w", f.name, err))
-				seen += "; the control failed"
-			} else {
-				seen += "; the control ends well"
+	}
+	close(queue)
+	r := &runner{config: config, queue: queue, tally: &compare.Tally{Subject: "Known findings"}}
+	failures := make([]error, min(config.Planes, len(queue)))
+	var working sync.WaitGroup
+	for i := range failures {
+		working.Go(func() {
+			if i == 0 {
+				failures[i] = r.work(first)
+				return
 			}
-		}
-		report := fmt.Sprintf("%s: %s\n", f.name, seen)
-		switch {
-		case errors.Is(err, errAbsent):
-			report = tally.Count(f.name, []compare.Difference{{Path: "finding", Real: err.Error(), Simulated: "it happens"}})
-		case err != nil:
-			failures = append(failures, fmt.Errorf("%s: %w", f.name, err))
-			report = fmt.Sprintf("%s: could not be staged: %v\n", f.name, err)
-		default:
-			tally.Count(f.name, nil)
-		}
-		if _, err := io.WriteString(out, report); err != nil {
-			return nil, err
-		}
+			real, err := first.StartAnother(fmt.Sprint("plane-", i+1))
+			if err == nil {
+				err = errors.Join(r.work(real), real.Stop())
+			}
+			failures[i] = err
+		})
+	}
+	working.Wait()
+	return r.tally, errors.Join(failures...)
+}
+
+// runner is what the planes share.
+type runner struct {
+	config Config
+	queue  <-chan finding
+	// mutex guards the tally and the output.
+	mutex sync.Mutex
+	tally *compare.Tally
+}
+
+// work reproduces findings until none is left or the plane has ended.
+func (r *runner) work(real *plane.Plane) (failures error) {
+	for f := range r.queue {
+		failures = errors.Join(failures, r.judge(real, f))
 		if real.Context().Err() != nil {
 			break
 		}
 	}
-	return tally, errors.Join(failures...)
+	return failures
 }
 
-func (f finding) run(real *plane.Plane, sidecars plane.Sidecars, control bool) (seen string, err error) {
+// judge runs a finding and its control, and reports the result.
+func (r *runner) judge(real *plane.Plane, f finding) (failure error) {
+	seen, err := f.run(real, r.config, false)
+	if err == nil && slices.ContainsFunc(controlled, func(other finding) bool { return other.name == f.name }) {
+		if _, err := f.run(real, r.config, true); err != nil {
+			failure = fmt.Errorf("the control of %s: %w", f.name, err)
+			seen += "; the control failed: " + err.Error()
+		} else {
+			seen += "; the control ends well"
+		}
+	}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	report := fmt.Sprintf("%s: %s\n", f.name, seen)
+	switch {
+	case errors.Is(err, errAbsent):
+		report = r.tally.Count(f.name, []compare.Difference{{Path: "finding", Real: err.Error(), Simulated: "it happens"}})
+	case err != nil:
+		failure = fmt.Errorf("%s: %w", f.name, err)
+		report = fmt.Sprintf("%s: could not be staged: %v\n", f.name, err)
+	default:
+		r.tally.Count(f.name, nil)
+	}
+	_, err = io.WriteString(r.config.Out, report)
+	return errors.Join(failure, err)
+}
+
+func (f finding) run(real *plane.Plane, config Config, control bool) (seen string, err error) {
 	if err := real.Wipe(); err != nil {
 		return "", err
 	}
@@ -130,12 +185,10 @@ func (f finding) run(real *plane.Plane, sidecars plane.Sidecars, control bool) (
 	if control {
 		logs = filepath.Join("controls", f.name)
 	}
-	tc := newTestCluster(real, sidecars, logs)
+	tc := newTestCluster(real, config, logs)
 	defer tc.stop()
 	tc.control = control
-	if !slices.ContainsFunc(withKubelet, func(other finding) bool { return other.name == f.name }) {
-		tc.startFakeNodes()
-	}
 	seen = f.reproduce(tc)
-	return seen, tc.err
+	// If a program died, that explains whatever else went wrong.
+	return seen, cmp.Or(context.Cause(real.Context()), tc.err)
 }

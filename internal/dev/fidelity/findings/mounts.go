@@ -1,47 +1,23 @@
 package findings
 
 import (
-	"context"
-	"path"
 	"slices"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
-	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/driver"
-	"github.com/csisim/csisim/internal/dev/fidelity/plane"
 	"github.com/csisim/csisim/internal/names"
 )
 
-// addNode starts node-1 with a real kubelet, whose calls go through the fault injector. It does not wait for the node.
-func (tc *testCluster) addNode() (node *plane.Node) {
-	plugin := tc.mock.Driver()
-	plugin.Interceptors = append(plugin.Interceptors,
-		func(ctx context.Context, request any, info *grpc.UnaryServerInfo, serve grpc.UnaryHandler) (any, error) {
-			return intercept(ctx, tc.faults, path.Base(info.FullMethod), request, serve)
-		})
-	tc.start(func(g *plane.Group, logs string) error {
-		kubelet, err := plane.BuildKubelet(tc.ctx)
-		if err != nil {
-			return err
-		}
-		node, err = g.AddNode(kubelet, plane.NodeConfig{Name: "node-1", Logs: logs, Drivers: []driver.Driver{plugin}})
-		return err
-	})
-	return node
-}
-
 // startWithMount starts everything, and a pod whose volume a real kubelet has mounted.
-func (tc *testCluster) startWithMount() *plane.Node {
-	node := tc.addNode()
+func (tc *testCluster) startWithMount() {
 	tc.startAllWithManager()
 	tc.addBoundClaim()
 	tc.runPod()
 	tc.await("the volume is published", tc.isPublished)
-	return node
 }
 
 func (tc *testCluster) isStaged() bool {
@@ -50,6 +26,14 @@ func (tc *testCluster) isStaged() bool {
 
 func (tc *testCluster) isPublished() bool {
 	return slices.ContainsFunc(tc.mock.Mounts(), func(m driver.Mount) bool { return !m.Staging })
+}
+
+// endControl lets a slow call return, and waits until the volume is deleted.
+func (tc *testCluster) endControl(release func()) {
+	if tc.control {
+		release()
+		tc.await("all is well", func() bool { return len(tc.mock.Volumes())+len(tc.mock.Mounts())+len(tc.volumes()) == 0 })
+	}
 }
 
 func deleteBeforeUnstage(tc *testCluster) string {
@@ -64,6 +48,7 @@ func deleteBeforeUnstage(tc *testCluster) string {
 	tc.deletePod()
 	tc.deleteClaim()
 	tc.expectEvent("DeleteVolume is called on a staged volume", tooEarly)
+	tc.endControl(unstage)
 	return "DeleteVolume is called on a staged volume, if the driver does not attach"
 }
 
@@ -79,6 +64,7 @@ func forceDetachMounted(tc *testCluster) string {
 	}
 	tc.deleteClaim()
 	tc.expectEvent("DeleteVolume is called on a mounted volume", tooEarly)
+	tc.endControl(unpublish)
 	return "DeleteVolume is called on a volume that is mounted on a node that is out of service"
 }
 
@@ -92,11 +78,11 @@ func staleAttachment(tc *testCluster) string {
 		})
 	}
 	tc.flags[names.Attacher] = []string{"--reconcile-sync=" + resync.String()}
-	old := tc.startWithMount()
-	tc.do(func() error { return old.Remove() })
+	tc.startWithMount()
+	tc.do(tc.node.Remove)
 	tc.delete(tc.Client.CoreV1().Nodes().Delete, "node-1")
 	tc.faults.set("NodeStageVolume", nil)
-	tc.addNode()
+	tc.addNode("node-1")
 	tc.await("the new kubelet tries to mount", func() bool { return tc.faults.count("NodeStageVolume") > 0 })
 	tc.expectOutcome("only the VolumeAttachment says attached", func() bool {
 		found := tc.attachments()
@@ -109,8 +95,10 @@ func limitBeforeCSINode(tc *testCluster) string {
 	tc.mock.Configure(func(c *driver.MockConfig) { c.AttachLimit, c.NoTopology = 1, true })
 	register := tc.faults.delay("NodeGetInfo")
 	defer register()
-	tc.startAll(longTimeout)
-	node := tc.addNode()
+	tc.startControllers()
+	tc.startDriver(longTimeout)
+	tc.ready()
+	node := tc.addNode("node-1")
 	if tc.control {
 		register()
 		tc.do(node.Ready)

@@ -118,6 +118,8 @@ func (tc *testCluster) runPod() {
 
 func (tc *testCluster) pods() []corev1.Pod { return list(tc, tc.podClient().List).Items }
 
+func (tc *testCluster) podIsGone() bool { return len(tc.pods()) == 0 }
+
 func (tc *testCluster) podRuns() bool {
 	return slices.ContainsFunc(tc.pods(), func(p corev1.Pod) bool { return p.Status.Phase == corev1.PodRunning })
 }
@@ -178,7 +180,7 @@ func (tc *testCluster) deleteClaimNamed(name string) {
 
 func (tc *testCluster) deletePod() {
 	tc.delete(tc.podClient().Delete, podName)
-	tc.await("the pod is gone", func() bool { return len(tc.pods()) == 0 })
+	tc.await("the pod is gone", tc.podIsGone)
 }
 
 func (tc *testCluster) awaitNoVolume() {

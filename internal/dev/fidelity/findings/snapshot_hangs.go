@@ -89,7 +89,7 @@ func staleSource(tc *testCluster) string {
 }
 
 func siblingsDeleted(tc *testCluster) string {
-	tc.mock = driver.NewMock(driver.MockConfig{SnapshotDelay: time.Hour})
+	tc.mock.Configure(func(c *driver.MockConfig) { c.SnapshotDelay = time.Hour })
 	tc.startWithSource(longTimeout)
 	for attempt := 1; attempt <= attempts && tc.err == nil; attempt++ {
 		tc.addSnapshot(snapshotName)

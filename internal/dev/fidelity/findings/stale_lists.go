@@ -1,8 +1,6 @@
 package findings
 
 import (
-	"net/http"
-
 	"github.com/csisim/csisim/internal/dev/fidelity/plane"
 	"github.com/csisim/csisim/internal/names"
 )
@@ -47,15 +45,16 @@ func controllerStaleList(tc *testCluster) string {
 	link, first := tc.startAllWithManager()
 	tc.addBoundClaim()
 	before := tc.attachmentsVersion()
-	tc.runPod()
+	// The controller must stop before it has written volumesAttached, from which the next one would learn of the volume.
+	attach := tc.faults.delay("ControllerPublishVolume")
+	tc.placePod()
+	tc.await("there is a VolumeAttachment", func() bool { return len(tc.attachments()) == 1 })
 	first.Stop()
+	attach()
 	tc.deletePod()
 	watch := tc.lagAttachments(link, before)
-	listed := link.HoldAnswer(http.MethodGet, attachments)
-	listed.Release()
 	tc.do(tc.startManager(link).Ready)
 	// The controller reads VolumeAttachments only at its start, so the lag must outlast that.
-	tc.await("the controller has listed VolumeAttachments", listed.Reached)
 	tc.awaitRetries()
 	watch.Release()
 	return tc.expectForgottenAttachment()

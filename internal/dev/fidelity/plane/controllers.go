@@ -45,10 +45,7 @@ extenders:
 // StartControllers runs kube-controller-manager and kube-scheduler until the group stops.
 func (g *Group) StartControllers(config Controllers) error {
 	p := g.plane
-	if err := g.launch(filepath.Join(config.Logs, "kube-controller-manager"), p.programs.paths["kube-controller-manager"],
-		"--kubeconfig="+p.file("kubeconfig"), "--secure-port=0", "--leader-elect=false", "-v=2",
-		"--controllers="+strings.Join(controllers, "-controller,")+"-controller", "--flex-volume-plugin-dir="+p.file("flex"),
-		"--kube-api-qps=500", "--kube-api-burst=500", fmt.Sprint("--pvclaimbinder-sync-period=", config.Resync)); err != nil {
+	if err := g.startManager(config.Logs, config.Resync, p.file("kubeconfig")); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -68,8 +65,29 @@ func (g *Group) StartControllers(config Controllers) error {
 		return err
 	}
 	g.expectLog(log, "Caches populated")
-	g.expectLog(filepath.Join(config.Logs, "kube-controller-manager"), "Starting persistent volume controller")
 	return nil
+}
+
+// StartLinkedManager runs kube-controller-manager behind a link until the group stops. It starts no scheduler. Logs and
+// resync are as in Controllers.
+func (g *Group) StartLinkedManager(logs string, resync time.Duration, link *Link) error {
+	proxy, err := g.startProxy(manager, link)
+	if err != nil {
+		return err
+	}
+	return g.startManager(logs, resync, proxy.kubeconfig)
+}
+
+const manager = "kube-controller-manager"
+
+func (g *Group) startManager(logs string, resync time.Duration, kubeconfig string) error {
+	log := filepath.Join(logs, manager)
+	g.expectLog(log, `"Caches are synced" controller="persistent volume"`)
+	g.expectLog(log, `"Caches are synced" controller="attach detach"`)
+	return g.launch(log, g.plane.programs.paths[manager],
+		"--kubeconfig="+kubeconfig, "--secure-port=0", "--leader-elect=false", "-v=2",
+		"--controllers="+strings.Join(controllers, "-controller,")+"-controller", "--flex-volume-plugin-dir="+g.plane.file("flex"),
+		"--kube-api-qps=500", "--kube-api-burst=500", fmt.Sprint("--pvclaimbinder-sync-period=", resync))
 }
 
 // nodePreference is a scheduler extender that gives the preferred node the highest score. It filters no nodes.

@@ -36,6 +36,7 @@ type Plane struct {
 	Client kubernetes.Interface
 
 	programs Programs
+	gates    []string
 	// state is the folder for keys, sockets and etcd's data. It is removed when the plane stops.
 	state, logs string
 	ctx         context.Context
@@ -49,14 +50,24 @@ type Plane struct {
 // Each program's output goes to a file under logs. The API server has the given feature gates turned on. Call Stop
 // unless there is an error.
 func Start(ctx context.Context, programs Programs, logs string, gates ...string) (*Plane, error) {
+	return start(ctx, programs, logs, "", gates)
+}
+
+// StartAnother starts a plane like this one, which ends when this one does at the latest. It has the same folder for
+// logs, and those of its etcd and kube-apiserver go to a subfolder of the given name. Call Stop unless there is an error.
+func (p *Plane) StartAnother(name string) (*Plane, error) {
+	return start(p.ctx, p.programs, p.logs, name, p.gates)
+}
+
+func start(ctx context.Context, programs Programs, logs, serverLogs string, gates []string) (*Plane, error) {
 	state, err := os.MkdirTemp("", "csisim-plane-")
 	if err != nil {
 		return nil, err
 	}
-	p := &Plane{programs: programs, state: state, logs: logs}
+	p := &Plane{programs: programs, gates: gates, state: state, logs: logs}
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
 	p.servers = p.Group()
-	if err := p.start(gates); err != nil {
+	if err := p.startServers(serverLogs); err != nil {
 		return nil, errors.Join(err, p.Stop())
 	}
 	return p, nil
@@ -82,7 +93,7 @@ func (p *Plane) ProcessIDs() (ids []int) {
 
 func (p *Plane) file(name string) string { return filepath.Join(p.state, name) }
 
-func (p *Plane) start(gates []string) error {
+func (p *Plane) startServers(logs string) error {
 	ports, err := freePorts(3)
 	if err != nil {
 		return err
@@ -91,16 +102,18 @@ func (p *Plane) start(gates []string) error {
 		return err
 	}
 	etcd, peer := fmt.Sprintf("http://127.0.0.1:%d", ports[1]), fmt.Sprintf("http://127.0.0.1:%d", ports[2])
-	if err := p.servers.launch("etcd", p.programs.paths["etcd"], "--data-dir="+p.file("etcd"), "--unsafe-no-fsync",
+	if err := p.servers.launch(filepath.Join(logs, "etcd"), p.programs.paths["etcd"],
+		"--data-dir="+p.file("etcd"), "--unsafe-no-fsync",
 		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer); err != nil {
 		return err
 	}
 	var enabled []string
-	for _, gate := range gates {
+	for _, gate := range p.gates {
 		enabled = append(enabled, gate+"=true")
 	}
-	if err := p.servers.launch("kube-apiserver", p.programs.paths["kube-apiserver"], "--etcd-servers="+etcd,
+	if err := p.servers.launch(filepath.Join(logs, "kube-apiserver"), p.programs.paths["kube-apiserver"],
+		"--etcd-servers="+etcd,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprint("--secure-port=", ports[0]),
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
 		"--tls-cert-file="+p.file("serving.crt"), "--tls-private-key-file="+p.file("serving.key"),
