@@ -217,7 +217,7 @@ func TestGeneratedWorkloadsRepeatAndReachEveryFault(t *testing.T) {
 	assert.Empty(t, failing(report))
 	assert.Empty(t, report.Troubles)
 	if !testing.Short() {
-		assert.Len(t, report.Faults, 14, "%v", report.Faults)
+		assert.Len(t, report.Faults, 15, "%v", report.Faults)
 	}
 }
 

@@ -18,7 +18,7 @@ func TestShellCompletion(t *testing.T) {
 		besides    cobra.ShellCompDirective
 	}{
 		{"ex", "explore", nothingElse},
-		{"run deta", "detach", nothingElse},
+		{"run deta", "detach detached-while-staged", nothingElse},
 		{"run clo", "clone", nothingElse},
 		{"run cl", "clone claim.yaml", nothingElse},
 		{"run mine", "", files},

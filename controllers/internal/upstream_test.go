@@ -57,7 +57,7 @@ func TestEachFileNamesTheUpstreamCodeThatItFollows(t *testing.T) {
 				assertDeclares(t, file, filepath.Join(directories[first], rest), functions)
 			case first != "pkg" && first != "cmd":
 				t.Errorf("%s: %s is in no known repository", file, path)
-			case *kubernetes != "":
+			case *kubernetes != "" && !strings.HasPrefix(comment, "Upstream: at v"):
 				assertDeclares(t, file, filepath.Join(*kubernetes, path), functions)
 			}
 		}

@@ -28,7 +28,7 @@ func TestWordsIsTheInverseOfDefine(t *testing.T) {
 		"--first-volume-id=4", "--latency=CreateVolume=1s,DeleteVolume=1m0s", "--local", "--no-attach", "--no-block",
 		"--no-clone", "--no-expand", "--no-modify", "--no-node-expansion", "--no-snapshots", "--no-stage",
 		"--node-id=one", "--offline-expansion", "--pause-points", "--snapshot-delay=5s", "--topology-key=zone",
-		"--vendor-version=v2", "--zones=a=east,b=west",
+		"--vendor-version=v2", "--volume-stats", "--zones=a=east,b=west",
 	}, {
 		"--no-topology", "--node-expansion-only", "--plugin-capabilities=CONTROLLER_SERVICE",
 	}}

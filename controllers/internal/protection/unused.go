@@ -11,7 +11,7 @@ import (
 	"github.com/csisim/csisim/controllers/internal/podstate"
 )
 
-// Upstream, after 1.34:
+// Upstream: at v1.37.
 //   - pkg/controller/volume/pvcprotection/pvc_protection_controller.go: updateUnusedCondition, setUnusedCondition,
 //     podUsesPVCForUnusedSince
 

@@ -9,7 +9,7 @@ import (
 	"github.com/csisim/csisim/internal/release"
 )
 
-// Upstream, with the gate StorageCapacityScoring:
+// Upstream: with the gate StorageCapacityScoring.
 //   - pkg/scheduler/framework/plugins/volumebinding/volume_binding.go: Score
 //   - pkg/scheduler/framework/plugins/volumebinding/scorer.go: buildScorerFunction
 //   - pkg/scheduler/apis/config/v1/defaults.go: SetDefaults_VolumeBindingArgs

@@ -11,7 +11,6 @@ import (
 
 // Upstream:
 //   - csi-lib-utils/config/config.go: BuildConfig
-//   - client-go/kubernetes/clientset.go: NewForConfigAndClient
 //
 // Differs on purpose: without either flag there is no limit, where upstream allows 5 requests a second. Events use up
 // none of the limit, because they are no steps. Leases and CSIStorageCapacity objects have clients of their own

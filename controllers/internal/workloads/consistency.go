@@ -9,7 +9,7 @@ import (
 	"github.com/csisim/csisim/internal/release"
 )
 
-// Upstream, after 1.34:
+// Upstream: at v1.37.
 //   - pkg/controller/util/consistency/consistency.go: WroteAt, EnsureReady, Clear
 //
 // Differs on purpose: an owner's own status is left out, because isStale covers that in every release.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// Upstream, after 1.34:
+// Upstream: at v1.37.
 //   - pkg/controller/statefulset/stateful_set_control.go: updateStatefulSetAfterInvariantEstablished
 //   - pkg/controller/statefulset/stateful_set_utils.go: getStatefulSetMaxUnavailable
 

@@ -105,7 +105,9 @@ func (st *State) MayUse(p *Pod, disk *Disk) bool {
 // NeededOn reports whether a pod that is still on the node may need the disk.
 func (st *State) NeededOn(node string, disk *Disk) bool {
 	return slices.ContainsFunc(st.Node(node).pods, func(p *Pod) bool {
-		return p.removedAt == 0 && (!p.finished() || p.deletedAt > 0) && st.MayUse(p, disk)
+		// The kubelet gives up a volume that it never mounted only when the pod is removed.
+		neverMounted := p.Status.Reason == "VolumeAttachmentLimitExceeded"
+		return p.removedAt == 0 && (!p.finished() || p.deletedAt > 0 || neverMounted) && st.MayUse(p, disk)
 	})
 }
 
