@@ -25,7 +25,7 @@ type knownBug struct {
 var knownBugs = []knownBug{
 	{"attacher-stale-finalizer-patch", "lifecycle", 20, nil},
 	{"double-delete-volume", "testdata/claim.yaml", 20, nil},
-	{"leak-timeout-restart", "testdata/claim.yaml", 200, nil},
+	{"leak-timeout-restart", "testdata/claim.yaml", 400, nil},
 	{"leak-recreate-after-delete", "testdata/claim.yaml", 1000, []scenarios.Option{scenarios.NoFaults()}},
 }
 
