@@ -8,10 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-func failWith(code codes.Code) fault {
-	return func(context.Context, int, func()) error { return status.Error(code, "the plugin has failed") }
-}
-
 func (tc *testCluster) restartKubelet() {
 	tc.do(tc.node.KillKubelet)
 	tc.do(tc.node.StartKubelet)
@@ -49,14 +45,22 @@ func restartLeaksMount(tc *testCluster) string {
 	return "after a restart between unpublish and unstage, the volume is detached while it is staged"
 }
 
-// deletePodWhileUncertain starts a pod for which a method takes effect, but times out. The retries fail at
-// NodeGetCapabilities, or in a control time out again. It then deletes the pod, and ends the faults.
-func (tc *testCluster) deletePodWhileUncertain(method string) {
-	const capabilities = "NodeGetCapabilities"
+const getCapabilities = "NodeGetCapabilities"
+
+// deletePodDuringRetry starts a pod for which a method takes effect, but times out. It deletes the pod while the retry
+// waits for NodeGetCapabilities, which then fails. In a control, that call succeeds.
+func (tc *testCluster) deletePodDuringRetry(method string) {
+	deleted := make(chan struct{})
+	slowCapabilities := func(ctx context.Context, _ int, serve func()) error {
+		if err := serveAfter(ctx, deleted, serve); err != nil || tc.control {
+			return err
+		}
+		return status.Error(codes.Unavailable, "the plugin has failed")
+	}
 	tc.faults.set(method, func(_ context.Context, nth int, serve func()) error {
 		serve()
-		if nth == 1 && !tc.control {
-			tc.faults.set(capabilities, failWith(codes.Unavailable))
+		if nth == 1 {
+			tc.faults.set(getCapabilities, slowCapabilities)
 		}
 		return status.Error(codes.DeadlineExceeded, "the plugin is slow")
 	})
@@ -64,22 +68,21 @@ func (tc *testCluster) deletePodWhileUncertain(method string) {
 	tc.await("the plugin has mounted the volume", func() bool { return tc.faults.count(method) > 0 })
 	tc.awaitRetries()
 	tc.delete(tc.podClient().Delete, podName)
-	tc.await("the kubelet has given the pod up", func() bool {
-		pods := tc.pods()
-		return len(pods) == 0 || pods[0].Status.Phase == corev1.PodFailed
-	})
+	tc.within(quietPeriod, func() bool { return false }) // Nothing in the API says that the kubelet has given the volume up.
+	close(deleted)
 	tc.awaitCaches()
-	tc.faults.set(method, nil)
-	tc.faults.set(capabilities, nil)
 }
 
 func forgetsUncertainMount(tc *testCluster) string {
 	tc.startAllWithManager()
 	tc.addBoundClaim()
-	tc.deletePodWhileUncertain("NodePublishVolume")
+	tc.deletePodDuringRetry("NodePublishVolume")
+	tc.faults.set(getCapabilities, nil)
 	tc.expectTerminatingUntilRestart()
 	tc.await("the volume is unstaged and detached", func() bool { return !tc.isStaged() && tc.nothingIsAttached() })
-	tc.deletePodWhileUncertain("NodeStageVolume")
+	tc.deletePodDuringRetry("NodeStageVolume")
+	tc.await("the pod is gone", tc.podIsGone)
+	tc.faults.set(getCapabilities, nil)
 	tc.expectDetachWhileStaged()
 	return "a forgotten publish keeps a pod Terminating until a restart, and a forgotten stage is detached"
 }
@@ -92,7 +95,7 @@ func deletesVolumeData(tc *testCluster) string {
 	if tc.control {
 		code = codes.Unavailable
 	}
-	tc.faults.set(method, failWith(code))
+	tc.faults.set(method, func(context.Context, int, func()) error { return status.Error(code, "the plugin has failed") })
 	tc.do(tc.node.Reboot)
 	tc.await("the publish has failed and is retried", func() bool { return tc.faults.count(method) > 1 })
 	tc.delete(tc.podClient().Delete, podName)

@@ -42,7 +42,10 @@ func (tc *testCluster) expectDetachUnderPod() string {
 	return harm
 }
 
+// expectForgottenAttachment first changes the Node. A controller that knows of the attachment presumes that it is mounted
+// until then, and would look like one that does not.
 func (tc *testCluster) expectForgottenAttachment() string {
+	patch(tc, tc.Client.CoreV1().Nodes().Patch, "node-1", `{"metadata":{"annotations":{"touched":"yes"}}}`)
 	tc.expectOutcome("the VolumeAttachment stays", func() bool {
 		found := tc.attachments()
 		return len(found) == 1 && found[0].DeletionTimestamp == nil && tc.diskIsAttached() && len(tc.pods()) == 0

@@ -70,10 +70,11 @@ func forceDetachMounted(tc *testCluster) string {
 
 // staleAttachment has as its control a driver that can say where its volumes are attached.
 func staleAttachment(tc *testCluster) string {
-	if !tc.control {
+	if tc.control {
 		tc.mock.Configure(func(c *driver.MockConfig) {
 			c.ControllerCapabilities = []csi.ControllerServiceCapability_RPC_Type{
 				csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME, csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME,
+				csi.ControllerServiceCapability_RPC_LIST_VOLUMES, csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES,
 			}
 		})
 	}
