@@ -3,6 +3,7 @@ package kubelets
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -102,17 +103,16 @@ func (s sequence) ordered(seen observation, volume string) []call {
 // the kubelet met first.
 func (s sequence) stateFacts(seen observation) compare.Facts {
 	facts := compare.Facts{}
-	var pooled []string
-	for key, value := range seen.State {
-		pod, isEvents := strings.CutPrefix(key, "events of ")
-		shares := func(v volume) bool { return len(s.users(v.Name)) > 1 && slices.Contains(s.users(v.Name), pod) }
-		if isEvents && slices.ContainsFunc(s.Volumes, shares) {
-			pooled = append(pooled, strings.Split(value, ", ")...)
-		} else {
-			facts[key] = value
+	maps.Copy(facts, seen.State)
+	for object, events := range seen.Events {
+		shares := func(v volume) bool { return len(s.users(v.Name)) > 1 && slices.Contains(s.users(v.Name), object) }
+		for _, event := range events {
+			if slices.ContainsFunc(s.Volumes, shares) {
+				facts["event of a pod that shares a volume: "+podUID.ReplaceAllString(event, "<uid>")] = "recorded"
+			} else {
+				facts["event of "+object+": "+event] = "recorded"
+			}
 		}
 	}
-	slices.Sort(pooled)
-	facts["events of pods that share a volume"] = strings.Join(slices.Compact(pooled), ", ")
 	return facts
 }

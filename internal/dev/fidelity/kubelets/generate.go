@@ -50,6 +50,7 @@ func generate(seed uint64) sequence {
 	g.Seed = seed
 	g.Driver = driverConfig{
 		Attaches: !g.oneIn(4), Stages: !g.oneIn(5), PodInfo: g.oneIn(2), MultiWriter: g.oneIn(3), MountGroup: g.oneIn(4),
+		Republishes: g.oneIn(8), Tokens: g.oneIn(4),
 	}
 	for i := range pick(g, 1, 1, 2) {
 		v := volume{
@@ -108,6 +109,15 @@ func (g *generator) deletePod(pod string) {
 	g.add(pick(g, "delete", "delete", "delete", "force-delete"), pod)
 }
 
+func (g *generator) restart() { g.add(pick(g, "restart-kubelet", "reboot")) }
+
+// dropRestart takes back the last action if it is a restart.
+func (g *generator) dropRestart() {
+	if last := g.Steps[len(g.Steps)-1].Action; last == "restart-kubelet" || last == "reboot" {
+		g.Steps = g.Steps[:len(g.Steps)-1]
+	}
+}
+
 func (g *generator) expand(volume string) {
 	g.grown[volume] = len(g.on(volume)) == 0
 	g.add("expand", volume)
@@ -148,8 +158,8 @@ func (g *generator) plain() {
 		g.deletePod(pick(g, users...))
 	case n < 15:
 		g.expand(name)
-	case n < 18 || g.deleted[name]:
-		g.add("restart-kubelet")
+	case n < 17 || g.deleted[name]:
+		g.restart()
 	default:
 		g.deleted[name] = true
 		g.add("delete-claim", name)
@@ -180,10 +190,12 @@ func (g *generator) cause(lasting bool) cause {
 		if g.grown[name] {
 			c.methods = append(c.methods, expand, expand)
 		}
+	case g.Driver.Republishes && len(users) == 1 && g.oneIn(2):
+		c.pod, c.methods, c.act = users[0], []string{publish}, func() { g.add("annotate", users[0]) }
 	case n < 4:
 		c.methods, c.act = []string{expand}, func() { g.expand(name) }
 	case n < 6 && (len(users) == 1 || !lasting):
-		c.pod, c.methods, c.act = pick(g, users...), []string{publish}, func() { g.add("restart-kubelet") }
+		c.pod, c.methods, c.act = pick(g, users...), []string{publish}, g.restart
 		if g.Driver.Stages {
 			c.methods = append(c.methods, stage)
 		}
@@ -285,9 +297,7 @@ func (g *generator) pluginOutage() {
 	g.add("crash-plugin")
 	c.act()
 	// How long a kubelet that starts now waits for the plugin depends on the registrar, which is not the real one.
-	if last := &g.Steps[len(g.Steps)-1]; last.Action == "restart-kubelet" {
-		g.Steps = g.Steps[:len(g.Steps)-1]
-	}
+	g.dropRestart()
 	if users := g.on(c.volume); len(users) == 1 && g.oneIn(3) {
 		g.deletePod(users[0])
 	}
@@ -298,8 +308,6 @@ func (g *generator) kubeletOutage() {
 	c := g.cause(false)
 	g.add("stop-kubelet")
 	c.act()
-	if last := &g.Steps[len(g.Steps)-1]; last.Action == "restart-kubelet" {
-		g.Steps = g.Steps[:len(g.Steps)-1]
-	}
+	g.dropRestart()
 	g.add("start-kubelet")
 }

@@ -1,5 +1,5 @@
 // Package kubelets plays the same random sequences on a real kubelet and on the model, and compares the Node calls,
-// volumesInUse, the status of pods and claims, and the reasons of Events. What the real kubelet did is saved as a
+// volumesInUse, the status of pods and claims, and Events. What the real kubelet did is saved as a
 // recording, with which the model can be compared again in milliseconds.
 package kubelets
 

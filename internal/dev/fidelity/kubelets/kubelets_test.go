@@ -33,7 +33,7 @@ func TestABrokenRecordingIsCaught(t *testing.T) {
 		{"volumesInUse", `"volumesInUse": "v1"`, `"volumesInUse": "v2"`, "volumesInUse"},
 		{"a pod", "Running ready", "Pending ContainerCreating", "  pod "},
 		{"a claim", "NodeResizeInProgress", "NodeResizePending", "  claim v"},
-		{"an Event", "FailedMount", "FailedAttachVolume", "events of"},
+		{"an Event", "FailedMount", "FailedAttachVolume", "event of"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			for _, file := range recordings(t) {
@@ -82,7 +82,7 @@ func TestSequencesRepeatAndUseEveryActionAndFault(t *testing.T) {
 			used[words[0]], used[strings.Join(words[:min(len(words), 2)], " ")] = true, true
 		}
 	}
-	for _, verb := range strings.Fields(`pod delete force-delete attach expand delete-claim heal release stop-kubelet start-kubelet
+	for _, verb := range strings.Fields(`pod annotate reboot delete force-delete attach expand delete-claim heal release stop-kubelet start-kubelet
 		restart-kubelet crash-plugin start-plugin delete-plugin-pod create-plugin-pod`) {
 		assert.True(t, used[verb], verb)
 	}

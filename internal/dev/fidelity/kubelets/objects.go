@@ -21,10 +21,13 @@ func (p *player) meta(name string) metav1.ObjectMeta { return metav1.ObjectMeta{
 
 // createDriver makes the objects that a driver is installed with.
 func (p *player) createDriver() error {
-	_, driverErr := p.client.StorageV1().CSIDrivers().Create(p.ctx, &storagev1.CSIDriver{
-		ObjectMeta: p.meta("driver"),
-		Spec:       storagev1.CSIDriverSpec{AttachRequired: &p.Driver.Attaches, PodInfoOnMount: &p.Driver.PodInfo},
-	}, metav1.CreateOptions{})
+	driver := &storagev1.CSIDriver{ObjectMeta: p.meta("driver"), Spec: storagev1.CSIDriverSpec{
+		AttachRequired: &p.Driver.Attaches, PodInfoOnMount: &p.Driver.PodInfo, RequiresRepublish: &p.Driver.Republishes,
+	}}
+	if p.Driver.Tokens {
+		driver.Spec.TokenRequests = []storagev1.TokenRequest{{Audience: "vault"}, {Audience: "cloud", ExpirationSeconds: new(int64(600))}}
+	}
+	_, driverErr := p.client.StorageV1().CSIDrivers().Create(p.ctx, driver, metav1.CreateOptions{})
 	_, classErr := p.client.StorageV1().StorageClasses().Create(p.ctx, &storagev1.StorageClass{
 		ObjectMeta: p.meta("class"), Provisioner: p.plugin.name, AllowVolumeExpansion: new(true),
 	}, metav1.CreateOptions{})
@@ -153,6 +156,14 @@ func (p *player) deletePod(name string, force bool) error {
 	return p.client.CoreV1().Pods(namespace).Delete(p.ctx, p.named(name), options)
 }
 
+// annotate makes the kubelet sync a pod.
+func (p *player) annotate(pod string) error {
+	p.edits++
+	_, err := p.client.CoreV1().Pods(namespace).Patch(p.ctx, p.named(pod), types.MergePatchType,
+		fmt.Appendf(nil, `{"metadata":{"annotations":{"edit":"%d"}}}`, p.edits), metav1.PatchOptions{})
+	return err
+}
+
 // deleteClaim leaves the claim terminating, because nothing here removes its protection.
 func (p *player) deleteClaim(volume string) error {
 	return p.client.CoreV1().PersistentVolumeClaims(namespace).Delete(p.ctx, p.named(volume), metav1.DeleteOptions{})
@@ -171,8 +182,7 @@ func (p *player) expand(volume string) error {
 			`"conditions":[{"type":"FileSystemResizePending","status":"True"}]}}`), options, "status")
 	_, volumeErr := core.PersistentVolumes().Patch(p.ctx, name, types.MergePatchType, []byte(`{"spec":{"capacity":`+size+`}}`), options)
 	for _, pod := range p.users(volume) {
-		_, err := core.Pods(namespace).Patch(p.ctx, p.named(pod), types.MergePatchType,
-			fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, volume, p.sizes[volume]), options)
+		err := p.annotate(pod)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}

@@ -3,6 +3,7 @@ package kubelets
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,17 +20,22 @@ type objects struct {
 	events  []*corev1.Event
 }
 
-// runtimeReasons are the reasons of Events about images, containers and names, of which the model has none.
-var runtimeReasons = []string{"Pulling", "Pulled", "Created", "Started", "Killing", "MissingClusterDNS"}
+// runtimeReasons are the reasons of Events about images, containers and names, which come from no volume.
+var runtimeReasons = []string{"Pulling", "Pulled", "Created", "Started", "Killing", "SandboxChanged", "MissingClusterDNS"}
+
+// transportError matches gRPC's own words for a plugin that is gone, which depend on when it went.
+var transportError = regexp.MustCompile(`desc = (connection error|error reading from server|closing transport|transport).*`)
 
 func (p *player) observe() (observation, error) {
-	seen := observation{State: map[string]string{}}
+	seen := observation{State: map[string]string{}, Events: map[string][]string{}}
 	list := func(key string, items []string) {
 		if len(items) > 0 {
 			seen.State[key] = strings.Join(slices.Sorted(slices.Values(items)), ", ")
 		}
 	}
+	var aliases *strings.Replacer
 	p.plugin.locked(func() {
+		aliases = strings.NewReplacer(p.plugin.aliases...)
 		seen.Calls = maps.Clone(p.plugin.calls)
 		list("in progress", p.plugin.held)
 	})
@@ -52,15 +58,15 @@ func (p *player) observe() (observation, error) {
 	for _, claim := range all.claims {
 		seen.State["claim "+short(claim.Name)] = describeClaim(claim)
 	}
-	reasons := map[string][]string{}
 	for _, event := range all.events {
-		key := "events of " + short(event.InvolvedObject.Name)
-		if event.InvolvedObject.Kind != "Node" && !slices.Contains(runtimeReasons, event.Reason) && !slices.Contains(reasons[key], event.Reason) {
-			reasons[key] = append(reasons[key], event.Reason)
+		if event.InvolvedObject.Kind == "Node" || slices.Contains(runtimeReasons, event.Reason) {
+			continue
 		}
-	}
-	for key := range reasons {
-		list(key, reasons[key])
+		name := short(event.InvolvedObject.Name)
+		message := transportError.ReplaceAllString(aliases.Replace(event.Message), "desc = <no connection>")
+		events := append(seen.Events[name], event.Type+" "+event.Reason+": "+strings.TrimPrefix(message, "(combined from similar events): "))
+		slices.Sort(events)
+		seen.Events[name] = slices.Compact(events)
 	}
 	return seen, nil
 }

@@ -17,6 +17,7 @@ import (
 type node interface {
 	KillKubelet() error
 	StartKubelet() error
+	Reboot() error
 	CrashPlugin() error
 	StartPlugin() error
 	DeletePluginPod() error
@@ -40,14 +41,17 @@ type player struct {
 	// sizes holds each volume's size in GiB, and attached the volumes that are in the Node's status.
 	sizes    map[string]int
 	attached []corev1.AttachedVolume
+	// edits counts the annotations of pods.
+	edits int
 	// failingSince is when the kubelet's operations began to fail every time. It is zero while they do not.
 	failingSince time.Time
 }
 
 func newPlayer(ctx context.Context, s sequence, client kubernetes.Interface, id string) *player {
 	p := &player{sequence: s, ctx: ctx, client: client, id: id, sizes: map[string]int{}}
-	p.plugin = &plugin{name: p.named("driver"), config: s.Driver}
+	p.plugin = &plugin{name: p.named("driver"), config: s.Driver, tokens: map[string][]string{}}
 	p.plugin.alias(p.named(""), "")
+	p.plugin.alias(id, "<node>")
 	return p
 }
 
@@ -111,6 +115,8 @@ func (p *player) act(verb string, arguments []string) error {
 		return p.createPod(arguments[0], arguments[1:])
 	case "delete", "force-delete":
 		return p.deletePod(arguments[0], verb == "force-delete")
+	case "annotate":
+		return p.annotate(arguments[0])
 	case "attach":
 		return p.attach(arguments[0])
 	case "expand":
@@ -133,6 +139,9 @@ func (p *player) act(verb string, arguments []string) error {
 		}
 		p.plugin.locked(func() { p.plugin.repeats = nil })
 		return p.node.StartKubelet()
+	case "reboot":
+		p.plugin.locked(func() { p.plugin.repeats = nil })
+		return p.node.Reboot()
 	case "crash-plugin":
 		return p.node.CrashPlugin()
 	case "start-plugin":

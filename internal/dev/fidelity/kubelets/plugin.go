@@ -39,6 +39,8 @@ type plugin struct {
 	repeats map[call]bool
 	// registrations counts the successful calls of NodeGetInfo.
 	registrations int
+	// tokens holds the tokens that have come for each pod's UID.
+	tokens map[string][]string
 }
 
 type fault struct {
@@ -99,7 +101,7 @@ var podInPath = regexp.MustCompile(`target_path=\S*<uid-(\w)>`)
 func (p *plugin) arrive(method string, request proto.Message) (subject string, released chan struct{}, err error) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	fields := strings.NewReplacer(p.aliases...).Replace(describeFields(request))
+	fields := strings.NewReplacer(p.aliases...).Replace(p.describeFields(request))
 	volume := noVolume
 	if request, ok := request.(interface{ GetVolumeId() string }); ok {
 		volume = request.GetVolumeId()
@@ -140,13 +142,16 @@ func (p *plugin) arrive(method string, request proto.Message) (subject string, r
 }
 
 // describeFields gives a request as sorted words of the form path=value.
-func describeFields(request proto.Message) string {
+func (p *plugin) describeFields(request proto.Message) string {
 	text, _ := protojson.MarshalOptions{UseProtoNames: true}.Marshal(request) // It has just been decoded.
 	var document map[string]any
 	_ = json.Unmarshal(text, &document) // It has just been encoded.
 	fields := compare.Facts{}
 	for name, value := range document {
 		fields.Add(name, value)
+	}
+	if tokens, ok := fields[tokensField]; ok {
+		fields[tokensField] = p.describeTokens(tokens)
 	}
 	var words []string
 	for _, name := range slices.Sorted(maps.Keys(fields)) {

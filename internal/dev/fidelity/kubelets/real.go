@@ -95,8 +95,9 @@ func (c *realCluster) record(modelled sequence, slowness int) (played sequence, 
 	n := &realNode{cluster: c, player: p, modelled: modelled, slowness: slowness}
 	n.Node, err = group.AddNode(c.kubelet, plane.NodeConfig{
 		Name: p.id, Logs: modelled.name(), Drivers: []driver.Driver{p.plugin.driver()},
-		// The kubelet mounts a volume only after it has reported it in use, which by default takes up to 10 s.
-		Flags: []string{"--node-status-update-frequency=400ms"},
+		// The kubelet mounts a volume only after it has reported it in use, which by default takes up to 10 s. A sequence is
+		// over before the model's first periodic sync of a pod, and must be so here too, however slow the machine is.
+		Flags: []string{"--node-status-update-frequency=400ms", "--sync-frequency=1h"},
 	})
 	if err != nil {
 		return played, err
@@ -164,6 +165,8 @@ func (n *realNode) StartKubelet() error {
 	}
 	return n.await("the kubelet to start", func() bool { return starts() > before })
 }
+
+func (n *realNode) Reboot() error { return n.register(n.Node.Reboot) }
 
 func (n *realNode) DeletePluginPod() error {
 	n.pluginIsGone = true

@@ -29,6 +29,8 @@ type driverConfig struct {
 	Stages      bool `json:"stages,omitempty"`
 	MultiWriter bool `json:"singleNodeMultiWriter,omitempty"`
 	MountGroup  bool `json:"mountGroup,omitempty"`
+	Republishes bool `json:"requiresRepublish,omitempty"`
+	Tokens      bool `json:"tokens,omitempty"`
 }
 
 // volume is a PV and the claim that is bound to it. The two have the same name, which is also the volume's handle.
@@ -51,8 +53,10 @@ type step struct {
 type observation struct {
 	// Calls holds the calls that the action led to, by volume. Those that name no volume are under "node".
 	Calls map[string][]call `json:"calls,omitempty"`
-	// State holds the pods, the claims, the node, the calls in progress, and the reasons of all Events so far.
+	// State holds the pods, the claims, the node and the calls in progress.
 	State map[string]string `json:"state,omitempty"`
+	// Events holds the type, reason and message of all Events so far, by object and without repeats.
+	Events map[string][]string `json:"events,omitempty"`
 }
 
 type call struct {
@@ -65,11 +69,11 @@ type call struct {
 // calls of one method for one volume, or for one volume and one pod.
 var actionSyntax = regexp.MustCompile(`^(` + strings.Join([]string{
 	`pod [a-z]( v\d(:ro)?)+`,
-	`(delete|force-delete) [a-z]`,
+	`(annotate|delete|force-delete) [a-z]`,
 	`(attach|expand|delete-claim) v\d`,
 	`fail Node\w+ (node|v\d(/[a-z])?) [A-Z]\w+ (\d|always)`, `heal`,
 	`hold Node\w+ v\d`, `release`,
-	`(stop|start|restart)-kubelet`,
+	`(stop|start|restart)-kubelet`, `reboot`,
 	`(crash|start)-plugin`, `(delete|create)-plugin-pod`,
 }, "|") + `)$`)
 

@@ -64,6 +64,15 @@ func (n *simulatedNode) StartKubelet() error {
 	return nil
 }
 
+func (n *simulatedNode) Reboot() error {
+	n.world.Crash(kubeletProcess)
+	n.world.Crash(pluginProcess)
+	n.machine.PowerOff()
+	n.world.Start(pluginProcess)
+	n.world.Start(kubeletProcess)
+	return nil
+}
+
 func (n *simulatedNode) CrashPlugin() error {
 	n.world.Crash(pluginProcess)
 	return nil
