@@ -19,18 +19,30 @@ func (e *Explainer) podStatus(pod *corev1.Pod) (string, bool) {
 	if pod.DeletionTimestamp != nil {
 		phase = "Terminating"
 	}
-	if statuses := pod.Status.ContainerStatuses; phase == "Running" && len(statuses) > 0 &&
-		!slices.ContainsFunc(statuses, func(c corev1.ContainerStatus) bool {
-			return c.State.Waiting == nil || c.State.Waiting.Reason != "ContainerCreating"
-		}) {
-		// After a reboot the phase stays Running while the volumes are mounted again.
-		phase = "ContainerCreating"
+	if phase == "Running" {
+		phase = cmp.Or(restartStatus(pod), phase)
 	}
 	if pod.Spec.NodeName == "" {
 		return "is " + phase, false
 	}
 	return "is " + phase + " on " + pod.Spec.NodeName, phase == "Succeeded" ||
 		phase == "Running" && !e.nodeIsLost(pod.Spec.NodeName)
+}
+
+// restartStatus gives what kubectl shows for a pod whose phase stays Running while its volumes are mounted again: Unknown
+// after a reboot, and ContainerCreating on a machine that never had its containers. For any other pod it gives "".
+func restartStatus(pod *corev1.Pod) (status string) {
+	for _, container := range pod.Status.ContainerStatuses {
+		switch state := container.State; {
+		case state.Waiting != nil && state.Waiting.Reason == "ContainerCreating":
+			status = state.Waiting.Reason
+		case state.Terminated != nil && state.Terminated.Reason == "Unknown":
+			status = state.Terminated.Reason
+		default:
+			return ""
+		}
+	}
+	return status
 }
 
 func claimNames(pod *corev1.Pod) (found []string) {

@@ -39,9 +39,14 @@ import (
 // Upstream:
 //   - pkg/kubelet/kubelet.go: NewMainKubelet, Run
 //   - pkg/kubelet/volumemanager/volume_manager.go: NewVolumeManager, Run
+//   - pkg/kubelet/volumemanager/populator/desired_state_of_world_populator.go: Run
 //
 // Differs on purpose: where the real kubelet polls, the model reacts to the change that the poll would find. There is
 // no container runtime, and there are no images, probes or evictions.
+
+// populatorPeriod is how long a real kubelet that has just started leaves its volumes alone. A plugin that is running
+// usually registers in that time.
+const populatorPeriod = 100 * time.Millisecond
 
 // kubelet is the state that is lost when the process dies. It needs no lock, because the simulator runs one worker at
 // a time. The exception is a crash, which unblocks all workers at once. So a worker that returns from a call checks
@@ -91,7 +96,7 @@ func (m *Machine) Run(p *sim.Process) {
 	k.pluginWorkers, k.podWorkers = newWorkers(p, k.syncPlugin), newWorkers(p, k.syncPod)
 	k.statusWorkers, k.volumeWorkers = newWorkers(p, k.syncStatus), newWorkers(p, k.syncVolume)
 	k.unpublishWorkers = newWorkers(p, k.syncUnpublish)
-	k.remountWorkers, k.statsWorkers = newObserver(p, k.markRemounts), newWorkers(p, k.syncStats)
+	k.remountWorkers, k.statsWorkers = newObserver(p, k.requestRepublish), newWorkers(p, k.syncStats)
 	secretChanges := newObserver(p, k.restartAllRounds)
 	p.WatchUntraced(v1.SchemeGroupVersion.WithResource("secrets"), func(watch.Event) { secretChanges.add("changed") })
 	growth, claimChanges := newObserver(p, k.observeGrowth), newObserver(p, k.observeClaim)
@@ -122,11 +127,16 @@ func (m *Machine) Run(p *sim.Process) {
 	}
 	for _, each := range []*workers{
 		podChanges, nodeChanges, driverChanges, pluginChanges, growth, claimChanges,
-		k.nodeWorker, k.csiNodeWorker, k.pluginWorkers, k.podWorkers, k.statusWorkers, k.volumeWorkers,
+		k.nodeWorker, k.csiNodeWorker, k.pluginWorkers, k.podWorkers, k.statusWorkers,
 		k.unpublishWorkers, k.remountWorkers, k.statsWorkers, secretChanges,
 	} {
 		each.addWorker()
 	}
+	// Only a kubelet that has work from the start needs the delay, and a new cluster would be slower for it.
+	if len(k.pods)+len(k.volumes) > 0 && !p.Sleep("first look at the pods' volumes", populatorPeriod) {
+		return
+	}
+	k.volumeWorkers.addWorker()
 	<-p.Context().Done()
 }
 

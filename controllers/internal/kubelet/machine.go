@@ -35,9 +35,14 @@ type Machine struct {
 type containers struct {
 	started, finished time.Time
 	restarts          int32
+	// lost says that they ended with the machine's power, and not at the kubelet's request.
+	lost bool
 }
 
 func (c *containers) running() bool { return c != nil && c.finished.IsZero() }
+
+// ranSinceBoot is false of containers that have yet to be started, for the first time or again.
+func (c *containers) ranSinceBoot() bool { return c != nil && !c.lost }
 
 type podVolume struct {
 	pod    types.UID
@@ -72,7 +77,11 @@ func NewMachine(name string, plugins func() []string) *Machine {
 // PowerOff ends the machine's containers, and leaves its files. Crash the kubelet first.
 // Mounts are the drivers' state, so the caller tells their backends that these are gone.
 func (m *Machine) PowerOff() {
-	clear(m.containers)
+	for _, c := range m.containers {
+		if c.running() {
+			c.finished, c.lost = time.Now(), true
+		}
+	}
 	clear(m.registrars)
 	for _, data := range m.staged {
 		data.mountPoint = false

@@ -32,7 +32,7 @@ import (
 
 // messages holds the texts of Events and errors that differ between file systems and block devices.
 type messages struct {
-	reason, operation, stage, publish, expand string
+	reason, operation, inUse, stage, publish, expand string
 	// The rest are formats for an error.
 	stageClient, stageCapability, stageSecret       string
 	publishClient, publishCapability, publishSecret string
@@ -41,7 +41,7 @@ type messages struct {
 
 var (
 	filesystemMessages = messages{
-		reason: "FailedMount", operation: "MountVolume", stage: "MountDevice", publish: "SetUp", expand: "Setup",
+		reason: "FailedMount", operation: "MountVolume", inUse: "SetUp", stage: "MountDevice", publish: "SetUp", expand: "Setup",
 		stageClient:       "kubernetes.io/csi: attacher.MountDevice failed to create newCsiDriverClient: %w",
 		stageCapability:   "%w",
 		stageSecret:       "fetching NodeStageSecretRef %s/%s failed: %w",
@@ -52,7 +52,7 @@ var (
 		publishAttachment: "kubernetes.io/csi: mounter.SetUpAt failed to fetch publishContext: %w",
 	}
 	blockMessages = messages{
-		reason: "FailedMapVolume", operation: "MapVolume", stage: "SetUpDevice", publish: "MapPodDevice",
+		reason: "FailedMapVolume", operation: "MapVolume", inUse: "SetUpDevice", stage: "SetUpDevice", publish: "MapPodDevice",
 		expand:            "MarkVolumeAsMounted",
 		stageClient:       "kubernetes.io/csi: blockMapper.SetUpDevice failed to get CSI client: %w",
 		stageCapability:   "kubernetes.io/csi: blockMapper.stageVolumeForBlock failed to check STAGE_UNSTAGE_VOLUME capability: %w",
@@ -92,7 +92,7 @@ func (k *kubelet) mountVolume(ctx context.Context, v *volume, p *pod) error {
 		run  func(context.Context) error
 	}{
 		{"NodeAffinity check", m.checkAffinity},
-		{m.messages.publish, m.checkReadWriteOncePod},
+		{m.messages.inUse, m.checkReadWriteOncePod},
 		{"WaitForAttach", m.waitForAttach},
 		{m.messages.stage, m.stage},
 		{m.messages.publish, m.publish},
@@ -330,7 +330,10 @@ func (m *mounter) publishRequest(ctx context.Context, has capabilities) (*csi.No
 	if !m.inline && (m.block || has.stages()) {
 		request.StagingTargetPath = m.machine.paths.staging(m.volumeSpec)
 	}
-	m.addTokens(request)
+	if err := m.addTokens(request); err != nil {
+		// The misspelling is upstream's.
+		return nil, fmt.Errorf("kubernetes.io/csi: mounter.SetUpAt failed to get service accoount token attributes: %w", err) //nolint:misspell
+	}
 	return request, nil
 }
 

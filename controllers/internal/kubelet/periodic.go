@@ -90,12 +90,18 @@ func (k *kubelet) restartAllRounds(string) {
 	}
 }
 
-// markRemounts has the volumes of a pod published again, if their driver asks for that.
-func (k *kubelet) markRemounts(uid string) {
+// requestRepublish syncs a pod, if one of its drivers asks for volumes to be published again. That sync also finds a
+// volume that has grown, which is then expanded as part of the mount.
+func (k *kubelet) requestRepublish(uid string) {
 	p := k.pods[types.UID(uid)]
-	if p == nil {
-		return
+	if p != nil && slices.ContainsFunc(p.mountedVolumes(), k.republishes) {
+		p.republishDue, p.nextSync = true, time.Now()
+		k.podWorkers.add(uid)
 	}
+}
+
+func (k *kubelet) markRemounts(p *pod) {
+	p.republishDue = false
 	for _, v := range p.mountedVolumes() {
 		if k.republishes(v) {
 			v.mounts[p.object.UID].remount = true

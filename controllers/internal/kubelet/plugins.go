@@ -23,6 +23,9 @@ import (
 //   - pkg/kubelet/pluginmanager/reconciler/reconciler.go: reconcile
 //
 // Differs on purpose: node-driver-registrar is no process. The kubelet asks the plugin for its name itself.
+//
+// Unintended difference: upstream can mount with a driver whose first NodeGetInfo is still under way. The model waits for
+// the answer.
 
 // registrar stands for the node-driver-registrar container in a plugin's pod. It owns the registration socket and does
 // not watch the plugin, so the driver stays registered when only the plugin's container crashes.

@@ -47,6 +47,8 @@ type pod struct {
 	// seen is the time from which periodic syncs are counted. nextSync is set only while the next one would find a
 	// grown volume.
 	seen, nextSync time.Time
+	// republishDue asks the pod's next sync to have its volumes published again.
+	republishDue bool
 	// finalPhase is the terminal phase, once there is one. From then on the pod needs no volumes.
 	finalPhase      v1.PodPhase
 	reason, message string
@@ -92,11 +94,11 @@ func (k *kubelet) observePod(key string) {
 		k.podWorkers.add(string(object.UID))
 	}
 	if edited {
-		k.markRemounts(string(object.UID))
+		k.requestRepublish(string(object.UID))
 		k.restartRounds(p)
 	}
 	p.object = newer(p.object, object)
-	ran := k.machine.containers[object.UID] != nil
+	ran := k.machine.containers[object.UID].ranSinceBoot()
 	switch {
 	case terminal(object.Status.Phase):
 		k.terminatePod(p, object.Status.Phase)
@@ -157,6 +159,7 @@ func (k *kubelet) syncPod(ctx context.Context, uid string) (time.Duration, error
 		k.statusWorkers.add(uid)
 	}
 	var problems []string
+	var found []*volumeSpec
 	for _, source := range usedVolumes(p.object) {
 		if _, known := p.volumes[source.Name]; known {
 			continue
@@ -170,12 +173,20 @@ func (k *kubelet) syncPod(ctx context.Context, uid string) (time.Duration, error
 		case spec == nil:
 			p.volumes[source.Name] = nil
 		default:
-			p.volumes[source.Name] = k.addPodToVolume(spec, p.object.UID)
+			found = append(found, spec)
 		}
+	}
+	// The real reconciler polls, and so usually finds all of a pod's volumes at once. Of two names for one volume, the
+	// last decides whether it is read-only.
+	for _, spec := range found {
+		p.volumes[spec.outerName] = k.addPodToVolume(spec, p.object.UID)
 	}
 	again := k.resync(ctx, p)
 	if ctx.Err() != nil || p.finalPhase != "" {
 		return 0, ctx.Err()
+	}
+	if p.republishDue {
+		k.markRemounts(p)
 	}
 	pending := k.pendingVolumes(p)
 	switch {
@@ -269,7 +280,7 @@ func (k *kubelet) awaitAttachments(ctx context.Context, p *pod, pending pendingV
 
 func (k *kubelet) startContainers(p *pod) {
 	uid := p.object.UID
-	if k.machine.containers[uid] != nil {
+	if k.machine.containers[uid].ranSinceBoot() {
 		return
 	}
 	started := &containers{started: time.Now()}
@@ -278,6 +289,8 @@ func (k *kubelet) startContainers(p *pod) {
 	}
 	k.machine.containers[uid] = started
 	k.containerEvents(p, "Started", "Started container %s")
+	// The real kubelet syncs a pod again when it sees its containers run.
+	k.requestRepublish(string(uid))
 	k.statusWorkers.add(string(uid))
 }
 

@@ -32,7 +32,12 @@ func (k *kubelet) syncStatus(ctx context.Context, key string) (time.Duration, er
 		return 0, nil
 	}
 	name, pods := p.object.Name, k.client.CoreV1().Pods(p.object.Namespace)
-	if status := p.status(k.machine.containers[uid]); !sameEncoding(&status, &p.object.Status) {
+	containers := k.machine.containers[uid]
+	isOwn := func(key podVolume) bool { return key.pod == uid }
+	// A pod that is deleted before it has started stays Pending for as long as it has mounts.
+	staysPending := p.finalPhase != "" && p.reason == "" && containers == nil && p.object.Status.Phase == v1.PodPending &&
+		(k.hasMounts(uid) || k.machine.hasMountPoint(isOwn))
+	if status := p.status(containers); !staysPending && !sameEncoding(&status, &p.object.Status) {
 		// The UID in the patch makes it fail on a later pod of the same name.
 		patch, err := twoWayPatch(&v1.Pod{Status: p.object.Status},
 			&v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}, Status: status})
@@ -45,12 +50,15 @@ func (k *kubelet) syncStatus(ctx context.Context, key string) (time.Duration, er
 		}
 		p.object = newer(p.object, written)
 	}
-	if p.object.DeletionTimestamp == nil || !terminal(p.object.Status.Phase) || p.finalPhase == "" || k.hasMounts(uid) {
+	if p.object.DeletionTimestamp == nil || p.finalPhase == "" || k.hasMounts(uid) {
 		return 0, nil
 	}
-	if k.machine.hasMountPoint(func(key podVolume) bool { return key.pod == uid }) {
+	if k.machine.hasMountPoint(isOwn) {
 		// The volume manager has forgotten a mount. Only its removal by hand, or a restart, lets the pod go.
 		return syncPeriod, nil
+	}
+	if !terminal(p.object.Status.Phase) {
+		return 0, nil
 	}
 	err := pods.Delete(ctx, name, metav1.DeleteOptions{
 		GracePeriodSeconds: ptr.To[int64](0), Preconditions: &metav1.Preconditions{UID: &uid},
@@ -115,7 +123,11 @@ func (p *pod) containerState(c *containers) v1.ContainerState {
 		return v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: apiTime(c.started)}}
 	case c != nil:
 		exit := &v1.ContainerStateTerminated{Reason: "Completed", StartedAt: apiTime(c.started), FinishedAt: apiTime(c.finished)}
-		if p.finalPhase == v1.PodFailed {
+		switch {
+		case c.lost:
+			// This is how containerd reports a container whose process it cannot find.
+			exit.ExitCode, exit.Reason = 255, "Unknown"
+		case p.finalPhase == v1.PodFailed:
 			exit.ExitCode, exit.Reason = 1, "Error"
 		}
 		return v1.ContainerState{Terminated: exit}
@@ -140,7 +152,7 @@ func containerStatuses(
 		}
 		if i := slices.IndexFunc(old, func(s v1.ContainerStatus) bool { return s.Name == container.Name }); i >= 0 {
 			status.RestartCount = old[i].RestartCount
-			// A reboot does not change how a container ended.
+			// A container that ended on an earlier machine of this name keeps its state.
 			if c == nil && old[i].State.Terminated != nil {
 				status.State = old[i].State
 			}

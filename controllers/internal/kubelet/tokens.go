@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"time"
 
@@ -23,8 +24,9 @@ import (
 //   - pkg/kubelet/token/token_manager.go: GetServiceAccountToken, requiresRefresh
 //   - pkg/serviceaccount/claims.go: Claims
 //
-// Differs on purpose: the kubelet makes a token itself, where the real one asks the API server, so that cannot fail and
-// the ServiceAccount need not exist. A token has the form and the claims of a real one, but no key verifies it.
+// Differs on purpose: the kubelet makes a token itself, where the real one asks the API server, so that fails only for a
+// pod that is gone, and the ServiceAccount need not exist. A token has the form and the claims of a real one, but no key
+// verifies it.
 
 const (
 	tokensKey = "csi.storage.k8s.io/serviceAccount.tokens"
@@ -54,14 +56,18 @@ func renewalWindow(driver *storagev1.CSIDriver) time.Duration {
 }
 
 // addTokens gives a request the tokens that the CSIDriver asks for. A block volume gets none.
-func (m *mounter) addTokens(request *csi.NodePublishVolumeRequest) {
+func (m *mounter) addTokens(request *csi.NodePublishVolumeRequest) error {
 	driver := m.csiDriver(m.driver)
 	if m.block || driver == nil || len(driver.Spec.TokenRequests) == 0 {
-		return
+		return nil
 	}
 	tokens := map[string]authenticationv1.TokenRequestStatus{}
 	for _, wanted := range driver.Spec.TokenRequests {
-		tokens[wanted.Audience] = m.token(tokenKeyOf(wanted))
+		key := tokenKeyOf(wanted)
+		if _, cached := m.tokens[key]; !cached && m.pods[m.pod.UID] == nil {
+			return fmt.Errorf("failed to fetch token: pods %q not found", m.pod.Name)
+		}
+		tokens[wanted.Audience] = m.token(key)
 	}
 	field := &request.VolumeContext
 	if m.process.Release().Has(release.TokensInSecrets) && ptr.Deref(driver.Spec.ServiceAccountTokenInSecrets, false) {
@@ -71,6 +77,7 @@ func (m *mounter) addTokens(request *csi.NodePublishVolumeRequest) {
 	maps.Copy(entries, *field)
 	entries[tokensKey] = string(encode(tokens))
 	*field = entries
+	return nil
 }
 
 // token reuses a token until four fifths of its lifetime have passed.

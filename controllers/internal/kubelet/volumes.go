@@ -240,12 +240,15 @@ func (k *kubelet) operations(v *volume) []operation {
 	uids := sortedKeys(v.mounts)
 	slices.SortStableFunc(uids, func(a, b types.UID) int { return v.mounts[a].triedAt.Compare(v.mounts[b].triedAt) })
 	var mounts, expansions []operation
+	onlyReaders := true
 	for _, uid := range uids {
 		switch m, p := v.mounts[uid], k.pods[uid]; {
 		case m.spec == nil || !v.attached:
 		case m.state != mounted || m.remount:
 			mounts = append(mounts, operation{&v.mountRetry, func(ctx context.Context) error { return k.mountVolume(ctx, v, p) }})
-		case expansions == nil && v.size.needsExpansion() && !v.size.tried:
+		// A pod that has the volume read-only cannot expand it, and must not keep another pod from doing so.
+		case v.size.needsExpansion() && !v.size.tried && (expansions == nil || !m.spec.readOnly && onlyReaders):
+			onlyReaders = m.spec.readOnly
 			expansions = []operation{{&v.size.retry, func(ctx context.Context) error { return k.expandInUse(ctx, v, p.object) }}}
 		}
 	}

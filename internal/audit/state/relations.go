@@ -128,7 +128,7 @@ func (c *PVC) IsModifying() bool {
 func (p *Pod) IsRestarting() bool {
 	statuses := p.Status.ContainerStatuses
 	return p.Status.Phase == corev1.PodRunning && len(statuses) > 0 &&
-		!slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Waiting == nil })
+		!slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Waiting == nil && s.State.Terminated == nil })
 }
 
 // AwaitsDeletion reports whether the provisioner should now delete the volume.

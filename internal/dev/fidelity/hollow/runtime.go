@@ -83,8 +83,10 @@ func (r *containerRuntime) RunPodSandbox(ctx context.Context, config *cri.PodSan
 	return id, r.save(err)
 }
 
+// StopPodSandbox accepts a sandbox that has been removed, as the CRI requires. That is the only error of the fake.
 func (r *containerRuntime) StopPodSandbox(ctx context.Context, id string) error {
-	return r.save(r.FakeRuntimeService.StopPodSandbox(ctx, id))
+	_ = r.FakeRuntimeService.StopPodSandbox(ctx, id)
+	return r.save(nil)
 }
 
 func (r *containerRuntime) RemovePodSandbox(ctx context.Context, id string) error {

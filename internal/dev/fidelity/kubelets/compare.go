@@ -74,7 +74,11 @@ func addFields(facts compare.Facts, path string, c call) {
 	}
 }
 
-var podUID = regexp.MustCompile(`<uid-\w>`)
+var (
+	podUID            = regexp.MustCompile(`<uid-\w>`)
+	podWithTwoVolumes = regexp.MustCompile(`^pod \w (v1\S* v2|v2\S* v1)`)
+	tokenNumber       = regexp.MustCompile(`number=\d+,`)
+)
 
 // ordered gives a volume's calls without what a real kubelet leaves to the order of a map: which of the volume's pods
 // it publishes or unpublishes for first, and through which of them it expands the volume.
@@ -95,8 +99,27 @@ func (s sequence) ordered(seen observation, volume string) []call {
 		if method(c) == expand && len(s.users(volume)) > 1 {
 			calls[i].Fields = podUID.ReplaceAllString(c.Fields, "<uid>")
 		}
+		// Two mounts that start together each fetch a token, unless one of them is first by chance.
+		if slices.ContainsFunc(s.actions(), podWithTwoVolumes.MatchString) {
+			calls[i].Fields = tokenNumber.ReplaceAllString(calls[i].Fields, "")
+		}
+	}
+	if s.Driver.Republishes {
+		return oneRepublish(calls)
 	}
 	return calls
+}
+
+// oneRepublish keeps two of several equal publishes in a row. The start of a pod's sandbox and that of its container make
+// a real kubelet sync the pod once or twice, and each sync publishes again.
+func oneRepublish(calls []call) (kept []call) {
+	for i, c := range calls {
+		succeeded := strings.HasPrefix(c.Call, publish) && strings.HasSuffix(c.Call, " OK")
+		if !succeeded || i < 2 || c != calls[i-1] || c != calls[i-2] {
+			kept = append(kept, c)
+		}
+	}
+	return kept
 }
 
 // stateFacts pools the Events of pods that share a volume, because an Event about the volume goes to whichever of them

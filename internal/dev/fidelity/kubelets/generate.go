@@ -291,6 +291,10 @@ func (g *generator) pluginOutage() {
 	if g.oneIn(2) {
 		g.add("delete-plugin-pod")
 		c.act()
+		// A reboot would bring the plugin's pod back.
+		if last := &g.Steps[len(g.Steps)-1]; last.Action == "reboot" {
+			last.Action = "restart-kubelet"
+		}
 		g.add("create-plugin-pod")
 		return
 	}

@@ -68,17 +68,17 @@ func (p *player) play() (sequence, error) {
 	}
 	for i, action := range p.actions() {
 		p.plugin.locked(func() { p.plugin.calls = nil })
-		words := strings.Fields(action)
+		words, began := strings.Fields(action), time.Now()
 		if err := p.act(words[0], words[1:]); err != nil {
 			return played, fmt.Errorf("%s: %s: %w", p.name(), action, err)
 		}
-		// A new fault or hold changes nothing by itself.
-		if idle := (words[0] == "fail" || words[0] == "hold") && p.failingSince.IsZero(); !idle {
+		// A new fault or hold changes nothing by itself, but the first step also waits for the volumes' objects.
+		if idle := i > 0 && (words[0] == "fail" || words[0] == "hold") && p.failingSince.IsZero(); !idle {
 			if err := p.node.settle(i, p.backoff(words[0])); err != nil {
 				return played, fmt.Errorf("%s: after %s: %w", p.name(), action, err)
 			}
 		}
-		p.noteFailing(words)
+		p.noteFailing(words, began)
 		seen, err := p.observe()
 		if err != nil {
 			return played, err
@@ -97,14 +97,13 @@ func (p *player) backoff(verb string) time.Duration {
 	return time.Since(p.failingSince) + 500*time.Millisecond
 }
 
-func (p *player) noteFailing(words []string) {
+func (p *player) noteFailing(words []string, began time.Time) {
 	switch words[0] {
 	case "heal", "start-plugin", "create-plugin-pod":
 		p.failingSince = time.Time{}
 	case "crash-plugin", "delete-plugin-pod", "fail":
 		if lasts := words[0] != "fail" || words[4] == "always"; lasts && p.failingSince.IsZero() {
-			// A crash can fail a held call, which was before the wait that has just ended.
-			p.failingSince = time.Now().Add(-time.Second)
+			p.failingSince = began
 		}
 	}
 }
