@@ -181,6 +181,18 @@ func TestMutableAllocatableCount(t *testing.T) {
 	assert.ErrorContains(t, err, `{"Name":"d.io","NodeID":"other","TopologyKeys":null,"Allocatable":null}: field is immutable`)
 }
 
+// The recorded cases cannot cover this, because their server has the feature gate off.
+func TestAShortUpdatePeriodIsTheLastProblemOfACSIDriver(t *testing.T) {
+	_, client := start(apiserver.MutableCSINodeAllocatableCount)
+	_, err := client.StorageV1().CSIDrivers().Create(t.Context(), &storagev1.CSIDriver{
+		ObjectMeta: metav1.ObjectMeta{Name: "d.io"},
+		Spec: storagev1.CSIDriverSpec{
+			NodeAllocatableUpdatePeriodSeconds: new(int64(1)), VolumeLifecycleModes: []storagev1.VolumeLifecycleMode{"Brief"},
+		},
+	}, metav1.CreateOptions{})
+	assert.ErrorContains(t, err, `"Ephemeral", spec.nodeAllocatableUpdatePeriodSeconds: Invalid value: 1: must be greater`)
+}
+
 func BenchmarkNew(b *testing.B) {
 	for b.Loop() {
 		start()

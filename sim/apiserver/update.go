@@ -61,15 +61,27 @@ func (c *call) overwrite(before *entry, object kinds.Object) (kinds.Object, erro
 		// Removing the last finalizer deletes the object, and the update is never stored. The caller gets the updated
 		// object with the old resourceVersion, while watchers get a DELETED event for the old object, with its
 		// finalizer.
-		unsaved, err := c.encode(object)
-		if err != nil {
-			return nil, err
+		unsaved, err := c.unsaved(object)
+		if err == nil {
+			c.remove(before)
 		}
-		c.remove(before)
-		return c.kind.FromStored(unsaved.object), nil
+		return unsaved, err
 	}
 	keepManagedTimes(object, old)
 	return c.save(before, object)
+}
+
+// unsaved returns the answer to a write that is not stored. It has not been through etcd, so it keeps its empty lists.
+func (c *call) unsaved(object kinds.Object) (kinds.Object, error) {
+	if c.kind.Untyped == nil {
+		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+		return object, nil
+	}
+	encoded, err := c.encode(object)
+	if err != nil {
+		return nil, err
+	}
+	return c.kind.FromStored(encoded.object), nil
 }
 
 func (c *call) checkResourceVersion(object, old kinds.Object) error {

@@ -55,9 +55,6 @@ func validateCSIDriver(driver *storagev1.CSIDriver) field.ErrorList {
 	spec := &driver.Spec
 	oneOf(&p, specPath.Child("fsGroupPolicy"), *spec.FSGroupPolicy,
 		storagev1.FileFSGroupPolicy, storagev1.NoneFSGroupPolicy, storagev1.ReadWriteOnceWithFSTypeFSGroupPolicy)
-	if period := spec.NodeAllocatableUpdatePeriodSeconds; period != nil && *period < 10 {
-		p.invalid(specPath.Child("nodeAllocatableUpdatePeriodSeconds"), *period, "must be greater than or equal to 10 seconds")
-	}
 	for i, request := range spec.TokenRequests {
 		path := specPath.Child("tokenRequests").Index(i)
 		switch seconds := request.ExpirationSeconds; {
@@ -71,6 +68,9 @@ func validateCSIDriver(driver *storagev1.CSIDriver) field.ErrorList {
 	for _, mode := range spec.VolumeLifecycleModes {
 		oneOf(&p, specPath.Child("volumeLifecycleModes"), mode, storagev1.VolumeLifecyclePersistent,
 			storagev1.VolumeLifecycleEphemeral)
+	}
+	if period := spec.NodeAllocatableUpdatePeriodSeconds; period != nil && *period < 10 {
+		p.invalid(specPath.Child("nodeAllocatableUpdatePeriodSeconds"), *period, "must be greater than or equal to 10 seconds")
 	}
 	return p.list
 }

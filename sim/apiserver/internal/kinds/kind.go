@@ -82,6 +82,8 @@ type Traits struct {
 	anyFinalizer bool
 	// recheck lists the checks that the real server repeats for an update, after those common to all kinds.
 	recheck []check
+	// statusChecksMetadataOnce is set if a write to status does not repeat the check of what changed in metadata.
+	statusChecksMetadataOnce bool
 	// etcdPrefix is set only if it differs from the resource's name.
 	etcdPrefix string
 	// schema and cel are what the CRD of an extension kind says.

@@ -31,14 +31,16 @@ var claimRules = rules[*corev1.PersistentVolumeClaim]{
 		protect(claim, "kubernetes.io/pvc-protection")
 		return nil
 	},
-	prepareCreate: func(_ Cluster, claim *corev1.PersistentVolumeClaim) { normalizeDataSources(&claim.Spec, false) },
+	prepareCreate: func(_ Cluster, claim *corev1.PersistentVolumeClaim) {
+		normalizeDataSources(&claim.Spec, &corev1.PersistentVolumeClaimSpec{})
+	},
 	validate: func(claim *corev1.PersistentVolumeClaim) field.ErrorList {
 		var p problems
 		p.claimSpec(specPath, &claim.Spec)
 		return p.list
 	},
 	prepareUpdate: func(_ Cluster, claim, old *corev1.PersistentVolumeClaim) {
-		normalizeDataSources(&claim.Spec, old.Spec.DataSource != nil || old.Spec.DataSourceRef != nil)
+		normalizeDataSources(&claim.Spec, &old.Spec)
 	},
 	validateUpdate: validateClaimUpdate,
 	admitUpdate:    admitResize,
@@ -81,11 +83,12 @@ func defaultClassName(cluster Cluster) *string {
 }
 
 // normalizeDataSources makes dataSource and dataSourceRef agree when only one is set.
-func normalizeDataSources(spec *corev1.PersistentVolumeClaimSpec, hadSource bool) {
-	// Sources in other namespaces are behind a feature gate that is off.
-	if ref := spec.DataSourceRef; ref != nil && ptr.Deref(ref.Namespace, "") != "" {
+func normalizeDataSources(spec, old *corev1.PersistentVolumeClaimSpec) {
+	// Sources in other namespaces are behind a feature gate that is off. It does not apply to a field that is in use.
+	if namesNamespace(spec.DataSourceRef) && old.DataSourceRef == nil {
 		spec.DataSourceRef = nil
 	}
+	hadSource := old.DataSource != nil || old.DataSourceRef != nil
 	switch source, ref := spec.DataSource, spec.DataSourceRef; {
 	case source != nil && ref == nil:
 		group := ptr.Deref(source.APIGroup, "")
@@ -95,9 +98,13 @@ func normalizeDataSources(spec *corev1.PersistentVolumeClaimSpec, hadSource bool
 		} else {
 			spec.DataSource = nil // dataSource has always ignored kinds other than PVCs and snapshots.
 		}
-	case source == nil && ref != nil:
+	case source == nil && ref != nil && !namesNamespace(ref):
 		spec.DataSource = &corev1.TypedLocalObjectReference{APIGroup: ref.APIGroup, Kind: ref.Kind, Name: ref.Name}
 	}
+}
+
+func namesNamespace(ref *corev1.TypedObjectReference) bool {
+	return ref != nil && ptr.Deref(ref.Namespace, "") != ""
 }
 
 func (p *problems) claimSpec(path *field.Path, spec *corev1.PersistentVolumeClaimSpec) {
@@ -126,7 +133,14 @@ func (p *problems) claimSpec(path *field.Path, spec *corev1.PersistentVolumeClai
 	if ref != nil {
 		p.dataSource(path.Child("dataSourceRef"), ref.APIGroup, ref.Kind, ref.Name)
 	}
-	if source != nil && ref != nil && (!same(source.APIGroup, ref.APIGroup) || source.Kind != ref.Kind || source.Name != ref.Name) {
+	if namesNamespace(ref) {
+		for _, message := range validation.IsDNS1123Label(*ref.Namespace) {
+			p.invalid(path.Child("dataSourceRef", "namespace"), *ref.Namespace, message)
+		}
+		if source != nil {
+			p.invalid(path, path.Child("dataSource"), "may not be specified when dataSourceRef.namespace is specified")
+		}
+	} else if source != nil && ref != nil && (!same(source.APIGroup, ref.APIGroup) || source.Kind != ref.Kind || source.Name != ref.Name) {
 		p.invalid(path, path.Child("dataSource"), "must match dataSourceRef")
 	}
 	if class := ptr.Deref(spec.VolumeAttributesClassName, ""); class != "" {

@@ -12,7 +12,9 @@ import (
 // k8s.io/kubernetes/pkg/apis/storage/validation/validation.go.
 
 var attachmentRules = rules[*storagev1.VolumeAttachment]{
-	Traits: Traits{ConditionalUpdate: true, ReturnDeleted: true, recheck: []check{wholeObject, wholeObject}},
+	Traits: Traits{
+		ConditionalUpdate: true, ReturnDeleted: true, recheck: []check{wholeObject, wholeObject}, statusChecksMetadataOnce: true,
+	},
 	defaults: func(attachment *storagev1.VolumeAttachment) {
 		if inline := attachment.Spec.Source.InlineVolumeSpec; inline != nil {
 			roundUp(inline.Capacity)

@@ -62,8 +62,10 @@ func (k *Kind) BeforeUpdate(cluster Cluster, subresource string, object, old Obj
 		keep(k.spec, object, old)
 		k.hooks.prepareStatus(cluster, object, old)
 		metadata, change := k.checkMetadataUpdate(object, old)
-		problems = slices.Concat(metadata, change, change, k.validateFinalizerDomains(object),
-			k.hooks.validateStatus(cluster, object, old))
+		if !k.statusChecksMetadataOnce {
+			change = slices.Concat(change, change)
+		}
+		problems = slices.Concat(metadata, change, k.validateFinalizerDomains(object), k.hooks.validateStatus(cluster, object, old))
 	case "finalize":
 		keep(k.status, object, old)
 		metadata, change := k.checkMetadataUpdate(object, old)
