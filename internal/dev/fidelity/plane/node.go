@@ -85,16 +85,30 @@ func (n *Node) Root() string { return filepath.Join(n.folder, "kubelet") }
 // because they remove a new node's taint.
 func (n *Node) Ready() error { return n.group.plane.await("node "+n.config.Name, n.checkReady) }
 
-func (n *Node) checkReady() error {
-	ctx, client, name := n.group.ctx, n.group.plane.Client, n.config.Name
-	node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
+// AwaitKubelet waits until the kubelet reports that its node is ready. It needs no controllers.
+func (n *Node) AwaitKubelet() error {
+	return n.group.plane.await("the kubelet of "+n.config.Name, func() error {
+		_, err := n.readyObject()
 		return err
-	}
-	if !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+	})
+}
+
+// readyObject returns the Node, or an error unless its condition Ready is true.
+func (n *Node) readyObject() (*corev1.Node, error) {
+	node, err := n.group.plane.Client.CoreV1().Nodes().Get(n.group.ctx, n.config.Name, metav1.GetOptions{})
+	if err == nil && !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	}) {
-		return fmt.Errorf("node %s is not ready", name)
+		return nil, fmt.Errorf("node %s is not ready", n.config.Name)
+	}
+	return node, err
+}
+
+func (n *Node) checkReady() error {
+	ctx, client, name := n.group.ctx, n.group.plane.Client, n.config.Name
+	node, err := n.readyObject()
+	if err != nil {
+		return err
 	}
 	for _, taint := range node.Spec.Taints {
 		if taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable {

@@ -95,7 +95,10 @@ func withCluster(config Config, name string, first *plan, settings []driverSetup
 	return use(c)
 }
 
+// addNodes waits for the kubelets. A node controller that has seen a node before it was ready may taint it seconds
+// later, when it already has pods.
 func (c *realCluster) addNodes(group *plane.Group, kubelet plane.Kubelet, logs string, nodes []string) error {
+	var added []*plane.Node
 	for _, name := range nodes {
 		config := plane.NodeConfig{Name: name, Logs: logs, Flags: plane.ShortPeriods()}
 		for _, mock := range c.mocks {
@@ -108,6 +111,12 @@ func (c *realCluster) addNodes(group *plane.Group, kubelet plane.Kubelet, logs s
 		c.seen.Lock()
 		c.seen.roots = append(c.seen.roots, node.Root())
 		c.seen.Unlock()
+		added = append(added, node)
+	}
+	for _, node := range added {
+		if err := node.AwaitKubelet(); err != nil {
+			return err
+		}
 	}
 	return nil
 }
