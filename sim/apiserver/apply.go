@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,11 +52,7 @@ func (c *call) apply(before *entry) (kinds.Object, error) {
 	}
 	merged, err := manager.Apply(live, applied, c.FieldManager, c.Force)
 	if err != nil {
-		// The field manager lists conflicts in map order. They are sorted so that every run gives the same answer.
-		if details := asStatusError(err).ErrStatus.Details; details != nil {
-			slices.SortStableFunc(details.Causes, func(a, b metav1.StatusCause) int { return cmp.Compare(a.Message, b.Message) })
-		}
-		return nil, err
+		return nil, sortProblems(err)
 	}
 	object := merged.(kinds.Object)
 	if c.kind.Untyped != nil {
@@ -80,6 +77,19 @@ func (c *call) apply(before *entry) (kinds.Object, error) {
 		return c.insert(object)
 	}
 	return c.overwrite(before, object)
+}
+
+// sortProblems makes every run give the same answer. The field manager lists conflicts, and fields that do not fit the
+// schema, in map order.
+func sortProblems(err error) error {
+	const separator = ": errors:\n"
+	if details := asStatusError(err).ErrStatus.Details; details != nil {
+		slices.SortStableFunc(details.Causes, func(a, b metav1.StatusCause) int { return cmp.Compare(a.Message, b.Message) })
+	}
+	if head, lines, ok := strings.Cut(err.Error(), separator); ok {
+		return errors.New(head + separator + strings.Join(slices.Sorted(strings.SplitSeq(lines, "\n")), "\n"))
+	}
+	return err
 }
 
 // ownedLive returns a copy of the stored object in which every field has an owner.

@@ -193,6 +193,16 @@ func TestAShortUpdatePeriodIsTheLastProblemOfACSIDriver(t *testing.T) {
 	assert.ErrorContains(t, err, `"Ephemeral", spec.nodeAllocatableUpdatePeriodSeconds: Invalid value: 1: must be greater`)
 }
 
+func TestAnApplyListsItsProblemsInOneOrder(t *testing.T) {
+	_, client := start()
+	const manifest = `{"apiVersion":"storage.k8s.io/v1","kind":"StorageClass","metadata":{"name":"a","unknown":1},"allowVolumeExpansion":"yes"}`
+	for range 50 {
+		_, err := client.StorageV1().StorageClasses().Patch(t.Context(), "a", types.ApplyYAMLPatchType, []byte(manifest),
+			metav1.PatchOptions{FieldManager: "test"})
+		require.ErrorContains(t, err, "errors:\n  .allowVolumeExpansion: expected boolean, got &{yes}\n  .metadata.unknown: ")
+	}
+}
+
 func BenchmarkNew(b *testing.B) {
 	for b.Loop() {
 		start()

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/csisim/csisim/sim/apiserver/internal/kinds"
 )
@@ -64,7 +65,7 @@ type entry struct {
 	untyped kinds.Object
 	// encoded is what etcd would hold. A write of the same bytes is a no-op.
 	encoded []byte
-	// creator is the field manager that created the object.
+	// creator is the field manager that created the object. It is empty once managedFields have been tracked.
 	creator string
 	// selectable is filled in when first needed, under the server's lock.
 	selectable selectable
@@ -164,12 +165,14 @@ func (c *call) save(before *entry, object kinds.Object) (kinds.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	after.creator = c.FieldManager
-	if before != nil {
-		if bytes.Equal(before.encoded, after.encoded) {
-			return c.kind.FromStored(before.object), nil
+	if before != nil && bytes.Equal(before.encoded, after.encoded) {
+		return c.kind.FromStored(before.object), nil
+	}
+	if tracked := c.PatchType == types.ApplyYAMLPatchType || len(object.GetManagedFields()) > 0; !tracked {
+		after.creator = c.FieldManager
+		if before != nil {
+			after.creator = before.creator
 		}
-		after.creator = before.creator
 	}
 	if !c.DryRun {
 		c.response.Changes = append(c.response.Changes, c.table.commit(before, after))

@@ -99,6 +99,10 @@ func (c *conversation) facts(answer step) compare.Facts {
 		sorted := slices.Sorted(strings.SplitSeq(strings.TrimSuffix(problems, "]"), ", "))
 		facts["body.message"] = head + " is invalid: [" + strings.Join(sorted, ", ") + "]"
 	}
+	// It does the same with the fields of an apply that do not fit the schema.
+	if head, lines, ok := strings.Cut(facts["body.message"], ": errors:\n"); ok {
+		facts["body.message"] = head + ": errors:\n" + strings.Join(slices.Sorted(strings.SplitSeq(lines, "\n")), "\n")
+	}
 	if _, list := answer.object["items"]; list {
 		delete(facts, "body.metadata.resourceVersion") // The real server's own writes move it too.
 	}

@@ -64,6 +64,9 @@ func runSequence(ctx context.Context, server apicases.Server, g *generator, tall
 		if real.onlyManagedTimesChanged() || simulated.onlyManagedTimesChanged() {
 			place += " " + onlyManagedTimes
 		}
+		if theirs.Status == http.StatusNotFound {
+			place += " " + notFound
+		}
 		if report := tally.Count(place, differences); report != "" {
 			file := filepath.Join(config.Folder, g.name+".json")
 			_, _ = fmt.Fprintf(config.Out, "%s  recorded in %s\n", report, file)
