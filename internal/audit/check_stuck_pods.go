@@ -20,6 +20,9 @@ func checkPodProgress(au *auditor, p *state.Pod) {
 		checkTerminatingPod(w, p)
 	case p.IsRestarting():
 		w.status = "ContainerCreating"
+		if ended := p.Status.ContainerStatuses[0].State.Terminated; ended != nil {
+			w.status = ended.Reason
+		}
 		checkScheduledPod(w, p)
 	case p.Status.Phase != corev1.PodPending:
 	case p.ScheduledAt() == 0:

@@ -110,6 +110,16 @@ func (m *Machine) hasMountPoint(match func(podVolume) bool) bool {
 	return false
 }
 
+// hasDeviceFile reports whether a block volume has been published for a pod, even if before a reboot.
+func (m *Machine) hasDeviceFile(volume v1.UniqueVolumeName) bool {
+	for key, data := range m.published {
+		if key.volume == volume && data.linked {
+			return true
+		}
+	}
+	return false
+}
+
 // StopRegistrar removes a node plugin's registration socket, as the end of its pod does. Crash the plugin next. Its
 // next start brings a new socket.
 func (m *Machine) StopRegistrar(process string) { delete(m.registrars, process) }

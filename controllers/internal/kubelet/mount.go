@@ -251,7 +251,8 @@ func (m *mounter) stage(ctx context.Context) error {
 		return nil
 	}
 	v.device = v.device.afterFailure(isFinal(err))
-	if isFinal(err) && (v.device == unmounted || !mayBeMounted) {
+	// The clean-up of a block volume gives up at a pod's device file, before it gets to the staging directory.
+	if isFinal(err) && (v.device == unmounted || !mayBeMounted) && !m.machine.hasDeviceFile(m.name) {
 		delete(m.machine.staged, m.name)
 	}
 	return err

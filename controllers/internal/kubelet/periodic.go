@@ -90,13 +90,11 @@ func (k *kubelet) restartAllRounds(string) {
 	}
 }
 
-// requestRepublish syncs a pod, if one of its drivers asks for volumes to be published again. That sync also finds a
-// volume that has grown, which is then expanded as part of the mount.
+// requestRepublish syncs a pod, if one of its drivers asks for volumes to be published again.
 func (k *kubelet) requestRepublish(uid string) {
 	p := k.pods[types.UID(uid)]
 	if p != nil && slices.ContainsFunc(p.mountedVolumes(), k.republishes) {
-		p.republishDue, p.nextSync = true, time.Now()
-		k.podWorkers.add(uid)
+		k.syncNow(p)
 	}
 }
 

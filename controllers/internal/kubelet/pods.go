@@ -35,6 +35,9 @@ import (
 // cause.
 const mountTimeout = 2*time.Minute + 3*time.Second
 
+// relistDelay is how long a real kubelet takes, on average, to see that a container has started. It looks once a second.
+const relistDelay = 500 * time.Millisecond
+
 type pod struct {
 	// object is the latest version seen.
 	object   *v1.Pod
@@ -47,6 +50,9 @@ type pod struct {
 	// seen is the time from which periodic syncs are counted. nextSync is set only while the next one would find a
 	// grown volume.
 	seen, nextSync time.Time
+	// queuedSync is when a sync is due that follows an edit or the start of the containers. The real pod worker gets to
+	// it only when it no longer waits for volumes.
+	queuedSync time.Time
 	// republishDue asks the pod's next sync to have its volumes published again.
 	republishDue bool
 	// finalPhase is the terminal phase, once there is one. From then on the pod needs no volumes.
@@ -87,14 +93,10 @@ func (k *kubelet) observePod(key string) {
 		k.pods[object.UID], k.podUIDs[key] = p, object.UID
 		k.podWorkers.add(string(object.UID))
 	}
-	// Any edit syncs the pod at once, which is why annotating a pod speeds up an expansion.
-	edited := !maps.Equal(p.object.Annotations, object.Annotations) || !maps.Equal(p.object.Labels, object.Labels)
-	if edited && !p.nextSync.IsZero() {
-		p.nextSync = time.Now()
+	// Any edit syncs the pod, which is why annotating a pod speeds up an expansion.
+	if !maps.Equal(p.object.Annotations, object.Annotations) || !maps.Equal(p.object.Labels, object.Labels) {
+		p.queuedSync = time.Now()
 		k.podWorkers.add(string(object.UID))
-	}
-	if edited {
-		k.requestRepublish(string(object.UID))
 		k.restartRounds(p)
 	}
 	p.object = newer(p.object, object)
@@ -196,13 +198,39 @@ func (k *kubelet) syncPod(ctx context.Context, uid string) (time.Duration, error
 		return 0, err
 	case pending.unmounted == nil:
 		k.startContainers(p)
-		return again, nil
+		return sooner(again, k.runQueuedSync(p)), nil
 	}
-	wait := k.awaitAttachments(ctx, p, pending)
-	if wait > 0 && (again == 0 || wait < again) {
-		again = wait
+	return sooner(again, k.awaitAttachments(ctx, p, pending)), nil
+}
+
+// sooner gives the shorter of two waits, where zero stands for none.
+func sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b > 0 && b < a {
+		return b
 	}
-	return again, nil
+	return a
+}
+
+// runQueuedSync drops a sync that would find nothing to do, so that Settle need not wait for it.
+func (k *kubelet) runQueuedSync(p *pod) (again time.Duration) {
+	if p.queuedSync.IsZero() {
+		return 0
+	}
+	if len(k.grownVolumes(p)) > 0 || slices.ContainsFunc(p.mountedVolumes(), k.republishes) {
+		if left := time.Until(p.queuedSync); left > 0 {
+			return left
+		}
+		k.syncNow(p)
+	}
+	p.queuedSync = time.Time{}
+	return 0
+}
+
+// syncNow has a pod's grown volumes looked up, and its volumes published again if their driver asks for that. A volume
+// that needs both is expanded as part of the mount.
+func (k *kubelet) syncNow(p *pod) {
+	p.republishDue, p.nextSync = true, time.Now()
+	k.podWorkers.add(string(p.object.UID))
 }
 
 // pendingVolumes names the volumes that keep a pod from starting.
@@ -290,7 +318,9 @@ func (k *kubelet) startContainers(p *pod) {
 	k.machine.containers[uid] = started
 	k.containerEvents(p, "Started", "Started container %s")
 	// The real kubelet syncs a pod again when it sees its containers run.
-	k.requestRepublish(string(uid))
+	if p.queuedSync.IsZero() {
+		p.queuedSync = time.Now().Add(relistDelay)
+	}
 	k.statusWorkers.add(string(uid))
 }
 

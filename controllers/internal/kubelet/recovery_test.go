@@ -79,7 +79,7 @@ func TestFailedCapabilityCallForgetsAnUncertainStage(t *testing.T) {
 		runOn(t, test.kubernetes, driver.MockConfig{}, func(c *cluster) {
 			c.addVolume()
 			c.attach()
-			c.fail("NodeStageVolume --reply", "Unavailable", 1)
+			c.fail("NodeStageVolume --reply", "Aborted", 1)
 			c.addPod("app")
 			c.Advance(200 * time.Millisecond)
 			c.fail("NodeGetCapabilities", test.code, 0)

@@ -31,6 +31,9 @@ func (s sequence) setting() string {
 	if !s.Driver.Stages {
 		words = append(words, "no stage")
 	}
+	if s.Driver.Republishes {
+		words = append(words, "republish")
+	}
 	for _, v := range s.Volumes {
 		word := v.Name + " " + string(v.Access)
 		if v.Block {

@@ -34,6 +34,8 @@ func TestABrokenRecordingIsCaught(t *testing.T) {
 		{"a pod", "Running ready", "Pending ContainerCreating", "  pod "},
 		{"a claim", "NodeResizeInProgress", "NodeResizePending", "  claim v"},
 		{"an Event", "FailedMount", "FailedAttachVolume", "event of"},
+		{"an Event's text", "MountVolume.SetUp failed", "MountVolume.MountDevice failed", "event of"},
+		{"a token", "seconds=600", "seconds=3600", "serviceAccount.tokens"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			for _, file := range recordings(t) {
@@ -69,6 +71,13 @@ func TestOnlyTheOrderOfPodsIsIgnored(t *testing.T) {
 	assert.Empty(t, s.differences(calls(staged, failed, a, b), calls(staged, failed, b, a)))
 	assert.NotEmpty(t, s.differences(calls(staged, failed, a), calls(staged, a, failed)))
 	assert.NotEmpty(t, s.differences(calls(staged, a), calls(a, staged)))
+}
+
+func TestOnlyASecondRepublishIsIgnored(t *testing.T) {
+	published, failed := call{Call: publish + " a OK"}, call{Call: publish + " a Internal"}
+	assert.Len(t, oneRepublish([]call{published, published, published}), 2)
+	assert.Len(t, oneRepublish([]call{published, published}), 2)
+	assert.Len(t, oneRepublish([]call{failed, failed, failed}), 3)
 }
 
 func TestSequencesRepeatAndUseEveryActionAndFault(t *testing.T) {
