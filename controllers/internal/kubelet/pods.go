@@ -128,6 +128,13 @@ func (k *kubelet) terminatePod(p *pod, phase v1.PodPhase) {
 		}
 	}
 	p.stopRounds()
+	// The real populator does not wait for an operation that is under way. If that operation then forgets an uncertain
+	// mount, nothing mounts or unmounts the volume again.
+	for _, v := range k.volumes {
+		if m := v.mounts[uid]; m != nil && m.state != unmounted {
+			m.spec = nil
+		}
+	}
 	k.enqueueVolumes(uid)
 	k.podWorkers.add(string(uid))
 	k.statusWorkers.add(string(uid))

@@ -8,7 +8,9 @@ var known = []compare.Known{
 		Place:  `:ro`, Path: `^event of .*FileSystemResizeFailed: .*read-only`, Real: "recorded",
 	},
 	{
-		Reason: "a real kubelet takes the pods of a shared volume in map order, so it may expand for one before it republishes for another",
-		Place:  `republish.*pod \w.*pod \w.*, expand v\d$`, Path: "^calls for v", Real: `NodeExpandVolume \w+, NodePublishVolume`,
+		Reason: "a real kubelet takes the pods of a shared volume in map order, so it may expand for one before it publishes again for another",
+		Place:  `pod \w.*pod \w.*, expand v\d`, Path: "^calls for v",
+		Real:      `NodeExpandVolume OK, NodeExpandVolume OK, NodePublishVolume \w OK$`,
+		Simulated: `NodeExpandVolume OK, NodePublishVolume \w OK, NodeExpandVolume OK$`,
 	},
 }
