@@ -208,6 +208,11 @@ func (k *kubelet) syncUnpublish(ctx context.Context, key string) (time.Duration,
 	}
 	m.unpublishing = false
 	m.unpublishRetry.record(ctx, v, err)
+	if err == nil {
+		// Upstream, the unpublish takes over the record of the volume's failures, and its success deletes that. So a pod
+		// that has waited for a ReadWriteOncePod volume gets it at once.
+		v.mountRetry, v.size.retry = backoff{}, backoff{}
+	}
 	k.volumeWorkers.add(name)
 	return 0, nil
 }
