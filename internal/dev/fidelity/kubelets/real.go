@@ -206,7 +206,8 @@ func (n *realNode) settle(step int, atLeast time.Duration) error {
 		if failure = n.cluster.Client.Discovery().RESTClient().Get().AbsPath("/livez/ping").Do(n.player.ctx).Error(); failure != nil {
 			return true
 		}
-		if still++; !reflect.DeepEqual(seen, last) {
+		still++
+		if !reflect.DeepEqual(seen, last) {
 			last, still = seen, 0
 		}
 		needed := quietTicks * n.slowness
