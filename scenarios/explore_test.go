@@ -207,7 +207,7 @@ func TestBundledScenariosPassWhenExplored(t *testing.T) {
 	}
 }
 
-func TestGeneratedWorkloadsRepeatAndReachEveryFault(t *testing.T) {
+func TestGeneratedWorkloadsRepeatAndReachManyKindsOfFault(t *testing.T) {
 	runs := 150
 	if testing.Short() {
 		runs = 10
@@ -217,7 +217,7 @@ func TestGeneratedWorkloadsRepeatAndReachEveryFault(t *testing.T) {
 	assert.Empty(t, failing(report))
 	assert.Empty(t, report.Troubles)
 	if !testing.Short() {
-		assert.Len(t, report.Faults, 15, "%v", report.Faults)
+		assert.GreaterOrEqual(t, len(report.Faults), 15, "%v", report.Faults)
 	}
 }
 

@@ -39,7 +39,7 @@ func TestShellCompletion(t *testing.T) {
 		{"run resize --logs res", "resizer", nothingElse},
 		{"run detach --html ", "", files},
 		{"run detach --seed ", "", nothingElse},
-		{"run --strict deta", "detach", nothingElse},
+		{"run --strict deta", "detach detached-while-staged", nothingElse},
 		{"explore generated --themes c", "clone capacity", nothingElse},
 		{"explore generated --themes clone,c", "clone,capacity", nothingElse},
 		{"explore lifecycle --out ", "", folders},

@@ -29,7 +29,7 @@ func TestWhatIsListed(t *testing.T) {
 		"{apiVersion: v1, kind: ResourceQuota, spec: {hard: {requests.storage: 1Gi}}}":                               {"ResourceQuota objects, which no simulated controller handles"},
 		"{apiVersion: storage.k8s.io/v1, kind: CSIDriver, spec: {requiresRepublish: false, attachRequired: true}}":   nil,
 		"{apiVersion: storage.k8s.io/v1, kind: CSIDriver, spec: {fsGroupPolicy: ReadWriteOnceWithFSType}}":           nil,
-		"{apiVersion: storage.k8s.io/v1, kind: CSIDriver, spec: {fsGroupPolicy: File, requiresRepublish: true}}":     {"CSIDriver spec.fsGroupPolicy", "CSIDriver spec.requiresRepublish"},
+		"{apiVersion: storage.k8s.io/v1, kind: CSIDriver, spec: {fsGroupPolicy: File, requiresRepublish: true}}":     {"CSIDriver spec.fsGroupPolicy"},
 		"{apiVersion: v1, kind: PersistentVolume, spec: {local: {path: /a}}}":                                        {"attaching and mounting PersistentVolumes that have no spec.csi"},
 		"{apiVersion: v1, kind: PersistentVolumeClaim, spec: {dataSourceRef: {apiGroup: a, kind: Backup, name: b}}}": {"the volume populator for Backup"},
 	} {
