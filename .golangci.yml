@@ -88,6 +88,7 @@ linters:
             - github.com/csisim/csisim/internal/modversion
             - github.com/csisim/csisim/internal/names
             - github.com/csisim/csisim/internal/quantity
+            - github.com/csisim/csisim/internal/quota
             - github.com/csisim/csisim/internal/release
             - github.com/csisim/csisim/internal/tracedata
             - github.com/csisim/csisim/sim/apiserver

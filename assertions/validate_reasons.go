@@ -15,6 +15,7 @@ var standardReasons = []string{
 	"FailedBinding", "FailedCreate", "FailedDelete", "FailedScheduling", "FailedUpdate", "NodeNotReady", "ScalingReplicaSet",
 	"Scheduled", "SuccessfulAttachVolume", "SuccessfulCreate", "SuccessfulDelete", "SuccessfulUpdate", "TaintManagerEviction",
 	"VolumeFailedRecycle", "VolumeMismatch", "VolumeRecycled", "WaitForFirstConsumer", "WaitForPodScheduled",
+	"BackoffLimitExceeded", "Completed", "DeadlineExceeded",
 	// The kubelet.
 	"FailedMapVolume", "FailedMount", "FileSystemResizeFailed", "FileSystemResizeSuccessful", "Killing", "NodeAffinity",
 	"NodeReady", "OutOfpods", "Started", "SuccessfulMountVolume", "TaintToleration", "VolumeAttachmentLimitExceeded",

@@ -8,6 +8,7 @@ import (
 	"github.com/csisim/csisim/controllers/internal/nodelifecycle"
 	"github.com/csisim/csisim/controllers/internal/protection"
 	"github.com/csisim/csisim/controllers/internal/provisioner"
+	"github.com/csisim/csisim/controllers/internal/quota"
 	"github.com/csisim/csisim/controllers/internal/resizer"
 	"github.com/csisim/csisim/controllers/internal/scheduler"
 	"github.com/csisim/csisim/controllers/internal/sidecar"
@@ -44,6 +45,7 @@ var Components = []*Component{
 	{Role: names.AttachDetach, New: model(attachdetach.Run)},
 	{Role: names.Scheduler, New: model(scheduler.Run)},
 	{Role: names.Workloads, New: model(workloads.Run), Needed: workloads.Needed},
+	{Role: names.Quota, New: model(quota.Run), Needed: quota.Needed},
 	{
 		Role: names.VACProtection, New: model(protection.RunAttributesClasses),
 		Needed: func(change trace.Change) bool { return change.Object.Kind == names.VAC },
@@ -82,8 +84,10 @@ func NodeLifecycle(silent func(node string) bool) func(*sim.Process) {
 // Machine is a node's files and containers, which outlive its kubelet. Its Run method is the model of the kubelet.
 type Machine = kubelet.Machine
 
-// NewMachine makes the machine of one node. Plugins lists the processes of its CSI node plugins, and must name each
-// before it starts.
-func NewMachine(node string, plugins func() []string) *Machine {
-	return kubelet.NewMachine(node, plugins)
+// NewMachine makes the machine of one node, with labels for its Node. Plugins lists the processes of its CSI node
+// plugins, and must name each before it starts.
+func NewMachine(node string, labels map[string]string, plugins func() []string) *Machine {
+	m := kubelet.NewMachine(node, plugins)
+	m.Labels = labels
+	return m
 }

@@ -40,8 +40,23 @@ func (c MockConfig) supports(capabilities ...*csi.VolumeCapability) error {
 		if c.NoBlock && capability.GetBlock() != nil {
 			return status.Errorf(codes.InvalidArgument, "driver %s does not support block volumes", c.name())
 		}
+		if access := newMockAccess(capability, false); c.refusesSharing(access) {
+			return status.Errorf(codes.InvalidArgument, "driver %s does not support the access mode %s for this volume mode", c.name(), access.mode)
+		}
 	}
 	return nil
+}
+
+func (c MockConfig) refusesSharing(access mockAccess) bool {
+	switch {
+	case !access.manyNodes():
+		return false
+	case access.block:
+		return c.NoSharedBlock
+	case access.mode == csi.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY:
+		return c.NoSharedReaders
+	}
+	return c.NoSharedWriters
 }
 
 // requireField refuses a request that lacks a field.

@@ -24,6 +24,9 @@ type MockConfig struct {
 	NoAttach, NoStage, NoBlock, NoClone, NoTopology bool
 	// NoExpand, NoModify and NoSnapshots do so too. The mock takes any mutable parameter whose value is not "invalid".
 	NoExpand, NoModify, NoSnapshots bool
+	// NoSharedWriters and NoSharedReaders refuse a file system that several nodes are to write, or only to read.
+	// NoSharedBlock refuses both for a block volume.
+	NoSharedWriters, NoSharedReaders, NoSharedBlock bool
 	// By default a volume is expanded online, first the disk and then the file system on it. OfflineExpansion refuses
 	// to expand an attached disk, NoNodeExpansion leaves out the file system, and NodeExpansionOnly does both on the
 	// node.

@@ -13,6 +13,10 @@ import (
 // output of kubectl get and the cluster has not started, its objects are loaded as they are, with their status.
 func (c *Cluster) ApplyFile(path string) { c.inner.ApplyFile(path) }
 
+// ApplyFitted is ApplyFile for manifests that were written for another cluster. It first adds the classes, the mock
+// drivers and the nodes that they take for granted, except for those that the scenario has already chosen.
+func (c *Cluster) ApplyFitted(paths ...string) { c.inner.ApplyFitted(paths...) }
+
 // Apply is ApplyFile for YAML or JSON text.
 func (c *Cluster) Apply(manifests string) { c.inner.Apply(manifests) }
 
@@ -60,6 +64,10 @@ func (c *Cluster) Describe(reference string) { c.inner.Describe(reference) }
 // Why returns the chain of causes that keeps an object where it is, with one cause on each line. The reference may
 // cover several objects, or one that is gone.
 func (c *Cluster) Why(reference string) string { return c.inner.Why(reference) }
+
+// Summary returns a table of the pods, claims and volumes. It also says what is stuck, which data a deletion of all that
+// has been applied would destroy, and which pods could not move if their node were lost.
+func (c *Cluster) Summary() string { return c.inner.Summary() }
 
 // Say adds a paragraph to the story, as a comment in a script does.
 func (c *Cluster) Say(text string) { c.inner.Say(text) }

@@ -18,6 +18,8 @@ import (
 	"github.com/csisim/csisim/internal/onecore"
 	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/search"
+	"github.com/csisim/csisim/internal/terminal"
 	"github.com/csisim/csisim/internal/worker"
 	"github.com/csisim/csisim/sim/explore"
 )
@@ -30,6 +32,7 @@ type exploreFlags struct {
 	staleLists      bool
 	verbose         bool
 	kubernetes      releaseFlag
+	fit             script.FitFlags
 	// guard holds --force. Its inputs are known once the scenario has been read.
 	guard    output.Guard
 	endpoint endpointFlags
@@ -71,6 +74,7 @@ func exploreCommand() *cobra.Command {
 	set.BoolVar(&c.ReplayAll, "replay-all", false, "replay every run to see that it repeats, not one in 20")
 	// Only csisim's own code and the sidecars can fail that test, so it is for those who change them.
 	_ = set.MarkHidden("replay-all")
+	flags.fit.Define(set)
 	flags.define(set)
 	return command
 }
@@ -155,7 +159,7 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 		return fmt.Errorf("--exhaust: %q makes up a new scenario for each run, so there is no one run to perturb", generated)
 	}
 	from.NoFaults, from.StaleLists, from.Themes, from.UntilLog = f.noFaults, f.staleLists, f.themes, f.untilLog
-	from.Release = f.kubernetes.Release
+	from.Release, from.Fit = f.kubernetes.Release, f.fit
 	c := f.campaign
 	config, finish, err := f.endpoint.connect(command)
 	if err != nil {
@@ -165,7 +169,10 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 	if c.Subject, err = subjectOf(from, config); err != nil {
 		return err
 	}
-	c.Name = name + f.kubernetes.words() + f.systematicWords()
+	if subject, ok := c.Subject.(*search.Search); ok && subject.Assumptions != nil && len(subject.Assumptions()) > 0 {
+		command.PrintErrln(terminal.Escape("Assumed:\n  "+strings.Join(subject.Assumptions(), "\n  "), "\n"))
+	}
+	c.Name = name + f.kubernetes.words() + f.fitWords() + f.systematicWords()
 	if f.noFaults {
 		c.Name += " --no-faults"
 	}

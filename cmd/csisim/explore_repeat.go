@@ -14,7 +14,7 @@ func (f *exploreFlags) searchCommand(names []string, run int) string {
 	for _, name := range names {
 		line += " " + shellWord(name)
 	}
-	line += fmt.Sprintf(" --seed %d --runs %d", f.campaign.Seed, run) + f.kubernetes.words() + f.systematicWords()
+	line += fmt.Sprintf(" --seed %d --runs %d", f.campaign.Seed, run) + f.kubernetes.words() + f.fitWords() + f.systematicWords()
 	if f.shard != "" {
 		line += " --shard " + f.campaign.Shard.String()
 	}
@@ -31,6 +31,17 @@ func (f *exploreFlags) searchCommand(names []string, run int) string {
 		line += " --strict"
 	}
 	return line + f.endpoint.words()
+}
+
+// fitWords spells the flags for manifests that were given.
+func (f *exploreFlags) fitWords() (text string) {
+	for _, word := range f.fit.Words() {
+		if !plainWord.MatchString(word) {
+			word = singleQuoted(word)
+		}
+		text += " " + word
+	}
+	return text
 }
 
 // systematicWords spells the flags of the systematic search that were given.

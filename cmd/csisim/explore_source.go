@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/internal/script"
 )
@@ -26,6 +27,7 @@ type source struct {
 	Themes               []string
 	UntilLog             string
 	Release              release.Release
+	Fit                  script.FitFlags
 
 	// Suite makes the script the setup of the suite. Digest is that script's, as the command read it.
 	Suite  bool
@@ -48,7 +50,7 @@ func readSource(stdin io.Reader, names []string) (source, error) {
 	if name == "-" {
 		from.Name = "stdin"
 	} else {
-		if info, err := os.Stat(name); err != nil || info.IsDir() || name == generated || slices.Contains(script.Bundled(), name) {
+		if info, err := os.Stat(name); err != nil || info.IsDir() || manifest.IsKustomization(name) || name == generated || slices.Contains(script.Bundled(), name) {
 			return from, nil // script.Load knows what to say or do.
 		}
 		file, err := os.Open(name)
@@ -73,6 +75,9 @@ func (s source) script() (loaded *script.Script, err error) {
 		loaded, err = script.Parse(s.Name, s.Data)
 	case s.Name != generated || len(s.More) > 0 || s.Suite:
 		loaded, err = script.Load(s.Name, s.More...)
+	}
+	if err == nil {
+		err = loaded.Override(s.Fit)
 	}
 	if s.parsed != nil {
 		s.parsed.script = loaded

@@ -23,7 +23,19 @@ func needScenario(command *cobra.Command, arguments []string) error {
 	return nil
 }
 
-func load(command *cobra.Command, names []string) (*script.Script, error) {
+// load gives nil if there are no names.
+func load(command *cobra.Command, names []string, overrides script.FitFlags) (*script.Script, error) {
+	if len(names) == 0 {
+		return nil, (*script.Script)(nil).Override(overrides)
+	}
+	loaded, err := read(command, names)
+	if err != nil {
+		return nil, err
+	}
+	return loaded, loaded.Override(overrides)
+}
+
+func read(command *cobra.Command, names []string) (*script.Script, error) {
 	if err := refuseStdinAmong(names); err != nil {
 		return nil, err
 	}

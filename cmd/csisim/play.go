@@ -23,6 +23,7 @@ const maxPlayLine = 1 << 20
 
 func playCommand() *cobra.Command {
 	var kubernetes releaseFlag
+	var overrides script.FitFlags
 	command := &cobra.Command{
 		Use:   "play [NAME|FILE...]",
 		Short: "Drive the cluster from a prompt, a step at a time",
@@ -33,14 +34,12 @@ func playCommand() *cobra.Command {
 		Example:   "  csisim play\n  csisim play leak\n  csisim play claim.yaml\n  printf 'settle\\nget pvc,pv\\n' | csisim play claim.yaml",
 		ValidArgs: script.Bundled(),
 		RunE: func(command *cobra.Command, arguments []string) (err error) {
-			var loaded *script.Script
-			if len(arguments) > 0 {
-				if slices.Contains(arguments, "-") {
-					return errors.New("play reads commands from standard input, so its scenario must be a name or a file")
-				}
-				if loaded, err = load(command, arguments); err != nil {
-					return err
-				}
+			if slices.Contains(arguments, "-") {
+				return errors.New("play reads commands from standard input, so its scenario must be a name or a file")
+			}
+			loaded, err := load(command, arguments, overrides)
+			if err != nil {
+				return err
 			}
 			session, opening, err := repl.NewSession(loaded, kubernetes.Release)
 			if err != nil {
@@ -57,6 +56,7 @@ func playCommand() *cobra.Command {
 		},
 	}
 	kubernetes.define(command.Flags())
+	overrides.Define(command.Flags())
 	return command
 }
 

@@ -24,6 +24,7 @@ type runFlags struct {
 	verbose, strict, mermaid bool
 	guard                    output.Guard
 	kubernetes               releaseFlag
+	fit                      script.FitFlags
 	endpoint                 endpointFlags
 }
 
@@ -34,14 +35,15 @@ func runCommand() *cobra.Command {
 		Short: "Run a scenario once and print what happens",
 		Long: "Run a scenario once and print what happens.\n\n" +
 			"NAME is a bundled scenario. FILE is a script (see \"csisim help script\"), or manifests to apply.\n" +
-			"Manifests can be files, folders, or - for standard input.",
+			"Manifests can be files, folders, kustomizations, or - for standard input. They get the classes,\n" +
+			"drivers and nodes that they take for granted, and the run ends with a summary.",
 		Example: "  csisim run detach\n  csisim run detach --logs attacher\n  csisim run detach --html detach.html\n" +
 			"  csisim run claim.yaml --seed 7 --trace run.jsonl\n" +
 			"  csisim run lifecycle --endpoint unix:///tmp/csi.sock --class class.yaml",
 		Args:      needScenario,
 		ValidArgs: script.Bundled(),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			loaded, err := load(command, arguments)
+			loaded, err := load(command, arguments, flags.fit)
 			if err != nil {
 				return err
 			}
@@ -82,6 +84,7 @@ func runCommand() *cobra.Command {
 	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also print watch events, reads, idle time and each known bug")
 	command.Flags().BoolVar(&flags.guard.Force, "force", false, forceUsage)
 	flags.kubernetes.define(command.Flags())
+	flags.fit.Define(command.Flags())
 	flags.endpoint.define(command.Flags())
 	return command
 }

@@ -11,7 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/endpoint"
+	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/output"
 	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/internal/serve"
@@ -24,6 +26,7 @@ type serveFlags struct {
 	bare, verbose bool
 	guard         output.Guard
 	kubernetes    releaseFlag
+	fit           script.FitFlags
 	driver        endpointFlags
 }
 
@@ -42,14 +45,19 @@ func serveCommand() *cobra.Command {
 				return err
 			}
 			config := serve.Config{Speed: flags.speed, Story: command.OutOrStdout(), Verbose: flags.verbose, Release: flags.kubernetes.Release}
-			flags.guard.Inputs = inputsOf(nil, arguments, flags.driver)
-			if len(arguments) > 0 {
-				loaded, err := load(command, arguments)
-				if err != nil {
-					return err
-				}
-				config.Scenario, flags.guard.Inputs = loaded.Scenario, inputsOf(loaded, arguments, flags.driver)
+			loaded, err := load(command, arguments, flags.fit)
+			if err != nil {
+				return err
 			}
+			if loaded != nil {
+				config.Scenario = func(c *cluster.Cluster) {
+					loaded.Scenario(c)
+					if loaded.Bare != nil && !manifest.IsDump(loaded.Bare) {
+						c.ShowSummary()
+					}
+				}
+			}
+			flags.guard.Inputs = inputsOf(loaded, arguments, flags.driver)
 			if err := flags.guard.Check("--kubeconfig", flags.kubeconfig, output.Kubeconfig); err != nil {
 				return err
 			}
@@ -67,6 +75,7 @@ func serveCommand() *cobra.Command {
 	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also print watch events, reads and idle time")
 	command.Flags().BoolVar(&flags.guard.Force, "force", false, forceUsage)
 	flags.kubernetes.define(command.Flags())
+	flags.fit.Define(command.Flags())
 	flags.driver.define(command.Flags())
 	return command
 }

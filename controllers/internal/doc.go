@@ -1,7 +1,7 @@
 // Package internal has no code. Each package below it is one component of the simulated cluster, of one of two sorts:
 //
 //   - A model is csisim's own implementation of a part of Kubernetes: binder, protection, attachdetach, scheduler,
-//     kubelet, nodelifecycle and workloads.
+//     kubelet, nodelifecycle, workloads and quota.
 //   - Wiring runs upstream's unchanged sidecar in place of its main function: provisioner, attacher, resizer and
 //     snapshotter, with what they share in sidecar.
 //

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/internal/audit/state"
@@ -32,7 +33,7 @@ func finalizerOwner(finalizer string) names.Role {
 		return names.PVProtection
 	case finalizer == "kubernetes.io/vac-protection":
 		return names.VACProtection
-	case finalizer == metav1.FinalizerDeleteDependents, finalizer == metav1.FinalizerOrphanDependents:
+	case finalizer == metav1.FinalizerDeleteDependents, finalizer == metav1.FinalizerOrphanDependents, finalizer == batchv1.JobTrackingFinalizer:
 		return names.Workloads
 	case finalizer == contentFinalizer:
 		return names.Snapshotter

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
+	"github.com/csisim/csisim/internal/fit"
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/record"
 	"github.com/csisim/csisim/sim/apiserver"
@@ -55,7 +56,27 @@ func (c *Cluster) locate(object manifest.Object) (*apiserver.Resource, apiserver
 	return resource, request
 }
 
+// ApplyFitted is ApplyFile for a cluster that is first fitted to the manifests.
+func (c *Cluster) ApplyFitted(paths ...string) {
+	objects, err := manifest.Load(paths...)
+	c.Must(err)
+	c.ApplyManifests(objects, fit.Options{})
+	c.SayAssumptions()
+}
+
+// SayAssumptions adds to the story what the cluster has been fitted with.
+func (c *Cluster) SayAssumptions() {
+	if len(c.assumptions) > 0 {
+		c.Say("Assumed: " + strings.Join(c.assumptions, "; ") + ".")
+	}
+}
+
 func (c *Cluster) ApplyObjects(objects []manifest.Object) {
+	c.applyObjects(objects, func(place string, err error) { c.rejectAt(place, "%w", err) })
+}
+
+// applyObjects leaves it to the caller what it means if admission refuses an object that is valid.
+func (c *Cluster) applyObjects(objects []manifest.Object, forbidden func(place string, err error)) {
 	c.NoteCredentials(objects)
 	for _, object := range c.host.Fit(c.loadDump(objects)) {
 		object = object.AsNew()
@@ -79,7 +100,11 @@ func (c *Cluster) ApplyObjects(objects []manifest.Object) {
 				err = c.write(request)
 			}
 			if err != nil {
-				c.rejectAt(fmt.Sprintf("%s:%d", object.File, object.LineOf(refusedField(err))), "%w", err)
+				place := fmt.Sprintf("%s:%d", object.File, object.LineOf(refusedField(err)))
+				if !apierrors.IsForbidden(err) {
+					c.rejectAt(place, "%w", err)
+				}
+				forbidden(place, err)
 			}
 			c.applied[ref] = object.JSON
 			return applyCommand(named, object.JSON)
@@ -117,8 +142,11 @@ func refusedField(err error) string {
 func (c *Cluster) DeleteFile(path string) {
 	objects, err := manifest.Load(path)
 	c.Must(err)
-	c.DeleteObjects(objects, metav1.DeleteOptions{})
+	c.DeleteObjects(objects, AsKubectl)
 }
+
+// AsKubectl deletes an object's dependents too. Without a policy, a Job would leave its pods behind.
+var AsKubectl = metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 
 func (c *Cluster) DeleteObjects(objects []manifest.Object, options metav1.DeleteOptions) {
 	for _, object := range objects {
@@ -128,9 +156,4 @@ func (c *Cluster) DeleteObjects(objects []manifest.Object, options metav1.Delete
 			c.Must(err)
 		}
 	}
-}
-
-func isSecret(object manifest.Object) bool {
-	_, ok := object.Object.(*corev1.Secret)
-	return ok
 }

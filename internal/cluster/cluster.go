@@ -35,6 +35,7 @@ type Cluster struct {
 	// Explains is set in a run that someone will read, and adds chains of causes to its failures.
 	Explains bool
 	judging
+	fitted
 
 	runner Runner
 	host   DriverHost
@@ -42,8 +43,11 @@ type Cluster struct {
 	// release is empty until the configuration or the scenario chooses one.
 	release release.Release
 
-	started     bool
-	nodes       []string
+	started bool
+	nodes   []string
+	// nodesChosen says that nodes are not the default ones. A node keeps its labels when it is replaced.
+	nodesChosen bool
+	nodeLabels  map[string]map[string]string
 	machines    map[string]*machine
 	drivers     []*Driver
 	deployments []*deployment
@@ -74,7 +78,7 @@ type Place struct {
 
 func newCluster() *Cluster {
 	c := &Cluster{
-		nodes: slices.Clone(defaultNodes), machines: map[string]*machine{},
+		nodes: slices.Clone(defaultNodes), machines: map[string]*machine{}, nodeLabels: map[string]map[string]string{},
 		applied: map[trace.Ref][]byte{}, needed: map[*controllers.Component]bool{},
 	}
 	c.runner, c.host = PlainRunner{c}, inProcess{c}

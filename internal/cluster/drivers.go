@@ -13,13 +13,14 @@ import (
 
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/driver/faulty"
+	"github.com/csisim/csisim/internal/fit"
 	"github.com/csisim/csisim/internal/hosting"
 	"github.com/csisim/csisim/internal/mockflags"
 	"github.com/csisim/csisim/internal/names"
 )
 
 // DefaultMock is the name of the driver that a cluster has unless its scenario installs another.
-const DefaultMock = "mock.csi.io"
+const DefaultMock = fit.DefaultMock
 
 // Driver is a driver that is installed in a cluster.
 type Driver struct {
@@ -120,7 +121,7 @@ func (c *Cluster) Install(d driver.Driver) {
 func (c *Cluster) SetHost(host DriverHost, nodes int) {
 	c.host = host
 	if nodes > 0 {
-		c.nodes = nil
+		c.nodes, c.nodesChosen = nil, true
 	}
 	for i := range nodes {
 		c.nameNode(fmt.Sprintf("node-%d", i+1))

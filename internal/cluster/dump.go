@@ -103,7 +103,7 @@ func (c *Cluster) loadDump(objects []manifest.Object) (rest []manifest.Object) {
 		resource, request := c.locate(object)
 		c.addNamespace(request.Namespace)
 		// Only a write keeps a Secret's values out of the trace.
-		if !object.WasStored() || isSecret(object) {
+		if !object.WasStored() || isA[*corev1.Secret](object) {
 			rest = append(rest, object)
 			continue
 		}

@@ -21,8 +21,8 @@ import (
 func (c *Cluster) buildAroundDump() {
 	c.Say("From here on the dump is simulated: new controllers, a kubelet on each Ready node, and mock drivers that work. " +
 		"Claims, volumes and pods that are not in the dump count as gone.")
-	if c.dump.Kinds[names.StatefulSet] {
-		c.Say("StatefulSets get the update strategy OnDelete, or their pods would all be replaced.")
+	if c.dump.Kinds[names.StatefulSet] || c.dump.Kinds[names.DaemonSet] {
+		c.Say("StatefulSets and DaemonSets get the update strategy OnDelete, or their pods would all be replaced.")
 	}
 	c.findDumpedMachines()
 	server := c.World.Server()
@@ -149,6 +149,9 @@ func (c *Cluster) fitToSimulation(resource *apiserver.Resource, object runtime.O
 	case *appsv1.StatefulSet:
 		dumped = dumped.DeepCopy()
 		dumped.Spec.UpdateStrategy, object = appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType}, dumped
+	case *appsv1.DaemonSet:
+		dumped = dumped.DeepCopy()
+		dumped.Spec.UpdateStrategy, object = appsv1.DaemonSetUpdateStrategy{Type: appsv1.OnDeleteDaemonSetStrategyType}, dumped
 	default:
 		return object
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/csisim/csisim/internal/audit"
-	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/sim/trace"
@@ -39,8 +38,7 @@ type judging struct {
 	polling, pollFailed bool
 	// doubts are reasons for which the run is undecided, if nothing fails.
 	doubts []string
-	// manifests are those that came without a script. With expectsReady, their claims must bind and their pods run.
-	manifests    []manifest.Object
+	// expectsReady says that the claims of bare manifests must bind, and their pods run.
 	expectsReady bool
 	// ignoresKind says that the user has brought an object of a kind that is not simulated.
 	ignoresKind bool

@@ -87,6 +87,9 @@ func (c *Cluster) Finish() {
 	if !c.isStaticDump() {
 		c.ComeToRest()
 	}
+	if c.expectsReady {
+		c.ShowSummary()
+	}
 	c.audit()
 }
 

@@ -2,12 +2,8 @@ package cluster
 
 import "time"
 
-const (
-	// maxRunTime bounds a scenario's virtual time. Idle time is not free, because the controllers resync.
-	maxRunTime = 30 * 24 * time.Hour
-	// maxNodes bounds the nodes, each of which has a kubelet and a plugin of each driver.
-	maxNodes = 2000
-)
+// maxRunTime bounds a scenario's virtual time. Idle time is not free, because the controllers resync.
+const maxRunTime = 30 * 24 * time.Hour
 
 // timeLeft is how much longer the scenario may go on. An extra hour lets one advance take all of maxRunTime.
 func (c *Cluster) timeLeft() time.Duration {

@@ -1,22 +1,23 @@
 package cluster
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/component-helpers/storage/ephemeral"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
-	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/fit"
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/overview"
 	"github.com/csisim/csisim/internal/unsimulated"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -34,13 +35,8 @@ type unreadyObject struct {
 	assumption string
 }
 
-// SumUp tells where each claim and pod stands, and has the manifests judged at the end of the run.
-func (c *Cluster) SumUp() {
-	c.expectsReady = true
-	if summary := c.explainer().Summary(); summary != "" {
-		c.World.Note("why", "pvc,pod\n"+summary)
-	}
-}
+// SumUp has the run end with the summary, and with a verdict on the manifests.
+func (c *Cluster) SumUp() { c.expectsReady = true }
 
 // judgeManifests fails the run for each object that can never be ready, unless a check has explained it.
 func (c *Cluster) judgeManifests(findings []trace.Finding) {
@@ -95,7 +91,7 @@ func (c *Cluster) doubtsAbout(unready []unreadyObject) (doubts []string) {
 			kind := object.GetObjectKind().GroupVersionKind().Kind
 			doubts = append(doubts, fmt.Sprintf("%s:%d: the pods of this %s would use storage, but csisim does not create them.", object.File, object.Line, kind))
 		}
-		if node := PodSpecOf(object.Object).NodeName; node != "" && !slices.Contains(c.nodes, node) && !c.hasOwnNodes() {
+		if node := fit.PodSpecOf(object.Object).NodeName; node != "" && !slices.Contains(c.nodes, node) {
 			doubts = append(doubts, fmt.Sprintf("%s:%d names the node %s, which the simulated cluster does not have.", object.File, object.Line, node))
 		}
 	}
@@ -112,10 +108,6 @@ func (c *Cluster) placeOf(ref trace.Ref) string {
 	return c.manifests[0].File
 }
 
-func (c *Cluster) hasOwnNodes() bool {
-	return slices.ContainsFunc(c.manifests, func(object manifest.Object) bool { _, is := object.Object.(*corev1.Node); return is })
-}
-
 func refOf(kind string, object metav1.Object) trace.Ref {
 	return trace.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 }
@@ -124,8 +116,12 @@ func refOf(kind string, object metav1.Object) trace.Ref {
 func (c *Cluster) unreadyObjects() (unready []unreadyObject) {
 	pods := stored[*corev1.Pod](c, names.Pod)
 	used, stuck := map[trace.Ref]bool{}, map[trace.Ref]bool{}
+	var bypassed []trace.Ref
 	for _, pod := range pods {
-		for _, claim := range claimsOf(pod) {
+		if pod.Spec.NodeName != "" {
+			bypassed = append(bypassed, overview.ClaimsOf(pod)...)
+		}
+		for _, claim := range overview.ClaimsOf(pod) {
 			used[claim] = true
 		}
 	}
@@ -136,8 +132,12 @@ func (c *Cluster) unreadyObjects() (unready []unreadyObject) {
 		switch {
 		case claim.Status.Phase == corev1.ClaimBound:
 			continue
+		case c.lacksAllVolumes(claim):
+			u.assumption = "its class has no provisioner, and the manifests have no PersistentVolume for it"
 		case !c.awaitsPod(claim):
 			u.assumption = c.assumptionAboutClaim(claim)
+		case slices.Contains(bypassed, ref):
+			u.problem = "can never bind, since its pod has a nodeName and so bypasses the scheduler"
 		case !used[ref] && c.ignoresKind:
 			u.assumption = "its first pod would come from an object that is not simulated"
 		default:
@@ -147,7 +147,7 @@ func (c *Cluster) unreadyObjects() (unready []unreadyObject) {
 	}
 	for _, pod := range pods {
 		ref := refOf(names.Pod, pod)
-		if pod.Status.Phase == corev1.PodPending && unsimulated.UsesStorage(&pod.Spec) && !slices.ContainsFunc(claimsOf(pod), func(claim trace.Ref) bool { return stuck[claim] }) {
+		if pod.Status.Phase == corev1.PodPending && unsimulated.UsesStorage(&pod.Spec) && !slices.ContainsFunc(overview.ClaimsOf(pod), func(claim trace.Ref) bool { return stuck[claim] }) {
 			unready = append(unready, unreadyObject{ref, "can never run", []string{"expect", "phase", ref.String(), "Running"}, c.assumptionAboutPod(pod)})
 		}
 	}
@@ -181,38 +181,32 @@ func (c *Cluster) unreadySnapshots(claims []*corev1.PersistentVolumeClaim) (unre
 
 // workloadsWithoutPods finds those whose pods or claims the API server refuses.
 func (c *Cluster) workloadsWithoutPods() (unready []unreadyObject) {
-	add := func(ref trace.Ref, wanted int32) {
+	add := func(ref trace.Ref, field string, wanted int32) {
 		unready = append(unready, unreadyObject{
-			ref: ref, problem: "can never make its pods", expectation: []string{"expect", "field", ref.String(), "{.status.replicas}", strconv.Itoa(int(wanted))},
+			ref: ref, problem: "can never make all its pods", expectation: []string{"expect", "field", ref.String(), field, strconv.Itoa(int(wanted))},
 		})
 	}
 	for _, set := range stored[*appsv1.StatefulSet](c, names.StatefulSet) {
-		if wanted := *set.Spec.Replicas; wanted > 0 && set.Status.Replicas == 0 {
-			add(refOf(names.StatefulSet, set), wanted)
+		if wanted := *set.Spec.Replicas; set.Status.Replicas < wanted {
+			add(refOf(names.StatefulSet, set), "{.status.replicas}", wanted)
 		}
 	}
 	for _, set := range stored[*appsv1.ReplicaSet](c, names.ReplicaSet) {
-		if wanted := *set.Spec.Replicas; wanted > 0 && set.Status.Replicas == 0 {
-			add(refOf(names.ReplicaSet, set), wanted)
+		if wanted := *set.Spec.Replicas; set.Status.Replicas < wanted {
+			add(refOf(names.ReplicaSet, set), "{.status.replicas}", wanted)
 		}
 	}
-	for i := range unready {
-		if slices.ContainsFunc(c.manifests, func(object manifest.Object) bool { return PodSpecOf(object.Object).PriorityClassName != "" }) {
-			unready[i].assumption = "the simulated cluster lacks a PriorityClass"
+	for _, set := range stored[*appsv1.DaemonSet](c, names.DaemonSet) {
+		if wanted := set.Status.DesiredNumberScheduled; set.Status.CurrentNumberScheduled < wanted {
+			add(refOf(names.DaemonSet, set), "{.status.currentNumberScheduled}", wanted)
+		}
+	}
+	for _, job := range stored[*batchv1.Job](c, names.Job) {
+		if ref := refOf(names.Job, job); job.Status.CompletionTime == nil && job.Status.Active == 0 && job.Status.StartTime != nil && *job.Spec.Parallelism > 0 {
+			unready = append(unready, unreadyObject{ref: ref, problem: "can never complete", expectation: []string{"wait", ref.String(), "--for=condition=Complete"}})
 		}
 	}
 	return unready
-}
-
-func claimsOf(pod *corev1.Pod) (claims []trace.Ref) {
-	for _, volume := range pod.Spec.Volumes {
-		if volume.PersistentVolumeClaim != nil {
-			claims = append(claims, trace.Ref{Kind: names.PVC, Namespace: pod.Namespace, Name: volume.PersistentVolumeClaim.ClaimName})
-		} else if volume.Ephemeral != nil {
-			claims = append(claims, trace.Ref{Kind: names.PVC, Namespace: pod.Namespace, Name: ephemeral.VolumeClaimName(pod, &volume)})
-		}
-	}
-	return claims
 }
 
 // storedObject is nil if there is no such object.
@@ -233,6 +227,15 @@ func (c *Cluster) awaitsPod(claim *corev1.PersistentVolumeClaim) bool {
 		class != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
+// lacksAllVolumes reports whether a claim counts on volumes that an administrator or a static provisioner would add.
+func (c *Cluster) lacksAllVolumes(claim *corev1.PersistentVolumeClaim) bool {
+	class := c.classOf(claim)
+	return class != nil && class.Provisioner == storagehelpers.NotSupportedProvisioner &&
+		!slices.ContainsFunc(stored[*corev1.PersistentVolume](c, names.PV), func(volume *corev1.PersistentVolume) bool {
+			return storagehelpers.GetPersistentVolumeClass(volume) == class.Name
+		})
+}
+
 func (c *Cluster) assumptionAboutClaim(claim *corev1.PersistentVolumeClaim) string {
 	switch source := claim.Spec.DataSource; {
 	case !storagehelpers.PersistentVolumeClaimHasClass(claim) && claim.Spec.VolumeName == "":
@@ -251,25 +254,40 @@ func (c *Cluster) assumptionAboutClaim(claim *corev1.PersistentVolumeClaim) stri
 
 func (c *Cluster) assumptionAboutPod(pod *corev1.Pod) string {
 	var claims []*corev1.PersistentVolumeClaim
-	for _, ref := range claimsOf(pod) {
+	for _, ref := range overview.ClaimsOf(pod) {
 		claim := storedObject[*corev1.PersistentVolumeClaim](c, ref)
 		if claim == nil {
 			return ""
 		}
 		claims = append(claims, claim)
 	}
-	affinity := cmp.Or(pod.Spec.Affinity, &corev1.Affinity{})
-	switch {
+	spreads := slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(constraint corev1.TopologySpreadConstraint) bool {
+		return constraint.WhenUnsatisfiable == corev1.DoNotSchedule
+	})
+	switch unplaced := pod.Spec.NodeName == ""; {
 	case pod.Spec.SchedulerName != corev1.DefaultSchedulerName || len(pod.Spec.SchedulingGates) > 0:
 		return "its scheduler, or what lifts its scheduling gates, is not simulated"
-	case pod.Spec.NodeName == "" && !c.hasOwnNodes() && (affinity.PodAntiAffinity != nil || !c.nodesSuit(pod)):
-		return "the simulated nodes are fewer than yours, or lack their names and labels"
-	case pod.Spec.NodeName != "" && affinity.PodAffinity != nil:
-		return "pod affinity is not simulated"
-	case pod.Spec.NodeName != "" && slices.ContainsFunc(claims, c.hasStandIn):
-		return "its driver is replaced by a mock, which may attach and place volumes differently"
+	case unplaced && c.lacksCompany(pod):
+		return "the pods that it wants to be near are not in the manifests"
+	case unplaced && c.guessedNodes && (spreads || c.severalPools), unplaced && !c.hasOwnNodes() && !c.nodesSuit(pod):
+		return "your cluster has other nodes than the simulated one; try --nodes and --zones"
+	case !unplaced && slices.ContainsFunc(claims, c.hasGuessedDriver):
+		return "its driver is replaced by a mock, which may attach and place volumes differently; see --mock"
 	}
 	return ""
+}
+
+func (c *Cluster) hasOwnNodes() bool { return slices.ContainsFunc(c.manifests, isA[*corev1.Node]) }
+
+// lacksCompany reports whether a pod must be near other pods, of which there are none.
+func (c *Cluster) lacksCompany(pod *corev1.Pod) bool {
+	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAffinity == nil {
+		return false
+	}
+	return slices.ContainsFunc(pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
+		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+		return err == nil && !slices.ContainsFunc(stored[*corev1.Pod](c, names.Pod), func(other *corev1.Pod) bool { return selector.Matches(labels.Set(other.Labels)) })
+	})
 }
 
 // nodesSuit reports whether the cluster has a node for the pod, and one for each PersistentVolume.
@@ -287,11 +305,7 @@ func (c *Cluster) nodesSuit(pod *corev1.Pod) bool {
 	})
 }
 
-func (c *Cluster) hasStandIn(claim *corev1.PersistentVolumeClaim) bool {
+func (c *Cluster) hasGuessedDriver(claim *corev1.PersistentVolumeClaim) bool {
 	volume := storedObject[*corev1.PersistentVolume](c, trace.Ref{Kind: names.PV, Name: claim.Spec.VolumeName})
-	if volume == nil || volume.Spec.CSI == nil {
-		return false
-	}
-	d := c.driverNamed(volume.Spec.CSI.Driver)
-	return d != nil && d.Mock != nil && d.Name != DefaultMock
+	return volume != nil && volume.Spec.CSI != nil && slices.Contains(c.guessedDrivers, volume.Spec.CSI.Driver)
 }

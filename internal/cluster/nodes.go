@@ -5,13 +5,16 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/csisim/csisim/controllers"
+	"github.com/csisim/csisim/internal/fit"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/record"
 	"github.com/csisim/csisim/internal/suggest"
@@ -26,13 +29,13 @@ type machine struct {
 	off bool
 }
 
-// Nodes names the nodes that the cluster starts with.
+// Nodes names the nodes that the cluster starts with. Each may have labels, as in "a,disk=ssd".
 func (c *Cluster) Nodes(nodes ...string) {
 	c.actAs(append([]string{"nodes"}, nodes...), func() {
 		if c.started {
 			c.Rejectf("the cluster has already started: name its nodes first, or add one")
 		}
-		c.nodes = nil
+		c.nodes, c.nodesChosen = nil, true
 		for _, name := range nodes {
 			c.nameNode(name)
 		}
@@ -52,19 +55,34 @@ func (c *Cluster) CanLoseNodes() bool {
 	return !slices.ContainsFunc(c.drivers, func(d *Driver) bool { return !d.CanLoseNodes() })
 }
 
-func (c *Cluster) nameNode(name string) {
+// formatNode gives the word that nameNode reads.
+func formatNode(node fit.Node) string {
+	return strings.TrimSuffix(node.Name+","+labels.Set(node.Labels).String(), ",")
+}
+
+// nameNode reads NAME[,LABEL=VALUE...], and gives the name.
+func (c *Cluster) nameNode(word string) string {
+	name, pairs, labelled := strings.Cut(word, ",")
+	if labelled {
+		set, err := labels.ConvertSelectorToLabelsMap(pairs)
+		if err != nil {
+			c.Rejectf("bad labels for the node %s: %w; write them as in %[1]s,disk=ssd,rack=2", name, err)
+		}
+		c.nodeLabels[name] = set
+	}
 	// The name is also the value of the node's hostname label.
 	if problems := slices.Concat(validation.IsDNS1123Subdomain(name), validation.IsValidLabelValue(name)); len(problems) > 0 {
 		c.Rejectf("bad node name %q: %s", name, problems[0])
 	}
-	if len(c.nodes) == maxNodes {
-		c.Invalidf("node %s is over the limit of %d nodes", name, maxNodes)
+	if len(c.nodes) == fit.MaxNodes {
+		c.Invalidf("node %s is over the limit of %d nodes", name, fit.MaxNodes)
 	}
 	if slices.Contains(c.nodes, name) {
 		c.Rejectf("there is already a node %q", name)
 	}
 	c.host.AddNode(name)
 	c.nodes = append(c.nodes, name)
+	return name
 }
 
 func (c *Cluster) pluginsOn(node string) (processes []string) {
@@ -80,7 +98,7 @@ func (c *Cluster) launchKubelet(node string) {
 }
 
 func (c *Cluster) addKubelet(node string) {
-	c.machines[node] = &machine{Machine: controllers.NewMachine(node, func() []string { return c.pluginsOn(node) })}
+	c.machines[node] = &machine{Machine: controllers.NewMachine(node, c.nodeLabels[node], func() []string { return c.pluginsOn(node) })}
 	c.World.Add(names.KubeletOf(node), c.machines[node].Run)
 }
 
@@ -126,8 +144,8 @@ func (c *Cluster) actOnNode(verb, name string, do func(name string)) {
 	c.actAs([]string{"node", verb, name}, func() { do(name) })
 }
 
-func (c *Cluster) addNode(name string) {
-	c.nameNode(name)
+func (c *Cluster) addNode(word string) {
+	name := c.nameNode(word)
 	c.World.Note("node", "add "+name)
 	for _, d := range c.drivers {
 		c.launch(d.nodeProcess(name), d.Main(name))

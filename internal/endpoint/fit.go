@@ -18,6 +18,7 @@ import (
 
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/endpoint/remote"
+	"github.com/csisim/csisim/internal/fit"
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -32,7 +33,7 @@ func (h *host) Start() {
 	if len(h.objects) == 0 {
 		return
 	}
-	h.cluster.Unrecorded(func() { h.cluster.ApplyManifests(h.objects) })
+	h.cluster.Unrecorded(func() { h.cluster.ApplyManifests(h.objects, fit.Options{}) })
 	h.cluster.World.Settle()
 	for _, object := range h.objects {
 		if class, ok := object.Object.(*storagev1.StorageClass); ok {
@@ -115,7 +116,7 @@ func (h *host) classLike(class *storagev1.StorageClass) *storagev1.StorageClass 
 // objection says why an object does not suit the driver, and in which field.
 func (h *host) objection(object runtime.Object) (field, objection string) {
 	class, isClass := object.(*storagev1.StorageClass)
-	for _, name := range cluster.DriversOf(object) {
+	for _, name := range fit.DriversOf(object) {
 		if name != h.Name() && name != noProvisioner {
 			field = "spec"
 			if isClass {
@@ -124,7 +125,7 @@ func (h *host) objection(object runtime.Object) (field, objection string) {
 			return field, fmt.Sprintf("%q is for the driver %s, but the one at %s is %s", object.(metav1.Object).GetName(), name, h.conn.Address, h.Name())
 		}
 	}
-	pod := cluster.PodSpecOf(object)
+	pod := fit.PodSpecOf(object)
 	switch node := cmp.Or(pod.NodeName, pod.NodeSelector[corev1.LabelHostname]); {
 	case node != "" && h.nodes != nil && !slices.Contains(h.slots, node) && len(h.cluster.NodeNames()) == len(h.nodes):
 		return "spec", fmt.Sprintf("%q needs the node %s, %s", object.(metav1.Object).GetName(), node, h.noRoom())

@@ -9,22 +9,33 @@ import (
 	"github.com/csisim/csisim/internal/output"
 )
 
-// Files lists the files that the paths name. A directory stands for the .yaml, .yml and .json files in it and in
-// its subdirectories, in name order. Hidden subdirectories and csisim's own output files are left out.
+// Files lists the files that Load reads for the paths.
 func Files(paths ...string) ([]string, error) {
-	var files []string
+	var all []string
 	for _, path := range paths {
-		if !isDirectory(path) {
-			files = append(files, path)
-			continue
-		}
-		found, err := filesIn(path, map[string]bool{})
+		files, renderings, err := contentsOf(path)
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, found...)
+		for _, file := range files {
+			all = append(append(all, file), renderings[file].read...)
+		}
 	}
-	return files, nil
+	return all, nil
+}
+
+// contentsOf lists the files that a path names, and renders the kustomizations among them. A directory stands for its
+// kustomization, or else for the .yaml, .yml and .json files in it and for its subdirectories, in name order. Hidden
+// subdirectories and csisim's own output files are left out.
+func contentsOf(path string) (files []string, renderings map[string]rendering, err error) {
+	files = []string{path}
+	if isDirectory(path) {
+		if files, err = filesIn(path, map[string]bool{}); err != nil {
+			return nil, nil, err
+		}
+	}
+	renderings, err = renderAll(files)
+	return files, renderings, err
 }
 
 // filesIn follows symbolic links. It enters no directory twice, so that a loop of links ends.
@@ -38,6 +49,9 @@ func filesIn(directory string, entered map[string]bool) ([]string, error) {
 		return nil, err
 	}
 	entered[resolved] = true
+	if file := kustomizationIn(directory); file != "" {
+		return []string{file}, nil
+	}
 	entries, err := os.ReadDir(directory)
 	if err != nil {
 		return nil, err

@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -64,19 +63,13 @@ func Parse(data []byte, at Source) ([]Object, error) {
 	return r.objects, nil
 }
 
-// Load reads the objects in the files that Files returns for the paths. Each path must have at least one object.
+// Load reads the objects in files, folders and kustomizations. Each path must have at least one object.
 func Load(paths ...string) ([]Object, error) {
 	var r reader
 	for _, path := range paths {
-		files, err := Files(path)
-		if err != nil {
-			return nil, err
-		}
 		before := len(r.objects)
-		for _, file := range files {
-			if err := r.readFile(file); err != nil {
-				return nil, err
-			}
+		if err := r.readPath(path); err != nil {
+			return nil, err
 		}
 		switch {
 		case len(r.objects) > before:
@@ -89,10 +82,26 @@ func Load(paths ...string) ([]Object, error) {
 	return r.objects, nil
 }
 
-func (r *reader) readFile(path string) error {
-	if strings.HasPrefix(filepath.Base(path), "kustomization.") {
-		return fmt.Errorf("%s: this is for kustomize, so render it first (kubectl kustomize)", path)
+func (r *reader) readPath(path string) error {
+	files, renderings, err := contentsOf(path)
+	if err != nil {
+		return err
 	}
+	for _, file := range files {
+		if !IsKustomization(file) {
+			err = r.readFile(file)
+		} else if rendered, whole := renderings[file]; whole {
+			// The lines of errors are those of what "kubectl kustomize" prints.
+			err = r.read(rendered.data, Source{File: file + " (rendered)"})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) readFile(path string) error {
 	if filepath.Base(path) == "Chart.yaml" {
 		return fmt.Errorf("%s: this is a Helm chart, so render it first (helm template)", path)
 	}

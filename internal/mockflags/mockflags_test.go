@@ -26,7 +26,8 @@ func TestWordsIsTheInverseOfDefine(t *testing.T) {
 	lists := [][]string{{
 		"--advertised-limit=-1", "--attach-limit=2", "--capacity=1024", "--controller-capabilities=CLONE_VOLUME,99",
 		"--first-volume-id=4", "--latency=CreateVolume=1s,DeleteVolume=1m0s", "--local", "--no-attach", "--no-block",
-		"--no-clone", "--no-expand", "--no-modify", "--no-node-expansion", "--no-snapshots", "--no-stage",
+		"--no-clone", "--no-expand", "--no-modify", "--no-node-expansion", "--no-shared-block", "--no-shared-readers",
+		"--no-shared-writers", "--no-snapshots", "--no-stage",
 		"--node-id=one", "--offline-expansion", "--pause-points", "--snapshot-delay=5s", "--topology-key=zone",
 		"--vendor-version=v2", "--volume-stats", "--zones=a=east,b=west",
 	}, {

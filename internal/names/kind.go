@@ -27,6 +27,9 @@ const (
 	StatefulSet   = "statefulset"
 	ReplicaSet    = "replicaset"
 	Deployment    = "deployment"
+	DaemonSet     = "daemonset"
+	Job           = "job"
+	CronJob       = "cronjob"
 	CSIDriverKind = "csidriver"
 )
 

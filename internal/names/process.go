@@ -25,6 +25,7 @@ const (
 	NodeController     Role = "node-controller"
 	Scheduler          Role = "scheduler"
 	Workloads          Role = "workloads"
+	Quota              Role = "resource-quota"
 	Kubelet            Role = "kubelet"
 )
 
@@ -51,7 +52,7 @@ var origins = map[Role]origin{
 	Snapshotter: fromSidecar, SnapshotController: fromSidecar,
 	Binder: fromKubernetes, PVCProtection: fromKubernetes, PVProtection: fromKubernetes, VACProtection: fromKubernetes,
 	AttachDetach: fromKubernetes, NodeController: fromKubernetes, Scheduler: fromKubernetes, Workloads: fromKubernetes,
-	Kubelet: fromKubernetes,
+	Quota: fromKubernetes, Kubelet: fromKubernetes,
 }
 
 // IsSidecar reports whether the role runs upstream's own code. The snapshot controller counts as a sidecar.

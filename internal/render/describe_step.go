@@ -71,6 +71,7 @@ func lineOf(s *tracedata.Step) line {
 	case tracedata.Note:
 		first, rest, _ := strings.Cut(s.Detail, "\n")
 		l.who, l.what, l.listing = cmp.Or(s.Process, string(names.User)), join(" ", l.what, first), rest
+		l.wide = s.Verb == "summary"
 	default:
 		l.what = join(" ", string(s.Kind), l.what, s.Detail)
 	}

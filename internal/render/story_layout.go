@@ -29,6 +29,8 @@ type line struct {
 	paragraph string
 	// listing is text to show below the row as it is, such as an object's YAML.
 	listing string
+	// wide says that the listing needs the whole width of the page.
+	wide bool
 }
 
 // layout turns lines into aligned text. Its columns widen as needed and never shrink.
@@ -72,8 +74,12 @@ func (p *layout) format(l line) string {
 	} else {
 		rows = append(rows, p.row(l)...)
 	}
+	indent := strings.Repeat(" ", listingIndent)
+	if l.wide {
+		rows, indent, p.afterParagraph = append(rows, ""), "", true
+	}
 	for row := range strings.Lines(l.listing) {
-		rows = append(rows, strings.Repeat(" ", listingIndent)+terminal.Escape(strings.TrimRight(row, "\r\n"), ""))
+		rows = append(rows, indent+terminal.Escape(strings.TrimRight(row, "\r\n"), ""))
 	}
 	return strings.Join(rows, "\n") + "\n"
 }

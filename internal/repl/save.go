@@ -124,34 +124,20 @@ func textOf(objects []manifest.Object) ([]byte, error) {
 	return asDocuments(jsonOf(objects))
 }
 
-// bareMove applies bare manifests. A script gets nothing for granted, so the move is saved as
-// the commands that a trial run records.
-func (s *Session) bareMove() move {
-	m := move{place: s.script.Source.File + ":1", run: func(c *cluster.Cluster) { c.ApplyManifests(s.script.Bare) }}
-	c := cluster.Perform(cluster.Config{Quiet: true}, m.run)
-	for _, step := range c.Result.Trace {
-		if step.Kind == trace.Note && step.Verb == "comment" {
-			m.saved = append(m.saved, savedLine{Line: syntax.Line{Comment: step.Detail}})
+// bareMove applies bare manifests, or loads a dump, and is saved as the apply that does the same.
+func (s *Session) bareMove() ([]move, error) {
+	name, words, run := "dump.yaml", []string{"apply"}, s.script.Lines[0].Run
+	if !manifest.IsDump(s.script.Bare) {
+		name, words = "manifests.yaml", append([]string{"apply", "--fit"}, s.script.Overrides.Words()...)
+		run = func(c *cluster.Cluster) {
+			s.script.ApplyBare(c)
+			c.SayAssumptions()
 		}
 	}
-	for _, action := range c.Record.Actions {
-		line := savedLine{Line: syntax.Line{Words: action.Words}}
-		for i, data := range action.Manifests {
-			text, _ := yaml.JSONToYAML(data) // It was encoded a state ago.
-			name := strings.ReplaceAll(action.Words[i+1], "/", "-") + ".yaml"
-			line.Words, line.files = action.Words[:1], append(line.files, savedFile{File: syntax.File{Name: name, Data: text}, objects: [][]byte{data}})
-		}
-		m.saved = append(m.saved, line)
-	}
-	return m
-}
-
-// dumpMove loads a dump, and is saved as its apply.
-func (s *Session) dumpMove() ([]move, error) {
 	text, err := textOf(s.script.Bare)
-	file := savedFile{File: syntax.File{Name: "dump.yaml", Data: text}, objects: jsonOf(s.script.Bare)}
-	saved := savedLine{Line: syntax.Line{Words: []string{"apply"}}, files: []savedFile{file}}
-	return []move{{place: s.script.Source.File + ":1", run: s.script.Lines[0].Run, saved: []savedLine{saved}}}, err
+	file := savedFile{File: syntax.File{Name: name, Data: text}, objects: jsonOf(s.script.Bare)}
+	saved := savedLine{Line: syntax.Line{Words: words}, files: []savedFile{file}}
+	return []move{{place: s.script.Source.File + ":1", run: run, saved: []savedLine{saved}}}, err
 }
 
 // asScript gives the session as a script without credentials.
@@ -289,10 +275,12 @@ func (t *turn) tryOut(path string, text []byte) {
 	}
 }
 
-// comparableText leaves out the answers of why, which name the file and line of a hold.
+// comparableText leaves out the answers of why and summary, which name the file and line of a hold.
 func comparableText(steps trace.Trace) []byte {
 	var text bytes.Buffer
-	steps = slices.DeleteFunc(slices.Clone(steps), func(step trace.Step) bool { return step.Kind == trace.Note && step.Verb == "why" })
+	steps = slices.DeleteFunc(slices.Clone(steps), func(step trace.Step) bool {
+		return step.Kind == trace.Note && (step.Verb == "why" || step.Verb == "summary")
+	})
 	_ = steps.WriteJSON(&text) // A Buffer takes every write.
 	return text.Bytes()
 }

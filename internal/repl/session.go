@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/csisim/csisim/internal/cluster"
-	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/internal/script/syntax"
@@ -65,12 +64,10 @@ func NewSession(source *script.Script, chosen release.Release) (session *Session
 	s := &Session{written: map[string][]byte{}}
 	s.script = cmp.Or(source, script.New(&syntax.Script{}, "."))
 	var opening []move
-	if manifest.IsDump(s.script.Bare) {
-		if opening, err = s.dumpMove(); err != nil {
+	if s.script.Bare != nil {
+		if opening, err = s.bareMove(); err != nil {
 			return nil, "", err
 		}
-	} else if s.script.Bare != nil {
-		opening = []move{s.bareMove()}
 	} else if s.plan, err = s.planMoves(); err != nil {
 		return nil, "", err
 	} else {

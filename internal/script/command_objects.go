@@ -16,19 +16,11 @@ import (
 )
 
 var objectCommands = []command{{
-	name: "apply", arguments: "FILE...", max: many, method: "`ApplyFile`, `Apply`", files: filesInFlagAndArguments,
+	name: "apply", arguments: "FILE...", max: many, method: "`ApplyFile`, `Apply`, `ApplyFitted`", files: filesInFlagAndArguments,
 	help: "Creates or updates the objects of a manifest, which is a file in the script or next to it. " +
-		"A [dump](inputs.md#dumps) that comes before the cluster has started is loaded as it is.",
-	define: func(flags *pflag.FlagSet) compiler {
-		files := flags.StringArrayP("filename", "f", nil, "the same as an argument")
-		return func(s *Script, arguments []string) (cluster.Scenario, error) {
-			objects, err := s.allManifests(append(*files, arguments...))
-			if err == nil && len(objects) == 0 {
-				err = errors.New("usage: apply FILE")
-			}
-			return func(c *cluster.Cluster) { c.ApplyObjects(objects) }, err
-		}
-	},
+		"A [dump](inputs.md#dumps) that comes before the cluster has started is loaded as it is. " +
+		"With `--fit`, the cluster first gets the classes, drivers and nodes that [bare manifests](manifests.md) would get.",
+	define: defineApply,
 }, {
 	name: "delete", arguments: "OBJECT...", max: many, method: "`Delete`, `DeleteFile`", files: filesInFlag,
 	help:   "Deletes objects. Unlike kubectl, it does not wait until they are removed.",
@@ -63,6 +55,31 @@ var objectCommands = []command{{
 	name: "annotate", arguments: "OBJECT KEY=VALUE|KEY-...", min: 2, max: many, method: "`Patch`",
 	help: "Sets or removes annotations.", define: defineMetadata("annotations"), strip: stripMetadata,
 }, getCommand, describeCommand}
+
+func defineApply(flags *pflag.FlagSet) compiler {
+	files := flags.StringArrayP("filename", "f", nil, "the same as an argument")
+	fits := flags.Bool("fit", false, "fit the cluster to the manifests")
+	var overrides FitFlags
+	overrides.Define(flags)
+	return func(s *Script, arguments []string) (cluster.Scenario, error) {
+		objects, err := s.allManifests(append(*files, arguments...))
+		switch words := overrides.Words(); {
+		case err != nil:
+			return nil, err
+		case len(objects) == 0:
+			return nil, errors.New("usage: apply FILE")
+		case !*fits && words != nil:
+			return nil, fmt.Errorf("apply: %s needs --fit", words[0])
+		case !*fits:
+			return func(c *cluster.Cluster) { c.ApplyObjects(objects) }, nil
+		}
+		options, err := overrides.options()
+		return func(c *cluster.Cluster) {
+			c.ApplyManifests(objects, options)
+			c.SayAssumptions()
+		}, err
+	}
+}
 
 // maxMentions bounds a script that names a large file again and again.
 const maxMentions = 1_000_000

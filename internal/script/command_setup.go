@@ -24,7 +24,8 @@ var setupCommands = []command{{
 	},
 }, {
 	name: "nodes", arguments: "NAME...", min: 1, max: many, method: "`Nodes`", setup: true,
-	help:   "Names the nodes that the cluster starts with, in place of node-1 and node-2. It must come before the first command that needs the cluster.",
+	help: "Names the nodes that the cluster starts with, in place of node-1 and node-2. A name may be followed by labels, as in `a,disk=ssd`, here and in `node add`. " +
+		"It must come before the first command that needs the cluster.",
 	define: simply(func(c *cluster.Cluster, names []string) { c.Nodes(names...) }),
 }, {
 	name: "driver", arguments: "[NAME]", max: 1, method: "`Mock` or `Faulty`, and `Configure` on the result",

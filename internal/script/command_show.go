@@ -62,3 +62,13 @@ var whyCommand = command{
 		}
 	},
 }
+
+var summaryCommand = command{
+	name: "summary", method: "`Summary`", readOnly: true,
+	help: "Prints in the story the [summary](manifests.md#the-summary) with which a run of bare manifests ends. It does not advance the cluster.",
+	define: simply(func(c *cluster.Cluster, _ []string) {
+		if c.Caller() == cluster.PlainScenario {
+			c.ShowSummary()
+		}
+	}),
+}

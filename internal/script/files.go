@@ -77,14 +77,21 @@ func SplitFiles(words []string) (rest, files []string) {
 	}
 	files, _ = flags.GetStringArray("filename") // Every command with files has it.
 	if command.files == filesInFlagAndArguments {
-		return words[:1], append(files, flags.Args()...)
+		rest, files = words[:1:1], append(files, flags.Args()...)
 	} else if len(files) == 0 {
 		return words, nil
+	} else {
+		rest = append(words[:1:1], flags.Args()...)
 	}
-	rest = append(words[:1:1], flags.Args()...)
 	flags.Visit(func(flag *pflag.Flag) {
-		if flag.Name != "filename" {
-			rest = append(rest, "--"+flag.Name+"="+flag.Value.String())
+		values := []string{flag.Value.String()}
+		if repeated, ok := flag.Value.(pflag.SliceValue); ok {
+			values = repeated.GetSlice()
+		}
+		for _, value := range values {
+			if flag.Name != "filename" {
+				rest = append(rest, "--"+flag.Name+"="+value)
+			}
 		}
 	})
 	return rest, files

@@ -29,7 +29,7 @@ func Load(name string, more ...string) (*Script, error) {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%s: no such file or bundled scenario%s", name, suggestBundled(name))
-	case err == nil && info.IsDir():
+	case err == nil && (info.IsDir() || manifest.IsKustomization(name)):
 		return loadManifests(name)
 	}
 	data, err := manifest.ReadFile(name)
@@ -65,7 +65,7 @@ func loadSeveral(names []string) (*Script, error) {
 
 // isScriptFile leaves alone a pipe, which can be read only once. What cannot be read is for the manifests' reader to tell.
 func isScriptFile(name string) bool {
-	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
+	if info, err := os.Stat(name); err != nil || manifest.IsKustomization(name) || !info.Mode().IsRegular() {
 		return false
 	}
 	data, err := manifest.ReadFile(name)

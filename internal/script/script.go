@@ -15,6 +15,7 @@ import (
 
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/credential"
+	"github.com/csisim/csisim/internal/fit"
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/record"
 	"github.com/csisim/csisim/internal/script/syntax"
@@ -31,11 +32,15 @@ type Script struct {
 	Lines []Line
 	// Bare holds the objects if the file was manifests, and no script.
 	Bare []manifest.Object
+	// Overrides are the flags that were given for Bare.
+	Overrides FitFlags
 	// SavedWith is the list of versions if the script is a saved failure.
 	SavedWith string
 	// Named holds the objects of every file that a command names.
 	Named []manifest.Object
 
+	// fit holds the values of Overrides.
+	fit fit.Options
 	// parsed remembers the objects of the script's own files, by their text.
 	parsed map[string][]manifest.Object
 	// beside holds the objects that were read from other files.
@@ -118,15 +123,15 @@ func ParseGenerated(file string, data []byte, parsed map[string][]manifest.Objec
 
 // ofManifests makes the script that applies manifests and settles, or that explains a dump.
 func ofManifests(file string, objects []manifest.Object) *Script {
+	s := New(&syntax.Script{File: file}, "")
 	run := func(c *cluster.Cluster) {
-		c.ApplyManifests(objects)
+		s.ApplyBare(c)
 		c.Settle()
 		c.SumUp()
 	}
 	if manifest.IsDump(objects) {
 		run = func(c *cluster.Cluster) { c.ExplainDump(objects) }
 	}
-	s := New(&syntax.Script{File: file}, "")
 	s.Lines, s.Bare = []Line{{s.Top(), run}}, objects
 	return s
 }

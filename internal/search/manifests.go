@@ -6,9 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/fit"
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/internal/search/life"
@@ -18,8 +18,11 @@ import (
 
 // atRest is what becomes of manifests that are applied and left alone.
 type atRest struct {
-	stuck       []trace.Ref
-	doubts      []string
+	stuck  []trace.Ref
+	doubts []string
+	// applied has the objects as the cluster was fitted to them.
+	applied     []manifest.Object
+	assumptions []string
 	application life.Application
 }
 
@@ -30,11 +33,12 @@ func ofManifests(source *script.Script, options Options) *Search {
 	leftAlone := sync.OnceValue(func() (rest atRest) {
 		s.perform(func(c *cluster.Cluster) {
 			applyAndSettle(c, source)
+			rest.applied, rest.assumptions = c.Manifests(), c.Assumptions()
 			if options.UntilLog == nil {
 				rest.stuck, rest.doubts = c.StuckObjects()
 			}
 			if len(rest.stuck) == 0 {
-				rest.application = life.Survey(c, source.Bare)
+				rest.application = life.Survey(c, rest.applied)
 			}
 		})
 		return rest
@@ -43,7 +47,7 @@ func ofManifests(source *script.Script, options Options) *Search {
 		rest := leftAlone()
 		if len(rest.stuck) == 0 {
 			// The life reads its choices first, as its references expect.
-			return applyAndDelete(source, rest.application.Choose(choices), choices)
+			return applyAndDelete(source, rest.applied, rest.application.Choose(choices), choices)
 		}
 		// The manifests fail even without faults. As a failed expectation, that is shrunk and saved like any other finding.
 		return func(c *cluster.Cluster) {
@@ -52,20 +56,21 @@ func ofManifests(source *script.Script, options Options) *Search {
 		}
 	})
 	s.doubts = func() []string { return leftAlone().doubts }
+	s.Assumptions = func() []string { return leftAlone().assumptions }
 	s.references = func() [][]uint32 { return leftAlone().application.References() }
 	return s
 }
 
 func applyAndSettle(c *cluster.Cluster, source *script.Script) {
 	c.Place = source.Top()
-	c.ApplyManifests(source.Bare)
+	source.ApplyBare(c)
 	c.Settle()
 }
 
 // applyAndDelete deletes the objects in a random order, after their life. If that is empty, the cluster may settle first.
-func applyAndDelete(source *script.Script, between life.Life, choices *sim.Choices) cluster.Scenario {
+func applyAndDelete(source *script.Script, applied []manifest.Object, between life.Life, choices *sim.Choices) cluster.Scenario {
 	var toDelete []manifest.Object
-	for _, object := range source.Bare {
+	for _, object := range applied {
 		switch object.Object.(type) {
 		// Without these, deletion may rightly fail.
 		case *storagev1.CSIDriver, *corev1.Secret, *corev1.Node:
@@ -79,7 +84,7 @@ func applyAndDelete(source *script.Script, between life.Life, choices *sim.Choic
 		toDelete = slices.Insert(toDelete, choices.Intn(len(toDelete)+1), object)
 	}
 	var settles bool
-	if slices.ContainsFunc(source.Bare, cluster.MakesPods) {
+	if slices.ContainsFunc(source.Bare, fit.MakesPods) {
 		// A pod seldom starts by chance before its deletion. The plain run, which the sweep follows, waits for it too.
 		settles = !choices.OneIn(2)
 	} else {
@@ -87,11 +92,11 @@ func applyAndDelete(source *script.Script, between life.Life, choices *sim.Choic
 	}
 	return func(c *cluster.Cluster) {
 		c.Place = source.Top()
-		c.ApplyManifests(source.Bare)
+		source.ApplyBare(c)
 		between.Run(c)
 		if settles && between.IsEmpty() {
 			c.Settle()
 		}
-		c.DeleteObjects(toDelete, metav1.DeleteOptions{})
+		c.DeleteObjects(toDelete, cluster.AsKubectl)
 	}
 }

@@ -36,6 +36,9 @@ type Options struct {
 // Search is a scenario, or a family of them, as a function of a run's choices.
 type Search struct {
 	Options
+	// Assumptions is nil unless the search is of bare manifests.
+	Assumptions func() []string
+
 	choose func(*sim.Choices) cluster.Scenario
 	// generated scenarios differ from run to run.
 	generated bool

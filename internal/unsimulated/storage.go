@@ -22,12 +22,16 @@ var unrelatedGroups = []string{
 	"resource", "scheduling", "storagemigration",
 }
 
-// Secrets are listed because their data, which is all that affects storage, is read.
-var unrelatedKinds = []string{"ConfigMap", "ControllerRevision", "Endpoints", "Event", "Namespace", "PodTemplate",
-	"Secret", "Service", "ServiceAccount"}
+// Secrets are listed because their data, which is all that affects storage, is read. The API server applies all that
+// LimitRanges and ResourceQuotas say of storage.
+var unrelatedKinds = []string{"ConfigMap", "ControllerRevision", "Endpoints", "Event", "LimitRange", "Namespace", "PodTemplate",
+	"ResourceQuota", "Secret", "Service", "ServiceAccount"}
 
 var unrelatedFields = map[string]string{
-	"apps.DeploymentSpec":  "ProgressDeadlineSeconds",
+	"apps.DeploymentSpec": "ProgressDeadlineSeconds",
+	"apps.DaemonSetSpec":  "RevisionHistoryLimit",
+	// The API server generates the selector, unless this is set.
+	"batch.JobSpec":        "ManualSelector",
 	"apps.StatefulSetSpec": "RevisionHistoryLimit",
 	"core.NodeSpec":        "ConfigSource DoNotUseExternalID PodCIDR PodCIDRs ProviderID",
 	"core.Container": "Args Command Env EnvFrom ImagePullPolicy Lifecycle LivenessProbe Ports ReadinessProbe ResizePolicy Resources " +
@@ -47,7 +51,10 @@ var unrelatedFields = map[string]string{
 }
 
 // assumedValues are defaults that the API server fills in, and that the models implement without reading the field.
-var assumedValues = map[string]string{"storage.CSIDriverSpec.FSGroupPolicy": string(storagev1.ReadWriteOnceWithFSTypeFSGroupPolicy)}
+var assumedValues = map[string]string{
+	"storage.CSIDriverSpec.FSGroupPolicy":  string(storagev1.ReadWriteOnceWithFSTypeFSGroupPolicy),
+	"apps.RollingUpdateDaemonSet.MaxSurge": "{0 0 }",
+}
 
 // unrelatedToStorage takes a name such as "core.PodSpec.DNSPolicy".
 func unrelatedToStorage(key string) bool {
@@ -92,15 +99,8 @@ func affectsStorage(object runtime.Object) bool {
 		set, isSet := object.(*appsv1.StatefulSet)
 		return UsesStorage(&template.Spec) || isSet && len(set.Spec.VolumeClaimTemplates) > 0
 	}
-	switch object := object.(type) {
-	case *corev1.Pod:
-		return UsesStorage(&object.Spec)
-	case *corev1.LimitRange:
-		return slices.ContainsFunc(object.Spec.Limits, func(limit corev1.LimitRangeItem) bool {
-			return limit.Type == corev1.LimitTypePersistentVolumeClaim
-		})
-	case *corev1.ResourceQuota:
-		return limitsStorage(object)
+	if pod, isPod := object.(*corev1.Pod); isPod {
+		return UsesStorage(&pod.Spec)
 	}
 	kind := reflect.TypeOf(object).Elem()
 	return !slices.Contains(unrelatedKinds, kind.Name()) && !slices.Contains(unrelatedGroups, path.Base(path.Dir(kind.PkgPath())))
@@ -112,15 +112,6 @@ func UsesStorage(pod *corev1.PodSpec) bool {
 		source := reflect.ValueOf(volume.VolumeSource)
 		return slices.ContainsFunc(fieldsOf(source.Type()), func(f field) bool { return isSet(source.Field(f.index)) })
 	})
-}
-
-func limitsStorage(quota *corev1.ResourceQuota) bool {
-	for name := range quota.Spec.Hard {
-		if name := string(name); strings.Contains(name, ".storage") || strings.Contains(name, "persistentvolumeclaims") {
-			return true
-		}
-	}
-	return false
 }
 
 // unsupportedValues reports fields that the controllers do read, but whose value hands the work to a component that

@@ -45,7 +45,7 @@ func Kind(object runtime.Object) string {
 	return name + " objects, which no simulated controller handles"
 }
 
-// Fields lists the fields that are set and have no effect, such as "Pod spec.affinity.podAffinity". The entries do
+// Fields lists the fields that are set and have no effect, such as "Pod spec.volumes.nfs". The entries do
 // not name the object, so that a thousand pods give one warning.
 func Fields(object runtime.Object) []string {
 	if !affectsStorage(object) {

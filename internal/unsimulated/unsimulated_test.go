@@ -16,17 +16,17 @@ func TestWhatIsListed(t *testing.T) {
 	}
 	for manifest, want := range map[string][]string{
 		pod(claim + ", dnsPolicy: None, nodeSelector: {a: b}, containers: [{image: x, env: [{name: A}], ports: [{containerPort: 1}]}]"): nil,
-		pod(claim + ", affinity: {podAffinity: {}, podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: a}]}}"): {
-			"Pod spec.affinity.podAffinity",
-		},
+		pod(claim + ", affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: a}]}}"):                  nil,
+		pod(claim + ", runtimeClassName: a"):                                   {"Pod spec.runtimeClassName"},
 		pod("affinity: {podAffinity: {}}, volumes: [{name: d, emptyDir: {}}]"): nil,
 		pod("volumes: [{name: d, nfs: {server: a}}]"):                          {"Pod spec.volumes.nfs"},
-		job(claim): {"Job objects, which no simulated controller handles"},
-		job(""):    nil,
+		job(claim): nil,
+		"{apiVersion: v1, kind: ReplicationController, spec: {template: {spec: {" + claim + "}}}}": {"ReplicationController objects, which no simulated controller handles"},
+		job(""): nil,
 		"{apiVersion: v1, kind: Service, spec: {type: NodePort}}":                                                    nil,
 		"{apiVersion: rbac.authorization.k8s.io/v1, kind: Role}":                                                     nil,
 		"{apiVersion: v1, kind: ResourceQuota, spec: {hard: {cpu: 1}}}":                                              nil,
-		"{apiVersion: v1, kind: ResourceQuota, spec: {hard: {requests.storage: 1Gi}}}":                               {"ResourceQuota objects, which no simulated controller handles"},
+		"{apiVersion: v1, kind: ResourceQuota, spec: {hard: {requests.storage: 1Gi}}}":                               nil,
 		"{apiVersion: storage.k8s.io/v1, kind: CSIDriver, spec: {requiresRepublish: false, attachRequired: true}}":   nil,
 		"{apiVersion: storage.k8s.io/v1, kind: CSIDriver, spec: {fsGroupPolicy: ReadWriteOnceWithFSType}}":           nil,
 		"{apiVersion: storage.k8s.io/v1, kind: CSIDriver, spec: {fsGroupPolicy: File, requiresRepublish: true}}":     {"CSIDriver spec.fsGroupPolicy"},

@@ -13,6 +13,7 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -120,23 +121,16 @@ func (e *Explainer) Unsettled() string {
 	return render(truncate(chains))
 }
 
-// Summary explains every object that has not reached its desired state. Except in a dump, it also has a line for each
-// other claim and pod.
+// Summary explains every object that has not reached its desired state, claims and pods first.
 func (e *Explainer) Summary() string {
 	var chains []fact
-	for _, o := range slices.Concat(e.byType[reflect.TypeFor[*corev1.PersistentVolumeClaim]()],
-		e.byType[reflect.TypeFor[*corev1.Pod]()]) {
-		switch status, settled := e.status(o); {
-		case e.state.Dump != nil && (settled || e.explained[o]):
-		case settled:
-			chains = append(chains, factf("%s %s", e.refs[o], status))
-		default:
-			chains = append(chains, e.explain(o))
-		}
-	}
+	objects := slices.Concat(e.byType[reflect.TypeFor[*corev1.PersistentVolumeClaim]()], e.byType[reflect.TypeFor[*corev1.Pod]()])
 	for _, o := range e.state.Objects {
-		if _, settled := e.status(o.Object); !settled && !e.explained[o.Object] {
-			chains = append(chains, e.explain(o.Object))
+		objects = append(objects, o.Object)
+	}
+	for _, o := range objects {
+		if _, settled := e.status(o); !settled && !e.explained[o] {
+			chains = append(chains, e.explain(o))
 		}
 	}
 	return render(chains)
@@ -206,8 +200,10 @@ func (e *Explainer) status(object metav1.Object) (text string, settled bool) {
 		return e.attachmentStatus(o)
 	case *corev1.Node:
 		return e.nodeStatus(o)
-	case *appsv1.StatefulSet, *appsv1.Deployment, *appsv1.ReplicaSet:
+	case *appsv1.StatefulSet, *appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.DaemonSet:
 		return e.workloadStatus(o)
+	case *batchv1.Job:
+		return e.jobStatus(o)
 	}
 	return "exists and is not being deleted", true
 }

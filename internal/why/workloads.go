@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -50,6 +51,8 @@ func replicasOf(workload metav1.Object) int {
 		replicas = o.Spec.Replicas
 	case *appsv1.ReplicaSet:
 		replicas = o.Spec.Replicas
+	case *appsv1.DaemonSet:
+		replicas = &o.Status.DesiredNumberScheduled
 	}
 	return int(ptr.Deref(replicas, 1))
 }
@@ -66,7 +69,35 @@ func (e *Explainer) workloadStatus(workload metav1.Object) (string, bool) {
 	return text, len(running) == replicasOf(workload) && len(unsettled) == 0
 }
 
+// failureOf is nil unless a Job has failed.
+func failureOf(job *batchv1.Job) *batchv1.JobCondition {
+	for i, condition := range job.Status.Conditions {
+		if condition.Type == batchv1.JobFailed && condition.Status == corev1.ConditionTrue {
+			return &job.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+func (e *Explainer) jobStatus(job *batchv1.Job) (string, bool) {
+	switch running, unsettled := e.podsOf(job); {
+	case job.Status.CompletionTime != nil:
+		return "is complete", true
+	case failureOf(job) != nil:
+		return "has failed", false
+	case ptr.Deref(job.Spec.Suspend, false):
+		return "is suspended", true
+	case !e.includes(names.Pod, ""):
+		return "is in the dump without what it owns", true
+	default:
+		return fmt.Sprintf("is not complete, and has %d of %d pods running", len(running), max(len(running)+len(unsettled), 1)), len(running) > 0 && len(unsettled) == 0
+	}
+}
+
 func (e *Explainer) unsettledWorkload(workload metav1.Object) []fact {
+	if job, is := workload.(*batchv1.Job); is && failureOf(job) != nil {
+		return []fact{factf("%s: %s", failureOf(job).Reason, failureOf(job).Message)}
+	}
 	running, unsettled := e.podsOf(workload)
 	sets := e.replicaSetsOf(workload)
 	for _, set := range sets {

@@ -183,6 +183,9 @@ func (c *call) insert(object kinds.Object) (kinds.Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.kind.AdmitUsage(cluster, object, nil); err != nil {
+		return nil, err
+	}
 	c.warn(warnings...)
 	if revision, err := parseRevision(object.GetResourceVersion()); err == nil && revision != 0 && !c.DryRun {
 		return nil, errors.New("resourceVersion should not be set on objects to be created")

@@ -54,6 +54,11 @@ func (c *call) overwrite(before *entry, object kinds.Object) (kinds.Object, erro
 	if err != nil {
 		return nil, err
 	}
+	if c.Subresource == "" {
+		if err := c.kind.AdmitUsage(cluster, object, old); err != nil {
+			return nil, err
+		}
+	}
 	c.warn(warnings...)
 
 	if grace := old.GetDeletionGracePeriodSeconds(); old.GetDeletionTimestamp() != nil && (grace == nil || *grace == 0) &&

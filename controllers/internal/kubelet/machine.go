@@ -17,6 +17,9 @@ import (
 
 // Machine is a node's disk and containers, which outlive its kubelet.
 type Machine struct {
+	// Labels are those of the kubelet's --node-labels.
+	Labels map[string]string
+
 	name    string
 	plugins func() []string
 	paths   paths
@@ -33,8 +36,8 @@ type Machine struct {
 
 // containers are those of one pod. They start together and stop together.
 type containers struct {
-	started, finished time.Time
-	restarts          int32
+	started, finished  time.Time
+	restarts, exitCode int32
 	// lost says that they ended with the machine's power, and not at the kubelet's request.
 	lost bool
 }

@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/klog/v2"
@@ -78,11 +79,11 @@ func (k *kubelet) registerNode(ctx context.Context) bool {
 func (k *kubelet) setInitialFields(node *v1.Node) {
 	node.Status.NodeInfo.KubeletVersion = k.process.Release().GitVersion()
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, controllerManagedAnnotation, "true")
-	for key, value := range map[string]string{
+	for key, value := range labels.Merge(labels.Set{
 		v1.LabelHostname: node.Name,
 		v1.LabelOSStable: "linux", "beta.kubernetes.io/os": "linux",
 		v1.LabelArchStable: "amd64", "beta.kubernetes.io/arch": "amd64",
-	} {
+	}, k.machine.Labels) {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
 	}
 	node.Status.Capacity = v1.ResourceList{

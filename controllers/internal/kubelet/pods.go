@@ -104,6 +104,9 @@ func (k *kubelet) observePod(key string) {
 	switch {
 	case terminal(object.Status.Phase):
 		k.terminatePod(p, object.Status.Phase)
+	case ran && !k.machine.containers[object.UID].running():
+		// The containers exited under an earlier kubelet, which did not get to report it.
+		k.terminatePod(p, k.machine.containers[object.UID].phase())
 	case object.DeletionTimestamp != nil && ran:
 		// Containers answer SIGTERM at once, with exit code 0.
 		k.terminatePod(p, v1.PodSucceeded)
@@ -205,7 +208,7 @@ func (k *kubelet) syncPod(ctx context.Context, uid string) (time.Duration, error
 		return 0, err
 	case pending.unmounted == nil:
 		k.startContainers(p)
-		return sooner(again, k.runQueuedSync(p)), nil
+		return sooner(sooner(again, k.runQueuedSync(p)), k.syncExit(p)), nil
 	}
 	return sooner(again, k.awaitAttachments(ctx, p, pending)), nil
 }

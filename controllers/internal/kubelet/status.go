@@ -18,7 +18,7 @@ import (
 //   - pkg/kubelet/kubelet_pods.go: generateAPIPodStatus, getPhase, convertToAPIContainerStatuses
 //   - pkg/kubelet/status/generate.go: GeneratePodReadyCondition, GeneratePodInitializedCondition
 //
-// Differs on purpose: containers start and stop at once, and never exit by themselves.
+// Differs on purpose: containers start and stop at once.
 //
 // Unintended difference: upstream reads the pod from the API server before each patch. The model patches the latest
 // version that it has seen.
@@ -128,7 +128,7 @@ func (p *pod) containerState(c *containers) v1.ContainerState {
 			// This is how containerd reports a container whose process it cannot find.
 			exit.ExitCode, exit.Reason = 255, "Unknown"
 		case p.finalPhase == v1.PodFailed:
-			exit.ExitCode, exit.Reason = 1, "Error"
+			exit.ExitCode, exit.Reason = max(c.exitCode, 1), "Error"
 		}
 		return v1.ContainerState{Terminated: exit}
 	case p.finalPhase != "":

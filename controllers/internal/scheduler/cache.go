@@ -39,7 +39,7 @@ type placedPod struct {
 	pod          *v1.Pod
 	on           *nodeInfo
 	requests     requests
-	antiAffinity []antiAffinityTerm
+	antiAffinity []affinityTerm
 }
 
 type requests struct{ milliCPU, memory int64 }

@@ -16,8 +16,7 @@ import (
 //   - pkg/scheduler/apis/config/v1/default_plugins.go: getDefaultPlugins
 //   - pkg/scheduler/framework/types.go: Error
 //
-// Differs on purpose: scoring is fixed, so that runs repeat: preferred node affinity, then free storage if the release
-// scores it, then fewest pods, then name. There are no filters for pod affinity, topology spread or host ports.
+// Differs on purpose: scoring is fixed, so that runs repeat; see ranked. There is no filter for host ports.
 
 // A filter gives nil for a node that fits.
 type filter func(*nodeInfo) *rejection
@@ -79,6 +78,8 @@ func (s *scheduler) schedulePod(pod *v1.Pod) (*scheduleResult, *fitError, error)
 		s.nodeVolumeLimits(pod),
 		s.volumeBinding(claims, &plan),
 		volumeZone(claims),
+		s.topologySpread(pod),
+		s.podAffinity(pod),
 		s.podAntiAffinity(pod),
 	}
 	var rejections []*rejection
@@ -107,8 +108,8 @@ func firstRejection(filters []filter, info *nodeInfo) *rejection {
 	return nil
 }
 
-// ranked orders the nodes by preferred node affinity, which upstream weighs above a node's
-// load, then by their storage scores, then by fewest pods, then by name.
+// ranked orders the nodes by what upstream weighs above a node's load: preferred node affinity, preferred pod affinity and
+// soft topology spread. Ties go by storage scores, then by fewest pods, then by name.
 func (s *scheduler) ranked(pod *v1.Pod, storage map[*nodeInfo]int64) ([]*nodeInfo, error) {
 	preference := map[*nodeInfo]int64{}
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
@@ -120,9 +121,10 @@ func (s *scheduler) ranked(pod *v1.Pod, storage map[*nodeInfo]int64) ([]*nodeInf
 			preference[info] = terms.Score(info.node)
 		}
 	}
-	nodes := slices.Clone(s.nodeCache.nodes)
+	nodes, company, crowding := slices.Clone(s.nodeCache.nodes), s.preferredCompany(pod), s.crowding(pod)
 	slices.SortStableFunc(nodes, func(a, b *nodeInfo) int {
-		return cmp.Or(cmp.Compare(preference[b], preference[a]), cmp.Compare(storage[b], storage[a]), cmp.Compare(len(a.pods), len(b.pods)))
+		return cmp.Or(cmp.Compare(preference[b], preference[a]), cmp.Compare(company.sum(b.node), company.sum(a.node)),
+			cmp.Compare(crowding.sum(a.node), crowding.sum(b.node)), cmp.Compare(storage[b], storage[a]), cmp.Compare(len(a.pods), len(b.pods)))
 	})
 	return nodes, nil
 }

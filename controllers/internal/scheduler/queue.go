@@ -33,6 +33,7 @@ type clusterEvent string
 const (
 	nodesChanged  clusterEvent = "nodes"
 	podRemoved    clusterEvent = "pods"
+	podPlaced     clusterEvent = "placed"
 	classChanged  clusterEvent = "classes"
 	limitsChanged clusterEvent = "limits"
 	volumeFreed   clusterEvent = "volumes"

@@ -84,7 +84,9 @@ func (s *scheduler) podChanged(old, pod *v1.Pod) {
 	case pod.Spec.NodeName != "":
 		s.queue.forget(key)
 		s.nodeCache.place(pod, pod.Spec.NodeName)
-		if old != nil && !maps.Equal(old.Labels, pod.Labels) {
+		if old == nil || old.Spec.NodeName == "" {
+			s.notify(podPlaced)
+		} else if !maps.Equal(old.Labels, pod.Labels) {
 			s.notify(podRemoved)
 		}
 	case !schedulable(pod):

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,10 +17,25 @@ import (
 // Differs on purpose: upstream waits five minutes for an expectation and then trusts its cache. The model waits five
 // seconds, and then compares its cache with a list from the API server.
 
-// expectationTimeout is how long a ReplicaSet waits for its informer before it asks the API server.
+// expectationTimeout is how long a controller waits for its informer before it asks the API server.
 const expectationTimeout = 5 * time.Second
 
-// expectation holds the creations and deletions of pods that a ReplicaSet has made and not yet seen in its cache. Pod
+// expectations holds one controller's expectation for each of its objects.
+type expectations struct {
+	pods  *kind
+	loop  *loop
+	byKey map[string]*expectation
+}
+
+func (c *shared) newExpectations(l *loop) *expectations {
+	x := &expectations{pods: c.pods, loop: l, byKey: map[string]*expectation{}}
+	c.pods.onChange(x.observe)
+	return x
+}
+
+func (x *expectations) forget(key string) { delete(x.byKey, key) }
+
+// expectation holds the creations and deletions of pods that an owner has made and not yet seen in its cache. Pod
 // names are generated, so nothing else keeps a stale cache from causing duplicates.
 type expectation struct {
 	owner     types.UID
@@ -30,17 +44,17 @@ type expectation struct {
 	expires   time.Time
 }
 
-func (r *replicaSetController) expect(set *appsv1.ReplicaSet) *expectation {
-	e := &expectation{owner: set.UID, deletions: sets.New[types.UID](), expires: time.Now().Add(expectationTimeout)}
-	r.expected[keyOf(set)] = e
-	r.loop.after(keyOf(set), expectationTimeout)
+func (x *expectations) expect(owner metav1.Object) *expectation {
+	e := &expectation{owner: owner.GetUID(), deletions: sets.New[types.UID](), expires: time.Now().Add(expectationTimeout)}
+	x.byKey[keyOf(owner)] = e
+	x.loop.after(keyOf(owner), expectationTimeout)
 	return e
 }
 
 // expire makes the next sync ask the API server. It follows a failed request, which may or may not have taken effect.
 func (e *expectation) expire() { e.expires = time.Time{} }
 
-func (r *replicaSetController) observe(old, current metav1.Object) {
+func (x *expectations) observe(old, current metav1.Object) {
 	pod := current
 	if pod == nil {
 		pod = old
@@ -49,7 +63,7 @@ func (r *replicaSetController) observe(old, current metav1.Object) {
 	if owner == nil {
 		return
 	}
-	e := r.expected[pod.GetNamespace()+"/"+owner.Name]
+	e := x.byKey[pod.GetNamespace()+"/"+owner.Name]
 	if e == nil || e.owner != owner.UID {
 		return
 	}
@@ -61,30 +75,30 @@ func (r *replicaSetController) observe(old, current metav1.Object) {
 	}
 }
 
-// cacheIsCurrent reports whether the pod cache shows all that the ReplicaSet has done.
-func (r *replicaSetController) cacheIsCurrent(set *appsv1.ReplicaSet) (bool, error) {
-	key := keyOf(set)
-	if e := r.expected[key]; e != nil && e.owner == set.UID && (e.creations > 0 || len(e.deletions) > 0) {
+// areMet reports whether the pod cache shows all that the owner has done.
+func (x *expectations) areMet(owner metav1.Object) (bool, error) {
+	key := keyOf(owner)
+	if e := x.byKey[key]; e != nil && e.owner == owner.GetUID() && (e.creations > 0 || len(e.deletions) > 0) {
 		if left := time.Until(e.expires); left > 0 {
-			r.loop.after(key, left)
+			x.loop.after(key, left)
 			return false, nil
 		}
-		live, err := r.pods.list(set.Namespace)
+		live, err := x.pods.list(owner.GetNamespace())
 		if err != nil {
 			return false, err
 		}
-		if !activePods(set, live).Equal(activePods(set, r.pods.indexed(byOwner, string(set.UID)))) {
+		if !activePods(owner, live).Equal(activePods(owner, x.pods.indexed(byOwner, string(owner.GetUID())))) {
 			return false, errors.New("the pod cache is behind")
 		}
 	}
-	delete(r.expected, key)
+	delete(x.byKey, key)
 	return true, nil
 }
 
-func activePods(set *appsv1.ReplicaSet, pods []metav1.Object) sets.Set[types.UID] {
+func activePods(owner metav1.Object, pods []metav1.Object) sets.Set[types.UID] {
 	active := sets.New[types.UID]()
 	for _, pod := range pods {
-		if metav1.IsControlledBy(pod, set) && !inactive(pod.(*v1.Pod)) {
+		if metav1.IsControlledBy(pod, owner) && !inactive(pod.(*v1.Pod)) {
 			active.Insert(pod.GetUID())
 		}
 	}

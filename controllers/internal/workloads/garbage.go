@@ -40,11 +40,14 @@ func addGarbageCollector(c *shared, informers *sim.Informers) {
 	for _, k := range c.watched {
 		g.addKind(k)
 	}
-	discovery := c.newLoop(func(context.Context, string) error {
+	var discovery *loop
+	rediscover := func() { discovery.queue.Add("kinds") }
+	discovery = c.newLoop(func(context.Context, string) error {
 		if err := c.discover(); err != nil {
 			return err
 		}
-		for _, k := range c.watchCustomKinds(informers) {
+		c.onFirstRelation(rediscover)
+		for _, k := range c.watchMoreKinds(informers) {
 			g.addKind(k)
 			c.process.Work(g.loops[k].queue, workers, g.loops[k].process)
 			// Owners of this kind could not be checked until now, and may be missing.
@@ -59,9 +62,8 @@ func addGarbageCollector(c *shared, informers *sim.Informers) {
 		informers.Start()
 		return nil
 	})
-	rediscover := func() { discovery.queue.Add("kinds") }
 	c.process.OnDiscoveryChange(rediscover)
-	c.onFirstSnapshot(rediscover)
+	c.onFirstRelation(rediscover)
 }
 
 func (k *kind) isKindOf(owner metav1.OwnerReference) bool { return owner.Kind == k.Kind }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
@@ -24,6 +23,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/csisim/csisim/internal/builtin"
 	"github.com/csisim/csisim/sim"
 )
 
@@ -32,8 +32,8 @@ import (
 //   - pkg/controller/garbagecollector/graph_builder.go: syncMonitors
 //   - pkg/controller/garbagecollector/operations.go: getObject, patchObject, deleteObject
 //
-// Differs on purpose: upstream watches every kind. The model watches only custom kinds and those that pods and
-// volumes depend on, because every informer costs steps.
+// Differs on purpose: upstream watches every kind from the start. The model begins to watch most of them only when
+// they have an owner or a dependent, because every informer costs steps.
 
 const (
 	byOwner = "owner"
@@ -56,6 +56,8 @@ type kind struct {
 	informer cache.SharedIndexInformer
 	// reportsRemovals says that the namespace controller is told when an object of this kind is removed.
 	reportsRemovals bool
+	// observed says that onFirstRelation sees its writes.
+	observed bool
 }
 
 func (c *shared) discover() error {
@@ -102,14 +104,9 @@ func (c *shared) watchKinds(informers *sim.Informers) {
 	c.pods, c.claims, c.namespaces = watch(&v1.Pod{}), watch(&v1.PersistentVolumeClaim{}), watch(&v1.Namespace{})
 	c.statefulSets, c.revisions = watch(&appsv1.StatefulSet{}), watch(&appsv1.ControllerRevision{})
 	c.deployments, c.replicaSets = watch(&appsv1.Deployment{}), watch(&appsv1.ReplicaSet{})
-	for _, example := range []runtime.Object{
-		&v1.PersistentVolume{}, &v1.Node{}, &storagev1.CSINode{}, &v1.ConfigMap{}, &v1.Secret{}, &v1.Service{},
-		&appsv1.DaemonSet{},
-		// A plain delete gives these two the orphan finalizer.
-		&batchv1.Job{}, &v1.ReplicationController{},
-	} {
-		watch(example)
-	}
+	c.nodes, c.daemonSets = watch(&v1.Node{}), watch(&appsv1.DaemonSet{})
+	c.jobs, c.cronJobs = watch(&batchv1.Job{}), watch(&batchv1.CronJob{})
+	watch(&storagev1.CSINode{})
 }
 
 func (c *shared) watch(k *kind, informer cache.SharedIndexInformer) *kind {
@@ -119,8 +116,8 @@ func (c *shared) watch(k *kind, informer cache.SharedIndexInformer) *kind {
 	return k
 }
 
-// watchCustomKinds makes the informers for custom kinds that have none yet, and returns those kinds.
-func (c *shared) watchCustomKinds(informers *sim.Informers) (added []*kind) {
+// watchMoreKinds makes the informers for custom kinds and related kinds that have none yet, and returns those kinds.
+func (c *shared) watchMoreKinds(informers *sim.Informers) (added []*kind) {
 	for _, name := range c.process.CustomKinds() {
 		if k := c.kindNamed(name); k.informer == nil {
 			example := &unstructured.Unstructured{}
@@ -128,20 +125,44 @@ func (c *shared) watchCustomKinds(informers *sim.Informers) (added []*kind) {
 			added = append(added, c.watch(k, informers.For(example)))
 		}
 	}
-	if k := c.kindNamed(snapshotv1.SchemeGroupVersion.WithKind("VolumeSnapshot")); c.hasSnapshots.Load() && k.informer == nil {
-		added = append(added, c.watch(k, informers.For(&snapshotv1.VolumeSnapshot{})))
+	for _, k := range c.kinds {
+		if _, related := c.related.Load(k.GroupVersionKind); !related || c.kindNamed(k.GroupVersionKind).informer != nil {
+			continue
+		}
+		if example, err := builtin.Scheme.New(k.GroupVersionKind); err == nil {
+			added = append(added, c.watch(k, informers.For(example)))
+		}
 	}
 	return added
 }
 
-// onFirstSnapshot calls notice when the first VolumeSnapshot appears. Only then is the kind watched, so that runs
-// without snapshots need no informer for it.
-func (c *shared) onFirstSnapshot(notice func()) {
-	c.process.WatchUntraced(snapshotv1.SchemeGroupVersion.WithResource("volumesnapshots"), func(watch.Event) {
-		if !c.hasSnapshots.Swap(true) {
+// onFirstRelation calls notice when a kind that is not watched from the start first has an owner or a dependent, or waits
+// for the garbage collector.
+func (c *shared) onFirstRelation(notice func()) {
+	known := map[schema.GroupVersionKind]bool{}
+	for _, k := range c.watched {
+		known[k.GroupVersionKind] = true
+	}
+	relate := func(name schema.GroupVersionKind) {
+		if _, seen := c.related.LoadOrStore(name, true); !seen && !known[name] {
 			notice()
 		}
-	})
+	}
+	for _, k := range c.kinds {
+		if k.observed || k.Kind == "Event" {
+			continue
+		}
+		k.observed = true
+		c.process.WatchUntraced(k.resource, func(event watch.Event) {
+			object := event.Object.(metav1.Object)
+			if len(object.GetOwnerReferences()) > 0 || orphaning(object) || awaitingDependents(object) {
+				relate(k.GroupVersionKind)
+			}
+			for _, owner := range object.GetOwnerReferences() {
+				relate(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind))
+			}
+		})
+	}
 }
 
 // kindNamed returns nil for a kind that has never been served. If another version of the kind is watched, it returns

@@ -1,19 +1,23 @@
 package workloads
 
 import (
+	"context"
 	"encoding/json"
 	"hash/fnv"
 	"strconv"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/rand"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/record"
 )
 
 // Upstream:
-//   - pkg/controller/controller_utils.go: GetPodFromTemplate, ComputeHash
+//   - pkg/controller/controller_utils.go: GetPodFromTemplate, ComputeHash, CreatePods, DeletePod
 //   - pkg/controller/statefulset/stateful_set_utils.go: isRunningAndReady, isRunningAndAvailable
 //
 // Differs on purpose: template hashes have different values, because they leave out credentials.
@@ -35,6 +39,49 @@ func (k *kind) newPod(owner metav1.Object, template *v1.PodTemplateSpec) *v1.Pod
 		},
 		Spec: template.Spec,
 	}
+}
+
+// createPods stops at the first pod that is refused, and gives those before it.
+func (c *shared) createPods(
+	ctx context.Context, expected *expectation, recorder record.EventRecorder, owner runtime.Object, pods []*v1.Pod,
+) (created []*v1.Pod, err error) {
+	for _, pod := range pods {
+		expected.creations++
+		pod, err := c.client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
+		if err != nil {
+			if apierrors.IsInvalid(err) {
+				expected.creations--
+			} else {
+				expected.expire()
+			}
+			if !apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause) {
+				recorder.Eventf(owner, v1.EventTypeWarning, "FailedCreate", "Error creating: %v", err)
+			}
+			return created, err
+		}
+		created = append(created, pod)
+		recorder.Eventf(owner, v1.EventTypeNormal, "SuccessfulCreate", "Created pod: %s", pod.Name)
+	}
+	return created, nil
+}
+
+func (c *shared) deletePods(
+	ctx context.Context, expected *expectation, recorder record.EventRecorder, owner runtime.Object, pods []*v1.Pod,
+) error {
+	for _, pod := range pods {
+		expected.deletions.Insert(pod.UID)
+		switch err := c.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, withUIDPrecondition(pod)); {
+		case apierrors.IsNotFound(err):
+			expected.expire()
+		case err != nil:
+			expected.expire()
+			recorder.Eventf(owner, v1.EventTypeWarning, "FailedDelete", "Error deleting: %v", err)
+			return err
+		default:
+			recorder.Eventf(owner, v1.EventTypeNormal, "SuccessfulDelete", "Deleted pod: %s", pod.Name)
+		}
+	}
+	return nil
 }
 
 func finished(pod *v1.Pod) bool {

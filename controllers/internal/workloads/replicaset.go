@@ -10,7 +10,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/record"
@@ -31,17 +30,17 @@ type replicaSetController struct {
 	loop      *loop
 	written   ownWrites
 	ownership ownership[*v1.Pod]
-	expected  map[string]*expectation
+	expected  *expectations
 }
 
 func addReplicaSetController(c *shared) {
 	r := &replicaSetController{
 		shared: c, recorder: c.process.Recorder("replicaset-controller"), written: c.newOwnWrites(),
-		ownership: ownership[*v1.Pod]{c.replicaSets, c.pods}, expected: map[string]*expectation{},
+		ownership: ownership[*v1.Pod]{c.replicaSets, c.pods},
 	}
 	r.loop = c.newLoop(r.sync)
 	c.replicaSets.onEach(r.loop.add)
-	c.pods.onChange(r.observe)
+	r.expected = c.newExpectations(r.loop)
 	r.ownership.enqueueOwners(r.loop, func(set metav1.Object) *metav1.LabelSelector {
 		return set.(*appsv1.ReplicaSet).Spec.Selector
 	})
@@ -55,13 +54,13 @@ func (r *replicaSetController) sync(ctx context.Context, key string) error {
 	}
 	set, ok := r.replicaSets.cached(key).(*appsv1.ReplicaSet)
 	if !ok {
-		delete(r.expected, key)
+		r.expected.forget(key)
 		return nil
 	}
 	if r.isStale(set) {
 		return nil
 	}
-	if current, err := r.cacheIsCurrent(set); !current {
+	if current, err := r.expected.areMet(set); !current {
 		return err
 	}
 	pods, err := r.ownership.claimDependents(set, set.Spec.Selector, nil)
@@ -74,11 +73,11 @@ func (r *replicaSetController) sync(ctx context.Context, key string) error {
 	switch missing := int(*set.Spec.Replicas) - len(pods); {
 	case set.DeletionTimestamp != nil:
 	case missing > 0:
-		err = r.createPods(ctx, set, missing)
+		err = r.addReplicas(ctx, set, missing)
 		failure = replicaFailure("FailedCreate", err)
 	case missing < 0:
 		slices.SortStableFunc(pods, deletionOrder)
-		err = r.deletePods(ctx, set, pods[:-missing])
+		err = r.deletePods(ctx, r.expected.expect(set), r.recorder, set, pods[:-missing])
 		failure = replicaFailure("FailedDelete", err)
 	}
 	if statusErr := r.updateStatus(ctx, set, pods, failure); statusErr != nil {
@@ -87,45 +86,13 @@ func (r *replicaSetController) sync(ctx context.Context, key string) error {
 	return err
 }
 
-func (r *replicaSetController) createPods(ctx context.Context, set *appsv1.ReplicaSet, count int) error {
-	expected := r.expect(set)
-	for range count {
-		expected.creations++
-		pod, err := r.client.CoreV1().Pods(set.Namespace).Create(ctx, r.replicaSets.newPod(set, &set.Spec.Template),
-			metav1.CreateOptions{})
-		if err != nil {
-			if apierrors.IsInvalid(err) {
-				expected.creations--
-			} else {
-				expected.expire()
-			}
-			if !apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause) {
-				r.recorder.Eventf(set, v1.EventTypeWarning, "FailedCreate", "Error creating: %v", err)
-			}
-			return err
-		}
+func (r *replicaSetController) addReplicas(ctx context.Context, set *appsv1.ReplicaSet, count int) error {
+	pods := slices.Repeat([]*v1.Pod{r.replicaSets.newPod(set, &set.Spec.Template)}, count)
+	created, err := r.createPods(ctx, r.expected.expect(set), r.recorder, set, pods)
+	for _, pod := range created {
 		r.written.record(set, r.pods, pod)
-		r.recorder.Eventf(set, v1.EventTypeNormal, "SuccessfulCreate", "Created pod: %s", pod.Name)
 	}
-	return nil
-}
-
-func (r *replicaSetController) deletePods(ctx context.Context, set *appsv1.ReplicaSet, pods []*v1.Pod) error {
-	expected := r.expect(set)
-	for _, pod := range pods {
-		expected.deletions.Insert(pod.UID)
-		switch err := r.client.CoreV1().Pods(set.Namespace).Delete(ctx, pod.Name, withUIDPrecondition(pod)); {
-		case apierrors.IsNotFound(err):
-			expected.expire()
-		case err != nil:
-			expected.expire()
-			r.recorder.Eventf(set, v1.EventTypeWarning, "FailedDelete", "Error deleting: %v", err)
-			return err
-		default:
-			r.recorder.Eventf(set, v1.EventTypeNormal, "SuccessfulDelete", "Deleted pod: %s", pod.Name)
-		}
-	}
-	return nil
+	return err
 }
 
 // deletionOrder sorts first the pods that a scale-down should delete first: those that have got least far, then those

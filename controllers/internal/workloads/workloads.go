@@ -1,6 +1,6 @@
 // Package workloads models the controllers of kube-controller-manager that make and remove
-// pods and claims for the user: StatefulSet, Deployment, ReplicaSet, generic ephemeral volumes,
-// the garbage collector and namespace deletion.
+// pods and claims for the user: StatefulSet, Deployment, ReplicaSet, DaemonSet, Job, CronJob, generic ephemeral
+// volumes, the garbage collector and namespace deletion.
 //
 // None of them touches a volume. They matter to storage for the order in which they act: a
 // StatefulSet replaces a pod only once the old one is gone, a Deployment starts the new pod
@@ -9,9 +9,10 @@ package workloads
 
 import (
 	"slices"
-	"sync/atomic"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,12 +25,13 @@ import (
 
 // Upstream:
 //   - cmd/kube-controller-manager/app/apps.go: startStatefulSetController, startDeploymentController,
-//     startReplicaSetController
+//     startReplicaSetController, startDaemonSetController
+//   - cmd/kube-controller-manager/app/batch.go: startJobController, startCronJobController
 //   - cmd/kube-controller-manager/app/core.go: startEphemeralVolumeController, startGarbageCollectorController,
 //     startNamespaceController
 //
-// Differs on purpose: the process starts only when an object needs it. DaemonSets and Jobs make no pods. A controller
-// skips a sync while its cache is behind its own last write, where upstream would run into a Conflict.
+// Differs on purpose: the process starts only when an object needs it. A controller skips a sync while its cache is
+// behind its own last write, where upstream would run into a Conflict.
 
 // shared is what the controllers have in common.
 type shared struct {
@@ -37,9 +39,11 @@ type shared struct {
 	client  kubernetes.Interface
 	// kinds is everything that the API server serves, and watched the part with informers.
 	kinds, watched []*kind
-	hasSnapshots   atomic.Bool
+	// related holds the names of kinds that have had an owner or a dependent.
+	related sync.Map
 
 	pods, claims, namespaces, statefulSets, revisions, deployments, replicaSets *kind
+	nodes, daemonSets, jobs, cronJobs                                           *kind
 
 	loops []*loop
 	// replaced holds the resourceVersions that our own writes have put out of date.
@@ -54,11 +58,14 @@ func Run(p *sim.Process) {
 	}
 	informers := p.Informers(0)
 	c.watchKinds(informers)
-	c.watchCustomKinds(informers)
+	c.watchMoreKinds(informers)
 
 	addStatefulSetController(c)
 	addDeploymentController(c)
 	addReplicaSetController(c)
+	addDaemonSetController(c)
+	addJobController(c)
+	addCronJobController(c)
 	addEphemeralController(c)
 	addGarbageCollector(c, informers)
 	addNamespaceController(c)
@@ -78,7 +85,7 @@ func Needed(change trace.Change) bool {
 	case nil:
 		_, isNode := change.Before.(*v1.Node)
 		return isNode
-	case *appsv1.StatefulSet, *appsv1.Deployment, *appsv1.ReplicaSet:
+	case *appsv1.StatefulSet, *appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.DaemonSet, *batchv1.Job, *batchv1.CronJob:
 		return true
 	case *v1.Namespace:
 		if after.DeletionTimestamp != nil {

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/csisim/csisim/internal/cluster"
+	"github.com/csisim/csisim/internal/fit"
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
@@ -167,7 +167,7 @@ func (c claim) podFor(ref trace.Ref, claimName string, spec *corev1.PersistentVo
 	source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName}}
 	var tolerations []corev1.Toleration
 	for _, user := range c.users {
-		tolerations = append(tolerations, cluster.PodSpecOf(user.manifest.Object).Tolerations...)
+		tolerations = append(tolerations, fit.PodSpecOf(user.manifest.Object).Tolerations...)
 	}
 	return &corev1.Pod{ObjectMeta: metaOf(ref), Spec: corev1.PodSpec{
 		Containers: []corev1.Container{container}, Volumes: []corev1.Volume{{Name: volume, VolumeSource: source}},

@@ -12,6 +12,7 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
+	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/names"
@@ -131,15 +132,18 @@ func (s *survey) addClaim(pvc *corev1.PersistentVolumeClaim) {
 		s.recreate = append(s.recreate, c.recreate)
 	}
 
-	// A real driver's volumes cost money, so only a mock's are grown or copied. The mock that manifests get has every capability.
-	if !slices.ContainsFunc(s.Drivers(), func(d *cluster.Driver) bool { return d.Name == c.driver && d.Mock != nil }) {
+	// A real driver's volumes cost money, so only a mock's are grown or copied.
+	at := slices.IndexFunc(s.Drivers(), func(d *cluster.Driver) bool { return d.Name == c.driver && d.Mock != nil })
+	if at < 0 {
 		return
 	}
-	if ptr.Deref(class.AllowVolumeExpansion, false) && !isSource {
+	var mock driver.MockConfig
+	s.Drivers()[at].Mock.Configure(func(config *driver.MockConfig) { mock = *config })
+	if ptr.Deref(class.AllowVolumeExpansion, false) && !isSource && !mock.NoExpand && !mock.OfflineExpansion {
 		s.expand = append(s.expand, c.expand)
 	}
 	for _, attributes := range list[*storagev1.VolumeAttributesClass](s.Cluster, names.VAC) {
-		if attributes.DriverName == c.driver && attributes.Name != ptr.Deref(pvc.Spec.VolumeAttributesClassName, "") {
+		if !mock.NoModify && attributes.DriverName == c.driver && attributes.Name != ptr.Deref(pvc.Spec.VolumeAttributesClassName, "") {
 			s.modify = append(s.modify, c.modifyTo(attributes.Name))
 		}
 	}
@@ -148,7 +152,12 @@ func (s *survey) addClaim(pvc *corev1.PersistentVolumeClaim) {
 			c.snapshotClass = cmp.Or(c.snapshotClass, snapshots.Name)
 		}
 	}
-	s.snapshot, s.clone = append(s.snapshot, c.snapshot), append(s.clone, c.clone)
+	if !mock.NoSnapshots {
+		s.snapshot = append(s.snapshot, c.snapshot)
+	}
+	if !mock.NoClone {
+		s.clone = append(s.clone, c.clone)
+	}
 }
 
 // isProvisioned reports whether a claim is bound, and will get a new volume from its driver in every run. Where the

@@ -42,7 +42,7 @@ func simulate(s sequence) (played sequence, err error) {
 		if err = p.createDriver(); err != nil {
 			return
 		}
-		machine := controllers.NewMachine(simulatedID, func() []string { return []string{pluginProcess} })
+		machine := controllers.NewMachine(simulatedID, nil, func() []string { return []string{pluginProcess} })
 		p.node = &simulatedNode{w, machine, p}
 		w.Add(pluginProcess, hosted.Main(simulatedID))
 		w.Add(kubeletProcess, machine.Run)

@@ -75,7 +75,7 @@ func BuiltIn() []*Kind {
 				ReturnDeleted: true, etcdPrefix: "services/specs"})})
 	add("apps", "v1",
 		row{"ControllerRevision", namespaced, plain},
-		row{"DaemonSet", namespaced, versioned},
+		row{"DaemonSet", namespaced, daemonSetRules.erase()},
 		row{"Deployment", namespaced, deploymentRules.erase()},
 		row{"ReplicaSet", namespaced, replicaSetRules.erase()},
 		row{"StatefulSet", namespaced, statefulSetRules.erase()})
@@ -99,8 +99,8 @@ func BuiltIn() []*Kind {
 	add("autoscaling", "v2", row{"HorizontalPodAutoscaler", namespaced, plain})
 	add("autoscaling", "v1", row{"HorizontalPodAutoscaler", namespaced, plain})
 	add("batch", "v1",
-		row{"CronJob", namespaced, versioned},
-		row{"Job", namespaced, generic(Traits{countsGenerations: true, OrphanByDefault: true})})
+		row{"CronJob", namespaced, cronJobRules.erase()},
+		row{"Job", namespaced, jobRules.erase()})
 	add("certificates.k8s.io", "v1",
 		row{"CertificateSigningRequest", clusterScoped, generic(Traits{name: pathSegmentName})},
 		row{"ClusterTrustBundle", clusterScoped, generic(Traits{name: pathSegmentName})},

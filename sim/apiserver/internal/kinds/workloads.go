@@ -104,6 +104,27 @@ var replicaSetRules = rules[*appsv1.ReplicaSet]{
 	},
 }
 
+var daemonSetRules = rules[*appsv1.DaemonSet]{
+	Traits: Traits{countsGenerations: true, recheck: []check{metadataChange, wholeObject}},
+	defaults: func(set *appsv1.DaemonSet) {
+		strategy := &set.Spec.UpdateStrategy
+		fill(&set.Spec.RevisionHistoryLimit, 10)
+		fillZero(&strategy.Type, appsv1.RollingUpdateDaemonSetStrategyType)
+		if strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
+			fill(&strategy.RollingUpdate, appsv1.RollingUpdateDaemonSet{})
+			fill(&strategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
+			fill(&strategy.RollingUpdate.MaxSurge, intstr.FromInt32(0))
+		}
+		defaultPodSpec(&set.Spec.Template.Spec)
+	},
+	validate: func(set *appsv1.DaemonSet) field.ErrorList {
+		return validateWorkload("daemonset", 0, set.Spec.Selector, &set.Spec.Template)
+	},
+	validateUpdate: func(_ Cluster, set, old *appsv1.DaemonSet) field.ErrorList {
+		return apivalidation.ValidateImmutableField(set.Spec.Selector, old.Spec.Selector, specPath.Child("selector"))
+	},
+}
+
 func validateWorkload(noun string, replicas int32, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) field.ErrorList {
 	var p problems
 	p.notNegative(specPath.Child("replicas"), int64(replicas))

@@ -69,7 +69,7 @@ var plain = layout("Name, Created At:date", func(object runtime.Object, _ clock)
 // For finds the layout for objects like example. A kind without columns of its own gets its name
 // and creation time.
 func For(example runtime.Object) Layout {
-	for _, group := range [][]Layout{storage, snapshots, core, apps} {
+	for _, group := range [][]Layout{storage, snapshots, core, apps, batch} {
 		for _, l := range group {
 			if l.kind == reflect.TypeOf(example) {
 				return l

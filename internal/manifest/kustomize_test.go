@@ -1,0 +1,48 @@
+package manifest_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/internal/manifest"
+)
+
+func TestKustomizations(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write := func(path, text string) {
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o777))
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o666))
+	}
+	namesIn := func(path string) (names []string) {
+		objects, err := manifest.Load(path)
+		require.NoError(t, err)
+		for _, object := range objects {
+			names = append(names, object.Object.(metav1.Object).GetName())
+		}
+		return names
+	}
+	write("app/base/kustomization.yaml", "resources: [map.yaml]\n")
+	write("app/base/map.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n")
+	write("app/base/unused.yaml", "not: a manifest\n")
+	write("app/plain.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: plain}\n")
+	write("app/prod/kustomization.yml", "resources: [../base]\r\nnamePrefix: prod-\r\n")
+
+	assert.Equal(t, []string{"a"}, namesIn("app/base"))
+	assert.Equal(t, []string{"prod-a"}, namesIn("app/prod/kustomization.yml"))
+	assert.Equal(t, []string{"plain", "prod-a"}, namesIn("app"), "the base counts only as a part of its overlay")
+	files, err := manifest.Files("app/prod")
+	require.NoError(t, err)
+	assert.Equal(t, "map.yaml", filepath.Base(files[len(files)-1]), "no output may replace a file of the base")
+
+	write("app/test/kustomization.yaml", "resources: [../base]\n")
+	_, err = manifest.Load("app")
+	assert.ErrorContains(t, err, "are overlays of one base")
+	write("app/test/kustomization.yaml", "resources: [absent.yaml]\n")
+	_, err = manifest.Load("app")
+	assert.ErrorContains(t, err, filepath.Join("app", "test", "kustomization.yaml")+": kustomize:")
+}
