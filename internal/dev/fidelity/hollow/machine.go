@@ -57,6 +57,9 @@ func machine(ctx context.Context, root string, c *kubeletconfig.KubeletConfigura
 		NodeStartupLatencyTracker: kubeletutil.NewNodeStartupLatencyTracker(),
 		Recorder:                  &record.FakeRecorder{},
 	}
+	if *emptyVolumes {
+		d.VolumePlugins = append(d.VolumePlugins, newEmptyDirectories())
+	}
 	recorder, err := connect(ctx, c, d)
 	if err != nil {
 		return nil, err

@@ -45,6 +45,7 @@ var (
 	nodeLabels      = flag.String("node-labels", "", "the node's labels, as in a=b,c=d")
 	syncFrequency   = flag.Duration("sync-frequency", time.Minute, "as for the kubelet")
 	statusFrequency = flag.Duration("node-status-update-frequency", 10*time.Second, "as for the kubelet")
+	emptyVolumes    = flag.Bool("empty-volumes", false, "mount an empty directory for each hostPath, local or nfs volume")
 )
 
 // address is the node's. A kubelet refuses a loopback address as its node IP, but takes one as its host name, and then

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"sync"
 	"time"
 
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -18,7 +19,13 @@ import (
 type containerRuntime struct {
 	*critesting.FakeRuntimeService
 	file string
+	// lifetimes holds a time.Duration for the id of each container that is to exit.
+	lifetimes sync.Map
 }
+
+// exitVariable names the environment variable that makes a container exit with 0 after a duration, such as 10s. Any
+// other container runs until it is stopped. plane.ExitAfter sets it.
+const exitVariable = "HOLLOW_EXIT_AFTER"
 
 type runtimeState struct {
 	BootID     string
@@ -28,7 +35,7 @@ type runtimeState struct {
 
 func loadRuntime(file string) (*containerRuntime, error) {
 	critesting.FakePodSandboxIPs = []string{"127.0.0.2"}
-	r := &containerRuntime{critesting.NewFakeRuntimeService(), file}
+	r := &containerRuntime{FakeRuntimeService: critesting.NewFakeRuntimeService(), file: file}
 	r.FakeStatus = &cri.RuntimeStatus{Conditions: []*cri.RuntimeCondition{
 		{Type: cri.RuntimeReady, Status: true}, {Type: cri.NetworkReady, Status: true},
 	}}
@@ -96,11 +103,21 @@ func (r *containerRuntime) RemovePodSandbox(ctx context.Context, id string) erro
 func (r *containerRuntime) CreateContainer(ctx context.Context, sandbox string, config *cri.ContainerConfig,
 	sandboxConfig *cri.PodSandboxConfig) (string, error) {
 	id, err := r.FakeRuntimeService.CreateContainer(ctx, sandbox, config, sandboxConfig)
+	for _, variable := range config.Envs {
+		if lifetime, err := time.ParseDuration(variable.Value); variable.Key == exitVariable && err == nil {
+			r.lifetimes.Store(id, lifetime)
+		}
+	}
 	return id, r.save(err)
 }
 
 func (r *containerRuntime) StartContainer(ctx context.Context, id string) error {
-	return r.save(r.FakeRuntimeService.StartContainer(ctx, id))
+	err := r.save(r.FakeRuntimeService.StartContainer(ctx, id))
+	if lifetime, exits := r.lifetimes.LoadAndDelete(id); exits && err == nil {
+		// The container may be gone by then.
+		time.AfterFunc(lifetime.(time.Duration), func() { _ = r.StopContainer(context.Background(), id, 0) })
+	}
+	return err
 }
 
 func (r *containerRuntime) StopContainer(ctx context.Context, id string, timeout int64) error {

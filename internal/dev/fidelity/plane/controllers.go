@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,8 @@ type Controllers struct {
 	// Prefer names the node that a pod should get if the scheduler finds that it fits there.
 	// Without it, the scheduler breaks ties at random.
 	Prefer func(*corev1.Pod) string
+	// More names controllers to run besides the usual ones, as in "job".
+	More []string
 }
 
 // controllers are the ones that kube-controller-manager runs. The others have nothing to do with storage, and would
@@ -45,7 +48,7 @@ extenders:
 // StartControllers runs kube-controller-manager and kube-scheduler until the group stops.
 func (g *Group) StartControllers(config Controllers) error {
 	p := g.plane
-	if err := g.startManager(config.Logs, config.Resync, p.file("kubeconfig")); err != nil {
+	if err := g.startManager(config.Logs, config.Resync, p.file("kubeconfig"), config.More...); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -80,13 +83,14 @@ func (g *Group) StartLinkedManager(logs string, resync time.Duration, link *Link
 
 const manager = "kube-controller-manager"
 
-func (g *Group) startManager(logs string, resync time.Duration, kubeconfig string) error {
+func (g *Group) startManager(logs string, resync time.Duration, kubeconfig string, more ...string) error {
 	log := filepath.Join(logs, manager)
 	g.expectLog(log, `"Caches are synced" controller="persistent volume"`)
 	g.expectLog(log, `"Caches are synced" controller="attach detach"`)
 	return g.launch(log, g.plane.programs.paths[manager],
 		"--kubeconfig="+kubeconfig, "--secure-port=0", "--leader-elect=false", "-v=2",
-		"--controllers="+strings.Join(controllers, "-controller,")+"-controller", "--flex-volume-plugin-dir="+g.plane.file("flex"),
+		"--controllers="+strings.Join(slices.Concat(controllers, more), "-controller,")+"-controller",
+		"--flex-volume-plugin-dir="+g.plane.file("flex"),
 		"--kube-api-qps=500", "--kube-api-burst=500", fmt.Sprint("--pvclaimbinder-sync-period=", resync))
 }
 

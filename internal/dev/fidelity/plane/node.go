@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,15 @@ type NodeConfig struct {
 // change when a cluster settles, but not in what state.
 func ShortPeriods() []string {
 	return []string{"--sync-frequency=2s", "--node-status-update-frequency=1s"}
+}
+
+// EmptyVolumes is a flag with which a kubelet mounts an empty directory for each hostPath, local or nfs volume. Without
+// it, a pod with such a volume never starts.
+const EmptyVolumes = "--empty-volumes"
+
+// ExitAfter returns an environment variable that makes a container exit with 0. Any other runs until it is stopped.
+func ExitAfter(lifetime time.Duration) corev1.EnvVar {
+	return corev1.EnvVar{Name: "HOLLOW_EXIT_AFTER", Value: lifetime.String()}
 }
 
 // Node is a machine with a real kubelet and a node plugin for each driver. Only one goroutine may use it at a time.

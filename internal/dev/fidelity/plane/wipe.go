@@ -15,8 +15,9 @@ import (
 
 var wiped = map[string][]string{
 	"": {"pods", "persistentvolumeclaims", "persistentvolumes", "nodes", "events", "secrets",
-		"configmaps", "services"},
-	"apps":                {"statefulsets", "deployments", "replicasets", "controllerrevisions"},
+		"configmaps", "services", "replicationcontrollers", "resourcequotas", "limitranges"},
+	"batch":               {"cronjobs", "jobs"},
+	"apps":                {"statefulsets", "deployments", "replicasets", "daemonsets", "controllerrevisions"},
 	snapshotGroup:         snapshotResources,
 	"coordination.k8s.io": {"leases"},
 	"storage.k8s.io": {"storageclasses", "volumeattachments", "csinodes", "csidrivers", "csistoragecapacities",
@@ -33,7 +34,7 @@ func (p *Plane) Wipe() error {
 	for group, resources := range wiped {
 		for _, resource := range resources {
 			if err := p.wipe(client.Resource(schema.GroupVersionResource{Group: group, Version: "v1",
-				Resource: resource})); err != nil {
+				Resource: resource}), resource); err != nil {
 				return fmt.Errorf("wiping %s: %w", resource, err)
 			}
 		}
@@ -41,13 +42,14 @@ func (p *Plane) Wipe() error {
 	return p.wipeNamespaces()
 }
 
-func (p *Plane) wipe(resource metadata.Getter) error {
+func (p *Plane) wipe(resource metadata.Getter, name string) error {
+	ownedByServer := name == "configmaps" || name == "leases"
 	list, err := resource.List(p.ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
 	for _, object := range list.Items {
-		if object.Namespace == metav1.NamespaceSystem || object.Labels["component"] == "apiserver" {
+		if ownedByServer && object.Namespace == metav1.NamespaceSystem || object.Labels["component"] == "apiserver" {
 			continue
 		}
 		client := resource.Namespace(object.Namespace)
