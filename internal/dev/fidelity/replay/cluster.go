@@ -27,6 +27,10 @@ import (
 // realCluster is the real side of a comparison.
 type realCluster struct {
 	*plane.Plane
+	group   *plane.Group
+	kubelet plane.Kubelet
+	// logs is a folder inside the plane's.
+	logs  string
 	seen  *view
 	mocks []*driver.Mock
 	// replicas holds the sidecars' processes, by the simulator's names.
@@ -41,14 +45,15 @@ func withCluster(config Config, name string, first *plan, settings []driverSetup
 	if err := config.Plane.Wipe(); err != nil {
 		return err
 	}
-	c := &realCluster{Plane: config.Plane, seen: newView(), placed: map[string]string{}, replicas: map[string]*plane.Replica{}}
+	group := config.Plane.Group()
+	defer group.Stop()
+	c := &realCluster{Plane: config.Plane, group: group, kubelet: config.Kubelet, logs: name, seen: newView(),
+		placed: map[string]string{}, replicas: map[string]*plane.Replica{}}
 	for _, w := range first.setup {
 		if err := c.send(w); err != nil {
 			return fmt.Errorf("%s: %w", w.summary, err)
 		}
 	}
-	group := c.Group()
-	defer group.Stop()
 	ctx, cancel := context.WithCancel(c.Context())
 	defer cancel()
 
@@ -57,7 +62,7 @@ func withCluster(config Config, name string, first *plan, settings []driverSetup
 		mock := driver.NewMock(s.MockConfig)
 		c.mocks, drivers = append(c.mocks, mock), append(drivers, c.seen.recorded(mock.Driver(), ""))
 	}
-	if err := errors.Join(c.watch(ctx), c.addNodes(group, config.Kubelet, name, first.nodes),
+	if err := errors.Join(c.watch(ctx), c.addNodes(first.nodes...),
 		group.StartControllers(plane.Controllers{Logs: name, Resync: resync, Prefer: c.prefer})); err != nil {
 		return err
 	}
@@ -97,14 +102,14 @@ func withCluster(config Config, name string, first *plan, settings []driverSetup
 
 // addNodes waits for the kubelets. A node controller that has seen a node before it was ready may taint it seconds
 // later, when it already has pods.
-func (c *realCluster) addNodes(group *plane.Group, kubelet plane.Kubelet, logs string, nodes []string) error {
+func (c *realCluster) addNodes(nodes ...string) error {
 	var added []*plane.Node
 	for _, name := range nodes {
-		config := plane.NodeConfig{Name: name, Logs: logs, Flags: plane.ShortPeriods()}
+		config := plane.NodeConfig{Name: name, Logs: c.logs, Flags: plane.ShortPeriods()}
 		for _, mock := range c.mocks {
 			config.Drivers = append(config.Drivers, c.seen.recorded(mock.Driver(), name))
 		}
-		node, err := group.AddNode(kubelet, config)
+		node, err := c.group.AddNode(c.kubelet, config)
 		if err != nil {
 			return err
 		}

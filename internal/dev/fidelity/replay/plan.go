@@ -60,7 +60,9 @@ func makePlan(name, marker string, scenario func(*cluster.Cluster)) (*plan, erro
 		// Only a crash or a start that the scenario asks for is repeated. A process that exits by itself also restarts
 		// by itself.
 		crashOrStart := step.Kind == trace.Crash && step.Fault || step.Kind == trace.Start && down[step.Process]
-		if crashOrStart || byUser && !step.Setup {
+		node, added := strings.CutPrefix(step.Detail, "add ")
+		addsNode := added && step.Kind == trace.Note && step.Verb == "node"
+		if crashOrStart || addsNode || byUser && !step.Setup {
 			if reacted {
 				endRound()
 			}
@@ -72,6 +74,8 @@ func makePlan(name, marker string, scenario func(*cluster.Cluster)) (*plan, erro
 			down[step.Process] = step.Kind == trace.Crash
 			current.writes = append(current.writes,
 				write{process: step.Process, method: step.Verb, summary: step.Verb + " " + step.Process})
+		} else if addsNode {
+			current.writes = append(current.writes, write{node: node, summary: "add node " + node})
 		} else if step.Kind == trace.Start && isFirstSidecar(step.Process) && !slices.Contains(p.sidecars, step.Process) {
 			p.sidecars = append(p.sidecars, step.Process)
 		}

@@ -5,6 +5,7 @@ package replay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -63,6 +64,10 @@ func (c *realCluster) replay(plan *plan, tally *compare.Tally) (outcomes []outco
 			if w.process != "" {
 				wait = longQuietPeriod + takeover
 				if err := c.switchProcess(w); err != nil {
+					return nil, err
+				}
+			} else if w.node != "" {
+				if err := errors.Join(c.addNodes(w.node), c.group.Ready()); err != nil {
 					return nil, err
 				}
 			} else if err := c.send(w); err != nil {

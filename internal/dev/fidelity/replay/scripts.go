@@ -109,6 +109,11 @@ func simplify(text string) (plain string, settings []driverSetup, err error) {
 			if len(words) != 2 || !names.RoleOf(words[1]).IsSidecar() {
 				return "", nil, cannotFollow(i+1, words)
 			}
+		case "node":
+			started = true
+			if words[1] != "add" {
+				return "", nil, cannotFollow(i+1, words)
+			}
 		case "wait", "advance":
 			lines[i] = "settle"
 		case "expect", "why", "get", "describe":

@@ -25,6 +25,8 @@ type write struct {
 	// process is set if this is not a request but the crash or the start of a sidecar. The method is then "crash" or
 	// "start".
 	process string
+	// node is set if this is not a request but a new machine.
+	node string
 	// summary describes the write in reports.
 	summary string
 }
