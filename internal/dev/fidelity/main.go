@@ -27,6 +27,7 @@ import (
 	"github.com/csisim/csisim/internal/dev/fidelity/findings"
 	"github.com/csisim/csisim/internal/dev/fidelity/kubelets"
 	"github.com/csisim/csisim/internal/dev/fidelity/logs"
+	"github.com/csisim/csisim/internal/dev/fidelity/manifests"
 	"github.com/csisim/csisim/internal/dev/fidelity/plane"
 	"github.com/csisim/csisim/internal/dev/fidelity/record"
 	"github.com/csisim/csisim/internal/dev/fidelity/replay"
@@ -34,7 +35,9 @@ import (
 	"github.com/csisim/csisim/internal/version"
 )
 
-var allParts = []string{"requests", "actions", "scenarios", "findings", "kubelet", "logs"}
+var allParts = []string{"requests", "actions", "scenarios", "manifests", "findings", "kubelet", "logs"}
+
+const defaultManifests = "scenarios/testdata/fit/*.yaml"
 
 var (
 	parts            = pflag.StringSlice("parts", allParts, "what to compare")
@@ -46,6 +49,8 @@ var (
 	kubeletSequences = pflag.Uint("kubelet-sequences", 300, "how many sequences on a kubelet")
 	kubeletNodes     = pflag.Uint("kubelet-nodes", 15, "how many of them run side by side")
 	scripts          = pflag.StringSlice("scenarios", nil, "bundled scenarios or script files (default all bundled)")
+	manifestInputs   = pflag.StringSlice("manifests", nil, "files and folders of manifests, each run alone (default "+defaultManifests+")")
+	manifestPlanes   = pflag.Uint("manifest-planes", 3, "how many control planes run them side by side")
 	findingNames     = pflag.StringSlice("findings", nil, "the findings to reproduce (default all)")
 	findingPlanes    = pflag.Uint("finding-planes", 4, "how many control planes reproduce them side by side")
 	out              = pflag.String("out", "bin/fidelity", "the `folder` for logs and recorded differences")
@@ -85,6 +90,9 @@ func run(ctx context.Context) (tallies []*compare.Tally, err error) {
 	}
 	if *findingPlanes == 0 {
 		return nil, errors.New("--finding-planes must be at least 1")
+	}
+	if *manifestPlanes == 0 {
+		return nil, errors.New("--manifest-planes must be at least 1")
 	}
 	if pflag.CommandLine.Changed("record") {
 		only, err := regexp.Compile(*recordOnly)
@@ -222,6 +230,20 @@ func compareParts(real *plane.Plane, sidecars func() (plane.Sidecars, error)) (t
 			return tallies, err
 		}
 		tallies = append(tallies, tally)
+	}
+	if slices.Contains(*parts, "manifests") {
+		fmt.Println("\nManifests, and how each ends on the real control plane")
+		inputs := *manifestInputs
+		if len(inputs) == 0 {
+			inputs, _ = filepath.Glob(defaultManifests) // The pattern is valid.
+		}
+		tally, err := manifests.Run(real, manifests.Config{
+			Inputs: inputs, Planes: int(*manifestPlanes), Sidecars: config.Sidecars, Kubelet: config.Kubelet, Out: os.Stdout,
+		})
+		tallies = append(tallies, tally)
+		if err != nil {
+			return tallies, err
+		}
 	}
 	if slices.Contains(*parts, "findings") {
 		fmt.Println("\nKnown findings, reproduced on the real control plane")
