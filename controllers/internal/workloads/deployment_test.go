@@ -108,10 +108,10 @@ func TestReplicaSetReplacesATerminatingPodAtOnce(t *testing.T) {
 	})
 }
 
-func TestBadTemplateShowsInTheStatus(t *testing.T) {
+func TestARefusedPodShowsInTheStatus(t *testing.T) {
 	run(t, func(c *cluster) {
 		deployment := newDeployment(1)
-		deployment.Spec.Template.Spec.Containers = nil
+		deployment.Spec.Template.Spec.PriorityClassName = "absent"
 		c.create(deployment)
 		assert.NotEmpty(t, c.Settle())
 		assert.Contains(t, c.conditions(), "FailedCreate")

@@ -78,6 +78,7 @@ func validateJobSpec(path *field.Path, spec *batchv1.JobSpec) field.ErrorList {
 	if ptr.Deref(spec.CompletionMode, "") == batchv1.IndexedCompletion && spec.Completions == nil {
 		p.required(path.Child("completions"), "when completion mode is Indexed")
 	}
+	p.podTemplate(path.Child("template"), &spec.Template)
 	if spec.Template.Spec.RestartPolicy == corev1.RestartPolicyAlways {
 		p.required(path.Child("template", "spec", "restartPolicy"), `valid values: "OnFailure", "Never"`)
 	}

@@ -15,14 +15,27 @@ import (
 
 // This validation follows k8s.io/kubernetes/pkg/apis/core/validation/validation.go.
 
-// validatePod checks the fields that storage and scheduling read. Unlike the real server, it does not check probes,
-// ports, environment, resources or security contexts.
 func validatePod(pod *corev1.Pod) field.ErrorList {
 	var p problems
-	spec := &pod.Spec
-	volumes := p.podVolumes(pod)
+	p.podSpec(specPath, &pod.Spec, pod.Name)
+	return p.list
+}
+
+func (p *problems) podTemplate(at *field.Path, template *corev1.PodTemplateSpec) {
+	p.add(ordered(metavalidation.ValidateLabels(template.Labels, at.Child("labels")))...)
+	p.podSpec(at.Child("spec"), &template.Spec, "")
+	if len(template.Spec.EphemeralContainers) > 0 {
+		p.forbidden(at.Child("spec", "ephemeralContainers"), "ephemeral containers not allowed in pod template")
+	}
+}
+
+// podSpec checks the fields that storage and scheduling read. Unlike the real server, it does not check probes,
+// ports, environment, resources or security contexts.
+// The name is empty for a template.
+func (p *problems) podSpec(at *field.Path, spec *corev1.PodSpec, podName string) {
+	volumes := p.podVolumes(at.Child("volumes"), spec.Volumes, podName)
 	if len(spec.Containers) == 0 {
-		p.required(specPath.Child("containers"), "")
+		p.required(at.Child("containers"), "")
 	}
 	names := sets.New[string]()
 	check := func(list *field.Path, containers []corev1.Container) {
@@ -34,7 +47,7 @@ func validatePod(pod *corev1.Pod) field.ErrorList {
 			p.present(path.Child("image"), container.Image)
 			p.volumeMounts(path.Child("volumeMounts"), container, volumes)
 			p.volumeDevices(path.Child("volumeDevices"), container, volumes)
-			oneOf(&p, path.Child("imagePullPolicy"), container.ImagePullPolicy, corev1.PullAlways,
+			oneOf(p, path.Child("imagePullPolicy"), container.ImagePullPolicy, corev1.PullAlways,
 				corev1.PullIfNotPresent, corev1.PullNever)
 			if names.Has(container.Name) {
 				p.add(field.Duplicate(path.Child("name"), container.Name))
@@ -42,33 +55,32 @@ func validatePod(pod *corev1.Pod) field.ErrorList {
 			names.Insert(container.Name)
 		}
 	}
-	check(specPath.Child("containers"), spec.Containers)
-	check(specPath.Child("initContainers"), spec.InitContainers)
-	oneOf(&p, specPath.Child("restartPolicy"), spec.RestartPolicy, corev1.RestartPolicyAlways,
+	check(at.Child("containers"), spec.Containers)
+	check(at.Child("initContainers"), spec.InitContainers)
+	oneOf(p, at.Child("restartPolicy"), spec.RestartPolicy, corev1.RestartPolicyAlways,
 		corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
-	p.add(ordered(metavalidation.ValidateLabels(spec.NodeSelector, specPath.Child("nodeSelector")))...)
+	p.add(ordered(metavalidation.ValidateLabels(spec.NodeSelector, at.Child("nodeSelector")))...)
 	if group := spec.SecurityContext.FSGroup; group != nil {
-		p.invalid(specPath.Child("securityContext", "fsGroup"), *group, validation.IsValidGroupID(*group)...)
+		p.invalid(at.Child("securityContext", "fsGroup"), *group, validation.IsValidGroupID(*group)...)
 	}
 	if policy := spec.SecurityContext.FSGroupChangePolicy; policy != nil {
-		oneOf(&p, specPath.Child("securityContext", "fsGroupChangePolicy"), *policy, corev1.FSGroupChangeAlways,
+		oneOf(p, at.Child("securityContext", "fsGroupChangePolicy"), *policy, corev1.FSGroupChangeAlways,
 			corev1.FSGroupChangeOnRootMismatch)
 	}
 	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
 		if required := spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
-			p.nodeSelector(specPath.Child("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"), required)
+			p.nodeSelector(at.Child("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"), required)
 		}
 	}
 	if spec.NodeName != "" {
-		p.subdomain(specPath.Child("nodeName"), spec.NodeName)
+		p.subdomain(at.Child("nodeName"), spec.NodeName)
 	}
 	if seconds := spec.ActiveDeadlineSeconds; seconds != nil && (*seconds < 1 || *seconds > math.MaxInt32) {
-		p.invalid(specPath.Child("activeDeadlineSeconds"), *seconds, validation.InclusiveRangeError(1, math.MaxInt32))
+		p.invalid(at.Child("activeDeadlineSeconds"), *seconds, validation.InclusiveRangeError(1, math.MaxInt32))
 	}
 	for i, toleration := range spec.Tolerations {
-		p.toleration(specPath.Child("tolerations").Index(i), toleration)
+		p.toleration(at.Child("tolerations").Index(i), toleration)
 	}
-	return p.list
 }
 
 func (p *problems) toleration(path *field.Path, toleration corev1.Toleration) {
@@ -161,17 +173,17 @@ func validatePodUpdate(_ Cluster, pod, old *corev1.Pod) field.ErrorList {
 }
 
 // podVolumes returns the volumes that are valid. A mount of any other is reported as not found.
-func (p *problems) podVolumes(pod *corev1.Pod) map[string]*corev1.VolumeSource {
+func (p *problems) podVolumes(list *field.Path, volumes []corev1.Volume, podName string) map[string]*corev1.VolumeSource {
 	valid := map[string]*corev1.VolumeSource{}
 	ephemeralClaims := sets.New[string]()
-	for _, volume := range pod.Spec.Volumes {
-		if volume.Ephemeral != nil && pod.Name != "" {
-			ephemeralClaims.Insert(pod.Name + "-" + volume.Name)
+	for _, volume := range volumes {
+		if volume.Ephemeral != nil && podName != "" {
+			ephemeralClaims.Insert(podName + "-" + volume.Name)
 		}
 	}
-	for i := range pod.Spec.Volumes {
-		path, volume, before := specPath.Child("volumes").Index(i), &pod.Spec.Volumes[i], len(p.list)
-		p.podSource(path, volume, pod.Name)
+	for i := range volumes {
+		path, volume, before := list.Index(i), &volumes[i], len(p.list)
+		p.podSource(path, volume, podName)
 		if p.present(path.Child("name"), volume.Name) {
 			p.dnsLabel(path.Child("name"), volume.Name)
 		}

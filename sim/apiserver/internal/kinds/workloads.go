@@ -12,7 +12,7 @@ import (
 
 // These rules follow k8s.io/kubernetes/pkg/apis/apps/v1/defaults.go and
 // k8s.io/kubernetes/pkg/apis/apps/validation/validation.go. They have only the checks that the workload controllers
-// rely on. A pod template is not validated, so its errors show when a pod is created from it.
+// rely on, and those of the templates for pods and claims.
 
 var statefulSetRules = rules[*appsv1.StatefulSet]{
 	Traits: Traits{countsGenerations: true, name: apivalidation.NameIsDNSLabel, recheck: []check{metadataChange, wholeObject}},
@@ -49,8 +49,19 @@ var statefulSetRules = rules[*appsv1.StatefulSet]{
 		oneOf(&p, path.Child("whenScaled"), policy.WhenScaled, supported...)
 		return append(p.list, validateWorkload("statefulset", *set.Spec.Replicas, set.Spec.Selector, &set.Spec.Template)...)
 	},
+	validateCreate: func(set *appsv1.StatefulSet) field.ErrorList {
+		var p problems
+		for i := range set.Spec.VolumeClaimTemplates {
+			p.claimSpec(specPath.Child("volumeClaimTemplates").Index(i).Child("spec"), &set.Spec.VolumeClaimTemplates[i].Spec)
+		}
+		return append(p.list, validateStatefulPods(set)...)
+	},
 	validateUpdate: func(_ Cluster, set, old *appsv1.StatefulSet) field.ErrorList {
 		var p problems
+		// Earlier releases stored templates without checking them.
+		if len(validateStatefulPods(old)) == 0 {
+			p.add(validateStatefulPods(set)...)
+		}
 		if spec, was := &set.Spec, &old.Spec; !same(spec.Selector, was.Selector) ||
 			!same(spec.VolumeClaimTemplates, was.VolumeClaimTemplates) ||
 			spec.ServiceName != was.ServiceName || spec.PodManagementPolicy != was.PodManagementPolicy {
@@ -59,6 +70,38 @@ var statefulSetRules = rules[*appsv1.StatefulSet]{
 		}
 		return p.list
 	},
+}
+
+// validateStatefulPods checks the template with the volumes that the controller adds to it.
+func validateStatefulPods(set *appsv1.StatefulSet) field.ErrorList {
+	var volumes []corev1.Volume
+	claimed := map[string]bool{}
+	for _, claim := range set.Spec.VolumeClaimTemplates {
+		if !claimed[claim.Name] {
+			source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}}
+			volumes, claimed[claim.Name] = append(volumes, corev1.Volume{Name: claim.Name, VolumeSource: source}), true
+		}
+	}
+	template := set.Spec.Template
+	for _, volume := range template.Spec.Volumes {
+		if !claimed[volume.Name] {
+			volumes = append(volumes, volume)
+		}
+	}
+	template.Spec.Volumes = volumes
+	return validateLongRunningPods("StatefulSet", &template)
+}
+
+// validateLongRunningPods checks the template of a workload whose pods are not meant to end.
+func validateLongRunningPods(kind string, template *corev1.PodTemplateSpec) field.ErrorList {
+	var p problems
+	path := specPath.Child("template")
+	p.podTemplate(path, template)
+	oneOf(&p, path.Child("spec", "restartPolicy"), template.Spec.RestartPolicy, corev1.RestartPolicyAlways)
+	if template.Spec.ActiveDeadlineSeconds != nil {
+		p.forbidden(path.Child("spec", "activeDeadlineSeconds"), "activeDeadlineSeconds in "+kind+" is not Supported")
+	}
+	return p.list
 }
 
 var deploymentRules = rules[*appsv1.Deployment]{
@@ -77,7 +120,8 @@ var deploymentRules = rules[*appsv1.Deployment]{
 		defaultPodSpec(&spec.Template.Spec)
 	},
 	validate: func(deployment *appsv1.Deployment) field.ErrorList {
-		return validateWorkload("deployment", *deployment.Spec.Replicas, deployment.Spec.Selector, &deployment.Spec.Template)
+		return append(validateWorkload("deployment", *deployment.Spec.Replicas, deployment.Spec.Selector, &deployment.Spec.Template),
+			validateLongRunningPods("ReplicaSet", &deployment.Spec.Template)...)
 	},
 	// A Deployment passes its annotations on to its ReplicaSets, so a change to them raises its generation.
 	prepareUpdate: func(_ Cluster, deployment, old *appsv1.Deployment) {
@@ -97,7 +141,8 @@ var replicaSetRules = rules[*appsv1.ReplicaSet]{
 		defaultPodSpec(&set.Spec.Template.Spec)
 	},
 	validate: func(set *appsv1.ReplicaSet) field.ErrorList {
-		return validateWorkload("deployment", *set.Spec.Replicas, set.Spec.Selector, &set.Spec.Template)
+		return append(validateWorkload("deployment", *set.Spec.Replicas, set.Spec.Selector, &set.Spec.Template),
+			validateLongRunningPods("ReplicaSet", &set.Spec.Template)...)
 	},
 	validateUpdate: func(_ Cluster, set, old *appsv1.ReplicaSet) field.ErrorList {
 		return apivalidation.ValidateImmutableField(set.Spec.Selector, old.Spec.Selector, specPath.Child("selector"))
@@ -118,7 +163,8 @@ var daemonSetRules = rules[*appsv1.DaemonSet]{
 		defaultPodSpec(&set.Spec.Template.Spec)
 	},
 	validate: func(set *appsv1.DaemonSet) field.ErrorList {
-		return validateWorkload("daemonset", 0, set.Spec.Selector, &set.Spec.Template)
+		return append(validateWorkload("daemonset", 0, set.Spec.Selector, &set.Spec.Template),
+			validateLongRunningPods("DaemonSet", &set.Spec.Template)...)
 	},
 	validateUpdate: func(_ Cluster, set, old *appsv1.DaemonSet) field.ErrorList {
 		return apivalidation.ValidateImmutableField(set.Spec.Selector, old.Spec.Selector, specPath.Child("selector"))
