@@ -71,7 +71,10 @@ func (r *simulatedRun) read(steps trace.Trace) {
 	for _, step := range steps {
 		r.events = append(r.events, step.Events...)
 		for _, change := range step.Changes {
-			objects[change.Object] = change.After
+			// The real cluster is not given the time for ttlSecondsAfterFinished to remove a pod.
+			if pod, ok := change.Before.(*corev1.Pod); !ok || pod.Status.Phase != corev1.PodSucceeded {
+				objects[change.Object] = change.After
+			}
 		}
 		if names.RoleOf(step.Process) == names.User && !step.Setup && step.Kind == trace.APIRequest && step.Failure != nil {
 			r.refusals[step.Object] = step.Failure.Code

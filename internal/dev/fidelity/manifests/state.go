@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
@@ -50,13 +51,18 @@ func (s state) facts() compare.Facts {
 	}
 	values := map[string][]string{}
 	add := func(path, value string) { values[path] = append(values[path], value) }
-	stableNames := map[string]string{}
+	stableNames, spread := map[string]string{}, map[placement]int{}
 	for _, pod := range s.pods {
 		stableNames[pod.Name] = stableName(&pod)
 		add(refOf(names.Pod, pod.Namespace, stableName(&pod)).String(), s.describePod(&pod))
-		if pod.Spec.NodeName != "" {
-			add("nodes of "+workloadOf(&pod), pod.Spec.NodeName)
+		if workload := workloadOf(&pod); pod.Spec.NodeName != "" && mustSpread(&pod) {
+			spread[placement{workload, pod.Spec.NodeName}]++
+		} else if pod.Spec.NodeName != "" {
+			add("nodes of "+workload, pod.Spec.NodeName)
 		}
+	}
+	for place, count := range spread {
+		add("pods per node of "+place.workload, strconv.Itoa(count))
 	}
 	for _, claim := range s.claims {
 		name := claim.Name
@@ -79,6 +85,15 @@ func (s state) facts() compare.Facts {
 		}
 	}
 	return facts
+}
+
+type placement struct{ workload, node string }
+
+// mustSpread reports whether the nodes that a pod may take depend on the order in which its peers are scheduled.
+func mustSpread(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(constraint corev1.TopologySpreadConstraint) bool {
+		return constraint.WhenUnsatisfiable == corev1.DoNotSchedule
+	})
 }
 
 // abandoned reports whether the input was not applied to its end. Only a refusal by admission lets the simulator go on.
@@ -121,7 +136,7 @@ var (
 	podCauses = []pendingCause{
 		{"Multi-Attach error", regexp.MustCompile(`^FailedAttachVolume: Multi-Attach`)},
 		{"FailedAttachVolume", regexp.MustCompile(`^FailedAttachVolume:`)},
-		{lacksConfiguration, regexp.MustCompile(`^Failed(Mount)?: .*(secret|configmap) "[^"]*" not found`)},
+		{lacksConfiguration, regexp.MustCompile(`^Failed(Mount)?: .*(secret|configmap)s? "[^"]*" not found`)},
 		{"FailedMount", regexp.MustCompile(`^Failed(Mount|MapVolume):`)},
 	}
 	claimCauses = []pendingCause{
@@ -147,7 +162,7 @@ func (s state) causeOf(object trace.Ref, causes []pendingCause) string {
 
 // schedulerDetails matches what varies in the scheduler's message: the numbers of nodes, which depend on when it last
 // tried, the names of objects, and the outcome of preemption.
-var schedulerDetails = regexp.MustCompile(`^\S+ nodes are available: |\b\d+ | ?"[^"]*"|\.?( no new claims to deallocate,)? preemption: .*|\.$`)
+var schedulerDetails = regexp.MustCompile(`^\S+ nodes are available: |\b\d+ | ?"[^"]*"|\. (no new claims|preemption:|not found).*|\.$`)
 
 func (s state) describePod(pod *corev1.Pod) string {
 	if pod.Status.Phase != corev1.PodPending {
