@@ -69,3 +69,39 @@ func TestCloningAndDeletingTheSourceExcludeEachOther(t *testing.T) {
 		require.NoError(t, <-deleting)
 	})
 }
+
+func TestTheZoneOfACopy(t *testing.T) {
+	for name, test := range map[string]struct {
+		config         driver.MockConfig
+		clone, restore string
+	}{
+		"by default":     {driver.MockConfig{Local: true}, "node-2", "node-2"},
+		"local clones":   {driver.MockConfig{Local: true, LocalClones: true}, "node-1", "node-2"},
+		"local restores": {driver.MockConfig{Local: true, LocalRestores: true}, "node-2", "node-1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withFixture(t, test.config, func(t *testing.T, r *fixture) {
+				volume := r.mustCreate("source", "node-1")
+				snapshot := r.mustSnapshot("backup", volume).GetSnapshotId()
+				check := func(name, zone string, source *csi.VolumeContentSource) {
+					request := r.request(name, "node-2", "node-1")
+					request.VolumeContentSource = source
+					response, err := r.controller.CreateVolume(r.ctx, request)
+					require.NoError(t, err)
+					assert.Equal(t, zoneTopology(zone).GetSegments(), response.GetVolume().GetAccessibleTopology()[0].GetSegments(), name)
+
+					request = r.request(name+"-elsewhere", "node-2")
+					request.VolumeContentSource = source
+					want := map[string]codes.Code{"node-1": codes.ResourceExhausted, "node-2": codes.OK}[zone]
+					assertCode(t, want, errorOf(r.controller.CreateVolume(r.ctx, request)))
+				}
+				check("clone", test.clone, &csi.VolumeContentSource{
+					Type: &csi.VolumeContentSource_Volume{Volume: &csi.VolumeContentSource_VolumeSource{VolumeId: volume}},
+				})
+				check("restore", test.restore, &csi.VolumeContentSource{
+					Type: &csi.VolumeContentSource_Snapshot{Snapshot: &csi.VolumeContentSource_SnapshotSource{SnapshotId: snapshot}},
+				})
+			})
+		})
+	}
+}

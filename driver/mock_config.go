@@ -49,6 +49,9 @@ type MockConfig struct {
 	// Local makes a volume reachable only from the zone that it was made in: the first
 	// preferred one, or else the first requisite one. It has no effect without topology.
 	Local bool
+	// LocalClones and LocalRestores make a Local volume that is copied from a volume, or from a snapshot of one, in that
+	// volume's zone. The request is refused if its requisite zones lack that one.
+	LocalClones, LocalRestores bool
 	// NodeID is one CSI node id for all nodes. By default a node's id is its name.
 	NodeID string
 

@@ -92,6 +92,12 @@ func (s *mockController) planVolume(request *csi.CreateVolumeRequest) (mockVolum
 		usual = cmp.Or(usual, mockDefaultBytes)
 	}
 	zone, err := s.chooseZone(request.GetAccessibilityRequirements())
+	if bound := s.zoneOfSource(sourceOf(request)); bound != "" && err == nil {
+		zone = bound
+		if !s.allowsZone(request, zone) {
+			err = status.Errorf(codes.ResourceExhausted, "the source is in %s, which is not among the requisite topologies", zone)
+		}
+	}
 	if err != nil {
 		return mockVolume{}, err
 	}
@@ -125,6 +131,24 @@ func (s *mockController) chooseZone(requirement *csi.TopologyRequirement) (strin
 	return "", status.Error(codes.ResourceExhausted, "there is no node to make a local volume on")
 }
 
+// zoneOfSource is empty if a copy may be made in any zone. The source must exist.
+func (s *mockController) zoneOfSource(source mockSource) string {
+	switch {
+	case source.volume != "" && s.config.LocalClones:
+		return s.volumes[source.volume].Zone
+	case source.snapshot != "" && s.config.LocalRestores:
+		return s.snapshots[source.snapshot].zone
+	}
+	return ""
+}
+
+func (s *mockController) allowsZone(request *csi.CreateVolumeRequest, zone string) bool {
+	requisite := request.GetAccessibilityRequirements().GetRequisite()
+	return len(requisite) == 0 || slices.ContainsFunc(requisite, func(topology *csi.Topology) bool {
+		return topology.GetSegments()[s.config.topologyKey()] == zone
+	})
+}
+
 func (s *mockController) zoneOf(topology *csi.Topology) (string, error) {
 	key := s.config.topologyKey()
 	zone := topology.GetSegments()[key]
@@ -148,10 +172,6 @@ func (m *Mock) freeBytes(zone string) int64 {
 // checkRepeat refuses a request that the volume of that name does not satisfy.
 func (s *mockController) checkRepeat(volume *mockVolume, request *csi.CreateVolumeRequest) error {
 	size := request.GetCapacityRange()
-	requisite := request.GetAccessibilityRequirements().GetRequisite()
-	hasVolume := func(topology *csi.Topology) bool {
-		return topology.GetSegments()[s.config.topologyKey()] == volume.Zone
-	}
 	switch {
 	case volume.Bytes < size.GetRequiredBytes() || size.GetLimitBytes() > 0 && volume.Bytes > size.GetLimitBytes():
 		return status.Errorf(codes.AlreadyExists, "volume %s exists with a size of %d bytes", volume.Name, volume.Bytes)
@@ -159,7 +179,7 @@ func (s *mockController) checkRepeat(volume *mockVolume, request *csi.CreateVolu
 		return status.Errorf(codes.AlreadyExists, "volume %s exists with other parameters", volume.Name)
 	case volume.source != sourceOf(request):
 		return status.Errorf(codes.AlreadyExists, "volume %s exists with another source", volume.Name)
-	case volume.Zone != "" && len(requisite) > 0 && !slices.ContainsFunc(requisite, hasVolume):
+	case volume.Zone != "" && !s.allowsZone(request, volume.Zone):
 		return status.Errorf(codes.AlreadyExists, "volume %s exists in %s", volume.Name, volume.Zone)
 	}
 	return nil

@@ -36,6 +36,8 @@ type mockSnapshot struct {
 	Snapshot
 	cut        time.Time
 	parameters map[string]string
+	// zone is that of its source.
+	zone string
 }
 
 func (s *mockSnapshot) describe() *csi.Snapshot {
@@ -97,7 +99,7 @@ func (s *mockController) CreateSnapshot(
 				return nil, err
 			}
 			return func() []trace.Effect {
-				snapshot := &mockSnapshot{parameters: maps.Clone(request.GetParameters()), Snapshot: Snapshot{
+				snapshot := &mockSnapshot{parameters: maps.Clone(request.GetParameters()), zone: volume.Zone, Snapshot: Snapshot{
 					ID: s.newSnapshotID(name), Name: name, Volume: source, Bytes: volume.Bytes, Content: volume.Content,
 					Pending: s.config.SnapshotDelay > 0,
 				}}

@@ -68,6 +68,7 @@ func TestManifestsEndAsOnARealCluster(t *testing.T) {
 		{file: "quota", want: []string{"FAIL", "exceeded quota: storage, requested: persistentvolumeclaims=1,requests.storage=4Gi, " +
 			"used: persistentvolumeclaims=1,requests.storage=4Gi, limited: persistentvolumeclaims=1,requests.storage=5Gi"}},
 		{file: "job", want: []string{"PASS", "Succeeded node-1 export"}},
+		{file: "zonal-clone", want: []string{"FAIL", "pod/reader can never run", "didn't match PersistentVolume's node affinity"}},
 		{file: "node-name", want: []string{"FAIL", "bypasses the scheduler", "app Pending worker-a"}},
 		{file: "only-custom-resource", want: []string{"UNDECIDED", "nothing was tested"}},
 	} {

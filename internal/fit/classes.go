@@ -44,7 +44,7 @@ func (p *planner) assumeClasses() {
 			if !storagehelpers.PersistentVolumeClaimHasClass(claim) {
 				classless, bindsStatically = append(classless, object), bindsStatically || static
 			} else if len(classes) == 0 && !taken[name] && !static && isName(name) {
-				class := p.newClass(name, cmp.Or(provisionersOfUsualClasses[name], p.defaultProvisioner()))
+				class := p.newClass(name, cmp.Or(provisionerOfUsualClass(name), p.defaultProvisioner()))
 				p.add(class, object)
 				p.assume("a StorageClass %s, of %s (or add your own)", name, class.Provisioner)
 			}

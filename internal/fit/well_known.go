@@ -23,9 +23,9 @@ type provisioner struct {
 // commit and the files from which its facts come. In each, the CSIDriver in the deployment says whether it attaches.
 var wellKnown = map[string]provisioner{
 	// kubernetes-sigs/aws-ebs-csi-driver 429e202e. pkg/driver/controller.go has the capabilities, the access modes in
-	// isValidCapability, and the zone in newCreateVolumeResponse.
+	// isValidCapability, the zone in newCreateVolumeResponse, and a clone's in CreateVolume.
 	"ebs.csi.aws.com": {MockConfig: driver.MockConfig{
-		Local: true, TopologyKey: corev1.LabelTopologyZone, NoSharedWriters: true, NoSharedReaders: true,
+		Local: true, LocalClones: true, TopologyKey: corev1.LabelTopologyZone, NoSharedWriters: true, NoSharedReaders: true,
 	}},
 	// kubernetes-sigs/aws-efs-csi-driver a4fc6760. pkg/driver/controller.go has the capabilities, and pkg/driver/node.go the
 	// access modes and validateAccessType.
@@ -33,15 +33,19 @@ var wellKnown = map[string]provisioner{
 		NoAttach: true, NoTopology: true, NoBlock: true, NoExpand: true, NoSnapshots: true, NoClone: true, NoModify: true,
 	}},
 	// kubernetes-sigs/gcp-compute-persistent-disk-csi-driver b560165c. pkg/gce-pd-csi-driver/gce-pd-driver.go has the
-	// capabilities, utils.go beside it the access modes, and pkg/constants/constants.go the key.
+	// capabilities, utils.go beside it the access modes, controller.go a clone's zone, and
+	// pkg/constants/constants.go the key.
 	"pd.csi.storage.gke.io": {
-		MockConfig: driver.MockConfig{Local: true, TopologyKey: "topology.gke.io/zone", NoSharedWriters: true},
+		MockConfig: driver.MockConfig{Local: true, LocalClones: true, TopologyKey: "topology.gke.io/zone", NoSharedWriters: true},
 		spansZones: func(key, value string) bool { return key == "replication-type" && value == "regional-pd" },
 	},
 	// kubernetes-sigs/azuredisk-csi-driver d983d613. pkg/azuredisk/azuredisk.go has the capabilities and the key,
-	// controllerserver.go beside it the zone-redundant disks, and pkg/azureutils/azure_disk_utils.go the access modes.
+	// controllerserver.go beside it the zone-redundant disks and a clone's zone, and
+	// pkg/azureutils/azure_disk_utils.go the access modes.
 	"disk.csi.azure.com": {
-		MockConfig: driver.MockConfig{Local: true, TopologyKey: "topology.disk.csi.azure.com/zone", NoSharedWriters: true, NoSharedReaders: true},
+		MockConfig: driver.MockConfig{
+			Local: true, LocalClones: true, TopologyKey: "topology.disk.csi.azure.com/zone", NoSharedWriters: true, NoSharedReaders: true,
+		},
 		spansZones: func(_, value string) bool { return strings.HasSuffix(value, "_zrs") },
 	},
 	// kubernetes-sigs/azurefile-csi-driver 7b5ae18e. pkg/azurefile/azurefile.go has the capabilities and the access modes,
@@ -63,9 +67,9 @@ var wellKnown = map[string]provisioner{
 	// access modes.
 	"driver.longhorn.io": {MockConfig: driver.MockConfig{NoModify: true}},
 	// topolvm/topolvm 83e3dcee. internal/driver/controller.go has the capabilities, and CreateVolume there the access
-	// modes and the node. constants.go has the key.
+	// modes and the node, which for a copy is its source's. constants.go has the key.
 	"topolvm.io": {MockConfig: driver.MockConfig{
-		NoAttach: true, Local: true, TopologyKey: "topology.topolvm.io/node",
+		NoAttach: true, Local: true, LocalClones: true, LocalRestores: true, TopologyKey: "topology.topolvm.io/node",
 		NoSharedWriters: true, NoSharedReaders: true, NoSharedBlock: true, NoModify: true,
 	}},
 	// rancher/local-path-provisioner 9fa2a62e. It is no CSI driver, and only makes folders. provisioner.go has the access
@@ -87,6 +91,14 @@ func lookUp(name string) (provisioner, bool) {
 	}
 	found, known := wellKnown[name]
 	return found, known
+}
+
+// provisionerOfUsualClass also knows a variant of a usual class, such as topolvm-provisioner-thin or gp3-encrypted.
+func provisionerOfUsualClass(name string) string {
+	for provisionersOfUsualClasses[name] == "" && strings.Contains(name, "-") {
+		name = name[:strings.LastIndex(name, "-")]
+	}
+	return provisionersOfUsualClasses[name]
 }
 
 // provisionersOfUsualClasses has the classes that come with EKS, GKE, AKS, Longhorn, TopoLVM and k3s.

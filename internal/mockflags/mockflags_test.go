@@ -25,7 +25,8 @@ func TestWordsIsTheInverseOfDefine(t *testing.T) {
 	// There are two lists because some of the settings exclude each other.
 	lists := [][]string{{
 		"--advertised-limit=-1", "--attach-limit=2", "--capacity=1024", "--controller-capabilities=CLONE_VOLUME,99",
-		"--first-volume-id=4", "--latency=CreateVolume=1s,DeleteVolume=1m0s", "--local", "--no-attach", "--no-block",
+		"--first-volume-id=4", "--latency=CreateVolume=1s,DeleteVolume=1m0s", "--local", "--local-clones",
+		"--local-restores", "--no-attach", "--no-block",
 		"--no-clone", "--no-expand", "--no-modify", "--no-node-expansion", "--no-shared-block", "--no-shared-readers",
 		"--no-shared-writers", "--no-snapshots", "--no-stage",
 		"--node-id=one", "--offline-expansion", "--pause-points", "--snapshot-delay=5s", "--topology-key=zone",

@@ -30,6 +30,8 @@ var settings = []setting{
 	boolean("no-shared-writers", "refuse ReadWriteMany for file systems", func(c *config) *bool { return &c.NoSharedWriters }),
 	boolean("no-shared-readers", "refuse ReadOnlyMany for file systems", func(c *config) *bool { return &c.NoSharedReaders }),
 	boolean("no-shared-block", "refuse both for Block volumes", func(c *config) *bool { return &c.NoSharedBlock }),
+	boolean("local-clones", "with --local, make a clone in its source's zone", func(c *config) *bool { return &c.LocalClones }),
+	boolean("local-restores", "with --local, restore a snapshot in its source's zone", func(c *config) *bool { return &c.LocalRestores }),
 	boolean("offline-expansion", "refuse to expand an attached volume",
 		func(c *config) *bool { return &c.OfflineExpansion }),
 	boolean("no-node-expansion", "expand volumes without NodeExpandVolume", func(c *config) *bool { return &c.NoNodeExpansion }),
