@@ -70,6 +70,7 @@ func (s *scheduler) schedulePod(pod *v1.Pod) (*scheduleResult, *fitError, error)
 
 	var plan volumePlan
 	filters := []filter{
+		namedNodes(pod),
 		s.nodeUnschedulable(pod),
 		s.taintToleration(pod),
 		nodeAffinity(pod),

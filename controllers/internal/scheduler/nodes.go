@@ -1,15 +1,19 @@
 package scheduler
 
 import (
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	schedulingcorev1 "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/utils/ptr"
 )
 
 // Upstream:
 //   - pkg/scheduler/framework/plugins/nodeunschedulable/node_unschedulable.go: Filter
 //   - pkg/scheduler/framework/plugins/tainttoleration/taint_toleration.go: Filter
-//   - pkg/scheduler/framework/plugins/nodeaffinity/node_affinity.go: Filter
+//   - pkg/scheduler/framework/plugins/nodeaffinity/node_affinity.go: PreFilter, Filter
 //   - pkg/scheduler/framework/plugins/noderesources/fit.go: fitsRequest
 //
 // Differs on purpose: only pods, CPU and memory are counted, and a resource that the node does not report is
@@ -32,6 +36,30 @@ func (s *scheduler) taintToleration(pod *v1.Pod) filter {
 		taints, tolerations := info.node.Spec.Taints, pod.Spec.Tolerations
 		if _, found := schedulingcorev1.FindMatchingUntoleratedTaint(s.logger, taints, tolerations, forbids, false); found {
 			return reject("node(s) had untolerated taint(s)")
+		}
+		return nil
+	}
+}
+
+// namedNodes rejects all others if each term of a pod's node affinity names its nodes, as that of a DaemonSet's pod does.
+// Upstream runs no filter on those, so they have a reason of their own.
+func namedNodes(pod *v1.Pod) filter {
+	var terms []v1.NodeSelectorTerm
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
+		terms = ptr.Deref(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, v1.NodeSelector{}).NodeSelectorTerms
+	}
+	namesNodes := func(r v1.NodeSelectorRequirement) bool {
+		return r.Key == metav1.ObjectNameField && r.Operator == v1.NodeSelectorOpIn
+	}
+	applies := len(terms) > 0 && !slices.ContainsFunc(terms, func(term v1.NodeSelectorTerm) bool {
+		return !slices.ContainsFunc(term.MatchFields, namesNodes)
+	})
+	return func(info *nodeInfo) *rejection {
+		leavesOut := func(r v1.NodeSelectorRequirement) bool {
+			return namesNodes(r) && !slices.Contains(r.Values, info.node.Name)
+		}
+		if applies && !slices.ContainsFunc(terms, func(term v1.NodeSelectorTerm) bool { return !slices.ContainsFunc(term.MatchFields, leavesOut) }) {
+			return reject("node(s) didn't satisfy plugin(s) [NodeAffinity]")
 		}
 		return nil
 	}

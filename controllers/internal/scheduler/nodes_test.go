@@ -44,6 +44,26 @@ func TestGatedPodsAndThoseOfOtherSchedulersAreLeftAlone(t *testing.T) {
 	})
 }
 
+func TestNodesThatAPodDoesNotNameAreNotFiltered(t *testing.T) {
+	run(t, func(c *cluster) {
+		c.patchNode("node-1", `{"spec":{"unschedulable":true}}`)
+		c.patchNode("node-2", `{"spec":{"unschedulable":true}}`)
+		named := v1.NodeSelectorTerm{MatchFields: []v1.NodeSelectorRequirement{
+			{Key: metav1.ObjectNameField, Operator: v1.NodeSelectorOpIn, Values: []string{"node-1"}},
+		}}
+		schedule := func(name string, terms ...v1.NodeSelectorTerm) string {
+			pod := newPod(name)
+			pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{NodeSelectorTerms: terms},
+			}}
+			return c.schedule(pod)
+		}
+		assert.Equal(t, "0/2 nodes are available: 1 node(s) didn't satisfy plugin(s) [NodeAffinity], 1 node(s) were unschedulable."+hopeless,
+			schedule("daemon", named))
+		assert.Equal(t, "0/2 nodes are available: 2 node(s) were unschedulable."+hopeless, schedule("either", named, term(zone, "b")))
+	})
+}
+
 func TestCordonsAndTaints(t *testing.T) {
 	run(t, func(c *cluster) {
 		c.patchNode("node-1", `{"spec":{"unschedulable":true}}`)

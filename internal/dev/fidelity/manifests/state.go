@@ -169,11 +169,16 @@ func (s state) describePod(pod *corev1.Pod) string {
 		return string(pod.Status.Phase)
 	}
 	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse &&
+			!strings.HasPrefix(condition.Message, "running PreBind plugin") {
 			reasons := strings.Split(schedulerDetails.ReplaceAllString(condition.Message, ""), ", ")
 			slices.Sort(reasons)
 			return "unschedulable: " + strings.Join(reasons, ", ")
 		}
+	}
+	if pod.Spec.NodeName == "" {
+		// The scheduler reports this only after ten minutes, which the real cluster is not given.
+		return "waits for its volumes before it is bound to a node"
 	}
 	return s.causeOf(refOf(names.Pod, pod.Namespace, pod.Name), podCauses)
 }
