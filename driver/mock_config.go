@@ -47,7 +47,8 @@ type MockConfig struct {
 	// Zones maps a node's name to its topology value. The default is the name itself.
 	Zones map[string]string
 	// Local makes a volume reachable only from the zone that it was made in: the first
-	// preferred one, or else the first requisite one. It has no effect without topology.
+	// preferred one, or else the first requisite one. It has no effect without topology, or
+	// on a volume with the parameter csisim/every-zone set to "true".
 	Local bool
 	// LocalClones and LocalRestores make a Local volume that is copied from a volume, or from a snapshot of one, in that
 	// volume's zone. The request is refused if its requisite zones lack that one.

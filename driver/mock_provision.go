@@ -101,6 +101,9 @@ func (s *mockController) planVolume(request *csi.CreateVolumeRequest) (mockVolum
 	if err != nil {
 		return mockVolume{}, err
 	}
+	if request.GetParameters()["csisim/every-zone"] == "true" {
+		zone = ""
+	}
 	bytes := cmp.Or(size.GetRequiredBytes(), min(usual, cmp.Or(size.GetLimitBytes(), usual)))
 	if freeBytes := s.freeBytes(zone); bytes > freeBytes {
 		where := ""

@@ -201,10 +201,3 @@ func TestADumpMayHaveFieldsThatAManifestMayNot(t *testing.T) {
 	assert.ErrorContains(t, play("settle\napply claim\n"+claim).BadInput, `:4: unknown field "status.newer"`)
 	assert.Contains(t, play("apply claim\ndelete pvc/data\n" + claim).Failures[0], `did you mean "pvc/shop/data"?`)
 }
-
-func TestAKustomizationIsToldApart(t *testing.T) {
-	folder := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(folder, "kustomization.yaml"), []byte("resources: [claim.yaml]"), 0o644))
-	_, err := scenarios.Load(folder)
-	assert.ErrorContains(t, err, "kubectl kustomize")
-}

@@ -57,8 +57,10 @@ func TestManifestsEndAsOnARealCluster(t *testing.T) {
 		{"no-class", script.FitFlags{DefaultClass: "none"}, []string{"UNDECIDED", "no default StorageClass"}},
 		{"no-class", script.FitFlags{DefaultClass: "ebs.csi.aws.com"}, []string{"PASS", "4 nodes in zone-1 and zone-2", "only within the volume's zone"}},
 		{"no-class", script.FitFlags{DefaultClass: "ebs.csi.aws.com", Nodes: 2}, []string{"PASS", "could not move: pod/ledger-0: no other node reaches"}},
-		{file: "zonal-immediate", want: []string{"FAIL", "pod/app can never run", "didn't match PersistentVolume's node affinity"}},
+		{file: "zonal-immediate", want: []string{"FAIL", "pod/app can never run", "didn't match PersistentVolume's node affinity", "lacks WaitForFirstConsumer"}},
 		{"zonal-immediate", script.FitFlags{Mocks: []string{"ebs.csi.aws.com --no-topology"}}, []string{"PASS", "app Running node-2 zone-b"}},
+		{"zonal-immediate", script.FitFlags{Mocks: []string{"ebs.csi.aws.com --attach-limit 5"}}, []string{"FAIL"}},
+		{"no-class", script.FitFlags{Mocks: []string{"mock.csi.io --capacity 1Gi"}}, []string{"FAIL", "not enough capacity"}},
 		{file: "node-local-class", want: []string{"PASS", "would destroy: pvc/files", "could not move"}},
 		{file: "static-pv", want: []string{"PASS", "photos 5Gi share photos", "videos 50Gi share videos", "reclaim policy is Retain"}},
 		{file: "pod-affinity", want: []string{"PASS", "reader Running node-1", "writer Running node-1", "no controller would create the pod again"}},
@@ -101,6 +103,17 @@ func statefulSetOf(replicas int, spec, pod, claim string) string {
 		"template: {metadata: {labels: {app: db}}, spec: {%s, %s}}, "+
 		"volumeClaimTemplates: [{metadata: {name: d}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, %s}}], %s}}",
 		replicas, mountsData, pod, claim, spec)
+}
+
+const preInstall = "annotations: {helm.sh/hook: pre-install}"
+
+func jobOf(kind, metadata, podAnnotations string) string {
+	spec := "{backoffLimit: 1, template: {metadata: {annotations: {" + podAnnotations + "}}, spec: {restartPolicy: OnFailure, " + mountsData +
+		", volumes: [{name: d, persistentVolumeClaim: {claimName: data}}]}}}"
+	if kind == "CronJob" {
+		spec = "{schedule: '@yearly', jobTemplate: {spec: " + spec + "}}"
+	}
+	return "{apiVersion: batch/v1, kind: " + kind + ", metadata: {name: task, " + metadata + "}, spec: " + spec + "}"
 }
 
 func apartBy(key string) string {
@@ -168,10 +181,31 @@ func TestWhatManifestsTakeForGranted(t *testing.T) {
 		},
 		"a CronJob and a Helm test": {
 			documents(claimOf("data", "ReadWriteOnce", ""), strings.Replace(podOf(""), "{name: app}", "{name: test, annotations: {helm.sh/hook: test}}", 1),
-				"{apiVersion: batch/v1, kind: CronJob, metadata: {name: backup}, spec: {schedule: '@yearly', jobTemplate: {spec: {template: {spec: {restartPolicy: Never, "+
-					mountsData+", volumes: [{name: d, persistentVolumeClaim: {claimName: data}}]}}}}}}"),
-			[]string{"PASS", "Helm's hooks", "CLASS PV job/backup-once", "Succeeded"},
+				jobOf("CronJob", "", "")),
+			[]string{"PASS", "Helm's hooks", "CLASS PV job/task-once", "Succeeded"},
 		},
+		"a backup of a disk that is in use": {
+			documents(claimOf("data", "ReadWriteOnce", ""), jobOf("CronJob", "", ""), podOf("")), []string{"FAIL", "pod/task-once-", "Multi-Attach"},
+		},
+		"a hook that finishes first": {
+			documents(podOf(""), strings.Replace(claimOf("data", "ReadWriteOnce", ""), "name: data", "name: data, "+preInstall, 1), jobOf("Job", preInstall, "")),
+			[]string{"PASS", "app Running", "Succeeded"},
+		},
+		"a Job that keeps failing": {
+			documents(claimOf("data", "ReadWriteOnce", ""), jobOf("Job", "", "csisim/exit-code: '1'")), []string{"FAIL", "job/task can never complete", "BackoffLimitExceeded"},
+		},
+		"a Job that never ends": {documents(claimOf("data", "ReadWriteOnce", ""), jobOf("Job", "", "csisim/run-time: forever")), []string{"UNDECIDED", "more time"}},
+		"a Job that shares a disk by luck": {
+			documents(claimOf("data", "ReadWriteOnce", ""), jobOf("Job", "", ""), statefulSetOf(1, "", "volumes: [{name: e, persistentVolumeClaim: {claimName: data}}]", "")),
+			[]string{"PASS", "Placed by luck: pvc/data: pods share it"},
+		},
+		"a class of the cluster's":       {documents(classOf("mock.csi.io", ""), claimOf("data", "ReadWriteOnce", "storageClassName: archive")), []string{"UNDECIDED", "your cluster has its StorageClass"}},
+		"a usual class beside one's own": {documents(classOf("mock.csi.io", ""), claimOf("data", "ReadWriteOnce", "storageClassName: gp3")), []string{"PASS"}},
+		"a volume that nothing can delete": {
+			documents(claimOf("data", "ReadWriteOnce", ""), volume("nfs: {server: a, path: /b}, persistentVolumeReclaimPolicy: Delete")), []string{"PASS", "destroy no data"},
+		},
+		"a driver that keeps the data": {documents(classOf("nfs.csi.k8s.io", "parameters: {onDelete: retain}"), data), []string{"PASS", "destroy no data"}},
+		"an unknown driver":            {documents(classOf("openebs.io/local", ""), statefulSetOf(1, "", "tolerations: [{operator: Exists}]", onDisk)), []string{"PASS", "cannot know", "never evicted"}},
 		"a LimitRange": {
 			documents(claimOf("data", "ReadWriteOnce", ""), "{apiVersion: v1, kind: LimitRange, metadata: {name: a}, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 1Gi}}]}}"),
 			[]string{"FAIL", "is forbidden: maximum storage usage per PersistentVolumeClaim is 1Gi, but request is 2Gi"},

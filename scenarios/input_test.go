@@ -21,7 +21,7 @@ func TestSeveralFilesAreOneScenario(t *testing.T) {
 	require.NoError(t, err)
 	var story strings.Builder
 	require.NoError(t, scenarios.Run(t, loaded.Scenario).Trace.WriteStory(&story, false))
-	assert.Contains(t, story.String(), "pod/web is Running")
+	assert.Regexp(t, "web +Running", story.String())
 
 	for _, other := range []string{"leak", "bundled/leak.txtar"} {
 		_, err = scenarios.Load("testdata/pod.yaml", other)

@@ -36,7 +36,7 @@ func TestShellCompletion(t *testing.T) {
 		{"version ", "", nothingElse},
 		{"run --lo", "--logs", nothingElse},
 		{"run claim.yaml --logs att", "attach-detach attacher", nothingElse},
-		{"run resize --logs res", "resizer", nothingElse},
+		{"run resize --logs resi", "resizer", nothingElse},
 		{"run detach --html ", "", files},
 		{"run detach --seed ", "", nothingElse},
 		{"run --strict deta", "detach detached-while-staged", nothingElse},

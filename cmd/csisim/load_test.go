@@ -36,7 +36,7 @@ func TestSeveralFilesAreReadAsOne(t *testing.T) {
 		status    int
 		says      string
 	}{
-		{[]string{"run", piped(t, claimFile), podFile}, exitPassed, "pod/web is Running"},
+		{[]string{"run", piped(t, claimFile), podFile}, exitPassed, "web +Running"},
 		{[]string{"play", claimFile, podFile}, exitPassed, "(?s)create pvc/data.*create pod/web"},
 		{[]string{"explore", claimFile, podFile, "--until-log=Attaching", "--out="}, exitFailed, "found the log line"},
 		{[]string{"explore", claimFile, podFile, "--until-log=Attaching", "--out=", "--jobs=2"}, exitFailed, "found the log line"},

@@ -95,7 +95,7 @@ func TestPlayGoesOnAfterErrorsAndTellsOfThem(t *testing.T) {
 
 	status, _, stderr = csisim("crash nobody\nsave kept --force\n", "play", "claim.yaml")
 	assert.Equal(t, exitBadInput, status, stderr)
-	assert.Contains(t, playedFile(t, "kept"), "apply pvc-data.yaml")
+	assert.Contains(t, playedFile(t, "kept"), "apply --fit manifests.yaml")
 }
 
 func TestAFailedOrUndoneCommandLeavesNoTrace(t *testing.T) {

@@ -40,7 +40,7 @@ func TestVerdicts(t *testing.T) {
 		{"run app.yaml", "", exitPassed, `\n\nKnown upstream bugs[^\n]*double-publish[^\n]*\nPASS: \d+ steps\n$`},
 		{"run app.yaml -v", "", exitPassed, `known bug double-publish, blame: attacher`},
 		{"run leak", "", exitPassed, `known bug leak-timeout-restart, blame: provisioner`},
-		{"run chart", "", exitPassed, `pod/web is Running`},
+		{"run chart", "", exitPassed, `web +Running`},
 		{"run uid.txtar --strict", "", exitFailed, `FAIL: early-success`},
 		{"run divider.txtar", "", exitBadInput, `divider.txtar:3: `},
 		{"run never.txtar", "", exitBadInput, `never.txtar:3: .*ProvisioningSucceeded`},
@@ -52,16 +52,16 @@ func TestVerdicts(t *testing.T) {
 		{"run -", lateClaim, exitPassed, `pvc/data is Pending`},
 
 		// The simulated cluster, not the manifests, may be why these are not ready.
-		{"run no-class.yaml", "", exitUndecided, `no default StorageClass`},
-		{"run job.yaml", "", exitUndecided, `(?s)Job objects, which no simulated controller handles.*UNDECIDED: pvc/export`},
-		{"run -", lateClaim + podWith("web", "") + "{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {template: {spec: {" + podSpec + "}}}}",
-			exitUndecided, `the pods of this Job would use storage`},
+		{"run no-class.yaml --default-class none", "", exitUndecided, `no default StorageClass`},
+		{"run -", lateClaim + podWith("web", "") + "{apiVersion: v1, kind: ReplicationController, metadata: {name: a}, spec: {template: {spec: {" + podSpec + "}}}}",
+			exitUndecided, `the pods of this ReplicationController would use storage`},
 		{"suite - --runs 1 --out=", strings.ReplaceAll(lateClass, "mock.csi.io", "disk.example.com"), exitUndecided, `tested a mock, and not disk.example.com`},
 		{"suite app.yaml --runs 1 --out=", "", exitPassed, `the setup's pods`},
-		{"run node-name.yaml", "", exitUndecided, `names the node worker-a`},
-		{"run pod-affinity.yaml", "", exitUndecided, `(?s)Pod spec.affinity.podAffinity.*pod affinity is not simulated`},
-		{"run node-local-class.yaml", "", exitUndecided, `its driver is replaced by a mock`},
-		{"run -", lateClaim + podWith("web", "nodeSelector: {disk: ssd}, "), exitUndecided, `lack their names and labels`},
+		{"run - --nodes 1", lateClaim + podWith("a", "nodeName: a, ") + podWith("b", "nodeName: b, "), exitFailed, `bypasses the scheduler`},
+		{"run no-class.yaml --nodes 0", "", exitBadInput, `from 1 to 2000`},
+		{"run no-class.yaml --default-class None", "", exitBadInput, `want a provisioner`},
+		{"run no-class.yaml --mock nfs.csi.k8s.io", "", exitBadInput, `need no mock of nfs.csi.k8s.io`},
+		{"run leak --nodes 3", "", exitBadInput, `only for manifests`},
 
 		{"run only-custom-resource.yaml", "", exitUndecided, `(?s)Database objects.*nothing was tested`},
 		{"run -", lateClass, exitUndecided, `nothing was tested`},
@@ -69,13 +69,11 @@ func TestVerdicts(t *testing.T) {
 		{"run -", "apply typo.yaml\nsettle\nexpect phase pvc/data Pending\n", exitPassed, `PASS`},
 		{"run dump.json", "", exitUndecided, `can explain a dump but cannot check it`},
 		{"run -", "apply dump.json\nsettle\n", exitUndecided, `can explain a dump but cannot check it`},
-		{"run quota.yaml", "", exitPassed, `Not simulated:\n(  .*\n)*  ResourceQuota objects, which no simulated controller handles\nPASS`},
-		{"run spread.yaml --mermaid", "", exitPassed, `Not simulated:\n(  .*\n)*  StatefulSet spec.template.spec.topologySpreadConstraints\n`},
+		{"run no-class.yaml --default-class gp3 --mermaid", "", exitPassed, `Not simulated:\n  the driver ebs.csi.aws.com`},
 
 		{"explore - --runs 3", lateClaim, exitUndecided, `No run exercised a volume`},
-		{"explore no-class.yaml --runs 3", "", exitUndecided, `no default StorageClass`},
-		{"explore job.yaml --runs 3", "", exitUndecided, `Job objects`},
-		{"explore spread.yaml --runs 6 --out=", "", exitPassed, `NodePublishVolume +OK`},
+		{"explore no-class.yaml --runs 3 --default-class none", "", exitUndecided, `no default StorageClass`},
+		{"explore no-class.yaml --runs 6 --out= --nodes 3 --jobs 2", "", exitPassed, `(?s)NodePublishVolume +OK.*Assumed:.*3 nodes`},
 		{"explore chart --runs 4 --out=", "", exitPassed, `CreateVolume +OK`},
 		{"explore app.yaml --runs 1 --shard 0/3 --out=", "", exitUndecided, `No run was made`},
 	} {
@@ -99,8 +97,8 @@ func TestASearchOfStuckManifestsFailsAndLeavesAScript(t *testing.T) {
 
 func TestAReportHasItsCoverageAndEachKnownBug(t *testing.T) {
 	inVerdictCases(t)
-	_, text, _ := csisim("", "explore", "spread.yaml", "--runs", "12", "--out=")
-	_, data, _ := csisim("", "explore", "spread.yaml", "--runs", "12", "--out=", "--json")
+	_, text, _ := csisim("", "explore", "no-class.yaml", "--default-class=gp3", "--runs", "12", "--out=")
+	_, data, _ := csisim("", "explore", "no-class.yaml", "--default-class=gp3", "--runs", "12", "--out=", "--json")
 	var report struct {
 		Verdict      string
 		NotSimulated []string
@@ -110,8 +108,8 @@ func TestAReportHasItsCoverageAndEachKnownBug(t *testing.T) {
 	}
 	require.NoError(t, json.Unmarshal([]byte(data), &report))
 	assert.Equal(t, "PASS", report.Verdict)
-	assert.Contains(t, report.NotSimulated, "StatefulSet spec.template.spec.topologySpreadConstraints")
-	assert.Equal(t, 1, strings.Count(text, "topologySpreadConstraints"))
+	assert.Contains(t, report.NotSimulated, "the driver ebs.csi.aws.com, which is replaced by a mock")
+	assert.Equal(t, 1, strings.Count(text, "replaced by a mock"))
 	assert.Positive(t, report.Judged["volume-leak"])
 	assert.NotEmpty(t, report.NotChecked)
 	assert.NotContains(t, report.NotChecked, "volume-leak")

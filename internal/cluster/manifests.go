@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,17 +38,24 @@ func (c *Cluster) ApplyManifests(objects []manifest.Object, options fit.Options)
 		c.Invalidf("--nodes: the cluster's nodes have been chosen already")
 	}
 	plan := fit.For(c.withCurrentFields(c.withoutUndefined(c.host.Fit(objects))), options)
+	for _, name := range slices.Sorted(maps.Keys(options.Mocks)) {
+		if !slices.ContainsFunc(plan.Mocks, func(mock fit.Mock) bool { return mock.Config.Name == name }) {
+			c.Invalidf("--mock: the manifests need no mock of %s", name)
+		}
+	}
 	c.build(plan)
-	all := slices.Concat(plan.Setup, plan.Application)
+	all := plan.Objects()
 	c.createNamespacesFor(all)
 	c.manifests, c.assumptions, c.doubts = all, plan.Assumptions, append(c.doubts, plan.Doubts...)
 	c.guessedNodes, c.severalPools = plan.GuessedNodes, plan.SeveralPools
 	c.applyObjects(plan.Setup, c.noteForbidden)
-	// A claim that came before its volume was Available would get a new, empty one.
-	if len(plan.Application) > 0 && slices.ContainsFunc(plan.Setup, isA[*corev1.PersistentVolume]) {
-		c.Settle()
+	for i, stage := range plan.Stages {
+		// A claim that came before its volume was Available would get a new, empty one.
+		if i > 0 || slices.ContainsFunc(plan.Setup, isA[*corev1.PersistentVolume]) {
+			c.Settle()
+		}
+		c.applyObjects(stage, c.noteForbidden)
 	}
-	c.applyObjects(plan.Application, c.noteForbidden)
 }
 
 // Manifests are the objects that ApplyManifests has applied, and Assumptions what it took for granted.

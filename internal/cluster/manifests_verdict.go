@@ -18,6 +18,7 @@ import (
 	"github.com/csisim/csisim/internal/fit"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/overview"
+	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/internal/unsimulated"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -202,9 +203,15 @@ func (c *Cluster) workloadsWithoutPods() (unready []unreadyObject) {
 		}
 	}
 	for _, job := range stored[*batchv1.Job](c, names.Job) {
-		if ref := refOf(names.Job, job); job.Status.CompletionTime == nil && job.Status.Active == 0 && job.Status.StartTime != nil && *job.Spec.Parallelism > 0 {
-			unready = append(unready, unreadyObject{ref: ref, problem: "can never complete", expectation: []string{"wait", ref.String(), "--for=condition=Complete"}})
+		if job.Status.CompletionTime != nil || job.Status.StartTime == nil || *job.Spec.Parallelism == 0 {
+			continue
 		}
+		ref := refOf(names.Job, job)
+		u := unreadyObject{ref: ref, problem: "can never complete", expectation: []string{"wait", ref.String(), "--for=condition=Complete"}}
+		if job.Status.Active > 0 {
+			u.assumption = "its pods need more time than the run gave them"
+		}
+		unready = append(unready, u)
 	}
 	return unready
 }
@@ -236,11 +243,27 @@ func (c *Cluster) lacksAllVolumes(claim *corev1.PersistentVolumeClaim) bool {
 		})
 }
 
+// isUnlikeAnyClass reports whether a missing class is unlikely to be a misspelling, or one that only names static volumes.
+func (c *Cluster) isUnlikeAnyClass(name string) bool {
+	var known []string
+	for _, class := range stored[*storagev1.StorageClass](c, names.SC) {
+		known = append(known, class.Name)
+	}
+	for _, volume := range stored[*corev1.PersistentVolume](c, names.PV) {
+		known = append(known, storagehelpers.GetPersistentVolumeClass(volume))
+	}
+	return name != "" && !slices.Contains(known, name) && suggest.DidYouMean(name, known) == ""
+}
+
 func (c *Cluster) assumptionAboutClaim(claim *corev1.PersistentVolumeClaim) string {
 	switch source := claim.Spec.DataSource; {
 	case !storagehelpers.PersistentVolumeClaimHasClass(claim) && claim.Spec.VolumeName == "":
 		return "the simulated cluster has no default StorageClass"
+	case c.classOf(claim) == nil && claim.Spec.VolumeName == "" && c.isUnlikeAnyClass(storagehelpers.GetPersistentVolumeClaimClass(claim)):
+		return "your cluster has its StorageClass, which the manifests lack"
 	case c.classOf(claim) == nil:
+	case source != nil && source.Kind == "VolumeSnapshot" && len(stored[*snapshotv1.VolumeSnapshot](c, names.VS)) == 0:
+		return "your cluster has the VolumeSnapshot that it restores, which the manifests lack"
 	case unsimulated.NeedsPopulator(claim):
 		return "its volume populator is not simulated"
 	case source != nil && source.Kind == "PersistentVolumeClaim":
@@ -270,9 +293,9 @@ func (c *Cluster) assumptionAboutPod(pod *corev1.Pod) string {
 	case unplaced && c.lacksCompany(pod):
 		return "the pods that it wants to be near are not in the manifests"
 	case unplaced && c.guessedNodes && (spreads || c.severalPools), unplaced && !c.hasOwnNodes() && !c.nodesSuit(pod):
-		return "your cluster has other nodes than the simulated one; try --nodes and --zones"
+		return "your cluster has other nodes than the simulated one (see --nodes and --zones)"
 	case !unplaced && slices.ContainsFunc(claims, c.hasGuessedDriver):
-		return "its driver is replaced by a mock, which may attach and place volumes differently; see --mock"
+		return "its driver is replaced by a mock, which may attach and place volumes differently (see --mock)"
 	}
 	return ""
 }

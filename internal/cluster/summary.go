@@ -23,7 +23,14 @@ func (c *Cluster) summary() string {
 	for ref := range c.applied {
 		applied[ref] = true
 	}
+	var attaching []string
+	for _, d := range c.drivers {
+		if d.Attaches() {
+			attaching = append(attaching, d.Name)
+		}
+	}
 	return overview.Cluster{
+		Attaching: attaching, Guessed: c.guessedDrivers,
 		Pods: stored[*corev1.Pod](c, names.Pod), Nodes: stored[*corev1.Node](c, names.Node),
 		Claims: stored[*corev1.PersistentVolumeClaim](c, names.PVC), Volumes: stored[*corev1.PersistentVolume](c, names.PV),
 		Classes:     stored[*storagev1.StorageClass](c, names.SC),

@@ -24,8 +24,8 @@ const (
 	defaultSnapshotClassAnnotation = "snapshot.storage.kubernetes.io/is-default-class"
 )
 
-// assumeClasses adds the StorageClasses that claims need. A class that is named and missing is assumed only if the
-// manifests have no class at all. Otherwise their author manages the classes, and the name is more likely a mistake.
+// assumeClasses adds the StorageClasses that claims need. A class that is named and missing is assumed only if its
+// name is a usual one, or if the manifests have no class at all. Otherwise the name may be a mistake.
 func (p *planner) assumeClasses() {
 	classes := all[*storagev1.StorageClass](p)
 	hasDefault := slices.ContainsFunc(classes, func(class *storagev1.StorageClass) bool {
@@ -43,10 +43,10 @@ func (p *planner) assumeClasses() {
 			static := claim.Spec.VolumeName != "" || p.hasVolumeOfClass(name)
 			if !storagehelpers.PersistentVolumeClaimHasClass(claim) {
 				classless, bindsStatically = append(classless, object), bindsStatically || static
-			} else if len(classes) == 0 && !taken[name] && !static && isName(name) {
+			} else if (len(classes) == 0 && !static || provisionerOfUsualClass(name) != "") && !taken[name] && isName(name) {
 				class := p.newClass(name, cmp.Or(provisionerOfUsualClass(name), p.defaultProvisioner()))
 				p.add(class, object)
-				p.assume("a StorageClass %s, of %s (or add your own)", name, class.Provisioner)
+				p.assume("a StorageClass %s, of %s, with the reclaim policy Delete (or add your own)", name, class.Provisioner)
 			}
 			taken[name] = true
 		}
@@ -62,7 +62,13 @@ func (p *planner) assumeClasses() {
 	class := p.newClass(name, p.defaultProvisioner())
 	class.Annotations = map[string]string{defaultClassAnnotation: "true"}
 	p.add(class, classless[0])
-	p.assume("a default StorageClass, of %s (--default-class)", class.Provisioner)
+	p.assume("a default StorageClass, of %s, with the reclaim policy Delete (--default-class)", class.Provisioner)
+}
+
+// IsDefaultClass reports whether a text can be the Options.DefaultClass.
+func IsDefaultClass(text string) bool {
+	return text == NoDefaultClass || provisionersOfUsualClasses[text] != "" ||
+		strings.Contains(text, ".") && len(validation.IsQualifiedName(strings.ToLower(text))) == 0
 }
 
 func isName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
@@ -76,7 +82,7 @@ func (p *planner) hasVolumeOfClass(name string) bool {
 func (p *planner) defaultProvisioner() string {
 	switch {
 	case p.DefaultClass != "" && p.DefaultClass != NoDefaultClass:
-		return p.DefaultClass
+		return cmp.Or(provisionersOfUsualClasses[p.DefaultClass], p.DefaultClass)
 	case len(p.Existing.Drivers) > 0:
 		return p.Existing.Drivers[0]
 	}

@@ -74,11 +74,7 @@ func (p *planner) demands() *demands {
 		switch o := object.(type) {
 		case *storagev1.StorageClass:
 			for _, term := range o.AllowedTopologies {
-				var required []corev1.NodeSelectorRequirement
-				for _, expression := range term.MatchLabelExpressions {
-					required = append(required, isIn(expression.Key, expression.Values...))
-				}
-				d.add(demand{nodes: 1}, required)
+				d.add(demand{nodes: 1}, requirementsOf(term))
 			}
 		case *corev1.PersistentVolume:
 			if o.Spec.NodeAffinity != nil {
@@ -94,6 +90,13 @@ func (p *planner) demands() *demands {
 		d.addWorkload(w, workloads)
 	}
 	return d
+}
+
+func requirementsOf(term corev1.TopologySelectorTerm) (required []corev1.NodeSelectorRequirement) {
+	for _, expression := range term.MatchLabelExpressions {
+		required = append(required, isIn(expression.Key, expression.Values...))
+	}
+	return required
 }
 
 func isIn(key string, values ...string) corev1.NodeSelectorRequirement {

@@ -9,6 +9,7 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	csitranslation "k8s.io/csi-translation-lib"
 	"k8s.io/klog/v2"
@@ -126,8 +127,9 @@ func (p *planner) mockFor(name string) Mock {
 			p.followClass(&mock.Config, facts, class)
 		}
 	}
-	if at := slices.IndexFunc(p.Options.Mocks, func(config driver.MockConfig) bool { return config.Name == name }); at >= 0 {
-		mock = Mock{Config: p.Options.Mocks[at]}
+	for _, change := range p.Options.Mocks[name] {
+		change(&mock.Config)
+		mock.Guessed, mock.Config.Local = false, mock.Config.Local && !mock.Config.NoTopology
 	}
 	for _, object := range all[*storagev1.CSIDriver](p) {
 		if object.Name == name {
@@ -136,6 +138,7 @@ func (p *planner) mockFor(name string) Mock {
 	}
 	if mock.isZonal() {
 		p.useOneZoneKey(mock.Config)
+		p.markClassesThatSpanZones(name, facts)
 	}
 	if name != DefaultMock || mock.Config.Local {
 		p.assume("that volumes of %s %s (--mock)", name, describe(mock))
@@ -147,11 +150,6 @@ func (p *planner) followClass(config *driver.MockConfig, facts provisioner, clas
 	if facts.needsNode && ptr.Deref(class.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer {
 		p.Doubts = append(p.Doubts, fmt.Sprintf("sc/%s does not have WaitForFirstConsumer. The real provisioner then makes no volume, unlike the mock.", class.Name))
 	}
-	for key, value := range class.Parameters {
-		if facts.spansZones != nil && facts.spansZones(strings.ToLower(key), strings.ToLower(value)) {
-			config.Local, config.NoTopology, config.TopologyKey = false, true, ""
-		}
-	}
 	if config.NoTopology || isNodeKey(config.TopologyKey) {
 		return
 	}
@@ -160,6 +158,50 @@ func (p *planner) followClass(config *driver.MockConfig, facts provisioner, clas
 			if !isRegionKey(expression.Key) {
 				config.Local, config.TopologyKey = true, expression.Key
 			}
+		}
+	}
+}
+
+// markClassesThatSpanZones tells the mock of regional and zone-redundant disks.
+func (p *planner) markClassesThatSpanZones(name string, facts provisioner) {
+	for i, object := range p.objects {
+		class, ok := object.Object.(*storagev1.StorageClass)
+		if !ok || class.Provisioner != name || facts.spansZones == nil {
+			continue
+		}
+		for key, value := range class.Parameters {
+			if facts.spansZones(strings.ToLower(key), strings.ToLower(value)) {
+				marked := class.DeepCopy()
+				marked.Parameters[everyZoneParameter] = "true"
+				p.objects[i] = changed(object, marked)
+				p.assume("that volumes of the class %s reach every zone", class.Name)
+			}
+		}
+	}
+}
+
+// everyZoneParameter is described at driver.MockConfig.Local.
+const everyZoneParameter = "csisim/every-zone"
+
+// useNodeNames rewrites allowedTopologies for a provisioner that reports no labels of its own, and leaves them all to the
+// scheduler.
+func (p *planner) useNodeNames(config driver.MockConfig, nodes []Node) {
+	for i, object := range p.objects {
+		class, ok := object.Object.(*storagev1.StorageClass)
+		if !ok || class.Provisioner != config.Name || len(class.AllowedTopologies) == 0 {
+			continue
+		}
+		allowed := corev1.TopologySelectorLabelRequirement{Key: config.TopologyKey}
+		for _, node := range nodes {
+			set := labels.Merge(labels.Merge(kubeletLabels, labels.Set{corev1.LabelHostname: node.Name}), node.Labels)
+			if slices.ContainsFunc(class.AllowedTopologies, func(term corev1.TopologySelectorTerm) bool { return satisfies(set, requirementsOf(term)) }) {
+				allowed.Values = append(allowed.Values, node.Name)
+			}
+		}
+		if allowed.Values != nil {
+			class = class.DeepCopy()
+			class.AllowedTopologies = []corev1.TopologySelectorTerm{{MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{allowed}}}
+			p.objects[i] = changed(object, class)
 		}
 	}
 }

@@ -28,10 +28,10 @@ const (
 // Options override assumptions. The zero value overrides none.
 type Options struct {
 	Nodes, Zones int
-	// DefaultClass is the provisioner of the default StorageClass, or NoDefaultClass.
+	// DefaultClass is the provisioner of the default StorageClass, a usual class such as "gp3", or NoDefaultClass.
 	DefaultClass string
-	// Mocks take the place of those that would be assumed for their names.
-	Mocks    []driver.MockConfig
+	// Mocks has, by a driver's name, changes to the settings that would be assumed for its mock.
+	Mocks    map[string][]func(*driver.MockConfig)
 	Existing Existing
 }
 
@@ -48,8 +48,10 @@ type Plan struct {
 	// Nodes is nil if the cluster keeps those that it has.
 	Nodes []Node
 	Mocks []Mock
-	// Setup is what an administrator would have prepared, and must be in effect before Application is applied.
-	Setup, Application []manifest.Object
+	// Setup is what an administrator would have prepared, and must be in effect before the rest is applied.
+	Setup []manifest.Object
+	// Stages has the rest, in the groups in which it is installed. The cluster settles between two of them.
+	Stages [][]manifest.Object
 	// Assumptions each complete the phrase "csisim assumed".
 	Assumptions []string
 	// Doubts are reasons for which a run that ends well still proves nothing.
@@ -58,6 +60,9 @@ type Plan struct {
 	// more than their zones, so that what belongs together may have been put apart.
 	GuessedNodes, SeveralPools bool
 }
+
+// Objects lists all that is to be applied, in order.
+func (p Plan) Objects() []manifest.Object { return slices.Concat(p.Setup, slices.Concat(p.Stages...)) }
 
 // planner holds the objects as they are to be applied.
 type planner struct {
@@ -78,13 +83,15 @@ func For(objects []manifest.Object, options Options) Plan {
 	p.assumePriorityClasses()
 	p.chooseMocks()
 	p.chooseNodes()
+	p.Stages = make([][]manifest.Object, afterInstall+1)
 	for _, object := range p.objects {
-		if isSetup(object.Object) {
+		if at := stageOf(object); isSetup(object.Object) {
 			p.Setup = append(p.Setup, object)
 		} else {
-			p.Application = append(p.Application, object)
+			p.Stages[at] = append(p.Stages[at], object)
 		}
 	}
+	p.Stages = slices.DeleteFunc(p.Stages, func(stage []manifest.Object) bool { return stage == nil })
 	// A namespace must exist before what is in it.
 	slices.SortStableFunc(p.Setup, func(a, b manifest.Object) int { return rank(a.Object) - rank(b.Object) })
 	return p.Plan

@@ -91,7 +91,9 @@ func (p *planner) chooseNodes() {
 		p.Plan.Nodes, p.GuessedNodes = nodes, p.Options.Nodes == 0
 	}
 	for i := range p.Plan.Mocks {
-		if mock := &p.Plan.Mocks[i]; mock.isZonal() {
+		if mock := &p.Plan.Mocks[i]; mock.Config.TopologyKey == corev1.LabelHostname {
+			p.useNodeNames(mock.Config, nodes)
+		} else if mock.isZonal() {
 			mock.Config.Zones = map[string]string{}
 			for n, node := range nodes {
 				mock.Config.Zones[node.Name] = cmp.Or(node.Labels[mock.Config.TopologyKey], node.Labels[corev1.LabelTopologyZone], zones[n%len(zones)])

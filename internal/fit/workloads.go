@@ -77,10 +77,36 @@ func claimsIn(object runtime.Object) (claims []*corev1.PersistentVolumeClaim) {
 	return claims
 }
 
+const (
+	helmHookAnnotation = "helm.sh/hook"
+	// manualJobAnnotation is what "kubectl create job --from" puts on a CronJob's Job.
+	manualJobAnnotation = "cronjob.kubernetes.io/instantiate"
+)
+
+type stage int
+
+const (
+	beforeInstall stage = iota
+	install
+	afterInstall
+)
+
+// stageOf lets Helm's hooks run when Helm would run them, and a CronJob find the application running.
+func stageOf(object manifest.Object) stage {
+	annotations := object.Object.(metav1.Object).GetAnnotations()
+	switch hooks := annotations[helmHookAnnotation]; {
+	case strings.Contains(hooks, "pre-install"):
+		return beforeInstall
+	case strings.Contains(hooks, "post-install"), annotations[manualJobAnnotation] != "":
+		return afterInstall
+	}
+	return install
+}
+
 // leaveOutHelmHooks drops what "helm template" prints and "helm install" does not create, such as a chart's tests.
 func (p *planner) leaveOutHelmHooks() {
 	p.objects = slices.DeleteFunc(p.objects, func(object manifest.Object) bool {
-		hooks, isHook := object.Object.(metav1.Object).GetAnnotations()["helm.sh/hook"]
+		hooks, isHook := object.Object.(metav1.Object).GetAnnotations()[helmHookAnnotation]
 		later := isHook && !strings.Contains(hooks, "install")
 		if later {
 			p.assume("a first installation, so Helm's hooks for tests, upgrades and deletion are left out")
@@ -100,9 +126,10 @@ func (p *planner) runCronJobsOnce() {
 		cronJob.Spec.Suspend = new(true)
 		p.objects[i] = changed(object, cronJob)
 		template := cronJob.Spec.JobTemplate.DeepCopy()
+		metav1.SetMetaDataAnnotation(&template.ObjectMeta, manualJobAnnotation, "manual")
 		p.add(&batchv1.Job{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
 			Name: cronJob.Name + "-once", Namespace: cronJob.Namespace, Labels: template.Labels, Annotations: template.Annotations,
 		}}, object)
-		p.assume("that each CronJob runs once, now, as a Job named NAME-once")
+		p.assume("that each CronJob runs once, after all else has started, as a Job named NAME-once")
 	}
 }

@@ -36,7 +36,7 @@ func kustomizationIn(directory string) string {
 	return ""
 }
 
-// recordingDisk notes the files that kustomize reads, and applies the limit on their size.
+// recordingDisk notes the files that kustomize reads, and reads them as it reads any manifest.
 type recordingDisk struct {
 	filesys.FileSystem
 	read *[]string
@@ -51,12 +51,21 @@ func (d recordingDisk) ReadFile(path string) ([]byte, error) {
 	if len(data) > text.MaxSize {
 		return nil, fmt.Errorf("%s is larger than %d MiB", path, text.MaxSize>>20)
 	}
+	if hasManifestExtension(path) || IsKustomization(path) {
+		return readText(data, Source{File: path})
+	}
 	return data, nil
 }
 
 // render does what "kubectl kustomize" does, and so runs no plugins and no Helm.
 func render(file string) (r rendering, err error) {
 	r.file = file
+	// kustomize panics at some mistakes, such as a comma in a namespace.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%s: kustomize: %v", file, cause)
+		}
+	}()
 	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(recordingDisk{filesys.MakeFsOnDisk(), &r.read}, filepath.Dir(file))
 	if err == nil {
 		r.data, err = resources.AsYaml()

@@ -27,14 +27,14 @@ func TestKustomizations(t *testing.T) {
 		return names
 	}
 	write("app/base/kustomization.yaml", "resources: [map.yaml]\n")
-	write("app/base/map.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n")
+	write("app/base/map.yaml", "apiVersion: v1\rkind: Secret\rmetadata: {name: b}\r---\rapiVersion: v1\rkind: ConfigMap\rmetadata: {name: a}\r")
 	write("app/base/unused.yaml", "not: a manifest\n")
 	write("app/plain.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: plain}\n")
 	write("app/prod/kustomization.yml", "resources: [../base]\r\nnamePrefix: prod-\r\n")
 
-	assert.Equal(t, []string{"a"}, namesIn("app/base"))
-	assert.Equal(t, []string{"prod-a"}, namesIn("app/prod/kustomization.yml"))
-	assert.Equal(t, []string{"plain", "prod-a"}, namesIn("app"), "the base counts only as a part of its overlay")
+	assert.Equal(t, []string{"b", "a"}, namesIn("app/base"))
+	assert.Equal(t, []string{"prod-b", "prod-a"}, namesIn("app/prod/kustomization.yml"))
+	assert.Equal(t, []string{"plain", "prod-b", "prod-a"}, namesIn("app"), "the base counts only as a part of its overlay")
 	files, err := manifest.Files("app/prod")
 	require.NoError(t, err)
 	assert.Equal(t, "map.yaml", filepath.Base(files[len(files)-1]), "no output may replace a file of the base")
@@ -42,6 +42,9 @@ func TestKustomizations(t *testing.T) {
 	write("app/test/kustomization.yaml", "resources: [../base]\n")
 	_, err = manifest.Load("app")
 	assert.ErrorContains(t, err, "are overlays of one base")
+	write("app/test/kustomization.yaml", "resources: [../base]\nnamespace: a,b\nnamePrefix: x-\n")
+	_, err = manifest.Load("app/test")
+	assert.ErrorContains(t, err, "kustomize:")
 	write("app/test/kustomization.yaml", "resources: [absent.yaml]\n")
 	_, err = manifest.Load("app")
 	assert.ErrorContains(t, err, filepath.Join("app", "test", "kustomization.yaml")+": kustomize:")

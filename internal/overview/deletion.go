@@ -7,7 +7,9 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
@@ -29,6 +31,10 @@ func (x index) deletion() string {
 			kept.add(ref, "not in the manifests")
 		case volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain:
 			kept.add(ref, "%s, but the reclaim policy is Retain", cause)
+		case volume.Spec.CSI == nil && volume.Spec.HostPath == nil && !metav1.HasAnnotation(volume.ObjectMeta, storagehelpers.AnnDynamicallyProvisioned):
+			kept.add(ref, "%s, but nothing can delete a volume of its kind, so the PV would become Failed", cause)
+		case x.keepsDeletedData(volume):
+			kept.add(ref, "%s, but the parameters of the class ask its driver to keep the data", cause)
 		case x.Applied[ref] && claim.Annotations["helm.sh/resource-policy"] == "keep":
 			lost.add(ref, "%s, and the reclaim policy is %s; only \"helm uninstall\" would keep it", cause, volume.Spec.PersistentVolumeReclaimPolicy)
 		default:
@@ -54,6 +60,15 @@ func (x index) deletion() string {
 		return section("Deleting the application would destroy no data. It would keep:", kept.lines())
 	}
 	return strings.TrimSpace(section("Deleting the application would destroy:", lost.lines()) + "\n" + section("It would keep:", kept.lines()))
+}
+
+// keepsDeletedData knows the parameters of csi-driver-nfs, csi-driver-smb and nfs-subdir-external-provisioner.
+func (x index) keepsDeletedData(volume *corev1.PersistentVolume) bool {
+	return slices.ContainsFunc(x.Classes, func(class *storagev1.StorageClass) bool {
+		onDelete := strings.ToLower(class.Parameters["onDelete"])
+		return class.Name == volume.Spec.StorageClassName && metav1.HasAnnotation(volume.ObjectMeta, storagehelpers.AnnDynamicallyProvisioned) &&
+			(onDelete == "retain" || onDelete == "archive" || onDelete == "" && class.Parameters["archiveOnDelete"] == "true")
+	})
 }
 
 // whyDeleted is empty if the object outlives the application.

@@ -30,6 +30,8 @@ type Cluster struct {
 	StatefulSets []*appsv1.StatefulSet
 	Snapshots    []*snapshotv1.VolumeSnapshot
 	Contents     []*snapshotv1.VolumeSnapshotContent
+	// Attaching has the drivers whose volumes are attached, and Guessed those whose mock may reach more nodes than they do.
+	Attaching, Guessed []string
 	// Applied has the objects that a deletion of the application's manifests would delete.
 	Applied map[trace.Ref]bool
 	// Stuck explains whatever is not ready.
@@ -60,7 +62,7 @@ func (c Cluster) Text() string {
 	}
 	paragraphs := []string{
 		section("Assumed:", c.Assumptions), x.table(), section("Not ready:", slices.Collect(strings.Lines(c.Stuck))),
-		x.deletion(), x.nodeLoss(), section("Placed by luck:", x.luckyZones()),
+		x.deletion(), x.nodeLoss(), section("Placed by luck:", append(x.luckyZones(), x.luckyNeighbours()...)),
 	}
 	return strings.Join(slices.DeleteFunc(paragraphs, func(text string) bool { return text == "" }), "\n\n")
 }

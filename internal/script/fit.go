@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/fit"
 	"github.com/csisim/csisim/internal/flagtext"
@@ -29,7 +29,7 @@ func (f *FitFlags) Define(flags *pflag.FlagSet) {
 	flags.Var(&sizeFlag{&f.Nodes}, "nodes", "give manifests `N` nodes, in place of as many as they need")
 	flags.Var(&sizeFlag{&f.Zones}, "zones", "spread the nodes for manifests over `N` zones")
 	flags.StringVar(&f.DefaultClass, "default-class", "", "the `PROVISIONER` of the default StorageClass for manifests, or none")
-	flags.StringArrayVar(&f.Mocks, "mock", nil, "set up a driver's mock for manifests with `'NAME FLAG...'`, as in \"csisim driver\"")
+	flags.StringArrayVar(&f.Mocks, "mock", nil, "change a driver's mock for manifests with `'NAME FLAG...'`, as in \"csisim driver\"")
 }
 
 // sizeFlag is a number of nodes or zones. Zero stands for a flag that was not given, and so cannot be written.
@@ -64,11 +64,11 @@ func (f FitFlags) Words() (words []string) {
 }
 
 func (f FitFlags) options() (fit.Options, error) {
-	options := fit.Options{Nodes: f.Nodes, Zones: f.Zones, DefaultClass: f.DefaultClass}
+	options := fit.Options{Nodes: f.Nodes, Zones: f.Zones, DefaultClass: f.DefaultClass, Mocks: map[string][]func(*driver.MockConfig){}}
 	if f.Nodes > 0 && f.Zones > f.Nodes {
 		return options, fmt.Errorf("--zones %d: %d nodes cannot fill as many zones", f.Zones, f.Nodes)
 	}
-	if f.DefaultClass != "" && len(validation.IsQualifiedName(strings.ToLower(f.DefaultClass))) > 0 {
+	if f.DefaultClass != "" && !fit.IsDefaultClass(f.DefaultClass) {
 		return options, fmt.Errorf("--default-class %q: want a provisioner such as ebs.csi.aws.com, or none", f.DefaultClass)
 	}
 	for _, text := range f.Mocks {
@@ -76,7 +76,7 @@ func (f FitFlags) options() (fit.Options, error) {
 		if err != nil {
 			return options, fmt.Errorf("--mock %q: %w", text, err)
 		}
-		options.Mocks = append(options.Mocks, mock.Config)
+		options.Mocks[mock.Config.Name] = append(options.Mocks[mock.Config.Name], mock.Changes...)
 	}
 	return options, nil
 }

@@ -1,6 +1,7 @@
 package unsimulated
 
 import (
+	"maps"
 	"path"
 	"reflect"
 	"slices"
@@ -111,6 +112,14 @@ func UsesStorage(pod *corev1.PodSpec) bool {
 	return slices.ContainsFunc(pod.Volumes, func(volume corev1.Volume) bool {
 		source := reflect.ValueOf(volume.VolumeSource)
 		return slices.ContainsFunc(fieldsOf(source.Type()), func(f field) bool { return isSet(source.Field(f.index)) })
+	})
+}
+
+func limitsPods(object runtime.Object) bool {
+	quota, isQuota := object.(*corev1.ResourceQuota)
+	return isQuota && slices.ContainsFunc(slices.Collect(maps.Keys(quota.Spec.Hard)), func(name corev1.ResourceName) bool {
+		resource := strings.TrimPrefix(strings.TrimPrefix(strings.TrimPrefix(string(name), "requests."), "limits."), "count/")
+		return slices.Contains([]string{"pods", "cpu", "memory", "ephemeral-storage"}, resource)
 	})
 }
 

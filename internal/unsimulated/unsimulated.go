@@ -48,6 +48,9 @@ func Kind(object runtime.Object) string {
 // Fields lists the fields that are set and have no effect, such as "Pod spec.volumes.nfs". The entries do
 // not name the object, so that a thousand pods give one warning.
 func Fields(object runtime.Object) []string {
+	if limitsPods(object) {
+		return []string{"the limits of a ResourceQuota on pods, which could keep them from being created"}
+	}
 	if !affectsStorage(object) {
 		return nil
 	}

@@ -25,7 +25,7 @@ func TestWhatIsListed(t *testing.T) {
 		job(""): nil,
 		"{apiVersion: v1, kind: Service, spec: {type: NodePort}}":                                                    nil,
 		"{apiVersion: rbac.authorization.k8s.io/v1, kind: Role}":                                                     nil,
-		"{apiVersion: v1, kind: ResourceQuota, spec: {hard: {cpu: 1}}}":                                              nil,
+		"{apiVersion: v1, kind: ResourceQuota, spec: {hard: {cpu: 1}}}":                                              {"the limits of a ResourceQuota on pods, which could keep them from being created"},
 		"{apiVersion: v1, kind: ResourceQuota, spec: {hard: {requests.storage: 1Gi}}}":                               nil,
 		"{apiVersion: storage.k8s.io/v1, kind: CSIDriver, spec: {requiresRepublish: false, attachRequired: true}}":   nil,
 		"{apiVersion: storage.k8s.io/v1, kind: CSIDriver, spec: {fsGroupPolicy: ReadWriteOnceWithFSType}}":           nil,

@@ -6,9 +6,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
@@ -130,6 +132,8 @@ func (e *Explainer) unscheduled(pod *corev1.Pod) fact {
 		return factf("it asks for the scheduler %s, and only %s is simulated", name, corev1.DefaultSchedulerName)
 	}
 	act := e.controllerAction(pod, names.Scheduler, "pick a node for it")
+	// A provisioner that has no room on a node hands the pod back to the scheduler.
+	act.warnings = []string{"ProvisioningFailed"}
 	for _, name := range claimNames(pod) {
 		act.objects = append(act.objects, claimRef(pod.Namespace, name))
 	}
@@ -158,6 +162,10 @@ func (e *Explainer) unscheduled(pod *corev1.Pod) fact {
 func (e *Explainer) constraints(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) (facts []fact) {
 	if volume := e.volumeOf(claim); volume != nil && volume.Spec.NodeAffinity != nil {
 		facts = append(facts, factf("%s is bound to %s, which %s", e.refs[claim], e.refs[volume], e.accessibleNodes(volume)))
+		if class := e.classOf(claim); class != nil && metav1.HasAnnotation(volume.ObjectMeta, storagehelpers.AnnDynamicallyProvisioned) &&
+			ptr.Deref(class.VolumeBindingMode, storagev1.VolumeBindingImmediate) == storagev1.VolumeBindingImmediate {
+			facts[0] = facts[0].because(factf("%s lacks WaitForFirstConsumer, so that place was chosen without regard to any pod", e.refs[class]))
+		}
 	} else if class := e.classOf(claim); volume == nil && class != nil &&
 		class.Provisioner == storagehelpers.NotSupportedProvisioner {
 		facts = append(facts, e.unsuitableVolumes(claim))

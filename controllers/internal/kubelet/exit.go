@@ -3,7 +3,10 @@ package kubelet
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -27,21 +30,28 @@ type exit struct {
 
 // plannedExit is nil if the pod goes on running, as it does when the kubelet would restart its containers.
 func plannedExit(pod *v1.Pod) (*exit, error) {
+	for _, key := range slices.Sorted(maps.Keys(pod.Annotations)) {
+		if strings.HasPrefix(key, "csisim/") && key != runTimeAnnotation && key != exitCodeAnnotation {
+			return nil, fmt.Errorf("pod/%s: no annotation %s; there are %s and %s", pod.Name, key, runTimeAnnotation, exitCodeAnnotation)
+		}
+	}
 	owner := metav1.GetControllerOfNoCopy(pod)
+	ofJob := owner != nil && owner.Kind == "Job"
 	runTime, hasTime := pod.Annotations[runTimeAnnotation]
 	codeText, hasCode := pod.Annotations[exitCodeAnnotation]
-	if runTime == "forever" || !hasTime && !hasCode && (owner == nil || owner.Kind != "Job") {
+	if runTime == "forever" || !hasTime && !hasCode && !ofJob {
 		return nil, nil
 	}
 	after, err := time.ParseDuration(cmp.Or(runTime, usualRunTime.String()))
-	if err != nil {
+	if err != nil || after < 0 {
 		return nil, fmt.Errorf("pod/%s: %s is %q; want a duration such as 90s, or forever", pod.Name, runTimeAnnotation, runTime)
 	}
 	code, err := strconv.ParseUint(cmp.Or(codeText, "0"), 10, 8)
 	if err != nil {
 		return nil, fmt.Errorf("pod/%s: %s is %q; want a number from 0 to 255", pod.Name, exitCodeAnnotation, codeText)
 	}
-	if policy := pod.Spec.RestartPolicy; policy == v1.RestartPolicyAlways || policy == v1.RestartPolicyOnFailure && code != 0 {
+	// A Job counts a restart as a failure. Here its pod fails instead, which brings the Job to the same end.
+	if policy := pod.Spec.RestartPolicy; policy == v1.RestartPolicyAlways || policy == v1.RestartPolicyOnFailure && code != 0 && !ofJob {
 		return nil, nil
 	}
 	return &exit{after, int32(code)}, nil

@@ -43,6 +43,9 @@ type realCluster struct {
 	run    *simulatedRun
 }
 
+// betweenStages lets the pods of one stage start, and its Jobs finish.
+const betweenStages = 25 * time.Second
+
 // playOnReal builds the cluster that the simulator had, applies the input, and waits for the outcome.
 func playOnReal(real *plane.Plane, config Config, logs string, run *simulatedRun) (facts compare.Facts, err error) {
 	if err := real.Wipe(); err != nil {
@@ -65,8 +68,13 @@ func playOnReal(real *plane.Plane, config Config, logs string, run *simulatedRun
 	}
 	// The controllers make each namespace's ServiceAccount, count the quotas and mark the PVs Available.
 	time.Sleep(resync)
-	if err := user.apply(run.plan.Application); err != nil {
-		return nil, err
+	for i, stage := range run.plan.Stages {
+		if i > 0 {
+			time.Sleep(betweenStages)
+		}
+		if err := user.apply(stage); err != nil {
+			return nil, err
+		}
 	}
 	return c.settle(user.refusals)
 }

@@ -65,7 +65,7 @@ func newUser(real *plane.Plane, out io.Writer) (*user, error) {
 // register creates the CSIDrivers that the simulator had, except those that are in the plan.
 func (u *user) register(drivers []storagev1.CSIDriver, plan fit.Plan) error {
 	for _, d := range drivers {
-		if slices.ContainsFunc(slices.Concat(plan.Setup, plan.Application), func(object manifest.Object) bool {
+		if slices.ContainsFunc(plan.Objects(), func(object manifest.Object) bool {
 			own, ok := object.Object.(*storagev1.CSIDriver)
 			return ok && own.Name == d.Name
 		}) {
@@ -81,7 +81,7 @@ func (u *user) register(drivers []storagev1.CSIDriver, plan fit.Plan) error {
 
 // createNamespaces makes those that the objects are in, as the simulator does.
 func (u *user) createNamespaces(plan fit.Plan) error {
-	for _, object := range slices.Concat(plan.Setup, plan.Application) {
+	for _, object := range plan.Objects() {
 		name := object.Object.(metav1.Object).GetNamespace()
 		if name == "" {
 			continue

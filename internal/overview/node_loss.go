@@ -4,13 +4,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	schedulingcorev1 "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
 
 	"github.com/csisim/csisim/internal/names"
 )
@@ -38,17 +37,12 @@ func (x index) nodeLoss() string {
 			return volume.Spec.HostPath != nil && volume.Spec.NodeAffinity == nil
 		}):
 			stay.add(ref, "on another node, the hostPath volume would not have the data")
+		case x.mustBeNearAFixedPod(pod):
+			stay.add(ref, "the pod must be near another that cannot move")
 		case workload == ref:
 			stay.add(ref, "no controller would create the pod again")
 		default:
-			where := "to any node"
-			if len(reached) < len(x.Nodes) {
-				where = "only within the volume's zone"
-			}
-			if workload.Kind == names.StatefulSet {
-				where += ", once the lost Node is deleted or tainted out-of-service"
-			}
-			move.add(ref, "%s", where)
+			move.add(ref, "%s", x.howItMoves(pod, volumes, len(reached) == len(x.Nodes)))
 		}
 	}
 	if len(stay.texts) == 0 {
@@ -59,6 +53,53 @@ func (x index) nodeLoss() string {
 		text += "\n" + section("These could:", move.lines())
 	}
 	return text
+}
+
+func (x index) howItMoves(pod *corev1.Pod, volumes []*corev1.PersistentVolume, anywhere bool) string {
+	text := "only within the volume's zone"
+	if anywhere {
+		text = "to any node"
+	}
+	if anywhere && slices.ContainsFunc(volumes, func(volume *corev1.PersistentVolume) bool {
+		// Nothing says where an existing disk is, unless its PV has a node affinity.
+		static := !metav1.HasAnnotation(volume.ObjectMeta, storagehelpers.AnnDynamicallyProvisioned)
+		return volume.Spec.CSI != nil && (slices.Contains(x.Guessed, volume.Spec.CSI.Driver) || static && slices.Contains(x.Attaching, volume.Spec.CSI.Driver))
+	}) {
+		text += " that the real volume reaches, which csisim cannot know"
+	}
+	unreachable := &corev1.Taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute}
+	switch {
+	case !slices.ContainsFunc(pod.Spec.Tolerations, func(toleration corev1.Toleration) bool {
+		return toleration.TolerationSeconds != nil && toleration.ToleratesTaint(klog.Logger{}, unreachable, false)
+	}):
+		text += ", once the lost Node is deleted, since the pod is never evicted"
+	case x.workloadOf(pod).Kind == names.StatefulSet:
+		text += ", once the lost Node is deleted or tainted out-of-service"
+	}
+	return text
+}
+
+func requiredAffinity(pod *corev1.Pod) []corev1.PodAffinityTerm {
+	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAffinity == nil {
+		return nil
+	}
+	return pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+}
+
+// mustBeNearAFixedPod reports whether all the other pods with which a pod must share a node are tied to its present one.
+func (x index) mustBeNearAFixedPod(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(requiredAffinity(pod), func(term corev1.PodAffinityTerm) bool {
+		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+		return err == nil && term.TopologyKey == corev1.LabelHostname && !slices.ContainsFunc(x.Pods, func(other *corev1.Pod) bool {
+			return selector.Matches(labels.Set(other.Labels)) && (other.Spec.NodeName != pod.Spec.NodeName || len(x.nodesFor(other)) > 1)
+		})
+	})
+}
+
+// nodesFor lists the nodes that suit a pod and reach its volumes.
+func (x index) nodesFor(pod *corev1.Pod) []*corev1.Node {
+	volumes := x.lastingVolumes(pod)
+	return slices.DeleteFunc(slices.Clone(x.Nodes), func(node *corev1.Node) bool { return !reaches(node, volumes) || !admits(node, pod) })
 }
 
 // lastingVolumes leaves out ephemeral volumes, which a new pod gets anew.
@@ -82,57 +123,4 @@ func admits(node *corev1.Node, pod *corev1.Pod) bool {
 	_, tainted := schedulingcorev1.FindMatchingUntoleratedTaint(klog.Logger{}, node.Spec.Taints, pod.Spec.Tolerations,
 		func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }, false)
 	return matches && !tainted
-}
-
-// luckyZones finds the pods that run only because volumes which were made without regard to them came out in the right
-// place. The provisioner chooses by a hash of the claim's name, so a cluster with other zones may choose otherwise.
-func (x index) luckyZones() []string {
-	var lucky grouped
-	for _, pod := range x.Pods {
-		if pod.Status.Phase == corev1.PodPending {
-			continue
-		}
-		early := 0
-		for _, claim := range ClaimsOf(pod) {
-			class := x.classOfEarlyVolume(x.volumeOf(claim))
-			if class == nil {
-				continue
-			}
-			early++
-			places := slices.DeleteFunc(slices.Clone(x.Nodes), func(node *corev1.Node) bool { return !allows(class, node) })
-			missed := slices.ContainsFunc(places, func(place *corev1.Node) bool {
-				return !slices.ContainsFunc(places, func(node *corev1.Node) bool { return samePlace(node, place) && admits(node, pod) })
-			})
-			apart := early > 1 && slices.ContainsFunc(places, func(node *corev1.Node) bool { return !samePlace(node, places[0]) })
-			if missed || apart {
-				lucky.add(refTo(names.Pod, pod), "sc/%s could have made a volume where the pod cannot use it; give it WaitForFirstConsumer", class.Name)
-				break
-			}
-		}
-	}
-	return lucky.lines()
-}
-
-// classOfEarlyVolume is nil unless the volume reaches only some nodes, and was provisioned before it had a pod.
-func (x index) classOfEarlyVolume(volume *corev1.PersistentVolume) *storagev1.StorageClass {
-	if volume == nil || volume.Spec.NodeAffinity == nil || !metav1.HasAnnotation(volume.ObjectMeta, storagehelpers.AnnDynamicallyProvisioned) {
-		return nil
-	}
-	for _, class := range x.Classes {
-		if class.Name == volume.Spec.StorageClassName && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingImmediate {
-			return class
-		}
-	}
-	return nil
-}
-
-// samePlace reports whether two nodes are in one zone or, where there are no zones, are the same.
-func samePlace(a, b *corev1.Node) bool { return a == b || zoneOf(a) != "" && zoneOf(a) == zoneOf(b) }
-
-func allows(class *storagev1.StorageClass, node *corev1.Node) bool {
-	return len(class.AllowedTopologies) == 0 || slices.ContainsFunc(class.AllowedTopologies, func(term corev1.TopologySelectorTerm) bool {
-		return !slices.ContainsFunc(term.MatchLabelExpressions, func(required corev1.TopologySelectorLabelRequirement) bool {
-			return !slices.Contains(required.Values, node.Labels[required.Key])
-		})
-	})
 }
