@@ -127,6 +127,11 @@ func (p *planner) mockFor(name string) Mock {
 			p.followClass(&mock.Config, facts, class)
 		}
 	}
+	for _, volume := range all[*corev1.PersistentVolume](p) {
+		if source := volume.Spec.CSI; facts.sharedHandles != "" && source != nil && strings.HasPrefix(source.VolumeHandle, facts.sharedHandles) {
+			mock.Config.NoSharedWriters = false
+		}
+	}
 	for _, change := range p.Options.Mocks[name] {
 		change(&mock.Config)
 		mock.Guessed, mock.Config.Local = false, mock.Config.Local && !mock.Config.NoTopology

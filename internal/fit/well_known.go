@@ -15,6 +15,8 @@ type provisioner struct {
 	driver.MockConfig
 	// spansZones reports whether a class's parameters ask for disks that are copied to other zones.
 	spansZones func(key, value string) bool
+	// sharedHandles is the prefix of the static volumes that several nodes may write, although no other may be shared.
+	sharedHandles string
 	// needsNode says that it refuses a claim for which the scheduler has not chosen a node.
 	needsNode bool
 }
@@ -24,7 +26,8 @@ type provisioner struct {
 var wellKnown = map[string]provisioner{
 	// kubernetes-sigs/aws-ebs-csi-driver 429e202e. pkg/driver/controller.go has the capabilities, the access modes in
 	// isValidCapability, the zone in newCreateVolumeResponse, and a clone's in CreateVolume.
-	"ebs.csi.aws.com": {MockConfig: driver.MockConfig{
+	// By isNodeLocalVolume, a handle can stand for a different disk on each node.
+	"ebs.csi.aws.com": {sharedHandles: "local-ebs://", MockConfig: driver.MockConfig{
 		Local: true, LocalClones: true, TopologyKey: corev1.LabelTopologyZone, NoSharedWriters: true, NoSharedReaders: true,
 	}},
 	// kubernetes-sigs/aws-efs-csi-driver a4fc6760. pkg/driver/controller.go has the capabilities, and pkg/driver/node.go the
