@@ -55,9 +55,11 @@ func (s state) facts() compare.Facts {
 	for _, pod := range s.pods {
 		stableNames[pod.Name] = stableName(&pod)
 		add(refOf(names.Pod, pod.Namespace, stableName(&pod)).String(), s.describePod(&pod))
-		if workload := workloadOf(&pod); pod.Spec.NodeName != "" && mustSpread(&pod) {
+		switch workload := workloadOf(&pod); {
+		case pod.Spec.NodeName == "" || s.racesWithProvisioning(&pod):
+		case mustSpread(&pod):
 			spread[placement{workload, pod.Spec.NodeName}]++
-		} else if pod.Spec.NodeName != "" {
+		default:
 			add("nodes of "+workload, pod.Spec.NodeName)
 		}
 	}
@@ -93,6 +95,18 @@ type placement struct{ workload, node string }
 func mustSpread(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(constraint corev1.TopologySpreadConstraint) bool {
 		return constraint.WhenUnsatisfiable == corev1.DoNotSchedule
+	})
+}
+
+// racesWithProvisioning reports whether a pod has a ReadWriteMany claim that waited for a first pod. The pods that are
+// scheduled before its volume exists all get that pod's node, and later ones need not.
+func (s state) racesWithProvisioning(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(s.claims, func(claim corev1.PersistentVolumeClaim) bool {
+		return claim.Namespace == pod.Namespace && claim.Annotations[storagehelpers.AnnSelectedNode] != "" &&
+			slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) &&
+			slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
+				return volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == claim.Name
+			})
 	})
 }
 
