@@ -40,7 +40,7 @@ test-latest: ## Run the tests against the newest sidecars.
 
 test-kubectl: ## Drive csisim serve with the kubectl on PATH.
 	@command -v kubectl >/dev/null || { echo "test-kubectl needs kubectl on PATH"; exit 1; }
-	go test -count=1 -tags kubectl -run TestKubectl ./cmd/csisim
+	go test -count=1 -tags kubectl -run TestKubectl ./cmd/csisim ./internal/manifest
 
 test-kubelet: ## Test the real kubelet that make fidelity uses. It needs what make fidelity needs.
 	go test -count=1 -timeout 30m -tags kubelet -run TestNode ./internal/dev/fidelity/plane

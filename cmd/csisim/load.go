@@ -9,8 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/csisim/csisim/internal/kustomize"
+	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/script"
 )
+
+// Users of the command need no kubectl.
+func init() { manifest.Kustomize = kustomize.Render }
 
 // maxStdin is just beyond the size that a scenario may have, so that the reader refuses it.
 const maxStdin = 32<<20 + 1

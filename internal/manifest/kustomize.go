@@ -1,17 +1,36 @@
 package manifest
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 
-	"sigs.k8s.io/kustomize/api/konfig"
-	"sigs.k8s.io/kustomize/api/krusty"
-	"sigs.k8s.io/kustomize/kyaml/filesys"
-
 	"github.com/csisim/csisim/internal/text"
 )
+
+var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
+
+// A Renderer builds a kustomization. It also lists the files that it has read, the kustomization first, if it knows them.
+type Renderer func(file string) (data []byte, read []string, err error)
+
+// Kustomize is the user's kubectl, unless a program sets another at its start.
+var Kustomize Renderer = kubectlKustomize
+
+func kubectlKustomize(file string) ([]byte, []string, error) {
+	folder, err := filepath.Abs(filepath.Dir(file))
+	if err != nil {
+		return nil, nil, err
+	}
+	data, err := exec.Command("kubectl", "kustomize", folder).Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = errors.New(string(bytes.TrimSpace(exit.Stderr)))
+	}
+	return data, nil, err
+}
 
 // rendering is the output of one kustomization.
 type rendering struct {
@@ -23,12 +42,12 @@ type rendering struct {
 
 // IsKustomization reports whether a path has one of the names that kustomize looks for.
 func IsKustomization(path string) bool {
-	return slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(path))
+	return slices.Contains(kustomizationNames, filepath.Base(path))
 }
 
 // kustomizationIn is empty if the directory has none.
 func kustomizationIn(directory string) string {
-	for _, name := range konfig.RecognizedKustomizationFileNames() {
+	for _, name := range kustomizationNames {
 		if _, err := os.Stat(filepath.Join(directory, name)); err == nil {
 			return filepath.Join(directory, name)
 		}
@@ -36,44 +55,18 @@ func kustomizationIn(directory string) string {
 	return ""
 }
 
-// recordingDisk notes the files that kustomize reads, and reads them as it reads any manifest.
-type recordingDisk struct {
-	filesys.FileSystem
-	read *[]string
-}
-
-func (d recordingDisk) ReadFile(path string) ([]byte, error) {
+// ReadPart reads a file that a kustomization names. One that may hold manifests is decoded as any manifest is.
+func ReadPart(path string) ([]byte, error) {
 	data, err := ReadFile(path)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	*d.read = append(*d.read, path)
-	if len(data) > text.MaxSize {
+	case hasManifestExtension(path) || IsKustomization(path):
+		return readText(data, Source{File: path})
+	case len(data) > text.MaxSize:
 		return nil, fmt.Errorf("%s is larger than %d MiB", path, text.MaxSize>>20)
 	}
-	if hasManifestExtension(path) || IsKustomization(path) {
-		return readText(data, Source{File: path})
-	}
 	return data, nil
-}
-
-// render does what "kubectl kustomize" does, and so runs no plugins and no Helm.
-func render(file string) (r rendering, err error) {
-	r.file = file
-	// kustomize panics at some mistakes, such as a comma in a namespace.
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%s: kustomize: %v", file, cause)
-		}
-	}()
-	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(recordingDisk{filesys.MakeFsOnDisk(), &r.read}, filepath.Dir(file))
-	if err == nil {
-		r.data, err = resources.AsYaml()
-	}
-	if err != nil {
-		return r, fmt.Errorf("%s: kustomize: %w", file, err)
-	}
-	return r, nil
 }
 
 // renderAll renders the kustomizations among some files. It leaves out one that is a part of another, and refuses two that
@@ -83,8 +76,8 @@ func renderAll(files []string) (map[string]rendering, error) {
 	failed := map[string]error{}
 	for _, file := range files {
 		if IsKustomization(file) {
-			r, err := render(file)
-			all, failed[file] = append(all, r), err
+			data, read, err := Kustomize(file)
+			all, failed[file] = append(all, rendering{file, data, read}), err
 		}
 	}
 	whole, usedBy := map[string]rendering{}, map[string]string{}
@@ -93,7 +86,10 @@ func renderAll(files []string) (map[string]rendering, error) {
 			continue
 		}
 		if failed[r.file] != nil {
-			return nil, failed[r.file]
+			return nil, fmt.Errorf("%s: kustomize: %w", r.file, failed[r.file])
+		}
+		if r.read == nil && len(all) > 1 {
+			return nil, fmt.Errorf("%s may be a part of another kustomization beside it; give the folder of the one that you mean", r.file)
 		}
 		for _, part := range r.read {
 			if other := usedBy[part]; other != "" && other != r.file && IsKustomization(part) {

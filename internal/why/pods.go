@@ -132,8 +132,6 @@ func (e *Explainer) unscheduled(pod *corev1.Pod) fact {
 		return factf("it asks for the scheduler %s, and only %s is simulated", name, corev1.DefaultSchedulerName)
 	}
 	act := e.controllerAction(pod, names.Scheduler, "pick a node for it")
-	// A provisioner that has no room on a node hands the pod back to the scheduler.
-	act.warnings = []string{"ProvisioningFailed"}
 	for _, name := range claimNames(pod) {
 		act.objects = append(act.objects, claimRef(pod.Namespace, name))
 	}
@@ -143,6 +141,9 @@ func (e *Explainer) unscheduled(pod *corev1.Pod) fact {
 			!strings.Contains(c.Message, "unbound immediate") && !strings.Contains(c.Message, `persistentvolumeclaim "`)
 	})
 	if at < 0 || e.isStopped(act.process) || e.waiting(act.process, true, act.covers) != nil {
+		if refusals := e.refusalsToProvision(pod); len(refusals) > 0 {
+			return factf("each time that the scheduler picks a node for it, the provisioner gives up there").because(refusals...)
+		}
 		return e.awaits(act)
 	}
 	verdict, _, _ := strings.Cut(pod.Status.Conditions[at].Message, " preemption:")
@@ -156,6 +157,23 @@ func (e *Explainer) unscheduled(pod *corev1.Pod) fact {
 		}
 	}
 	return head
+}
+
+// refusalsToProvision is empty unless a provisioner has handed a pod back to the scheduler, which is about to try again.
+func (e *Explainer) refusalsToProvision(pod *corev1.Pod) (facts []fact) {
+	if e.isStopped(string(names.Scheduler)) || !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonSchedulerError
+	}) {
+		return nil
+	}
+	for _, name := range claimNames(pod) {
+		claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name)
+		if class := e.classOf(claim); class != nil && !e.isBound(claim) {
+			process := names.Process{Driver: strings.TrimSuffix(e.state.Drivers[class.Provisioner], "/"), Role: names.Provisioner}
+			facts = append(facts, e.lastWarning(action{process: process.String(), objects: []trace.Ref{e.refs[claim]}, warnings: []string{"ProvisioningFailed"}})...)
+		}
+	}
+	return facts
 }
 
 // constraints describes how a claim narrows the scheduler's choice.

@@ -1,4 +1,4 @@
-package manifest_test
+package kustomize
 
 import (
 	"os"
@@ -13,6 +13,7 @@ import (
 )
 
 func TestKustomizations(t *testing.T) {
+	manifest.Kustomize = Render
 	t.Chdir(t.TempDir())
 	write := func(path, text string) {
 		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o777))
