@@ -130,7 +130,7 @@ func TestWhatManifestsTakeForGranted(t *testing.T) {
 		manifests string
 		want      []string
 	}{
-		"a node for each replica": {documents(statefulSetOf(5, "", apartBy("kubernetes.io/hostname"), "")), []string{"PASS", "5 nodes", "db-4 Running node-5"}},
+		"a node for each replica": {documents(statefulSetOf(5, "", apartBy("kubernetes.io/hostname"), "")), []string{"PASS", "5 nodes", "db-4 Running node-5", "only if a node is added"}},
 		"a zone for each replica": {documents(statefulSetOf(3, "", apartBy("topology.kubernetes.io/zone"), "")), []string{"PASS", "db-2 Running node-3 zone-3"}},
 		"a rack for each replica": {documents(statefulSetOf(3, "", apartBy("rack"), "")), []string{"PASS", "labelled with rack"}},
 		"labels and a PriorityClass": {

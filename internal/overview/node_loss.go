@@ -67,6 +67,9 @@ func (x index) howItMoves(pod *corev1.Pod, volumes []*corev1.PersistentVolume, a
 	}) {
 		text += " that the real volume reaches, which csisim cannot know"
 	}
+	if x.avoidsEveryOtherNode(pod) {
+		text += ", but only if a node is added, since each of the others has a pod that it must avoid"
+	}
 	unreachable := &corev1.Taint{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute}
 	switch {
 	case !slices.ContainsFunc(pod.Spec.Tolerations, func(toleration corev1.Toleration) bool {
@@ -77,6 +80,26 @@ func (x index) howItMoves(pod *corev1.Pod, volumes []*corev1.PersistentVolume, a
 		text += ", once the lost Node is deleted or tainted out-of-service"
 	}
 	return text
+}
+
+// avoidsEveryOtherNode reports whether required anti-affinity rules out all the other nodes that would suit a pod.
+func (x index) avoidsEveryOtherNode(pod *corev1.Pod) bool {
+	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAntiAffinity == nil {
+		return false
+	}
+	free := slices.DeleteFunc(x.nodesFor(pod), func(node *corev1.Node) bool { return node.Name == pod.Spec.NodeName })
+	for _, term := range pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+		selector, _ := metav1.LabelSelectorAsSelector(term.LabelSelector) // The API server has accepted it.
+		for _, other := range x.Pods {
+			taken := x.nodes[other.Spec.NodeName]
+			if selector == nil || taken == nil || taken.Name == pod.Spec.NodeName || other.Namespace != pod.Namespace ||
+				other.Status.Phase != corev1.PodRunning || !selector.Matches(labels.Set(other.Labels)) {
+				continue
+			}
+			free = slices.DeleteFunc(free, func(node *corev1.Node) bool { return node.Labels[term.TopologyKey] == taken.Labels[term.TopologyKey] })
+		}
+	}
+	return len(free) == 0
 }
 
 func requiredAffinity(pod *corev1.Pod) []corev1.PodAffinityTerm {
