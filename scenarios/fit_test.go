@@ -116,6 +116,10 @@ func jobOf(kind, metadata, podAnnotations string) string {
 	return "{apiVersion: batch/v1, kind: " + kind + ", metadata: {name: task, " + metadata + "}, spec: " + spec + "}"
 }
 
+func quotaOf(hard string) string {
+	return "{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {" + hard + "}}}"
+}
+
 func apartBy(key string) string {
 	return "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: " + key + ", labelSelector: {matchLabels: {app: db}}}]}}"
 }
@@ -197,7 +201,7 @@ func TestWhatManifestsTakeForGranted(t *testing.T) {
 		"a Job that never ends": {documents(claimOf("data", "ReadWriteOnce", ""), jobOf("Job", "", "csisim/run-time: forever")), []string{"UNDECIDED", "more time"}},
 		"a Job that shares a disk by luck": {
 			documents(claimOf("data", "ReadWriteOnce", ""), jobOf("Job", "", ""), statefulSetOf(1, "", "volumes: [{name: e, persistentVolumeClaim: {claimName: data}}]", "")),
-			[]string{"PASS", "Placed by luck: pvc/data: pods share it"},
+			[]string{"PASS", "Works only by chance: pvc/data: pods share it"},
 		},
 		"a class of the cluster's":       {documents(classOf("mock.csi.io", ""), claimOf("data", "ReadWriteOnce", "storageClassName: archive")), []string{"UNDECIDED", "your cluster has its StorageClass"}},
 		"a usual class beside one's own": {documents(classOf("mock.csi.io", ""), claimOf("data", "ReadWriteOnce", "storageClassName: gp3")), []string{"PASS"}},
@@ -206,6 +210,17 @@ func TestWhatManifestsTakeForGranted(t *testing.T) {
 		},
 		"a driver that keeps the data": {documents(classOf("nfs.csi.k8s.io", "parameters: {onDelete: retain}"), data), []string{"PASS", "destroy no data"}},
 		"an unknown driver":            {documents(classOf("openebs.io/local", ""), statefulSetOf(1, "", "tolerations: [{operator: Exists}]", onDisk)), []string{"PASS", "cannot know", "never evicted"}},
+		"a pod that its kubelet rejects": {
+			documents(classOf("mock.csi.io", ""), data, podOf("nodeName: a, nodeSelector: {kubernetes.io/hostname: b}")), []string{"FAIL", "pod/app has failed"},
+		},
+		"a workload without replicas": {documents(claimOf("data", "ReadWriteOnce", ""), statefulSetOf(0, "", "", "")), []string{"UNDECIDED", "nothing was tested"}},
+		"a suspended CronJob": {
+			documents(claimOf("data", "ReadWriteOnce", ""), strings.Replace(jobOf("CronJob", "", ""), "schedule:", "suspend: true, schedule:", 1)),
+			[]string{"UNDECIDED", "nothing was tested"},
+		},
+		"a quota that the pods exceed":       {documents(statefulSetOf(2, "", "", ""), quotaOf("pods: 1")), []string{"UNDECIDED", "may refuse some of the pods"}},
+		"a quota that wants requests stated": {documents(statefulSetOf(1, "", "", ""), quotaOf("requests.cpu: 4")), []string{"UNDECIDED", "may refuse some of the pods"}},
+		"a quota that the pods fit":          {documents(statefulSetOf(2, "", "", ""), quotaOf("pods: 2, requests.storage: 2Gi")), []string{"PASS"}},
 		"a LimitRange": {
 			documents(claimOf("data", "ReadWriteOnce", ""), "{apiVersion: v1, kind: LimitRange, metadata: {name: a}, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 1Gi}}]}}"),
 			[]string{"FAIL", "is forbidden: maximum storage usage per PersistentVolumeClaim is 1Gi, but request is 2Gi"},
@@ -232,7 +247,7 @@ func TestAZoneThatFitsByLuckIsReported(t *testing.T) {
 		require.NoError(t, err)
 		got := ending(t, loaded, script.FitFlags{})
 		verdicts = append(verdicts, got[:4])
-		assert.Equal(t, got[:4] == "PASS", strings.Contains(got, "Placed by luck: pod/app: sc/disk could have"), got)
+		assert.Equal(t, got[:4] == "PASS", strings.Contains(got, "Works only by chance: pod/app: sc/disk could have"), got)
 	}
 	assert.ElementsMatch(t, []string{"PASS", "FAIL"}, verdicts)
 }

@@ -75,8 +75,10 @@ func (s source) script() (loaded *script.Script, err error) {
 		loaded, err = script.Parse(s.Name, s.Data)
 	case s.Name != generated || len(s.More) > 0 || s.Suite:
 		loaded, err = script.Load(s.Name, s.More...)
+	default:
+		err = s.Fit.Refuse()
 	}
-	if err == nil {
+	if loaded != nil {
 		err = loaded.Override(s.Fit)
 	}
 	if s.parsed != nil {

@@ -31,7 +31,7 @@ func needScenario(command *cobra.Command, arguments []string) error {
 // load gives nil if there are no names.
 func load(command *cobra.Command, names []string, overrides script.FitFlags) (*script.Script, error) {
 	if len(names) == 0 {
-		return nil, (*script.Script)(nil).Override(overrides)
+		return nil, overrides.Refuse()
 	}
 	loaded, err := read(command, names)
 	if err != nil {

@@ -49,7 +49,7 @@ func TestVerdicts(t *testing.T) {
 		{"run typo.yaml", "", exitFailed, `(?s)FAIL: typo.yaml:6: pvc/data can never bind.*did you mean "standard"`},
 		{"run -", podWith("web", ""), exitFailed, `(?s)pod/web can never run.*pvc/data does not exist`},
 		{"run -", lateClaim + podWith("a", onNode("node-1")) + podWith("b", onNode("node-2")), exitFailed, `(?s)pod/[ab] can never run.*Multi-Attach`},
-		{"run -", lateClaim, exitPassed, `pvc/data is Pending`},
+		{"run -", lateClaim, exitPassed, `(?s)pvc/data is Pending.*Not simulated:\n  the provisioning of PVCs that still wait`},
 
 		// The simulated cluster, not the manifests, may be why these are not ready.
 		{"run no-class.yaml --default-class none", "", exitUndecided, `no default StorageClass`},
@@ -61,6 +61,9 @@ func TestVerdicts(t *testing.T) {
 		{"run no-class.yaml --nodes 0", "", exitBadInput, `from 1 to 2000`},
 		{"run no-class.yaml --default-class None", "", exitBadInput, `want a provisioner`},
 		{"run no-class.yaml --mock nfs.csi.k8s.io", "", exitBadInput, `need no mock of nfs.csi.k8s.io`},
+		{"run - --default-class gp3", strings.Replace(lateClaim, "name: late", "name: late, annotations: {storageclass.kubernetes.io/is-default-class: 'true'}", 1),
+			exitBadInput, `a default StorageClass already`},
+		{"explore generated --zones 2", "", exitBadInput, `only for manifests`},
 		{"run leak --nodes 3", "", exitBadInput, `only for manifests`},
 
 		{"run only-custom-resource.yaml", "", exitUndecided, `(?s)Database objects.*nothing was tested`},

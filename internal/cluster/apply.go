@@ -142,11 +142,11 @@ func refusedField(err error) string {
 func (c *Cluster) DeleteFile(path string) {
 	objects, err := manifest.Load(path)
 	c.Must(err)
-	c.DeleteObjects(objects, AsKubectl)
+	c.DeleteObjects(objects, BackgroundDeletion)
 }
 
-// AsKubectl deletes an object's dependents too. Without a policy, a Job would leave its pods behind.
-var AsKubectl = metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+// BackgroundDeletion is what kubectl asks for. Without a policy, a Job would leave its pods behind.
+var BackgroundDeletion = metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 
 func (c *Cluster) DeleteObjects(objects []manifest.Object, options metav1.DeleteOptions) {
 	for _, object := range objects {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,14 +33,9 @@ func (c *Cluster) ApplyManifests(objects []manifest.Object, options fit.Options)
 		c.rejectAt(objects[0].File, noSearchInDump)
 	}
 	options.Existing = c.existing()
-	if options.Existing.Nodes != nil && options.Nodes > 0 {
-		c.Invalidf("--nodes: the cluster's nodes have been chosen already")
-	}
 	plan := fit.For(c.withCurrentFields(c.withoutUndefined(c.host.Fit(objects))), options)
-	for _, name := range slices.Sorted(maps.Keys(options.Mocks)) {
-		if !slices.ContainsFunc(plan.Mocks, func(mock fit.Mock) bool { return mock.Config.Name == name }) {
-			c.Invalidf("--mock: the manifests need no mock of %s", name)
-		}
+	if len(plan.Conflicts) > 0 {
+		c.Invalidf("%s", plan.Conflicts[0])
 	}
 	c.build(plan)
 	all := plan.Objects()

@@ -18,6 +18,7 @@ import (
 	"github.com/csisim/csisim/internal/fit"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/overview"
+	"github.com/csisim/csisim/internal/quota"
 	"github.com/csisim/csisim/internal/suggest"
 	"github.com/csisim/csisim/internal/unsimulated"
 	"github.com/csisim/csisim/sim/trace"
@@ -46,8 +47,23 @@ func (c *Cluster) judgeManifests(findings []trace.Finding) {
 	})
 	c.doubts = append(c.doubts, c.doubtsAbout(unready)...)
 	c.failOnUnready(unready)
-	// A claim that waits for its first pod is where it should be.
-	c.asserted = c.asserted || len(stored[*corev1.PersistentVolumeClaim](c, names.PVC)) > 0
+	idle := c.noteUntried()
+	// A claim that waits for its first pod is where it should be, unless that pod was meant to come from the manifests.
+	c.asserted = c.asserted || !idle && len(stored[*corev1.PersistentVolumeClaim](c, names.PVC)) > 0
+}
+
+// noteUntried lists the storage that the run never tried, and reports whether that includes a workload's.
+func (c *Cluster) noteUntried() (idleWorkload bool) {
+	if slices.ContainsFunc(stored[*corev1.PersistentVolumeClaim](c, names.PVC), c.awaitsPod) {
+		c.NoteUnsimulated("the provisioning of PVCs that still wait for their first pod")
+	}
+	for _, object := range c.manifests {
+		if fit.IsIdle(object) {
+			idleWorkload = true
+			c.NoteUnsimulated("the pods of workloads that are suspended, or have no replicas")
+		}
+	}
+	return idleWorkload
 }
 
 // StuckObjects names the objects of manifests that can never be ready, and gives the doubts about those that may be.
@@ -94,6 +110,11 @@ func (c *Cluster) doubtsAbout(unready []unreadyObject) (doubts []string) {
 		}
 		if node := fit.PodSpecOf(object.Object).NodeName; node != "" && !slices.Contains(c.nodes, node) {
 			doubts = append(doubts, fmt.Sprintf("%s:%d names the node %s, which the simulated cluster does not have.", object.File, object.Line, node))
+		}
+	}
+	for _, limits := range stored[*corev1.ResourceQuota](c, "resourcequota") {
+		if quota.MayRefusePods(limits, stored[*corev1.Pod](c, names.Pod)) {
+			doubts = append(doubts, fmt.Sprintf("%s may refuse some of the pods, and csisim applies only its limits on storage.", refOf("resourcequota", limits)))
 		}
 	}
 	return doubts
@@ -148,6 +169,10 @@ func (c *Cluster) unreadyObjects() (unready []unreadyObject) {
 	}
 	for _, pod := range pods {
 		ref := refOf(names.Pod, pod)
+		// A controller replaces a pod that has failed, and is judged itself.
+		if pod.Status.Phase == corev1.PodFailed && metav1.GetControllerOfNoCopy(pod) == nil && unsimulated.UsesStorage(&pod.Spec) {
+			unready = append(unready, unreadyObject{ref: ref, problem: "has failed", expectation: []string{"expect", "phase", ref.String(), "Running"}})
+		}
 		if pod.Status.Phase == corev1.PodPending && unsimulated.UsesStorage(&pod.Spec) && !slices.ContainsFunc(overview.ClaimsOf(pod), func(claim trace.Ref) bool { return stuck[claim] }) {
 			unready = append(unready, unreadyObject{ref, "can never run", []string{"expect", "phase", ref.String(), "Running"}, c.assumptionAboutPod(pod)})
 		}
@@ -290,7 +315,7 @@ func (c *Cluster) assumptionAboutPod(pod *corev1.Pod) string {
 	switch unplaced := pod.Spec.NodeName == ""; {
 	case pod.Spec.SchedulerName != corev1.DefaultSchedulerName || len(pod.Spec.SchedulingGates) > 0:
 		return "its scheduler, or what lifts its scheduling gates, is not simulated"
-	case unplaced && c.lacksCompany(pod):
+	case unplaced && c.lacksAffinityTargets(pod):
 		return "the pods that it wants to be near are not in the manifests"
 	case unplaced && c.guessedNodes && (spreads || c.severalPools), unplaced && !c.hasOwnNodes() && !c.nodesSuit(pod):
 		return "your cluster has other nodes than the simulated one (see --nodes and --zones)"
@@ -302,8 +327,8 @@ func (c *Cluster) assumptionAboutPod(pod *corev1.Pod) string {
 
 func (c *Cluster) hasOwnNodes() bool { return slices.ContainsFunc(c.manifests, isA[*corev1.Node]) }
 
-// lacksCompany reports whether a pod must be near other pods, of which there are none.
-func (c *Cluster) lacksCompany(pod *corev1.Pod) bool {
+// lacksAffinityTargets reports whether a pod must be near other pods, of which there are none.
+func (c *Cluster) lacksAffinityTargets(pod *corev1.Pod) bool {
 	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAffinity == nil {
 		return false
 	}

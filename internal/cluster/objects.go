@@ -127,7 +127,7 @@ func (c *Cluster) nearest(resource *apiserver.Resource, reference string) string
 
 // Delete deletes the objects that a reference covers. It does not wait for them to go.
 func (c *Cluster) Delete(reference string, options ...metav1.DeleteOptions) {
-	request := apiserver.Request{Verb: apiserver.Delete, DeleteOptions: AsKubectl}
+	request := apiserver.Request{Verb: apiserver.Delete, DeleteOptions: BackgroundDeletion}
 	if len(options) > 0 {
 		request.DeleteOptions = options[0]
 	}

@@ -31,6 +31,9 @@ func (p *planner) assumeClasses() {
 	hasDefault := slices.ContainsFunc(classes, func(class *storagev1.StorageClass) bool {
 		return class.Annotations[defaultClassAnnotation] == "true" || class.Annotations[betaDefaultClassAnnotation] == "true"
 	})
+	if hasDefault && p.DefaultClass != "" && p.DefaultClass != NoDefaultClass {
+		p.Conflicts = append(p.Conflicts, "--default-class: there is a default StorageClass already")
+	}
 	taken := map[string]bool{}
 	for _, class := range classes {
 		taken[class.Name] = true

@@ -3,6 +3,7 @@ package fit
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -106,6 +107,11 @@ func MocksFor(objects []runtime.Object, existing Existing) []Mock {
 func (p *planner) chooseMocks() {
 	for _, object := range p.objects {
 		p.addMocksFor(object.Object)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Options.Mocks)) {
+		if !slices.ContainsFunc(p.Plan.Mocks, func(mock Mock) bool { return mock.Config.Name == name }) {
+			p.Conflicts = append(p.Conflicts, "--mock: the manifests need no mock of "+name)
+		}
 	}
 }
 

@@ -54,6 +54,8 @@ type Plan struct {
 	Stages [][]manifest.Object
 	// Assumptions each complete the phrase "csisim assumed".
 	Assumptions []string
+	// Conflicts are options that cannot take effect.
+	Conflicts []string
 	// Doubts are reasons for which a run that ends well still proves nothing.
 	Doubts []string
 	// GuessedNodes says that neither the manifests nor the options gave the nodes. SeveralPools says that they differ in

@@ -86,6 +86,9 @@ func (p *planner) chooseNodes() {
 		}
 		p.Plan.Nodes = nodes
 	}
+	if nodes != nil && p.Options.Nodes+p.Zones > 0 {
+		p.Conflicts = append(p.Conflicts, "--nodes and --zones: the cluster's nodes have been chosen already")
+	}
 	if nodes == nil {
 		nodes = p.inventNodes(d, zones)
 		p.Plan.Nodes, p.GuessedNodes = nodes, p.Options.Nodes == 0

@@ -54,6 +54,22 @@ func PodSpecOf(object runtime.Object) *corev1.PodSpec { return workloadOf(object
 // MakesPods reports whether an object is a pod, or a workload whose pods are simulated.
 func MakesPods(object manifest.Object) bool { return len(PodSpecOf(object.Object).Containers) > 0 }
 
+// IsIdle reports whether an object is a workload with PVCs that makes no pod, since it is suspended or has no replicas.
+func IsIdle(object manifest.Object) bool {
+	w := workloadOf(object.Object)
+	idle := w.replicas == 0
+	switch o := object.Object.(type) {
+	case *appsv1.DaemonSet:
+		idle = false
+	case *batchv1.Job:
+		idle = idle || ptr.Deref(o.Spec.Suspend, false)
+	case *batchv1.CronJob:
+		idle = o.Annotations[ranOnceAnnotation] == ""
+	}
+	return idle && MakesPods(object) && (len(claimsIn(object.Object)) > 0 ||
+		slices.ContainsFunc(w.spec.Volumes, func(volume corev1.Volume) bool { return volume.PersistentVolumeClaim != nil }))
+}
+
 func namespaceOf(object metav1.Object) string {
 	return cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)
 }
@@ -81,6 +97,8 @@ const (
 	helmHookAnnotation = "helm.sh/hook"
 	// manualJobAnnotation is what "kubectl create job --from" puts on a CronJob's Job.
 	manualJobAnnotation = "cronjob.kubernetes.io/instantiate"
+	// ranOnceAnnotation marks a CronJob that csisim has suspended, and names the Job that ran in its place.
+	ranOnceAnnotation = "csisim/ran-as"
 )
 
 type stage int
@@ -124,11 +142,12 @@ func (p *planner) runCronJobsOnce() {
 		}
 		cronJob = cronJob.DeepCopy()
 		cronJob.Spec.Suspend = new(true)
+		metav1.SetMetaDataAnnotation(&cronJob.ObjectMeta, ranOnceAnnotation, cronJob.Name+"-once")
 		p.objects[i] = changed(object, cronJob)
 		template := cronJob.Spec.JobTemplate.DeepCopy()
 		metav1.SetMetaDataAnnotation(&template.ObjectMeta, manualJobAnnotation, "manual")
 		p.add(&batchv1.Job{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
-			Name: cronJob.Name + "-once", Namespace: cronJob.Namespace, Labels: template.Labels, Annotations: template.Annotations,
+			Name: cronJob.Annotations[ranOnceAnnotation], Namespace: cronJob.Namespace, Labels: template.Labels, Annotations: template.Annotations,
 		}}, object)
 		p.assume("that each CronJob runs once, after all else has started, as a Job named NAME-once")
 	}

@@ -62,7 +62,7 @@ func (c Cluster) Text() string {
 	}
 	paragraphs := []string{
 		section("Assumed:", c.Assumptions), x.table(), section("Not ready:", slices.Collect(strings.Lines(c.Stuck))),
-		x.deletion(), x.nodeLoss(), section("Placed by luck:", append(x.luckyZones(), x.luckyNeighbours()...)),
+		x.deletion(), x.nodeLoss(), section("Works only by chance:", append(x.luckyZones(), x.luckyNeighbours()...)),
 	}
 	return strings.Join(slices.DeleteFunc(paragraphs, func(text string) bool { return text == "" }), "\n\n")
 }

@@ -1,5 +1,5 @@
-// Package quota works out how much of a ResourceQuota objects use. It counts storage and the objects that stand for it,
-// and leaves out everything else, such as CPU and pods.
+// Package quota works out how much of a ResourceQuota objects use. Only the limits on storage are applied. Those on
+// pods are only estimated, to tell when a verdict cannot be trusted.
 //
 // It follows k8s.io/kubernetes/pkg/quota/v1/evaluator/core/persistent_volume_claims.go.
 package quota
@@ -23,8 +23,8 @@ const (
 	ofClass = ".storageclass.storage.k8s.io/"
 )
 
-// LimitsClaims reports whether a resource is one that claims use.
-func LimitsClaims(name corev1.ResourceName) bool {
+// limitsClaims reports whether a resource is one that claims use.
+func limitsClaims(name corev1.ResourceName) bool {
 	_, afterClass, hasClass := strings.Cut(string(name), ofClass)
 	if hasClass {
 		name = corev1.ResourceName(afterClass)
@@ -59,7 +59,7 @@ func OfClaim(quota *corev1.ResourceQuota, claim *corev1.PersistentVolumeClaim) c
 func Used(quota *corev1.ResourceQuota, claims []*corev1.PersistentVolumeClaim) corev1.ResourceList {
 	total := corev1.ResourceList{}
 	for name := range quota.Spec.Hard {
-		if LimitsClaims(name) {
+		if limitsClaims(name) {
 			total[name] = resource.Quantity{}
 		}
 	}

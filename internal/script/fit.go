@@ -96,12 +96,18 @@ func parseMock(text string) (mockflags.Mock, error) {
 	return read(flags.Args())
 }
 
+// Refuse is the error for flags that were given with anything but bare manifests. It is nil if none was given.
+func (f FitFlags) Refuse() error {
+	if words := f.Words(); words != nil {
+		return fmt.Errorf("%s is only for manifests that come without a script; a script can use \"apply --fit %[1]s\"", words[0])
+	}
+	return nil
+}
+
 // Override sets the flags for bare manifests. Any other input chooses its own cluster, and so is refused with them.
 func (s *Script) Override(flags FitFlags) (err error) {
-	if words := flags.Words(); words != nil && (s == nil || s.Bare == nil || manifest.IsDump(s.Bare)) {
-		return fmt.Errorf("%s is only for manifests that come without a script; a script can use \"apply --fit %[1]s\"", words[0])
-	} else if s == nil {
-		return nil
+	if s.Bare == nil || manifest.IsDump(s.Bare) {
+		return flags.Refuse()
 	}
 	s.Overrides = flags
 	s.fit, err = flags.options()

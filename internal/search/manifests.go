@@ -97,6 +97,6 @@ func applyAndDelete(source *script.Script, applied []manifest.Object, between li
 		if settles && between.IsEmpty() {
 			c.Settle()
 		}
-		c.DeleteObjects(toDelete, cluster.AsKubectl)
+		c.DeleteObjects(toDelete, cluster.BackgroundDeletion)
 	}
 }

@@ -122,10 +122,10 @@ func (s *scheduler) ranked(pod *v1.Pod, storage map[*nodeInfo]int64) ([]*nodeInf
 			preference[info] = terms.Score(info.node)
 		}
 	}
-	nodes, company, crowding := slices.Clone(s.nodeCache.nodes), s.preferredCompany(pod), s.crowding(pod)
+	nodes, podAffinity, spread := slices.Clone(s.nodeCache.nodes), s.podAffinityScores(pod), s.softSpreadCounts(pod)
 	slices.SortStableFunc(nodes, func(a, b *nodeInfo) int {
-		return cmp.Or(cmp.Compare(preference[b], preference[a]), cmp.Compare(company.sum(b.node), company.sum(a.node)),
-			cmp.Compare(crowding.sum(a.node), crowding.sum(b.node)), cmp.Compare(storage[b], storage[a]), cmp.Compare(len(a.pods), len(b.pods)))
+		return cmp.Or(cmp.Compare(preference[b], preference[a]), cmp.Compare(podAffinity.sum(b.node), podAffinity.sum(a.node)),
+			cmp.Compare(spread.sum(a.node), spread.sum(b.node)), cmp.Compare(storage[b], storage[a]), cmp.Compare(len(a.pods), len(b.pods)))
 	})
 	return nodes, nil
 }

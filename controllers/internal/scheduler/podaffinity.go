@@ -154,8 +154,8 @@ func (s *scheduler) podAntiAffinity(pod *v1.Pod) filter {
 	}
 }
 
-// preferredCompany scores the domains by the placed pods that the pod would rather be with, or away from.
-func (s *scheduler) preferredCompany(pod *v1.Pod) domains {
+// podAffinityScores scores the domains by the placed pods that the pod would rather be with, or away from.
+func (s *scheduler) podAffinityScores(pod *v1.Pod) domains {
 	scores := domains{}
 	add := func(sign int64, preferences []v1.WeightedPodAffinityTerm) {
 		for _, preference := range preferences {

@@ -98,8 +98,8 @@ func (s *scheduler) topologySpread(pod *v1.Pod) filter {
 	}
 }
 
-// crowding counts, for the pod's soft constraints, the matching pods in each domain.
-func (s *scheduler) crowding(pod *v1.Pod) domains {
+// softSpreadCounts counts, for the pod's soft constraints, the matching pods in each domain.
+func (s *scheduler) softSpreadCounts(pod *v1.Pod) domains {
 	counts := domains{}
 	for _, each := range s.spreadsOf(pod, v1.ScheduleAnyway) {
 		for value, pods := range each.pods {

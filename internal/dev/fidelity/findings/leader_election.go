@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/csisim/csisim/internal/dev/fidelity/plane"
 	"github.com/csisim/csisim/internal/names"
 )
 
@@ -48,11 +49,12 @@ func leaderFrozen(tc *testCluster) string {
 	return "the old leader attaches a disk that has no pod or VolumeAttachment, and exits"
 }
 
-func deposedLeaderSnapshot(tc *testCluster) string {
+// snapshotPastFrozenLeader freezes the leading snapshotter as it begins a snapshot, which the standby then finishes.
+func (tc *testCluster) snapshotPastFrozenLeader() *plane.Replica {
 	tc.replicas[names.Snapshotter] = 2
 	tc.startWithSource(longTimeout)
 	if tc.err != nil {
-		return ""
+		return nil
 	}
 	leader := tc.deployed[names.Snapshotter][0]
 	leader.FreezeAfter(func(r *http.Request) bool {
@@ -60,6 +62,14 @@ func deposedLeaderSnapshot(tc *testCluster) string {
 	})
 	tc.addSnapshot(snapshotName)
 	tc.await("the standby has made the snapshot ready", tc.snapshotIsReady)
+	return leader
+}
+
+func deposedLeaderSnapshot(tc *testCluster) string {
+	leader := tc.snapshotPastFrozenLeader()
+	if tc.err != nil {
+		return ""
+	}
 	if tc.control {
 		tc.do(leader.Thaw)
 		tc.await("the old leader has exited", leader.Exited)
@@ -110,17 +120,10 @@ func deposedLeaderCreate(tc *testCluster) string {
 }
 
 func deposedLeaderStatus(tc *testCluster) string {
-	tc.replicas[names.Snapshotter] = 2
-	tc.startWithSource(longTimeout)
+	leader := tc.snapshotPastFrozenLeader()
 	if tc.err != nil {
 		return ""
 	}
-	leader := tc.deployed[names.Snapshotter][0]
-	leader.FreezeAfter(func(r *http.Request) bool {
-		return r.Method == http.MethodPatch && strings.Contains(r.URL.Path, contents)
-	})
-	tc.addSnapshot(snapshotName)
-	tc.await("the standby has made the snapshot ready", tc.snapshotIsReady)
 	tc.awaitCaches()
 	tc.faults.set("CreateSnapshot", func(context.Context, int, func()) error {
 		return status.Error(codes.Unavailable, "the backend does not answer")
