@@ -12,13 +12,14 @@ import (
 	"github.com/csisim/csisim/internal/kustomize"
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/text"
 )
 
 // Users of the command need no kubectl.
 func init() { manifest.Kustomize = kustomize.Render }
 
 // maxStdin is just beyond the size that a scenario may have, so that the reader refuses it.
-const maxStdin = 32<<20 + 1
+const maxStdin = text.MaxSize + 1
 
 // needScenario checks the arguments of a command that takes NAME|FILE...
 func needScenario(command *cobra.Command, arguments []string) error {

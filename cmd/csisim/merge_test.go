@@ -38,7 +38,7 @@ func TestMerge(t *testing.T) {
 		{"cut.json", exitBadInput, "cut.json:3: not a report"},
 		{"typed.json", exitBadInput, "typed.json:2: not a report"},
 		{"other.json", exitBadInput, `other.json:1: .* needs "runs"`},
-		{"empty.json", exitBadInput, "empty.json:1: not a report"},
+		{"empty.json", exitBadInput, "empty.json:1: the file is empty"},
 		{"absent.json", exitBadInput, "absent.json: no such file"},
 		{"known0 known1 --junit out.xml", exitBadInput, "known0 is not one"},
 		{"", exitBadInput, "usage: csisim merge"},

@@ -16,6 +16,7 @@ import (
 
 	"github.com/csisim/csisim/internal/repl"
 	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/text"
 )
 
 // maxPlayLine leaves room for a large patch.
@@ -67,7 +68,7 @@ func quits(line string) bool {
 
 // playPiped goes on after an error, as the prompt does.
 func playPiped(session *repl.Session, in io.Reader, out, errs io.Writer) error {
-	lines := bufio.NewScanner(in)
+	lines := bufio.NewScanner(text.NewReader(in))
 	lines.Buffer(nil, maxPlayLine)
 	number, failed, status := 1, 0, exitPassed
 	for ; lines.Scan() && !quits(lines.Text()); number++ {

@@ -5,8 +5,11 @@
 package kustomize
 
 import (
+	"bytes"
 	"fmt"
 	"path/filepath"
+	"strings"
+	"unicode/utf8"
 
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
@@ -39,6 +42,28 @@ func Render(file string) (data []byte, read []string, err error) {
 	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(recordingDisk{filesys.MakeFsOnDisk(), &read}, filepath.Dir(file))
 	if err == nil {
 		data, err = resources.AsYaml()
+	} else if len(read) > 0 {
+		err = explain(err, read[len(read)-1])
 	}
 	return data, read, err
+}
+
+// explain replaces those of kustomize's errors about the last file that give no line or no cause, or that quote a password.
+func explain(err error, file string) error {
+	data, readErr := manifest.ReadFile(file)
+	switch {
+	case readErr != nil:
+	case strings.Contains(err.Error(), "invalid utf8 bytes"):
+		for i, line := range bytes.Split(data, []byte("\n")) {
+			if !utf8.Valid(line) {
+				return fmt.Errorf("%s:%d: kustomize reads only UTF-8 here; save the file as UTF-8", file, i+1)
+			}
+		}
+	case strings.Contains(err.Error(), "yaml: "):
+		// The file may be a patch or a kustomization, so only its syntax counts.
+		if _, own := manifest.Parse(data, manifest.Source{File: file}); own != nil && strings.Contains(own.Error(), ": invalid YAML") {
+			return own
+		}
+	}
+	return err
 }

@@ -50,3 +50,24 @@ func TestKustomizations(t *testing.T) {
 	_, err = manifest.Load("app")
 	assert.ErrorContains(t, err, filepath.Join("app", "test", "kustomization.yaml")+": kustomize:")
 }
+
+func TestAnUnreadableFileIsNamedWithItsLineAndTheCause(t *testing.T) {
+	const kustomization = "resources: [map.yaml]\nsecretGenerator: [{name: login, envs: [login.env]}]\n"
+	for _, test := range []struct{ file, text, want string }{
+		{"kustomization.yaml", "```yaml\n" + kustomization + "```\n", `kustomization.yaml:1: invalid YAML: .* code fence`},
+		{"map.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata:\n\tname: a\n", `map.yaml:4: invalid YAML: .* a tab`},
+		{"login.env", "user=me\npassword=hunter2\xe9\n", `login.env:2: [^[]* save the file as UTF-8$`},
+		{"login.env", "\xff\xfea\x00=\x00b\x00", `login.env:1: [^[]* save the file as UTF-8$`},
+	} {
+		folder := t.TempDir()
+		files := map[string]string{"kustomization.yaml": kustomization, "map.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"}
+		files[test.file] = test.text
+		for name, text := range files {
+			require.NoError(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o666))
+		}
+		_, _, err := Render(filepath.Join(folder, "kustomization.yaml"))
+		require.Error(t, err)
+		assert.Regexp(t, test.want, err.Error())
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}

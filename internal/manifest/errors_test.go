@@ -38,6 +38,7 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		"pasted spaces":    {edit(claim, "  resources", "\u00a0\u00a0resources"), 10, "non-breaking space"},
 		"code fence":       {"```yaml\n" + claim + "```", 1, "remove the Markdown code fence"},
 		"JSON comment":     {edit(claimJSON, "\t\"spec", "\t// a\n\t\"spec"), 5, "// comments"},
+		"long JSON title":  {"// a\n" + claimJSON, 1, "// comments"},
 		"JSON title":       {"// a\n{\"kind\": \"Pod\"}", 1, "// comments"},
 		"JSON comma":       {claimJSON + edit(claimJSON, `Once"],`, `Once"]`), 16, "invalid JSON"},
 		"JSON cut short":   {strings.TrimSuffix(claimJSON, "}\n"), 8, "unexpected end"},

@@ -72,6 +72,10 @@ func (s section) syntaxError(err error) error {
 		return s.errorf(max(named.line, 1),
 			"invalid YAML, on this line or in the block that it starts: %s", named.problem)
 	}
+	// YAML takes such a comment for the start of a string, and so fails only further down.
+	if rest := bytes.TrimLeft(s.text, " \t\n"); bytes.HasPrefix(rest, []byte("//")) {
+		return s.errorf(lineAt(s.text, len(s.text)-len(rest)), "invalid YAML")
+	}
 	whole := syntaxFailureOf(s.text)
 	if whole.problem == "" {
 		return s.errorf(1, "invalid YAML: %s", withoutValues(err.Error()))

@@ -65,17 +65,19 @@ func (d *draft) hasStatus() bool {
 // edited matches the marks of a text from which something was removed, and that may be valid YAML all the same.
 var edited = regexp.MustCompile(`(?i)^(?:(?:#|-|"?\w+"?:) *)?["']?` + omission + `["']?,?$|^"?uid"?: ["']?(?:xxx|\*\*\*|<|redacted)`)
 
-// readManifests reads a file that is nothing but valid objects, in the same way as other commands do.
-func (r *reader) readManifests(content string) bool {
+// readManifests reads a text that is nothing but valid objects, in the same way as other commands do. It starts after some
+// lines of the file.
+func (r *reader) readManifests(content string, linesBefore int) bool {
 	for text := range strings.Lines(content) {
 		if text = strings.TrimSpace(text); len(text) < 80 && edited.MatchString(text) {
 			return false
 		}
 	}
-	objects, err := manifest.Parse([]byte(content), manifest.Source{File: r.file})
+	objects, err := manifest.Parse([]byte(content), manifest.Source{File: r.file, Line: linesBefore})
 	if err != nil {
 		return false
 	}
+	first := len(r.views)
 	for _, object := range objects {
 		switch object.Object.(type) {
 		case *manifest.DriverDefinition:
@@ -87,7 +89,7 @@ func (r *reader) readManifests(content string) bool {
 			r.views = append(r.views, view{object: object.Object, form: formOf(object.Object, object.HasStatus(), false), file: r.file, line: object.Line})
 		}
 	}
-	r.markListed(0, len(objects) > 1)
+	r.markListed(first, len(objects) > 1 && !r.command.filtered)
 	return true
 }
 
@@ -213,12 +215,15 @@ func (r *reader) add(d draft) reference {
 	}
 	// Even a time that was blanked out says that the object is being deleted.
 	if deleted := d.at("metadata.deletionTimestamp"); deleted != nil && !deleted.isNull() {
-		if _, err := time.Parse(time.RFC3339, deleted.value); err != nil {
+		if _, err := time.Parse(time.RFC3339, asRFC3339(deleted.value)); err != nil {
 			deleted.value = timeAgo("")
 		}
 	}
 	object, _ := builtin.Scheme.New(info.version.WithKind(d.kind)) // The scheme has all kinds of the table.
 	complete := fill(reflect.ValueOf(object).Elem(), d.node)
+	if field := d.firstMisfit(); field != nil && d.form == wholeForm {
+		r.notef(field.line, "not read: %s cannot have this value, so the %s counts as incomplete", field.key, d.kind)
+	}
 	object.GetObjectKind().SetGroupVersionKind(info.version.WithKind(d.kind))
 	object.(metav1.Object).SetName(named.name)
 	object.(metav1.Object).SetNamespace(named.namespace)

@@ -1,6 +1,7 @@
 package pasted
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"reflect"
@@ -23,6 +24,17 @@ var (
 	// plainQuantity keeps out the numbers that would take minutes to parse.
 	plainQuantity = regexp.MustCompile(`^[\d.]{1,30}(?:[a-zA-Z]{0,2}|[eE]\d{1,2})$`)
 )
+
+var looseTime = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:[\d.]+)(?:(Z)|([-+]\d\d):?(\d\d))$`)
+
+// asRFC3339 respells a time as Python or Java prints it, and leaves any other text as it is.
+func asRFC3339(text string) string {
+	match := looseTime.FindStringSubmatch(text)
+	if match == nil {
+		return text
+	}
+	return match[1] + "T" + match[2] + cmp.Or(match[3], match[4]+":"+match[5])
+}
 
 // fill sets a value of an API type from a tree. It skips what does not fit, and reports whether everything did.
 func fill(value reflect.Value, n *node) (complete bool) {
@@ -50,7 +62,7 @@ func fill(value reflect.Value, n *node) (complete bool) {
 	case *resource.Quantity:
 		return plainQuantity.MatchString(n.value) && target.UnmarshalJSON([]byte(n.value)) == nil
 	case json.Unmarshaler:
-		quoted, _ := json.Marshal(n.value) // A string always marshals.
+		quoted, _ := json.Marshal(asRFC3339(n.value)) // A string always marshals.
 		return target.UnmarshalJSON(quoted) == nil
 	}
 	switch value.Kind() {
@@ -95,11 +107,18 @@ func fillScalar(value reflect.Value, n *node) bool {
 	return false
 }
 
+// fillField is fill for a value that has a key. It marks one that does not fit.
+func fillField(value reflect.Value, n *node) (complete bool) {
+	complete = fill(value, n)
+	n.misfit = !complete && n.value != "" && !placeholder.MatchString(n.value)
+	return complete
+}
+
 func fillStruct(value reflect.Value, n *node) bool {
 	complete := n.value == ""
 	for _, child := range n.children {
 		field, known := fieldsOf(value.Type())[normalized(child.key)]
-		complete = known && fill(value.FieldByIndex(field.Index), child) && complete
+		complete = known && fillField(value.FieldByIndex(field.Index), child) && complete
 	}
 	return complete
 }
@@ -108,7 +127,7 @@ func fillMap(value reflect.Value, n *node) bool {
 	complete := n.value == ""
 	for _, child := range n.children {
 		key, element := child.key, reflect.New(value.Type().Elem()).Elem()
-		if key == "" || !fill(element, child) {
+		if key == "" || !fillField(element, child) {
 			complete = false
 			continue
 		}

@@ -1,10 +1,9 @@
 package pasted
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
 	"html"
-	"io"
 	"regexp"
 	"strings"
 	"unicode"
@@ -34,6 +33,8 @@ type line struct {
 	role role
 }
 
+func (l line) String() string { return strings.Repeat(" ", l.indent) + l.text }
+
 // endsBlock reports whether no object can continue past the line.
 func (l line) endsBlock() bool {
 	return l.role == fenceLine || l.role == commandLine || l.role == logLine
@@ -53,17 +54,11 @@ var (
 
 // decode gives UTF-8 text. Unlike in a manifest, a byte that is not text spoils only its own line.
 func decode(data []byte) (string, error) {
-	if len(data) > text.MaxSize {
-		return "", fmt.Errorf("the file is larger than the limit of %d MiB", text.MaxSize>>20)
-	}
-	decoded, err := io.ReadAll(text.NewReader(bytes.NewReader(data)))
-	if err != nil {
-		return "", err
+	decoded, err := text.Decode(data)
+	if unreadable, ok := errors.AsType[*text.Error](err); ok {
+		return "", errors.New(unreadable.Cause)
 	}
 	content := strings.ToValidUTF8(string(decoded), "\ufffd")
-	if !strings.Contains(content, "\n") {
-		content = strings.ReplaceAll(content, "\r", "\n")
-	}
 	if strings.Count(content, "\n") > maxEntries {
 		return "", fmt.Errorf("more lines than the limit of %d for a file; split it into several", maxEntries)
 	}

@@ -146,6 +146,8 @@ type reader struct {
 	listsClasses bool
 	// entries counts the fields in flow style, of which a line can have any number.
 	entries int
+	// anchored counts the YAML documents with anchors.
+	anchored int
 }
 
 func (r *reader) notef(line int, format string, arguments ...any) {
@@ -157,7 +159,7 @@ func (r *reader) read(data []byte) error {
 	if err != nil {
 		return fmt.Errorf("%s:1: %w", r.file, err)
 	}
-	if r.readManifests(content) {
+	if r.readManifests(content, 0) {
 		return nil
 	}
 	lines := splitLines(content)
@@ -205,7 +207,7 @@ func (r *reader) readBlock(lines []line) int {
 // skip passes over lines that are no part of an object. Any but an empty one ends the output of a command.
 func (r *reader) skip(lines ...line) {
 	for i, l := range lines {
-		r.rest.WriteString(strings.Repeat(" ", l.indent) + l.text + "\n")
+		r.rest.WriteString(l.String() + "\n")
 		if l.role == blankLine {
 			continue
 		}

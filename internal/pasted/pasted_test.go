@@ -204,6 +204,47 @@ func TestTheWayOfPastingDoesNotMatter(t *testing.T) {
 	}
 }
 
+const anchored = `apiVersion: v1
+kind: List
+items:
+- apiVersion: v1
+  kind: PersistentVolumeClaim
+  metadata: &meta
+    name: a
+    namespace: shop
+    uid: u-1
+  status: &status {phase: Pending}
+- apiVersion: v1
+  kind: PersistentVolumeClaim
+  metadata: {<<: *meta, name: b, uid: u-2}
+  status: *status
+`
+
+func TestAliasesAreFollowedOrListed(t *testing.T) {
+	fenced := read(t, "It hangs:\n```yaml\n"+anchored+"```\n")
+	assert.Equal(t, summary(t, read(t, anchored)), summary(t, fenced))
+	require.Len(t, fenced.Objects, 2)
+	assert.Equal(t, "PersistentVolumeClaim shop/b", title(fenced.Objects[1]))
+	assert.Equal(t, 13, fenced.Objects[1].Line)
+
+	damaged := read(t, strings.Replace(anchored, "    uid: u-1", "    ...", 1))
+	assert.Equal(t, "PersistentVolumeClaim shop/a", title(damaged.Objects[0]))
+	assert.Contains(t, strings.Join(damaged.Notes, "\n"), "in:6: not read: anchors and aliases")
+}
+
+func TestAValueOfAnotherSpellingIsReadOrListed(t *testing.T) {
+	const claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  uid: u-1\n  deletionTimestamp: %s\n" +
+		"spec: {resources: {requests: {storage: %s}}}\nstatus: {phase: Bound}\n"
+	for _, moment := range []string{"2025-03-01 08:00:00Z", "2025-03-01 08:00:00+00:00", "2025-03-01T09:00:00+0100"} {
+		paste := read(t, fmt.Sprintf(claim, moment, "1Gi"))
+		assert.Equal(t, "2025-03-01T08:00:00Z", fields(t, paste.Objects[0])["metadata.deletionTimestamp"], moment)
+		assert.Empty(t, paste.Notes, moment)
+	}
+	assert.Equal(t, []string{"in:6: not read: storage cannot have this value, so the PersistentVolumeClaim counts as incomplete"},
+		read(t, fmt.Sprintf(claim, "null", "10GB")).Notes)
+	assert.Empty(t, read(t, fmt.Sprintf(claim, "null", "xxx")).Notes, "a placeholder is no mistake")
+}
+
 func TestTablesNeedNoAlignment(t *testing.T) {
 	collapse := eachLine(func(l string) string { return strings.Join(strings.Fields(l), " ") })
 	for _, name := range []string{"get.txt", "get-wide.txt"} {
@@ -264,6 +305,7 @@ Containers:
 func TestLimits(t *testing.T) {
 	for limit, text := range map[string]string{
 		"32 MiB":      strings.Repeat("a", 32<<20+1),
+		"gunzip":      "\x1f\x8b\x08",
 		"more lines":  strings.Repeat("\n", maxEntries+1),
 		"more fields": "$ cat\n{\"items\":[" + strings.Repeat("1,", maxEntries) + "1]}",
 	} {

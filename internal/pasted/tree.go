@@ -13,6 +13,20 @@ type node struct {
 	isItem   bool
 	children []*node
 	line     int
+	// misfit is set by fillField for a field whose value is not of its type, and is no placeholder either.
+	misfit bool
+}
+
+func (n *node) firstMisfit() *node {
+	if n.misfit {
+		return n
+	}
+	for _, child := range n.children {
+		if found := child.firstMisfit(); found != nil {
+			return found
+		}
+	}
+	return nil
 }
 
 // normalized makes the spellings of a field equal: "nodeName" in YAML, and "Node Name" in a description.

@@ -1,6 +1,7 @@
 package pasted
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 var (
 	yamlKey     = regexp.MustCompile(`^("[^"]+"|'[^']+'|[\w./][^\s]*?):(?: +|$)`)
 	blockScalar = regexp.MustCompile(`^[|>][-+\d]*$`)
+	anchor      = regexp.MustCompile(`^&[\w-]+(?: +|$)`)
 	// remark matches a comment, or an arrow with which a writer points at a value.
 	remark = regexp.MustCompile(`(?:^| +)(?:# |#$|<[-=]{2,}|<- |←).*`)
 
@@ -25,6 +27,8 @@ const (
 	wrappedLength = 60
 	// maxRootFields is more than an object has even without its indentation. Each is compared with those before it.
 	maxRootFields = 2000
+	// maxAnchored bounds the documents whose aliases are expanded, since each may grow by megabytes.
+	maxAnchored = 10
 )
 
 // keyOf gives the key with which a line starts, after any dashes.
@@ -43,7 +47,16 @@ func (r *reader) readYAML(lines []line) int {
 	}
 	p := yamlParser{reader: r, lines: lines, root: &node{line: lines[0].number}}
 	p.parse()
+	if p.anchorLine > 0 && r.anchored < maxAnchored {
+		r.anchored++
+		if r.readManifests(sourceOf(lines[:p.next]), lines[0].number-1) {
+			return p.next
+		}
+	}
 	if r.addDocument(p.root, p.cut) {
+		if p.anchorLine > 0 {
+			r.notef(p.anchorLine, "not read: anchors and aliases, which csisim follows only in valid YAML, and in %d documents of a pasted text", maxAnchored)
+		}
 		return p.next
 	}
 	// Trying again from each later line would take quadratic time.
@@ -52,6 +65,15 @@ func (r *reader) readYAML(lines []line) int {
 		return p.next
 	}
 	return 0
+}
+
+// sourceOf joins lines into a text again.
+func sourceOf(lines []line) string {
+	var text strings.Builder
+	for _, l := range lines {
+		text.WriteString(l.String() + "\n")
+	}
+	return text.String()
 }
 
 type yamlParser struct {
@@ -64,6 +86,8 @@ type yamlParser struct {
 	open []openNode
 	// cut is set if something is known to be missing, and indented if any field is inside another.
 	cut, indented bool
+	// anchorLine is that of the first anchor, or 0. Only a real YAML parser follows aliases.
+	anchorLine int
 }
 
 type openNode struct {
@@ -162,6 +186,9 @@ func (p *yamlParser) attach(n *node, depth int) *node {
 
 // readValue reads the value that starts with text, and that may go on in the lines that are indented beyond column.
 func (p *yamlParser) readValue(n *node, text string, column int) {
+	if name := anchor.FindString(text); name != "" {
+		text, p.anchorLine = text[len(name):], cmp.Or(p.anchorLine, n.line)
+	}
 	switch {
 	case text == "":
 	case len(text) < 80 && cutMark.MatchString(text):

@@ -45,7 +45,7 @@ func readLines(in io.Reader) iter.Seq2[line, error] {
 			yield(line{}, fmt.Errorf("line 1: %w", err))
 			return
 		}
-		in, zipped := io.Reader(raw), string(magic) == "\x1f\x8b"
+		in, zipped := io.Reader(raw), string(magic) == text.GzipMagic
 		if zipped {
 			if in, err = gzip.NewReader(raw); err != nil {
 				yield(line{}, fmt.Errorf("line 1: the gzip header is damaged: %w", err))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/csisim/csisim/internal/text"
 	"github.com/csisim/csisim/sim/explore"
@@ -34,13 +35,23 @@ func Read[Section any](name string) (*Stored[Section], error) {
 	} else if len(data) > largest {
 		return nil, fmt.Errorf("%s: the report is larger than the limit of %d MiB", name, largest>>20)
 	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, fmt.Errorf("%s:1: the file is empty; see whether the command that was to write it has failed", name)
+	}
 	report := &Stored[Section]{Report: explore.Report{Runs: -1}}
 	err = json.Unmarshal(data, report)
 	var offset int64
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		offset = syntax.Offset
+		if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+			err = errors.New(`it must start with "{", with no text or Markdown code fence before that`)
+		}
 	} else if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		offset = mistyped.Offset
+		// The library's own message names Go's types.
+		offset, err = mistyped.Offset, fmt.Errorf("unexpected %s", mistyped.Value)
+		if mistyped.Field != "" {
+			err = fmt.Errorf("%w in %q", err, strings.TrimPrefix(mistyped.Field, "Report."))
+		}
 	} else if err == nil && (report.Runs < 0 || report.Findings == nil) {
 		err = errors.New(`it needs "runs" and "findings"`)
 	}

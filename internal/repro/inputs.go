@@ -27,7 +27,7 @@ func separate(inputs []reconstruct.Input) (logs []reconstruct.Input, objects dum
 			return nil, nil, fmt.Errorf("%s: %w", input.Name, err)
 		}
 		again := reconstruct.Input{Name: input.Name, Reader: io.MultiReader(bytes.NewReader(data), input.Reader)}
-		decoded, _ := io.ReadAll(text.NewReader(bytes.NewReader(data))) // What cannot be decoded is no dump.
+		decoded, _ := text.Decode(data) // What cannot be decoded is no dump.
 		file := pasted.File{Name: input.Name, Data: data}
 		if len(data) == maxDump || !hasObjects(file) {
 			logs = append(logs, again)

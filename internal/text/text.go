@@ -29,27 +29,43 @@ type Error struct {
 
 func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cause) }
 
+// GzipMagic starts every file that gzip writes.
+const GzipMagic = "\x1f\x8b"
+
 const byteOrderMark = "\ufeff"
 
-// Read is NewReader for a whole manifest or script. It also checks that the result is text, and ends its lines with
-// "\n". Every line keeps its number. An error is an *Error.
-func Read(data []byte) ([]byte, error) {
-	if len(data) > MaxSize {
+var newline = []byte("\n")
+
+// Decode is NewReader for a whole file, which may hold bytes that are not text. A carriage return becomes "\n" if the file has
+// no other line ends. An error is an *Error.
+func Decode(data []byte) ([]byte, error) {
+	switch {
+	case len(data) > MaxSize:
 		return nil, &Error{1, fmt.Sprintf("the file is larger than the limit of %d MiB", MaxSize>>20)}
+	case bytes.HasPrefix(data, []byte(GzipMagic)):
+		return nil, &Error{1, "the file is compressed; unpack it with gunzip"}
 	}
 	decoded, err := io.ReadAll(NewReader(bytes.NewReader(data)))
 	if err != nil {
 		return nil, &Error{1, err.Error()}
 	}
-	newline, replacement := []byte("\n"), []byte(string(utf8.RuneError))
-	// The decoder does not fail on half a character. It puts a replacement character in its place.
-	if bytes.HasSuffix(decoded, replacement) && !bytes.HasSuffix(data, replacement) {
-		line := 1 + bytes.Count(decoded, newline)
-		return nil, &Error{line, "the UTF-16 text ends in the middle of a character; save the file as UTF-8"}
-	}
-	// A carriage return ends a line only in a file that has no other line ends.
 	if !bytes.Contains(decoded, newline) {
 		decoded = bytes.ReplaceAll(decoded, []byte("\r"), newline)
+	}
+	return decoded, nil
+}
+
+// Read is Decode for a manifest or a script. It also checks that the result is text, and ends its lines with "\n". Every
+// line keeps its number.
+func Read(data []byte) ([]byte, error) {
+	decoded, err := Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	// The decoder does not fail on half a character. It puts a replacement character in its place.
+	if replacement := []byte(string(utf8.RuneError)); bytes.HasSuffix(decoded, replacement) && !bytes.HasSuffix(data, replacement) {
+		line := 1 + bytes.Count(decoded, newline)
+		return nil, &Error{line, "the UTF-16 text ends in the middle of a character; save the file as UTF-8"}
 	}
 	text := make([]byte, 0, len(decoded))
 	number := 0

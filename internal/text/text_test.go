@@ -27,6 +27,7 @@ func TestUnreadableFilesNameTheLineAndTheCause(t *testing.T) {
 	for data, want := range map[string]string{
 		"a\ncaf\xe9\n":         "line 2: this is not UTF-8 text",
 		"\ufeffa\ncaf\xe9":     "line 2: this is not UTF-8 text",
+		"\x1f\x8b\x08\x00":     "line 1: the file is compressed",
 		"a\x00\n\x00":          "line 1: this is not UTF-8 text, or UTF-16 text with a byte-order mark",
 		"\xff\xfea\x00\n\x00b": "line 2: the UTF-16 text ends in the middle of a character",
 	} {
