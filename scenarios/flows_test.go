@@ -21,7 +21,7 @@ import (
 )
 
 // TestRecordedFlows runs each flow on the simulator, and expects the outcome that was recorded on a real control plane.
-// docs/fidelity.md says how to add a flow and how to record them again.
+// docs/development.md says how to add a flow and how to record them again.
 func TestRecordedFlows(t *testing.T) {
 	all, err := flows.LoadAll("testdata/flows")
 	require.NoError(t, err)

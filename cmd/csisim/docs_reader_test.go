@@ -145,16 +145,11 @@ func (r *reader) script(text string) error {
 var (
 	shellWords   = regexp.MustCompile(`(?:'[^']*'|"[^"]*"|[^\s'"])+`)
 	quoted       = regexp.MustCompile(`'([^']*)'|"([^"]*)"`)
-	everyShard   = regexp.MustCompile(`--shard \$I/\d+`)
 	statedStatus = regexp.MustCompile(`#.* exits with (\d)`)
 )
 
 // line is a small shell: words, quotes, globs, a comment, and | > && & between spaces.
 func (r *reader) line(text, stdin string) error {
-	if everyShard.MatchString(text) {
-		text = everyShard.ReplaceAllLiteralString(text, "--shard $I/2")
-		return errors.Join(r.line(strings.ReplaceAll(text, "$I", "0"), ""), r.line(strings.ReplaceAll(text, "$I", "1"), ""))
-	}
 	want := exitPassed
 	if stated := statedStatus.FindStringSubmatch(text); stated != nil {
 		want = int(stated[1][0] - '0')
