@@ -8,11 +8,12 @@ import (
 
 	"github.com/csisim/csisim/internal/script"
 	"github.com/csisim/csisim/internal/search"
+	"github.com/csisim/csisim/internal/shell"
 )
 
 // goTest is the command that runs one test.
 func goTest(name string) string {
-	return "go test -run '" + strings.ReplaceAll(runPattern(name), "'", `'\''`) + "'"
+	return "go test -run " + shell.Quote(runPattern(name))
 }
 
 // runPattern is the value of -run that selects one test.

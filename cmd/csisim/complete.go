@@ -13,6 +13,7 @@ import (
 	"github.com/csisim/csisim/driver/faulty"
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/script"
+	"github.com/csisim/csisim/internal/shell"
 )
 
 var themes = []string{"basic", "resize", "snapshot", "clone", "capacity", "failover"}
@@ -53,7 +54,7 @@ func completeArgument(names []string, files, several bool) cobra.CompletionFunc 
 			// A shell turns to files only when it is offered nothing, so "clone" would hide claim.yaml.
 			entries, _ := os.ReadDir(".")
 			for _, entry := range entries {
-				if name := entry.Name(); strings.HasPrefix(name, start) && name[0] != '.' && plainWord.MatchString(name) {
+				if name := entry.Name(); strings.HasPrefix(name, start) && name[0] != '.' && shell.Quote(name) == name {
 					choices = append(choices, name)
 				}
 			}

@@ -2,9 +2,9 @@ package main
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
+	"github.com/csisim/csisim/internal/shell"
 	"github.com/csisim/csisim/sim/explore"
 )
 
@@ -25,7 +25,7 @@ func (f *exploreFlags) searchCommand(names []string, run int) string {
 		line += " --themes " + shellWord(strings.Join(f.themes, ","))
 	}
 	if f.untilLog != "" {
-		line += " --until-log " + singleQuoted(f.untilLog)
+		line += " --until-log " + shell.Quote(f.untilLog)
 	}
 	if f.campaign.Strict {
 		line += " --strict"
@@ -36,10 +36,7 @@ func (f *exploreFlags) searchCommand(names []string, run int) string {
 // fitWords spells the flags for manifests that were given.
 func (f *exploreFlags) fitWords() (text string) {
 	for _, word := range f.fit.Words() {
-		if !plainWord.MatchString(word) {
-			word = singleQuoted(word)
-		}
-		text += " " + word
+		text += " " + shell.Quote(word)
 	}
 	return text
 }
@@ -62,17 +59,10 @@ func replayCommand(finding explore.Finding) string {
 	return "csisim run " + shellWord(finding.File)
 }
 
-var plainWord = regexp.MustCompile(`^[\w./+:@%,=-]+$`)
-
 // shellWord makes a path safe to paste as an argument.
 func shellWord(path string) string {
 	if len(path) > 1 && path[0] == '-' {
 		path = "./" + path
 	}
-	if plainWord.MatchString(path) {
-		return path
-	}
-	return singleQuoted(path)
+	return shell.Quote(path)
 }
-
-func singleQuoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/csisim/csisim/internal/apiobject"
 	"github.com/csisim/csisim/internal/terminal"
 )
 
@@ -118,13 +119,6 @@ func (p printer) status(object metav1.Object, phase string) {
 	p.row(0, "Status:", phase)
 }
 
-func lastSeen(event *corev1.Event) time.Time {
-	if event.Series != nil {
-		return event.Series.LastObservedTime.Time
-	}
-	return cmp.Or(event.LastTimestamp.Time, event.FirstTimestamp.Time, event.EventTime.Time)
-}
-
 func (p printer) events(object runtime.Object) {
 	meta, kind := object.(metav1.Object), object.GetObjectKind().GroupVersionKind().Kind
 	events := slices.DeleteFunc(slices.Clone(p.Events), func(event *corev1.Event) bool {
@@ -139,15 +133,12 @@ func (p printer) events(object runtime.Object) {
 		p.row(0, "Events:", none)
 		return
 	}
-	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return lastSeen(a).Compare(lastSeen(b)) })
+	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return apiobject.LastSeen(a).Compare(apiobject.LastSeen(b)) })
 	p.row(0, "Events:")
 	p.row(1, "Type", "Reason", "Age", "From", "Message")
 	p.row(1, "----", "------", "----", "----", "-------")
 	for _, event := range events {
-		age, count := p.since(lastSeen(event)), event.Count
-		if event.Series != nil {
-			count = event.Series.Count
-		}
+		age, count := p.since(apiobject.LastSeen(event)), apiobject.TimesSeen(event)
 		if count > 1 {
 			age += fmt.Sprintf(" (x%d over %s)", count, p.since(cmp.Or(event.EventTime.Time, event.FirstTimestamp.Time)))
 		}

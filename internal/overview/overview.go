@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-helpers/storage/ephemeral"
 
+	"github.com/csisim/csisim/internal/apiobject"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -115,12 +115,8 @@ func refTo(kind string, object metav1.Object) trace.Ref {
 
 // ClaimsOf names the claims that a pod uses, whether or not they exist.
 func ClaimsOf(pod *corev1.Pod) (claims []trace.Ref) {
-	for _, volume := range pod.Spec.Volumes {
-		if volume.PersistentVolumeClaim != nil {
-			claims = append(claims, trace.Ref{Kind: names.PVC, Namespace: pod.Namespace, Name: volume.PersistentVolumeClaim.ClaimName})
-		} else if volume.Ephemeral != nil {
-			claims = append(claims, trace.Ref{Kind: names.PVC, Namespace: pod.Namespace, Name: ephemeral.VolumeClaimName(pod, &volume)})
-		}
+	for _, name := range apiobject.ClaimNames(pod) {
+		claims = append(claims, trace.Ref{Kind: names.PVC, Namespace: pod.Namespace, Name: name})
 	}
 	return claims
 }

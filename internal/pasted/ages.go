@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/internal/apiobject"
 )
 
 // age matches a duration as kubectl prints it.
@@ -38,7 +40,7 @@ func anchorAges(views []view) {
 		created := meta.GetCreationTimestamp()
 		times = append(times, &created, meta.GetDeletionTimestamp())
 		if event, ok := v.object.(*corev1.Event); ok {
-			times = append(times, &event.FirstTimestamp, &event.LastTimestamp)
+			times = append(times, &event.FirstTimestamp, &event.LastTimestamp, &metav1.Time{Time: apiobject.LastSeen(event)})
 		}
 	}
 	for _, moment := range times {

@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/internal/partial"
 )
 
 // unlistedClasses marks each Pending claim whose class is not in the table of all classes, since objects do not show that
@@ -27,7 +29,7 @@ func unlistedClasses(views []view, listsClasses bool) (notes []string) {
 		switch class := *claim.Spec.StorageClassName; {
 		case !objectName.MatchString(class) || placeholder.MatchString(class) || classes[class]:
 		case v.form != wholeForm:
-			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, missingClassKey, class)
+			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, partial.MissingClassKey, class)
 		default:
 			notes = append(notes, fmt.Sprintf("%s:%d: pvc/%s asks for the StorageClass %q, which kubectl does not list, so no volume is made for it",
 				v.file, v.line, claim.Name, class))

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
+
+	"github.com/csisim/csisim/internal/partial"
 )
 
 // showLabel sets a field from a label, if the description has the label.
@@ -41,7 +43,7 @@ func readClaimDescription(d *draft, described description) {
 			}
 		}
 		if len(pods) > 0 || users.value == "<none>" {
-			d.addEntry("metadata.annotations", usedByKey, strings.Join(pods, ","))
+			d.addEntry("metadata.annotations", partial.UsedByKey, strings.Join(pods, ","))
 		}
 	}
 	d.readConditions(described)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/csisim/csisim/internal/builtin"
 	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/partial"
 )
 
 // form is how a text shows an object. A later form shows more.
@@ -30,7 +31,8 @@ const (
 	wholeForm
 )
 
-func (f form) String() string { return [...]string{"cut", "table", "describe", "cut", "whole"}[f] }
+// partialForms has the annotation of each form that is not whole.
+var partialForms = map[form]string{manifestForm: partial.Cut, tableForm: partial.Table, describeForm: partial.Describe, cutForm: partial.Cut}
 
 // view is what one place in a text shows of an object.
 type view struct {

@@ -13,7 +13,7 @@ import (
 // knownMessages has the words with which the messages of Events about volumes start, by their reason.
 var knownMessages = regexp.MustCompile(`(?P<FailedMount>MountVolume\.\w+ failed for volume|MountDevice failed to |driver name \S+ not found in the list|Unable to (?:attach or )?mount volumes)|` +
 	`(?P<FailedMapVolume>MapVolume\.\w+ failed for volume)|` +
-	`(?P<FailedAttachVolume>AttachVolume\.\w+ failed for volume|Multi-Attach error for volume)|` +
+	`(?P<FailedAttachVolume>AttachVolume\.\w+ failed for volume|(?:Multi-Attach error|Waiting for detach) for volume)|` +
 	`(?P<ProvisioningFailed>[Ff]ailed to provision volume with StorageClass|storageclass\.storage\.k8s\.io "\S+" not found)|` +
 	`(?P<ExternalProvisioning>[Ww]aiting for a volume to be created,? either by)|` +
 	`(?P<FailedBinding>no persistent volumes available for this claim)|` +

@@ -18,21 +18,8 @@ import (
 
 	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/partial"
 	"github.com/csisim/csisim/internal/triage"
-)
-
-// The annotations that tell how much of an object the text shows.
-const (
-	// partialKey names the form of an object that is not whole. A field that is zero in such an object is unknown.
-	partialKey = "csisim.io/partial"
-	// shownKey lists the paths of the fields that are known all the same.
-	shownKey = "csisim.io/shown"
-	// pickedKey marks a whole object that was asked for by itself, so that there may be others of its kind.
-	pickedKey = "csisim.io/picked"
-	// missingClassKey names the class of a claim if the table of all classes lacks it.
-	missingClassKey = "csisim.io/missing-class"
-	// usedByKey lists the pods that "kubectl describe" gives for a claim.
-	usedByKey = "csisim.io/used-by"
 )
 
 // The limits are those of manifests. A line holds about one field.
@@ -115,12 +102,12 @@ func (v view) finished() manifest.Object {
 		meta.SetAnnotations(annotations)
 	}
 	if v.form != wholeForm {
-		annotate(partialKey, v.form.String())
+		annotate(partial.FormKey, partialForms[v.form])
 		if len(v.shown) > 0 {
-			annotate(shownKey, strings.Join(slices.Compact(slices.Sorted(slices.Values(v.shown))), ","))
+			annotate(partial.ShownKey, strings.Join(slices.Compact(slices.Sorted(slices.Values(v.shown))), ","))
 		}
 	} else if !v.listed {
-		annotate(pickedKey, "true")
+		annotate(partial.PickedKey, "true")
 	}
 	data, _ := json.Marshal(v.object) // API types always marshal.
 	return manifest.Object{Object: v.object, File: v.file, Line: v.line, JSON: data}
@@ -223,6 +210,6 @@ func (r *reader) skip(lines ...line) {
 
 // IsPrinted reports whether an object was read from a description or a table, and not from YAML or JSON.
 func IsPrinted(object manifest.Object) bool {
-	form := object.Object.(metav1.Object).GetAnnotations()[partialKey]
-	return form == tableForm.String() || form == describeForm.String()
+	form := object.Object.(metav1.Object).GetAnnotations()[partial.FormKey]
+	return form == partial.Table || form == partial.Describe
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/tools/txtar"
 
 	"github.com/csisim/csisim/internal/manifest"
+	"github.com/csisim/csisim/internal/partial"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected fields in testdata")
@@ -46,7 +47,7 @@ func fields(t *testing.T, object manifest.Object) map[string]string {
 				walk(fmt.Sprintf("%s[%d]", path, i), child)
 			}
 		default:
-			if text := fmt.Sprint(value); value != nil && (text != "" || strings.HasSuffix(path, usedByKey)) && text != "0" {
+			if text := fmt.Sprint(value); value != nil && (text != "" || strings.HasSuffix(path, partial.UsedByKey)) && text != "0" {
 				flat[path[1:]] = text
 			}
 		}
@@ -68,9 +69,9 @@ func summary(t *testing.T, paste *Paste) string {
 		if flat["kind"] == eventKind {
 			heading = eventKind
 		}
-		fmt.Fprintln(&text, strings.TrimSpace(heading+" "+flat["metadata.annotations."+partialKey]))
+		fmt.Fprintln(&text, strings.TrimSpace(heading+" "+flat["metadata.annotations."+partial.FormKey]))
 		for _, path := range slices.Sorted(maps.Keys(flat)) {
-			if !slices.Contains([]string{"kind", "apiVersion", "metadata.name", "metadata.namespace", "metadata.annotations." + partialKey}, path) {
+			if !slices.Contains([]string{"kind", "apiVersion", "metadata.name", "metadata.namespace", "metadata.annotations." + partial.FormKey}, path) {
 				fmt.Fprintf(&text, "  %s %q\n", strings.TrimPrefix(path, "metadata.annotations."), flat[path])
 			}
 		}
@@ -260,7 +261,7 @@ func TestTruncatedYAMLIsMarked(t *testing.T) {
 			return "", false
 		}
 		flat := fields(t, objects[0])
-		return flat["status.phase"] + flat["status.attached"], flat["metadata.annotations."+partialKey] == ""
+		return flat["status.phase"] + flat["status.attached"], flat["metadata.annotations."+partial.FormKey] == ""
 	}
 	for _, item := range strings.Split(printed(t, "get.yaml"), "\n- apiVersion")[1:] {
 		want, isWhole := state(item)

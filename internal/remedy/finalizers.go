@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/shell"
 	"github.com/csisim/csisim/internal/why"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -18,7 +19,7 @@ func (d *dump) removeFinalizers(ref trace.Ref, stuck why.Stuck) []remedy {
 	if ref.Kind == names.Namespace {
 		body, _ := json.Marshal(map[string]string{"name": ref.Name}) // Strings always encode.
 		return []remedy{{title: "As a last resort, finalize " + display(ref) + " although it may not be empty.", harm: losesData,
-			steps: []step{byHand("printf %s " + shellQuote(`{"apiVersion":"v1","kind":"Namespace","metadata":`+string(body)+`}`) + " | " +
+			steps: []step{byHand("printf %s " + shell.Quote(`{"apiVersion":"v1","kind":"Namespace","metadata":`+string(body)+`}`) + " | " +
 				kubectl("replace", "--raw", "/api/v1/namespaces/"+ref.Name+"/finalize", "-f", "-"))},
 			destroys: "track of whatever is left in it: those objects stay in etcd, their disks are leaked, and they come back with a namespace of that name"}}
 	}

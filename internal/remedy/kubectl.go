@@ -2,11 +2,8 @@ package remedy
 
 import (
 	"cmp"
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +11,7 @@ import (
 
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/shell"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -29,31 +27,10 @@ type step struct {
 // unknownNamespace is no valid name, so a command that still has it changes nothing.
 const unknownNamespace = "NAMESPACE"
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// shellQuote makes a text one word of a shell, on one line and without characters that would drive a terminal.
-func shellQuote(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	if !strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsGraphic(r) }) {
-		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	quoted := "$'"
-	for _, b := range []byte(word) {
-		if plainWord.Match([]byte{b}) {
-			quoted += string(rune(b))
-		} else {
-			quoted += fmt.Sprintf(`\x%02x`, b)
-		}
-	}
-	return quoted + "'"
-}
-
 func kubectl(words ...string) string {
 	command := "kubectl"
 	for _, word := range words {
-		command += " " + shellQuote(word)
+		command += " " + shell.Quote(word)
 	}
 	return command
 }
@@ -86,8 +63,8 @@ func on(verb string, ref trace.Ref, flags ...string) string {
 	return kubectl(slices.Concat([]string{verb}, address(ref), flags)...)
 }
 
-// look is a command that changes nothing.
-func look(command string) step { return step{command: command, do: func(*cluster.Cluster) {}} }
+// withoutEffect is a command that a trial can pass over: it only reads, or it acts on what is not simulated.
+func withoutEffect(command string) step { return step{command: command, do: func(*cluster.Cluster) {}} }
 
 // byHand is a command that cannot be tried.
 func byHand(command string) step { return step{command: command} }

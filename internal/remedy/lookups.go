@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/shell"
 	"github.com/csisim/csisim/internal/why"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -79,7 +80,7 @@ func attachmentsOf(volume string) string {
 	if volume == "" {
 		return "kubectl get volumeattachment"
 	}
-	return "kubectl get volumeattachment | grep -F -e " + shellQuote(volume)
+	return "kubectl get volumeattachment | grep -F -e " + shell.Quote(volume)
 }
 
 func podsOn(node string) string {

@@ -1,7 +1,6 @@
 package remedy
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/apiobject"
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
@@ -32,7 +32,7 @@ func (d *dump) losses(c *cluster.Cluster) (losses []string) {
 				losses = append(losses, ref.String()+" went from under a running pod, and its volume will be reclaimed when that stops")
 			}
 		case *snapshotv1.VolumeSnapshotContent:
-			mock, handle := mockNamed(c, o.Spec.Driver), snapshotHandle(o)
+			mock, handle := mockNamed(c, o.Spec.Driver), apiobject.SnapshotHandle(o)
 			switch {
 			case mock == nil || handle == "":
 			case !slices.ContainsFunc(mock.Snapshots(), func(s driver.Snapshot) bool { return s.ID == handle }):
@@ -75,7 +75,7 @@ func diskLosses(c *cluster.Cluster, ref trace.Ref, volume *corev1.PersistentVolu
 			losses = append(losses, fmt.Sprintf("%s stayed attached to %s with no VolumeAttachment", disk, attachment.NodeID))
 		}
 	}
-	if len(nodes) > 1 && !slices.Contains(volume.Spec.AccessModes, corev1.ReadWriteMany) && !slices.Contains(volume.Spec.AccessModes, corev1.ReadOnlyMany) {
+	if len(nodes) > 1 && apiobject.IsForOneNode(volume) {
 		losses = append(losses, disk+" was attached twice")
 	}
 	for _, mount := range mock.Mounts() {
@@ -90,9 +90,7 @@ func isInUse(c *cluster.Cluster, claim *corev1.PersistentVolumeClaim) bool {
 	pods, _ := c.Objects(names.Pod) // The kind is built in.
 	return slices.ContainsFunc(pods, func(object runtime.Object) bool {
 		pod := object.(*corev1.Pod)
-		return pod.Namespace == claim.Namespace && pod.Status.Phase == corev1.PodRunning && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
-		})
+		return pod.Namespace == claim.Namespace && pod.Status.Phase == corev1.PodRunning && slices.Contains(apiobject.ClaimNames(pod), claim.Name)
 	})
 }
 
@@ -108,9 +106,4 @@ func mockNamed(c *cluster.Cluster, name string) *driver.Mock {
 		}
 	}
 	return nil
-}
-
-func snapshotHandle(content *snapshotv1.VolumeSnapshotContent) string {
-	status := ptr.Deref(content.Status, snapshotv1.VolumeSnapshotContentStatus{})
-	return ptr.Deref(cmp.Or(status.SnapshotHandle, content.Spec.Source.SnapshotHandle), "")
 }

@@ -75,7 +75,7 @@ func (d *dump) remediesOf(b why.Blocker, stuck why.Stuck) []remedy {
 		return repairCalls(stuck)
 	case why.CallHangs:
 		return []remedy{{title: "Find in the driver's log what the call waits for, often a storage system that it cannot reach, and fix that. If the call still hangs, restart the driver's pod.",
-			steps: []step{look("kubectl delete pod/DRIVER_POD -n DRIVER_NAMESPACE")}, repairs: []string{b.Method}, destroys: restartedDriver}}
+			steps: []step{withoutEffect("kubectl delete pod/DRIVER_POD -n DRIVER_NAMESPACE")}, repairs: []string{b.Method}, destroys: restartedDriver}}
 	case why.Silent:
 		if slices.ContainsFunc(stuck.Blockers, func(other why.Blocker) bool { return other.Type == why.CallFails && other.Role == b.Role }) {
 			return nil

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/shell"
 	"github.com/csisim/csisim/internal/why"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -74,7 +75,7 @@ func (d *dump) finishResize(b why.Blocker) []remedy {
 func (d *dump) snapshotRemedies(b why.Blocker) []remedy {
 	if b.Type == why.NoSnapshotClass {
 		return []remedy{{title: "Name a VolumeSnapshotClass of the volume's driver.", destroys: "nothing", steps: []step{
-			look("kubectl get volumesnapshotclass"), byHand(patch(b.Object, `{"spec":{"volumeSnapshotClassName":"CLASS"}}`).command)}}}
+			withoutEffect("kubectl get volumesnapshotclass"), byHand(patch(b.Object, `{"spec":{"volumeSnapshotClassName":"CLASS"}}`).command)}}}
 	}
 	// The snapshotter acts on a deleted content only if it has this annotation.
 	steps := []step{patch(b.Object, `{"metadata":{"annotations":{"snapshot.storage.kubernetes.io/volumesnapshot-being-deleted":"yes"}}}`)}
@@ -102,5 +103,5 @@ func emptyNamespace(b why.Blocker, stuck why.Stuck) []remedy {
 		return nil
 	}
 	return []remedy{{title: "List what is left in " + display(b.Object) + ", and find out why each is stuck.", destroys: "nothing",
-		steps: []step{byHand(`kubectl get "$(kubectl api-resources --verbs=list --namespaced -o name | paste -sd, -)" --ignore-not-found -n ` + shellQuote(b.Object.Name))}}}
+		steps: []step{byHand(`kubectl get "$(kubectl api-resources --verbs=list --namespaced -o name | paste -sd, -)" --ignore-not-found -n ` + shell.Quote(b.Object.Name))}}}
 }

@@ -15,9 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/driver"
+	"github.com/csisim/csisim/internal/apiobject"
 	"github.com/csisim/csisim/internal/cluster"
 	"github.com/csisim/csisim/internal/manifest"
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/overview"
 	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/internal/why"
 	"github.com/csisim/csisim/sim"
@@ -86,11 +88,7 @@ func (d *dump) whyNotRunnable() string {
 func references(object manifest.Object) (refs []trace.Ref) {
 	switch o := object.Object.(type) {
 	case *corev1.Pod:
-		for _, volume := range o.Spec.Volumes {
-			if claim := volume.PersistentVolumeClaim; claim != nil {
-				refs = append(refs, trace.Ref{Kind: names.PVC, Namespace: o.Namespace, Name: claim.ClaimName})
-			}
-		}
+		refs = overview.ClaimsOf(o)
 	case *corev1.PersistentVolumeClaim:
 		if o.Spec.VolumeName != "" {
 			refs = append(refs, volumeRef(o.Spec.VolumeName))
@@ -221,10 +219,10 @@ func (t *trials) storedObjects() (objects []manifest.Object) {
 func (t *trials) addSnapshots(c *cluster.Cluster) {
 	c.ChangeBackend(func() {
 		for _, object := range t.objects {
-			if content, is := object.Object.(*snapshotv1.VolumeSnapshotContent); is && snapshotHandle(content) != "" {
+			if content, is := object.Object.(*snapshotv1.VolumeSnapshotContent); is && apiobject.SnapshotHandle(content) != "" {
 				if mock := mockNamed(c, content.Spec.Driver); mock != nil {
 					// An error means that the snapshot is there already.
-					_ = mock.AddSnapshot(driver.Snapshot{ID: snapshotHandle(content)})
+					_ = mock.AddSnapshot(driver.Snapshot{ID: apiobject.SnapshotHandle(content)})
 				}
 			}
 		}

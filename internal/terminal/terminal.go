@@ -25,3 +25,14 @@ func Escape(text, keep string) string {
 func OneLine(text string) string {
 	return Escape(strings.Join(strings.Fields(text), " "), "")
 }
+
+// Blank turns each character that cannot be printed into a space, and each run of bytes that are not UTF-8 into "?". Unlike
+// Escape, it never makes a text longer.
+func Blank(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, strings.ToValidUTF8(text, "?"))
+}

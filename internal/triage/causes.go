@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/csisim/csisim/internal/messages"
 )
 
 // Cause is a kind of reason for which an operation fails.
@@ -14,10 +16,6 @@ type Cause string
 
 // The causes that code tells apart. The table below has more.
 const (
-	DriverError       Cause = "driver error"
-	DriverTimeout     Cause = "driver timeout"
-	DriverBusy        Cause = "driver busy"
-	DriverUnreachable Cause = "driver unreachable"
 	NotRegistered     Cause = "driver not registered"
 	NoCSINode         Cause = "no CSINode"
 	NotOnNode         Cause = "no plugin on the node"
@@ -41,11 +39,15 @@ const (
 	NoProvisioner     Cause = "no answer from the provisioner"
 	Forbidden         Cause = "forbidden"
 
-	mountTimeout Cause = "volumes not mounted"
-	noAttachment Cause = "no attachment"
-	apiError     Cause = "API error"
-	plainError   Cause = "other error"
-	unknown      Cause = "unknown"
+	driverError       Cause = "driver error"
+	driverTimeout     Cause = "driver timeout"
+	driverBusy        Cause = "driver busy"
+	driverUnreachable Cause = "driver unreachable"
+	mountTimeout      Cause = "volumes not mounted"
+	noAttachment      Cause = "no attachment"
+	apiError          Cause = "API error"
+	plainError        Cause = "other error"
+	unknown           Cause = "unknown"
 )
 
 // Diagnosis is what an error says.
@@ -101,17 +103,17 @@ const (
 
 // answers classifies an error of gRPC by "CODE: MESSAGE". The first patterns are gRPC's own words, not a driver's.
 var answers = []cause{
-	knownCause(DriverUnreachable, partial,
+	knownCause(driverUnreachable, partial,
 		`^(?:Unavailable: (?:connection error: .*dial unix|transport is closing|error reading from server: (?:EOF|read unix)|all SubConns|grpc: the connection is unavailable|connection closed|write unix)|DeadlineExceeded: (?:latest|received context error while waiting for new LB).*dial unix)`,
 		"nothing answers on the driver's socket, or the connection breaks during the call", "",
 		"the state of the driver's pod, and its log with kubectl logs --previous"),
-	knownCause(DriverTimeout, partial,
+	knownCause(driverTimeout, partial,
 		`^(?:(?:DeadlineExceeded|Canceled): (?:context (?:deadline exceeded|canceled)|stream terminated by RST_STREAM.*)?$)`,
 		"the driver does not finish METHOD before the caller's timeout", "", driverLog+", which shows what it waits for"),
-	knownCause(DriverBusy, partial, `(?i)^Aborted: (?:pending$|.*operation.*(?:already exists|in progress|pending)|.*already in progress)`,
+	knownCause(driverBusy, partial, `(?i)^Aborted: (?:pending$|.*operation.*(?:already exists|in progress|pending)|.*already in progress)`,
 		"the driver says that an earlier operation on it is still running", "", driverLog+", back to the first call for this volume"),
 	knownCause("empty error", partial, `^\w+: (?:\.\.\.|…)?$`, "METHOD fails, and the error's text is empty or cut off", "", "the whole line, and "+driverLog),
-	knownCause(DriverError, specific, ``, "the driver answers METHOD with an error",
+	knownCause(driverError, specific, ``, "the driver answers METHOD with an error",
 		"whoever runs the driver and its storage. Kubernetes only passes this error on, and csisim cannot see what lies behind it", driverLog),
 }
 
@@ -124,38 +126,38 @@ var causes = []cause{
 	knownCause("API not served", specific, `the server could not find the requested resource(?: \(\w+ ([\w.]+))?|no matches for kind`,
 		"the API server does not serve the kind or the version that it asks for", administrator+", by installing the CRDs, or versions of the sidecar, the CRDs and Kubernetes that fit each other",
 		"kubectl api-resources, and the sidecar's version"),
-	knownCause("conflict", routine, `the object has been modified`, "another writer changed the object first, which is common, and harmless if a retry follows", "", ""),
+	knownCause("conflict", routine, messages.Conflict, "another writer changed the object first, which is common, and harmless if a retry follows", "", ""),
 	knownCause("stale finalizers", specific, `no new finalizers can be added if the object is being deleted`,
 		"its write would add a finalizer to an object that is already being deleted", "nobody, if a retry succeeds; otherwise "+administrator, "the object's YAML"),
 	knownCause("webhook", specific, `(?:failed calling webhook|admission webhook) "([^"]+)"`, "the admission webhook SUBJECT fails or refuses the write", "whoever runs that webhook", ""),
 	knownCause("zero capacity", specific, `to 0 failed.*must be greater than zero`, "the driver reported a new capacity of 0, which the API server refuses for a PV", "the driver's authors", driverLog),
 
-	knownCause(NotRegistered, specific, `driver name (\S+) not found in the list of registered CSI drivers`,
+	knownCause(NotRegistered, specific, messages.NotRegistered,
 		"the driver SUBJECT is not registered with this node's kubelet", installer+": its node plugin must run on this node, and register under that name", nodePlugin),
-	knownCause(NoCSINode, specific, `(?:csinodes?(?:\.storage\.k8s\.io)?|CSINode for selected node) "([^"]+)" not found`,
+	knownCause(NoCSINode, specific, messages.NoCSINode,
 		"there is no CSINode SUBJECT: the node is gone, or has not registered", administrator, "kubectl get node,csinode"),
-	knownCause(NotOnNode, specific, `CSINode (\S+) does not contain driver|no topology key found (?:on CSINode|for node) ([\w.-]*\w)|node "([^"]+)" has no NodeID annotation|cannot find NodeID for driver "[^"]*" for node "([^"]+)"`,
+	knownCause(NotOnNode, specific, messages.NotInCSINode+`|`+messages.NoTopologyKey+`|node "([^"]+)" has no NodeID annotation|cannot find NodeID for driver "[^"]*" for node "([^"]+)"`,
 		"the driver is not registered on node SUBJECT, or reports no topology there", installer+": its node plugin must run and register on that node", nodePlugin),
-	knownCause(NoTopology, specific, `no available topology found`, "no node has registered the driver with a topology", installer+": its node plugin must run and register", nodePlugin),
+	knownCause(NoTopology, specific, messages.NoTopology, "no node has registered the driver with a topology", installer+": its node plugin must run and register", nodePlugin),
 	knownCause("topology mismatch", specific, `is not in (?:requisite|allowed topologies)|does not match topology keys from CSINode|were not found on any nodes`,
 		"the topology labels of the nodes do not fit those that the driver or the StorageClass asks for", administrator, "kubectl get csinode,storageclass -o yaml, and kubectl get node --show-labels"),
 	knownCause("no Node", specific, `\bnodes? "([^"]+)" not found`, "the Node SUBJECT does not exist", administrator, "kubectl get node,volumeattachment, and the PVC's selected-node annotation"),
-	knownCause(NoSecret, specific, `error getting secret (?P<name>\S+) in namespace (?P<namespace>[^\s:]+): secrets "[^"]+" not found|(?:failed to load secret "|SecretRef )([^"/ ]+/[^" :]+).*secrets "[^"]+" not found|secrets? "([^"]+)" not found`,
+	knownCause(NoSecret, specific, `error getting secret (?P<name>\S+) in namespace (?P<namespace>[^\s:]+): secrets "[^"]+" not found|(?:failed to load secret "|SecretRef )([^"/ ]+/[^" :]+).*secrets "[^"]+" not found|`+messages.NoSecret,
 		"the Secret SUBJECT does not exist", administrator+", by creating it or correcting the reference to it", ""),
-	knownCause("no ConfigMap", aside, `configmaps? "([^"]+)" not found`, "the ConfigMap SUBJECT does not exist", "the owner of the pod", ""),
-	knownCause(NoSnapshotClass, specific, `volumesnapshotclass(?:es)?\.snapshot\.storage\.k8s\.io "([^"]+)" not found|failed to retrieve snapshot class (\S+) from the informer`, "the VolumeSnapshotClass SUBJECT does not exist", administrator, ""),
-	knownCause(NoDefaultClass, specific, `cannot find default snapshot class|without a snapshot class`,
+	knownCause("no ConfigMap", aside, messages.NoConfigMap, "the ConfigMap SUBJECT does not exist", "the owner of the pod", ""),
+	knownCause(NoSnapshotClass, specific, messages.NoSnapshotClass+`|failed to retrieve snapshot class (\S+) from the informer`, "the VolumeSnapshotClass SUBJECT does not exist", administrator, ""),
+	knownCause(NoDefaultClass, specific, messages.NoDefaultSnapshotClass,
 		"the snapshot names no VolumeSnapshotClass, and none is the default for its driver", "the owner of the snapshot, by naming a class, or "+administrator, ""),
-	knownCause("several default classes", specific, `\d+ default snapshot classes were found`, "several VolumeSnapshotClasses are the default for its driver", administrator, ""),
-	knownCause(NoClass, specific, `(?i)storageclass(?:es)?(?:\.storage\.k8s\.io)? "([^"]+)" not found`, "the StorageClass SUBJECT does not exist", administrator+" or "+owner, "kubectl get storageclass"),
-	knownCause(VolumeTerminating, specific, `PersistentVolume "([^"]+)" is marked for deletion`,
+	knownCause("several default classes", specific, messages.SeveralDefaultSnapshotClasses, "several VolumeSnapshotClasses are the default for its driver", administrator, ""),
+	knownCause(NoClass, specific, messages.NoClass, "the StorageClass SUBJECT does not exist", administrator+" or "+owner, "kubectl get storageclass"),
+	knownCause(VolumeTerminating, specific, messages.VolumeTerminating,
 		"someone has deleted the PV SUBJECT, and the attacher attaches no PV that is Terminating", administrator, "kubectl get pv,pvc,volumeattachment -o yaml"),
 	knownCause(NoVolume, specific, `persistentvolumes? "([^"]+)" not found`,
 		"the PV SUBJECT no longer exists", administrator+". No retry can succeed without the PV, which has the volume's id", "kubectl get pv,volumeattachment -o yaml"),
-	knownCause(StillAttached, partial, `is still attached to node ([\w.-]*\w)`,
+	knownCause(StillAttached, partial, messages.StillAttached,
 		"it is still attached to node SUBJECT, and the provisioner deletes no volume that has a VolumeAttachment",
 		administrator+", if it lasts. The provisioner's lines do not show why it is not detached", attachments),
-	knownCause(Selector, specific, `claim Selector is not supported|claim\.Spec\.Selector is not supported`,
+	knownCause(Selector, specific, messages.HasSelector,
 		"the PVC has a selector, and the provisioner creates no volume for such a PVC", owner+", by removing the selector or creating a PV that it matches", ""),
 	knownCause("bad class", specific, `found unknown parameter key|secrets specified in parameters|error resolving value|fstype specified in parameters with both`,
 		"the StorageClass has a parameter that the sidecar refuses", "the author of the StorageClass", ""),
@@ -169,37 +171,37 @@ var causes = []cause{
 	knownCause(SourceNotReady, partial, `snapshot (\S+) is not (?:Ready|bound)`, "its source, the VolumeSnapshot SUBJECT, is not ready", "",
 		"kubectl get volumesnapshot,volumesnapshotcontent -o yaml, and the snapshotter's log"),
 	knownCause("source terminating", specific, `(?:snapshot|PVC DataSource) (\S+) is (?:currently )?being deleted`, "its data source SUBJECT is being deleted", owner, ""),
-	knownCause(NoClaim, specific, `persistentvolumeclaims? "([^"]+)" not found|cannot get claim from snapshot`, "the PVC SUBJECT does not exist", "the owner of what refers to it", "kubectl get pvc -A"),
+	knownCause(NoClaim, specific, messages.NoClaim+`|cannot get claim from snapshot`, "the PVC SUBJECT does not exist", "the owner of what refers to it", "kubectl get pvc -A"),
 	knownCause(ClaimNotBound, partial, `the PVC (\S+) is not yet bound|must have a status of Bound|PVC is not bound`, "the PVC that it needs is not bound", "", "kubectl describe pvc, and the provisioner's log"),
 	knownCause("PVC terminating", specific, `PVC is being deleted|claim (?:because it )?is being deleted`, "the PVC is being deleted", owner, ""),
-	knownCause("not CSI", specific, `cannot find CSI PersistentVolumeSource|snapshotting non-CSI volumes is not supported`, "the PV is not a CSI volume", "the owner of the snapshot", "the PV's YAML"),
+	knownCause("not CSI", specific, messages.NotCSI, "the PV is not a CSI volume", "the owner of the snapshot", "the PV's YAML"),
 	knownCause("no content", specific, `VolumeSnapshotContent is missing|requests an non-existing content`, "its VolumeSnapshotContent does not exist", administrator, "kubectl get volumesnapshot,volumesnapshotcontent -o yaml"),
-	knownCause("restore in progress", specific, `being used to restore a PVC`, "a PVC that is not bound yet is being restored from it", "the owner of that PVC", "kubectl describe pvc"),
+	knownCause("restore in progress", specific, messages.RestoreInProgress, "a PVC that is not bound yet is being restored from it", "the owner of that PVC", "kubectl describe pvc"),
 
 	knownCause("disk in use", specific, `(?:Volume|Already)InUse|already attached to (?:an|another) (?:instance|node|VM)|is already being used by`,
 		"the cloud has the disk attached to another machine", administrator+", by finding that machine and why the disk was not detached there", "the disk's attachments in the cloud, and "+attachments),
 	knownCause("no machine", specific, `instance not found|No VM found`, "the cloud provider does not find the node's machine", administrator, "kubectl get node -o yaml, and the cloud's list of machines"),
 
-	knownCause(MultiAttach, partial, `Multi-Attach error|Waiting for detach for volume`,
+	knownCause(MultiAttach, partial, messages.AttachedElsewhere,
 		"its access mode allows one node, and Kubernetes still has it attached to another", "",
 		"the pods that use the PVC, the state of the other node, and "+attachments+". They show whether a pod still runs there, the node is down, or the detach fails"),
 	knownCause(ForcedDetach, partial, `maxWaitForUnmountDuration|out-of-service taint|Force detaching a volume`,
 		"the node has not reported it as unmounted, so it is detached by force", "", "the state of that node, and its kubelet's log"),
 	knownCause("still mounted", symptom, `because it is still mounted|is still mounted on node|is still in use by node`, "the node still reports it as in use", "", "the state of that node, and its kubelet's log"),
-	knownCause(NoAttacher, symptom, `timed out waiting for external-attacher|(?:[aA]ttach|[dD]etach)(?:ment)? timeout for volume`,
+	knownCause(NoAttacher, symptom, messages.AttacherTimeout,
 		"the attacher has not reported an outcome in time", "", attachments+", and the state of the driver's controller pod"),
-	knownCause("attachment terminating", symptom, `volume attachment is being deleted`, "its VolumeAttachment is still being deleted", "", attachments),
+	knownCause("attachment terminating", symptom, messages.AttachmentTerminating, "its VolumeAttachment is still being deleted", "", attachments),
 	knownCause(noAttachment, symptom, `volumeattachments?(?:\.storage\.k8s\.io)? "[^"]+" not found|no existing VolumeAttachment found|is not attached for volume attachment`,
 		"its VolumeAttachment is missing, or not attached", "", attachments),
 	knownCause("not attached", symptom, `not (?:yet )?attached according to node`, "the Node's status does not list it as attached", "", attachments+", and kube-controller-manager's log"),
 	knownCause("not reported", routine, `has not been added to the list of VolumesInUse`, "the kubelet has yet to report it as in use, which is normal for some seconds", "", "the kubelet's later lines about this volume"),
 	knownCause(NoProvisioner, symptom, `aiting for a volume to be created`, "it waits for an external provisioner, which has made no PV", "",
 		"the provisioner's log, the state of its pod, and kubectl get storageclass,csidriver"),
-	knownCause("no PV to bind", specific, `no persistent volumes available for this claim`, "the PVC has no StorageClass, and no PV fits it", owner+" or "+administrator, "kubectl get storageclass,pv"),
-	knownCause("PV mismatch", specific, `Cannot bind to requested volume`, "the PV that it names does not fit it", owner, "kubectl get pv,pvc -o yaml"),
+	knownCause("no PV to bind", specific, messages.NoVolumeToBind, "the PVC has no StorageClass, and no PV fits it", owner+" or "+administrator, "kubectl get storageclass,pv"),
+	knownCause("PV mismatch", specific, messages.CannotBind, "the PV that it names does not fit it", owner, "kubectl get pv,pvc -o yaml"),
 	knownCause("PV lost", specific, `Bound claim has lost`, "the PV to which it was bound is gone", administrator, "kubectl get pv,pvc -o yaml"),
 	knownCause("no volume plugin", specific, `no (?:deletable |provisionable )?volume plugin matched`, "Kubernetes has no built-in plugin for this volume or StorageClass", administrator, "kubectl get storageclass,pv -o yaml"),
-	knownCause("external resize", routine, `didn't find a plugin capable of expanding`, "it leaves that to an external resizer, as it does for every CSI volume", "", "the resizer's log"),
+	knownCause("external resize", routine, messages.ExternalResize, "it leaves that to an external resizer, as it does for every CSI volume", "", "the resizer's log"),
 	knownCause("node affinity", specific, `no matching NodeSelectorTerms`, "the node's labels do not match the PV's node affinity", administrator, "the PV's YAML, and kubectl get node --show-labels"),
 	knownCause("single pod", specific, `uses the ReadWriteOncePod access mode and is already in use`, "it is ReadWriteOncePod, and another pod uses it", "the owner of the pods", ""),
 	knownCause("lifecycle mode", specific, `volume mode "(\w+)" not supported by driver`, "the CSIDriver object is missing, or does not allow SUBJECT volumes", installer, "kubectl get csidriver -o yaml"),
@@ -219,14 +221,14 @@ var causes = []cause{
 	knownCause("no registration socket", partial, `dial failed at socket`, "nothing answers on the socket of the driver's node-driver-registrar", "", nodePlugin),
 	knownCause("no socket", general, `Still connecting|ed to connect to (?:the )?CSI driver|error connecting to CSI driver`, "nothing answers on the socket that it was given", "",
 		"the state and the log of the driver's container in the same pod, and the socket's path in both containers"),
-	knownCause(DriverUnreachable, partial, `Lost connection|dial unix .*(?:connection refused|no such file)`, "nothing answers on the driver's socket, or the connection breaks during the call", "",
+	knownCause(driverUnreachable, partial, `Lost connection|dial unix .*(?:connection refused|no such file)`, "nothing answers on the driver's socket, or the connection breaks during the call", "",
 		"the state of the driver's pod, and its log with kubectl logs --previous"),
 	knownCause("unknown flag", specific, `flag provided but not defined: (\S+)`, "this version does not have the flag SUBJECT", installer, ""),
 	knownCause("crash", partial, `^(?:panic: |fatal error: |Observed a panic)`, "it crashes", "", "the whole stack trace and the image's version, for the program's authors"),
 	knownCause(apiError, partial, `etcdserver:|Internal error occurred|Timeout: request did not|unable to handle the request|[tT]oo many requests|client rate limiter|Unauthorized$|`+
 		`(?:Get|Put|Post|Patch|Delete) "?https://[^ ]+/apis?/`, "its requests to the API server fail", "", "the health of the API server and etcd, and of the network from that pod"),
 	knownCause("lost Lease", general, `[sS]topped leading|leaderelection lost|ailed to renew lease`, "it did not renew the Lease in time, and so exits", "", "the lines before this one, and the health of the API server"),
-	knownCause(DriverTimeout, partial, `^context deadline exceeded$`, "it does not finish before its timeout", "", driverLog),
+	knownCause(driverTimeout, partial, `^context deadline exceeded$`, "it does not finish before its timeout", "", driverLog),
 	// Such an error speaks for itself, like a driver's. One without these words may be cut off before its reason.
 	knownCause(plainError, specific, `(?i)not found|(?:does not|doesn't) exist|no such|denied|invalid|already (?:exists|in use)|exit status \d|not support|`+
 		`unsupported|refused|resource busy|unknown service|exceeds|not allowed|read-only file system|no space left`,
@@ -277,15 +279,20 @@ func diagnose(text string) (Diagnosis, *cause) {
 		table, subject = answers, d.Code+": "+d.Message
 	}
 	// The last pattern of each table matches anything.
-	c := &table[0]
-	for i := 0; !c.pattern.MatchString(subject); i++ {
-		c = &table[i+1]
-	}
-	d.Cause, d.Subject = c.name, captured(c.pattern, subject)
-	if found := c.pattern.FindStringSubmatch(subject); c.name == NoSecret && found[c.pattern.SubexpIndex("name")] != "" {
-		d.Subject = found[c.pattern.SubexpIndex("namespace")] + "/" + found[c.pattern.SubexpIndex("name")]
-	}
+	c := &table[slices.IndexFunc(table, func(c cause) bool { return c.pattern.MatchString(subject) })]
+	d.Cause, d.Subject = c.name, subjectOf(c.pattern, subject)
 	return d, c
+}
+
+// subjectOf returns what a pattern captures. Of a node and its driver, that is the node.
+func subjectOf(pattern *regexp.Regexp, text string) string {
+	switch groups := messages.Match(pattern, text); {
+	case groups["node"] != "":
+		return groups["node"]
+	case groups["namespace"] != "":
+		return groups["namespace"] + "/" + groups["name"]
+	}
+	return captured(pattern, text)
 }
 
 // withoutClosingQuote removes the end of a quotation that began before the text did.

@@ -36,7 +36,7 @@ func (r *Report) Explain() (text string, causeFound bool) {
 		}
 		detail(f.quotation())
 		detail("How often", f.howOften()+"."+alsoFor(sizes[0]))
-		if !f.Operation.OnVolume() && f.Operation != Run {
+		if !f.Operation.onVolume() && f.Operation != Run {
 			detail("Scope", "this concerns only the container that logs it. The text does not tie it to any volume.")
 		}
 		if causeFound {
@@ -77,8 +77,8 @@ func (r *Report) kinds() (first []*Failure, sizes []int) {
 	for i := range r.Failures {
 		f := &r.Failures[i]
 		at := slices.IndexFunc(first, func(other *Failure) bool {
-			return f.Operation.OnVolume() && f.SameKind(other) && f.Recovered == other.Recovered &&
-				(f.Cause != DriverError && f.Cause != plainError && f.Cause != unknown || gistOf(f.Message) == gistOf(other.Message))
+			return f.Operation.onVolume() && f.SameKind(other) && f.Recovered == other.Recovered &&
+				(f.Cause != driverError && f.Cause != plainError && f.Cause != unknown || gistOf(f.Message) == gistOf(other.Message))
 		})
 		if at < 0 {
 			first, sizes = append(first, f), append(sizes, 1)
@@ -125,7 +125,7 @@ func (f *Failure) what() string {
 	switch {
 	case f.Component == controllerManager:
 		who = f.Component
-	case f.Component == "" && f.Operation.OnVolume():
+	case f.Component == "" && f.Operation.onVolume():
 		who = "the driver"
 	case f.Component == "":
 		who = "a component"
@@ -141,7 +141,7 @@ func (f *Failure) what() string {
 		return fmt.Sprintf("%s %s mount (stage) %s", who, verb, f.describe(f.Operation))
 	case f.Operation == Unstage:
 		return fmt.Sprintf("%s %s unmount (unstage) %s", who, verb, f.describe(f.Operation))
-	case f.Operation.OnVolume():
+	case f.Operation.onVolume():
 		return fmt.Sprintf("%s %s %s %s", who, verb, f.Operation, f.describe(f.Operation))
 	}
 	return fmt.Sprintf("%s %s %s", who, verb, f.Operation)
@@ -156,9 +156,9 @@ func (f *Failure) because() string {
 func (f *Failure) quotation() (label, text string) {
 	text = printable(f.Message, longestQuoted)
 	switch f.Cause {
-	case DriverError, DriverBusy:
+	case driverError, driverBusy:
 		return "The driver's error", f.Code + ": " + text
-	case DriverTimeout, DriverUnreachable:
+	case driverTimeout, driverUnreachable:
 		return "Logged", strings.TrimPrefix(f.Code+": "+text, ": ")
 	}
 	return "Logged", text

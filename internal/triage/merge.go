@@ -54,7 +54,7 @@ func (g *group) precision() (names int) {
 // belongsTo reports whether two groups are about the same failure. Lines about it may have no name in common, as when
 // one gives a claim's UID and the next its name. They then must have the same error.
 func (g *group) belongsTo(other *group) bool {
-	sameOperation := g.Operation == other.Operation || g.Operation == Call && other.Operation.OnVolume() ||
+	sameOperation := g.Operation == other.Operation || g.Operation == Call && other.Operation.onVolume() ||
 		g.Operation == SyncSnapshot && (other.Operation == Snapshot || other.Operation == DeleteSnapshot)
 	if !sameOperation || g.Cause != other.Cause ||
 		!strings.HasPrefix(g.gist, other.gist) && !strings.HasPrefix(other.gist, g.gist) {
@@ -65,7 +65,7 @@ func (g *group) belongsTo(other *group) bool {
 		return false
 	}
 	shared, differ := g.compare(&other.Objects)
-	return !differ && (shared || g.Cause != DriverError || g.Operation == Call ||
+	return !differ && (shared || g.Cause != driverError || g.Operation == Call ||
 		strings.HasPrefix(g.Message, other.Message) || strings.HasPrefix(other.Message, g.Message))
 }
 
@@ -114,13 +114,13 @@ func (r *Reader) complete(g *group) Failure {
 	case f.Cause != unknown:
 	case mayBeCut && len(r.groups) > 1:
 		f.weight = min(f.weight, symptom)
-	case !mayBeCut && f.Operation.OnVolume() && len(strings.Fields(f.Message)) > 2 && !emptyEnding.MatchString(f.Message):
+	case !mayBeCut && f.Operation.onVolume() && len(strings.Fields(f.Message)) > 2 && !emptyEnding.MatchString(f.Message):
 		f.cause = &quotedOnly
 	}
 	f.Message = r.credentials.Known(f.Message)
-	if !f.Operation.OnVolume() {
+	if !f.Operation.onVolume() {
 		success, found := r.succeeded[outcomeKey{f.Operation, f.Handle}]
-		f.Objects, f.Recovered = Objects{}, found && success.after(g.last) && f.Cause != DriverUnreachable
+		f.Objects, f.Recovered = Objects{}, found && success.after(g.last) && f.Cause != driverUnreachable
 		return f
 	}
 	for _, identifier := range f.identifiers() {
@@ -158,7 +158,7 @@ func (g *group) weigh(count int) weight {
 	// A second sync often finds that the first has finished the work.
 	case g.Cause == NoVolume && (g.Operation == Delete || g.Operation == Release), g.Cause == noAttachment && g.Operation == Detach:
 		return routine
-	case w == routine && g.Operation.OnVolume() && count >= persistent:
+	case w == routine && g.Operation.onVolume() && count >= persistent:
 		return symptom
 	case g.incidental, g.Operation == Call && periodic.MatchString(g.method),
 		// Many drivers ship the snapshotter to clusters that have no use for it.
@@ -167,7 +167,7 @@ func (g *group) weigh(count int) weight {
 		(g.Operation == Watch || g.Operation == Lead) && (g.Cause == apiError || g.Cause == plainError || g.Cause == unknown):
 		return min(w, aside)
 	// A call that the text does not tie to an operation may have nothing to do with the one that fails.
-	case g.Operation == Call, !g.Operation.OnVolume() && g.Operation != Run:
+	case g.Operation == Call, !g.Operation.onVolume() && g.Operation != Run:
 		return min(w, general)
 	}
 	return w
@@ -189,7 +189,7 @@ func (r *Report) Story() (story []Failure) {
 	telling := slices.ContainsFunc(r.Failures, func(f Failure) bool { return f.weight > symptom && !f.Recovered })
 	for i, f := range r.Failures {
 		// What stops a whole component has no place among the operations on volumes, unless it is the main failure.
-		if !f.Operation.OnVolume() && (i > 0 || f.Recovered) {
+		if !f.Operation.onVolume() && (i > 0 || f.Recovered) {
 			continue
 		}
 		if f.weight > symptom || f.weight == symptom && !telling && !f.Recovered || f.weight == aside && i == 0 && len(r.Successes) == 0 {

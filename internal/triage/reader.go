@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/csisim/csisim/internal/credential"
 	"github.com/csisim/csisim/internal/podlog"
@@ -115,11 +114,6 @@ func (r *Reader) Scan(in io.Reader) iter.Seq2[podlog.Entry, error] {
 }
 
 var (
-	escapes = regexp.MustCompile(`\\+["nt]|[\n\t]`)
-	// emphasis is how people mark a part of a line in Markdown. More stars than two stand for something that was removed.
-	emphasis = regexp.MustCompile(`(^|[^*])\*\*([^*]+)\*\*($|[^*])`)
-	// requestID is how some drivers start each line.
-	requestID = regexp.MustCompile(`^ID: \d+ (?:Req-ID: \S+ )?`)
 	// preamble is what stands between a wording and its error.
 	preamble = regexp.MustCompile(`^(?:[ :]+|for volume "[^"]*"|\((?:UniqueName|UID|spec\.Name|OuterVolumeSpecName|controllerAttachDetachEnabled):? [^)]*\)|` +
 		`pod "[^"]*"|(?:on|from) node "[^"]*"|" err="|err=")+`)
@@ -135,41 +129,6 @@ var (
 	// troubled passes every failure's line, and few others.
 	troubled = []string{"ail", "rror", "annot", "ould not", "onnect", "aiting", "not ", "no ", "lead", "panic", "tach", "postponed", "restore", "rphaned", "unmounted", "lost", "missing", "plugin", "ownership", "neither"}
 )
-
-// textOf gives an entry as one line: its message or its Event's reason, and then its error.
-func textOf(entry *podlog.Entry) string {
-	text, fields := entry.Message, entry.Fields
-	detail := cmp.Or(fields["err"], fields["error"])
-	switch text {
-	case "Event occurred":
-		text, detail = fields["reason"], fields["message"]
-	case "Volume deletion postponed":
-		detail = fields["reason"]
-	case "Still connecting":
-		detail = fields["address"]
-	}
-	if detail != "" {
-		text += ": " + detail
-	}
-	text = text[:min(len(text), maxText)]
-	if strings.HasPrefix(text, "ID: ") {
-		text = requestID.ReplaceAllString(text, "")
-	}
-	// Editors put typographic quotes in pasted text.
-	text = strings.ReplaceAll(strings.ReplaceAll(text, "“", `"`), "”", `"`)
-	if strings.Contains(text, "**") {
-		text = emphasis.ReplaceAllString(text, "$1$2$3")
-	}
-	if !strings.ContainsAny(text, "\\\n\t") {
-		return text
-	}
-	return escapes.ReplaceAllStringFunc(text, func(escape string) string {
-		if strings.HasSuffix(escape, `"`) {
-			return `"`
-		}
-		return " "
-	})
-}
 
 // Add notes one entry, whose credentials the caller has removed.
 func (r *Reader) Add(entry podlog.Entry) {
@@ -240,7 +199,7 @@ func (r *Reader) addSuccess(entry *podlog.Entry, text string, now moment) bool {
 	}
 	w, objects := &successWordings[index], objectsOf(entry, text)
 	r.addComponent(w.component)
-	if !w.operation.OnVolume() {
+	if !w.operation.onVolume() {
 		r.succeeded[outcomeKey{w.operation, entry.Container}] = now
 		return true
 	}
@@ -301,10 +260,10 @@ func (r *Reader) addFailure(entry *podlog.Entry, text string, now moment) bool {
 	}
 	r.addComponent(component)
 	key := groupKey{operation, objectsOf(entry, text), diagnosis.Cause, diagnosis.Code, diagnosis.Subject}
-	if !operation.OnVolume() {
+	if !operation.onVolume() {
 		key.objects = Objects{Handle: entry.Container}
 	}
-	if c.name == DriverError || c.name == plainError || c.name == unknown {
+	if c.name == driverError || c.name == plainError || c.name == unknown {
 		key.gist = gistOf(diagnosis.Message)
 	}
 	g := r.byKey[key]
@@ -355,26 +314,4 @@ func (g *group) cover(latest moment, first, last time.Duration, timed bool) {
 	} else if timed {
 		g.First, g.Last = min(g.First, first), max(g.Last, last)
 	}
-}
-
-// gistOf is the start of an error without its numbers and ids, which differ between attempts.
-func gistOf(text string) string {
-	words := strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' })
-	words = slices.DeleteFunc(words, func(word string) bool { return strings.ContainsFunc(word, unicode.IsDigit) })
-	return strings.Join(words[:min(len(words), 16)], " ")
-}
-
-// printable makes a log's text safe for one line of a terminal. It keeps the end of a long text, where errors have
-// their cause.
-func printable(text string, longest int) string {
-	runes := []rune(strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, strings.ToValidUTF8(text, "?")))
-	if len(runes) > longest {
-		return string(runes[:longest/2]) + " [...] " + string(runes[len(runes)-longest/2:])
-	}
-	return string(runes)
 }

@@ -1,7 +1,7 @@
 // Package triage finds the failures in the logs of the CSI sidecars, the snapshot controller, the kubelet and
 // kube-controller-manager, and tells their cause in words. It simulates nothing, and says only what the text supports.
 //
-// A line is matched against the wordings of each operation's failure and success (operations.go). The error in it is
+// A line is matched against the wordings of each operation's failure and success (wordings.go). The error in it is
 // classified (causes.go), and the objects that it names are noted (objects.go). Lines about the same failure are then
 // merged and ranked (merge.go), and the first is explained (explain.go).
 package triage

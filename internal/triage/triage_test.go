@@ -47,16 +47,16 @@ var lines = []struct {
 	subject         string
 	found           bool
 }{
-	{syncClaim + `rpc error: code = Internal desc = secrets "a" not found`, provisioner, Provision, DriverError, "", true},
-	{syncClaim + `rpc error: code = DeadlineExceeded desc = context deadline exceeded`, provisioner, Provision, DriverTimeout, "", false},
-	{syncClaim + `rpc error: code = Aborted desc = an operation on v already exists`, provisioner, Provision, DriverBusy, "", false},
-	{syncClaim + `rpc error: code = Unavailable desc = connection error: desc = "transport: Error while dialing: dial unix /a: connect: no"`, provisioner, Provision, DriverUnreachable, "", false},
-	{syncClaim + `rpc error: code = Unavailable desc = connection error: desc = "transport: Error while dialing: dial tcp a:1: no"`, provisioner, Provision, DriverError, "", true},
+	{syncClaim + `rpc error: code = Internal desc = secrets "a" not found`, provisioner, Provision, driverError, "", true},
+	{syncClaim + `rpc error: code = DeadlineExceeded desc = context deadline exceeded`, provisioner, Provision, driverTimeout, "", false},
+	{syncClaim + `rpc error: code = Aborted desc = an operation on v already exists`, provisioner, Provision, driverBusy, "", false},
+	{syncClaim + `rpc error: code = Unavailable desc = connection error: desc = "transport: Error while dialing: dial unix /a: connect: no"`, provisioner, Provision, driverUnreachable, "", false},
+	{syncClaim + `rpc error: code = Unavailable desc = connection error: desc = "transport: Error while dialing: dial tcp a:1: no"`, provisioner, Provision, driverError, "", true},
 	{syncClaim + `rpc error: code = Inter`, provisioner, Provision, "empty error", "", false},
 	{syncClaim + `error getting secret login in namespace ops: secrets "login" not found`, provisioner, Provision, NoSecret, "ops/login", true},
 	{syncClaim + `error getting handle for DataSource Type VolumeSnapshot by Name b: snapshot b is not Ready`, provisioner, Provision, SourceNotReady, "b", false},
 	{`kubernetes.io/csi: attacher.Attach failed: node "a" has no NodeID annotation`, controllerManager, Attach, NotOnNode, "a", true},
-	{`kubernetes.io/csi: mounter.SetUpAt failed: rpc error: code = Internal desc = no`, kubelet, Mount, DriverError, "", true},
+	{`kubernetes.io/csi: mounter.SetUpAt failed: rpc error: code = Internal desc = no`, kubelet, Mount, driverError, "", true},
 	{syncClaim + `claim **Selector** is not supported`, provisioner, Provision, Selector, "", true},
 	{`Could not read the login for snapshot s: secrets "a" is forbidden: User "u" cannot get resource "secrets" in API group ""`, "", Work, Forbidden, `get resource "secrets"`, true},
 	{`Error attaching volume "v": VolumeInUse: v is taken`, controllerManager, Attach, "disk in use", "", true},
@@ -64,22 +64,22 @@ var lines = []struct {
 	{syncClaim + `something new`, provisioner, Provision, unknown, "", false},
 	{`delete "` + pv + `": volume deletion failed: persistentvolume ` + pv + ` is still attached to node a.b`, provisioner, Delete, StillAttached, "a.b", true},
 	{`Error processing "csi-1": failed to detach: persistentvolume "v" not found`, attacher, Detach, NoVolume, "v", true},
-	{`"Error processing" VolumeAttachment="csi-1" err="failed to detach: rpc error: code = Internal desc = failed to attach: x"`, attacher, Detach, DriverError, "", true},
+	{`"Error processing" VolumeAttachment="csi-1" err="failed to detach: rpc error: code = Internal desc = failed to attach: x"`, attacher, Detach, driverError, "", true},
 	{`Error processing "csi-1": failed to attach: CSINode a does not contain driver d`, attacher, Attach, NotOnNode, "a", true},
 	{`Error processing "csi-1": failed to detach: could not mark as detached: rpc error: code = Unknown desc = etcdserver: no leader`, attacher, Detach, apiError, "", false},
 	{`Error syncing PVC: can't patch status of PVC a/b with persistentvolumeclaims "b" is forbidden: User "u" cannot patch resource "persistentvolumeclaims/status" in API group ""`,
 		resizer, Resize, Forbidden, `patch resource "persistentvolumeclaims/status"`, true},
-	{`could not sync content "c": failed to take snapshot of the volume 1: "rpc error: code = Internal desc = full"`, snapshotter, Snapshot, DriverError, "", true},
-	{`could not sync content "c": failed to delete snapshot "c", err: failed to delete snapshot content c: "rpc error: code = Internal desc = no"`, snapshotter, DeleteSnapshot, DriverError, "", true},
+	{`could not sync content "c": failed to take snapshot of the volume 1: "rpc error: code = Internal desc = full"`, snapshotter, Snapshot, driverError, "", true},
+	{`could not sync content "c": failed to delete snapshot "c", err: failed to delete snapshot content c: "rpc error: code = Internal desc = no"`, snapshotter, DeleteSnapshot, driverError, "", true},
 	{`checkAndUpdateSnapshotClass failed to setDefaultClass cannot find default snapshot class`, snapshotController, Snapshot, NoDefaultClass, "", true},
 	{pending + `MountVolume.MountDevice failed ` + onNode + `pod "web" (UID: "u") : kubernetes.io/csi: attacher.MountDevice failed to create newCsiDriverClient: driver name d not found in the list of registered CSI drivers`,
 		kubelet, Stage, NotRegistered, "d", true},
-	{pending + strconv.Quote(`MountVolume.SetUp failed `+onNode+`pod "web" (UID: "u") : rpc error: code = Internal desc = exit status 32`), kubelet, Mount, DriverError, "", true},
-	{pending + `MountVolume.Setup failed while expanding volume ` + onNode + `: rpc error: code = Internal desc = no`, kubelet, ResizeOnNode, DriverError, "", true},
+	{pending + strconv.Quote(`MountVolume.SetUp failed `+onNode+`pod "web" (UID: "u") : rpc error: code = Internal desc = exit status 32`), kubelet, Mount, driverError, "", true},
+	{pending + `MountVolume.Setup failed while expanding volume ` + onNode + `: rpc error: code = Internal desc = no`, kubelet, ResizeOnNode, driverError, "", true},
 	{pending + `GetDeviceMountRefs check failed ` + onNode + `on node "a" : the device mount path "/a" is still mounted by other references [/b]`, kubelet, Unstage, "other mounts", "", true},
 	{`"Unable to attach or mount volumes for pod; skipping pod" err="unmounted volumes=[a], unattached volumes=[a]: timed out waiting for the condition" pod="a/b"`, kubelet, Mount, mountTimeout, "", false},
 	{`Multi-Attach error ` + onNode + `from node "b" Volume is already exclusively attached to node a and can't be attached to another`, controllerManager, Attach, MultiAttach, "", false},
-	{pending + `DetachVolume.Detach failed ` + onNode + `on node "a" : rpc error: code = NotFound desc = no such machine`, controllerManager, Detach, DriverError, "", true},
+	{pending + `DetachVolume.Detach failed ` + onNode + `on node "a" : rpc error: code = NotFound desc = no such machine`, controllerManager, Detach, driverError, "", true},
 	{pending + `MountVolume.WaitForAttach failed ` + onNode + `: volumeattachments "a" is forbidden: User "system:node:a" cannot get resource "volumeattachments": no relationship found between node 'a' and this object`,
 		kubelet, Mount, "not for this node", "", false},
 	{`Still connecting to unix:///csi/csi.sock`, "", Connect, "no socket", "", false},
@@ -175,7 +175,7 @@ func TestEveryFormTellsTheSameStory(t *testing.T) {
 		require.Len(t, report.Failures, 1, name)
 		f := report.Failures[0]
 		assert.Equal(t, Objects{UID: claimUID, Volume: pv, Handle: "h-1", Pod: "web", Driver: "disk.example.com"}, f.Objects, name)
-		assert.Equal(t, Diagnosis{Cause: DriverError, Code: "Internal", Message: message}, f.Diagnosis, name)
+		assert.Equal(t, Diagnosis{Cause: driverError, Code: "Internal", Message: message}, f.Diagnosis, name)
 		assert.Equal(t, [3]int{3, 5, 20}, [3]int{f.Seen, f.Count, int(f.Span() / time.Second)}, name)
 	}
 }
@@ -202,8 +202,8 @@ func TestTheCauseComesBeforeWhatFollowsFromIt(t *testing.T) {
 		config  = `MountVolume.SetUp failed for volume "c" (UniqueName: "kubernetes.io/configmap/u-c") pod "a" (UID: "u") : configmap "c" not found`
 	)
 	for want, texts := range map[Cause][]string{
-		DriverError:  {full, busy, busy, timeout, timeout, timeout},
-		DriverBusy:   {noCRD, noCRD, busy},
+		driverError:  {full, busy, busy, timeout, timeout, timeout},
+		driverBusy:   {noCRD, noCRD, busy},
 		mountTimeout: {noCRD, noCRD, config, config, timeout},
 	} {
 		assert.Equal(t, want, read(t, logOf(texts...)).Failures[0].Cause)
@@ -289,7 +289,7 @@ func FuzzRead(f *testing.F) {
 func TestALineThatIsCutShortIsNoFailureOfItsOwn(t *testing.T) {
 	report := read(t, logOf(syncClaim+`rpc error: code = Internal desc = full`, syncClaim+`rpc error: c`))
 	require.Len(t, report.Failures, 1)
-	assert.Equal(t, DriverError, report.Failures[0].Cause)
+	assert.Equal(t, driverError, report.Failures[0].Cause)
 }
 
 func TestAnAttachmentThatIsAlreadyAttachedHasRecovered(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/csisim/csisim/internal/apiobject"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -53,7 +54,7 @@ func uniqueName(volume *corev1.PersistentVolume) corev1.UniqueVolumeName {
 func (e *Explainer) podsNeeding(attachment *storagev1.VolumeAttachment) []*corev1.Pod {
 	return all(e, func(pod *corev1.Pod) bool {
 		return pod.Spec.NodeName == attachment.Spec.NodeName && !hasEnded(pod) &&
-			slices.ContainsFunc(claimNames(pod), func(name string) bool {
+			slices.ContainsFunc(apiobject.ClaimNames(pod), func(name string) bool {
 				claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name)
 				return claim != nil && claim.Spec.VolumeName == volumeName(attachment)
 			})
@@ -169,7 +170,7 @@ func (e *Explainer) forceDetach(attachment *storagev1.VolumeAttachment, detach a
 		needs := func(object metav1.Object) bool {
 			pod, is := object.(*corev1.Pod)
 			return is && pod.Spec.NodeName == attachment.Spec.NodeName &&
-				!hasEnded(pod) && slices.Contains(claimNames(pod), owner.Name)
+				!hasEnded(pod) && slices.Contains(apiobject.ClaimNames(pod), owner.Name)
 		}
 		for ref := range e.changes {
 			if ref.Kind != names.Pod || ref.Namespace != owner.Namespace {
@@ -225,7 +226,7 @@ func (e *Explainer) attaching(pod *corev1.Pod, volume *corev1.PersistentVolume, 
 			return new(head.because(e.awaits(act)))
 		}
 	}
-	if len(holders) > 0 && isForOneNode(volume) {
+	if len(holders) > 0 && apiobject.IsForOneNode(volume) {
 		return new(head.because(factf("Multi-Attach: the volume is for one node at a time, and %s has it",
 			holders[0].Spec.NodeName).
 			because(explainEach(holders, e.attachmentStillExists)...)))
@@ -237,16 +238,11 @@ func (e *Explainer) attaching(pod *corev1.Pod, volume *corev1.PersistentVolume, 
 		"create a VolumeAttachment", trace.Ref{Kind: names.VA, Name: attachmentName(volume, node.Name)}))))
 }
 
-func isForOneNode(volume *corev1.PersistentVolume) bool {
-	modes := volume.Spec.AccessModes
-	return len(modes) > 0 && !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany)
-}
-
 // unfinishedDetaches explains the failing detaches of a volume from other nodes. A driver is apt to refuse an attach
 // because of one.
 func (e *Explainer) unfinishedDetaches(volume *corev1.PersistentVolume, node string) (facts []fact) {
 	for _, other := range e.attachmentsOf(volume) {
-		if isForOneNode(volume) && other.Spec.NodeName != node && other.DeletionTimestamp != nil && other.Status.DetachError != nil {
+		if apiobject.IsForOneNode(volume) && other.Spec.NodeName != node && other.DeletionTimestamp != nil && other.Status.DetachError != nil {
 			facts = append(facts, factf("the volume is for one node at a time, and has not been detached from %s", other.Spec.NodeName).
 				because(e.explain(other)))
 		}

@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/csisim/csisim/internal/messages"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
@@ -167,7 +168,7 @@ func (e *Explainer) history(w work, settled bool) (facts []fact) {
 }
 
 // routineError matches the refusals that a stale cache causes. If they keep coming, latestFailedWrite tells of them.
-var routineError = regexp.MustCompile(`the object has been modified|\\" already exists"`)
+var routineError = regexp.MustCompile(messages.Conflict + `|\\" already exists"`)
 
 func inReconcile(step *trace.Step) string {
 	if step.Reconcile == "" {

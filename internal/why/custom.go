@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/csisim/csisim/internal/apiobject"
 	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -243,7 +244,7 @@ func (e *Explainer) eventsOn(object metav1.Object) (events []trace.Event) {
 		return about.Kind == kindOf(object) && about.Namespace == object.GetNamespace() && about.Name == object.GetName() &&
 			cmp.Or(about.UID, object.GetUID()) == object.GetUID()
 	})
-	slices.SortStableFunc(stored, func(a, b *corev1.Event) int { return lastSeen(a).Compare(lastSeen(b)) })
+	slices.SortStableFunc(stored, func(a, b *corev1.Event) int { return apiobject.LastSeen(a).Compare(apiobject.LastSeen(b)) })
 	for _, event := range stored {
 		events = append(events, trace.Event{Type: event.Type, Reason: event.Reason, Message: event.Message})
 	}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/csisim/csisim/internal/apiobject"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -82,7 +83,7 @@ func stageOf(event *corev1.Event) stage {
 	switch {
 	case has("nodes are available", "unbound immediate"):
 		return scheduling
-	case has("attachvolume.", "multi-attach") && !has("succeeded"):
+	case has("attachvolume.", "multi-attach", "waiting for detach for volume") && !has("succeeded"):
 		return attaching
 	case has("detachvolume."):
 		return detaching
@@ -131,8 +132,8 @@ func isCutOff(event *corev1.Event, others []*corev1.Event) bool {
 
 func describeEvent(event *corev1.Event) string {
 	text := strings.TrimSpace("Event " + event.Reason)
-	if event.Count > 1 {
-		text += fmt.Sprintf(", seen %s,", times(int(event.Count)))
+	if count := apiobject.TimesSeen(event); count > 1 {
+		text += fmt.Sprintf(", seen %s,", times(count))
 	}
 	return text + " says: "
 }
@@ -142,7 +143,7 @@ func (e *Explainer) introduce(object metav1.Object, event *corev1.Event) string 
 	// What goes on failing is tried again within this time.
 	const longestBackOff = 5 * time.Minute
 	text := "its " + describeEvent(event)
-	if age := e.newestEvent.Sub(lastSeen(event)); e.stubs[object] && !lastSeen(event).IsZero() && age > longestBackOff {
+	if age := e.newestEvent.Sub(apiobject.LastSeen(event)); e.stubs[object] && !apiobject.LastSeen(event).IsZero() && age > longestBackOff {
 		return fmt.Sprintf("this may be over, as other Events are %v newer: %s", age.Truncate(time.Minute), text)
 	}
 	return text
@@ -174,9 +175,9 @@ func (e *Explainer) indexEvents() {
 		named[key] = append(named[key], o.Object)
 	}
 	events := all[*corev1.Event](e, nil)
-	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return lastSeen(a).Compare(lastSeen(b)) })
+	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return apiobject.LastSeen(a).Compare(apiobject.LastSeen(b)) })
 	if len(events) > 0 {
-		e.newestEvent = lastSeen(events[len(events)-1])
+		e.newestEvent = apiobject.LastSeen(events[len(events)-1])
 	}
 	mentioned := mentionedObjects(events)
 	for _, event := range events {

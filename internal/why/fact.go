@@ -4,11 +4,10 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
+	"github.com/csisim/csisim/internal/terminal"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -117,18 +116,9 @@ var (
 	rpcError      = regexp.MustCompile(`rpc error: code = (\w+) desc = `)
 )
 
-// Printable keeps a fact on one line, and escapes control characters so that a user's text cannot drive the terminal.
+// Printable shortens generated names and errors of gRPC, and makes the text safe for one line of a terminal.
 func Printable(text string) string {
-	text = rpcError.ReplaceAllString(generatedName.ReplaceAllString(text, "$1"), "$1: ")
-	var out strings.Builder
-	for _, r := range strings.Join(strings.Fields(text), " ") {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
+	return terminal.OneLine(rpcError.ReplaceAllString(generatedName.ReplaceAllString(text, "$1"), "$1: "))
 }
 
 func times(n int) string {

@@ -1,8 +1,11 @@
 package why
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
+
+	"github.com/csisim/csisim/internal/messages"
 )
 
 // weight says how much a message tells of a cause.
@@ -49,7 +52,7 @@ var schedulerMeanings = []meaning{
 		text: "its claim is for one pod at a time, and another pod has it; you must stop that pod"},
 	{pattern: matching(`bound to non-existent pv`), weight: specific,
 		text: "its claim names a PersistentVolume that does not exist; you must restore that volume, or replace the claim"},
-	{pattern: matching(`persistentvolumeclaim "(?P<other>[^"]+)" not found`), weight: specific, blocker: Missing, otherKind: "pvc",
+	{pattern: matching(messages.NoClaim), weight: specific, blocker: Missing, otherKind: "pvc",
 		text: "the pod's namespace has no claim ${other}; you must create it, or correct the pod"},
 	{pattern: matching(`persistentvolumeclaim "(?P<other>[^"]+)" is being deleted`), weight: specific, blocker: NotShown, otherKind: "pvc",
 		text: "no new pod may use a deleted claim, and a deletion cannot be taken back; you must let ${other} go, and create it again"},
@@ -63,45 +66,45 @@ var schedulerMeanings = []meaning{
 // meanings are for all other messages. The first that matches applies, so what wraps another message comes after it.
 var meanings = []meaning{
 	// Attaching and detaching.
-	{pattern: matching(`Multi-Attach error.*already used by pod\(s\) (?P<other>[a-z0-9][a-z0-9.-]*)`), weight: specific, blocker: HoldsVolume, otherKind: "pod",
+	{pattern: matching(messages.AttachedElsewhere + `.*already used by pod\(s\) (?P<other>[a-z0-9][a-z0-9.-]*)`), weight: specific, blocker: HoldsVolume, otherKind: "pod",
 		text: "the volume is for one node at a time, and pod ${other} has it on another node; that pod must go before this one can start"},
-	{pattern: matching(`Multi-Attach error`), weight: specific, blocker: AttachedElsewhere,
+	{pattern: matching(messages.AttachedElsewhere), weight: specific, blocker: AttachedElsewhere,
 		text: "the volume is for one node at a time, and Kubernetes still has it attached to another; it must be unmounted and detached there first"},
-	{pattern: matching(`driver name (?P<driver>\S+) not found in the list of registered CSI drivers`), weight: specific, blocker: Unregistered, beforeCall: true,
+	{pattern: matching(messages.NotRegistered), weight: specific, blocker: Unregistered, beforeCall: true,
 		text: "no node plugin of ${driver} has registered with this node's kubelet; the driver's administrator must get its node pod running there, with the kubelet's real directory"},
-	{pattern: matching(`CSINode (?P<node>\S+) does not contain driver (?P<driver>[\w.-]*\w)`), weight: specific, blocker: Unregistered, beforeCall: true,
+	{pattern: matching(messages.NotInCSINode), weight: specific, blocker: Unregistered, beforeCall: true,
 		text: "the node plugin of ${driver} has not registered on ${node}, so the attacher has no id for that node; the driver's administrator must get its node pod running there"},
-	{pattern: matching(`no topology key found (on CSINode|for node) (?P<node>[\w.-]*\w)`), weight: specific, blocker: Unregistered, beforeCall: true,
+	{pattern: matching(messages.NoTopologyKey), weight: specific, blocker: Unregistered, beforeCall: true,
 		text: "the driver's node plugin has not registered on ${node}, or reports no topology there; the driver's administrator must look at its node pod"},
-	{pattern: matching(`no available topology found`), weight: specific, blocker: Unregistered, beforeCall: true,
+	{pattern: matching(messages.NoTopology), weight: specific, blocker: Unregistered, beforeCall: true,
 		text: "no node has registered the driver with a topology; the driver's administrator must look at its node pods"},
-	{pattern: matching(`csinodes?(\.storage\.k8s\.io)? "(?P<node>[^"]+)" not found`), weight: specific, beforeCall: true,
+	{pattern: matching(messages.NoCSINode), weight: specific, beforeCall: true,
 		text: "node ${node} has no CSINode: the node is gone, or its kubelet has not made one"},
 	{pattern: matching(`^persistentvolume "(?P<other>[^"]+)" not found|detach.*persistentvolume "(?P<other>[^"]+)" not found`), weight: specific, blocker: AttachmentWithoutVolume, otherKind: "pv",
 		text: "the PersistentVolume is gone, and the attacher needs it to tell the driver which disk is meant; no retry can succeed until you step in"},
-	{pattern: matching(`PersistentVolume "[^"]+" is marked for deletion`), weight: specific, beforeCall: true,
+	{pattern: matching(messages.VolumeTerminating), weight: specific, beforeCall: true,
 		text: "the PersistentVolume has been deleted and only its finalizers keep it, so the attacher attaches it no more; you must replace it, with its reclaim policy set to Retain first"},
-	{pattern: matching(`volume attachment is being deleted`), weight: specific, blocker: NotShown, otherKind: "va", beforeCall: true,
+	{pattern: matching(messages.AttachmentTerminating), weight: specific, blocker: NotShown, otherKind: "va", beforeCall: true,
 		text: "an earlier detach from this same node has not finished; the reason is in the VolumeAttachment's status.detachError, or the attacher's log"},
-	{pattern: matching(`is still attached to node (?P<node>[\w.-]*\w)`), weight: specific, blocker: AttachedElsewhere, beforeCall: true,
+	{pattern: matching(messages.StillAttached), weight: specific, blocker: AttachedElsewhere, beforeCall: true,
 		text: "the provisioner deletes no volume that has a VolumeAttachment, and there is one for ${node}; it must be detached there first"},
-	{pattern: matching(`timed out waiting for external-attacher of (?P<driver>\S+) CSI driver|attach(ment|detachment)? timeout for volume|AttachVolume\.Attach failed for volume \S+ : (timed out waiting for the condition|context deadline exceeded)$`), weight: timeout, blocker: Silent,
-		text: "the attach got neither a success nor an error in time: the driver's attacher is not running, or its call has not returned; a driver that has no attacher needs a CSIDriver with attachRequired: false"},
+	{pattern: matching(messages.AttacherTimeout + `|AttachVolume\.Attach failed for volume \S+ : (timed out waiting for the condition|context deadline exceeded)$`), weight: timeout, blocker: Silent,
+		text: "the attach or detach got neither a success nor an error in time: the driver's attacher is not running, or its call has not returned; a driver that has no attacher needs a CSIDriver with attachRequired: false"},
 
 	// Binding and provisioning.
-	{pattern: matching(`storageclass(es)?\.storage\.k8s\.io "(?P<other>[^"]+)" not found`), weight: specific, blocker: Missing, otherKind: "sc", beforeCall: true,
+	{pattern: matching(messages.NoClass), weight: specific, blocker: Missing, otherKind: "sc", beforeCall: true,
 		text: "there is no StorageClass ${other}, so no volume is made, and no existing volume has been bound; you must create the class or a volume that fits, or name another class"},
-	{pattern: matching(`no persistent volumes available for this claim and no storage class is set`), weight: specific, blocker: NoClass,
+	{pattern: matching(messages.NoVolumeToBind + ` and no storage class is set`), weight: specific, blocker: NoClass,
 		text: "the claim has no StorageClass, so nothing makes a volume for it, and no existing volume fits; you must give it a class or a volume"},
 	{pattern: matching(`error getting deleter volume plugin|no deletable volume plugin matched|host_path deleter only supports|No recycler plugin found`), weight: specific, blocker: Unreclaimed,
 		text: "nothing can carry out that reclaim policy for this volume, as is usual for one made by hand; you must reuse it or remove it"},
 	{pattern: matching(`no (provisionable )?volume plugin matched`), weight: specific, blocker: NoVolumeFits,
 		text: "the class names a provisioner that this Kubernetes does not have, or kubernetes.io/no-provisioner; you must supply a volume that fits, or use the class of a CSI driver"},
-	{pattern: matching(`Cannot bind to requested volume|already bound to a different claim|incompatible volumeMode`), weight: specific, blocker: NoVolumeFits,
+	{pattern: matching(messages.CannotBind + `|already bound to a different claim|incompatible volumeMode`), weight: specific, blocker: NoVolumeFits,
 		text: "the claim is tied to one PersistentVolume, which does not fit it or is another claim's; you must correct one of the two"},
 	{pattern: matching(`Bound claim has lost its PersistentVolume`), weight: specific, blocker: Missing, otherKind: "pv",
 		text: "its PersistentVolume object has been removed, though the disk may still exist; a PersistentVolume of the same name for that disk would be bound again"},
-	{pattern: matching(`claim Selector is not supported`), weight: specific, beforeCall: true,
+	{pattern: matching(messages.HasSelector), weight: specific, beforeCall: true,
 		text: "no volume is made for a claim with spec.selector; you must supply a volume with those labels, or create the claim without the selector"},
 	{pattern: matching(`selfLink was empty`), weight: specific,
 		text: "the provisioner is too old for Kubernetes 1.20 and later; its administrator must upgrade it"},
@@ -115,7 +118,7 @@ var meanings = []meaning{
 		text: "the provisioner is running and has begun, and has reported no result; the driver's log has the rest"},
 
 	// Resizing.
-	{pattern: matching(`didn't find a plugin capable of expanding|waiting for an external controller to (expand|process)`), weight: vague, blocker: Silent,
+	{pattern: matching(messages.ExternalResize + `|waiting for an external controller to (expand|process)`), weight: vague, blocker: Silent,
 		text: "Kubernetes leaves the expansion to the driver's resizer, as it does for every CSI volume, and that has reported nothing; the driver's administrator must see whether one is running"},
 	{pattern: matching(`Waiting for user to \(re-\)start a pod|Require file system resize of volume on node|^FileSystemResizePending$|^NodeResizePending$`), weight: routine, blocker: ResizeOnNode,
 		text: "the disk has grown, and a kubelet grows the file system while a pod has it mounted; if no pod has, you must start one"},
@@ -127,21 +130,21 @@ var meanings = []meaning{
 		text: "the driver will not expand the volume in its present state, which by the CSI spec means while it is in use; you must stop its pods until it has grown"},
 
 	// Snapshots.
-	{pattern: matching(`cannot find default snapshot class|default snapshot classes were found`), weight: specific, blocker: NoSnapshotClass,
+	{pattern: matching(messages.NoDefaultSnapshotClass + `|` + messages.SeveralDefaultSnapshotClasses), weight: specific, blocker: NoSnapshotClass,
 		text: "it names no VolumeSnapshotClass, and its driver does not have exactly one default; you must name one"},
-	{pattern: matching(`volumesnapshotclass(es)?\.snapshot\.storage\.k8s\.io \\?"(?P<other>[^"\\]+)\\?" not found`), weight: specific, blocker: Missing, otherKind: "vsclass",
+	{pattern: matching(messages.NoSnapshotClass), weight: specific, blocker: Missing, otherKind: "vsclass",
 		text: "there is no VolumeSnapshotClass ${other}; you must create it, or name another"},
 	{pattern: matching(`cannot add finalizer on claim.* because it is being deleted`), weight: specific, beforeCall: true,
 		text: "its claim was deleted before the snapshot began, and no snapshot is taken of such a claim; you must delete the snapshot"},
-	{pattern: matching(`cannot find CSI PersistentVolumeSource|snapshotting non-CSI volumes is not supported`), weight: specific,
+	{pattern: matching(messages.NotCSI), weight: specific,
 		text: "only a PersistentVolume with spec.csi can have a snapshot, and a migrated in-tree volume has none"},
 	{pattern: matching(`Waiting for a snapshot \S+ to be created by the CSI driver`), weight: vague, blocker: Silent,
 		text: "the snapshot controller has done its part, and the driver's snapshotter has reported nothing here; its VolumeSnapshotContent may say more"},
-	{pattern: matching(`Snapshot is being used to restore a PVC`), weight: specific, blocker: NotShown, otherKind: "pvc",
+	{pattern: matching(messages.RestoreInProgress), weight: specific, blocker: NotShown, otherKind: "pvc",
 		text: "it stays while a claim that is restored from it is Pending; that claim must be bound or deleted"},
 	{pattern: matching(`^Failed to delete snapshot$`), weight: timeout, blocker: CallFails,
 		text: "the driver's DeleteSnapshot failed, and only the snapshotter's log has its error"},
-	{pattern: matching(`the object has been modified; please apply your changes`), weight: vague,
+	{pattern: matching(messages.Conflict), weight: vague,
 		text: "two writers met, which a retry usually gets over; by itself it explains no long wait"},
 
 	// Namespaces.
@@ -150,9 +153,9 @@ var meanings = []meaning{
 	{pattern: matching(`Some resources are remaining|Some content in the namespace has finalizers remaining`), weight: specific, blocker: NamespaceContents},
 
 	// Mounting, and any call.
-	{pattern: matching(`secrets? \\?"(?P<other>[^"\\]+)\\?" not found`), weight: specific, beforeCall: true,
+	{pattern: matching(messages.NoSecret), weight: specific, beforeCall: true,
 		text: "there is no Secret ${other} where it is looked for; you must create it, or correct what names it"},
-	{pattern: matching(`configmaps? \\?"(?P<other>[^"\\]+)\\?" not found`), weight: specific, beforeCall: true,
+	{pattern: matching(messages.NoConfigMap), weight: specific, beforeCall: true,
 		text: "there is no ConfigMap ${other} where it is looked for; you must create it, or correct what names it"},
 	{pattern: matching(`is forbidden: User \\?"`), weight: specific,
 		text: "the API server refuses that account the request; whoever installed it must grant the permission"},
@@ -212,17 +215,11 @@ func read(message string, byScheduler bool) (readings []reading) {
 	}
 	message = strings.Join(strings.Fields(message), " ")
 	for i := range table {
-		match := table[i].pattern.FindStringSubmatch(message)
-		if match == nil {
+		groups := messages.Match(table[i].pattern, message)
+		if groups == nil {
 			continue
 		}
-		found := reading{&table[i], map[string]string{}}
-		for group, name := range table[i].pattern.SubexpNames() {
-			if name != "" && match[group] != "" {
-				found.names[name] = match[group]
-			}
-		}
-		readings = append(readings, found)
+		readings = append(readings, reading{&table[i], groups})
 		if !byScheduler {
 			break
 		}
@@ -231,5 +228,5 @@ func read(message string, byScheduler bool) (readings []reading) {
 }
 
 func (r reading) String() string {
-	return strings.NewReplacer("${driver}", r.names["driver"], "${node}", r.names["node"], "${other}", r.names["other"]).Replace(r.text)
+	return strings.NewReplacer("${driver}", cmp.Or(r.names["driver"], "the driver"), "${node}", r.names["node"], "${other}", r.names["other"]).Replace(r.text)
 }

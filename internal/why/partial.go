@@ -12,29 +12,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/csisim/csisim/internal/partial"
 )
 
 // A partial object is a row of kubectl get, the output of kubectl describe, YAML with parts left out, or a manifest that
 // was never stored. An empty field of one proves nothing, so the rules for whole objects do not see it: get and all skip
 // it. It is explained only from what it does show.
 
-// The reader of pasted text sets these annotations.
-const (
-	partialAnnotation = "csisim.io/partial"
-	// shownAnnotation lists the paths of the fields that are known even if they are empty.
-	shownAnnotation = "csisim.io/shown"
-	// usedByAnnotation lists the pods that kubectl describe names for a claim.
-	usedByAnnotation = "csisim.io/used-by"
-	// missingClassAnnotation names a claim's class if the table of all classes lacks it.
-	missingClassAnnotation = "csisim.io/missing-class"
-	// pickedAnnotation marks a whole object that was asked for by itself.
-	pickedAnnotation = "csisim.io/picked"
-)
-
 // IsPartial reports whether an object of a dump may lack fields that it has in the cluster. One that is not marked gives
 // itself away by lacking what every stored object in its state has.
 func IsPartial(object metav1.Object) bool {
-	_, marked := object.GetAnnotations()[partialAnnotation]
+	_, marked := object.GetAnnotations()[partial.FormKey]
 	cut := marked || object.GetUID() == "" && object.GetResourceVersion() == ""
 	unheld := object.GetDeletionTimestamp() != nil && len(object.GetFinalizers()) == 0
 	switch o := object.(type) {
@@ -66,16 +55,16 @@ func IsPartial(object metav1.Object) bool {
 }
 
 // IsPicked reports whether an object of a dump was fetched by its name, so that there may be others of its kind.
-func IsPicked(object metav1.Object) bool { return object.GetAnnotations()[pickedAnnotation] != "" }
+func IsPicked(object metav1.Object) bool { return object.GetAnnotations()[partial.PickedKey] != "" }
 
 // shows reports whether a field of an object is known even if it is empty.
 func (e *Explainer) shows(object metav1.Object, path string) bool {
 	annotations := object.GetAnnotations()
-	_, marked := annotations[partialAnnotation]
+	_, marked := annotations[partial.FormKey]
 	// Admission adds a class to a claim's manifest, and nothing to the spec of a volume's.
 	_, isVolume := object.(*corev1.PersistentVolume)
 	return !marked && (!e.partial[object] || isVolume && !e.stubs[object] && strings.HasPrefix(path, "spec.")) ||
-		slices.Contains(strings.Split(annotations[shownAnnotation], ","), path)
+		slices.Contains(strings.Split(annotations[partial.ShownKey], ","), path)
 }
 
 // sameNamespace lets a namespace that is not shown match any.

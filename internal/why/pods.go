@@ -12,6 +12,7 @@ import (
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
+	"github.com/csisim/csisim/internal/apiobject"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -47,20 +48,9 @@ func restartStatus(pod *corev1.Pod) (status string) {
 	return status
 }
 
-func claimNames(pod *corev1.Pod) (found []string) {
-	for _, volume := range pod.Spec.Volumes {
-		if volume.PersistentVolumeClaim != nil {
-			found = append(found, volume.PersistentVolumeClaim.ClaimName)
-		} else if volume.Ephemeral != nil {
-			found = append(found, ephemeral.VolumeClaimName(pod, &volume))
-		}
-	}
-	return found
-}
-
 func (e *Explainer) podsUsing(claim *corev1.PersistentVolumeClaim) []*corev1.Pod {
 	return all(e, func(pod *corev1.Pod) bool {
-		return pod.Namespace == claim.Namespace && slices.Contains(claimNames(pod), claim.Name)
+		return pod.Namespace == claim.Namespace && slices.Contains(apiobject.ClaimNames(pod), claim.Name)
 	})
 }
 
@@ -143,7 +133,7 @@ func (e *Explainer) unscheduled(pod *corev1.Pod) fact {
 		return factf("it asks for the scheduler %s, and only %s is simulated", name, corev1.DefaultSchedulerName)
 	}
 	act := e.controllerAction(pod, names.Scheduler, "pick a node for it")
-	for _, name := range claimNames(pod) {
+	for _, name := range apiobject.ClaimNames(pod) {
 		act.objects = append(act.objects, claimRef(pod.Namespace, name))
 	}
 	at := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
@@ -160,7 +150,7 @@ func (e *Explainer) unscheduled(pod *corev1.Pod) fact {
 	verdict, _, _ := strings.Cut(pod.Status.Conditions[at].Message, " preemption:")
 	verdict = strings.TrimSuffix(strings.TrimSuffix(verdict, " not found"), " no new claims to deallocate,")
 	head := e.quote(newReport(scheduling, "the scheduler last found no node for it: ", verdict))
-	for _, name := range claimNames(pod) {
+	for _, name := range apiobject.ClaimNames(pod) {
 		claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name)
 		head = head.because(e.constraints(pod, claim)...)
 		if strings.Contains(verdict, "enough free storage") {
@@ -177,7 +167,7 @@ func (e *Explainer) refusalsToProvision(pod *corev1.Pod) (facts []fact) {
 	}) {
 		return nil
 	}
-	for _, name := range claimNames(pod) {
+	for _, name := range apiobject.ClaimNames(pod) {
 		claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name)
 		if class := e.classOf(claim); class != nil && !e.isBound(claim) {
 			process := names.Process{Driver: strings.TrimSuffix(e.state.Drivers[class.Provisioner], "/"), Role: names.Provisioner}
@@ -212,7 +202,7 @@ func (e *Explainer) constraints(pod *corev1.Pod, claim *corev1.PersistentVolumeC
 
 // csiVolumes returns the CSI volumes that a pod's claims are bound to, and the drivers of those and of its inline volumes.
 func (e *Explainer) csiVolumes(pod *corev1.Pod) (volumes []*corev1.PersistentVolume, drivers []string) {
-	for _, name := range claimNames(pod) {
+	for _, name := range apiobject.ClaimNames(pod) {
 		if claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name); claim != nil {
 			if volume := e.volumeOf(claim); volume != nil && volume.Spec.CSI != nil {
 				volumes, drivers = append(volumes, volume), append(drivers, volume.Spec.CSI.Driver)

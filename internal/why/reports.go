@@ -12,7 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/csisim/csisim/internal/apiobject"
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/partial"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -77,7 +79,7 @@ func (e *Explainer) withReports(head fact, object metav1.Object, causes []fact) 
 		// Beside an error, what the dump lacks is no answer. It may still be worth asking for, but no process is silent.
 		head = head.blockedBy(slices.DeleteFunc(cause.allBlockers(), func(b Blocker) bool { return b.Type != NotShown && b.Type != Unreclaimed })...)
 	}
-	if e.partial[object] && object.GetName() != "" && !anyFound(head.causes) && object.GetAnnotations()[partialAnnotation] != "describe" {
+	if e.partial[object] && object.GetName() != "" && !anyFound(head.causes) && object.GetAnnotations()[partial.FormKey] != partial.Describe {
 		head = head.blockedBy(e.blocker(NotShown, object))
 	}
 	return head
@@ -109,7 +111,7 @@ func (e *Explainer) hasAppeared(r report, object metav1.Object) bool {
 	switch known, name := r.readings[0], r.readings[0].names["other"]; known.otherKind {
 	case names.SC:
 		class := find[*storagev1.StorageClass](e, "", name)
-		return class != nil && (class.UID != "" || class.Annotations[shownAnnotation] != "")
+		return class != nil && (class.UID != "" || class.Annotations[partial.ShownKey] != "")
 	case names.PVC:
 		claim := find[*corev1.PersistentVolumeClaim](e, object.GetNamespace(), name)
 		return claim != nil && claim.Namespace == object.GetNamespace() && claim.Status.Phase != ""
@@ -153,7 +155,7 @@ func (e *Explainer) isAt(object metav1.Object, stage stage) bool {
 
 // allAttached reports whether the dump shows each of a pod's claims attached to its node.
 func (e *Explainer) allAttached(pod *corev1.Pod) bool {
-	for _, name := range claimNames(pod) {
+	for _, name := range apiobject.ClaimNames(pod) {
 		claim := get[*corev1.PersistentVolumeClaim](e, pod.Namespace, name)
 		if claim == nil || len(all(e, func(a *storagev1.VolumeAttachment) bool {
 			return volumeName(a) == claim.Spec.VolumeName && a.Spec.NodeName == pod.Spec.NodeName && a.Status.Attached && a.DeletionTimestamp == nil
@@ -161,7 +163,7 @@ func (e *Explainer) allAttached(pod *corev1.Pod) bool {
 			return false
 		}
 	}
-	return len(claimNames(pod)) > 0
+	return len(apiobject.ClaimNames(pod)) > 0
 }
 
 func statusReports(object metav1.Object) (reports []report) {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/csisim/csisim/internal/apiobject"
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
@@ -71,11 +72,6 @@ func (e *Explainer) snapshotOf(content *snapshotv1.VolumeSnapshotContent) *snaps
 	return nil
 }
 
-func handleOf(content *snapshotv1.VolumeSnapshotContent) string {
-	status := ptr.Deref(content.Status, snapshotv1.VolumeSnapshotContentStatus{})
-	return ptr.Deref(cmp.Or(status.SnapshotHandle, content.Spec.Source.SnapshotHandle), "")
-}
-
 func (e *Explainer) snapshotControllerAction(snapshot *snapshotv1.VolumeSnapshot, task string) action {
 	act := e.controllerAction(snapshot, names.SnapshotController, task, trace.Ref{Kind: names.VSC, Name: contentName(snapshot)})
 	if claim := snapshot.Spec.Source.PersistentVolumeClaimName; claim != nil {
@@ -90,7 +86,7 @@ func (e *Explainer) snapshotterAction(content *snapshotv1.VolumeSnapshotContent,
 	act.calls = func(step *trace.Step) bool {
 		name := step.Object.Name
 		return slices.Contains(methods, step.Verb) && name != "" &&
-			(name == handleOf(content) || uid != "" && strings.HasSuffix(name, uid))
+			(name == apiobject.SnapshotHandle(content) || uid != "" && strings.HasSuffix(name, uid))
 	}
 	return act
 }
@@ -170,7 +166,7 @@ func (e *Explainer) unsettledContent(content *snapshotv1.VolumeSnapshotContent) 
 // snapshotCreation is the snapshotter's action on a content that is not ready.
 func (e *Explainer) snapshotCreation(content *snapshotv1.VolumeSnapshotContent) action {
 	act := e.snapshotterAction(content, "have the driver cut the snapshot", "CreateSnapshot", "ListSnapshots")
-	if handle := handleOf(content); handle != "" {
+	if handle := apiobject.SnapshotHandle(content); handle != "" {
 		act.task = "hear from the driver that snapshot/" + handle + " is ready"
 		if content.Status != nil {
 			act.idleReason = "the driver last said that it is not, and is asked again after a back-off"

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/csisim/csisim/internal/apiobject"
 	"github.com/csisim/csisim/internal/podlog"
 	"github.com/csisim/csisim/internal/triage"
 )
@@ -121,8 +122,8 @@ func (d Dump) Pod(o triage.Objects) *corev1.Pod {
 		if o.Pod != "" {
 			return isNamed(pod, o.Pod) || string(pod.UID) == o.Pod
 		}
-		return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-			return v.PersistentVolumeClaim != nil && cmp.Or(pod.Namespace, "default")+"/"+v.PersistentVolumeClaim.ClaimName == o.Claim
+		return slices.ContainsFunc(apiobject.ClaimNames(pod), func(name string) bool {
+			return cmp.Or(pod.Namespace, "default")+"/"+name == o.Claim
 		})
 	})
 }

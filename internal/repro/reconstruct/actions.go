@@ -11,7 +11,7 @@ import (
 
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/record"
-	"github.com/csisim/csisim/internal/repro/stage"
+	"github.com/csisim/csisim/internal/repro/apply"
 )
 
 // beforeLog is the position of an action that came before the log starts.
@@ -210,16 +210,16 @@ func (r *reconstruction) ensureSnapshot(v *volume) {
 	}
 	name := v.namespace + "/" + v.source.Name
 	r.addOnce("original/"+name, "CreateVolume restores a snapshot, so there was a volume to take it of.", func() record.Command {
-		return stage.Apply("pvc/"+v.originalOf().Name, "v1", "PersistentVolumeClaim", v.originalOf())
+		return apply.Object(v.originalOf())
 	})
 	r.addOnce("vs/"+name, "The snapshot is ready when the log starts.", func() record.Command {
-		return stage.ApplySnapshot(metav1.ObjectMeta{Namespace: v.namespace, Name: v.source.Name}, v.originalOf().Name, originalClass)
+		return apply.Snapshot(metav1.ObjectMeta{Namespace: v.namespace, Name: v.source.Name}, v.originalOf().Name, originalClass)
 	})
 }
 
 func (r *reconstruction) addNamespace(name string) {
 	if name != "default" {
-		r.addOnce("ns/"+name, "", func() record.Command { return namespace(name) })
+		r.addOnce("ns/"+name, "", func() record.Command { return apply.Namespace(name) })
 	}
 }
 
@@ -244,7 +244,7 @@ func (r *reconstruction) someNode(v *volume) string {
 		return v.nodes[0]
 	}
 	for i := range r.messages {
-		if m := &r.messages[i]; m.key.volume == v && validOr(m.Node, "") != "" && len(m.Node) < 64 {
+		if m := &r.messages[i]; m.key.volume == v && apply.ValidOr(m.Node, "") != "" && len(m.Node) < 64 {
 			r.addNode(m.Node)
 			return m.Node
 		}

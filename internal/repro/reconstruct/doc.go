@@ -10,7 +10,7 @@
 //     of volumes, nodes and classes (inventory.go, names.go), and tells which sync each message is from (syncs.go).
 //  3. Infer the user's actions. An attach means that a pod was created, a released PV that its PVC was deleted, and
 //     so on (actions.go). Some errors mean that an object was missing (preconditions.go), and a second start means
-//     a crash (restarts.go). The commands and manifests for all these are in commands.go.
+//     a crash (restarts.go). The commands for all these are in commands.go and manifests.go.
 //  4. Replay. A simulated cluster does those actions (replay.go), takes only the steps that lead to the next message
 //     (choose.go), and fails the calls that failed in the log (faults.go).
 //  5. Compare. The run's own logs are parsed in the same way (run_log.go), and aligned with the real ones (align.go).

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/record"
 	"github.com/csisim/csisim/internal/search/schedule"
+	"github.com/csisim/csisim/internal/terminal"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -161,11 +161,6 @@ func (d *Draft) Match(steps trace.Trace) Match {
 // printable makes a log's text safe for one line of a script or of a terminal.
 func printable(text string) string {
 	const longest = 300
-	runes := []rune(strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, strings.ToValidUTF8(text, "?")))
+	runes := []rune(terminal.Blank(text))
 	return string(runes[:min(len(runes), longest)])
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/podlog"
+	"github.com/csisim/csisim/internal/repro/apply"
 	"github.com/csisim/csisim/internal/triage"
 )
 
@@ -205,10 +206,10 @@ func (v *volume) learn(m *message) {
 	v.retain = v.retain || m.Retain || m.Text == retained
 	v.waitsForPod = v.waitsForPod || m.Text == rescheduled || m.Node == anyNode
 	if m.Volume != "" && !uidAtEnd.MatchString(m.Volume) {
-		v.static = validOr(m.Volume, "")
+		v.static = apply.ValidOr(m.Volume, "")
 	}
 	if m.Source != "" {
-		v.source = &corev1.TypedLocalObjectReference{Kind: m.SourceKind, Name: validOr(m.Source, "source")}
+		v.source = &corev1.TypedLocalObjectReference{Kind: m.SourceKind, Name: apply.ValidOr(m.Source, "source")}
 	}
 	v.learnPrecondition(m)
 	var created csi.CreateVolumeResponse
@@ -283,7 +284,7 @@ func (inv *inventory) findDataSources() {
 			v.restored = true
 			v.source = cmp.Or(v.source, &corev1.TypedLocalObjectReference{Kind: "VolumeSnapshot", Name: "backup"})
 			if v.dumped != nil && v.dumped.Spec.DataSource != nil {
-				v.source.Name = validOr(v.dumped.Spec.DataSource.Name, v.source.Name)
+				v.source.Name = apply.ValidOr(v.dumped.Spec.DataSource.Name, v.source.Name)
 			}
 			v.source.APIGroup = new(snapshotv1.GroupName)
 		case v.request.GetVolumeContentSource() != nil:
@@ -302,7 +303,7 @@ func (inv *inventory) placeAttachments() {
 	for _, byID := range []bool{false, true} {
 		for i := range inv.messages {
 			m := &inv.messages[i]
-			name := validOr(map[bool]string{false: m.Node, true: m.NodeID}[byID], "")
+			name := apply.ValidOr(map[bool]string{false: m.Node, true: m.NodeID}[byID], "")
 			if v := m.key.volume; m.Kind == names.VA && v != nil && nodes[m.Attachment] == "" && name != "" &&
 				len(name) < 64 && !slices.Contains(v.nodes, name) {
 				nodes[m.Attachment], v.nodes = name, append(v.nodes, name)

@@ -7,16 +7,9 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
-)
 
-// validOr returns name if it is a valid object name, and otherwise the fallback. It keeps arbitrary text from a log
-// out of commands.
-func validOr(name, fallback string) string {
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return fallback
-	}
-	return name
-}
+	"github.com/csisim/csisim/internal/repro/apply"
+)
 
 func validNamespace(name string) string {
 	if len(validation.IsDNS1123Label(name)) > 0 {
@@ -43,7 +36,7 @@ func (inv *inventory) nameVolumes() {
 		if v.provisioned {
 			v.static = ""
 		}
-		v.claim, v.class, v.attributes = validOr(v.claim, ""), validOr(v.class, ""), validOr(v.attributes, "")
+		v.claim, v.class, v.attributes = apply.ValidOr(v.claim, ""), apply.ValidOr(v.class, ""), apply.ValidOr(v.attributes, "")
 		v.unclaimed = v.static != "" && v.claim == "" && v.seenFree && !v.seenUsed
 	}
 	inv.nameClaims()
@@ -67,7 +60,7 @@ func (inv *inventory) nameClaims() {
 	}
 	for _, v := range rest {
 		logged := v.claim
-		v.claim = unusedName(validOr(logged, "data"), func(name string) bool { return taken[v.namespace+"/"+name] })
+		v.claim = unusedName(apply.ValidOr(logged, "data"), func(name string) bool { return taken[v.namespace+"/"+name] })
 		taken[v.namespace+"/"+v.claim] = true
 		if logged == "" {
 			inv.assume("the names of claims that the log does not give")
@@ -101,7 +94,7 @@ func (inv *inventory) nameClasses() {
 	}
 	for _, v := range rest {
 		logged := v.class
-		v.class = unusedName(validOr(logged, "standard"), func(name string) bool { return !fits(v, name) })
+		v.class = unusedName(apply.ValidOr(logged, "standard"), func(name string) bool { return !fits(v, name) })
 		if logged != "" {
 			inv.assume("a second class, %s, since the volumes of %s differ in their settings", v.class, logged)
 		}
@@ -132,7 +125,7 @@ func (inv *inventory) nameAttributes() {
 			if len(wanted) == 0 {
 				v.attributes = ""
 			} else if given := v.attributes; (given != "") == logged {
-				v.attributes = unusedName(validOr(given, "attributes"), func(name string) bool {
+				v.attributes = unusedName(apply.ValidOr(given, "attributes"), func(name string) bool {
 					return classes[name] != nil && !maps.Equal(classes[name], wanted)
 				})
 				classes[v.attributes] = wanted

@@ -8,6 +8,7 @@ import (
 
 	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/repro/apply"
 	"github.com/csisim/csisim/internal/triage"
 )
 
@@ -52,7 +53,7 @@ func preconditionOf(d triage.Diagnosis) precondition {
 		missing.Namespace, name = validNamespace(namespace), rest
 	}
 	if d.Cause != triage.NoTopology {
-		missing.Name = validOr(name, "unnamed")
+		missing.Name = apply.ValidOr(name, "unnamed")
 	}
 	return missing
 }

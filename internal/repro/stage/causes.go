@@ -6,12 +6,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/internal/names"
+	"github.com/csisim/csisim/internal/repro/apply"
+	"github.com/csisim/csisim/internal/terminal"
 	"github.com/csisim/csisim/internal/triage"
 	"github.com/csisim/csisim/sim"
 	"github.com/csisim/csisim/sim/trace"
@@ -84,11 +85,6 @@ func (v *volume) secretOf(f triage.Failure) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: cmp.Or(namespace, v.namespace), Name: cmp.Or(name, "unnamed")}
 }
 
-// SomeSelector stands for a PVC's selector, which no log shows.
-func SomeSelector() *metav1.LabelSelector {
-	return &metav1.LabelSelector{MatchLabels: map[string]string{"example.com/volume": "wanted"}}
-}
-
 // configure changes the volume's objects, before any is created, as a failure needs them.
 func (v *volume) configure(f triage.Failure) {
 	switch f.Cause {
@@ -105,23 +101,23 @@ func (v *volume) configure(f triage.Failure) {
 	case triage.NoTopology, triage.MultiAttach, triage.VolumeTerminating:
 		v.class.VolumeBindingMode = nil
 	case triage.NoClass:
-		v.class.Name, v.done["class"] = validOr(f.Subject, v.class.Name), true
+		v.class.Name, v.done["class"] = apply.ValidOr(f.Subject, v.class.Name), true
 	case triage.Selector:
 		if v.spec.Selector == nil {
-			v.spec.Selector = SomeSelector()
+			v.spec.Selector = apply.SomeSelector()
 			v.assume("what the selector of %s selects", v.ref("pvc", v.claim))
 		}
 	case triage.NoSource, triage.SourceNotReady, triage.SourceTooLarge:
 		v.restoreFrom(f.Subject)
 		v.done["source"] = f.Cause == triage.NoSource
 	case triage.NoSnapshotClass:
-		v.snapshotClass.Name, v.done["snapshot class"] = validOr(f.Subject, v.snapshotClass.Name), true
+		v.snapshotClass.Name, v.done["snapshot class"] = apply.ValidOr(f.Subject, v.snapshotClass.Name), true
 	case triage.NoDefaultClass:
 		v.snapshotClass.Name, v.done["snapshot class"] = "", true
 	case triage.NoClaim:
-		v.claim, v.done["claim"] = validOr(f.Subject, v.claim), true
+		v.claim, v.done["claim"] = apply.ValidOr(f.Subject, v.claim), true
 	case triage.ClaimNotBound:
-		v.claim, v.done["class"] = validOr(f.Subject, v.claim), true
+		v.claim, v.done["class"] = apply.ValidOr(f.Subject, v.claim), true
 		v.assume("that %s is not bound because its class is missing", v.ref("pvc", v.claim))
 	}
 }
@@ -223,12 +219,7 @@ func (v *volume) inject(f triage.Failure, code string, step ...string) {
 	if f.Recovered {
 		times = min(f.Count, MaxAttempts)
 	}
-	message := []rune(strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, strings.ToValidUTF8(f.Message, "?")))
+	message := []rune(terminal.Blank(f.Message))
 	const longest = 1000
 	v.do(slices.Concat([]string{"fail"}, step,
 		[]string{"--code=" + code, "--message=" + string(message[:min(len(message), longest)]), fmt.Sprint("--times=", times)})...)

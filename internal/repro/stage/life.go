@@ -2,7 +2,6 @@ package stage
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,9 +11,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/repro/apply"
 	"github.com/csisim/csisim/internal/repro/dump"
 	"github.com/csisim/csisim/internal/triage"
 )
@@ -59,7 +57,7 @@ func (w *writer) newVolume(o triage.Objects) *volume {
 		done: map[string]bool{},
 	}
 	if len(o.Node) < 64 {
-		v.node = validOr(o.Node, v.node)
+		v.node = apply.ValidOr(o.Node, v.node)
 	}
 	w.addNode(v.node)
 	if claim == "" {
@@ -90,7 +88,7 @@ func (w *writer) newVolume(o triage.Objects) *volume {
 }
 
 func (v *volume) restoreFrom(snapshot string) {
-	v.spec.DataSource = &corev1.TypedLocalObjectReference{APIGroup: new(snapshotv1.GroupName), Kind: "VolumeSnapshot", Name: validOr(snapshot, "source")}
+	v.spec.DataSource = &corev1.TypedLocalObjectReference{APIGroup: new(snapshotv1.GroupName), Kind: "VolumeSnapshot", Name: apply.ValidOr(snapshot, "source")}
 }
 
 func (v *volume) ref(kind, name string) string {
@@ -99,25 +97,6 @@ func (v *volume) ref(kind, name string) string {
 
 func (v *volume) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: v.namespace, Name: name}
-}
-
-// Apply returns the command that creates an object. It leaves out the empty status that the Go types always have.
-func Apply(name, apiVersion, kind string, object runtime.Object) record.Command {
-	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // Built-in kinds always convert.
-	fields["apiVersion"], fields["kind"] = apiVersion, kind
-	delete(fields, "status")
-	text, _ := json.Marshal(fields)
-	return record.Command{Words: []string{"apply", name}, Manifests: [][]byte{text}}
-}
-
-// ApplySnapshot returns the command that creates a VolumeSnapshot of a claim. Its class may be empty.
-func ApplySnapshot(meta metav1.ObjectMeta, claim, class string) record.Command {
-	snapshot := &snapshotv1.VolumeSnapshot{ObjectMeta: meta}
-	snapshot.Spec.Source.PersistentVolumeClaimName = &claim
-	if class != "" {
-		snapshot.Spec.VolumeSnapshotClassName = &class
-	}
-	return Apply("vs/"+meta.Name, snapshotv1.SchemeGroupVersion.String(), "VolumeSnapshot", snapshot)
 }
 
 // step takes a step of the volume's life, unless it has been taken.
@@ -138,13 +117,13 @@ func (v *volume) settle() {
 
 func (v *volume) addNamespace(name string) {
 	if isNew := v.once("ns/" + name); isNew && name != "default" && !strings.HasPrefix(name, "kube-") {
-		v.add(Apply("ns/"+name, "v1", "Namespace", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+		v.add(apply.Namespace(name))
 	}
 }
 
 func (v *volume) applySecret(meta metav1.ObjectMeta) {
 	v.addNamespace(meta.Namespace)
-	v.add(Apply("secret/"+meta.Name, "v1", "Secret", &corev1.Secret{ObjectMeta: meta}))
+	v.add(apply.Object(&corev1.Secret{ObjectMeta: meta}))
 }
 
 func (v *volume) createClass() {
@@ -153,7 +132,7 @@ func (v *volume) createClass() {
 		for _, secret := range v.secrets {
 			v.applySecret(secret)
 		}
-		v.add(Apply("sc/"+v.class.Name, "storage.k8s.io/v1", "StorageClass", v.class))
+		v.add(apply.Object(v.class))
 	})
 }
 
@@ -162,7 +141,7 @@ func (v *volume) waitsForPod() bool {
 }
 
 func (v *volume) applyClaim(name string, spec corev1.PersistentVolumeClaimSpec) {
-	v.add(Apply("pvc/"+name, "v1", "PersistentVolumeClaim", &corev1.PersistentVolumeClaim{ObjectMeta: v.meta(name), Spec: spec}))
+	v.add(apply.Object(&corev1.PersistentVolumeClaim{ObjectMeta: v.meta(name), Spec: spec}))
 }
 
 func (v *volume) createClaim() {
@@ -192,21 +171,14 @@ func (v *volume) createSource(growth string, beforeSnapshot func()) {
 		v.do("settle")
 		v.createSnapshotClass()
 		beforeSnapshot()
-		v.add(ApplySnapshot(v.meta(v.spec.DataSource.Name), source, v.snapshotClass.Name))
+		v.add(apply.Snapshot(v.meta(v.spec.DataSource.Name), source, v.snapshotClass.Name))
 	})
 	v.settle()
 }
 
 func (v *volume) applyPod(name, claim, node string) {
-	container := corev1.Container{Name: "app", Image: "app", VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}}
-	if mode := v.spec.VolumeMode; mode != nil && *mode == corev1.PersistentVolumeBlock {
-		container.VolumeMounts, container.VolumeDevices = nil, []corev1.VolumeDevice{{Name: "data", DevicePath: "/dev/data"}}
-	}
-	source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}
-	v.add(Apply("pod/"+name, "v1", "Pod", &corev1.Pod{ObjectMeta: v.meta(name), Spec: corev1.PodSpec{
-		NodeSelector: map[string]string{corev1.LabelHostname: node}, Containers: []corev1.Container{container},
-		Volumes: []corev1.Volume{{Name: "data", VolumeSource: source}},
-	}}))
+	block := v.spec.VolumeMode != nil && *v.spec.VolumeMode == corev1.PersistentVolumeBlock
+	v.add(apply.Pod{Meta: v.meta(name), Claim: claim, Node: node, Block: block, Scheduled: true}.Command())
 }
 
 func (v *volume) createPod() { v.step("pod", func() { v.applyPod(v.pod, v.claim, v.node) }) }
@@ -215,13 +187,13 @@ func (v *volume) deletePod() { v.step("delete pod", func() { v.do("delete", v.re
 
 func (v *volume) createSnapshotClass() {
 	v.step("snapshot class", func() {
-		v.add(Apply("vsclass/"+v.snapshotClass.Name, snapshotv1.SchemeGroupVersion.String(), "VolumeSnapshotClass", v.snapshotClass))
+		v.add(apply.Object(v.snapshotClass))
 	})
 }
 
 func (v *volume) createSnapshot() {
 	v.createSnapshotClass()
-	v.step("snapshot", func() { v.add(ApplySnapshot(v.meta(v.snapshot), v.claim, v.snapshotClass.Name)) })
+	v.step("snapshot", func() { v.add(apply.Snapshot(v.meta(v.snapshot), v.claim, v.snapshotClass.Name)) })
 }
 
 // prepare brings the volume to where an operation can begin.
@@ -257,7 +229,7 @@ func (v *volume) begin(operation triage.Operation) {
 	case triage.Modify:
 		v.step("modify", func() {
 			class := &storagev1.VolumeAttributesClass{ObjectMeta: metav1.ObjectMeta{Name: v.class.Name}, DriverName: v.driver, Parameters: map[string]string{"iops": "3000"}}
-			v.add(Apply("vac/"+class.Name, "storage.k8s.io/v1", "VolumeAttributesClass", class))
+			v.add(apply.Object(class))
 			v.do("patch", claim, "-p", fmt.Sprintf(`{"spec":{"volumeAttributesClassName":%q}}`, class.Name))
 		})
 	case triage.Snapshot:

@@ -16,6 +16,7 @@ import (
 
 	"github.com/csisim/csisim/driver"
 	"github.com/csisim/csisim/internal/record"
+	"github.com/csisim/csisim/internal/repro/apply"
 	"github.com/csisim/csisim/internal/repro/dump"
 	"github.com/csisim/csisim/internal/triage"
 )
@@ -166,14 +167,6 @@ func (w *writer) once(name string) bool {
 	return first
 }
 
-// validOr keeps arbitrary text from a log out of commands.
-func validOr(name, fallback string) string {
-	if len(validation.IsDNS1123Subdomain(name)) > 0 || len(name) > 200 {
-		return fallback
-	}
-	return name
-}
-
 // split takes "namespace/name" apart. What is missing or invalid is "".
 func split(key string) (namespace, name string) {
 	if before, after, ok := strings.Cut(key, "/"); ok {
@@ -182,12 +175,12 @@ func split(key string) (namespace, name string) {
 		}
 		key = after
 	}
-	return namespace, validOr(key, "")
+	return namespace, apply.ValidOr(key, "")
 }
 
 // name returns a logged name, or else the usual one, with a number if another object of the kind has it.
 func (w *writer) name(kind, logged, usual string) string {
-	stem := validOr(logged, usual)
+	stem := apply.ValidOr(logged, usual)
 	name := stem
 	for number := 2; w.taken[kind+"/"+name]; number++ {
 		name = fmt.Sprintf("%s-%d", stem, number)
