@@ -22,10 +22,7 @@ linters:
         leaves:
           list-mode: lax
           files:
-            - "**/internal/names/**"
-            - "**/internal/release/**"
-            - "**/internal/text/**"
-            - "**/internal/terminal/**"
+            - "**/internal/{apiobject,messages,names,partial,release,shell,terminal,text}/**"
             - "**/sim/internal/hooks/**"
             - "!$test"
           deny: [{pkg: github.com/csisim/csisim/, desc: "this package imports nothing of csisim"}]
@@ -69,12 +66,16 @@ linters:
             - "**/internal/why/**"
             - "!$test"
           allow:
+            - github.com/csisim/csisim/internal/apiobject
             - github.com/csisim/csisim/internal/audit
             - github.com/csisim/csisim/internal/builtin
             - github.com/csisim/csisim/internal/credential
+            - github.com/csisim/csisim/internal/messages
             - github.com/csisim/csisim/internal/names
+            - github.com/csisim/csisim/internal/partial
             - github.com/csisim/csisim/internal/release
             - github.com/csisim/csisim/internal/suggest
+            - github.com/csisim/csisim/internal/terminal
             - github.com/csisim/csisim/internal/tracedata
             - github.com/csisim/csisim/internal/version
             - github.com/csisim/csisim/sim/trace
@@ -87,9 +88,56 @@ linters:
             - "!$test"
           allow:
             - github.com/csisim/csisim/internal/credential
+            - github.com/csisim/csisim/internal/messages
             - github.com/csisim/csisim/internal/podlog
+            - github.com/csisim/csisim/internal/terminal
             - github.com/csisim/csisim/internal/text
           deny: [{pkg: github.com/csisim/csisim/, desc: "reading a log needs no simulation"}]
+        pasted:
+          list-mode: lax
+          files:
+            - "**/internal/pasted/**"
+            - "!$test"
+          allow:
+            - github.com/csisim/csisim/internal/apiobject
+            - github.com/csisim/csisim/internal/builtin
+            - github.com/csisim/csisim/internal/credential
+            - github.com/csisim/csisim/internal/manifest
+            - github.com/csisim/csisim/internal/names
+            - github.com/csisim/csisim/internal/partial
+            - github.com/csisim/csisim/internal/text
+            - github.com/csisim/csisim/internal/triage
+          deny: [{pkg: github.com/csisim/csisim/, desc: "reading pasted text needs no simulation"}]
+        reports:
+          list-mode: lax
+          files:
+            - "**/sim/explore/**"
+            - "!$test"
+          allow:
+            - github.com/csisim/csisim/internal/summary
+            - github.com/csisim/csisim/sim/trace
+          deny: [{pkg: github.com/csisim/csisim/, desc: "a report is plain data"}]
+        # A new package under internal/ falls under this rule until it is given a place in a layer.
+        libraries:
+          files:
+            - "**/internal/**"
+            - "!$test"
+            - "!**/{controllers,sim}/**/internal/**"
+            - "!**/{controllers,sim}/internal/**"
+            - "!**/internal/{hosting,inspect,deploy,cluster,script,search,campaign,progress,dev}/**"
+            - "!**/internal/{suite,repl,serve,endpoint,repro,remedy}/**"
+          deny:
+            - {pkg: "github.com/csisim/csisim/sim$", desc: "a library runs no simulation"}
+            - {pkg: "github.com/csisim/csisim/sim/apiserver", desc: "a library runs no simulation"}
+            - {pkg: "github.com/csisim/csisim/controllers", desc: "a library runs no simulation"}
+            - {pkg: "github.com/csisim/csisim/internal/hosting", desc: "a library runs no simulation"}
+            - {pkg: "github.com/csisim/csisim/internal/inspect", desc: "a library runs no simulation"}
+            - {pkg: "github.com/csisim/csisim/internal/deploy", desc: "a library runs no simulation"}
+            - {pkg: "github.com/csisim/csisim/internal/cluster", desc: "a library runs no simulation"}
+            - {pkg: "github.com/csisim/csisim/internal/script", desc: "a library runs no simulation"}
+            - {pkg: "github.com/csisim/csisim/internal/search", desc: "a library runs no simulation"}
+            - {pkg: "github.com/csisim/csisim/internal/campaign", desc: "a library runs no simulation"}
+            - {pkg: "github.com/csisim/csisim/internal/progress", desc: "a library runs no simulation"}
         engine:
           list-mode: lax
           files:
@@ -152,8 +200,21 @@ linters:
             - {pkg: "github.com/csisim/csisim/internal/serve", desc: "only scenarios and the command use a feature"}
             - {pkg: "github.com/csisim/csisim/internal/endpoint$", desc: "only scenarios and the command use a feature"}
             - {pkg: "github.com/csisim/csisim/internal/repro$", desc: "only scenarios and the command use a feature"}
+            - {pkg: "github.com/csisim/csisim/internal/remedy", desc: "only scenarios and the command use a feature"}
             - {pkg: "github.com/csisim/csisim/scenarios$", desc: "only scenarios and the command use a feature"}
             - {pkg: "github.com/csisim/csisim/envtest", desc: "it links controller-runtime"}
+        parts-of-endpoint:
+          files:
+            - "**/internal/**"
+            - "!$test"
+            - "!**/internal/{dev,endpoint}/**"
+          deny: [{pkg: github.com/csisim/csisim/internal/endpoint/, desc: "a part of a feature serves only that feature"}]
+        parts-of-repro:
+          files:
+            - "**/internal/**"
+            - "!$test"
+            - "!**/internal/{dev,repro}/**"
+          deny: [{pkg: github.com/csisim/csisim/internal/repro/, desc: "a part of a feature serves only that feature"}]
         product:
           files:
             - "$all"
