@@ -31,7 +31,7 @@ func (p *planner) assumeClasses() {
 	hasDefault := slices.ContainsFunc(classes, func(class *storagev1.StorageClass) bool {
 		return class.Annotations[defaultClassAnnotation] == "true" || class.Annotations[betaDefaultClassAnnotation] == "true"
 	})
-	if hasDefault && p.DefaultClass != "" && p.DefaultClass != NoDefaultClass {
+	if hasDefault && p.DefaultClass != "" && p.DefaultClass != noDefaultClass {
 		p.Conflicts = append(p.Conflicts, "--default-class: there is a default StorageClass already")
 	}
 	taken := map[string]bool{}
@@ -55,7 +55,7 @@ func (p *planner) assumeClasses() {
 		}
 	}
 	// A default class would keep a claim from taking a PersistentVolume that has no class.
-	if len(classless) == 0 || hasDefault || p.DefaultClass == NoDefaultClass || bindsStatically && p.DefaultClass == "" {
+	if len(classless) == 0 || hasDefault || p.DefaultClass == noDefaultClass || bindsStatically && p.DefaultClass == "" {
 		return
 	}
 	name := "default"
@@ -70,7 +70,7 @@ func (p *planner) assumeClasses() {
 
 // IsDefaultClass reports whether a text can be the Options.DefaultClass.
 func IsDefaultClass(text string) bool {
-	return text == NoDefaultClass || provisionersOfUsualClasses[text] != "" ||
+	return text == noDefaultClass || provisionersOfUsualClasses[text] != "" ||
 		strings.Contains(text, ".") && len(validation.IsQualifiedName(strings.ToLower(text))) == 0
 }
 
@@ -84,7 +84,7 @@ func (p *planner) hasVolumeOfClass(name string) bool {
 
 func (p *planner) defaultProvisioner() string {
 	switch {
-	case p.DefaultClass != "" && p.DefaultClass != NoDefaultClass:
+	case p.DefaultClass != "" && p.DefaultClass != noDefaultClass:
 		return cmp.Or(provisionersOfUsualClasses[p.DefaultClass], p.DefaultClass)
 	case len(p.Deployed) > 0:
 		return p.Deployed[0]

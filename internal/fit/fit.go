@@ -21,14 +21,14 @@ import (
 const (
 	// DefaultMock is the driver of a class for which nothing names another.
 	DefaultMock = "mock.csi.io"
-	// NoDefaultClass is the Options.DefaultClass of a cluster that has none.
-	NoDefaultClass = "none"
+	// noDefaultClass is the Options.DefaultClass of a cluster that has none.
+	noDefaultClass = "none"
 )
 
 // Options override assumptions. The zero value overrides none.
 type Options struct {
 	Nodes, Zones int
-	// DefaultClass is the provisioner of the default StorageClass, a usual class such as "gp3", or NoDefaultClass.
+	// DefaultClass is the provisioner of the default StorageClass, a usual class such as "gp3", or noDefaultClass.
 	DefaultClass string
 	// Mocks has, by a driver's name, changes to the settings that would be assumed for its mock.
 	Mocks map[string][]func(*driver.MockConfig)
