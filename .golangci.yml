@@ -22,7 +22,7 @@ linters:
         leaves:
           list-mode: lax
           files:
-            - "**/internal/{apiobject,messages,names,partial,release,shell,terminal,text}/**"
+            - "**/internal/{apiobject,memo,messages,names,partial,release,shell,terminal,text}/**"
             - "**/sim/internal/hooks/**"
             - "!$test"
           deny: [{pkg: github.com/csisim/csisim/, desc: "this package imports nothing of csisim"}]
@@ -147,6 +147,7 @@ linters:
           allow:
             - github.com/csisim/csisim/internal/builtin
             - github.com/csisim/csisim/internal/credential
+            - github.com/csisim/csisim/internal/memo
             - github.com/csisim/csisim/internal/modversion
             - github.com/csisim/csisim/internal/names
             - github.com/csisim/csisim/internal/quantity
@@ -228,6 +229,7 @@ linters:
             - "!$test"
             - "!**/sim/internal/hooks/**"
             - "!**/controllers/internal/sidecar/fields.go"
+            - "!**/controllers/internal/provisioner/workers.go"
           deny:
             - {pkg: "unsafe", desc: "links to private symbols belong in sim/internal/hooks"}
 issues:

@@ -55,6 +55,19 @@ func (p *Process) Dial(peer string, options DialOptions) *grpc.ClientConn {
 	return conn
 }
 
+// Connect is Dial for a client that needs no ClientConn, which is costly to make.
+func (p *Process) Connect(peer string) grpc.ClientConnInterface {
+	return &connection{process: p, peer: peer}
+}
+
+func (c *connection) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	return c.intercept(ctx, method, request, reply, nil, nil, options...)
+}
+
+func (*connection) NewStream(context.Context, *grpc.StreamDesc, string, ...grpc.CallOption) (grpc.ClientStream, error) {
+	return nil, status.Error(codes.Unimplemented, "streams are not simulated")
+}
+
 func (c *connection) intercept(
 	ctx context.Context, method string, request, reply any,
 	conn *grpc.ClientConn, _ grpc.UnaryInvoker, options ...grpc.CallOption,

@@ -50,7 +50,8 @@ type Process struct {
 	buckets []*tokenBucket
 	// busy counts the work in progress that is not blocked on a step.
 	busy atomic.Int32
-	// cacheChecks and onPeerChange are guarded by the inbox's lock.
+	// cacheChecks, cleanups and onPeerChange are guarded by the inbox's lock.
+	cleanups     []func()
 	cacheChecks  []func()
 	onPeerChange []func(name string)
 
@@ -90,6 +91,7 @@ func (p *Process) ClientWithin(ctx context.Context) kubernetes.Interface {
 // Go runs f on a new goroutine. A panic in it ends the process, not the program.
 func (p *Process) Go(f func()) {
 	go func() {
+		growStack()
 		p.labelGoroutine()
 		defer func() {
 			if value := recover(); value != nil {
@@ -98,6 +100,15 @@ func (p *Process) Go(f func()) {
 		}()
 		f()
 	}()
+}
+
+// growStack gives a new goroutine the stack that an API call needs. Go would otherwise double it several times, and
+// each time adjust dozens of frames.
+//
+//go:noinline
+func growStack() {
+	var frame [10 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 // GoUntraced runs f on a new goroutine, whose logs and those of its descendants are dropped.
@@ -164,7 +175,24 @@ func (w *World) reap() (reaped bool) {
 func (p *Process) kill() {
 	p.dead.Store(true)
 	p.cancel()
-	p.world.post(func(m *inboxItems) { m.withdrawn = true })
+	var cleanups []func()
+	p.world.post(func(m *inboxItems) { m.withdrawn, cleanups, p.cleanups = true, p.cleanups, nil })
+	for _, cleanup := range cleanups {
+		cleanup()
+	}
+}
+
+// atExit is context.AfterFunc for the process's context and a function that does not block. It needs no goroutine.
+func (p *Process) atExit(cleanup func()) {
+	p.world.inbox.mu.Lock()
+	dead := p.dead.Load()
+	if !dead {
+		p.cleanups = append(p.cleanups, cleanup)
+	}
+	p.world.inbox.mu.Unlock()
+	if dead {
+		cleanup()
+	}
 }
 
 // Report writes a backend's effect into the trace. A backend outlives its driver, so this works after a crash too.

@@ -2,13 +2,11 @@ package sim
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
-	"k8s.io/klog/v2"
 )
 
 // queue wraps client-go's work queue to make it repeatable. Keys that are added while goroutines run are held back and
@@ -19,15 +17,14 @@ type queue struct {
 	// number tells the queues of one process apart.
 	number  int
 	limiter workqueue.TypedRateLimiter[string]
-	handOut chan string
-	close   sync.Once
 	// listed says that the queue is in World.ready.
 	listed bool
 
 	mu sync.Mutex
-	// added has the keys that are not in the inner queue yet, and idle counts the workers that wait in Get.
+	// added has the keys that are not in the inner queue yet.
 	added   []string
-	idle    int
+	workers workerPool
+	closed  bool
 	delayed map[string]*timer
 }
 
@@ -36,28 +33,10 @@ type queue struct {
 func (p *Process) NewQueue(limiter workqueue.TypedRateLimiter[string]) workqueue.TypedRateLimitingInterface[string] {
 	q := &queue{
 		TypedInterface: workqueue.NewTyped[string](), process: p, number: p.countQueue(), limiter: limiter,
-		handOut: make(chan string), delayed: map[string]*timer{},
+		delayed: map[string]*timer{},
 	}
-	context.AfterFunc(p.ctx, q.ShutDown)
+	p.atExit(q.ShutDown)
 	return q
-}
-
-// Work starts workers that call sync for each key, and retry it with back-off if it fails.
-func (p *Process) Work(q workqueue.TypedRateLimitingInterface[string], workers int,
-	sync func(ctx context.Context, key string) error) {
-	for range workers {
-		p.Go(func() {
-			for key, closed := q.Get(); !closed; key, closed = q.Get() {
-				if err := sync(p.ctx, key); err != nil {
-					klog.FromContext(p.ctx).Error(err, "Sync failed, will retry", "key", key)
-					q.AddRateLimited(key)
-				} else {
-					q.Forget(key)
-				}
-				q.Done(key)
-			}
-		})
-	}
 }
 
 // countQueue returns the number of a new queue.
@@ -77,18 +56,6 @@ func (q *queue) Add(key string) {
 	q.notifyWorld()
 }
 
-func (q *queue) Get() (key string, closed bool) {
-	q.mu.Lock()
-	q.idle++
-	q.mu.Unlock()
-	if q.TypedInterface.Len() > 0 {
-		q.notifyWorld()
-	}
-	// Hundreds of workers idle here, and a select would grow the stack of each.
-	key, open := <-q.handOut
-	return key, !open
-}
-
 // Done puts the key back if it was added meanwhile.
 func (q *queue) Done(key string) {
 	q.TypedInterface.Done(key)
@@ -102,7 +69,10 @@ func (q *queue) Len() int {
 }
 
 func (q *queue) ShutDown() {
-	q.close.Do(func() { close(q.handOut) })
+	q.mu.Lock()
+	q.closed = true
+	q.workers.stop()
+	q.mu.Unlock()
 	q.TypedInterface.ShutDown()
 }
 
@@ -161,14 +131,13 @@ func (w *World) dispatch() bool {
 			q.process.park(q)
 		}
 		q.mu.Lock()
-		canDispatch := !frozen && q.idle > 0 && q.TypedInterface.Len() > 0 && !q.ShuttingDown()
+		canDispatch := !frozen && !q.closed && q.workers.hasFreeWorker() && q.TypedInterface.Len() > 0
 		if canDispatch {
-			q.idle--
+			key, _ := q.TypedInterface.Get()
+			q.workers.handOut(key, q.process)
 		}
 		q.mu.Unlock()
 		if canDispatch {
-			key, _ := q.TypedInterface.Get()
-			q.handOut <- key
 			w.syncs++
 			// Resyncs fill the heap with logs without taking a step, so they count for the GC too.
 			w.gcTuner.Adjust(w.syncs)

@@ -57,7 +57,7 @@ func (t transport) Watch(ctx context.Context, request apiserver.Request) (watch.
 		}
 		open.step.Failure = apiFailure(err)
 		if err == nil {
-			context.AfterFunc(p.ctx, s.Stop)
+			p.atExit(s.Stop)
 		}
 		close(open.caller.done)
 	}

@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"context"
-
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -21,5 +19,5 @@ func (p *Process) WatchUntraced(resource schema.GroupVersionResource, notify fun
 	if err != nil {
 		p.Exit(err.Error())
 	}
-	context.AfterFunc(p.ctx, stop)
+	p.atExit(stop)
 }

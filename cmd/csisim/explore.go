@@ -165,6 +165,7 @@ func (f *exploreFlags) explore(command *cobra.Command, names []string) (err erro
 	}
 	from.NoFaults, from.StaleLists, from.Themes, from.UntilLog = f.noFaults, f.staleLists, f.themes, f.untilLog
 	from.Release, from.Fit, from.Strict = f.kubernetes.Release, f.fit, f.campaign.Strict
+	from.Verbose = f.verbose
 	c := f.campaign
 	var loaded *script.Script
 	if f.endpoint.startsDriver() {

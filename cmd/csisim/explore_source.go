@@ -24,7 +24,7 @@ type source struct {
 	Data []byte
 
 	NoFaults, StaleLists bool
-	Strict               bool
+	Strict, Verbose      bool
 	Themes               []string
 	UntilLog             string
 	Release              release.Release

@@ -15,7 +15,7 @@ var subjectOf = func(from source, config cluster.Config) (search.Subject, error)
 		return nil, err
 	}
 	config.Release, config.Strict = from.Release, from.Strict
-	options := search.Options{Config: config, NoFaults: from.NoFaults, StaleLists: from.StaleLists}
+	options := search.Options{Config: config, HidesKnown: !from.Verbose, NoFaults: from.NoFaults, StaleLists: from.StaleLists}
 	if from.UntilLog != "" {
 		options.UntilLog, err = podlog.Pattern(from.UntilLog)
 		if err != nil {

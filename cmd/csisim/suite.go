@@ -59,7 +59,7 @@ func suiteCommand() *cobra.Command {
 
 func suiteOf(from source, setup *script.Script, config cluster.Config) *suite.Suite {
 	config.Release, config.Strict = from.Release, from.Strict
-	return suite.OfScript(setup, from.Skip, search.Options{Config: config, StaleLists: from.StaleLists})
+	return suite.OfScript(setup, from.Skip, search.Options{Config: config, StaleLists: from.StaleLists, HidesKnown: !from.Verbose})
 }
 
 func (f *suiteFlags) run(command *cobra.Command, arguments []string) (err error) {
@@ -70,7 +70,7 @@ func (f *suiteFlags) run(command *cobra.Command, arguments []string) (err error)
 		}
 	}
 	from.Suite, from.Skip, from.StaleLists, from.Release = true, f.skip, f.staleLists, f.kubernetes.Release
-	from.Strict = f.campaign.Strict
+	from.Strict, from.Verbose = f.campaign.Strict, f.verbose
 	setup, err := from.script()
 	if err != nil {
 		return err

@@ -23,9 +23,13 @@ type node struct {
 func (n node) key() uint64 {
 	sum := mix(uint64(n.reference))
 	for _, p := range n.list {
-		sum += mix(mix(mix(uint64(p.Kind))+uint64(p.At)) + uint64(p.Until))
+		sum += keyOf(p)
 	}
 	return sum
+}
+
+func keyOf(p perturb.Perturbation) uint64 {
+	return mix(mix(mix(uint64(p.Kind))+uint64(p.At)) + uint64(p.Until))
 }
 
 // frontier holds the systematic runs that are known and not yet planned, by depth. The next is the one with the lowest
@@ -68,12 +72,15 @@ func (c child) node() node {
 
 // add takes a run's children, and says how many of them are new.
 func (f *frontier) add(parent *node, candidates []perturb.Candidate) (added int) {
+	queue, parentKey := &f.byDepth[len(parent.list)+1], parent.key()
 	for _, candidate := range candidates {
 		c := child{parent: parent, Perturbation: candidate.Perturbation, class: candidate.Class, family: candidate.Family}
-		if key := c.node().key(); !f.listed[key] {
+		if key := parentKey + keyOf(c.Perturbation); !f.listed[key] {
 			f.listed[key] = true
 			c.cost = int32((candidate.Cost+parent.penalty)*costUnit + f.random.IntN(costUnit))
-			heap.Push(&f.byDepth[len(parent.list)+1], c)
+			// This is heap.Push without its allocation.
+			*queue = append(*queue, c)
+			heap.Fix(queue, len(*queue)-1)
 			added++
 		}
 	}

@@ -46,6 +46,9 @@ func (s *Set) object(object runtime.Object) runtime.Object {
 	case *storagev1.StorageClass:
 		s.noteNames(typed.Provisioner)
 	case runtime.Unstructured:
+		if isPlainDefinition(typed) && !s.annotationsMayHaveCredential(meta) {
+			return typed
+		}
 		object := object.DeepCopyObject()
 		e.custom = isCustom(object.GetObjectKind().GroupVersionKind().Group)
 		e.object(object.(runtime.Unstructured).UnstructuredContent())
@@ -76,13 +79,42 @@ func isCustom(group string) bool {
 	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
 }
 
-// mayHaveCredential is a quick test that saves converting the objects that a run writes most often, which would slow a
-// search.
-func (s *Set) mayHaveCredential(object runtime.Object) bool {
-	for key, value := range object.(metav1.Object).GetAnnotations() {
+// isPlainDefinition reports whether an object is a CRD without the examples and defaults that could have a credential in
+// a field. It saves copying the schemas, which are large.
+func isPlainDefinition(object runtime.Unstructured) bool {
+	kind := object.GetObjectKind().GroupVersionKind()
+	return kind.Group == "apiextensions.k8s.io" && !hasSampleFields(object.UnstructuredContent())
+}
+
+func hasSampleFields(value any) bool {
+	switch value := value.(type) {
+	case []any:
+		return slices.ContainsFunc(value, hasSampleFields)
+	case map[string]any:
+		for name, field := range value {
+			isSample := name == "default" || name == "example"
+			if kind := reflect.ValueOf(field).Kind(); isSample && (kind == reflect.Map || kind == reflect.Slice) || hasSampleFields(field) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (s *Set) annotationsMayHaveCredential(object metav1.Object) bool {
+	for key, value := range object.GetAnnotations() {
 		if key == corev1.LastAppliedConfigAnnotation || isManifestCopy(value) || s.withoutKnown(value, byKubernetes) != value {
 			return true
 		}
+	}
+	return false
+}
+
+// mayHaveCredential is a quick test that saves converting the objects that a run writes most often, which would slow a
+// search.
+func (s *Set) mayHaveCredential(object runtime.Object) bool {
+	if s.annotationsMayHaveCredential(object.(metav1.Object)) {
+		return true
 	}
 	switch object := object.(type) {
 	case *corev1.Node, *storagev1.CSINode, *storagev1.CSIStorageCapacity, *coordinationv1.Lease:

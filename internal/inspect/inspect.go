@@ -47,9 +47,9 @@ type Mount struct{ Plugin, Volume, Path, StagingPath string }
 
 // Run makes each call that the driver advertises, one after another. It repeats none that fails.
 func (in Inspection) Run(p *sim.Process) {
-	in.askController(p.Context(), csi.NewControllerClient(p.Dial(in.Controller, sim.DialOptions{})))
+	in.askController(p.Context(), csi.NewControllerClient(p.Connect(in.Controller)))
 	for _, mount := range in.Mounts {
-		askNode(p.Context(), csi.NewNodeClient(p.Dial(mount.Plugin, sim.DialOptions{})), mount)
+		askNode(p.Context(), csi.NewNodeClient(p.Connect(mount.Plugin)), mount)
 	}
 }
 

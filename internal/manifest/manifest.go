@@ -144,7 +144,7 @@ type reader struct {
 	aliasBytes int
 }
 
-func (r *reader) read(data []byte, at Source) error {
+func (r *reader) parse(data []byte, at Source) error {
 	content, err := readText(data, at)
 	if err != nil {
 		return err

@@ -63,6 +63,7 @@ func (s *Search) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan s
 		limitForController(&shrinker, original.Cluster)
 		allowForChance(&shrinker, hits)
 	}
+	shrinker.Roughly = s.HidesKnown && wanted.Bug != "" && !wanted.Fails(s.Strict) && !slices.Contains(original.ExpectedChecks(), wanted.Check)
 	commands, err := shrinker.Shrink(&original.Record)
 	for try := 1; err != nil && try < min(s.tries(wanted), cluster.RealTries) && (s.Endpoint == nil || s.Endpoint.Trouble() == nil); try++ {
 		commands, err = shrinker.Shrink(&original.Record)

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
@@ -47,8 +48,10 @@ func (c *call) reconcileCRDs() error {
 		return nil
 	}
 	for _, entry := range slices.Clone(controller.table.entries) {
-		object := kinds.Copy(entry.object)
-		kinds.EditDefinition(object, func(definition *kinds.Definition) { establish(definition, controller.definitions()) })
+		object := kinds.EditedDefinition(entry.object, func(definition *kinds.Definition) { establish(definition, controller.definitions()) })
+		if reflect.DeepEqual(object, entry.object) {
+			continue // This is much quicker than finding that it encodes to the same bytes.
+		}
 		if _, err := controller.save(entry, object); err != nil {
 			return err
 		}
@@ -175,8 +178,7 @@ func (c *call) finalizeCRD(terminating *entry) error {
 		Type: apiextensionsv1.Terminating, Status: apiextensionsv1.ConditionTrue, Reason: "InstanceDeletionInProgress",
 		Message: "CustomResource deletion is in progress",
 	}
-	object := kinds.Copy(terminating.object)
-	kinds.EditDefinition(object, func(definition *kinds.Definition) {
+	object := kinds.EditedDefinition(terminating.object, func(definition *kinds.Definition) {
 		if left == 0 {
 			state.Status, state.Reason, state.Message = apiextensionsv1.ConditionFalse, "InstanceDeletionCompleted", "removed all instances"
 			apihelpers.CRDRemoveFinalizer(definition, apiextensionsv1.CustomResourceCleanupFinalizer)

@@ -54,8 +54,7 @@ func (c *call) delete() (runtime.Object, error) {
 	}
 
 	if c.kind.GroupVersionResource == kinds.Definitions && object.GetDeletionTimestamp() == nil {
-		kinds.EditDefinition(object, terminateDefinition)
-		return c.save(before, object)
+		return c.save(before, kinds.EditedDefinition(object, terminateDefinition))
 	}
 
 	if c.table.resource.GroupVersionResource != kinds.Events {

@@ -37,7 +37,7 @@ func (c *call) patch() (kinds.Object, error) {
 	if err := c.checkPatchOptions(); err != nil {
 		return nil, err
 	}
-	apply := map[types.PatchType]func(kinds.Object) (kinds.Object, error){
+	apply := map[types.PatchType]patchFunc{
 		types.JSONPatchType: c.jsonPatch, types.MergePatchType: c.mergePatch, types.StrategicMergePatchType: c.strategicPatch,
 	}[c.PatchType]
 	before := c.table.find(key(c.Namespace, c.Name))
@@ -47,7 +47,7 @@ func (c *call) patch() (kinds.Object, error) {
 	if before == nil {
 		return nil, apierrors.NewNotFound(c.kind.GroupResource(), c.Name)
 	}
-	object, err := recoverPatch(apply, c.kind.WithTypeMeta(c.current(before)))
+	object, err := c.applyPatch(apply, before)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func (c *call) checkPatchOptions() error {
 
 // recoverPatch turns a panic of the patch library into status 500, as the real server does. Some malformed patches
 // cause one.
-func recoverPatch(apply func(kinds.Object) (kinds.Object, error), old kinds.Object) (patched kinds.Object, err error) {
+func recoverPatch(apply patchFunc, old kinds.Object) (patched kinds.Object, err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = apierrors.NewInternalError(fmt.Errorf("the patch is malformed: %v", value))

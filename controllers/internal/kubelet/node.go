@@ -1,10 +1,8 @@
 package kubelet
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -16,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/klog/v2"
 )
 
@@ -155,7 +152,10 @@ func (k *kubelet) syncNode(ctx context.Context, name string) (time.Duration, err
 	k.node.inUse = slices.DeleteFunc(k.node.inUse, func(name v1.UniqueVolumeName) bool { return !slices.Contains(inUse, name) })
 
 	if !sameEncoding(old, node) {
-		patch, err := twoWayPatch(old, node)
+		// The patch does not depend on the version, and without that it is the same in many runs.
+		unversioned := *old
+		unversioned.ResourceVersion, node.ResourceVersion = "", ""
+		patch, err := twoWayPatch(&unversioned, node)
 		if err != nil {
 			return 0, err
 		}
@@ -214,25 +214,6 @@ func recordDrivers(node *v1.Node, drivers map[string]*registration) error {
 	text, err := json.Marshal(ids)
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, nodeIDAnnotation, string(text))
 	return err
-}
-
-func twoWayPatch[T *v1.Node | *v1.Pod | *v1.PersistentVolumeClaim](old, changed T) ([]byte, error) {
-	before, err := json.Marshal(old)
-	if err != nil {
-		return nil, fmt.Errorf("encoding the old object: %w", err)
-	}
-	after, err := json.Marshal(changed)
-	if err != nil {
-		return nil, fmt.Errorf("encoding the new object: %w", err)
-	}
-	return strategicpatch.CreateTwoWayMergePatch(before, after, old)
-}
-
-// sameEncoding compares encodings, which is many times faster than comparing by reflection.
-func sameEncoding[T interface{ Marshal() ([]byte, error) }](a, b T) bool {
-	first, firstErr := a.Marshal()
-	second, secondErr := b.Marshal()
-	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
 }
 
 func ignoreNotFound(err error) error {

@@ -13,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
-
-	"github.com/csisim/csisim/sim"
 )
 
 // Upstream:
@@ -37,7 +35,7 @@ type registrar struct {
 // plugin is the connection to a node plugin's process. A new registrar replaces it.
 type plugin struct {
 	registrar  *registrar
-	connection *grpc.ClientConn
+	connection grpc.ClientConnInterface
 	// registered is nil until the plugin has answered GetPluginInfo and NodeGetInfo.
 	registered *registration
 }
@@ -84,7 +82,7 @@ func (k *kubelet) observePlugin(process string) {
 			socket = &registrar{}
 			k.machine.registrars[process] = socket
 		}
-		k.plugins[process] = &plugin{registrar: socket, connection: k.process.Dial(process, sim.DialOptions{})}
+		k.plugins[process] = &plugin{registrar: socket, connection: k.process.Connect(process)}
 	case socket != nil && socket.driver != "":
 		// A kubelet that starts while the plugin is down finds the socket, and its NodeGetInfo fails.
 		k.deregister(socket.driver)
@@ -139,7 +137,7 @@ func (k *kubelet) syncPlugin(ctx context.Context, process string) (time.Duration
 }
 
 // getRegistration asks for the driver's name, as node-driver-registrar does, and then calls NodeGetInfo.
-func getRegistration(ctx context.Context, connection *grpc.ClientConn) (*registration, error) {
+func getRegistration(ctx context.Context, connection grpc.ClientConnInterface) (*registration, error) {
 	ctx, cancel := context.WithTimeout(ctx, csiTimeout)
 	defer cancel()
 	identity, err := csi.NewIdentityClient(connection).GetPluginInfo(ctx, &csi.GetPluginInfoRequest{})

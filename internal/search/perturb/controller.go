@@ -56,11 +56,11 @@ func (x *expander) hasController() bool {
 func (x *expander) controllerCost(kind Kind, a, b *event) (cost int, special bool) {
 	switch {
 	case len(x.parent) > 0:
-	case kind == StaleRestart && x.isController(b.Process):
+	case kind == StaleRestart && b.byController:
 		return staleRestartCost, true
 	case kind == Refuse && a.Kind == trace.CSIRequest && slices.Contains(callsWithVisibleErrors, a.Verb) && x.hasController():
 		return visibleErrorCost, true
-	case !x.isController(a.Process):
+	case !a.byController:
 	case kind == Crash && a.write && !a.routine:
 		return crashAfterWriteCost, true
 	case kind == Delay && b == nil && x.isWorthMissing(a):

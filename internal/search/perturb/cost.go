@@ -1,7 +1,6 @@
 package perturb
 
 import (
-	"github.com/csisim/csisim/internal/names"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -21,10 +20,6 @@ var kindCosts = [kinds]int{
 	Hold: 4, ActAfter: 0, ActAllAfter: 2, SlowWorkers: 5, SlowHandlers: 6, ActLate: 4,
 	Delay: 4, Refuse: 4, Conflict: 7, LoseReply: 4, Crash: 4, CrashPeer: 5, DeletePeerPod: 8, FreezeLeader: 2,
 	LateAfterCrash: 6, LateAfterTimeout: 7, ExpireWatch: 5, StaleRestart: 3,
-}
-
-func (x *expander) isTested(e *event) bool {
-	return x.Tested(e.Process) || e.Peer != "" && x.Tested(e.Peer)
 }
 
 func (x *expander) cost(kind Kind, a, b *event) int {
@@ -50,8 +45,8 @@ func (x *expander) cost(kind Kind, a, b *event) int {
 		}
 	}
 	switch {
-	case !x.isTested(a):
-		if role := names.RoleOf(a.Process); role.IsKubernetes() {
+	case !a.tested:
+		if a.byKubernetes {
 			cost += 2
 		}
 	case a.routine:

@@ -1,7 +1,6 @@
 package perturb
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/csisim/csisim/internal/names"
@@ -71,7 +70,9 @@ func Expand(r *record.Run, parent []Perturbation, space Space) Expansion {
 	x := &expander{Space: space, history: historyOf(r, namer), parent: parent, from: r.PerturbedAt}
 	steps := r.End
 	for i := range x.history {
-		if e := &x.history[i]; x.IsRoutine != nil && x.IsRoutine(e.Step) {
+		e := &x.history[i]
+		e.tested, e.byController = x.Tested(e.Process) || e.Peer != "" && x.Tested(e.Peer), x.isController(e.Process)
+		if x.IsRoutine != nil && x.IsRoutine(e.Step) {
 			e.Name = Name{}
 			steps--
 		}
@@ -96,8 +97,7 @@ func Expand(r *record.Run, parent []Perturbation, space Space) Expansion {
 			x.faults(e)
 		}
 	}
-	slices.SortStableFunc(x.races, func(a, b Candidate) int { return cmp.Compare(a.Cost, b.Cost) })
-	expansion.Children, expansion.Races = x.children, x.races[:min(len(x.races), mostRaces)]
+	expansion.Children, expansion.Races = x.children, x.races
 	if len(parent) == 0 && space.Faults {
 		expansion.Sweeps = x.sweeps()
 	}
@@ -107,7 +107,7 @@ func Expand(r *record.Run, parent []Perturbation, space Space) Expansion {
 // candidate is a perturbation of the event a, which ends with b if that is given.
 func (x *expander) candidate(kind Kind, a, b *event) Candidate {
 	c := Candidate{Perturbation: Perturbation{Kind: kind, At: a.ID}, Cost: x.cost(kind, a, b)}
-	c.Class, c.Family = combine(combine(uint64(kind), a.class), a.phase), hash(uint64(kind), string(names.RoleOf(a.Process)))
+	c.Class, c.Family = combine(combine(uint64(kind), a.class), a.phase), combine(a.role, uint64(kind))
 	if b != nil {
 		c.Until, c.Class = b.ID, combine(c.Class, b.class)
 	}
@@ -130,6 +130,16 @@ func (x *expander) addCandidate(c Candidate) {
 	}
 }
 
+func (x *expander) addRace(race Candidate) {
+	at := len(x.races)
+	for at > 0 && x.races[at-1].Cost > race.Cost {
+		at--
+	}
+	if at < mostRaces {
+		x.races = slices.Insert(x.races[:min(len(x.races), mostRaces-1)], at, race)
+	}
+}
+
 // holdsUntil lists the holds of a that end right after a step that conflicts with it. Ending one anywhere else
 // gives the same run as ending it at the previous conflict.
 func (x *expander) holdsUntil(a *event) {
@@ -142,14 +152,15 @@ func (x *expander) holdsUntil(a *event) {
 		if b.ID == 0 || b.N <= x.from || !x.Unpruned && !conflicts(a, b) {
 			return
 		}
-		race, child := x.candidate(Hold, a, b), x.candidate(Hold, a, b)
+		race := x.candidate(Hold, a, b)
+		child := race
 		if timePasses {
 			child = x.candidate(Delay, a, b)
 		}
 		race.Cost += distanceCost(distance)
 		child.Cost += distanceCost(distance)
 		distance++
-		x.races = append(x.races, race)
+		x.addRace(race)
 		x.addCandidate(child)
 	})
 	if a.N <= x.from {
@@ -187,7 +198,7 @@ func (x *expander) slowProcess(a *event) {
 // staleRestarts lists the restarts after the write a with a list that makes the process redo an earlier write. The
 // list is as of the change that the process was answering then.
 func (x *expander) staleRestarts(a *event) {
-	if !x.StaleLists || a.N <= x.from || len(a.Changes) == 0 || x.isController(a.Process) && !x.Unpruned {
+	if !x.StaleLists || a.N <= x.from || len(a.Changes) == 0 || a.byController && !x.Unpruned {
 		return
 	}
 	for i := range x.history[:a.N-1] {

@@ -13,6 +13,11 @@ type event struct {
 	Name
 	// class is equal for steps that play the same part, whatever their object, node or replica.
 	class uint64
+	// role is a hash of the role of its process.
+	role uint64
+	// tested is true if the code under test takes part, and byController if its process is a user's controller.
+	tested, byController bool
+	byKubernetes         bool
 	// phase is the class of the user's latest action. The same step can mean much else after another.
 	phase uint64
 	// These are the numbers of the steps without which this one would not have come about, or zero: the step during
@@ -81,11 +86,13 @@ func historyOf(r *record.Run, namer *Namer) history {
 				created[change.Object] = e.N
 			}
 		}
-		e.class = hash(0, string(e.Kind), string(names.RoleOf(e.Process)), e.Verb, e.Object.Kind)
+		role := names.RoleOf(e.Process)
+		e.role, e.byKubernetes = hashWords(string(role)), role.IsKubernetes()
+		e.class = hash(0, string(e.Kind), string(role), e.Verb, e.Object.Kind)
 		if e.Process == string(names.User) && e.Kind == trace.APIRequest {
 			phase = combine(e.class, namer.number(e.Object))
 		}
-		e.phase, e.inManager = phase, names.RoleOf(e.Process).IsControllerManager()
+		e.phase, e.inManager = phase, role.IsControllerManager()
 		if e.Kind == trace.Watch && e.inManager {
 			if latest != nil && SameEvent(latest.Step, e.Step) {
 				e.first = latest

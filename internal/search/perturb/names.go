@@ -68,12 +68,16 @@ func (n *Namer) number(object trace.Ref) uint64 {
 }
 
 // hash is the same in every process, which hash/maphash is not.
-func hash(number uint64, words ...string) uint64 {
-	h := fnv.New64a()
+func hash(number uint64, words ...string) uint64 { return combine(hashWords(words...), number) }
+
+func hashWords(words ...string) uint64 {
+	text := make([]byte, 0, 128)
 	for _, word := range words {
-		_, _ = h.Write(append([]byte(word), 0)) // A hash takes every write.
+		text = append(append(text, word...), 0)
 	}
-	return combine(h.Sum64(), number)
+	h := fnv.New64a()
+	_, _ = h.Write(text) // A hash takes every write.
+	return h.Sum64()
 }
 
 // combine depends on the order of its arguments. It ends with the mixing steps of SplitMix64.

@@ -30,7 +30,7 @@ func (x *expander) sweeps() (sweeps []Candidate) {
 		// Workloads that make the same calls get the same class.
 		verbs := map[string]bool{}
 		for i := range x.history {
-			if e := &x.history[i]; e.ID != 0 && x.isTested(e) && sweep.AppliesTo(e.Step, e.Name) {
+			if e := &x.history[i]; e.ID != 0 && e.tested && sweep.AppliesTo(e.Step, e.Name) {
 				verbs[e.Verb] = true
 			}
 		}

@@ -25,6 +25,8 @@ type Shrinker struct {
 	// ControllerFirst begins with only the steps that had to wait, and then with only those of the user's controllers. It is
 	// for slow runs, which have thousands of steps and a budget of dozens of tries.
 	ControllerFirst func(process string) bool
+	// Roughly stops as soon as the script is short, and leaves its commands as they are. That takes a tenth of the runs.
+	Roughly bool
 	// Stop, once closed, makes Shrink return the shortest script that it has found so far.
 	Stop <-chan struct{}
 	// Enough, if set, does the same once it reports true.
@@ -39,6 +41,9 @@ type Shrinker struct {
 
 // maxTries is the default budget of one Shrink. It counts runs and not time, so that the result is repeatable.
 const maxTries = 1500
+
+// shortPlan is the number of items at which a rough shrinking stops.
+const shortPlan = 20
 
 // A long run has a smaller budget: as many tries as fit in maxTriedSteps, but at least minTries.
 const (
@@ -72,21 +77,36 @@ func (s *Shrinker) try(drive func(Hooks)) (*record.Run, bool) {
 // Shrink returns the commands of the script. It fails if the recorded run cannot be repeated.
 func (s *Shrinker) Shrink(run *record.Run) ([]record.Command, error) {
 	s.steps = len(run.Trace)
+	p, ok := s.firstPlan(run)
+	if !ok {
+		return nil, errors.New("the run's steps, taken by name, do not go wrong again")
+	}
+	if p = s.reduce(p); s.Roughly {
+		return commandsOf(linesOf(p)), nil
+	}
+	return s.simplify(p)
+}
+
+// firstPlan finds a plan that has the failure.
+func (s *Shrinker) firstPlan(run *record.Run) (plan, bool) {
 	if s.ControllerFirst != nil {
-		for _, matters := range []func(string) bool{s.ControllerFirst, func(string) bool { return true }} {
-			if p, ok := s.tryPlan(delaysOf(run, matters)); ok {
-				return s.simplify(s.reduce(p))
-			}
+		if p, ok := s.tryPlan(delaysOf(run, s.ControllerFirst)); ok {
+			return p, true
+		}
+	}
+	if s.ControllerFirst != nil || s.Roughly {
+		if p, ok := s.tryPlan(delaysOf(run, func(string) bool { return true })); ok {
+			return p, true
 		}
 	}
 	p, ok := s.tryPlan(planOf(run))
 	if !ok {
-		return nil, errors.New("the run's steps, taken by name, do not go wrong again")
+		return nil, false
 	}
 	if slack, ok := s.tryPlan(p.withSlack()); ok {
-		p = slack
+		return slack, true
 	}
-	return s.simplify(s.reduce(p))
+	return p, true
 }
 
 // Unshrunk returns a script that repeats a recorded run step by step. It does not run anything.
@@ -116,7 +136,7 @@ func (s *Shrinker) reduce(p plan) plan {
 				rest = append(rest, it)
 			}
 		}
-		if len(rest) == len(p) || s.mustStop() {
+		if len(rest) == len(p) || s.mustStop() || s.Roughly && len(p) <= shortPlan {
 			return false
 		}
 		rest, ok := s.tryPlan(rest)

@@ -39,7 +39,8 @@ type Untyped struct {
 
 // Custom returns the kind that one version of a valid definition describes.
 func Custom(definition *Definition, version apiextensionsv1.CustomResourceDefinitionVersion) *Kind {
-	c := custom{validator: validatorFor(version.Schema.OpenAPIV3Schema), selectable: version.SelectableFields}
+	validator, _ := validatorFor(version.Schema.OpenAPIV3Schema) // The definition is valid.
+	c := custom{validator: validator, selectable: version.SelectableFields}
 	if subresources := version.Subresources; subresources != nil {
 		c.hasStatus, c.scale = subresources.Status != nil, subresources.Scale
 	}

@@ -32,7 +32,7 @@ func structuralOf(props *apiextensionsv1.JSONSchemaProps) (*structuralschema.Str
 func (k *Kind) Prune(object Object) (unknown []error, err error) {
 	content := object.(*unstructured.Unstructured)
 	if k.GroupVersionResource == Definitions {
-		return reshape(&content.Object, &Definition{})
+		return pruneDefinition(content)
 	}
 	if unknown, err = reshapeMetadata(content); err != nil {
 		return nil, err

@@ -3,7 +3,6 @@ package kinds
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"slices"
 	"strings"
 	"sync"
@@ -28,33 +27,36 @@ import (
 // The real server finds problems in map order. Here they are sorted by field.
 type validator struct {
 	schema         *structuralschema.Structural
+	isStructural   func() bool
 	values, status func() validation.SchemaValidator
 	// rules gives nil if the schema has no CEL rules.
 	rules func() *cel.Validator
 }
 
-// validators is shared by all servers, because a search makes thousands of them with the same CRDs.
-var validators = lru.New(1000)
+// validators is shared by all servers, because a search makes thousands of them with the same CRDs. Those share their
+// schemas too, so the key is a schema's address.
+var validators = lru.New(200)
 
-// validatorFor takes a schema that the CRD's validation has accepted.
-func validatorFor(props *apiextensionsv1.JSONSchemaProps) *validator {
-	encoded, _ := props.Marshal() // API types always encode.
-	key := sha256.Sum256(encoded)
-	if cached, ok := validators.Get(key); ok {
-		return cached.(*validator)
+func validatorFor(props *apiextensionsv1.JSONSchemaProps) (*validator, error) {
+	if cached, ok := validators.Get(props); ok {
+		return cached.(*validator), nil
 	}
-	structural, _ := structuralOf(props)
+	structural, err := structuralOf(props)
+	if err != nil {
+		return nil, err
+	}
 	made := newValidator(structural)
-	validators.Add(key, made)
-	return made
+	validators.Add(props, made)
+	return made, nil
 }
 
 func newValidator(schema *structuralschema.Structural) *validator {
 	return &validator{
-		schema: schema,
-		values: sync.OnceValue(func() validation.SchemaValidator { return valueValidator(schema) }),
-		status: sync.OnceValue(func() validation.SchemaValidator { return valueValidator(new(schema.Properties["status"])) }),
-		rules:  sync.OnceValue(func() *cel.Validator { return cel.NewValidator(schema, true, celconfig.PerCallLimit) }),
+		schema:       schema,
+		isStructural: sync.OnceValue(func() bool { return len(structuralschema.ValidateStructural(nil, schema)) == 0 }),
+		values:       sync.OnceValue(func() validation.SchemaValidator { return valueValidator(schema) }),
+		status:       sync.OnceValue(func() validation.SchemaValidator { return valueValidator(new(schema.Properties["status"])) }),
+		rules:        sync.OnceValue(func() *cel.Validator { return cel.NewValidator(schema, true, celconfig.PerCallLimit) }),
 	}
 }
 

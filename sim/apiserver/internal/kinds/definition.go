@@ -10,7 +10,6 @@ import (
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -30,20 +29,6 @@ type Definition = apiextensionsv1.CustomResourceDefinition
 // Definitions is the resource of CustomResourceDefinitions.
 var Definitions = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
 
-// AsDefinition returns a typed copy of a CRD. The object must have been pruned.
-func AsDefinition(object Object) *Definition {
-	var definition Definition
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.(*unstructured.Unstructured).Object, &definition)
-	return &definition
-}
-
-// EditDefinition changes a definition in place, through its Go type.
-func EditDefinition(object Object, edit func(*Definition)) {
-	definition := AsDefinition(object)
-	edit(definition)
-	object.(*unstructured.Unstructured).Object, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(definition) // API types always convert.
-}
-
 func definitionKind() *Kind {
 	own := apiextensionsv1.CustomResourceDefinitionNames{
 		Plural: Definitions.Resource, Singular: "customresourcedefinition",
@@ -54,18 +39,18 @@ func definitionKind() *Kind {
 		rules[*unstructured.Unstructured]{
 			Traits: Traits{ConditionalUpdate: true, anyFinalizer: true, etcdPrefix: Definitions.Group + "/" + Definitions.Resource},
 			defaults: func(object *unstructured.Unstructured) {
-				EditDefinition(object, apiextensionsv1.SetObjectDefaults_CustomResourceDefinition)
+				*object = *EditedDefinition(object, apiextensionsv1.SetObjectDefaults_CustomResourceDefinition)
 			},
 			prepareCreate: func(cluster Cluster, object *unstructured.Unstructured) {
 				custom{hasStatus: true}.prepareCreate(cluster, object)
-				EditDefinition(object, noteStoredVersion)
+				*object = *EditedDefinition(object, noteStoredVersion)
 			},
 			validate: func(object *unstructured.Unstructured) field.ErrorList {
 				return validateDefinition(AsDefinition(object))
 			},
 			prepareUpdate: func(cluster Cluster, object, old *unstructured.Unstructured) {
 				custom{hasStatus: true}.prepareUpdate(cluster, object, old)
-				EditDefinition(object, noteStoredVersion)
+				*object = *EditedDefinition(object, noteStoredVersion)
 			},
 			validateUpdate: func(_ Cluster, object, old *unstructured.Unstructured) field.ErrorList {
 				return validateDefinitionUpdate(AsDefinition(object), AsDefinition(old))
@@ -142,10 +127,10 @@ func (p *problems) versions(definition *Definition) {
 			// The real server's internal type keeps a schema that all versions share at this path.
 			at = specPath.Child("validation", "openAPIV3Schema")
 		}
-		if structural, err := structuralOf(version.Schema.OpenAPIV3Schema); err != nil {
+		if v, err := validatorFor(version.Schema.OpenAPIV3Schema); err != nil {
 			p.invalid(at, "", err.Error())
-		} else {
-			p.add(structuralschema.ValidateStructural(at, structural)...)
+		} else if !v.isStructural() {
+			p.add(structuralschema.ValidateStructural(at, v.schema)...)
 		}
 	}
 	if len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names) {

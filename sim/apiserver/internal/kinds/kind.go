@@ -173,7 +173,9 @@ func (k *Kind) Encode(object Object) ([]byte, error) {
 // Decode reads what Encode wrote. Like the real server it applies defaults when it reads, so the result may encode to
 // other bytes. That is why the first no-op update of a new PVC moves its resourceVersion.
 func (k *Kind) Decode(encoded []byte) (Object, error) {
-	if k.Untyped != nil {
+	if k.GroupVersionResource == Definitions {
+		return k.decodeDefinition(encoded)
+	} else if k.Untyped != nil {
 		return k.decodeUntyped(encoded)
 	}
 	object := k.New()

@@ -1,0 +1,34 @@
+package manifest
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/csisim/csisim/internal/memo"
+)
+
+// readings spares a scenario in Go from parsing its manifests again in every run. It goes by their text, so a file that
+// has changed is read anew.
+var readings = memo.New[reading](4 << 20)
+
+// reading is what one text adds to a reader.
+type reading struct {
+	objects    []Object
+	aliasBytes int
+	err        error
+}
+
+func (r *reader) read(data []byte, at Source) error {
+	before := len(r.objects)
+	known := readings.Get(func() reading {
+		trial := *r
+		err := trial.parse(data, at)
+		return reading{slices.Clone(trial.objects[before:]), trial.aliasBytes, err}
+	}, data, fmt.Append(nil, at.Line, before, r.aliasBytes), []byte(at.File))
+	for _, object := range known.objects {
+		object.Object = object.DeepCopyObject()
+		r.objects = append(r.objects, object)
+	}
+	r.aliasBytes = known.aliasBytes
+	return known.err
+}
