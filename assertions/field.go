@@ -37,7 +37,10 @@ func Field(c Cluster, ref, path, want string) bool {
 			return ""
 		}
 		known := new(credential.Set)
-		shown, _ := evaluate(known.Object(object), template)
+		shown := got
+		if stripped := known.Object(object); stripped != object {
+			shown, _ = evaluate(stripped, template)
+		}
 		kind, _, _ := strings.Cut(ref, "/")
 		switch atCredential := credential.AtPath(kind, path); {
 		case atCredential && got == "":
@@ -54,13 +57,24 @@ func evaluate(object runtime.Object, template string) (string, error) {
 	if err := path.Parse(template); err != nil {
 		return "", err
 	}
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	fields, err := fieldsFor(object, template)
 	if err != nil {
 		return "", err
 	}
 	var text strings.Builder
 	err = path.Execute(&text, fields)
 	return text.String(), err
+}
+
+// fieldsFor converts as much of an object as a template reads. A wait does this at each change, and mostly for the status.
+func fieldsFor(object runtime.Object, template string) (map[string]any, error) {
+	status := reflect.ValueOf(object).Elem().FieldByName("Status")
+	readsOnlyStatus := strings.HasPrefix(template, "{.status.") && !strings.ContainsAny(template[1:], "{$")
+	if !readsOnlyStatus || status.Kind() != reflect.Struct {
+		return runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	}
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(status.Addr().Interface())
+	return map[string]any{"status": fields}, err
 }
 
 var (

@@ -32,6 +32,7 @@ func (w *World) CheckCaches() {
 		}
 	}
 	w.quiesce()
+	w.collectIfLarge()
 	if len(w.unrecorded.Mutations) > 0 {
 		w.record(&trace.Step{Kind: trace.Time, Time: now()})
 	}

@@ -10,19 +10,23 @@ import (
 	"github.com/csisim/csisim/sim"
 )
 
-func TestALargeHeapIsCollectedSoonerUntilTheWorldEnds(t *testing.T) {
-	const outer = 10_000
-	defer debug.SetGCPercent(debug.SetGCPercent(outer))
-	run(t, func(w *sim.World) {
-		live := make([]byte, 32<<20)
-		runtime.GC()
-		for range 3000 {
-			w.Note("comment", "")
-		}
-		percent := debug.SetGCPercent(outer)
-		debug.SetGCPercent(percent)
-		assert.LessOrEqual(t, percent, 1000)
-		runtime.KeepAlive(live)
-	})
-	assert.Equal(t, outer, debug.SetGCPercent(outer))
+var garbage []byte
+
+func TestOnlyALargeRunCollectsGarbageSooner(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(10_000))
+	collections := func(steps int) uint32 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		run(t, func(w *sim.World) {
+			for range steps {
+				garbage = make([]byte, 4<<10)
+				w.Note("comment", "")
+			}
+		})
+		runtime.ReadMemStats(&after)
+		return after.NumForcedGC - before.NumForcedGC
+	}
+	assert.Zero(t, collections(30_000))
+	assert.Positive(t, collections(40_000))
+	runtime.KeepAlive(garbage)
 }

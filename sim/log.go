@@ -41,6 +41,9 @@ func (s logSink) Enabled(level int) bool {
 }
 
 func (s logSink) Info(level int, message string, values ...any) {
+	if p := currentProcess(); p != nil && p.dropsLine() {
+		return
+	}
 	// controller-runtime adds random jitter to the resync period, and reflectors log it.
 	at := slices.IndexFunc(values, func(key any) bool { return key == "resyncPeriod" })
 	if at >= 0 && at+1 < len(values) && currentUserController() != nil {
@@ -95,6 +98,14 @@ func (p *Process) fatalMessage() string {
 
 func (p *Process) logging() bool { return !p.world.config.Quiet && !p.dead.Load() }
 
+// dropsLine reports whether a line that is being logged is to be left out, and if so notes that there was one.
+func (p *Process) dropsLine() bool {
+	if p.world.config.DropLogs && p.logging() {
+		p.world.droppedLogs.Store(true)
+	}
+	return p.world.config.DropLogs
+}
+
 type logLine struct {
 	trace.LogLine
 	goroutine int64
@@ -116,7 +127,7 @@ func (logWriter) Write(line []byte) (int, error) {
 		return os.Stderr.Write(line)
 	}
 	header, text, ok := bytes.Cut(line, []byte("] "))
-	if !ok || !p.logging() {
+	if !ok || !p.logging() || p.dropsLine() {
 		return len(line), nil
 	}
 	if bytes.Contains(text, []byte("0x")) {

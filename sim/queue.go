@@ -140,7 +140,7 @@ func (w *World) dispatch() bool {
 		if canDispatch {
 			w.syncs++
 			// Resyncs fill the heap with logs without taking a step, so they count for the GC too.
-			w.gcTuner.Adjust(w.syncs)
+			limitGarbage(w.syncs)
 			return true
 		}
 		q.listed, w.ready = false, w.ready[1:]

@@ -17,8 +17,11 @@ import (
 type Config struct {
 	// Strategy orders the steps. Nil is oldest first.
 	Strategy Strategy
-	// Quiet leaves logs out of the trace, which makes a run faster and changes nothing else.
+	// Quiet leaves logs out of the trace, with the idle steps that would have only logs. It makes a run faster.
 	Quiet bool
+	// DropLogs leaves out the lines that are logged in this program, but keeps the steps in which nothing else happens.
+	// Steps then have the same numbers as with logs.
+	DropLogs bool
 	// MaxSteps ends a run that never settles. Zero allows 100,000 steps, and 1,000 more for each write of the user.
 	MaxSteps int
 	// OnStep is called with each step once it is recorded, while the world is quiescent.

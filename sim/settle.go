@@ -214,7 +214,7 @@ func (w *World) passTime(end time.Duration) {
 		w.quiesce()
 		w.pollBackends()
 	}
-	if before != w.activity || len(w.unrecorded.Logs) > 0 {
+	if before != w.activity || len(w.unrecorded.Logs) > 0 || w.droppedLogs.Load() {
 		w.checkStepLimit()
 		w.record(&trace.Step{Kind: trace.Time, Time: now()})
 	}

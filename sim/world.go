@@ -13,7 +13,6 @@ import (
 	"github.com/csisim/csisim/internal/release"
 	"github.com/csisim/csisim/internal/tracedata"
 	"github.com/csisim/csisim/sim/apiserver"
-	"github.com/csisim/csisim/sim/internal/hooks"
 	"github.com/csisim/csisim/sim/trace"
 )
 
@@ -48,7 +47,6 @@ type World struct {
 	timers       timers
 	rules        []*Rule
 	stepDuration stepDuration
-	gcTuner      hooks.GCTuner
 	loops        loopDetector
 	staleLoops   staleLoops
 	// batch counts the times that the inbox was emptied. It is the clock by which waiting steps are ordered.
@@ -64,7 +62,8 @@ type World struct {
 	actions, syncs int
 
 	// unrecorded gathers the logs, Events and effects that will be recorded with the current step.
-	unrecorded trace.Step
+	unrecorded  trace.Step
+	droppedLogs atomic.Bool
 	// probes find out what backends have done.
 	probes   []func() []trace.Effect
 	redactor redactor
@@ -109,7 +108,7 @@ func (w *World) end() {
 	if w.webhooks.release != nil {
 		w.webhooks.release()
 	}
-	w.gcTuner.Restore()
+	w.collectIfLarge()
 }
 
 // Server is the API server, for looking at objects without taking a step.
@@ -184,6 +183,7 @@ func (w *World) record(step *trace.Step) {
 	step.Served, step.Effects, step.Events, step.Logs = extra.Served, extra.Effects, extra.Events, extra.Logs
 	step.Mutations = extra.Mutations
 	w.unrecorded = trace.Step{}
+	w.droppedLogs.Store(false)
 	w.redactor.redact(step)
 	w.traceMu.Lock()
 	if len(w.trace) == cap(w.trace) {
@@ -198,7 +198,7 @@ func (w *World) record(step *trace.Step) {
 		w.noteControllerWrite(step)
 	}
 	w.stepDuration.observe(step)
-	w.gcTuner.Adjust(step.N)
+	limitGarbage(step.N)
 	w.progress.observe(step, byUserController)
 	w.searchProgress.observe(step, byUserController)
 	if w.config.OnStep != nil {

@@ -17,7 +17,7 @@ const (
 	strictUsage = "fail on known bugs, warnings and expected findings too"
 	outUsage    = "save a script for each finding in `DIR`; \"\" saves none"
 	forceUsage  = "overwrite an output file even if csisim did not write it or it has been edited"
-	knownUsage  = "give each known upstream bug its own line, and shrink its script fully"
+	knownUsage  = "give each known upstream bug its own line, and shrink its script"
 	jsonUsage   = "print the report as JSON"
 	defaultOut  = "csisim-findings"
 )

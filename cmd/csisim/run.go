@@ -64,6 +64,7 @@ func runCommand() *cobra.Command {
 				config.Seed = &flags.seed
 			}
 			config.Strict, config.Release, config.Baseline = flags.strict, flags.kubernetes.Release, accepted
+			config.DropLogs = flags.trace+flags.html+flags.logs == "" && !loaded.ReadsLogs()
 			result := cluster.Play(config, loaded.Scenario)
 			left := finish()
 			if result.Leaked != "" {

@@ -37,6 +37,7 @@ func keyOf(p perturb.Perturbation) uint64 {
 type frontier struct {
 	byDepth [perturb.MaxDepth + 1]children
 	size    int
+	parents []*node
 	// tries counts the runs of each class and family. For depth 1 only its own runs count, and for the others all do.
 	tries, shallowTries map[uint64]uint
 	// listed has the key of each run that has been added, and random breaks ties.
@@ -48,8 +49,10 @@ func newFrontier(random *rand.Rand) frontier {
 	return frontier{tries: map[uint64]uint{}, shallowTries: map[uint64]uint{}, listed: map[uint64]bool{}, random: random}
 }
 
+// child has no pointer, so that the garbage collector need not look at the many that there are.
 type child struct {
-	parent *node
+	// parent is an index into the frontier's parents.
+	parent int32
 	perturb.Perturbation
 	class, family uint64
 	// cost includes surcharge, which is what the tries of its class and family added when it was last looked at.
@@ -63,18 +66,23 @@ const (
 	classRepeatCost, familyRepeatCost = 3, 2
 )
 
-func (c child) node() node {
+func (f *frontier) nodeOf(c child) node {
+	parent := f.parents[c.parent]
 	return node{
-		reference: c.parent.reference, list: append(slices.Clip(c.parent.list), c.Perturbation),
-		penalty: c.parent.penalty, sweep: c.At == perturb.EveryCall,
+		reference: parent.reference, list: append(slices.Clip(parent.list), c.Perturbation),
+		penalty: parent.penalty, sweep: c.At == perturb.EveryCall,
 	}
 }
 
 // add takes a run's children, and says how many of them are new.
 func (f *frontier) add(parent *node, candidates []perturb.Candidate) (added int) {
 	queue, parentKey := &f.byDepth[len(parent.list)+1], parent.key()
+	if len(*queue)+len(candidates) > cap(*queue) {
+		// append would grow it by only a quarter, and so copy it about five times in all.
+		*queue = slices.Grow(*queue, len(*queue)+len(candidates))
+	}
 	for _, candidate := range candidates {
-		c := child{parent: parent, Perturbation: candidate.Perturbation, class: candidate.Class, family: candidate.Family}
+		c := child{parent: int32(len(f.parents)), Perturbation: candidate.Perturbation, class: candidate.Class, family: candidate.Family}
 		if key := parentKey + keyOf(c.Perturbation); !f.listed[key] {
 			f.listed[key] = true
 			c.cost = int32((candidate.Cost+parent.penalty)*costUnit + f.random.IntN(costUnit))
@@ -84,7 +92,7 @@ func (f *frontier) add(parent *node, candidates []perturb.Candidate) (added int)
 			added++
 		}
 	}
-	f.size += added
+	f.size, f.parents = f.size+added, append(f.parents, parent)
 	return added
 }
 
@@ -136,7 +144,7 @@ func (f *frontier) use(depth int) node {
 			f.shallowTries[key]++
 		}
 	}
-	return next.node()
+	return f.nodeOf(next)
 }
 
 // take removes the next run of a depth.

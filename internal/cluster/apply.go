@@ -25,14 +25,14 @@ import (
 // ApplyFile creates or updates the objects of a manifest file or folder, as kubectl apply does.
 // A dump from kubectl get that comes before the cluster has started is loaded as it is, status and all.
 func (c *Cluster) ApplyFile(path string) {
-	objects, err := manifest.Load(path)
+	objects, err := manifest.LoadCached(path)
 	c.Must(err)
 	c.ApplyObjects(objects)
 }
 
 // Apply is ApplyFile for YAML or JSON text.
 func (c *Cluster) Apply(manifests string) {
-	objects, err := manifest.Parse([]byte(manifests), manifest.Source{File: "manifest"})
+	objects, err := manifest.ParseCached([]byte(manifests), manifest.Source{File: "manifest"})
 	c.Must(err)
 	c.ApplyObjects(objects)
 }
@@ -59,7 +59,7 @@ func (c *Cluster) locate(object manifest.Object) (*apiserver.Resource, apiserver
 
 // ApplyFitted is ApplyFile for a cluster that is first fitted to the manifests.
 func (c *Cluster) ApplyFitted(paths ...string) {
-	objects, err := manifest.Load(paths...)
+	objects, err := manifest.LoadCached(paths...)
 	c.Must(err)
 	c.ApplyManifests(objects, fit.Options{})
 	c.SayAssumptions()
@@ -141,7 +141,7 @@ func refusedField(err error) string {
 
 // DeleteFile deletes the objects of a manifest file or folder that still exist.
 func (c *Cluster) DeleteFile(path string) {
-	objects, err := manifest.Load(path)
+	objects, err := manifest.LoadCached(path)
 	c.Must(err)
 	c.DeleteObjects(objects, BackgroundDeletion)
 }

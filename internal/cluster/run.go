@@ -44,8 +44,8 @@ type Config struct {
 	Before Scenario
 	// References, if set, are the undisturbed runs with which this one is compared.
 	References *differential.References
-	// Quiet drops the processes' logs, which saves time.
-	Quiet bool
+	// Quiet and DropLogs leave out the processes' logs, which saves time and memory; see sim.Config.
+	Quiet, DropLogs bool
 
 	// The remaining fields are for a cluster that a person drives, at a prompt or with kubectl.
 
@@ -107,7 +107,7 @@ func perform(config Config, strategy sim.Strategy, drive Scenario) *Cluster {
 	}
 	// A scenario that panics may have made real volumes too.
 	defer c.closeDrivers()
-	engine := sim.Config{Strategy: strategy, Quiet: config.Quiet, MaxSteps: config.MaxSteps, OnWait: c.recordWait}
+	engine := sim.Config{Strategy: strategy, Quiet: config.Quiet, DropLogs: config.DropLogs, MaxSteps: config.MaxSteps, OnWait: c.recordWait}
 	engine.OnStep = func(step *trace.Step) {
 		if c.World == nil {
 			return

@@ -18,7 +18,18 @@ type reading struct {
 	err        error
 }
 
+// ParseCached is Parse for a text that every run reads. Its objects are shared with other callers.
+func ParseCached(data []byte, at Source) ([]Object, error) {
+	return (&reader{cached: true}).parseAll(data, at)
+}
+
+// LoadCached is Load for files that every run reads. Its objects are shared with other callers.
+func LoadCached(paths ...string) ([]Object, error) { return (&reader{cached: true}).load(paths) }
+
 func (r *reader) read(data []byte, at Source) error {
+	if !r.cached {
+		return r.parse(data, at)
+	}
 	before := len(r.objects)
 	known := readings.Get(func() reading {
 		trial := *r
@@ -26,7 +37,9 @@ func (r *reader) read(data []byte, at Source) error {
 		return reading{slices.Clone(trial.objects[before:]), trial.aliasBytes, err}
 	}, data, fmt.Append(nil, at.Line, before, r.aliasBytes), []byte(at.File))
 	for _, object := range known.objects {
-		object.Object = object.DeepCopyObject()
+		if _, completedLater := object.Object.(*DriverDefinition); completedLater {
+			object.Object = object.DeepCopyObject()
+		}
 		r.objects = append(r.objects, object)
 	}
 	r.aliasBytes = known.aliasBytes

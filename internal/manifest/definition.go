@@ -104,7 +104,7 @@ func (r *reader) addDefinition(s section, d document, fields map[string]any) err
 	definition.Kind, definition.Name = "DriverDefinition", definition.DriverInfo.Name
 	definition.Place = s.at.place(d.node.Line)
 	r.objects = append(r.objects, Object{
-		Object: definition, File: s.at.File, Line: s.at.Line + d.node.Line, JSON: data, node: d.node, offset: s.at.Line,
+		Object: definition, File: s.at.File, Line: s.at.Line + d.node.Line, JSON: data, outline: outlineOf(d.node), offset: s.at.Line,
 	})
 	return nil
 }

@@ -3,6 +3,7 @@ package manifest
 import (
 	"iter"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -40,32 +41,75 @@ func (p path) key(name string) path   { return p.field("[" + name + "]") }
 // spec.accessModes[0] or metadata.labels[foo]. For a field that was not written
 // it gives the line of the closest parent.
 func (o Object) LineOf(fieldPath string) int {
-	if o.node == nil {
+	if o.outline == nil {
 		return o.Line
 	}
-	return o.offset + lineOf(o.node, pathStep.FindAllString(fieldPath, -1))
+	return o.offset + o.outline.lineOf(pathStep.FindAllString(fieldPath, -1))
 }
 
-func lineOf(node *yaml.Node, steps path) int {
-	line := node.Line
+// outline has the lines of a value's fields or items. It is a tenth of the size of the parser's nodes.
+type outline struct {
+	// name is the key or the index at which the value stands, and line that of the key.
+	name  string
+	line  int
+	parts []outline
+}
+
+func outlineOf(node *yaml.Node) *outline { return &outline{line: node.Line, parts: partsOf(node)} }
+
+// partsOf lists the parts so that the last one with a name is the one that counts; see child.
+func partsOf(node *yaml.Node) (parts []outline) {
+	node = resolve(node)
+	if node.Kind == yaml.SequenceNode {
+		for i, item := range node.Content {
+			parts = append(parts, outline{strconv.Itoa(i), item.Line, partsOf(item)})
+		}
+	}
+	for key, content := range pairs(node) {
+		if key.Tag != mergeTag {
+			parts = append(parts, outline{resolve(key).Value, key.Line, partsOf(content)})
+			continue
+		}
+		for _, mapping := range slices.Backward(mergedMappings(content)) {
+			parts = append(parts, partsOf(mapping)...)
+		}
+	}
+	return parts
+}
+
+func (o *outline) part(name string) *outline {
+	for i := len(o.parts) - 1; i >= 0; i-- {
+		if o.parts[i].name == name {
+			return &o.parts[i]
+		}
+	}
+	return nil
+}
+
+func (o *outline) lineOf(steps path) int {
 	for _, step := range steps {
 		name, isKey := strings.CutPrefix(step, "[")
 		if isKey {
 			name = strings.TrimSuffix(name, "]")
 		}
-		start, value := child(node, name)
-		if start == nil && isKey {
-			// Validation says spec.resources[storage] for spec.resources.requests[storage].
-			if _, requests := child(node, "requests"); requests != nil {
-				start, value = child(requests, name)
-			}
+		next := o.part(name)
+		// Validation says spec.resources[storage] for spec.resources.requests[storage].
+		if requests := o.part("requests"); next == nil && isKey && requests != nil {
+			next = requests.part(name)
 		}
-		if start == nil {
+		if next == nil {
 			break
 		}
-		line, node = start.Line, value
+		o = next
 	}
-	return line
+	return o.line
+}
+
+func mergedMappings(content *yaml.Node) []*yaml.Node {
+	if content.Kind == yaml.SequenceNode {
+		return content.Content
+	}
+	return []*yaml.Node{content}
 }
 
 // child returns the key and the value of a mapping's entry. For a list it returns the item as both.
@@ -86,11 +130,7 @@ func child(node *yaml.Node, name string) (start, value *yaml.Node) {
 			}
 			continue
 		}
-		merged := []*yaml.Node{content}
-		if content.Kind == yaml.SequenceNode {
-			merged = content.Content
-		}
-		for _, mapping := range merged {
+		for _, mapping := range mergedMappings(content) {
 			if mergedKey, mergedValue := child(mapping, name); mergedKey != nil {
 				start, value = mergedKey, mergedValue
 				break

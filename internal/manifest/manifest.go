@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/csisim/csisim/internal/text"
@@ -50,14 +49,15 @@ type Object struct {
 	// Unread is set in the objects of a folder of which a part was not read, and describes that part.
 	Unread string
 
-	node   *yaml.Node
-	offset int // lines of File that precede the node's document
+	outline *outline
+	offset  int // lines of File that precede the object's document
 }
 
 // Parse reads the objects in data, in order, with each List replaced by its
 // items. As with kubectl, data without any object is an error.
-func Parse(data []byte, at Source) ([]Object, error) {
-	var r reader
+func Parse(data []byte, at Source) ([]Object, error) { return new(reader).parseAll(data, at) }
+
+func (r *reader) parseAll(data []byte, at Source) ([]Object, error) {
 	if err := r.read(data, at); err != nil {
 		return nil, err
 	}
@@ -71,8 +71,9 @@ func Parse(data []byte, at Source) ([]Object, error) {
 }
 
 // Load reads the objects in files, folders and kustomizations. Each path must have at least one object.
-func Load(paths ...string) ([]Object, error) {
-	var r reader
+func Load(paths ...string) ([]Object, error) { return new(reader).load(paths) }
+
+func (r *reader) load(paths []string) ([]Object, error) {
 	for _, path := range paths {
 		before := len(r.objects)
 		if err := r.readPath(path); err != nil {
@@ -142,6 +143,7 @@ func ReadFile(path string) ([]byte, error) {
 type reader struct {
 	objects    []Object
 	aliasBytes int
+	cached     bool
 }
 
 func (r *reader) parse(data []byte, at Source) error {

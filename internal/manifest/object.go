@@ -28,7 +28,7 @@ func problemf(at path, format string, arguments ...any) *problem {
 }
 
 func (s section) report(d document, p *problem) error {
-	return s.errorf(lineOf(d.node, p.path), "%s", p.cause)
+	return s.errorf(outlineOf(d.node).lineOf(p.path), "%s", p.cause)
 }
 
 // add appends the object in a document, or the items of a list.
@@ -84,7 +84,7 @@ func (r *reader) add(s section, d document) error {
 	}
 	r.objects = append(r.objects, Object{
 		Object: object, File: s.at.File, Line: s.at.Line + d.node.Line, JSON: data, Outdated: outdated, Unknown: unknown,
-		node: d.node, offset: s.at.Line,
+		outline: outlineOf(d.node), offset: s.at.Line,
 	})
 	return nil
 }

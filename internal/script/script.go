@@ -162,7 +162,7 @@ func (s *Script) Scenario(c *cluster.Cluster) {
 func Run(c *cluster.Cluster, command record.Command) {
 	c.Place = cluster.Place{Line: "schedule", Words: command.Words}
 	for _, data := range command.Manifests {
-		objects, err := manifest.Parse(data, manifest.Source{File: c.Place.Line})
+		objects, err := manifest.ParseCached(data, manifest.Source{File: c.Place.Line})
 		c.Must(err)
 		c.ApplyObjects(objects)
 	}

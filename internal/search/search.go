@@ -30,7 +30,7 @@ type Options struct {
 	Order schedule.Order
 	// UntilLog, if set, makes the search look for nothing but a log line that matches.
 	UntilLog *regexp.Regexp
-	// HidesKnown says that the report will not show the known bugs that do not fail, so their scripts need only be short.
+	// HidesKnown says that the report will not show the known bugs that do not fail, so their scripts are hardly shrunk.
 	HidesKnown bool
 	// KeepLogs keeps the processes' logs in every run, which is slower.
 	KeepLogs bool

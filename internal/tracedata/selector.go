@@ -59,7 +59,7 @@ func (s *Step) Selector() Selector {
 	selector := Selector{Process: s.Process, Verb: s.Verb, Object: Normalize(s.Object), Reply: s.isReply()}
 	// A volume id may contain characters that have a meaning in a selector, so those become the wildcard "?".
 	selector.Object.Name = strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || strings.ContainsRune(`/*[\`, r) {
+		if unicode.IsSpace(r) || r == '/' || r == '*' || r == '[' || r == '\\' {
 			return '?'
 		}
 		return r

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"bytes"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -170,6 +171,9 @@ func (c *call) save(before *entry, object kinds.Object) (kinds.Object, error) {
 	}
 	if before != nil && bytes.Equal(before.encoded, after.encoded) {
 		return before.as(c.kind), nil
+	}
+	if before != nil && c.resource.rules.Untyped == nil && len(c.table.entries) >= largeTable {
+		shareEqualParts(reflect.ValueOf(after.object).Elem(), reflect.ValueOf(before.object).Elem())
 	}
 	if err := c.convertForReaders(before, after); err != nil {
 		return nil, err

@@ -51,6 +51,9 @@ type Candidate struct {
 // maxPairedSteps bounds the runs for which pairs of steps are listed, since there are quadratically many.
 const maxPairedSteps = 4000
 
+// usualChildren saves growing the list of children step by step.
+const usualChildren = 2048
+
 // mostRaces is how many of a run's races are kept, the cheapest first.
 const mostRaces = 24
 
@@ -68,6 +71,7 @@ type expander struct {
 func Expand(r *record.Run, parent []Perturbation, space Space) Expansion {
 	namer := NewNamer(r)
 	x := &expander{Space: space, history: historyOf(r, namer), parent: parent, from: r.PerturbedAt}
+	x.children = make([]Candidate, 0, usualChildren)
 	steps := r.End
 	for i := range x.history {
 		e := &x.history[i]

@@ -25,7 +25,7 @@ type Shrinker struct {
 	// ControllerFirst begins with only the steps that had to wait, and then with only those of the user's controllers. It is
 	// for slow runs, which have thousands of steps and a budget of dozens of tries.
 	ControllerFirst func(process string) bool
-	// Roughly stops as soon as the script is short, and leaves its commands as they are. That takes a tenth of the runs.
+	// Roughly only leaves out the order of the steps that did not have to wait. That takes a run or two, and not dozens.
 	Roughly bool
 	// Stop, once closed, makes Shrink return the shortest script that it has found so far.
 	Stop <-chan struct{}
@@ -41,9 +41,6 @@ type Shrinker struct {
 
 // maxTries is the default budget of one Shrink. It counts runs and not time, so that the result is repeatable.
 const maxTries = 1500
-
-// shortPlan is the number of items at which a rough shrinking stops.
-const shortPlan = 20
 
 // A long run has a smaller budget: as many tries as fit in maxTriedSteps, but at least minTries.
 const (
@@ -81,10 +78,10 @@ func (s *Shrinker) Shrink(run *record.Run) ([]record.Command, error) {
 	if !ok {
 		return nil, errors.New("the run's steps, taken by name, do not go wrong again")
 	}
-	if p = s.reduce(p); s.Roughly {
+	if s.Roughly {
 		return commandsOf(linesOf(p)), nil
 	}
-	return s.simplify(p)
+	return s.simplify(s.reduce(p))
 }
 
 // firstPlan finds a plan that has the failure.
@@ -136,7 +133,7 @@ func (s *Shrinker) reduce(p plan) plan {
 				rest = append(rest, it)
 			}
 		}
-		if len(rest) == len(p) || s.mustStop() || s.Roughly && len(p) <= shortPlan {
+		if len(rest) == len(p) || s.mustStop() {
 			return false
 		}
 		rest, ok := s.tryPlan(rest)

@@ -1,8 +1,8 @@
 package informer
 
 import (
-	"bytes"
 	"encoding/json"
+	"hash/maphash"
 	"reflect"
 	"strings"
 	"sync"
@@ -11,9 +11,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// serialize gives the bytes by which an object is compared, which is much cheaper than a deep copy and a deep
-// comparison.
-func serialize(object runtime.Object) (serialized []byte) {
+var seed = maphash.MakeSeed()
+
+// digest hashes an object's encoding, which is much cheaper than a deep copy and a deep comparison.
+func digest(object runtime.Object) uint64 {
+	var serialized []byte
 	// A custom type inherits a Marshal from its ObjectMeta, which would leave out the rest.
 	message, ok := object.(interface{ Marshal() ([]byte, error) })
 	if ok && strings.HasPrefix(reflect.TypeOf(object).Elem().PkgPath(), "k8s.io/api/") {
@@ -21,7 +23,7 @@ func serialize(object runtime.Object) (serialized []byte) {
 	} else {
 		serialized, _ = json.Marshal(object)
 	}
-	return serialized
+	return maphash.Bytes(seed, serialized)
 }
 
 // mutationDetector remembers each cached object as it was when it entered the cache.
@@ -32,8 +34,8 @@ type mutationDetector struct {
 }
 
 type cachedObject struct {
-	object     runtime.Object
-	serialized []byte
+	object runtime.Object
+	digest uint64
 }
 
 // DetectMutations makes an informer call changed for a cached object that was changed in place. The informer must come
@@ -52,7 +54,7 @@ func DetectMutations(made cache.SharedIndexInformer, changed func(runtime.Object
 
 func (d *mutationDetector) check(key string) {
 	if before, ok := d.cached[key]; ok {
-		if !bytes.Equal(serialize(before.object), before.serialized) {
+		if digest(before.object) != before.digest {
 			d.changed(before.object)
 			delete(d.cached, key)
 		}
@@ -69,6 +71,6 @@ func (d *mutationDetector) replace(object any, present bool) {
 	d.check(key)
 	delete(d.cached, key)
 	if typed, ok := object.(runtime.Object); ok && present {
-		d.cached[key] = cachedObject{typed, serialize(typed)}
+		d.cached[key] = cachedObject{typed, digest(typed)}
 	}
 }
