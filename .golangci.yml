@@ -229,7 +229,6 @@ linters:
             - "!$test"
             - "!**/sim/internal/hooks/**"
             - "!**/controllers/internal/sidecar/fields.go"
-            - "!**/controllers/internal/provisioner/workers.go"
           deny:
             - {pkg: "unsafe", desc: "links to private symbols belong in sim/internal/hooks"}
 issues:

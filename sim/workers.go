@@ -7,8 +7,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// A cluster may have hundreds of workers, and most runs never keep two of one queue busy. So a worker starts when a key
-// finds none idle, and the one that worked last gets the next key, since its stack has already grown.
+// A cluster has hundreds of workers, and most runs never keep two of one queue busy. So a model's worker starts when a key
+// finds none idle, and the worker that was busy last gets the next key, since its stack has already grown.
 
 // workerPool is the workers of one queue. The queue's lock guards it.
 type workerPool struct {
@@ -16,8 +16,6 @@ type workerPool struct {
 	idle []chan string
 	// reserve has the workers that have not started yet.
 	reserve []reserveWorkers
-	// open is set once the reserve may be used.
-	open bool
 	// firstKey is for the worker that is starting.
 	firstKey *string
 }
@@ -41,25 +39,19 @@ func (p *Process) Work(q workqueue.TypedRateLimitingInterface[string], workers i
 			q.Done(key)
 		}
 	}
-	p.AddWorkers(q, workers, work)
-	q.(*queue).openPool()
-}
-
-// AddWorkers lets a queue from NewQueue start up to count more goroutines, which call work. That must begin with Get.
-// None starts before some other worker has called Get.
-func (p *Process) AddWorkers(to workqueue.TypedRateLimitingInterface[string], count int, work func()) {
-	q := to.(*queue)
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if count > 0 {
-		q.workers.reserve = append(q.workers.reserve, reserveWorkers{count, work})
+	if workers > 0 {
+		q.(*queue).addReserve(reserveWorkers{workers, work})
 	}
 }
 
-func (q *queue) openPool() {
+func (q *queue) addReserve(workers reserveWorkers) {
 	q.mu.Lock()
-	q.workers.open = true
+	q.workers.reserve = append(q.workers.reserve, workers)
 	q.mu.Unlock()
+	q.offerKeys()
+}
+
+func (q *queue) offerKeys() {
 	if q.TypedInterface.Len() > 0 {
 		q.notifyWorld()
 	}
@@ -80,13 +72,13 @@ func (q *queue) Get() (key string, closed bool) {
 	keys := make(chan string, 1)
 	pool.idle = append(pool.idle, keys)
 	q.mu.Unlock()
-	q.openPool()
+	q.offerKeys()
 	key, open := <-keys
 	return key, !open
 }
 
 func (pool *workerPool) hasFreeWorker() bool {
-	return len(pool.idle) > 0 || pool.open && len(pool.reserve) > 0
+	return len(pool.idle) > 0 || len(pool.reserve) > 0
 }
 
 // handOut gives a key to a free worker.

@@ -117,3 +117,10 @@ func TestPasswordsInCommandLinesAreStripped(t *testing.T) {
 	var set Set
 	assert.Equal(t, "run -u 1000:1000 --password -f", set.Text("run -u 1000:1000 --password -f"))
 }
+
+func TestADefaultInASchemaLosesItsPassword(t *testing.T) {
+	definition := &unstructured.Unstructured{}
+	assert.NoError(t, definition.UnmarshalJSON([]byte(`{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+		"spec": {"versions": [{"schema": {"openAPIV3Schema": {"default": {"parameters": {"password": "hunter2hunter2"}}}}}]}}`)))
+	assert.NotContains(t, fmt.Sprint(new(Set).Object(definition)), "hunter2")
+}

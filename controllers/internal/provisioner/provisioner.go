@@ -105,7 +105,7 @@ func run(p *sim.Process, set *pflag.FlagSet, d driverInfo, f flags) {
 		library.FailedProvisionThreshold(0),
 		library.FailedDeleteThreshold(0),
 		library.RateLimiter(limiter),
-		library.Threadiness(1),
+		library.Threadiness(f.workers),
 		library.CreateProvisionedPVLimiter(saveLimiter),
 		library.RetryIntervalMax(f.retryMax),
 		library.AddFinalizer(true),
@@ -117,11 +117,9 @@ func run(p *sim.Process, set *pflag.FlagSet, d driverInfo, f flags) {
 		options = append(options, library.AdditionalProvisionerNames([]string{inTree}))
 	}
 	controller := library.NewProvisionController(p.Context(), p.Client(), d.name, provisioner, options...)
-	claimQueue := sidecar.ReplaceQueue(p, limiter, controller, "claimQueue")
+	sidecar.ReplaceQueue(p, limiter, controller, "claimQueue")
 	sidecar.SweepOnDemand(p, controller)
-	volumeQueue := sidecar.ReplaceQueue(p, limiter, controller, "volumeQueue")
-	addWorkers(p, claimQueue, f.workers-1, controller, runClaimWorker)
-	addWorkers(p, volumeQueue, f.workers-1, controller, runVolumeWorker)
+	sidecar.ReplaceQueue(p, limiter, controller, "volumeQueue")
 	sidecar.ReplaceQueue(p, saveLimiter, controller, "volumeStore", "queue")
 
 	// The library names itself after the host and a random UUID.

@@ -24,7 +24,7 @@ var allParts = []part{
 	{"lifecycle", "csisim and a real control plane on lifecycle", compareLifecycles},
 	{"shares", "Where the CPU goes in lifecycle", printShares},
 	{"jobs", "csisim explore lifecycle on one core and on two", compareJobs},
-	{"commit", "CPU time beside an earlier commit", compareWithCommit},
+	{"commit", "CPU time and memory beside an earlier commit", compareWithCommit},
 	{"heap", "The heap of a search in one process, between runs", watchHeap},
 	{"memory", "Resident memory of csisim explore, with its worker", watchMemory},
 	{"go", "Go benchmarks", runBenchmarks},
