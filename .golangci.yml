@@ -38,6 +38,7 @@ linters:
             - github.com/csisim/csisim/internal/names
             - github.com/csisim/csisim/internal/render
             - github.com/csisim/csisim/internal/terminal
+            - github.com/csisim/csisim/internal/text
             - github.com/csisim/csisim/internal/tracedata
           deny: [{pkg: github.com/csisim/csisim/, desc: "a trace is plain data"}]
         driver:

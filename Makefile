@@ -23,8 +23,8 @@ demo: build ## Replay two flows from real sidecar logs.
 	bin/csisim run detach
 
 fuzz: build ## Search for races for about a minute. Pass flags as in FLAGS="--seed 7 --jobs 4".
-	bin/csisim explore lifecycle --time 20s --out findings $(FLAGS)
-	bin/csisim explore generated --time 30s --out findings $(FLAGS)
+	bin/csisim explore lifecycle --time 20s -v --out findings $(FLAGS)
+	bin/csisim explore generated --time 30s -v --out findings $(FLAGS)
 
 # The two longest packages come first, so that the short ones fill the cores around them.
 test: ## Run the tests. They need only Go.

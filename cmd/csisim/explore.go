@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -263,7 +264,7 @@ func printReport(command *cobra.Command, whole printable, report *explore.Report
 	case verdict == explore.Failed && len(failing) == 0:
 		return errors.Join(exitError{errors.New("csisim: no run had a finding that the scenario expects"), exitFailed}, err)
 	case verdict == explore.Failed:
-		return errors.Join(exitError{errors.New("csisim: found " + strings.Join(failing, ", ")), exitFailed}, err)
+		return errors.Join(exitError{errors.New("csisim: found " + strings.Join(slices.Compact(slices.Sorted(slices.Values(failing))), ", ")), exitFailed}, err)
 	case report.Interrupted:
 		return errors.Join(exitError{errors.New("csisim: the search was interrupted, so it is undecided"), exitUndecided}, err)
 	case verdict == explore.Undecided:

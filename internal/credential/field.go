@@ -18,7 +18,7 @@ var (
 
 // AtPath reports whether a field of an object of some kind is a credential, or may be one.
 func AtPath(kind, path string) bool {
-	if IsSecret(kind) && secretPath.MatchString(path) || envPath.MatchString(path) || strings.Contains(path, "last-applied") {
+	if isSecret(kind) && secretPath.MatchString(path) || envPath.MatchString(path) || strings.Contains(path, "last-applied") {
 		return true
 	}
 	entry := entryPath.FindStringSubmatch(path)
@@ -32,7 +32,7 @@ func (s *Set) Expected(object trace.Ref, path, want string) string {
 	defer s.mutex.Unlock()
 	secret, entry := secretPath.FindStringSubmatch(path), entryPath.FindStringSubmatch(path)
 	switch {
-	case IsSecret(object.Kind) && secret != nil:
+	case isSecret(object.Kind) && secret != nil:
 		at := slot{secretPlace(object.Namespace, object.Name), strings.ReplaceAll(secret[2], `\`, "")}
 		if decoded, err := base64.StdEncoding.DecodeString(want); err == nil {
 			return base64.StdEncoding.EncodeToString([]byte(s.hide(at, string(decoded))))

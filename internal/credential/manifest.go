@@ -72,7 +72,7 @@ func (e *editor) patch(object trace.Ref, patch []byte) []byte {
 	if len(patch) == 0 {
 		return patch
 	}
-	if IsSecret(object.Kind) {
+	if isSecret(object.Kind) {
 		e.secret = secretPlace(object.Namespace, object.Name)
 	}
 	var decoded any
@@ -94,8 +94,8 @@ func (e *editor) patch(object trace.Ref, patch []byte) []byte {
 	return encode(decoded)
 }
 
-// IsSecret reports whether a kind, as a script may spell it, is Secret.
-func IsSecret(kind string) bool {
+// isSecret reports whether a kind, as a script may spell it, is Secret.
+func isSecret(kind string) bool {
 	kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
 	return kind == "secret" || kind == "secrets"
 }

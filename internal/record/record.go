@@ -3,6 +3,8 @@
 package record
 
 import (
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/csisim/csisim/sim/trace"
@@ -69,4 +71,25 @@ type Run struct {
 	// Perturbed says that the run's last perturbation found its step, and PerturbedAt is the length of the trace then.
 	Perturbed   bool
 	PerturbedAt int
+}
+
+// WaitsBackward goes through the waits from the last to the first. With each it tells whether its step was overtaken: whether
+// a request or a reply that began to wait later was taken sooner. Watch events overtake nothing, because their age is that
+// of their write.
+func (r *Run) WaitsBackward() iter.Seq2[Wait, bool] {
+	return func(yield func(Wait, bool) bool) {
+		// earliestLater is the first to be taken of the steps that began to wait after the current one.
+		earliestLater, batchFirst, batch := len(r.Trace)+1, len(r.Trace)+1, -1
+		for _, wait := range slices.Backward(r.Waits) {
+			if wait.From != batch {
+				earliestLater, batch = batchFirst, wait.From
+			}
+			if wait.Step.N > 0 && wait.Step.Kind != trace.Watch {
+				batchFirst = min(batchFirst, wait.Step.N)
+			}
+			if !yield(wait, wait.Step.N > earliestLater) {
+				return
+			}
+		}
+	}
 }

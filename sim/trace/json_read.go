@@ -17,21 +17,22 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/csisim/csisim/internal/builtin"
+	"github.com/csisim/csisim/internal/text"
 )
 
 // ReadJSON reads what WriteJSON wrote, and restores the Before of every change. The objects have their apiVersion
 // and kind set. Objects of a kind that is not built in are unstructured.
 func ReadJSON(r io.Reader) (Trace, error) {
 	var t Trace
-	lines := bufio.NewReader(r)
+	lines := bufio.NewReader(text.NewReader(r))
 	d := decoder{latest: map[Ref]runtime.Object{}}
 	for number := 1; ; number++ {
-		text, readErr := lines.ReadBytes('\n')
+		line, readErr := lines.ReadBytes('\n')
 		if readErr != nil && !errors.Is(readErr, io.EOF) {
 			return nil, fmt.Errorf("line %d: %w", number, readErr)
 		}
-		if len(bytes.TrimSpace(text)) > 0 {
-			step, err := d.line(text)
+		if len(bytes.TrimSpace(line)) > 0 {
+			step, err := d.line(line)
 			if err != nil {
 				return nil, fmt.Errorf("line %d: %w", number, err)
 			}

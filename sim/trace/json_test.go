@@ -69,6 +69,10 @@ func TestJSONRoundTrip(t *testing.T) {
 	assert.Equal(t, corev1.ClaimPending, read[4].Changes[0].Before.(*corev1.PersistentVolumeClaim).Status.Phase)
 	assert.True(t, proto.Equal(steps[3].Request, read[3].Request))
 	assert.Equal(t, widget, read[6].Changes[0].Before)
+
+	read, err = trace.ReadJSON(strings.NewReader("\ufeff" + text))
+	require.NoError(t, err, "an editor may add a byte-order mark")
+	assert.Equal(t, text, asJSON(t, read))
 }
 
 func TestReadJSONErrors(t *testing.T) {

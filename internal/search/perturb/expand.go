@@ -129,7 +129,7 @@ func (x *expander) addCandidate(c Candidate) {
 	repeats := func(p Perturbation) bool {
 		return p.At == c.At && (p.Kind == c.Kind || p.Kind.withholds() && c.Kind.withholds())
 	}
-	if (x.Faults || !c.Kind.IsFault()) && !slices.ContainsFunc(x.parent, repeats) {
+	if (x.Faults || !c.Kind.isFault()) && !slices.ContainsFunc(x.parent, repeats) {
 		x.children = append(x.children, c)
 	}
 }

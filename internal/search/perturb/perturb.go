@@ -65,8 +65,8 @@ const (
 	kinds
 )
 
-// IsFault reports whether a search without faults must leave the kind out.
-func (k Kind) IsFault() bool { return k >= Delay }
+// isFault reports whether a search without faults must leave the kind out.
+func (k Kind) isFault() bool { return k >= Delay }
 
 func (k Kind) withholds() bool {
 	return k == Hold || k == Delay || k == ExpireWatch || k == LateAfterCrash

@@ -14,18 +14,9 @@ import (
 // Each count is 0 or 1.
 func Sites(r *record.Run, tested func(process string) bool) map[string]explore.Site {
 	sites := map[string]explore.Site{}
-	// earliestLater is the first to be taken of the requests and replies that began to wait after the current step.
-	// Watch events do not count, because their age is that of their write.
-	earliestLater, batchFirst, batch := len(r.Trace)+1, len(r.Trace)+1, -1
 	crashes := crashesOf(r.Trace)
-	for _, wait := range slices.Backward(r.Waits) {
+	for wait, overtaken := range r.WaitsBackward() {
 		step := wait.Step
-		if wait.From != batch {
-			earliestLater, batch = batchFirst, wait.From
-		}
-		if step.N > 0 && step.Kind != trace.Watch {
-			batchFirst = min(batchFirst, step.N)
-		}
 		name, owner := siteOf(step)
 		if name == "" || wait.From >= len(r.Trace) || !tested(owner) {
 			continue
@@ -39,7 +30,7 @@ func Sites(r *record.Run, tested func(process string) bool) map[string]explore.S
 		// A step that waits is cut short by a crash, and so is the code that follows one that has just been taken.
 		if slices.ContainsFunc(crashes[owner], func(n int) bool { return n > wait.From && n <= end+1 }) {
 			site.Crashed = 1
-		} else if step.N > earliestLater || r.Trace[end-1].Time-r.Trace[wait.From].Time > time.Second {
+		} else if overtaken || r.Trace[end-1].Time-r.Trace[wait.From].Time > time.Second {
 			site.Delayed = 1
 		}
 		sites[name] = site

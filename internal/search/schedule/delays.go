@@ -1,11 +1,9 @@
 package schedule
 
 import (
-	"slices"
 	"time"
 
 	"github.com/csisim/csisim/internal/record"
-	"github.com/csisim/csisim/sim/trace"
 )
 
 // delaysOf is planOf with constraints only for those steps of some processes that were kept waiting. For a systematic run
@@ -38,18 +36,9 @@ func delaysOf(r *record.Run, matters func(process string) bool) (p plan) {
 // later was taken.
 func delayedSteps(r *record.Run) map[int]bool {
 	delayed := map[int]bool{}
-	// earliestLater is the first to be taken of those that began to wait after the current step. Watch events do not
-	// count, because their age is that of their write.
-	earliestLater, batchFirst, batch := len(r.Trace)+1, len(r.Trace)+1, -1
-	for _, wait := range slices.Backward(r.Waits) {
+	for wait, overtaken := range r.WaitsBackward() {
 		step := wait.Step
-		if wait.From != batch {
-			earliestLater, batch = batchFirst, wait.From
-		}
-		if step.N > 0 && step.Kind != trace.Watch {
-			batchFirst = min(batchFirst, step.N)
-		}
-		if wasTaken(r, step) && (step.N > earliestLater || step.Time-r.Trace[min(wait.From, step.N-1)].Time > time.Second) {
+		if wasTaken(r, step) && (overtaken || step.Time-r.Trace[min(wait.From, step.N-1)].Time > time.Second) {
 			delayed[step.N] = true
 		}
 	}
