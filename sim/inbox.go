@@ -13,6 +13,8 @@ import (
 type inbox struct {
 	mu sync.Mutex
 	inboxItems
+	// collected is what the inbox held before it was last emptied.
+	collected inboxItems
 	// wake interrupts the passing of time.
 	wake chan struct{}
 }
@@ -54,7 +56,7 @@ func (w *World) collect() {
 	}
 	w.inbox.mu.Lock()
 	got := w.inbox.inboxItems
-	w.inbox.inboxItems = inboxItems{}
+	w.inbox.inboxItems = w.inbox.collected.emptied()
 	w.inbox.mu.Unlock()
 	w.batch.Add(1)
 
@@ -92,6 +94,12 @@ func (w *World) collect() {
 	w.unrecorded.Effects = append(w.unrecorded.Effects, got.effects...)
 	w.unrecorded.Events = append(w.unrecorded.Events, got.events...)
 	w.unrecorded.Logs = appendLogs(w.unrecorded.Logs, got.logs)
+	w.inbox.collected = got
+}
+
+// emptied keeps the room of the lists that nearly every step uses.
+func (m *inboxItems) emptied() inboxItems {
+	return inboxItems{steps: m.steps[:0], watches: m.watches[:0], queues: m.queues[:0]}
 }
 
 func compareRefs(a, b trace.Ref) int {

@@ -69,7 +69,7 @@ func (q *queue) Get() (key string, closed bool) {
 		q.mu.Unlock()
 		return "", true
 	}
-	keys := make(chan string, 1)
+	keys := make(chan string)
 	pool.idle = append(pool.idle, keys)
 	q.mu.Unlock()
 	q.offerKeys()
@@ -81,7 +81,7 @@ func (pool *workerPool) hasFreeWorker() bool {
 	return len(pool.idle) > 0 || len(pool.reserve) > 0
 }
 
-// handOut gives a key to a free worker.
+// handOut gives a key to a free worker. The world is quiescent, so an idle one is already waiting for it.
 func (pool *workerPool) handOut(key string, p *Process) {
 	if last := len(pool.idle) - 1; last >= 0 {
 		pool.idle[last] <- key

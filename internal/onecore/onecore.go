@@ -10,7 +10,7 @@ import (
 
 // Tune changes settings of the whole program, until restore is called.
 func Tune() (restore func()) {
-	processors, percent := runtime.GOMAXPROCS(1), debug.SetGCPercent(400)
+	processors, percent := runtime.GOMAXPROCS(1), debug.SetGCPercent(250)
 	return func() {
 		runtime.GOMAXPROCS(processors)
 		debug.SetGCPercent(percent)
