@@ -44,7 +44,7 @@ func compareLifecycles(ctx context.Context) error {
 		fmt.Printf(row, name, f.start.Round(100*time.Microsecond), f.mebibytes, f.lifecycle.Round(100*time.Microsecond), ratio)
 	}
 	show("csisim without logs, as in explore", searched)
-	show("csisim with logs, as in run", logged)
+	show("csisim with logs", logged)
 	return nil
 }
 
