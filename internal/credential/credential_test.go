@@ -118,9 +118,20 @@ func TestPasswordsInCommandLinesAreStripped(t *testing.T) {
 	assert.Equal(t, "run -u 1000:1000 --password -f", set.Text("run -u 1000:1000 --password -f"))
 }
 
-func TestADefaultInASchemaLosesItsPassword(t *testing.T) {
-	definition := &unstructured.Unstructured{}
-	assert.NoError(t, definition.UnmarshalJSON([]byte(`{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-		"spec": {"versions": [{"schema": {"openAPIV3Schema": {"default": {"parameters": {"password": "hunter2hunter2"}}}}}]}}`)))
-	assert.NotContains(t, fmt.Sprint(new(Set).Object(definition)), "hunter2")
+func TestASchemaLosesItsPasswords(t *testing.T) {
+	const password = "hunter2-Zx81kq"
+	for schema, fromSecret := range map[string]bool{
+		`{"default": {"parameters": {"password": "%s"}}}`:                false,
+		`{"x-kubernetes-validations": [{"message": "not password=%s"}]}`: false,
+		`{"x-kubernetes-validations": [{"message": "not %s"}]}`:          true,
+	} {
+		var known Set
+		if fromSecret {
+			known.Object(&corev1.Secret{Data: map[string][]byte{"password": []byte(password)}})
+		}
+		definition := &unstructured.Unstructured{}
+		assert.NoError(t, definition.UnmarshalJSON(fmt.Appendf(nil, `{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+			"spec": {"versions": [{"schema": {"openAPIV3Schema": `+schema+`}}]}}`, password)))
+		assert.NotContains(t, fmt.Sprint(known.Object(definition)), password, schema)
+	}
 }

@@ -46,7 +46,7 @@ func (s *Set) object(object runtime.Object) runtime.Object {
 	case *storagev1.StorageClass:
 		s.noteNames(typed.Provisioner)
 	case runtime.Unstructured:
-		if isPlainDefinition(typed) && !s.annotationsMayHaveCredential(meta) {
+		if s.isPlainDefinition(typed) && !s.annotationsMayHaveCredential(meta) {
 			return typed
 		}
 		object := object.DeepCopyObject()
@@ -79,21 +79,24 @@ func isCustom(group string) bool {
 	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
 }
 
-// isPlainDefinition reports whether an object is a CRD without the examples and defaults that could have a credential in
-// a field. It saves copying the schemas, which are large.
-func isPlainDefinition(object runtime.Unstructured) bool {
-	kind := object.GetObjectKind().GroupVersionKind()
-	return kind.Group == "apiextensions.k8s.io" && !hasSampleFields(object.UnstructuredContent())
+// isPlainDefinition reports whether an object is a CRD that cannot have a credential. It saves copying the schemas, which
+// are large.
+func (s *Set) isPlainDefinition(object runtime.Unstructured) bool {
+	isDefinition := object.GetObjectKind().GroupVersionKind().Group == "apiextensions.k8s.io"
+	return isDefinition && len(s.patternsByFirstByte) == 0 && !s.schemaMayHaveCredential("", object.UnstructuredContent())
 }
 
-func hasSampleFields(value any) bool {
+// schemaMayHaveCredential looks for the defaults and examples that have fields, and for messages that give a password.
+func (s *Set) schemaMayHaveCredential(name string, value any) bool {
+	isSample := name == "default" || name == "example"
 	switch value := value.(type) {
+	case string:
+		return name == "message" && s.text(value, byKubernetes) != value
 	case []any:
-		return slices.ContainsFunc(value, hasSampleFields)
+		return isSample || slices.ContainsFunc(value, func(item any) bool { return s.schemaMayHaveCredential(name, item) })
 	case map[string]any:
 		for name, field := range value {
-			isSample := name == "default" || name == "example"
-			if kind := reflect.ValueOf(field).Kind(); isSample && (kind == reflect.Map || kind == reflect.Slice) || hasSampleFields(field) {
+			if isSample || s.schemaMayHaveCredential(name, field) {
 				return true
 			}
 		}

@@ -24,8 +24,8 @@ import (
 const VersionsFile = "versions"
 
 // SaveFailure writes commands as the saved failure of a run, without the run's credentials.
-func SaveFailure(c *cluster.Cluster, finding trace.Finding, commands []record.Command) ([]byte, error) {
-	paragraphs, parts := []string{headlineOf(finding)}, c.UserParts()
+func SaveFailure(c *cluster.Cluster, finding trace.Finding, commands []record.Command, comments ...string) ([]byte, error) {
+	paragraphs, parts := append([]string{headlineOf(finding)}, comments...), c.UserParts()
 	if len(parts) > 0 {
 		paragraphs = append(paragraphs, fmt.Sprintf("A replay needs the %s. %s", strings.Join(parts, " and the "), givenObjects(c)))
 	}

@@ -63,7 +63,8 @@ func (s *Search) Reproduce(choices []uint32, wanted trace.Finding, stop <-chan s
 		limitForController(&shrinker, original.Cluster)
 		allowForChance(&shrinker, hits)
 	}
-	shrinker.Roughly = s.HidesKnown && wanted.Bug != "" && !wanted.Fails(s.Strict) && !slices.Contains(original.ExpectedChecks(), wanted.Check)
+	s.roughly = s.HidesKnown && wanted.Bug != "" && !wanted.Fails(s.Strict) && !slices.Contains(original.ExpectedChecks(), wanted.Check)
+	shrinker.Roughly = s.roughly
 	commands, err := shrinker.Shrink(&original.Record)
 	for try := 1; err != nil && try < min(s.tries(wanted), cluster.RealTries) && (s.Endpoint == nil || s.Endpoint.Trouble() == nil); try++ {
 		commands, err = shrinker.Shrink(&original.Record)
@@ -174,7 +175,11 @@ func (s *Search) evidence(original, run searchedRun, finding trace.Finding, comm
 	if isJudgedByScenario(finding) && !s.inGo {
 		commands = append(commands, run.ending(commands)...)
 	}
-	text, err := script.SaveFailure(original.Cluster, finding, commands)
+	var comments []string
+	if s.roughly {
+		comments = []string{"This is the whole run. To get a short script, search again with -v."}
+	}
+	text, err := script.SaveFailure(original.Cluster, finding, commands, comments...)
 	var page bytes.Buffer
 	timeline := trace.Timeline{
 		Title: finding.Check, Trace: run.Result.Trace, Findings: []trace.Finding{finding}, AtFinding: true,

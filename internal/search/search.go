@@ -52,6 +52,8 @@ type Search struct {
 	digest        string
 	// varies is set while a run is shrunk whose replays differ, by the chance of a user's controller.
 	varies bool
+	// roughly is set while a known bug is saved that the report will not show.
+	roughly bool
 
 	// plain is the run without faults, oldest step first. mistake is what is wrong with the scenario itself.
 	plain   func() *cluster.Cluster

@@ -8,11 +8,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/csisim/csisim/sim/apiserver"
 )
@@ -101,4 +105,30 @@ func TestChangingASchemaLeavesOtherServersAlone(t *testing.T) {
 	assert.False(t, keepsSize(changed))
 	assert.True(t, keepsSize(earlier))
 	assert.True(t, keepsSize(later))
+}
+
+func TestAPatchIsRememberedForOneVersionOfAKind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		meta := metav1.ObjectMeta{Name: "web"}
+		for version, object := range map[string]runtime.Object{
+			"v1": &autoscalingv1.HorizontalPodAutoscaler{ObjectMeta: meta}, "v2": &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: meta},
+		} {
+			server := apiserver.New()
+			request := apiserver.Request{
+				Verb: apiserver.Create, Namespace: "default", Object: object,
+				Resource: schema.GroupVersionResource{Group: "autoscaling", Version: version, Resource: "horizontalpodautoscalers"},
+			}
+			require.NoError(t, server.Do(request).Err)
+			request.Verb, request.Name, request.PatchType, request.Patch = apiserver.Patch, "web", types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`)
+			assert.IsType(t, object, server.Do(request).Object)
+		}
+	})
+}
+
+func TestAWholeNumberInASchemaIsReadAsAnInteger(t *testing.T) {
+	definition := definitionOf("Widget", "widgets")
+	definition.Spec.Versions[0].Schema.OpenAPIV3Schema.Maximum = new(1e7)
+	response := apiserver.New().Do(apiserver.Request{Verb: apiserver.Create, Resource: definitions, Object: definition})
+	require.NoError(t, response.Err)
+	assert.Contains(t, fmt.Sprint(response.Object), "maximum:10000000")
 }

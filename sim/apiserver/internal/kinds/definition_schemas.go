@@ -9,6 +9,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/utils/lru"
 
 	"github.com/csisim/csisim/internal/memo"
@@ -43,7 +44,11 @@ func shareSchema(content map[string]any) sharedSchema {
 		if unknown, err := reshape(&content, typed); err != nil || len(unknown) > 0 {
 			return sharedSchema{}
 		}
-		return sharedSchema{content, typed}
+		// A client reads a bound such as 10 as an integer, although the Go type has a float.
+		var asRead map[string]any
+		pruned, _ := json.Marshal(content) // It came from an API type.
+		_ = utiljson.Unmarshal(pruned, &asRead)
+		return sharedSchema{asRead, typed}
 	}, encoded)
 	if shared.content != nil {
 		schemasByAddress.Add(reflect.ValueOf(shared.content).UnsafePointer(), shared)
