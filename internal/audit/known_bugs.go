@@ -57,6 +57,7 @@ var knownBugs = []knownBug{
 	{"adc-attach-for-gone-pod", "attach-limit", names.BlameKubernetes, matchesAttachForGonePod},
 	{"pv-cache-resurrection", Stuck, names.BlameKubernetes, matchesResurrectedClaim},
 	{"pvc-protection-missed-pod", Stuck, names.BlameKubernetes, matchesMissedPod},
+	{"vac-protection-missed-deletion", Stuck, names.BlameKubernetes, matchesMissedDeletion},
 	{"adc-restart-pv-gone", Stuck, names.BlameKubernetes, matchesUnadoptedAttachment},
 	{"stale-attachment", Stuck, names.BlameKubernetes, matchesStaleAttachment},
 	{"adc-late-delete", "call-order", names.BlameKubernetes, matchesLateDelete},

@@ -102,6 +102,24 @@ func matchesMissedPod(au *auditor, found *violation) bool {
 	})
 }
 
+// A claim or a volume went while the watch of VAC protection was broken.
+func matchesMissedDeletion(au *auditor, found *violation) bool {
+	missed := func(user *state.Lifetime) bool {
+		watches := func(s *trace.Step) bool {
+			return s.Kind == trace.Watch && s.Process == string(names.VACProtection) && s.Object.Kind == user.Ref().Kind
+		}
+		broken := au.FirstAfter(user.CreatedAt(), func(s *trace.Step) bool {
+			return watches(s) && s.Failure != nil && s.Cause <= user.RemovedAt()
+		})
+		heard := au.FirstAfter(user.RemovedAt(), func(s *trace.Step) bool {
+			return watches(s) && s.Failure == nil && s.Cause == user.RemovedAt()
+		})
+		return user.RemovedAt() > 0 && broken > 0 && heard == 0
+	}
+	return found.ref.Kind == names.VAC &&
+		(au.PVCs().Any(func(c *state.PVC) bool { return missed(c.Lifetime()) }) || au.PVs().Any(func(v *state.PV) bool { return missed(v.Lifetime()) }))
+}
+
 // The PersistentVolume was gone when the attach-detach controller, after a restart, looked for attachments to adopt.
 func matchesUnadoptedAttachment(au *auditor, found *violation) bool {
 	a := found.attachment

@@ -63,6 +63,7 @@ var controlled = []finding{
 	{"deposed-leader-status", deposedLeaderStatus},
 	{"adc-attach-for-gone-pod", attachForGonePod},
 	{"pvc-protection-missed-pod", protectionMissedPod},
+	{"vac-protection-missed-deletion", protectionMissedDeletion},
 	{"adc-late-delete", lateDelete},
 	{"adc-late-create", lateCreate},
 	{"attacher-late-patch", latePatch},

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/csisim/csisim/driver"
@@ -100,4 +101,28 @@ func doubleModify(tc *testCluster) string {
 	})
 	tc.expectEvent("the call is repeated", func() bool { return tc.faults.count(method) > 2 })
 	return method + " is repeated after a success"
+}
+
+// protectionMissedDeletion removes the claim's finalizer by hand, because PVC protection shares the watch that is held.
+func protectionMissedDeletion(tc *testCluster) string {
+	manager, _ := tc.startAllWithManager()
+	classes := tc.Client.StorageV1().VolumeAttributesClasses()
+	create(tc, classes.Create, &storagev1.VolumeAttributesClass{
+		ObjectMeta: metav1.ObjectMeta{Name: "gold"}, DriverName: tc.mock.Name(), Parameters: map[string]string{"tier": "gold"},
+	})
+	tc.addBoundClaim()
+	patch(tc, tc.claimClient().Patch, claimName, `{"spec":{"volumeAttributesClassName":"gold"}}`)
+	tc.awaitCaches()
+	tc.delete(classes.Delete, "gold")
+	tc.awaitCaches()
+	watch := manager.HoldWatch("persistentvolumeclaims")
+	tc.delete(tc.claimClient().Delete, claimName)
+	patch(tc, tc.claimClient().Patch, claimName, `{"metadata":{"finalizers":null}}`)
+	tc.breakWatch(manager, watch, "persistentvolumeclaims")
+	gone := func() bool {
+		_, err := classes.Get(tc.ctx, "gold", metav1.GetOptions{})
+		return apierrors.IsNotFound(err)
+	}
+	tc.expectOutcome("the class stays", func() bool { return !gone() && len(tc.claims()) == 0 }, gone)
+	return "a class that nothing names stays Terminating"
 }
