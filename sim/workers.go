@@ -89,7 +89,8 @@ func (pool *workerPool) handOut(key string, p *Process) {
 		return
 	}
 	next := &pool.reserve[0]
-	if next.count--; next.count == 0 {
+	next.count--
+	if next.count == 0 {
 		pool.reserve = pool.reserve[1:]
 	}
 	pool.firstKey = new(key)

@@ -29,7 +29,7 @@ func (c *call) applyPatch(apply patchFunc, before *entry) (kinds.Object, error) 
 }
 
 func (c *call) recallPatch(apply patchFunc, before *entry) kinds.Object {
-	options := c.kind.GroupVersionResource.String() + " " + string(c.PatchType) + " " + c.FieldValidation
+	options := c.kind.GroupVersion().String() + "/" + c.kind.Resource + " " + string(c.PatchType) + " " + c.FieldValidation
 	known := patched.Get(func() kinds.Object {
 		old, warnings := c.kind.WithTypeMeta(c.current(before)), len(c.response.Warnings)
 		old.SetResourceVersion(anyVersion)
